@@ -1,0 +1,1 @@
+"""A lazy tensor compiler: NumPy's answer at compiled speed, with gradients."""

@@ -1,0 +1,35 @@
+"""The project's own errors, and the user's line that they point to."""
+
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+import numpy as np
+
+_LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
+
+
+class LazyTensorError(Exception):
+    """Something that lazytensor cannot do. The message says what to change."""
+
+
+class Origin(NamedTuple):
+    """A line of the user's program."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+def user_line() -> Origin | None:
+    """The innermost line being run that belongs to neither lazytensor nor NumPy."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if not file.startswith(_LIBRARY_FOLDERS):
+            return Origin(file, frame.f_lineno)
+        frame = frame.f_back
+    return None

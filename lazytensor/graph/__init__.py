@@ -1,0 +1,1 @@
+"""The intermediate form: nodes, scalar operations, and graphs of them."""

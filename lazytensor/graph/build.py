@@ -1,0 +1,188 @@
+"""Node constructors: they infer shapes and raise NumPy's errors.
+
+They promote nothing, and take axes as non-negative integers. A view or cast that would change
+nothing returns its operand.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazytensor.graph import nodes
+from lazytensor.graph.dtypes import BOOL, INT64, Array, DType, supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.scalar_ops import OPS, ScalarOp
+from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, with_rank
+
+
+def placeholder(shape: Shape, dtype: DType, name: str | None = None) -> nodes.Input:
+    return nodes.Input((), shape, dtype, name, None)
+
+
+def data(value: Array, name: str | None = None) -> nodes.Input:
+    """A run-time input that holds `value` itself, not a copy."""
+    return nodes.Input((), value.shape, supported(value.dtype), name, value)
+
+
+def constant(value: Any, dtype: DType | None = None) -> nodes.Constant:
+    """A private copy of `value`."""
+    array = np.asarray(value, dtype)
+    dtype = supported(array.dtype)
+    array = np.array(array, dtype, order="C")
+    array.flags.writeable = False
+    return nodes.Constant((), array.shape, dtype, array)
+
+
+def full(shape: Shape, value: Any, dtype: DType) -> Node:
+    return broadcast(constant(value, dtype), shape)
+
+
+def iota(size: Size, dtype: DType = INT64) -> Node:
+    return nodes.Iota((), (size,), dtype)
+
+
+def size_of(size: Size) -> Node:
+    return nodes.SizeOf((), (), INT64, size) if isinstance(size, NamedSize) else constant(size, INT64)
+
+
+def apply(op: ScalarOp | str, *operands: Node) -> Node:
+    """An elementwise operation on operands that already have the dtypes that it computes in."""
+    op = OPS[op] if isinstance(op, str) else op
+    shape = broadcast_shapes(*[operand.shape for operand in operands])
+    return nodes.Map(operands, shape, BOOL if op.predicate else operands[-1].dtype, op)
+
+
+def cast(x: Node, dtype: DType) -> Node:
+    return x if x.dtype == dtype else nodes.Map((x,), x.shape, dtype, OPS["astype"])
+
+
+def reshape(x: Node, shape: Shape) -> Node:
+    if shape == x.shape:
+        return x
+    if _runs(shape) != _runs(x.shape):
+        for size in (*x.shape, *shape):
+            if isinstance(size, NamedSize):
+                size.unknown()
+        raise ValueError(f"cannot reshape array of shape {x.shape} into shape {shape}")
+    return nodes.Reshape((x,), shape, x.dtype)
+
+
+def _runs(shape: Shape) -> list[Size]:
+    """The named sizes, and the element counts between them: what a reshape must keep."""
+    runs: list[Size] = []
+    run: list[int] = []
+    for size in shape:
+        if isinstance(size, NamedSize):
+            runs += [math.prod(run), size]
+            run = []
+        else:
+            run.append(size)
+    return [*runs, math.prod(run)]
+
+
+def broadcast(x: Node, shape: Shape) -> Node:
+    if shape == x.shape:
+        return x
+    padded = with_rank(x.shape, len(shape))
+    if len(padded) > len(shape) or any(a != b and a != 1 for a, b in zip(padded, shape, strict=True)):
+        raise ValueError(f"cannot broadcast an array of shape {x.shape} to shape {shape}")
+    return nodes.Broadcast((x,), shape, x.dtype)
+
+
+def permute(x: Node, axes: Sequence[int]) -> Node:
+    in_order = list(range(len(x.shape)))
+    if list(axes) == in_order:
+        return x
+    if sorted(axes) != in_order:
+        raise ValueError(f"axes {tuple(axes)} don't match an array of shape {x.shape}")
+    return nodes.Permute((x,), tuple(x.shape[axis] for axis in axes), x.dtype, tuple(axes))
+
+
+def sliced(x: Node, slices: Sequence[slice]) -> Node:
+    """`x[*slices]` with Python's clamping. Axes past the last slice stay whole."""
+    shape, starts, steps = list(x.shape), [0] * len(x.shape), [1] * len(x.shape)
+    for axis, cut in enumerate(slices):
+        if cut.start in (None, 0) and cut.stop is None and cut.step in (None, 1):
+            continue
+        positions = range(int(x.shape[axis]))[cut]
+        shape[axis] = len(positions)
+        starts[axis] = positions.start if positions else 0
+        steps[axis] = positions.step if len(positions) > 1 else 1
+    if tuple(shape) == x.shape and all(step == 1 for step in steps):
+        return x
+    return nodes.Slice((x,), tuple(shape), x.dtype, tuple(starts), tuple(steps))
+
+
+def slice_axis(x: Node, axis: int, cut: slice) -> Node:
+    return sliced(x, [*[slice(None)] * axis, cut])
+
+
+def concat(pieces: Sequence[Node], axis: int) -> Node:
+    first = pieces[0]
+    others = resized(first.shape, axis, 0)
+    for position, piece in enumerate(pieces):
+        if len(piece.shape) != len(others) or resized(piece.shape, axis, 0) != others:
+            raise ValueError(
+                f"arrays must match except along axis {axis}, but the array at index 0 has shape "
+                f"{first.shape} and the array at index {position} has shape {piece.shape}"
+            )
+    filled = tuple(piece for piece in pieces if piece.shape[axis] != 0) or (first,)
+    if len(filled) == 1:
+        return filled[0]
+    length = sum(int(piece.shape[axis]) for piece in filled)
+    return nodes.Concat(filled, resized(first.shape, axis, length), first.dtype, axis)
+
+
+def pad(x: Node, axis: int, before: int, after: int, value: Any = 0) -> Node:
+    left, right = (full(resized(x.shape, axis, size), value, x.dtype) for size in (before, after))
+    return concat([left, x, right], axis)
+
+
+def resized(shape: Shape, axis: int, size: Size) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def gathered_shape(source: Shape, indices: Sequence[Node], axis: int) -> Shape:
+    batch = source[:axis] + (1,) * (len(indices[0].shape) - axis)
+    return broadcast_shapes(batch, *[index.shape for index in indices]) + source[axis + len(indices) :]
+
+
+def gather(source: Node, indices: Sequence[Node], axis: int = 0) -> Node:
+    shape = gathered_shape(source.shape, indices, axis)
+    return nodes.Gather((source, *indices), shape, source.dtype, axis)
+
+
+def scatter(
+    base: Node, updates: Node, indices: Sequence[Node], axis: int = 0, combine: str | None = None
+) -> Node:
+    operands = (base, broadcast(updates, gathered_shape(base.shape, indices, axis)), *indices)
+    return nodes.Scatter(operands, base.shape, base.dtype, axis, OPS[combine] if combine else None)
+
+
+def reduce(combine: ScalarOp | str, x: Node, axes: Sequence[int]) -> Node:
+    combine = OPS[combine] if isinstance(combine, str) else combine
+    if combine.name in ("maximum", "minimum") and any(x.shape[axis] == 0 for axis in axes):
+        raise ValueError(f"zero-size array to reduction operation {combine.name} which has no identity")
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    return nodes.Reduce((x,), shape, x.dtype, combine, tuple(sorted(axes)))
+
+
+def arg_reduce(combine: str, x: Node, axis: int) -> Node:
+    if x.shape[axis] == 0:
+        raise ValueError(f"attempt to get arg{OPS[combine].reduction} of an empty sequence")
+    return nodes.ArgReduce((x,), resized(x.shape, axis, 1), INT64, OPS[combine], axis)
+
+
+def cumulative(combine: str, x: Node, axis: int) -> Node:
+    return nodes.Cumulative((x,), x.shape, x.dtype, OPS[combine], axis)
+
+
+def matmul(a: Node, b: Node) -> Node:
+    """The product of two stacks of matrices. Their ranks may differ, but are at least 2."""
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError(f"matmul: shapes {a.shape} and {b.shape} differ in the contracted size")
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    operands = tuple(reshape(x, with_rank(x.shape, len(batch) + 2)) for x in (a, b))
+    return nodes.Matmul(operands, (*batch, a.shape[-2], b.shape[-1]), a.dtype)

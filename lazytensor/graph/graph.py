@@ -1,0 +1,94 @@
+"""A Graph: the nodes between some inputs and outputs, in order and as a networkx DAG."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from lazytensor.graph import build
+from lazytensor.graph.nodes import ArgReduce, Input, Node, Reduce, SizeOf, attributed_to
+from lazytensor.graph.shapes import NamedSize
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+def topological_order(roots: Iterable[Node], leaves: Iterable[Node] = ()) -> list[Node]:
+    """`leaves`, then all that `roots` need beyond them, operands first. It depends only on structure."""
+    order = list(dict.fromkeys(leaves))
+    seen = set(order)
+    for root in roots:
+        if root in seen:
+            continue
+        seen.add(root)
+        stack = [(root, iter(root.operands))]
+        while stack:
+            node, remaining = stack[-1]
+            for operand in remaining:
+                if operand not in seen:
+                    seen.add(operand)
+                    stack.append((operand, iter(operand.operands)))
+                    break
+            else:
+                order.append(node)
+                stack.pop()
+    return order
+
+
+class Graph:
+    """An immutable computation. `inputs` fixes the order of a call's arguments, used or not.
+
+    Without `inputs`, they are the Input nodes in the order met. `unused` are recorded nodes that no
+    output needs: they stay until dead-node removal.
+    """
+
+    def __init__(
+        self, outputs: Sequence[Node], inputs: Sequence[Input] | None = None, unused: Sequence[Node] = ()
+    ) -> None:
+        self.outputs = tuple(outputs)
+        self.unused = tuple(unused)
+        self.nodes = topological_order((*outputs, *unused), inputs or ())
+        self.inputs = tuple([n for n in self.nodes if isinstance(n, Input)] if inputs is None else inputs)
+
+    @cached_property
+    def dag(self) -> nx.MultiDiGraph[int]:
+        """Node `i` is `nodes[i]`; edges run from operand to user, keyed by operand position."""
+        import networkx as nx  # slower to import than NumPy, so a warm start does without it
+
+        number = {node: position for position, node in enumerate(self.nodes)}
+        dag: nx.MultiDiGraph[int] = nx.MultiDiGraph()
+        for node, position in number.items():
+            dag.add_node(position, op=node.op, shape=node.shape, dtype=node.dtype)
+            for slot, operand in enumerate(node.operands):
+                dag.add_edge(number[operand], position, key=slot)
+        nx.freeze(dag)
+        return dag
+
+    def rewritten(self, rule: Callable[[Node], Node]) -> Graph:
+        """Replace each node but the inputs by `rule(node)`, which sees its operands already replaced."""
+        new: dict[Node, Node] = {node: node for node in self.inputs}
+        for node in self.nodes:
+            if node not in new:
+                operands = tuple([new[operand] for operand in node.operands])
+                with attributed_to(node.origin):
+                    new[node] = rule(node if operands == node.operands else node.replaced(operands))
+        return Graph([new[node] for node in self.outputs], self.inputs, [new[node] for node in self.unused])
+
+    def bound(self, sizes: Mapping[str, int]) -> Graph:
+        """The graph with integers for its named sizes."""
+        new: dict[Node, Node] = {}
+        for node in self.nodes:
+            operands = [new[operand] for operand in node.operands]
+            if isinstance(node, SizeOf):
+                new[node] = build.size_of(sizes[node.size.name])
+                continue
+            # A size of 0 may leave an extreme with nothing to choose from, which these report.
+            if isinstance(node, Reduce):
+                build.reduce(node.combine, operands[0], node.axes)
+            elif isinstance(node, ArgReduce):
+                build.arg_reduce(node.combine.name, operands[0], node.axis)
+            shape = tuple(sizes[size.name] if isinstance(size, NamedSize) else size for size in node.shape)
+            new[node] = node.replaced(operands, shape)
+        inputs = [node for old in self.inputs if isinstance(node := new[old], Input)]
+        return Graph([new[node] for node in self.outputs], inputs, [new[node] for node in self.unused])

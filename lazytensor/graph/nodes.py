@@ -1,0 +1,217 @@
+"""The kinds of node. Make them with `build`, which checks shapes, and never change one afterwards.
+
+A node holds its operands, so an expression that nobody holds is garbage-collected. Nodes compare
+by identity, because gradients follow identity.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
+
+from lazytensor.errors import Origin, user_line
+from lazytensor.graph.dtypes import Array, DType
+from lazytensor.graph.shapes import NamedSize, Shape
+
+if TYPE_CHECKING:
+    from lazytensor.graph.scalar_ops import ScalarOp
+
+
+class _Attribution(threading.local):
+    origin: Origin | None = None
+
+
+_attribution = _Attribution()
+
+
+@contextmanager
+def attributed_to(origin: Origin | None) -> Iterator[None]:
+    """Give new nodes this line: a derivative or rewrite belongs to the line that it came from."""
+    previous, _attribution.origin = _attribution.origin, origin
+    try:
+        yield
+    finally:
+        _attribution.origin = previous
+
+
+def _current_origin() -> Origin | None:
+    return _attribution.origin or user_line()
+
+
+@dataclass(slots=True, eq=False, repr=False, weakref_slot=True)
+class Node:
+    operands: tuple[Node, ...]
+    shape: Shape
+    dtype: DType
+    origin: Origin | None = field(default_factory=_current_origin, kw_only=True)
+
+    @property
+    def op(self) -> str:
+        """The name that users see."""
+        return type(self).__name__.lower()
+
+    def attributes(self) -> tuple[Hashable, ...]:
+        """What, beside its kind, operands, shape and dtype, decides the node's value."""
+        return tuple([getattr(self, name) for name in self.__match_args__[3:]])
+
+    def replaced(self, operands: Sequence[Node], shape: Shape | None = None) -> Self:
+        """The same operation on other operands."""
+        own = [getattr(self, name) for name in self.__match_args__[3:]]
+        shape = self.shape if shape is None else shape
+        return type(self)(tuple(operands), shape, self.dtype, *own, origin=self.origin)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.dtype}{list(self.shape)}>"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Input(Node):
+    """An array given at run time. A lazy array's data waits in `value`; a placeholder has none."""
+
+    name: str | None
+    value: Array | None
+
+    def attributes(self) -> tuple[Hashable, ...]:
+        return (id(self),)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Constant(Node):
+    """A read-only, C-ordered array that passes may fold."""
+
+    value: Array
+
+    def attributes(self) -> tuple[Hashable, ...]:
+        # By bits, so that 0.0 and -0.0 stay apart; large arrays by identity, to avoid reading them.
+        return (self.value.tobytes() if self.value.nbytes <= 4096 else id(self.value),)
+
+
+class Iota(Node):
+    """0, 1, 2, ... along its one axis."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class SizeOf(Node):
+    """The value of a named size, as an int64 scalar. Binding the name makes it a constant."""
+
+    size: NamedSize
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Map(Node):
+    """A scalar operation on each element. Operands broadcast, and have the dtypes that it computes in."""
+
+    scalar: ScalarOp
+
+    @property
+    def op(self) -> str:
+        return self.scalar.name
+
+
+class View(Node):
+    """A node that only changes how its one operand is indexed."""
+
+    __slots__ = ()
+
+
+class Reshape(View):
+    """The same elements in C order."""
+
+    __slots__ = ()
+
+
+class Broadcast(View):
+    """The operand repeated along new leading axes and along axes of size 1."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Permute(View):
+    """Axis `i` of the result is axis `axes[i]` of the operand."""
+
+    axes: tuple[int, ...]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Slice(View):
+    """Position `i` along an axis is position `start + i * step` of the operand."""
+
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Concat(Node):
+    """The operands end to end. Padding and rolling are made of this."""
+
+    axis: int
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Gather(Node):
+    """`result[b, j, t] = source[b, index0[b, j], index1[b, j], ..., t]`; operands `(source, *indices)`.
+
+    `b` is the first `axis` axes. The int64 indices have one rank, and broadcast against each other
+    and along `b`. A negative index counts from the end; one out of range raises IndexError.
+    """
+
+    axis: int
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Scatter(Node):
+    """`base` with `updates` put where a Gather would read them; operands `(base, updates, *indices)`.
+
+    Updates apply in C order. `combine` joins each to what is there; without it the last one wins.
+    """
+
+    axis: int
+    combine: ScalarOp | None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Reduce(Node):
+    """The operand folded with `combine` over the sorted `axes`, which stay with size 1."""
+
+    combine: ScalarOp
+    axes: tuple[int, ...]
+
+    @property
+    def op(self) -> str:
+        return self.combine.reduction or self.combine.name
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class ArgReduce(Node):
+    """Where along `axis`, which stays with size 1, the first NaN or else the first extreme is."""
+
+    combine: ScalarOp
+    axis: int
+
+    @property
+    def op(self) -> str:
+        return f"arg{self.combine.reduction}"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Cumulative(Node):
+    """The running fold along `axis`, strictly in order."""
+
+    combine: ScalarOp
+    axis: int
+
+    @property
+    def op(self) -> str:
+        return f"cumulative_{self.combine.reduction}"
+
+
+class Matmul(Node):
+    """A matrix product of two operands of one dtype and rank, at least 2. Leading axes broadcast."""
+
+    __slots__ = ()

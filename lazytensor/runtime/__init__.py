@@ -1,0 +1,1 @@
+"""Compiling C, keeping it on disk, and running plans."""

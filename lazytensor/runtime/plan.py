@@ -1,0 +1,62 @@
+"""A Plan: everything that a call does, as data for the C executor to walk."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Source(NamedTuple):
+    """One C function to compile, or to find in the cache without rendering it.
+
+    `digest` covers all that decides the text. `render()` gives C that defines `symbol`, and that can
+    be joined end to end with other sources: whatever they share is behind include guards.
+    """
+
+    digest: str
+    symbol: str
+    render: Callable[[], str]
+
+
+class Location(NamedTuple):
+    """Where a buffer is: which input, output or constant, or at which byte of the arena."""
+
+    space: Literal["input", "output", "constant", "arena"]
+    position: int
+
+
+class Check(NamedTuple):
+    """The error for a value that a kernel rejects. `{value}` in the message stands for it."""
+
+    error: type[Exception]
+    message: str
+
+
+class Step(NamedTuple):
+    """A kernel, called once for each of `tasks` task numbers, in any order and on any thread."""
+
+    source: Source
+    buffers: tuple[Location, ...]
+    numbers: tuple[int | float, ...]
+    routines: tuple[Source, ...]  # shared functions that it calls, such as the matrix product
+    checks: tuple[Check, ...]
+    tasks: int
+    scratch_bytes: int  # what one task needs for itself
+    nanoseconds: int  # a rough estimate for one core, which decides how many threads are worth using
+    beside_previous: bool  # it is independent of the steps back to the last one without this mark
+
+
+class ArrayType(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+class Plan(NamedTuple):
+    """Inputs are aligned, native arrays with the strides that the plan was made for. Outputs are C-ordered."""
+
+    input_count: int
+    outputs: tuple[ArrayType, ...]
+    constants: tuple[NDArray[Any], ...]
+    arena_bytes: int
+    steps: tuple[Step, ...]

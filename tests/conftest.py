@@ -1,0 +1,3 @@
+import os
+
+os.environ["LAZYTENSOR_BACKEND"] = "c"
