@@ -1,0 +1,157 @@
+"""The environment variables that lazytensor obeys. Each is read when asked for; an empty one is unset."""
+
+import functools
+import math
+import operator
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, SupportsIndex
+
+from lazytensor.errors import LazyTensorError
+
+Backend = Literal["auto", "c", "numpy"]
+
+_BACKENDS: dict[str, Backend] = {"": "auto", "auto": "auto", "c": "c", "numpy": "numpy"}
+_DEFAULT_CACHE_BYTES = 1 << 30
+_SIZE = r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?) *(?:(?P<prefix>[kmgt])(?P<suffix>ib?|b)?|b)?"
+
+_chosen_threads: int | None = None
+
+
+class SettingError(LazyTensorError, ValueError):
+    """An environment variable holds something that it cannot mean."""
+
+    @classmethod
+    def about(cls, variable: str, expected: str) -> "SettingError":
+        return cls(f"{variable} is {os.environ.get(variable)!r}; set it to {expected}, or unset it")
+
+
+def _read(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
+def backend() -> Backend:
+    """What runs graphs: `LAZYTENSOR_BACKEND`, in any letter case."""
+    choice = _BACKENDS.get(_read("LAZYTENSOR_BACKEND").lower())
+    if choice is None:
+        raise SettingError.about("LAZYTENSOR_BACKEND", "auto, c or numpy")
+    return choice
+
+
+def compiler_command() -> tuple[str, ...]:
+    """The words of `CC`, split as a shell would split them. Empty when it is not set."""
+    text = _read("CC")
+    if not text:
+        return ()
+    if os.path.isfile(text):  # a path with spaces or quotes in it needs no quoting
+        return (text,)
+    import shlex
+
+    try:
+        return tuple(shlex.split(text))
+    except ValueError:
+        raise SettingError.about("CC", "a C compiler's command with every quote closed") from None
+
+
+def cache_dir() -> Path:
+    """Where kernels are kept: `LAZYTENSOR_CACHE_DIR`, or the user's cache folder."""
+    if _read("LAZYTENSOR_CACHE_DIR"):
+        folder = os.environ["LAZYTENSOR_CACHE_DIR"]
+    elif sys.platform == "linux":  # importing platformdirs would be a tenth of a warm start
+        base = _read("XDG_CACHE_HOME")
+        folder = os.path.join(base if os.path.isabs(base) else "~/.cache", "lazytensor")
+    else:
+        import platformdirs
+
+        folder = platformdirs.user_cache_dir("lazytensor")
+    return Path(os.path.expanduser(folder)).absolute()
+
+
+def cache_bytes() -> int:
+    """How much the cache may hold. As in `du`, `1M` and `1MiB` are 1024**2 bytes and `1MB` is 1000**2."""
+    text = _read("LAZYTENSOR_CACHE_BYTES").lower().replace("_", "")
+    if not text:
+        return _DEFAULT_CACHE_BYTES
+    size = re.fullmatch(_SIZE, text) if len(text) < 100 else None
+    if size is None:
+        raise SettingError.about("LAZYTENSOR_CACHE_BYTES", "a size such as 1000000, 500M or 2GiB")
+    power = "kmgt".index(size["prefix"]) + 1 if size["prefix"] else 0
+    return int(float(size["number"]) * (1000 if size["suffix"] == "b" else 1024) ** power)
+
+
+def set_num_threads(n: SupportsIndex | None) -> None:
+    """Use at most `n` threads from the next call on; `None` restores the default. Results do not change."""
+    global _chosen_threads
+    if n is not None:
+        if isinstance(n, bool) or not hasattr(n, "__index__"):
+            raise TypeError(f"set_num_threads takes a whole number, not {n!r}")
+        n = operator.index(n)
+        if n < 1:
+            raise ValueError(f"set_num_threads needs at least 1 thread, not {n}")
+    _chosen_threads = n
+
+
+def chosen_threads() -> int | None:
+    """What `set_num_threads` was last given. Unlike the environment, it is cheap to ask at every call."""
+    return _chosen_threads
+
+
+def default_threads() -> int:
+    """`LAZYTENSOR_NUM_THREADS`, else `OMP_NUM_THREADS`, else the CPUs that this process may use."""
+    for variable in ("LAZYTENSOR_NUM_THREADS", "OMP_NUM_THREADS"):
+        if text := _read(variable):
+            # OpenMP takes a count for each level of nesting, outermost first.
+            counts = re.fullmatch(r"\+?0*([1-9]\d{0,8})(?: *, *\d*)*", text)
+            if counts is None:
+                raise SettingError.about(variable, "a whole number of threads, 1 or more")
+            return int(counts[1])
+    return available_cpus()
+
+
+def num_threads() -> int:
+    """The most threads that one call may use."""
+    return _chosen_threads or default_threads()
+
+
+def available_cpus() -> int:
+    """How many CPUs the process's affinity and its cgroup's quota allow."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, cgroup_cpus() or allowed)
+
+
+@functools.lru_cache(maxsize=1)
+def cgroup_cpus(membership: str = "/proc/self/cgroup", mount: str = "/sys/fs/cgroup") -> int | None:
+    """The tightest CPU quota on this process's cgroups, rounded up, or None if there is none."""
+    quotas = []
+    for folder, files in _cgroup_folders(membership, mount):
+        words = [word for file in files for word in _contents(os.path.join(folder, file)).split()]
+        if len(words) == 2 and all(word.isdigit() and int(word) for word in words):
+            quotas.append(math.ceil(int(words[0]) / int(words[1])))
+    return min(quotas, default=None)
+
+
+def _cgroup_folders(membership: str, mount: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each cgroup that limits this process, with the files that hold its quota and period."""
+    for line in _contents(membership).splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if not controllers:
+            root, files = mount, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            root, files = os.path.join(mount, "cpu"), ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        # Ancestors limit it too, and a container sees its own group at the root.
+        names = [name for name in path.split("/") if name]
+        for depth in range(len(names) + 1):
+            yield os.path.join(root, *names[:depth]), tuple(files)
+
+
+def _contents(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
