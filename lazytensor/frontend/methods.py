@@ -1,0 +1,208 @@
+"""A Tensor's operators and ndarray methods, and the hooks through which NumPy hands it calls."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from lazytensor.errors import LazyTensorError, user_line
+
+if TYPE_CHECKING:
+    from lazytensor.frontend.tensor import Tensor
+
+_API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12")
+
+
+@functools.lru_cache(maxsize=128)
+def _find(family: str, name: str) -> Callable[..., Tensor]:
+    """A function of the namespace. That imports Tensor, which inherits from here, so it is found late."""
+    found: Callable[..., Tensor] = getattr(
+        importlib.import_module(f"lazytensor.frontend.namespace.{family}"), name
+    )
+    return found
+
+
+def _method(family: str, name: str) -> Callable[..., Tensor]:
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Tensor:
+        return _find(family, name)(self, *args, **kwargs)
+
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"As `lt.{name}`, with this array first."
+    return method
+
+
+def _operator(name: str) -> Callable[..., Tensor]:
+    return lambda self, *other: _find("operators", "operate")(name, self, *other)
+
+
+def _reflected(name: str) -> Callable[..., Tensor]:
+    return lambda self, other: _find("operators", "operate")(name, other, self)
+
+
+def _augmented(name: str, symbol: str) -> Callable[..., Tensor]:
+    def method(self: Any, other: Any) -> Tensor:
+        alone = sys.getrefcount(self) <= _references_when_alone(other is self)
+        return _find("operators", "augment")(name, symbol, self, other, alone)
+
+    return method
+
+
+@functools.lru_cache(maxsize=2)
+def _references_when_alone(on_both_sides: bool) -> int:
+    """The reference count that this interpreter shows inside `x += v` when only `x` names the object."""
+
+    class Probe:
+        def __iadd__(self, other: Any) -> Any:
+            return sys.getrefcount(self)
+
+    probe: Any = Probe()
+    probe += probe if on_both_sides else None
+    return int(probe)
+
+
+def _one_or_many(values: tuple[Any, ...]) -> Any:
+    """ndarray's methods take `(2, 3)` or `2, 3`."""
+    return values[0] if len(values) == 1 else values
+
+
+class ArrayMethods:
+    """What a Tensor has in common with an ndarray."""
+
+    __slots__ = ()
+
+    __add__, __radd__, __iadd__ = _operator("add"), _reflected("add"), _augmented("add", "+")
+    __sub__, __rsub__, __isub__ = _operator("subtract"), _reflected("subtract"), _augmented("subtract", "-")
+    __mul__, __rmul__, __imul__ = _operator("multiply"), _reflected("multiply"), _augmented("multiply", "*")
+    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __itruediv__ = _augmented("divide", "/")
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _reflected("floor_divide")
+    __ifloordiv__ = _augmented("floor_divide", "//")
+    __mod__, __rmod__ = _operator("remainder"), _reflected("remainder")
+    __imod__ = _augmented("remainder", "%")
+    __pow__, __rpow__, __ipow__ = _operator("pow"), _reflected("pow"), _augmented("pow", "**")
+    __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
+    __imatmul__ = _augmented("matmul", "@")
+    __and__, __rand__ = _operator("bitwise_and"), _reflected("bitwise_and")
+    __iand__ = _augmented("bitwise_and", "&")
+    __or__, __ror__ = _operator("bitwise_or"), _reflected("bitwise_or")
+    __ior__ = _augmented("bitwise_or", "|")
+    __xor__, __rxor__ = _operator("bitwise_xor"), _reflected("bitwise_xor")
+    __ixor__ = _augmented("bitwise_xor", "^")
+    __lshift__, __rlshift__ = _operator("bitwise_left_shift"), _reflected("bitwise_left_shift")
+    __ilshift__ = _augmented("bitwise_left_shift", "<<")
+    __rshift__, __rrshift__ = _operator("bitwise_right_shift"), _reflected("bitwise_right_shift")
+    __irshift__ = _augmented("bitwise_right_shift", ">>")
+    __neg__, __pos__ = _operator("negative"), _operator("positive")
+    __abs__, __invert__ = _operator("abs"), _operator("bitwise_invert")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__: Callable[..., Any] = _operator("equal")
+    __ne__: Callable[..., Any] = _operator("not_equal")
+
+    def __divmod__(self: Any, other: Any) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
+
+    def __rdivmod__(self: Any, other: Any) -> tuple[Tensor, Tensor]:
+        return other // self, other % self
+
+    def __round__(self, ndigits: int | None = None) -> Tensor:
+        if ndigits is None:
+            raise TypeError("round(x) gives a Python int, which a Tensor is not: write lt.round(x)")
+        return self.round(ndigits)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return _find("indexing", "index")(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise LazyTensorError(
+            f"{user_line()}: a Tensor cannot be assigned into. Build a new one instead, as in "
+            "x = lt.where(mask, value, x) or x = lt.concat([x[:i], value, x[j:]])"
+        )
+
+    def __len__(self: Any) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return int(self.shape[0])
+
+    def __iter__(self: Any) -> Iterator[Tensor]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return (self[position] for position in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    all, any = _method("reductions", "all"), _method("reductions", "any")
+    sum, prod = _method("reductions", "sum"), _method("reductions", "prod")
+    min, max = _method("reductions", "min"), _method("reductions", "max")
+    argmin, argmax = _method("reductions", "argmin"), _method("reductions", "argmax")
+    cumsum, cumprod = _method("reductions", "cumsum"), _method("reductions", "cumprod")
+    mean, var, std = _method("moments", "mean"), _method("moments", "var"), _method("moments", "std")
+    astype, copy = _method("elementwise", "astype"), _method("elementwise", "copy")
+    clip, round = _method("elementwise", "clip"), _method("elementwise", "round")
+    conj = conjugate = _method("elementwise", "conj")
+    ravel, squeeze = _method("views", "ravel"), _method("views", "squeeze")
+    swapaxes = _method("views", "swapaxes")
+    take, repeat = _method("indexing", "take"), _method("joining", "repeat")
+    dot = _method("products", "dot")
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
+        """The same elements in another shape, given as a tuple or as separate sizes."""
+        if not shape:
+            raise TypeError("reshape() needs a shape")
+        return _find("views", "reshape")(self, _one_or_many(shape), order, copy=copy)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        """The axes in the given order, or reversed."""
+        return _find("views", "transpose")(self, _one_or_many(axes) if axes else None)
+
+    def flatten(self, order: str = "C") -> Tensor:
+        """A copy with one axis."""
+        return self.ravel(order).copy()
+
+    @property
+    def T(self) -> Tensor:
+        """The axes reversed."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> Tensor:
+        """The last two axes swapped."""
+        return _find("views", "matrix_transpose")(self)
+
+    @property
+    def real(self) -> Tensor:
+        """The real part."""
+        return _find("elementwise", "real")(self)
+
+    @property
+    def imag(self) -> Tensor:
+        """The imaginary part."""
+        return _find("elementwise", "imag")(self)
+
+    @property
+    def itemsize(self: Any) -> int:
+        """The bytes in one element."""
+        return int(self.dtype.itemsize)
+
+    @property
+    def nbytes(self: Any) -> int:
+        """The bytes in all the elements."""
+        return int(self.size * self.itemsize)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        return _find("dispatch", "call_ufunc")(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _find("dispatch", "call_function")(function, args, kwargs)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in _API_VERSIONS:
+            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+        return sys.modules["lazytensor"]

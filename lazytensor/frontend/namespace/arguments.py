@@ -1,0 +1,104 @@
+"""Reading the arguments that many functions share: operands, axes, shapes and refused keywords."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor, as_tensor, scalar_node
+from numpy.lib.array_utils import normalize_axis_index
+
+from lazytensor.errors import user_line
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import DType, supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import NamedSize, Shape
+
+Axes: TypeAlias = int | Sequence[int] | None
+# A Tensor, or a Python number that does not have a dtype until it meets one.
+Operand: TypeAlias = Tensor | bool | int | float
+
+# Matched exactly: np.float64 derives from float, but is not weak.
+PYTHON_NUMBERS = (bool, int, float)
+
+
+def tensor(x: Any) -> Tensor:
+    """Anything array-like as a Tensor. A Python number gets the dtype that `np.asarray` gives it."""
+    if type(x) in PYTHON_NUMBERS:
+        return Tensor(scalar_node(x, supported(np.asarray(x).dtype), ()))
+    return as_tensor(x)
+
+
+def operands(values: Sequence[Any]) -> list[Operand]:
+    return [x if type(x) in PYTHON_NUMBERS else as_tensor(x) for x in values]
+
+
+def promoted(values: Sequence[Operand]) -> DType:
+    """NumPy's result type, in which Python numbers and weak Tensors give way."""
+    kinds = [(0.0 if x.weak else x.dtype) if isinstance(x, Tensor) else type(x)(0) for x in values]
+    return supported(np.result_type(*kinds))
+
+
+def node_as(x: Operand, dtype: DType, among: Sequence[Operand]) -> Node:
+    """One of the operands `among`, in the dtype that their operation computes in."""
+    if isinstance(x, Tensor):
+        return build.cast(x.node, dtype)
+    return scalar_node(x, dtype, [other for other in among if isinstance(other, Tensor)])
+
+
+def distinct(node: Node, *sources: Tensor) -> Tensor:
+    """The result of an operation. If it changed nothing, it is still another variable to gradients."""
+    for source in sources:
+        if node is source.node:
+            return Tensor(build.apply("copy", node))
+    return Tensor(node)
+
+
+def one_axis(axis: Any, rank: int) -> int:
+    return normalize_axis_index(operator.index(axis), rank)
+
+
+def some_axes(axes: Axes, rank: int) -> tuple[int, ...]:
+    """Different non-negative axes, in the order given. None means all."""
+    if axes is None:
+        return tuple(range(rank))
+    found = tuple([one_axis(axis, rank) for axis in as_tuple(axes)])
+    if len(set(found)) < len(found):
+        raise ValueError(f"repeated axis in {axes}")
+    return found
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """One value or several."""
+    several = isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) > 0
+    return tuple(values) if several else (values,)
+
+
+def sizes(shape: Any) -> Shape:
+    return tuple([size if isinstance(size, NamedSize) else operator.index(size) for size in as_tuple(shape)])
+
+
+def new_shape(shape: Any) -> Shape:
+    found = sizes(shape)
+    if any(isinstance(size, int) and size < 0 for size in found):
+        raise ValueError(f"negative dimensions are not allowed, but the shape is {found}")
+    return found
+
+
+def refuse_out(function: str, out: Any) -> None:
+    if out is not None:
+        raise TypeError(
+            f"{user_line()}: {function} cannot write a Tensor into an existing array (out=, or `a += x` on "
+            f"a NumPy array). Use the result instead: `a = {function}(...)`, or `a = a + x`"
+        )
+
+
+def require(function: str, keyword: str, value: Any, *allowed: Any) -> None:
+    """Refuse the values of a NumPy keyword that would ask for something other than what is done."""
+    if not any(type(value) is type(choice) and value == choice for choice in allowed):
+        raise TypeError(f"lazytensor's {function} does not support {keyword}={value!r}")
+
+
+def require_cpu(device: Any) -> None:
+    if device is not None and str(device) != "cpu":
+        raise ValueError(f"unsupported device {device!r}: the only one is 'cpu'")

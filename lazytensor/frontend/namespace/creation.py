@@ -1,0 +1,220 @@
+"""Functions that make arrays. Their results are formulas, which take no memory until they are needed.
+
+`like=` lets `np.zeros(n, like=x)` reach these functions; every array that they make is a Tensor.
+"""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.frontend.namespace import ufuncs
+from lazytensor.frontend.namespace.arguments import (
+    PYTHON_NUMBERS,
+    distinct,
+    new_shape,
+    operands,
+    promoted,
+    require,
+    require_cpu,
+    tensor,
+)
+from lazytensor.frontend.namespace.elementwise import astype, where
+from lazytensor.frontend.namespace.views import broadcast_arrays, moveaxis, reshape
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import FLOAT64, INT64, supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import Size, with_rank
+
+
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None
+) -> Tensor:
+    """An array of `shape` that holds `fill_value` everywhere."""
+    require("array creation", "order", order, "C", "K")
+    require_cpu(device)
+    dtype = None if dtype is None else supported(dtype)
+    if type(fill_value) in PYTHON_NUMBERS:
+        with np.errstate(all="ignore"):
+            return Tensor(build.broadcast(build.constant(np.full((), fill_value, dtype)), new_shape(shape)))
+    fill = tensor(fill_value)
+    node = fill.node if dtype is None else build.cast(fill.node, dtype)
+    return distinct(build.broadcast(node, new_shape(shape)), fill)
+
+
+def zeros(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None) -> Tensor:
+    """An array of zeros, float64 unless `dtype` is given."""
+    return full(shape, 0.0, dtype, order, device=device)
+
+
+def ones(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None) -> Tensor:
+    """An array of ones, float64 unless `dtype` is given."""
+    return full(shape, 1.0, dtype, order, device=device)
+
+
+def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None) -> Tensor:
+    """An array whose values are unspecified."""
+    return zeros(shape, dtype, order, device=device)
+
+
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+) -> Tensor:
+    """`fill_value` everywhere, in the shape and dtype of `a` unless others are given."""
+    x = tensor(a)
+    shape, dtype = x.shape if shape is None else shape, x.dtype if dtype is None else dtype
+    return full(shape, fill_value, dtype, order, device=device)
+
+
+def zeros_like(
+    a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+) -> Tensor:
+    """Zeros in the shape and dtype of `a`, unless others are given."""
+    return full_like(a, 0, dtype, order, shape=shape, device=device)
+
+
+def ones_like(
+    a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+) -> Tensor:
+    """Ones in the shape and dtype of `a`, unless others are given."""
+    return full_like(a, 1, dtype, order, shape=shape, device=device)
+
+
+def empty_like(
+    a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+) -> Tensor:
+    """Unspecified values in the shape and dtype of `a`, unless others are given."""
+    return zeros_like(a, dtype, order, shape=shape, device=device)
+
+
+def arange(
+    start: Any = None,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Tensor:
+    """The numbers from `start` up to `stop`, `step` apart. With one argument, from 0 up to that."""
+    require_cpu(device)
+    if stop is None:
+        start, stop = None, start
+    if stop is None:
+        raise TypeError("arange() requires stop to be specified")
+    given = (0 if start is None else start, stop, 1 if step is None else step)
+    start, stop, step = (x.numpy()[()] if isinstance(x, Tensor) else x for x in given)
+    with np.errstate(all="ignore"):
+        steps = float((stop - start) / step)
+        if not math.isfinite(steps):
+            raise ValueError(f"arange cannot count the steps of {step} from {start} to {stop}")
+        length = max(math.ceil(steps), 0)
+        if dtype is None:
+            dtype = np.result_type(INT64, *[np.asarray(x).dtype for x in (start, stop, step)])
+        dtype = supported(dtype)
+        # NumPy stores the first two, and goes on by their difference in the result's dtype.
+        head = np.array([start, start + step][:length], dtype)
+        if length <= 2:
+            return Tensor(build.constant(head))
+        if dtype.kind == "b":
+            raise TypeError("arange can make at most two bools")
+        first, delta = head[0], head[1] - head[0]
+        formula_fits = (first + np.arange(2, dtype=dtype) * delta).tobytes() == head.tobytes()
+    node = build.cast(build.iota(length), dtype)
+    if first != 0 or delta != 1:
+        node = build.apply("add", build.constant(first), build.apply("multiply", node, build.constant(delta)))
+    if not formula_fits:
+        node = build.concat([build.constant(head), build.slice_axis(node, 0, slice(2, None))], 0)
+    return Tensor(node)
+
+
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`, and the spacing too if `retstep`."""
+    require_cpu(device)
+    if operator.index(num) < 0:
+        raise ValueError(f"the number of samples, {num}, must be non-negative")
+    ends = operands((start, stop))
+    working = promoted([*ends, 0.0])
+    first, last = (astype(x, working) if isinstance(x, Tensor) else full((), x, working) for x in ends)
+    span, intervals = last - first, int(num) - bool(endpoint)
+    count = reshape(arange(num), (num,) + (1,) * span.ndim)
+    position = astype(count, working)
+    if intervals > 0:
+        step = span / intervals
+        # A step that underflows is applied in two parts.
+        values = where((step == 0).any(), position / intervals * span, position * step) + first
+        values = where(count == intervals, last, values) if endpoint else values
+    else:
+        step, values = full((), math.nan), position * span + first
+    values = moveaxis(values, 0, axis)
+    dtype = working if dtype is None else supported(dtype)
+    values = astype(ufuncs.floor(values) if dtype.kind in "iu" else values, dtype)
+    return (values, step) if retstep else values
+
+
+def _diagonals(rows: Size, columns: Size, relation: str, k: int) -> Node:
+    """Where in a matrix the number of the diagonal has this relation to `k`."""
+    numbers = build.apply("subtract", build.iota(columns), build.reshape(build.iota(rows), (rows, 1)))
+    return build.apply(relation, numbers, build.constant(operator.index(k), INT64))
+
+
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: Any = None,
+    order: str = "C",
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Tensor:
+    """An `N` by `M` matrix with ones on diagonal `k` and zeros elsewhere."""
+    require("eye", "order", order, "C")
+    require_cpu(device)
+    rows, columns = new_shape((N, N if M is None else M))
+    dtype = FLOAT64 if dtype is None else supported(dtype)
+    return Tensor(build.cast(_diagonals(rows, columns, "equal", k), dtype))
+
+
+def _triangle(m: Any, relation: str, k: int) -> Tensor:
+    x = tensor(m)
+    if x.ndim == 0:
+        raise TypeError("a triangle needs an array with at least one axis")
+    kept = _diagonals(x.shape[-2:][0], x.shape[-1], relation, k)
+    return Tensor(build.apply("where", kept, x.node, build.constant(0, x.dtype)))
+
+
+def tril(m: Any, k: int = 0) -> Tensor:
+    """Each matrix with zeros above diagonal `k`."""
+    return _triangle(m, "less_equal", k)
+
+
+def triu(m: Any, k: int = 0) -> Tensor:
+    """Each matrix with zeros below diagonal `k`."""
+    return _triangle(m, "greater_equal", k)
+
+
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
+    """The coordinates of each point of the grid that the vectors span."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    grids = tuple(
+        reshape(x, build.resized((1,) * len(xi), axis, -1)) for x, axis in zip(xi, axes, strict=True)
+    )
+    grids = grids if sparse else broadcast_arrays(*grids)
+    return tuple(grid.copy() for grid in grids) if copy else grids

@@ -1,0 +1,36 @@
+"""Where NumPy's functions and ufuncs go when they are called on a Tensor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazytensor.errors import user_line
+from lazytensor.frontend import namespace
+
+_OURS: dict[Any, Callable[..., Any]] = {
+    getattr(np, name): getattr(namespace, name)
+    for name in namespace.__all__
+    if callable(getattr(np, name, None))
+}
+
+
+def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    ours = _OURS.get(function)
+    if ours is None:
+        raise _unsupported(f"{function.__module__}.{function.__name__}")
+    return ours(*args, **kwargs)
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    ours = _OURS.get(ufunc)
+    if ours is None or method != "__call__":
+        raise _unsupported(f"the ufunc {ufunc.__name__}" + ("" if method == "__call__" else f".{method}"))
+    return ours(*inputs, **kwargs)
+
+
+def _unsupported(name: str) -> TypeError:
+    return TypeError(
+        f"{user_line()}: lazytensor does not support {name}. Write it with supported functions, "
+        "or call it on NumPy arrays outside the traced code (x.numpy())"
+    )

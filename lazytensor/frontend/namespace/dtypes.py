@@ -1,0 +1,56 @@
+"""Questions about dtypes and shapes, which take Tensors and record nothing."""
+
+from typing import Any
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.frontend.namespace.arguments import new_shape, some_axes
+from lazytensor.graph import shapes
+from lazytensor.graph.dtypes import DType, supported
+
+
+def _dtype_of(x: Any) -> Any:
+    return x.dtype if isinstance(x, Tensor | np.ndarray) else x
+
+
+def finfo(dtype: Any, /) -> "np.finfo[Any]":
+    """The limits of a floating-point dtype, or of an array's."""
+    return np.finfo(supported(_dtype_of(dtype)))
+
+
+def iinfo(dtype: Any, /) -> "np.iinfo[Any]":
+    """The limits of an integer dtype, or of an array's."""
+    return np.iinfo(supported(_dtype_of(dtype)))
+
+
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The dtype that these arrays, dtypes and Python numbers promote to."""
+    kinds = [0.0 if isinstance(x, Tensor) and x.weak else _dtype_of(x) for x in arrays_and_dtypes]
+    return supported(np.result_type(*kinds))
+
+
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+    """Whether the rule `casting` allows a dtype, or an array's, to be converted to `to`."""
+    return np.can_cast(_dtype_of(from_), to, casting)
+
+
+def shape(a: Any) -> shapes.Shape:
+    """The size of each axis."""
+    return a.shape if isinstance(a, Tensor) else np.shape(a)
+
+
+def ndim(a: Any) -> int:
+    """The number of axes."""
+    return len(shape(a))
+
+
+def size(a: Any, axis: Any = None) -> int:
+    """The number of elements, in all or along `axis`."""
+    sizes = shape(a)
+    return shapes.element_count(sizes[each] for each in some_axes(axis, len(sizes)))
+
+
+def broadcast_shapes(*args: Any) -> shapes.Shape:
+    """The shape that arrays of these shapes broadcast to."""
+    return shapes.broadcast_shapes(*map(new_shape, args))

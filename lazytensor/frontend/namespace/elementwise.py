@@ -1,0 +1,125 @@
+"""The elementwise functions that are not a single ufunc: selection, casts, clipping and rounding."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.frontend.namespace import ufuncs
+from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.arguments import (
+    distinct,
+    node_as,
+    operands,
+    promoted,
+    refuse_out,
+    require,
+    require_cpu,
+    tensor,
+)
+from lazytensor.frontend.namespace.promotion import truth
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import supported
+
+
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor:
+    """`x` where `condition` holds and `y` elsewhere."""
+    if x is None or y is None:
+        raise TypeError("lazytensor's where needs all three arguments: where(condition, x, y)")
+    given = operands((condition, x, y))
+    dtype = promoted(given[1:])
+    choices = [node_as(choice, dtype, given) for choice in given[1:]]
+    return Tensor(build.apply("where", truth(given[0], given), *choices))
+
+
+def astype(
+    x: Any, /, dtype: Any, *, casting: Any = "unsafe", copy: bool = True, device: Any = None
+) -> Tensor:
+    """The elements converted to `dtype`. With `copy=False`, `x` itself if it has that dtype."""
+    require_cpu(device)
+    x, dtype = tensor(x), supported(dtype)
+    if casting != "unsafe" and not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"cannot cast an array from {x.dtype} to {dtype} according to the rule {casting!r}")
+    if not copy and x.dtype == dtype and not x.weak:
+        return tensor(x)
+    return distinct(build.cast(x.node, dtype), x)
+
+
+def copy(a: Any, order: str = "K") -> Tensor:
+    """The same values as another variable."""
+    require("copy", "order", order, "K", "C")
+    return Tensor(build.apply("copy", tensor(a).node))
+
+
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> Tensor:
+    """Each element limited to the interval from `min` to `max`. Either may be None."""
+    refuse_out("clip", out)
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError("clip was given a bound twice: pass a_min and a_max, or min and max")
+    x, low, high = tensor(a), min if a_min is None else a_min, max if a_max is None else a_max
+    if x.dtype.kind in "iu":
+        limits = np.iinfo(x.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    x = copy(x) if x.weak else x
+    if low is None:
+        return copy(x) if high is None else ufuncs.minimum(x, high)
+    if high is None:
+        return ufuncs.maximum(x, low)
+    given = operands((x, low, high))
+    dtype = promoted(given)
+    value, least, most = (node_as(operand, dtype, given) for operand in given)
+    # A tie goes to the second operand, and NumPy leaves the sign of a zero that is on a bound.
+    return Tensor(build.apply("minimum", most, build.apply("maximum", least, value)))
+
+
+def round(a: Any, decimals: int = 0, out: Any = None) -> Tensor:
+    """Each element rounded to `decimals` places, ties to even."""
+    refuse_out("round", out)
+    x, decimals = tensor(a), operator.index(decimals)
+    if x.dtype.kind in "iu" and decimals >= 0:
+        return copy(x)
+    if decimals == 0:
+        return ufuncs.rint(x)
+    if x.dtype.kind == "b":
+        raise TypeError("cannot round a bool array to decimals: cast it first, as in x.astype(np.float64)")
+    # Multiplied up as NumPy does, which rounds differently from 10.0**n. Past 1e308 it stays infinite.
+    scale = math.prod([10.0] * min(abs(decimals), 309))
+    rounded = ufuncs.rint(x * scale) / scale if decimals > 0 else ufuncs.rint(x / scale) * scale
+    return astype(rounded, x.dtype, copy=False)
+
+
+around = round
+
+
+def divmod(x: Any, y: Any, /, *, out: Any = None) -> tuple[Tensor, Tensor]:
+    """The floored quotient and the remainder."""
+    refuse_out("divmod", out)
+    x, y = operands((x, y))
+    return ufuncs.floor_divide(x, y), ufuncs.remainder(x, y)
+
+
+def real(val: Any) -> Tensor:
+    """The real part: a real array's own values."""
+    x = tensor(val)
+    return view_of(x, x.node)
+
+
+def imag(val: Any) -> Tensor:
+    """The imaginary part: zeros for a real array."""
+    x = tensor(val)
+    return Tensor(build.full(x.shape, 0, x.dtype))
+
+
+def conj(x: Any, /, *, out: Any = None) -> Tensor:
+    """The complex conjugate: a real array's own values."""
+    refuse_out("conj", out)
+    x = tensor(x)
+    return astype(x, np.int8 if x.dtype.kind == "b" else x.dtype)
+
+
+conjugate = conj

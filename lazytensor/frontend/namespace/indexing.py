@@ -1,0 +1,202 @@
+"""Reading by index: NumPy's basic and advanced indexing, `take` and `take_along_axis`."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor, as_tensor
+
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.arguments import distinct, one_axis, refuse_out, require, tensor
+from lazytensor.frontend.namespace.views import flattened, moved
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import BOOL, INT64, Array
+from lazytensor.graph.nodes import Constant, Node
+from lazytensor.graph.shapes import NamedSize, Size, broadcast_shapes, with_rank
+
+_WHOLE = slice(None)
+_VALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
+
+
+class _Positions:
+    """An integer array used as an index, with its values if they are known while recording."""
+
+    __slots__ = ("known", "node")
+
+    def __init__(self, given: Tensor | Array) -> None:
+        node = as_tensor(given).node
+        self.node = build.cast(node, INT64)
+        self.known = given if isinstance(given, np.ndarray) else None
+        if isinstance(node, Constant):
+            self.known = node.value
+
+    def check(self, axis: int, size: Size) -> None:
+        if self.known is not None and self.known.size and not isinstance(size, NamedSize):
+            for extreme in (self.known.min(), self.known.max()):
+                _check_position(int(extreme), axis, size)
+
+
+# One item of a key. An ndarray is a mask.
+_Item: TypeAlias = Any
+
+
+def _check_position(position: int, axis: int, size: int) -> None:
+    if not -size <= position < size:
+        raise IndexError(f"index {position} is out of bounds for axis {axis} with size {size}")
+
+
+def _holds_tensor(item: Any) -> bool:
+    return any(map(_holds_tensor, item)) if isinstance(item, list | tuple) else isinstance(item, Tensor)
+
+
+def _index_array(item: Any) -> Tensor | Array:
+    """An array-like index as integers or bools, left in NumPy if it holds no Tensor."""
+    if _holds_tensor(item):
+        array: Tensor | Array = as_tensor(item)
+    else:
+        array = np.asanyarray(item)
+        if array.size == 0 and not isinstance(item, np.ndarray):
+            array = array.astype(INT64)
+    if array.dtype.kind not in "biu":
+        raise IndexError(f"{_VALID}, not {type(item).__name__} of dtype {array.dtype}")
+    return array
+
+
+def _mask_value(mask: Tensor | Array) -> Array:
+    # Even a NumPy mask goes through as_tensor, so that a trace notices when a captured one changes.
+    recorded = as_tensor(mask)
+    if isinstance(mask, np.ndarray):
+        return mask
+    try:
+        return recorded.numpy()
+    except LazyTensorError as error:
+        raise LazyTensorError(
+            f"{user_line()}: the shape of x[mask] depends on the mask's values, which are not known while "
+            "tracing. Keep the shape instead, as in lt.where(mask, x, 0) or x.sum(where=mask)"
+        ) from error
+
+
+def _read_item(item: Any) -> _Item:
+    if item is None or item is Ellipsis or type(item) in (int, slice):
+        return item
+    if not isinstance(item, Tensor | np.ndarray | bool | np.bool) and hasattr(item, "__index__"):
+        return operator.index(item)
+    array = _index_array(item)
+    return _mask_value(array) if array.dtype == BOOL else _Positions(array)
+
+
+def _axes_used(item: _Item) -> int:
+    return 0 if item is None or item is Ellipsis else item.ndim if isinstance(item, np.ndarray) else 1
+
+
+def index(x: Tensor, key: Any) -> Tensor:
+    """`x[key]`: first the slices, integers and new axes, then one gather for all the arrays."""
+    x = as_tensor(x)
+    items = [_read_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = x.ndim - sum(map(_axes_used, items))
+    if spare < 0:
+        raise IndexError(f"too many indices for an array of shape {x.shape}: {x.ndim - spare} were given")
+    ellipses = sum(item is Ellipsis for item in items)
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+
+    cuts: list[slice] = []  # one for each axis of x
+    layout: list[int | None] = []  # for each axis that the gather sees, the axis of x that it is
+    arrays: list[tuple[int, _Positions]] = []  # by place in the layout
+    advanced: list[tuple[int, int]] = []  # the places of arrays and integers, in the key and in the layout
+    for place, item in enumerate(items if ellipses else [*items, Ellipsis]):
+        axis = len(cuts)
+        if item is None:
+            layout.append(None)
+        elif item is Ellipsis or isinstance(item, slice):
+            cuts += [_WHOLE] * spare if item is Ellipsis else [item]
+            layout += range(axis, len(cuts))
+        elif isinstance(item, int):
+            advanced.append((place, len(layout)))
+            _check_position(item, axis, int(x.shape[axis]))
+            cuts.append(slice(item, item + 1 or None))
+        else:
+            advanced.append((place, len(layout)))
+            used = range(axis, axis + _axes_used(item))
+            found = [item] if isinstance(item, _Positions) else _mask_positions(item, x.shape, axis)
+            arrays += enumerate(found, len(layout))
+            cuts += [_WHOLE] * len(used)
+            layout += used or [None]
+
+    node = build.sliced(x.node, cuts)
+    node = build.reshape(node, tuple([1 if axis is None else node.shape[axis] for axis in layout]))
+    if not arrays:
+        return view_of(x, node) if layout or ellipses else distinct(node, x)
+    # The arrays' shape replaces them where they stand together in the key, and otherwise comes first.
+    together = advanced[-1][0] - advanced[0][0] == len(advanced) - 1
+    return Tensor(_gathered(node, arrays, advanced[0][1] if together else 0, layout))
+
+
+def _mask_positions(mask: Array, shape: Sequence[Size], axis: int) -> list[_Positions]:
+    covered = tuple(map(int, shape[axis : axis + mask.ndim]))
+    if mask.shape != covered:
+        raise IndexError(
+            f"a boolean index of shape {mask.shape} does not match an array of shape {shape} at axis {axis}"
+        )
+    return [_Positions(along) for along in np.nonzero(np.atleast_1d(mask))]
+
+
+def _gathered(
+    x: Node, arrays: Sequence[tuple[int, _Positions]], start: int, layout: Sequence[int | None]
+) -> Node:
+    shapes = [positions.node.shape for _, positions in arrays]
+    try:
+        shape = broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " ".join(map(str, shapes))
+        raise IndexError(f"index arrays could not be broadcast together with shapes {listed}") from None
+    if 0 not in shape:
+        for axis, positions in arrays:
+            positions.check(layout[axis] or 0, x.shape[axis])
+    x = moved(x, [axis for axis, _ in arrays], range(start, start + len(arrays)))
+    indices = [build.reshape(p.node, with_rank(p.node.shape, start + len(shape))) for _, p in arrays]
+    return build.gather(x, indices, start)
+
+
+def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Tensor:
+    """The elements at `indices` along `axis`, or in C order. Out of range, `mode` may wrap or clip."""
+    refuse_out("take", out)
+    require("take", "mode", mode, "raise", "wrap", "clip")
+    x = tensor(a).node
+    if axis is None or not x.shape:
+        x = flattened(x)
+    axis = one_axis(0 if axis is None else axis, len(x.shape))
+    try:
+        positions = _Positions(_index_array(indices))
+    except IndexError as error:
+        raise TypeError(f"take: {error}") from None
+    if mode != "raise" and x.shape[axis] != 0:
+        chosen, size = Tensor(positions.node), Tensor(build.size_of(x.shape[axis]))
+        positions = _Positions(chosen % size if mode == "wrap" else chosen.clip(0, size - 1))
+    return Tensor(_gathered(x, [(axis, positions)], axis, range(len(x.shape))))
+
+
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
+    """From each line along `axis`, the elements that the matching line of `indices` names."""
+    x, given = tensor(arr).node, _index_array(indices)
+    if given.dtype == BOOL:
+        raise IndexError("take_along_axis needs integer indices, not bools")
+    if axis is None:
+        x, axis = flattened(x), 0
+    last = len(x.shape) - 1
+    axis = one_axis(axis, last + 1)
+    shapes = f"an array of shape {x.shape} and indices of shape {given.shape}"
+    if given.ndim != last + 1:
+        raise ValueError(f"take_along_axis needs the same number of axes, but has {shapes}")
+    positions = _Positions(given)
+    source, chosen = moved(x, [axis], [last]), moved(positions.node, [axis], [last])
+    try:
+        batch = broadcast_shapes(source.shape[:-1], chosen.shape[:-1])
+    except ValueError:
+        raise IndexError(f"take_along_axis cannot broadcast {shapes}") from None
+    if 0 not in batch:
+        positions.check(axis, x.shape[axis])
+    source = build.broadcast(source, (*batch, x.shape[axis]))
+    return Tensor(moved(build.gather(source, [chosen], last), [last], [axis]))

@@ -1,0 +1,155 @@
+"""Joining, splitting and repeating arrays."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.arguments import (
+    Axes,
+    as_tuple,
+    distinct,
+    new_shape,
+    one_axis,
+    refuse_out,
+    tensor,
+)
+from lazytensor.frontend.namespace.indexing import take
+from lazytensor.frontend.namespace.views import flattened, merged_size
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import Array, supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import Size, with_rank
+
+
+def known_values(values: Any) -> Array:
+    """An argument whose values decide the graph's form. A trace notices when a captured one changes."""
+    if isinstance(values, np.ndarray):
+        tensor(values)
+    return np.asarray(values)
+
+
+def _pieces(name: str, arrays: Iterable[Any], dtype: Any, casting: Any) -> tuple[list[Tensor], list[Node]]:
+    tensors = [tensor(array) for array in arrays]
+    if not tensors:
+        raise ValueError(f"need at least one array to {name}")
+    dtypes = dict.fromkeys(x.dtype for x in tensors)
+    common = supported(np.result_type(*dtypes) if dtype is None else dtype)
+    for each in dtypes:
+        if not np.can_cast(each, common, casting):
+            raise TypeError(f"cannot cast an array from {each} to {common} according to the rule {casting!r}")
+    return tensors, [build.cast(x.node, common) for x in tensors]
+
+
+def concat(
+    arrays: Iterable[Any],
+    /,
+    axis: int | None = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Tensor:
+    """The arrays end to end along an existing axis, or flattened if `axis` is None."""
+    refuse_out("concatenate", out)
+    tensors, pieces = _pieces("concatenate", arrays, dtype, casting)
+    if axis is None:
+        pieces, axis = [flattened(piece) for piece in pieces], 0
+    if not pieces[0].shape:
+        raise ValueError("zero-dimensional arrays cannot be concatenated: use stack")
+    return distinct(build.concat(pieces, one_axis(axis, len(pieces[0].shape))), *tensors)
+
+
+concatenate = concat
+
+
+def stack(
+    arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Tensor:
+    """Arrays of one shape side by side along a new axis."""
+    refuse_out("stack", out)
+    _, pieces = _pieces("stack", arrays, dtype, casting)
+    shape = pieces[0].shape
+    for position, piece in enumerate(pieces):
+        if piece.shape != shape:
+            raise ValueError(
+                f"all input arrays must have the same shape, but the array at index 0 has shape {shape} "
+                f"and the array at index {position} has shape {piece.shape}"
+            )
+    axis = one_axis(axis, len(shape) + 1)
+    shape = (*shape[:axis], 1, *shape[axis:])
+    return Tensor(build.concat([build.reshape(piece, shape) for piece in pieces], axis))
+
+
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """The array's slices along `axis`, without that axis."""
+    x = tensor(x)
+    axis = one_axis(axis, x.ndim)
+    return tuple(x[(*[slice(None)] * axis, position)] for position in range(x.shape[axis]))
+
+
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """The array cut along `axis` into a number of equal parts, or before each of the given positions."""
+    x = tensor(ary)
+    axis = one_axis(axis, x.ndim)
+    size, given = int(x.shape[axis]), known_values(indices_or_sections)
+    if given.ndim:
+        bounds = [0, *given.tolist(), size]
+    else:
+        parts = int(given)
+        if parts <= 0 or parts != given or size % parts:
+            raise ValueError(f"cannot split axis {axis} of shape {x.shape} into {given} equal parts")
+        bounds = [part * size // parts for part in range(parts + 1)]
+    return [view_of(x, build.slice_axis(x.node, axis, slice(*ends))) for ends in itertools.pairwise(bounds)]
+
+
+def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
+    """The elements moved `shift` places along some axes, or in C order, wrapping round at the end."""
+    x = tensor(a)
+    node = flattened(x.node) if axis is None else x.node
+    shifts = [0] * len(node.shape)
+    for places, each in np.broadcast(known_values(shift), np.array(as_tuple(0 if axis is None else axis))):
+        shifts[one_axis(each, len(shifts))] += int(places)
+    for each, places in enumerate(shifts):
+        if places and node.shape[each] != 0 and (cut := -places % int(node.shape[each])):
+            halves = (slice(cut, None), slice(cut))
+            node = build.concat([build.slice_axis(node, each, half) for half in halves], each)
+    return distinct(build.reshape(node, x.shape), x)
+
+
+def repeated(x: Node, axis: int, count: Size, *, each: bool) -> Node:
+    """`x` made `count` times as long along `axis`, by repeating each element or else the whole."""
+    if count == 1:
+        return x
+    new = axis + each
+    spread = build.reshape(x, (*x.shape[:new], 1, *x.shape[new:]))
+    spread = build.broadcast(spread, build.resized(spread.shape, new, count))
+    return build.reshape(spread, build.resized(x.shape, axis, merged_size([x.shape[axis], count])))
+
+
+def tile(A: Any, reps: int | Sequence[int]) -> Tensor:
+    """The whole array repeated `reps` times along each axis."""
+    x, counts = tensor(A), new_shape(reps)
+    rank = max(x.ndim, len(counts))
+    node = build.reshape(x.node, with_rank(x.shape, rank))
+    for axis, count in enumerate(with_rank(counts, rank)):
+        node = repeated(node, axis, count, each=False)
+    return distinct(node, x)
+
+
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
+    """Each element repeated along `axis`, or in C order. `repeats` is one count, or one for each."""
+    x = tensor(a)
+    node = flattened(x.node) if axis is None or x.ndim == 0 else x.node
+    axis = one_axis(0 if axis is None else axis, len(node.shape))
+    counts = known_values(repeats)
+    if counts.shape in ((), (1,)):
+        [count] = new_shape(operator.index(counts.item()))
+        return distinct(repeated(node, axis, count, each=True), x)
+    if counts.shape != (node.shape[axis],):
+        raise ValueError(f"repeats of shape {counts.shape} do not match axis {axis} of shape {node.shape}")
+    return take(Tensor(node), np.repeat(np.arange(len(counts)), counts.tolist()), axis)

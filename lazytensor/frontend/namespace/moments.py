@@ -1,0 +1,106 @@
+"""Means, variances and standard deviations."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.frontend.namespace.arguments import Axes, node_as, operands, refuse_out, some_axes, tensor
+from lazytensor.frontend.namespace.reductions import folded, mask_node
+from lazytensor.frontend.namespace.views import without_axes
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import FLOAT64, INT64, DType, supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import NamedSize
+
+
+def _working_dtype(x: Tensor, dtype: Any) -> DType:
+    return supported(dtype) if dtype is not None else x.dtype if x.dtype.kind == "f" else FLOAT64
+
+
+def _count(x: Tensor, axes: Sequence[int], mask: Node | None) -> Node:
+    """How many elements each result is made from."""
+    if mask is not None:
+        return folded("add", build.cast(mask, INT64), axes)
+    sizes = [x.shape[axis] for axis in axes]
+    count = build.size_of(math.prod(size for size in sizes if isinstance(size, int)))
+    for size in sizes:
+        if isinstance(size, NamedSize):
+            count = build.apply("multiply", count, build.size_of(size))
+    return count
+
+
+def _average(x: Node, axes: Sequence[int], mask: Node | None, count: Node) -> Node:
+    total = folded("add", x, axes, mask)
+    dtype = x.dtype if x.dtype.kind == "f" else FLOAT64
+    return build.cast(build.apply("divide", build.cast(total, dtype), build.cast(count, dtype)), x.dtype)
+
+
+def mean(
+    a: Any,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Tensor:
+    """The average over some axes, or all."""
+    refuse_out("mean", out)
+    x = tensor(a)
+    axes, mask = some_axes(axis, x.ndim), mask_node(where, x)
+    node = _average(build.cast(x.node, _working_dtype(x, dtype)), axes, mask, _count(x, axes, mask))
+    return Tensor(node if keepdims else without_axes(node, axes))
+
+
+def var(
+    a: Any,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> Tensor:
+    """The summed squared distance from the mean, over the count less `ddof` (or `correction`)."""
+    refuse_out("var", out)
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction are two names for one thing: give only one")
+    x = tensor(a)
+    axes, mask, dtype = some_axes(axis, x.ndim), mask_node(where, x), _working_dtype(x, dtype)
+    count = _count(x, axes, mask)
+    if mean is None:
+        mean = Tensor(_average(build.cast(x.node, dtype), axes, mask, count))
+    squares = build.apply("square", (x - mean).node)
+    [lost] = operands([ddof if correction is None else correction])
+    if isinstance(lost, Tensor) or lost != 0:
+        count = build.apply("subtract", build.cast(count, FLOAT64), node_as(lost, FLOAT64, [x]))
+        count = build.apply("maximum", count, build.constant(0.0))
+    node = _average(build.cast(squares, dtype), axes, mask, count)
+    return Tensor(node if keepdims else without_axes(node, axes))
+
+
+def std(
+    a: Any,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> Tensor:
+    """The square root of `var`. Like a norm, it has slope 0 where it is 0."""
+    refuse_out("std", out)
+    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction).node
+    if variance.dtype.kind != "f":
+        raise TypeError(f"std needs a floating-point dtype, not {variance.dtype}")
+    zero = build.constant(0, variance.dtype)
+    is_zero = build.apply("equal", variance, zero)
+    return Tensor(build.apply("where", is_zero, zero, build.apply("sqrt", variance)))

@@ -1,0 +1,61 @@
+"""Python's operators on Tensors, where they differ from the functions of the same meaning."""
+
+from typing import Any
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.frontend.namespace.aliasing import is_view
+from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS
+from lazytensor.frontend.namespace.products import matmul
+from lazytensor.frontend.namespace.promotion import record
+from lazytensor.graph import build
+from lazytensor.graph.nodes import Input
+
+_ARRAY_LIKE = (Tensor, int, float, complex, np.ndarray, np.generic, list, tuple, range)
+
+
+def operate(name: str, *values: Any) -> Any:
+    """An operator's result. Arithmetic among Python floats, traced or not, gives a weak one."""
+    weak = True
+    for x in values:
+        if not isinstance(x, _ARRAY_LIKE) and not _offers_array(x):
+            return NotImplemented
+        weak = weak and (x.weak if isinstance(x, Tensor) else type(x) in PYTHON_NUMBERS)
+    if name == "matmul":
+        return matmul(*values)
+    if name == "pow" and type(values[1]) is int and values[1] == 2:
+        # ndarray's `**` does the same, which shows in the dtype of a squared bool.
+        name, values = "square", values[:1]
+    node = record(name, values)
+    return Tensor(node, weak and node.dtype.kind == "f")
+
+
+def _offers_array(x: Any) -> bool:
+    opted_out = getattr(x, "__array_ufunc__", True) is None
+    return not opted_out and (hasattr(x, "__array__") or hasattr(x, "__dlpack__"))
+
+
+def augment(name: str, symbol: str, x: Tensor, other: Any, alone: bool) -> Any:
+    """`x += other` as a new Tensor, where nothing could tell that from NumPy's update in place.
+
+    `alone` says that the name being assigned is the only reference to `x`.
+    """
+    result = operate(name, x, other)
+    if x.weak or result is NotImplemented:
+        return result
+    fix = f"write `x = x {symbol} v`"
+    if not alone or is_view(x) or isinstance(x.node, Input):
+        raise LazyTensorError(
+            f"{user_line()}: `x {symbol}= v` cannot update this Tensor in place, and NumPy's update would "
+            f"show elsewhere: x is an argument, is or has a view, or has another name. To rebind x, {fix}"
+        )
+    if result.shape == x.shape and result.dtype == x.dtype:
+        return result
+    # NumPy would widen a scalar but not a 0-d array, and a 0-d Tensor may stand for either.
+    if result.shape != x.shape:
+        raise ValueError(f"`x {symbol}= v` cannot fit a result of shape {result.shape} in {x.shape}: {fix}")
+    if not x.shape or not np.can_cast(result.dtype, x.dtype, "same_kind"):
+        raise TypeError(f"`x {symbol}= v` cannot fit a result of dtype {result.dtype} in {x.dtype}: {fix}")
+    return Tensor(build.cast(result.node, x.dtype))

@@ -1,0 +1,101 @@
+"""Matrix, vector and tensor products."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.frontend.namespace.arguments import one_axis, refuse_out, some_axes, tensor
+from lazytensor.frontend.namespace.reductions import folded
+from lazytensor.frontend.namespace.ufuncs import check_keywords
+from lazytensor.frontend.namespace.views import flattened, merged_size, moved, without_axes
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import broadcast_shapes
+
+
+def _in_one_dtype(a: Any, b: Any, dtype: Any = None) -> tuple[Node, Node]:
+    left, right = tensor(a).node, tensor(b).node
+    common = np.promote_types(left.dtype, right.dtype)
+    if dtype is not None and not np.can_cast(common, dtype, "same_kind"):
+        raise TypeError(f"cannot cast operands from {common} to {np.dtype(dtype)} by the rule 'same_kind'")
+    common = supported(common if dtype is None else dtype)
+    return build.cast(left, common), build.cast(right, common)
+
+
+def _mismatch(name: str, a: Node, b: Node, reason: str = "differ in the contracted size") -> ValueError:
+    return ValueError(f"{name}: shapes {a.shape} and {b.shape} {reason}")
+
+
+def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, **keywords: Any) -> Tensor:
+    """The matrix product. Leading axes broadcast; a vector is a row on the left, a column on the right."""
+    refuse_out("matmul", out)
+    check_keywords("matmul", keywords)
+    a, b = _in_one_dtype(x1, x2, dtype)
+    if not a.shape or not b.shape:
+        raise _mismatch("matmul", a, b, "include a scalar: use * to scale")
+    left = a if len(a.shape) > 1 else build.reshape(a, (1, *a.shape))
+    right = b if len(b.shape) > 1 else build.reshape(b, (*b.shape, 1))
+    if left.shape[-1] != right.shape[-2]:
+        raise _mismatch("matmul", a, b)
+    try:
+        batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    except ValueError:
+        raise _mismatch("matmul", a, b, "have leading axes that do not broadcast") from None
+    shape = (*batch, *a.shape[-2:-1], *(b.shape[-1:] if right is b else ()))
+    return Tensor(build.reshape(build.matmul(left, right), shape))
+
+
+def dot(a: Any, b: Any, out: Any = None) -> Tensor:
+    """The sum of products over the last axis of `a` and the last but one, or only, axis of `b`."""
+    refuse_out("dot", out)
+    left, right = _in_one_dtype(a, b)
+    if not left.shape or not right.shape:
+        return Tensor(build.apply("multiply", left, right))
+    if len(right.shape) <= 2:
+        return matmul(Tensor(left), Tensor(right))
+    return tensordot(Tensor(left), Tensor(right), (-1, -2))
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
+    """The sum of products over paired axes: the last `axes` of `a` and first of `b`, or two lists."""
+    left, right = _in_one_dtype(a, b)
+    if not np.iterable(axes):
+        count = operator.index(axes)
+        if count < 0:
+            raise ValueError(f"tensordot cannot contract {count} axes")
+        axes = (range(-count, 0), range(count))
+    left_axes, right_axes = axes
+    left_axes, right_axes = some_axes(left_axes, len(left.shape)), some_axes(right_axes, len(right.shape))
+    shared = [left.shape[axis] for axis in left_axes]
+    if shared != [right.shape[axis] for axis in right_axes]:
+        raise _mismatch("tensordot", left, right, f"differ along axes {left_axes} and {right_axes}")
+    kept = len(left.shape) - len(shared)
+    left = moved(left, left_axes, range(kept, len(left.shape)))
+    right = moved(right, right_axes, range(len(shared)))
+    rows, inner, columns = left.shape[:kept], merged_size(shared), right.shape[len(shared) :]
+    product = build.matmul(
+        build.reshape(left, (merged_size(rows), inner)), build.reshape(right, (inner, merged_size(columns)))
+    )
+    return Tensor(build.reshape(product, rows + columns))
+
+
+def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, dtype: Any = None) -> Tensor:
+    """The dot products of the vectors along `axis`. The other axes broadcast."""
+    refuse_out("vecdot", out)
+    a, b = _in_one_dtype(x1, x2, dtype)
+    left, right = (moved(x, [one_axis(axis, len(x.shape))], [len(x.shape) - 1]) for x in (a, b))
+    if left.shape[-1] != right.shape[-1]:
+        raise _mismatch("vecdot", a, b)
+    products = build.apply("multiply", left, right)
+    last = [len(products.shape) - 1]
+    return Tensor(without_axes(folded("add", products, last), last))
+
+
+def outer(a: Any, b: Any, out: Any = None) -> Tensor:
+    """The product of each element of `a` with each of `b`, as a matrix."""
+    refuse_out("outer", out)
+    left, right = map(flattened, _in_one_dtype(a, b))
+    return Tensor(build.apply("multiply", build.reshape(left, (*left.shape, 1)), right))

@@ -1,0 +1,224 @@
+"""Reductions and running reductions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.frontend.namespace.arguments import (
+    Axes,
+    distinct,
+    node_as,
+    one_axis,
+    operands,
+    refuse_out,
+    some_axes,
+    tensor,
+)
+from lazytensor.frontend.namespace.views import flattened, without_axes
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import BOOL, INT64, DType, supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.scalar_ops import OPS
+from lazytensor.graph.shapes import NamedSize
+
+_UINT64 = supported(np.uint64)
+_ON_BOOLS = {"add": "logical_or", "multiply": "logical_and"}
+
+
+def mask_node(where: Any, x: Tensor) -> Node | None:
+    """A reduction's `where=`, in the shape of `x`. None stands for every element."""
+    if where is True:
+        return None
+    mask = tensor(where)
+    if mask.dtype != BOOL:
+        raise TypeError(f"where= must be a bool array, but its dtype is {mask.dtype}")
+    return build.broadcast(mask.node, x.shape)
+
+
+def folded(combine: str, x: Node, axes: Sequence[int], mask: Node | None = None) -> Node:
+    """`x` reduced over `axes`, which stay with size 1, and over only the elements in `mask`."""
+    if x.dtype == BOOL:
+        combine = _ON_BOOLS.get(combine, combine)
+    if mask is not None:
+        x = build.apply("where", mask, x, _identity(combine, x.dtype))
+    if axes:
+        return build.reduce(combine, x, axes)
+    # Even a sum of one element starts from 0, which clears the sign of a zero.
+    return build.apply("add", _identity("add", x.dtype), x) if combine == "add" else x
+
+
+def _identity(combine: str, dtype: DType) -> Node:
+    return build.constant(OPS[combine].identity(dtype), dtype)
+
+
+def _accumulator(x: Tensor, dtype: Any) -> DType:
+    """The dtype that sums and products work in: narrow integers are widened."""
+    if dtype is not None:
+        return supported(dtype)
+    return x.dtype if x.dtype.kind == "f" else _UINT64 if x.dtype.kind == "u" else INT64
+
+
+def _reduction(
+    combine: str, x: Tensor, dtype: DType, axis: Axes, out: Any, keepdims: bool, initial: Any, where: Any
+) -> Tensor:
+    refuse_out(str(OPS[combine].reduction), out)
+    axes = () if x.ndim == 0 and axis in (0, -1) else some_axes(axis, x.ndim)
+    node, mask = build.cast(x.node, dtype), mask_node(where, x)
+    if initial is None:
+        if mask is not None and combine in ("maximum", "minimum"):
+            raise ValueError(f"{combine} has no identity, so where= needs initial= as well")
+        node = folded(combine, node, axes, mask)
+    else:
+        [first] = operands([initial])
+        start = node_as(first, dtype, [x])
+        if start.shape:
+            raise ValueError(f"initial= must be a scalar, but its shape is {start.shape}")
+        if 0 in [x.shape[each] for each in axes]:
+            node = build.broadcast(start, tuple(1 if i in axes else size for i, size in enumerate(x.shape)))
+        else:
+            node = build.apply(combine, start, folded(combine, node, axes, mask))
+    return distinct(node if keepdims else without_axes(node, axes), x)
+
+
+def sum(
+    a: Any,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tensor:
+    """The sum over some axes, or all. It is as accurate as pairwise summation along any of them."""
+    x = tensor(a)
+    return _reduction("add", x, _accumulator(x, dtype), axis, out, keepdims, initial, where)
+
+
+def prod(
+    a: Any,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tensor:
+    """The product over some axes, or all."""
+    x = tensor(a)
+    return _reduction("multiply", x, _accumulator(x, dtype), axis, out, keepdims, initial, where)
+
+
+def max(
+    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Tensor:
+    """The greatest element over some axes, or all. NaN if there is one."""
+    x = tensor(a)
+    return _reduction("maximum", x, x.dtype, axis, out, keepdims, initial, where)
+
+
+def min(
+    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Tensor:
+    """The least element over some axes, or all. NaN if there is one."""
+    x = tensor(a)
+    return _reduction("minimum", x, x.dtype, axis, out, keepdims, initial, where)
+
+
+amax, amin = max, min
+
+
+def any(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Tensor:
+    """Whether any element is nonzero, over some axes or all."""
+    return _reduction("logical_or", tensor(a), BOOL, axis, out, keepdims, None, where)
+
+
+def all(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Tensor:
+    """Whether every element is nonzero, over some axes or all."""
+    return _reduction("logical_and", tensor(a), BOOL, axis, out, keepdims, None, where)
+
+
+def _position_of_extreme(combine: str, a: Any, axis: int | None, out: Any, keepdims: bool) -> Tensor:
+    refuse_out(f"arg{OPS[combine].reduction}", out)
+    x = tensor(a).node
+    rank = len(x.shape)
+    if axis is not None and rank:
+        axis = one_axis(axis, rank)
+        node = build.arg_reduce(combine, x, axis)
+        return Tensor(node if keepdims else without_axes(node, [axis]))
+    if axis is not None:
+        one_axis(axis, 1)
+    if rank > 1 and NamedSize in map(type, x.shape):
+        node = _flat_position(combine, x)
+    else:
+        node = build.arg_reduce(combine, flattened(x), 0)
+    return Tensor(build.reshape(node, (1,) * rank if keepdims else ()))
+
+
+def _flat_position(combine: str, x: Node) -> Node:
+    """The least C-order position that holds the extreme, for a shape that cannot be flattened."""
+    axes = range(len(x.shape))
+    position: Node = build.constant(0, INT64)
+    for axis, size in enumerate(x.shape):
+        along = build.reshape(build.iota(size), (size,) + (1,) * (len(axes) - axis - 1))
+        position = build.apply("add", build.apply("multiply", position, build.size_of(size)), along)
+    extreme = build.apply("equal", x, build.reduce(combine, x, axes))
+    wins = build.apply("logical_or", extreme, build.apply("isnan", x))
+    return folded("minimum", position, axes, wins)
+
+
+def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
+    """Where the first NaN, or else the first greatest element, is: along `axis`, or in C order."""
+    return _position_of_extreme("maximum", a, axis, out, keepdims)
+
+
+def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
+    """Where the first NaN, or else the first least element, is: along `axis`, or in C order."""
+    return _position_of_extreme("minimum", a, axis, out, keepdims)
+
+
+def _running(combine: str, x: Tensor, axis: int | None, dtype: Any, include_initial: bool = False) -> Tensor:
+    node = build.cast(x.node, _accumulator(x, dtype))
+    if axis is None or x.ndim == 0:
+        node = flattened(node)
+    axis = one_axis(0 if axis is None else axis, len(node.shape))
+    node = build.cumulative(combine, node, axis)
+    if include_initial:
+        node = build.pad(node, axis, 1, 0, OPS[combine].identity(node.dtype))
+    return Tensor(node)
+
+
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+    """The running sum along `axis`, or over all elements in C order."""
+    refuse_out("cumsum", out)
+    return _running("add", tensor(a), axis, dtype)
+
+
+def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+    """The running product along `axis`, or over all elements in C order."""
+    refuse_out("cumprod", out)
+    return _running("multiply", tensor(a), axis, dtype)
+
+
+def _with_clear_axis(x: Any, axis: int | None) -> Tensor:
+    found = tensor(x)
+    if axis is None and found.ndim > 1:
+        raise ValueError(f"axis= is required for an array with more than one axis, here {found.shape}")
+    return found
+
+
+def cumulative_sum(
+    x: Any, /, *, axis: int | None = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+) -> Tensor:
+    """The running sum along `axis`, after a leading 0 if `include_initial`."""
+    refuse_out("cumulative_sum", out)
+    return _running("add", _with_clear_axis(x, axis), axis, dtype, include_initial)
+
+
+def cumulative_prod(
+    x: Any, /, *, axis: int | None = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+) -> Tensor:
+    """The running product along `axis`, after a leading 1 if `include_initial`."""
+    refuse_out("cumulative_prod", out)
+    return _running("multiply", _with_clear_axis(x, axis), axis, dtype, include_initial)

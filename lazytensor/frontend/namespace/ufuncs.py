@@ -1,0 +1,106 @@
+"""The elementwise functions that are rows of the op table, under the standard's names and NumPy's."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.frontend.namespace.arguments import refuse_out, require
+from lazytensor.frontend.namespace.promotion import record
+
+_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "subok": True}
+
+
+def check_keywords(name: str, keywords: dict[str, Any]) -> None:
+    """Refuse the ufunc keywords that ask for more than the default."""
+    for keyword, value in keywords.items():
+        if keyword not in _DEFAULTS:
+            raise TypeError(f"lazytensor's {name} does not support the keyword {keyword!r}")
+        require(name, keyword, value, _DEFAULTS[keyword])
+
+
+def _ufunc(name: str) -> Callable[..., Tensor]:
+    arity: int = getattr(np, name).nin
+
+    def function(*values: Any, out: Any = None, dtype: Any = None, **keywords: Any) -> Tensor:
+        if len(values) != arity:
+            refuse_out(name, values[-1] if len(values) == arity + 1 else None)
+            raise TypeError(f"{name}() takes {arity} operand{'s' * (arity > 1)}, not {len(values)}")
+        if keywords or out is not None:
+            refuse_out(name, out)
+            check_keywords(name, keywords)
+        return Tensor(record(name, values, dtype))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`np.{name}` of each element, with NumPy's broadcasting and promotion."
+    return function
+
+
+add = _ufunc("add")
+subtract = _ufunc("subtract")
+multiply = _ufunc("multiply")
+divide = true_divide = _ufunc("divide")
+floor_divide = _ufunc("floor_divide")
+remainder = mod = _ufunc("remainder")
+pow = power = _ufunc("pow")
+negative = _ufunc("negative")
+positive = _ufunc("positive")
+abs = absolute = _ufunc("abs")
+sign = _ufunc("sign")
+square = _ufunc("square")
+reciprocal = _ufunc("reciprocal")
+sqrt = _ufunc("sqrt")
+maximum = _ufunc("maximum")
+minimum = _ufunc("minimum")
+copysign = _ufunc("copysign")
+nextafter = _ufunc("nextafter")
+floor = _ufunc("floor")
+ceil = _ufunc("ceil")
+trunc = _ufunc("trunc")
+rint = _ufunc("rint")
+
+equal = _ufunc("equal")
+not_equal = _ufunc("not_equal")
+less = _ufunc("less")
+less_equal = _ufunc("less_equal")
+greater = _ufunc("greater")
+greater_equal = _ufunc("greater_equal")
+isnan = _ufunc("isnan")
+isinf = _ufunc("isinf")
+isfinite = _ufunc("isfinite")
+signbit = _ufunc("signbit")
+logical_and = _ufunc("logical_and")
+logical_or = _ufunc("logical_or")
+logical_xor = _ufunc("logical_xor")
+logical_not = _ufunc("logical_not")
+
+bitwise_and = _ufunc("bitwise_and")
+bitwise_or = _ufunc("bitwise_or")
+bitwise_xor = _ufunc("bitwise_xor")
+bitwise_invert = bitwise_not = invert = _ufunc("bitwise_invert")
+bitwise_left_shift = left_shift = _ufunc("bitwise_left_shift")
+bitwise_right_shift = right_shift = _ufunc("bitwise_right_shift")
+
+exp = _ufunc("exp")
+exp2 = _ufunc("exp2")
+expm1 = _ufunc("expm1")
+log = _ufunc("log")
+log1p = _ufunc("log1p")
+log2 = _ufunc("log2")
+log10 = _ufunc("log10")
+logaddexp = _ufunc("logaddexp")
+hypot = _ufunc("hypot")
+sin = _ufunc("sin")
+cos = _ufunc("cos")
+tan = _ufunc("tan")
+asin = arcsin = _ufunc("asin")
+acos = arccos = _ufunc("acos")
+atan = arctan = _ufunc("atan")
+atan2 = arctan2 = _ufunc("atan2")
+sinh = _ufunc("sinh")
+cosh = _ufunc("cosh")
+tanh = _ufunc("tanh")
+asinh = arcsinh = _ufunc("asinh")
+acosh = arccosh = _ufunc("acosh")
+atanh = arctanh = _ufunc("atanh")

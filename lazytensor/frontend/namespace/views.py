@@ -1,0 +1,161 @@
+"""Functions that change only how an array is indexed. They move no data."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lazytensor.frontend.tensor import Tensor
+
+from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.arguments import (
+    Axes,
+    as_tuple,
+    distinct,
+    new_shape,
+    one_axis,
+    require,
+    sizes,
+    some_axes,
+    tensor,
+)
+from lazytensor.graph import build
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, element_count
+
+
+def merged_size(shape: Sequence[Size]) -> Size:
+    """The size of these axes made into one. A name survives if it is alone among ones."""
+    others = [size for size in shape if size != 1]
+    return others[0] if len(others) == 1 else element_count(others)
+
+
+def flattened(x: Node) -> Node:
+    return build.reshape(x, (merged_size(x.shape),))
+
+
+def without_axes(x: Node, axes: Sequence[int]) -> Node:
+    return build.reshape(x, tuple([size for axis, size in enumerate(x.shape) if axis not in axes]))
+
+
+def moved(x: Node, sources: Sequence[int], destinations: Sequence[int]) -> Node:
+    order = [axis for axis in range(len(x.shape)) if axis not in sources]
+    for destination, source in sorted(zip(destinations, sources, strict=True)):
+        order.insert(destination, source)
+    return build.permute(x, order)
+
+
+def _reversed_axes(x: Node) -> Node:
+    return build.permute(x, range(len(x.shape))[::-1])
+
+
+def _inferred(old: Shape, new: Shape) -> Shape:
+    """`new` with its -1 replaced by what keeps the number of elements."""
+    negative = [size for size in new if isinstance(size, int) and size < 0]
+    if not negative:
+        return new
+    if negative != [-1]:
+        raise ValueError(f"cannot reshape array of shape {old} into shape {new}: only one size may be -1")
+    names = [size for size in old if isinstance(size, NamedSize)]
+    for size in new:
+        if isinstance(size, NamedSize) and size in names:
+            names.remove(size)
+    total, given = (math.prod(s for s in shape if isinstance(s, int) and s >= 0) for shape in (old, new))
+    if names and total != given:
+        names[0].unknown()
+    if given == 0 or total % given:
+        raise ValueError(f"cannot reshape array of shape {old} into shape {new}")
+    return build.resized(new, new.index(-1), names[0] if names else total // given)
+
+
+def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tensor:
+    """The same elements in another shape. One size may be -1, and is inferred."""
+    require("reshape", "order", order, "C", "F")
+    x = tensor(a)
+    new = _inferred(x.shape, sizes(shape))
+    node = build.reshape(x.node, new)
+    if order == "F":
+        node = _reversed_axes(build.reshape(_reversed_axes(x.node), new[::-1]))
+    return distinct(node, x) if copy else view_of(x, node)
+
+
+def ravel(a: Any, order: str = "C") -> Tensor:
+    """The elements along one axis."""
+    require("ravel", "order", order, "C", "F")
+    x = tensor(a)
+    return view_of(x, flattened(_reversed_axes(x.node) if order == "F" else x.node))
+
+
+def transpose(a: Any, axes: Axes = None) -> Tensor:
+    """The axes in the order `axes`, or reversed."""
+    x = tensor(a)
+    node = _reversed_axes(x.node) if axes is None else build.permute(x.node, some_axes(axes, x.ndim))
+    return view_of(x, node)
+
+
+permute_dims = transpose
+
+
+def matrix_transpose(x: Any, /) -> Tensor:
+    """The last two axes swapped."""
+    x = tensor(x)
+    if x.ndim < 2:
+        raise ValueError(f"a matrix transpose needs at least two axes, but the shape is {x.shape}")
+    return swapaxes(x, -1, -2)
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
+    """Two axes exchanged."""
+    x = tensor(a)
+    order = list(range(x.ndim))
+    first, second = one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
+    order[first], order[second] = second, first
+    return view_of(x, build.permute(x.node, order))
+
+
+def moveaxis(a: Any, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Some axes moved to new places, and the others left in order."""
+    x = tensor(a)
+    sources, destinations = some_axes(source, x.ndim), some_axes(destination, x.ndim)
+    if len(sources) != len(destinations):
+        raise ValueError(f"moveaxis has the sources {source} but the destinations {destination}")
+    return view_of(x, moved(x.node, sources, destinations))
+
+
+def flip(m: Any, axis: Axes = None) -> Tensor:
+    """The elements in reverse order along some axes, or all."""
+    x = tensor(m)
+    axes = some_axes(axis, x.ndim)
+    cuts = [slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)]
+    return view_of(x, build.sliced(x.node, cuts))
+
+
+def squeeze(a: Any, axis: Axes = None) -> Tensor:
+    """The array without some axes of size 1, or without all of them."""
+    x = tensor(a)
+    axes = some_axes(axis, x.ndim)
+    if axis is None:
+        axes = tuple(each for each in axes if int(x.shape[each]) == 1)
+    elif any(x.shape[each] != 1 for each in axes):
+        raise ValueError(f"cannot squeeze axis {axis} of shape {x.shape}: its size is not 1")
+    return view_of(x, without_axes(x.node, axes))
+
+
+def expand_dims(a: Any, axis: int | Sequence[int] = 0) -> Tensor:
+    """The array with new axes of size 1, at these places in the result."""
+    x = tensor(a)
+    rank = x.ndim + len(as_tuple(axis))
+    axes, old = some_axes(as_tuple(axis), rank), iter(x.shape)
+    return view_of(x, build.reshape(x.node, tuple(1 if each in axes else next(old) for each in range(rank))))
+
+
+def broadcast_to(array: Any, shape: Any) -> Tensor:
+    """The array repeated along new leading axes and along axes of size 1."""
+    x = tensor(array)
+    return view_of(x, build.broadcast(x.node, new_shape(shape)))
+
+
+def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
+    """The arrays, each broadcast to their common shape."""
+    tensors = [tensor(array) for array in arrays]
+    shape = broadcast_shapes(*[x.shape for x in tensors])
+    return tuple(broadcast_to(x, shape) for x in tensors)
