@@ -1,0 +1,1 @@
+"""What users touch: Tensor, the NumPy namespace, tracing, and the public Graph and Program."""

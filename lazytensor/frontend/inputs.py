@@ -1,0 +1,114 @@
+"""Where Tensors start and end: data, constants, placeholders, and evaluation."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lazytensor import tree
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.frontend import temporaries
+from lazytensor.frontend.arrays import as_result, check_device, fresh, to_array
+from lazytensor.frontend.context import current
+from lazytensor.frontend.history import SHARED, history_of
+from lazytensor.frontend.tensor import Tensor, node_of, results
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import supported
+from lazytensor.graph.nodes import Constant
+from lazytensor.graph.shapes import NamedSize, Size
+
+
+def asarray(
+    obj: Any, /, dtype: DTypeLike | None = None, *, device: str | None = None, copy: bool | None = None
+) -> Tensor:
+    """A lazy array with a snapshot of `obj`: an array, a number, or nested lists of those or of Tensors.
+
+    With `copy=False` it shares the memory of `obj` instead, and sees what that holds when it is
+    evaluated. Either way the data is a run-time input, so new values compile nothing.
+    """
+    check_device(device)
+    wanted = None if dtype is None else supported(dtype)
+    if isinstance(obj, Tensor) and (wanted is None or wanted == obj.dtype):
+        if copy or obj.weak:
+            return Tensor(build.apply("copy", obj.node))
+        return obj
+    if copy is None or copy:
+        return Tensor(node_of(obj, wanted))
+    if isinstance(obj, Tensor | list | tuple | int | float):
+        raise ValueError(f"cannot share memory with this {type(obj).__name__}: leave out copy=False")
+    array = to_array(obj, copy=False)
+    if wanted is not None and wanted != supported(array.dtype):
+        raise ValueError(f"cannot share {array.dtype} memory as {wanted}: leave out copy=False")
+    node = build.data(array.view())  # a view of our own, whose shape nobody can set
+    history_of(node).depends_on |= SHARED
+    return Tensor(node)
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """A lazy array that shares the memory of any DLPack object, or with `copy=True` a snapshot of it."""
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"a {type(x).__name__} has no __dlpack__ method: use lt.asarray")
+    shared = x if isinstance(x, Tensor | np.ndarray) else np.from_dlpack(x)
+    return asarray(shared, device=device, copy=bool(copy))
+
+
+def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
+    """A read-only copy of `value` that the compiler may fold into the operations around it."""
+    wanted = None if dtype is None else supported(dtype)
+    if current.trace is None and isinstance(value, np.ndarray):
+        return Tensor(build.constant(to_array(value, wanted)))
+    node = node_of(value, wanted)
+    if not isinstance(node, Constant):
+        # Evaluating a copy leaves the history of a Tensor that was passed in as it is.
+        node = build.constant(Tensor(node)._value("lt.constant()"))
+    return Tensor(node)
+
+
+def placeholder(
+    shape: int | str | Iterable[int | str | NamedSize], dtype: DTypeLike = np.float64, name: str | None = None
+) -> Tensor:
+    """An input for `compile`. A size given as a name, as in `("n", 64)`, is free at each call."""
+    if current.trace is not None:
+        raise LazyTensorError(
+            f"{user_line()}: a placeholder cannot be made while {current.trace.name} is traced. "
+            "Make it an argument of that function"
+        )
+    if name is not None and not isinstance(name, str):
+        raise TypeError(f"a placeholder's name must be a string, not {name!r}")
+    sizes = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
+    return Tensor(build.placeholder(tuple([_size(size) for size in sizes]), supported(dtype), name))
+
+
+def _size(size: Any) -> Size:
+    if isinstance(size, NamedSize):
+        return size
+    if isinstance(size, str) and size:
+        return NamedSize(size)
+    advice = 'for a size that is free at each call, give a name, as in ("n", 64)'
+    if not hasattr(size, "__index__"):
+        raise TypeError(f"a size must be an integer or a name, not {size!r}: {advice}")
+    if operator.index(size) < 0:
+        raise ValueError(f"negative dimensions are not allowed: {advice}")
+    return operator.index(size)
+
+
+def evaluate(*values: Any) -> tuple[Any, ...]:
+    """Compute lazy arrays in one run that shares their common work.
+
+    The result is a tuple with an item for each argument, nested as that argument is: new NumPy arrays
+    in place of Tensors, and NumPy scalars for 0-d ones.
+    """
+    counts = temporaries.reference_counts(values)
+    temporary = {id(v) for v, count in zip(values, counts, strict=True) if count <= temporaries.IN_ARGUMENTS}
+    leaves, structure = tree.flatten(values)
+    arrays = iter(results([leaf for leaf in leaves if isinstance(leaf, Tensor)], "lt.evaluate()", temporary))
+    evaluated: tuple[Any, ...] = structure.unflatten(
+        as_result(next(arrays)) if isinstance(leaf, Tensor) else _passed_through(leaf) for leaf in leaves
+    )
+    return evaluated
+
+
+def _passed_through(leaf: Any) -> Any:
+    return as_result(fresh(to_array(leaf))) if isinstance(leaf, np.ndarray) else leaf

@@ -1,0 +1,48 @@
+"""Computing the values of lazy expressions."""
+
+from collections.abc import Sequence
+
+from lazytensor import settings
+from lazytensor.frontend.arrays import readable
+from lazytensor.frontend.context import current
+from lazytensor.frontend.executables import executable_for, is_large_constant
+from lazytensor.frontend.history import SHARED, history_of
+from lazytensor.frontend.splice import splice
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.evaluate import evaluate
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Constant, Input, Node
+from lazytensor.graph.shapes import element_count
+
+# While every array is smaller than this, NumPy finishes thousands of times before a compiler would.
+MIN_COMPILED_ELEMENTS = 1 << 14
+
+
+def held_value(node: Node) -> Array | None:
+    """The array that a leaf holds. It is not a copy."""
+    value = node.value if isinstance(node, Input | Constant) else None
+    if value is not None and current.trace is not None and history_of(node).depends_on & SHARED:
+        current.trace.watch_array(value)  # read now, it becomes part of the trace
+    return value
+
+
+def compute(graph: Graph) -> Sequence[Array]:
+    """Fresh arrays for the outputs of a graph whose inputs all hold data."""
+    if settings.backend() == "auto" and _is_tiny(graph):
+        return evaluate(graph, _data(graph.inputs))
+    # As inputs, large constants do not keep the graph out of the cache of known structures.
+    large = [node for node in graph.nodes if isinstance(node, Constant) and is_large_constant(node)]
+    if large:
+        graph = Graph(splice(graph, {node: build.data(node.value) for node in large}))
+    graph = Graph(graph.outputs, graph.inputs)  # inputs first
+    arrays = _data(graph.inputs)
+    return executable_for(graph, [array.strides for array in arrays], with_lines=False).run(*arrays)
+
+
+def _data(inputs: Sequence[Input]) -> list[Array]:
+    return [readable(value) for node in inputs if (value := held_value(node)) is not None]
+
+
+def _is_tiny(graph: Graph) -> bool:
+    return all(element_count(node.shape) < MIN_COMPILED_ELEMENTS for node in graph.nodes)

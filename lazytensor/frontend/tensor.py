@@ -1,0 +1,279 @@
+"""The Tensor: a handle on a node, which gives up its value when asked."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from collections.abc import Collection, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from lazytensor.frontend import temporaries, unknown
+from lazytensor.frontend.arrays import MAX_AXES, check_device, fresh, readable, to_array
+from lazytensor.frontend.context import current
+from lazytensor.frontend.history import DATA, UNKNOWN, history_of, is_overgrown, sources_of
+from lazytensor.frontend.lazy import compute, held_value
+from lazytensor.frontend.methods import ArrayMethods
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import Array, DType, supported
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Input, Node
+from lazytensor.graph.shapes import Shape, element_count
+
+# From this size, having the kernels write a result twice is quicker than copying it afterwards.
+_MIN_BYTES_WRITTEN_TWICE = 1 << 20
+_DLPACK_CPU = 1
+
+
+class Tensor(ArrayMethods):
+    """An array whose operations are recorded, and compiled and run when its value is asked for.
+
+    Make one with `asarray`, `constant`, `placeholder` or a creation function such as `zeros`.
+    """
+
+    __slots__ = ("__weakref__", "_variable", "node", "weak")
+
+    def __init__(self, node: Node, weak: bool = False) -> None:
+        if not isinstance(node, Node):
+            raise TypeError("make a Tensor with lt.asarray(data), not by calling lt.Tensor")
+        if len(node.shape) > MAX_AXES:
+            raise ValueError(f"an array may have at most {MAX_AXES} axes, but this has {len(node.shape)}")
+        history = history_of(node)
+        self.node = node
+        self.weak = weak  # a traced Python float, which promotes as one
+        self._variable = history.claim()
+        for record in current.recorders:
+            record(self)
+        if is_overgrown(node, history):
+            self._value("evaluation")
+
+    @property
+    def shape(self) -> Shape:
+        """The size along each axis: an integer, or a placeholder's named size."""
+        return self.node.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self.node.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.node.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return element_count(self.node.shape)
+
+    @property
+    def device(self) -> str:
+        """Where the data is."""
+        return "cpu"
+
+    def to_device(self, device: str, /, *, stream: None = None) -> Tensor:
+        """The array on `device`."""
+        check_device(device)
+        if stream is not None:
+            raise ValueError("the device 'cpu' has no streams")
+        return self
+
+    def numpy(self) -> Array:
+        """The value, as a new NumPy array."""
+        temporary = sys.getrefcount(self) <= temporaries.IN_METHOD
+        return results([self], ".numpy()", [id(self)] if temporary else [])[0]
+
+    def item(self, *index: Any) -> Any:
+        """One element, as a Python number."""
+        return self._value(".item()").item(*index)
+
+    def tolist(self) -> Any:
+        """The value, as nested lists of Python numbers."""
+        return self._value(".tolist()").tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        temporary = sys.getrefcount(self) <= temporaries.IN_ASARRAY
+        if copy is False:
+            view = self._value("np.asarray()").view()
+            view.flags.writeable = False
+            return np.asarray(view, dtype, copy=False)
+        return np.asarray(results([self], "np.asarray()", [id(self)] if temporary else [])[0], dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self._value("bool()"))
+
+    def __float__(self) -> float:
+        return float(self._value("float()"))
+
+    def __int__(self) -> int:
+        return int(self._value("int()"))
+
+    def __complex__(self) -> complex:
+        return complex(self._value("float()"))
+
+    def __index__(self) -> int:
+        # NumPy tries this on every index: an array of them must be refused without being evaluated.
+        if self.shape or (self.dtype.kind not in "iu" and self._is_known()):
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(self._value("a size, count or list index"))
+
+    def __dlpack__(self, **options: Any) -> Any:
+        value = readable(self._value("DLPack"))
+        # A consumer may write to what it gets, and some cannot take negative strides.
+        if options.get("copy") is not False and (
+            not value.flags.writeable or min(value.strides, default=0) < 0
+        ):
+            value = fresh(value)
+        return value.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_DLPACK_CPU, 0)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
+            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+        return sys.modules["lazytensor"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_tensor, (self._value("pickling"),)
+
+    def __copy__(self) -> Tensor:
+        return Tensor(build.apply("copy", self.node), self.weak)
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.__copy__()
+
+    def __repr__(self) -> str:
+        if not self._is_known():
+            name = f" {self.node.name!r}" if isinstance(self.node, Input) and self.node.name else ""
+            return f"Tensor(<no value yet{name}>, shape={self.shape}, dtype={self.dtype})"
+        return (
+            f"Tensor({np.array2string(self._peek(), separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
+        )
+
+    def __str__(self) -> str:
+        return str(self._peek()) if self._is_known() else repr(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._peek(), spec) if spec and self._is_known() else str(self)
+
+    def _is_known(self) -> bool:
+        return not history_of(self.node).depends_on & UNKNOWN
+
+    def _peek(self) -> Array:
+        """The value, with the history kept: printing an array must not change what `gradients` can do."""
+        value = held_value(self.node)
+        return compute(Graph([self.node]))[0] if value is None else value
+
+    def _value(self, request: str) -> Array:
+        """The value that this Tensor keeps, which the caller must not hand on."""
+        value = held_value(self.node)
+        if value is None:
+            graph = _graph_of([self], request)
+            [value] = compute(graph)
+            if not current.keeps_history:
+                _keep([self], [value], graph)
+        return value
+
+
+def results(tensors: Sequence[Tensor], request: str, temporary: Collection[int] = ()) -> list[Array]:
+    """New arrays with the Tensors' values, from one run. Those whose id is `temporary` keep no copy."""
+    pending = list({id(t): t for t in tensors if held_value(t.node) is None}.values())
+    found: dict[int, Array] = {}
+    if pending:
+        keepers = [] if current.keeps_history else [t for t in pending if id(t) not in temporary]
+        large = [
+            t for t in keepers if t._is_known() and t.size * t.dtype.itemsize >= _MIN_BYTES_WRITTEN_TWICE
+        ]
+        graph = _graph_of(pending + large, request)
+        arrays = compute(graph)
+        found = dict(zip(map(id, pending), arrays, strict=False))
+        second = dict(zip(map(id, large), arrays[len(pending) :], strict=True))
+        _keep(keepers, [second[id(t)] if id(t) in second else found[id(t)].copy() for t in keepers], graph)
+    return [found.pop(id(t)) if id(t) in found else fresh(t._value(request)) for t in tensors]
+
+
+def _graph_of(tensors: Sequence[Tensor], request: str) -> Graph:
+    for tensor in tensors:
+        if not tensor._is_known():
+            unknown.refuse(tensor.node, request)
+    return Graph([tensor.node for tensor in tensors])
+
+
+def _keep(tensors: Sequence[Tensor], values: Sequence[Array], graph: Graph) -> None:
+    """Replace each Tensor's history by its value, and a note of the variables that it came from."""
+    # Another thread may have evaluated one of them meanwhile.
+    outputs = set(graph.outputs)
+    rows = [(t, node, value) for t, value in zip(tensors, values, strict=True) if (node := t.node) in outputs]
+    all_sources = sources_of([node for _, node, _ in rows], graph.nodes) if rows else []
+    for (tensor, _, value), sources in zip(rows, all_sources, strict=True):
+        leaf = build.data(value)
+        history = history_of(leaf)
+        history.sources = sources
+        history.claim(tensor._variable)
+        tensor.node = leaf
+
+
+def as_tensor(x: Any) -> Tensor:
+    """An operand as a Tensor: a snapshot of data, or in a trace a constant whose source is watched."""
+    return x if isinstance(x, Tensor) else Tensor(node_of(x))
+
+
+def node_of(x: Any, dtype: DType | None = None, depth: int = 0) -> Node:
+    """The node for a Tensor, an array, a number, or nested lists of those."""
+    if isinstance(x, Tensor):
+        return build.cast(x.node, dtype or x.dtype)
+    if isinstance(x, list | tuple) and _holds_arrays(x, depth):
+        return _stacked([node_of(item, dtype, depth + 1) for item in x])
+    if current.trace is None:
+        return build.data(fresh(to_array(x, dtype)))
+    if isinstance(x, np.ndarray) and dtype is not None and x.dtype != dtype:
+        current.trace.watch_array(np.asarray(x))
+    return current.trace.watch_array(to_array(x, dtype)).constant()
+
+
+def _holds_arrays(items: Sequence[Any], depth: int) -> bool:
+    """Whether nested lists hold anything that NumPy must not simply read."""
+    if depth >= MAX_AXES:
+        raise ValueError(f"lists are nested more than {MAX_AXES} deep, or a list contains itself")
+    kinds = set(map(type, items))
+    if current.trace is None:
+        kinds.discard(np.ndarray)
+    if any(issubclass(kind, Tensor | np.ndarray) for kind in kinds):
+        return True
+    return any(issubclass(kind, list | tuple) for kind in kinds) and any(
+        _holds_arrays(item, depth + 1) for item in items if isinstance(item, list | tuple)
+    )
+
+
+def _stacked(pieces: Sequence[Node]) -> Node:
+    shape = pieces[0].shape
+    for position, piece in enumerate(pieces):
+        if piece.shape != shape:
+            raise ValueError(
+                f"cannot make an array from a ragged list: item 0 has shape {shape} and item {position} "
+                f"has shape {piece.shape}"
+            )
+    dtype = supported(functools.reduce(np.promote_types, [piece.dtype for piece in pieces]))
+    return build.concat([build.reshape(build.cast(piece, dtype), (1, *shape)) for piece in pieces], 0)
+
+
+def scalar_node(value: Any, dtype: DType, beside: Sequence[Tensor]) -> Node:
+    """A Python scalar used beside these Tensors: a literal in a traced or placeholder graph, else data.
+
+    As data, a new value compiles nothing. An integer beside nothing but constants folds with them.
+    """
+    with np.errstate(all="ignore"):
+        array = np.array(value, dtype)
+    depends_on = functools.reduce(operator.or_, [history_of(t.node).depends_on for t in beside], 0)
+    if (
+        current.trace is not None
+        or depends_on & UNKNOWN
+        or not (depends_on & DATA or isinstance(value, float))
+    ):
+        return build.constant(array)
+    return build.data(array)

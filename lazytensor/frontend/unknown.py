@@ -1,0 +1,68 @@
+"""The errors for asking the value of a placeholder or of a traced argument."""
+
+from typing import NoReturn
+
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.frontend.context import current
+from lazytensor.frontend.history import history_of
+from lazytensor.graph.graph import topological_order
+from lazytensor.graph.nodes import Input, Node
+
+_STATIC = "if it is a setting rather than data, name the argument in lt.jit(..., static_argnames=...)"
+
+# What was asked, and what to write instead.
+_FIXES = {
+    "bool()": (
+        "choose between values with lt.where(condition, a, b), write &, | and ~ for and, or and not, and "
+        f"np.maximum and np.minimum for max and min; {_STATIC}"
+    ),
+    "float()": f"use NumPy's functions (np.exp for math.exp), and join elements with np.stack; {_STATIC}",
+    "int()": f"use x.astype(int) to stay an array; {_STATIC}",
+    "a size, count or list index": (
+        f"pass a Python int, which is static, or look up with lt.asarray(table)[i]; {_STATIC}"
+    ),
+    "np.asarray()": (
+        "use lt.asarray for np.asarray and np.array, lt.asarray(table)[i] to index a NumPy array, and "
+        "np.stack to join results rather than writing them into a NumPy array"
+    ),
+}
+
+
+def refuse(node: Node, request: str) -> NoReturn:
+    """Say that `request` needs the value of `node`, why it has none, and what to do."""
+    blanks = [leaf for leaf in topological_order([node]) if isinstance(leaf, Input) and leaf.value is None]
+    if not blanks:
+        raise LazyTensorError(
+            f"{user_line()}: {request} needs the value of an array with a named size, which is not known "
+            "until the call. Make a Program with lt.compile(inputs, outputs) and call that"
+        )
+    for blank in blanks:
+        if history_of(blank).trace not in (None, current.trace):
+            refuse_foreign(blank)
+    names = ", ".join(repr(blank.name) for blank in blanks[:3] if blank.name) or "without a name"
+    if (trace := history_of(blanks[0]).trace) is None:
+        cause = f"the placeholder {names}, which has none"
+        fix = "make a Program with lt.compile(inputs, outputs) and call that with arrays"
+        fix += f". Within the graph, {_FIXES[request].split(';')[0]}" if request in _FIXES else ""
+    else:
+        cause = f"the argument {names}, which has none while {trace.name} is traced"
+        fix = _FIXES.get(request, f"return it from the function and read it there; {_STATIC}")
+    raise LazyTensorError(
+        f"{user_line()}: {request} needs a value, but this depends on {cause}. Instead, {fix}"
+    )
+
+
+def refuse_foreign(blank: Input) -> NoReturn:
+    """Refuse a value that comes from another trace, or from a placeholder that is not an input."""
+    trace = history_of(blank).trace
+    name = repr(blank.name) if blank.name else f"{blank.dtype}{list(blank.shape)}"
+    if trace is None:
+        raise LazyTensorError(
+            f"{user_line()}: the result depends on the placeholder {name}, made at {blank.origin}, which is "
+            "not one of the inputs. Add it to them"
+        )
+    how = "leaked out of" if trace.finished else "belongs to another thread's trace of"
+    raise LazyTensorError(
+        f"{user_line()}: this uses a traced value that {how} {trace.name}, where it came from the argument "
+        f"{name}. Return it from that function instead of keeping it in a variable, attribute or container"
+    )
