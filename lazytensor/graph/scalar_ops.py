@@ -73,7 +73,7 @@ def _call(name: str, arity: int = 1) -> str:
 
 
 def _elementary(name: str, partials: Any, cost: int = 20, arity: int = 1, **traits: Any) -> None:
-    _row(name, _call(name, arity), partials, cost=cost, exact=False, **traits)
+    _row(name, traits.pop("c", None) or _call(name, arity), partials, cost=cost, exact=False, **traits)
 
 
 def _wrapping(symbol: str) -> str:
@@ -148,7 +148,7 @@ _elementary("log2", lambda f, y, a: (1 / (a * _LN2),))
 _elementary("log10", lambda f, y, a: (1 / (a * _LN10),))
 _elementary("logaddexp", lambda f, y, a, b: (f.sigmoid(a - b), f.sigmoid(b - a)), cost=50, arity=2)
 _elementary("pow", lambda f, y, a, b: (f.chain(b, f.pow(a, b - 1)), f.chain(y, f.log(a))),
-            cost=60, arity=2, natural_operand=1)
+            c={"f": _call("pow", 2), "iu": _call("integer_pow", 2)}, cost=60, natural_operand=1)
 _elementary("hypot", lambda f, y, a, b: (f.chain(a, 1 / y), f.chain(b, 1 / y)), arity=2)
 for _name, _partials in (("sin", lambda f, y, a: (f.cos(a),)), ("cos", lambda f, y, a: (-f.sin(a),)),
                          ("tan", lambda f, y, a: (1 + y * y,))):
