@@ -1,0 +1,124 @@
+"""The reference evaluator: what each kind of node means, in NumPy."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazytensor.graph import nodes
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.graph import Graph, topological_order
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import known
+
+
+def evaluate(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+    """The outputs of a graph without named sizes: fresh, writable, C-ordered and sharing no memory."""
+    values: dict[Node, Array] = dict(zip(graph.inputs, arrays, strict=True))
+    order = topological_order(graph.outputs, graph.inputs) if graph.unused else graph.nodes
+    last_user: dict[Node, Node | None] = {operand: node for node in order for operand in node.operands}
+    last_user.update(dict.fromkeys(graph.outputs))
+    with np.errstate(all="ignore"):
+        for node in order:
+            if node not in values:
+                values[node] = value_of(node, [values[operand] for operand in node.operands])
+                for operand in node.operands:
+                    if last_user[operand] is node:
+                        values.pop(operand, None)
+
+    taken = {id(array) for array in arrays}
+    results = []
+    for node in graph.outputs:
+        value = values[node]
+        if value.base is not None or id(value) in taken or not value.flags.carray:
+            value = np.array(value, node.dtype, order="C")
+        taken.add(id(value))
+        results.append(value)
+    return results
+
+
+def value_of(node: Node, operands: Sequence[Array]) -> Array:
+    """One node's value, which may be a view. The caller silences floating-point warnings."""
+    return np.asarray(_compute(node, operands), node.dtype)
+
+
+def _compute(node: Node, operands: Sequence[Array]) -> Any:
+    match node:
+        case nodes.Map():
+            return _map(node, operands)
+        case nodes.Constant():
+            return node.value
+        case nodes.Iota():
+            return np.arange(int(node.shape[0])).astype(node.dtype, copy=False)
+        case nodes.SizeOf():
+            node.size.unknown()
+        case nodes.Reshape():
+            return operands[0].reshape(known(node.shape))
+        case nodes.Broadcast():
+            return np.broadcast_to(operands[0], known(node.shape))
+        case nodes.Permute():
+            return operands[0].transpose(node.axes)
+        case nodes.Slice():
+            onward = tuple(slice(a, None, b) for a, b in zip(node.starts, node.steps, strict=True))
+            return operands[0][onward][tuple(map(slice, node.shape))]
+        case nodes.Concat():
+            return np.concatenate(operands, node.axis)
+        case nodes.Gather():
+            return operands[0][_index(operands[0], operands[1:], node.axis)]
+        case nodes.Scatter():
+            return _scatter(node, *operands)
+        case nodes.Reduce():
+            return _reduce(node, operands[0])
+        case nodes.ArgReduce():
+            find = np.argmax if node.combine.name == "maximum" else np.argmin
+            return find(operands[0], node.axis, keepdims=True)
+        case nodes.Cumulative():
+            ufunc: Any = node.combine.numpy
+            return ufunc.accumulate(operands[0], node.axis, node.dtype)
+        case nodes.Matmul():
+            return operands[0] @ operands[1]
+    raise ValueError(f"no array was given for {node!r}")
+
+
+def _map(node: nodes.Map, operands: Sequence[Array]) -> Any:
+    if node.op == "astype":
+        return operands[0].astype(node.dtype)
+    function = node.scalar.numpy
+    if isinstance(function, np.ufunc):
+        return function(*operands)
+    # A user's function may return a scalar, or an array that it keeps. As a view, that gets copied.
+    return np.broadcast_to(function(*operands), known(node.shape))
+
+
+def _index(source: Array, indices: Sequence[Array], axis: int) -> tuple[Array, ...]:
+    """A Gather's indices as NumPy takes them, with the batch axes spelled out."""
+    rank = max(indices[0].ndim, axis)
+    batch = [
+        np.arange(source.shape[i]).reshape((source.shape[i],) + (1,) * (rank - i - 1)) for i in range(axis)
+    ]
+    return (*batch, *indices)
+
+
+def _scatter(node: nodes.Scatter, base: Array, updates: Array, *indices: Array) -> Array:
+    result = np.array(base, order="C")
+    # Flat copies, because NumPy applies repeated updates in memory order.
+    index = tuple(each.flatten() for each in np.broadcast_arrays(*_index(base, indices, node.axis)))
+    updates = np.ascontiguousarray(updates).reshape(index[0].shape + base.shape[len(index) :])
+    if node.combine is None:
+        result[index] = updates
+    else:
+        ufunc: Any = node.combine.numpy
+        ufunc.at(result, index, updates)
+    return result
+
+
+def _reduce(node: nodes.Reduce, x: Array) -> Any:
+    ufunc: Any = node.combine.numpy
+    if ufunc is not np.add or x.dtype.kind != "f":
+        return ufunc.reduce(x, node.axes, node.dtype, keepdims=True)
+    # NumPy sums pairwise only along a contiguous last axis.
+    kept = [axis for axis in range(x.ndim) if axis not in node.axes]
+    length = math.prod(x.shape[axis] for axis in node.axes)
+    rows = np.ascontiguousarray(x.transpose((*kept, *node.axes))).reshape((*known(node.shape), length))
+    return np.add.reduce(rows, axis=-1)

@@ -1,0 +1,1 @@
+"""Transforms that derive one graph from another."""

@@ -1,0 +1,143 @@
+"""For each kind of node, what the cotangent of its result gives to its operands."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from lazytensor.errors import LazyTensorError
+from lazytensor.graph import build, nodes
+from lazytensor.graph.dtypes import INT64
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import NamedSize, Shape, element_count, with_rank
+from lazytensor.transforms import products
+from lazytensor.transforms.slopes import Slope, factored, slopes_of, times
+
+
+def operand_cotangents(node: Node, cotangent: Node, wanted: Sequence[int]) -> Iterator[tuple[int, Node]]:
+    """The cotangent of the operand at each `wanted` position that has one. Not for a Slice or Gather."""
+    if isinstance(node, nodes.Map) and node.op != "astype":
+        slopes = slopes_of(node)
+        for position in wanted:
+            if (slope := slopes[position]) is not None:
+                yield position, _summed_to(node.operands[position].shape, cotangent, slope)
+    elif isinstance(node, nodes.Concat):
+        ends = list(accumulate((int(piece.shape[node.axis]) for piece in node.operands), initial=0))
+        for position in wanted:
+            yield position, build.slice_axis(cotangent, node.axis, slice(ends[position], ends[position + 1]))
+    else:
+        for position in wanted:
+            yield position, _cotangent_of(position, node, cotangent)
+
+
+def _cotangent_of(position: int, node: Node, cotangent: Node) -> Node:
+    x = node.operands[position]
+    match node:
+        case nodes.Map(op="astype"):
+            return build.cast(cotangent, x.dtype)
+        case nodes.Reshape():
+            return build.reshape(cotangent, x.shape)
+        case nodes.Broadcast():
+            return _summed_to(x.shape, cotangent)
+        case nodes.Permute():
+            return build.permute(cotangent, [node.axes.index(axis) for axis in range(len(x.shape))])
+        case nodes.Reduce(op="sum"):
+            return build.broadcast(cotangent, x.shape)
+        case nodes.Reduce(op="max" | "min"):
+            wins = build.apply("equal", x, node)
+            share = build.apply(
+                "divide", cotangent, build.reduce("add", build.cast(wins, x.dtype), node.axes)
+            )
+            return build.apply("where", wins, share, build.constant(0, x.dtype))
+        case nodes.Reduce(op="prod"):
+            return _product_cotangent(x, node.axes, cotangent)
+        case nodes.Cumulative(op="cumulative_sum"):
+            return products.suffix_sums(cotangent, node.axis)
+        case nodes.Cumulative(op="cumulative_prod"):
+            return products.running_product_cotangent(x, cotangent, node.axis)
+        case nodes.Matmul() if position == 0:
+            return _contracted(_transposed(cotangent), _transposed(node.operands[1]), x.shape)
+        case nodes.Matmul():
+            return _contracted(node.operands[0], cotangent, x.shape)
+        case nodes.Scatter(combine=None) if position == 0:
+            return build.scatter(cotangent, build.constant(0, x.dtype), node.operands[2:], node.axis)
+        case nodes.Scatter(combine=None):
+            read = build.gather(cotangent, node.operands[2:], node.axis)
+            return build.apply("where", _is_last_write(node), read, build.constant(0, x.dtype))
+        case nodes.Scatter(combine=combine) if combine and combine.name == "add":
+            return build.gather(cotangent, node.operands[2:], node.axis) if position else cotangent
+    what = f"{node.combine}.at" if isinstance(node, nodes.Scatter) else node.op
+    place = f"{node.origin}: " if node.origin else ""
+    raise LazyTensorError(f"{place}{what} has no derivative. Pass its operands through lt.stop_gradient")
+
+
+def _summed_to(shape: Shape, cotangent: Node, slope: Slope = 1) -> Node:
+    """`cotangent * slope`, summed over the axes along which an operand of this shape was broadcast.
+
+    Factors that are constant along those axes are applied after the sum, and a repeated value is
+    multiplied by its count, not added up.
+    """
+    full, rank = cotangent.shape, len(cotangent.shape)
+    if isinstance(cotangent, nodes.Broadcast):
+        cotangent = cotangent.operands[0]
+    if shape == full:
+        return build.broadcast(times(cotangent, slope), shape)
+    padded = with_rank(shape, rank)
+    axes = [axis for axis in range(rank) if padded[axis] != full[axis]]
+    varying, steady = factored(slope, lambda own: any(with_rank(own, rank)[axis] != 1 for axis in axes))
+
+    total = times(cotangent, varying)
+    total = build.reshape(total, with_rank(total.shape, rank))
+    repeated = [axis for axis in axes if total.shape[axis] == 1]
+    if len(repeated) < len(axes):
+        total = build.reduce("add", total, [axis for axis in axes if axis not in repeated])
+    for axis in repeated:
+        total = build.apply("chain", build.cast(build.size_of(full[axis]), total.dtype), total)
+    return build.reshape(build.broadcast(times(total, steady), padded), shape)
+
+
+def _product_cotangent(x: Node, axes: Sequence[int], cotangent: Node) -> Node:
+    """A product over several axes is one product after another."""
+    stages = []
+    for axis in axes:
+        stages.append(products.product_of_others(x, axis))
+        x = build.reduce("multiply", x, [axis])
+    for others in reversed(stages):
+        cotangent = build.apply("chain", cotangent, others)
+    return cotangent
+
+
+def _transposed(x: Node) -> Node:
+    rank = len(x.shape)
+    return build.permute(x, [*range(rank - 2), rank - 1, rank - 2])
+
+
+def _contracted(left: Node, right: Node, shape: Shape) -> Node:
+    """`left.mT @ right`, summed over the batch axes where `shape` has size 1.
+
+    Those axes join the contracted one where they can, so that no stack of products is stored.
+    """
+    rank = len(shape)
+    summed = [axis for axis in range(rank - 2) if shape[axis] == 1 and left.shape[axis] != 1]
+    sizes = [left.shape[axis] for axis in (*summed, rank - 2)]
+    if not summed or any(isinstance(size, NamedSize) for size in sizes):
+        return _summed_to(shape, build.matmul(_transposed(left), right))
+    kept = [axis for axis in range(rank - 2) if axis not in summed]
+
+    def stacked(x: Node) -> Node:
+        moved = build.permute(x, [*kept, *summed, rank - 2, rank - 1])
+        return build.reshape(moved, (*moved.shape[: len(kept)], element_count(sizes), x.shape[-1]))
+
+    return build.reshape(build.matmul(_transposed(stacked(left)), stacked(right)), shape)
+
+
+def _is_last_write(node: nodes.Scatter) -> Node:
+    """Which updates survive: scatter each one's number, and see which numbers can be read back."""
+    base, updates, *indices = node.operands
+    places = base.shape[: node.axis + len(indices)]
+    shape = build.gathered_shape(places, indices, node.axis)
+    numbers: Node = build.constant(0, INT64)
+    for axis, size in enumerate(shape):
+        along = build.reshape(build.iota(size), (size,) + (1,) * (len(shape) - axis - 1))
+        numbers = build.apply("add", build.apply("multiply", numbers, build.size_of(size)), along)
+    last = build.scatter(build.full(places, 0, INT64), numbers, indices, node.axis)
+    survives = build.apply("equal", build.gather(last, indices, node.axis), numbers)
+    return build.reshape(survives, shape + (1,) * (len(updates.shape) - len(shape)))

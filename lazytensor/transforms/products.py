@@ -1,0 +1,74 @@
+"""Derivatives of running sums and of products. None divides, so zeros are no special case at any order."""
+
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import INT64
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import NamedSize
+
+_LONGEST_AXIS = 2**48  # more elements than any machine can address
+
+
+def suffix_sums(x: Node, axis: int) -> Node:
+    return _flipped(build.cumulative("add", _flipped(x, axis), axis), axis)
+
+
+def product_of_others(x: Node, axis: int) -> Node:
+    """For each element, the product of all the others along `axis`."""
+    after = _flipped(_product_before(_flipped(x, axis), axis), axis)
+    return build.apply("multiply", _product_before(x, axis), after)
+
+
+def running_product_cotangent(x: Node, cotangent: Node, axis: int) -> Node:
+    """The product before each element times `r`, where `r[i] = cotangent[i] + x[i + 1] * r[i + 1]`.
+
+    The recurrence is solved by doubling: after each round, `r` holds twice as many of its terms.
+    """
+    size = x.shape[axis]
+    total, factor = cotangent, _shifted(x, axis, -1, 1)
+    reach = 1
+    while reach < (_LONGEST_AXIS if isinstance(size, NamedSize) else size):
+        longer = build.apply("add", total, build.apply("chain", _shifted(total, axis, -reach, 0), factor))
+        if isinstance(size, NamedSize):
+            # Once the size is bound this test folds, and the rounds past it drop out.
+            longer = build.apply(
+                "where", build.apply("less", _integer(reach), build.size_of(size)), longer, total
+            )
+        total, factor = longer, build.apply("multiply", factor, _shifted(factor, axis, -reach, 1))
+        reach *= 2
+    return build.apply("chain", total, _product_before(x, axis))
+
+
+def _product_before(x: Node, axis: int) -> Node:
+    return build.cumulative("multiply", _shifted(x, axis, 1, 1), axis)
+
+
+def _flipped(x: Node, axis: int) -> Node:
+    if not isinstance(x.shape[axis], NamedSize):
+        return build.slice_axis(x, axis, slice(None, None, -1))
+    return _taken(x, axis, build.apply("subtract", _integer(-1), build.iota(x.shape[axis])))
+
+
+def _shifted(x: Node, axis: int, by: int, fill: int) -> Node:
+    """`x` moved `by` places towards the end of the axis, with `fill` in the places that it left."""
+    size = x.shape[axis]
+    if not isinstance(size, NamedSize):
+        kept = build.slice_axis(x, axis, slice(-by) if by > 0 else slice(-by, None))
+        room = min(abs(by), size)
+        return build.pad(kept, axis, *((room, 0) if by > 0 else (0, room)), fill)
+    origin = build.apply("subtract", build.iota(size), _integer(by))
+    if by > 0:
+        inside = build.apply("greater_equal", origin, _integer(0))
+    else:
+        inside = build.apply("less", origin, build.size_of(size))
+    moved = _taken(x, axis, build.apply("where", inside, origin, _integer(0)))
+    inside = build.reshape(inside, (size,) + (1,) * (len(x.shape) - axis - 1))
+    return build.apply("where", inside, moved, build.constant(fill, x.dtype))
+
+
+def _taken(x: Node, axis: int, positions: Node) -> Node:
+    """A named axis cannot be sliced, but it can be gathered from."""
+    return build.gather(x, [build.reshape(positions, (1,) * axis + positions.shape)], axis)
+
+
+def _integer(value: int) -> Node:
+    return build.constant(value, INT64)
