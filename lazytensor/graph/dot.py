@@ -1,0 +1,138 @@
+"""Pictures of graphs, in Graphviz's DOT language."""
+
+import html
+from collections.abc import Iterable, Sequence
+
+from lazytensor.errors import LazyTensorError
+from lazytensor.graph import nodes
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Node
+
+_LONGEST_TEXT = 60
+_MOST_VALUES_SHOWN = 4
+_COLOURS = {  # fill and outline
+    "input": ("#dbeafe", "#3b82f6"),
+    "constant": ("#fef3c7", "#d9a520"),
+    "output": ("#d1fae5", "#10a36f"),
+    "operation": ("#ffffff", "#94a3b8"),
+}
+_DEFAULTS = (
+    'graph [fontname="Helvetica", fontsize=11, nodesep=0.3, ranksep=0.25, pad=0.2, newrank=true];',
+    'node [fontname="Helvetica", fontsize=12, fontcolor="#0f172a", shape=box, style="rounded,filled",'
+    ' margin="0.12,0.05", height=0.4];',
+    'edge [fontname="Helvetica", fontsize=9, fontcolor="#475569", color="#64748b", arrowsize=0.6];',
+)
+_KERNEL_STYLE = 'style="rounded,filled"; fillcolor="#f5f3ff"; color="#a78bfa"; fontcolor="#5b21b6"; labeljust=l; margin=12;'
+
+
+def to_dot(graph: Graph, kernels: Sequence[tuple[str, Iterable[Node]]] = ()) -> str:
+    """The graph as DOT, with a box for each (label, nodes) of `kernels`.
+
+    A node that several kernels recompute is drawn in the first.
+    """
+    results: dict[Node, list[int]] = {}
+    for position, node in enumerate(graph.outputs):
+        results.setdefault(node, []).append(position)
+    undrawn = {
+        node: _statement(number, node, results.get(node, [])) for number, node in enumerate(graph.nodes)
+    }
+    lines = list(_DEFAULTS)
+    for number, (label, members) in enumerate(kernels):
+        inside = [undrawn.pop(node) for node in _boxed(members) if node in undrawn]
+        # Graphviz leaves out a box with nothing in it.
+        inside = inside or [f'k{number} [label="continues the work above", shape=plaintext, style=""];']
+        body = [f"label=<<b>{_text(label)}</b>>;", _KERNEL_STYLE, *inside]
+        lines += [f"subgraph cluster_{number} {{", *_indented(body), "}"]
+    lines += undrawn.values()
+    for operand, user, position in graph.dag.edges(keys=True):
+        lines.append(f'n{operand} -> n{user} [label=" {position} "];')
+    return "\n".join(["digraph lazytensor {", *_indented(lines), "}", ""])
+
+
+def draw(dot_text: str, format: str) -> bytes:
+    """The picture that Graphviz makes of `dot_text`, in a format such as "svg" or "png"."""
+    import subprocess
+
+    resolution = ["-Gdpi=144"] if format == "png" else []
+    try:
+        done = subprocess.run(
+            ["dot", f"-T{format}", *resolution], input=dot_text.encode(), capture_output=True
+        )
+    except FileNotFoundError:
+        raise LazyTensorError(
+            f"{format.upper()} needs Graphviz's `dot`: install it (apt install graphviz, brew install graphviz)"
+        ) from None
+    if done.returncode:
+        raise LazyTensorError(f"Graphviz's `dot` failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def _boxed(members: Iterable[Node]) -> Iterable[Node]:
+    """A kernel's operations, and the scalar constants that are written into its code."""
+    for node in members:
+        yield from (each for each in node.operands if isinstance(each, nodes.Constant) and not each.shape)
+        if not isinstance(node, nodes.Input):
+            yield node
+
+
+def _statement(number: int, node: Node, output_positions: Sequence[int]) -> str:
+    role = "output" if output_positions else "operation"
+    if not output_positions and not node.operands:
+        role = "input" if isinstance(node, nodes.Input) else "constant"
+    detail = _detail(node)
+    lines = [
+        f"<b>{_text(node.op)}</b>" + (f"&#160; {_text(detail)}" if detail else ""),
+        _small(f"{node.dtype}[{', '.join(map(str, node.shape))}]"),
+    ]
+    if output_positions:
+        lines.append(_small(f"output {', '.join(map(str, output_positions))}"))
+    fill, outline = _COLOURS[role]
+    return f'n{number} [label=<{"<br/>".join(lines)}>, fillcolor="{fill}", color="{outline}"];'
+
+
+def _detail(node: Node) -> str:
+    """What the name of the operation leaves out."""
+    match node:
+        case nodes.Input(name=str(name)):
+            return name
+        case nodes.Constant() if 0 < node.value.size <= _MOST_VALUES_SHOWN:
+            return ", ".join(
+                f"{x:.4g}" if isinstance(x, float) else str(x) for x in node.value.ravel().tolist()
+            )
+        case nodes.SizeOf():
+            return node.size.name
+        case nodes.Slice():
+            cuts = zip(node.starts, node.steps, node.shape, node.operands[0].shape, strict=True)
+            return ", ".join(
+                ":" if size == whole and step == 1 else _cut(start, step, int(size))
+                for start, step, size, whole in cuts
+            )
+        case nodes.Scatter(combine=combine):
+            return combine.name if combine else ""
+        case nodes.Permute(axes=axes) | nodes.Reduce(axes=axes):
+            return f"{'axis' if len(axes) == 1 else 'axes'} {', '.join(map(str, axes))}"
+        case nodes.Concat() | nodes.Gather() | nodes.ArgReduce() | nodes.Cumulative():
+            return f"axis {node.axis}"
+    return ""
+
+
+def _cut(start: int, step: int, size: int) -> str:
+    stop = start + (size - 1) * step + (1 if step > 0 else -1)
+    return f"{start}:{stop if stop >= 0 else ''}" + (f":{step}" if step != 1 else "")
+
+
+def _small(text: str) -> str:
+    return f'<font point-size="10" color="#475569">{_text(text)}</font>'
+
+
+def _text(text: str) -> str:
+    """Any string as text in an HTML-like label. What cannot be seen is spelled as Python would."""
+    if len(text) > _LONGEST_TEXT:
+        text = text[: _LONGEST_TEXT - 1] + "…"
+    visible = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    # Graphviz expands \N and the like even here, and rejects an element with no text.
+    return html.escape(visible).replace("\\", "\\\\") or " "
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
