@@ -22,7 +22,7 @@ _DEFAULTS = (
     ' margin="0.12,0.05", height=0.4];',
     'edge [fontname="Helvetica", fontsize=9, fontcolor="#475569", color="#64748b", arrowsize=0.6];',
 )
-_KERNEL_STYLE = 'style="rounded,filled"; fillcolor="#f5f3ff"; color="#a78bfa"; fontcolor="#5b21b6"; labeljust=l; margin=12;'
+_KERNEL_STYLE = 'style="rounded,filled"; fillcolor="#f5f3ff"; color="#a78bfa"; fontcolor="#5b21b6";'
 
 
 def to_dot(graph: Graph, kernels: Sequence[tuple[str, Iterable[Node]]] = ()) -> str:
@@ -41,7 +41,7 @@ def to_dot(graph: Graph, kernels: Sequence[tuple[str, Iterable[Node]]] = ()) -> 
         inside = [undrawn.pop(node) for node in _boxed(members) if node in undrawn]
         # Graphviz leaves out a box with nothing in it.
         inside = inside or [f'k{number} [label="continues the work above", shape=plaintext, style=""];']
-        body = [f"label=<<b>{_text(label)}</b>>;", _KERNEL_STYLE, *inside]
+        body = [f"label=<<b>{_text(label)}</b>>; labeljust=l; margin=12;", _KERNEL_STYLE, *inside]
         lines += [f"subgraph cluster_{number} {{", *_indented(body), "}"]
     lines += undrawn.values()
     for operand, user, position in graph.dag.edges(keys=True):
@@ -60,7 +60,7 @@ def draw(dot_text: str, format: str) -> bytes:
         )
     except FileNotFoundError:
         raise LazyTensorError(
-            f"{format.upper()} needs Graphviz's `dot`: install it (apt install graphviz, brew install graphviz)"
+            f"{format.upper()} needs Graphviz: run `apt install graphviz` or `brew install graphviz`"
         ) from None
     if done.returncode:
         raise LazyTensorError(f"Graphviz's `dot` failed: {done.stderr.decode(errors='replace').strip()}")
@@ -130,8 +130,9 @@ def _text(text: str) -> str:
     if len(text) > _LONGEST_TEXT:
         text = text[: _LONGEST_TEXT - 1] + "…"
     visible = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    # Graphviz expands \N and the like even here, and rejects an element with no text.
-    return html.escape(visible).replace("\\", "\\\\") or " "
+    # Graphviz expands \N and the like even here, and rejects an element that is empty or just "]".
+    escaped = html.escape(visible).replace("\\", "\\\\")
+    return f"{escaped} " if escaped in ("", "]") else escaped
 
 
 def _indented(lines: Iterable[str]) -> list[str]:
