@@ -103,8 +103,9 @@ _row("subtract", {"f": "{0} - {1}", "iu": _wrapping("-")}, lambda f, y, a, b: (1
 _row("multiply", {"f": "{0} * {1}", "iu": _wrapping("*"), "b": "{0} & {1}"},
      lambda f, y, a, b: (b, a), reduction="prod")
 _row("divide", "{0} / {1}", lambda f, y, a, b: (1 / b, -y / b), cost=5)
-_row("floor_divide", _call("floor_divide", 2), cost=40)
-_row("remainder", _call("remainder", 2), lambda f, y, a, b: (1, -f.floor_divide(a, b)), cost=40)
+for _name, _partials in (("floor_divide", None), ("remainder", lambda f, y, a, b: (1, -f.floor_divide(a, b)))):
+    _row(_name, _call(_name, 2), _partials, cost=20,
+         escape=(_call("is_long_division", 2), _call(f"long_{_name}", 2)))
 _row("negative", {"f": "-{0}", "iu": "({T})-({U}){0}"}, lambda f, y, a: (-1,))
 _row("positive", "{0}", lambda f, y, a: (1,), cost=0)
 _row("abs", {"fi": _call("abs"), "ub": "{0}"}, lambda f, y, a: (f.sign(a),))
