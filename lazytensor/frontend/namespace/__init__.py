@@ -23,6 +23,7 @@ from numpy import (
 
 from lazytensor.frontend.namespace.creation import (
     arange,
+    array,
     empty,
     empty_like,
     eye,
@@ -208,6 +209,7 @@ __all__ = [
     "argmax",
     "argmin",
     "around",
+    "array",
     "asin",
     "asinh",
     "astype",

@@ -1,11 +1,13 @@
 """Which Tensors would share memory in NumPy, where an update of one would show in the other."""
 
+import sys
 import weakref
 
-from lazytensor.frontend.tensor import Tensor
-
+from lazytensor.frontend.context import current
+from lazytensor.frontend.history import SHARED, history_of
 from lazytensor.frontend.namespace.arguments import distinct
-from lazytensor.graph.nodes import Node
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph.nodes import Input, Node
 
 # By the id of each living view. Holding its base makes that count as having a second name.
 _views: dict[int, tuple["weakref.ref[Tensor]", Tensor]] = {}
@@ -19,5 +21,12 @@ def view_of(base: Tensor, node: Node) -> Tensor:
     return view
 
 
-def is_view(x: Tensor) -> bool:
-    return id(x) in _views
+def is_shared(x: Tensor) -> bool:
+    """Whether the memory that `x` stands for belongs to another array, or to a traced function's caller."""
+    node, history = x.node, history_of(x.node)
+    if id(x) in _views or history.trace is not current.trace:
+        return True
+    if not isinstance(node, Input):
+        return False
+    # Beyond the node's and this call's, a reference to the data is a view that NumPy or DLPack was given.
+    return node.value is None or bool(history.depends_on & SHARED) or sys.getrefcount(node.value) > 2

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor, as_tensor, scalar_node
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazytensor.errors import user_line
+from lazytensor.frontend.tensor import Tensor, as_tensor, scalar_node
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType, supported
 from lazytensor.graph.nodes import Node
@@ -54,6 +54,11 @@ def distinct(node: Node, *sources: Tensor) -> Tensor:
     return Tensor(node)
 
 
+def check_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"cannot cast an array from {source} to {target} according to the rule {casting!r}")
+
+
 def one_axis(axis: Any, rank: int) -> int:
     return normalize_axis_index(operator.index(axis), rank)
 
@@ -97,8 +102,3 @@ def require(function: str, keyword: str, value: Any, *allowed: Any) -> None:
     """Refuse the values of a NumPy keyword that would ask for something other than what is done."""
     if not any(type(value) is type(choice) and value == choice for choice in allowed):
         raise TypeError(f"lazytensor's {function} does not support {keyword}={value!r}")
-
-
-def require_cpu(device: Any) -> None:
-    if device is not None and str(device) != "cpu":
-        raise ValueError(f"unsupported device {device!r}: the only one is 'cpu'")

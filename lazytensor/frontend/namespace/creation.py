@@ -8,8 +8,9 @@ import operator
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
+from lazytensor.frontend.arrays import check_device
+from lazytensor.frontend.inputs import asarray
 from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.arguments import (
     PYTHON_NUMBERS,
@@ -18,15 +19,30 @@ from lazytensor.frontend.namespace.arguments import (
     operands,
     promoted,
     require,
-    require_cpu,
     tensor,
 )
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.views import broadcast_arrays, moveaxis, reshape
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, with_rank
+
+
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str = "K",
+    ndmin: int = 0,
+    like: Any = None,
+) -> Tensor:
+    """As `asarray`, but always another variable, and with at least `ndmin` axes."""
+    require("array", "order", order, "C", "K")
+    x = asarray(object, dtype, copy=copy)
+    return x if x.ndim >= ndmin else reshape(x, with_rank(x.shape, ndmin))
 
 
 def full(
@@ -34,7 +50,7 @@ def full(
 ) -> Tensor:
     """An array of `shape` that holds `fill_value` everywhere."""
     require("array creation", "order", order, "C", "K")
-    require_cpu(device)
+    check_device(device)
     dtype = None if dtype is None else supported(dtype)
     if type(fill_value) in PYTHON_NUMBERS:
         with np.errstate(all="ignore"):
@@ -99,7 +115,7 @@ def arange(
     like: Any = None,
 ) -> Tensor:
     """The numbers from `start` up to `stop`, `step` apart. With one argument, from 0 up to that."""
-    require_cpu(device)
+    check_device(device)
     if stop is None:
         start, stop = None, start
     if stop is None:
@@ -142,7 +158,7 @@ def linspace(
     device: Any = None,
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`, and the spacing too if `retstep`."""
-    require_cpu(device)
+    check_device(device)
     if operator.index(num) < 0:
         raise ValueError(f"the number of samples, {num}, must be non-negative")
     ends = operands((start, stop))
@@ -182,7 +198,7 @@ def eye(
 ) -> Tensor:
     """An `N` by `M` matrix with ones on diagonal `k` and zeros elsewhere."""
     require("eye", "order", order, "C")
-    require_cpu(device)
+    check_device(device)
     rows, columns = new_shape((N, N if M is None else M))
     dtype = FLOAT64 if dtype is None else supported(dtype)
     return Tensor(build.cast(_diagonals(rows, columns, "equal", k), dtype))

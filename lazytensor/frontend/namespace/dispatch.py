@@ -7,12 +7,13 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend import namespace
+from lazytensor.frontend.inputs import asarray
 
 _OURS: dict[Any, Callable[..., Any]] = {
     getattr(np, name): getattr(namespace, name)
     for name in namespace.__all__
     if callable(getattr(np, name, None))
-}
+} | {np.asarray: asarray}
 
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
 from lazytensor.frontend.namespace.arguments import new_shape, some_axes
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import shapes
 from lazytensor.graph.dtypes import DType, supported
 

@@ -5,21 +5,22 @@ import operator
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
+from lazytensor.frontend.arrays import check_device
 from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.aliasing import view_of
 from lazytensor.frontend.namespace.arguments import (
+    check_cast,
     distinct,
     node_as,
     operands,
     promoted,
     refuse_out,
     require,
-    require_cpu,
     tensor,
 )
 from lazytensor.frontend.namespace.promotion import truth
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 
@@ -38,13 +39,12 @@ def astype(
     x: Any, /, dtype: Any, *, casting: Any = "unsafe", copy: bool = True, device: Any = None
 ) -> Tensor:
     """The elements converted to `dtype`. With `copy=False`, `x` itself if it has that dtype."""
-    require_cpu(device)
-    x, dtype = tensor(x), supported(dtype)
-    if casting != "unsafe" and not np.can_cast(x.dtype, dtype, casting):
-        raise TypeError(f"cannot cast an array from {x.dtype} to {dtype} according to the rule {casting!r}")
-    if not copy and x.dtype == dtype and not x.weak:
-        return tensor(x)
-    return distinct(build.cast(x.node, dtype), x)
+    check_device(device)
+    source, dtype = tensor(x), supported(dtype)
+    check_cast(source.dtype, dtype, casting)
+    if not copy and source.dtype == dtype and not source.weak:
+        return source
+    return distinct(build.cast(source.node, dtype), source)
 
 
 def copy(a: Any, order: str = "K") -> Tensor:

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor, as_tensor
 
 from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.frontend.history import SHARED, history_of
+from lazytensor.frontend.lazy import held_value
 from lazytensor.frontend.namespace.aliasing import view_of
 from lazytensor.frontend.namespace.arguments import distinct, one_axis, refuse_out, require, tensor
 from lazytensor.frontend.namespace.views import flattened, moved
+from lazytensor.frontend.tensor import Tensor, as_tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64, Array
-from lazytensor.graph.nodes import Constant, Node
+from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Size, broadcast_shapes, with_rank
 
 _WHOLE = slice(None)
@@ -28,9 +30,8 @@ class _Positions:
     def __init__(self, given: Tensor | Array) -> None:
         node = as_tensor(given).node
         self.node = build.cast(node, INT64)
-        self.known = given if isinstance(given, np.ndarray) else None
-        if isinstance(node, Constant):
-            self.known = node.value
+        # Shared data may still change before it is read.
+        self.known = None if history_of(node).depends_on & SHARED else held_value(node)
 
     def check(self, axis: int, size: Size) -> None:
         if self.known is not None and self.known.size and not isinstance(size, NamedSize):

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
 from lazytensor.frontend.namespace.aliasing import view_of
 from lazytensor.frontend.namespace.arguments import (
     Axes,
     as_tuple,
+    check_cast,
     distinct,
     new_shape,
     one_axis,
@@ -20,6 +20,7 @@ from lazytensor.frontend.namespace.arguments import (
 )
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.views import flattened, merged_size
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, supported
 from lazytensor.graph.nodes import Node
@@ -40,8 +41,7 @@ def _pieces(name: str, arrays: Iterable[Any], dtype: Any, casting: Any) -> tuple
     dtypes = dict.fromkeys(x.dtype for x in tensors)
     common = supported(np.result_type(*dtypes) if dtype is None else dtype)
     for each in dtypes:
-        if not np.can_cast(each, common, casting):
-            raise TypeError(f"cannot cast an array from {each} to {common} according to the rule {casting!r}")
+        check_cast(each, common, casting)
     return tensors, [build.cast(x.node, common) for x in tensors]
 
 

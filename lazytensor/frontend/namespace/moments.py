@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from lazytensor.frontend.tensor import Tensor
-
 from lazytensor.frontend.namespace.arguments import Axes, node_as, operands, refuse_out, some_axes, tensor
 from lazytensor.frontend.namespace.reductions import folded, mask_node
 from lazytensor.frontend.namespace.views import without_axes
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, DType, supported
 from lazytensor.graph.nodes import Node

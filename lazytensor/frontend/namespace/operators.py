@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.namespace.aliasing import is_view
+from lazytensor.frontend.arrays import is_array_like
+from lazytensor.frontend.namespace.aliasing import is_shared
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS
 from lazytensor.frontend.namespace.products import matmul
 from lazytensor.frontend.namespace.promotion import record
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
-from lazytensor.graph.nodes import Input
 
 _ARRAY_LIKE = (Tensor, int, float, complex, np.ndarray, np.generic, list, tuple, range)
 
@@ -33,8 +33,8 @@ def operate(name: str, *values: Any) -> Any:
 
 
 def _offers_array(x: Any) -> bool:
-    opted_out = getattr(x, "__array_ufunc__", True) is None
-    return not opted_out and (hasattr(x, "__array__") or hasattr(x, "__dlpack__"))
+    # Setting __array_ufunc__ to None is how a class asks for its own reflected operators.
+    return is_array_like(x) and getattr(x, "__array_ufunc__", True) is not None
 
 
 def augment(name: str, symbol: str, x: Tensor, other: Any, alone: bool) -> Any:
@@ -46,10 +46,10 @@ def augment(name: str, symbol: str, x: Tensor, other: Any, alone: bool) -> Any:
     if x.weak or result is NotImplemented:
         return result
     fix = f"write `x = x {symbol} v`"
-    if not alone or is_view(x) or isinstance(x.node, Input):
+    if not alone or is_shared(x):
         raise LazyTensorError(
             f"{user_line()}: `x {symbol}= v` cannot update this Tensor in place, and NumPy's update would "
-            f"show elsewhere: x is an argument, is or has a view, or has another name. To rebind x, {fix}"
+            f"show elsewhere: x is an argument, shares memory, or has another name. To rebind x, {fix}"
         )
     if result.shape == x.shape and result.dtype == x.dtype:
         return result

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
 from lazytensor.frontend.namespace.arguments import distinct, node_as, one_axis, operands, require, tensor
 from lazytensor.frontend.namespace.joining import known_values, repeated
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Node
 

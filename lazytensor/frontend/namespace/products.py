@@ -4,12 +4,12 @@ import operator
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
-from lazytensor.frontend.namespace.arguments import one_axis, refuse_out, some_axes, tensor
+from lazytensor.frontend.namespace.arguments import check_cast, one_axis, refuse_out, some_axes, tensor
 from lazytensor.frontend.namespace.reductions import folded
 from lazytensor.frontend.namespace.ufuncs import check_keywords
 from lazytensor.frontend.namespace.views import flattened, merged_size, moved, without_axes
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
@@ -18,10 +18,9 @@ from lazytensor.graph.shapes import broadcast_shapes
 
 def _in_one_dtype(a: Any, b: Any, dtype: Any = None) -> tuple[Node, Node]:
     left, right = tensor(a).node, tensor(b).node
-    common = np.promote_types(left.dtype, right.dtype)
-    if dtype is not None and not np.can_cast(common, dtype, "same_kind"):
-        raise TypeError(f"cannot cast operands from {common} to {np.dtype(dtype)} by the rule 'same_kind'")
-    common = supported(common if dtype is None else dtype)
+    common = supported(np.promote_types(left.dtype, right.dtype) if dtype is None else dtype)
+    for operand in (left, right):
+        check_cast(operand.dtype, common, "same_kind")
     return build.cast(left, common), build.cast(right, common)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, Operand, node_as, operands
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT32, INT64, DType, supported
 from lazytensor.graph.nodes import Node
@@ -80,9 +80,9 @@ def _holds(dtype: DType, value: int) -> bool:
 
 def _power(given: Sequence[Operand], exponent: Any, dtype: DType) -> Node:
     base = node_as(given[0], dtype, given)
-    if dtype.kind == "i" and not isinstance(exponent, Tensor) and 0 not in base.shape:
-        if isinstance(exponent, int | np.integer | np.ndarray) and np.any(exponent < 0):
-            raise ValueError("Integers to negative integer powers are not allowed.")
+    known = isinstance(exponent, int | np.integer | np.ndarray)
+    if dtype.kind == "i" and known and 0 not in base.shape and np.any(exponent < 0):
+        raise ValueError("Integers to negative integer powers are not allowed.")
     if type(exponent) in PYTHON_NUMBERS or isinstance(exponent, np.generic):
         if exponent == 0:
             return build.full(base.shape, 1, dtype)

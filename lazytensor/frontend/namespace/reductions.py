@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
 from lazytensor.frontend.namespace.arguments import (
     Axes,
@@ -17,6 +16,7 @@ from lazytensor.frontend.namespace.arguments import (
     tensor,
 )
 from lazytensor.frontend.namespace.views import flattened, without_axes
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64, DType, supported
 from lazytensor.graph.nodes import Node

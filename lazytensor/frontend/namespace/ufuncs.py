@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from lazytensor.frontend.tensor import Tensor
 
 from lazytensor.frontend.namespace.arguments import refuse_out, require
 from lazytensor.frontend.namespace.promotion import record
+from lazytensor.frontend.tensor import Tensor
 
 _DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "subok": True}
 

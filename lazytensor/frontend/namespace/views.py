@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from lazytensor.frontend.tensor import Tensor
-
 from lazytensor.frontend.namespace.aliasing import view_of
 from lazytensor.frontend.namespace.arguments import (
     Axes,
@@ -18,6 +16,7 @@ from lazytensor.frontend.namespace.arguments import (
     some_axes,
     tensor,
 )
+from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, element_count

@@ -1,0 +1,112 @@
+"""Elementwise operations that users define by a C expression. They fuse like the built-in ones."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazytensor.errors import LazyTensorError
+from lazytensor.frontend.c_expression import CExpression
+from lazytensor.frontend.namespace.arguments import node_as, operands, promoted
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import FLOAT32, SUPPORTED, Array, DType, supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.scalar_ops import OPS, ScalarOp
+from lazytensor.graph.shapes import Shape
+
+_COST_OF_A_LIBM_CALL = 40
+
+
+def custom_op(
+    name: str, c: str, numpy: Callable[..., Any], partials: Callable[..., Any] | None = None
+) -> Callable[..., Tensor]:
+    """Define an elementwise function.
+
+    `numpy` is its meaning on NumPy arrays, and names the operands. `c` is the same as one C
+    expression, which may call `<math.h>`. `partials` takes the operands as Tensors and gives the
+    slope by each, None where there is none; without it, asking for a gradient raises.
+
+    The operands are promoted to one dtype, and the result has the dtype that `numpy` gives for it.
+    """
+    if not isinstance(name, str) or not isinstance(c, str):
+        raise TypeError("custom_op needs its name and its C expression as strings")
+    signature = _signature(name, numpy)
+    arity = len(signature.parameters)
+    expression = CExpression(name, c, list(signature.parameters))
+
+    def evaluate(*arrays: Array) -> Array:
+        result = np.asarray(numpy(*arrays)).astype(arrays[-1].dtype)
+        return np.broadcast_to(result, np.broadcast(*arrays).shape)
+
+    def slopes(_: Any, result: Any, *terms: Any) -> tuple[Node | None, ...]:
+        return _slopes(name, partials, [Tensor(term.node) for term in terms], result.node.shape)
+
+    op = ScalarOp(
+        # Passes know built-in ops by name, and must not take this for one.
+        f"custom_{name}" if name in OPS else name,
+        evaluate,
+        {"fiu": f"({{T}})({expression.template})", "b": f"({expression.template}) != 0"},
+        slopes,
+        cost=_COST_OF_A_LIBM_CALL,
+        exact=False,
+    )
+
+    @functools.lru_cache(maxsize=len(SUPPORTED))
+    def dtypes_for(common: DType) -> tuple[DType, DType]:
+        """The dtype to compute in, and the result's."""
+        with np.errstate(all="ignore"):
+            result = np.asarray(numpy(*[np.ones(2, common) for _ in range(arity)])).dtype
+        result = FLOAT32 if result == np.float16 else supported(result)
+        working = supported(np.promote_types(common, result))
+        expression.check(floats=working.kind == "f")
+        return working, result
+
+    def function(*args: Any, **kwargs: Any) -> Tensor:
+        if kwargs or len(args) != arity:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args = bound.args
+        given = operands(args)
+        working, result = dtypes_for(promoted(given))
+        return Tensor(build.cast(build.apply(op, *[node_as(x, working, given) for x in given]), result))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"The custom elementwise operation `{c}`."
+    return function
+
+
+def _signature(name: str, numpy: Callable[..., Any]) -> inspect.Signature:
+    try:
+        signature = inspect.signature(numpy)
+    except (TypeError, ValueError):
+        signature = inspect.Signature()
+    parameters = signature.parameters.values()
+    if not parameters or any(p.kind not in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters):
+        raise TypeError(
+            f"custom_op {name!r}: `numpy` must be a function whose parameters name the operands, "
+            "as in numpy=lambda a, b: np.hypot(a, b)"
+        )
+    return signature
+
+
+def _slopes(
+    name: str, partials: Callable[..., Any] | None, inputs: Sequence[Tensor], shape: Shape
+) -> tuple[Node | None, ...]:
+    if partials is None:
+        raise LazyTensorError(
+            f"custom_op {name!r} has no gradient: give it partials=, or wrap its operands in lt.stop_gradient"
+        )
+    given = partials(*inputs)
+    given = given if isinstance(given, tuple | list) else (given,)
+    if len(given) != len(inputs):
+        raise LazyTensorError(
+            f"custom_op {name!r}: partials gave {len(given)} slopes for {len(inputs)} operands"
+        )
+    dtype = inputs[0].dtype
+    return tuple(
+        None if slope is None else build.broadcast(node_as(*operands([slope]), dtype, inputs), shape)
+        for slope in given
+    )
