@@ -24,10 +24,13 @@ def exists(name: str) -> bool:
     return os.path.isfile(os.path.join(folder(), name))
 
 
-def verbatim(name: str) -> str:
-    """The text of a template as it is written, which for one without markup is what it renders to."""
+def fill(name: str, /, **values: object) -> str:
+    """`render` for a template whose only markup is `{{ name }}`, without the cost of importing Jinja."""
     with open(os.path.join(folder(), name), encoding="utf-8") as file:
-        return file.read()
+        text = file.read()
+    for variable, value in values.items():
+        text = text.replace("{{ " + variable + " }}", str(value))
+    return text
 
 
 def render(name: str, /, **context: object) -> str:

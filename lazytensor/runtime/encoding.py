@@ -1,0 +1,138 @@
+"""Grouping a plan's steps into stages, and writing them out as the structures of `executor.c.j2`."""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from lazytensor.runtime import memory, target
+from lazytensor.runtime.library import Export, ffi
+from lazytensor.runtime.native import MAX_THREADS, SMALL_WORKSPACE_BYTES
+from lazytensor.runtime.plan import Check, Location, Plan, Step
+
+NANOSECONDS_PER_THREAD = 15_000  # the work that repays bringing in one more thread
+
+_LONG_NANOSECONDS = 100_000  # estimates are rough, so any plan above this watches the clock for Ctrl-C
+_STAGE_NANOSECONDS = 50_000_000
+_STAGE_STEPS = 1024
+_SPACES = {"input": 0, "output": 1, "arena": 2, "constant": 3}
+_REJECTION_WORDS = 5
+
+
+def useful_threads(steps: Sequence[Step]) -> int:
+    """How many threads these steps repay. Helpers can take only what is not the longest single task."""
+    longest = max(step.nanoseconds // max(step.tasks, 1) for step in steps)
+    shareable = sum(step.nanoseconds for step in steps) - longest
+    tasks = sum(step.tasks for step in steps)
+    return max(1, min(1 + shareable // NANOSECONDS_PER_THREAD, tasks, MAX_THREADS))
+
+
+def stages_of(steps: Iterable[Step]) -> list[list[Step]]:
+    """Put neighbours in one stage when they are independent and none can fill the machine alone."""
+    cores = max(target.host().cores, 2)
+    stages: list[list[Step]] = []
+    has_room, nanoseconds = False, 0
+    for step in steps:
+        is_narrow = useful_threads([step]) < cores
+        if has_room and is_narrow and step.beside_previous:
+            stages[-1].append(step)
+            nanoseconds += step.nanoseconds
+        else:
+            stages.append([step])
+            nanoseconds = step.nanoseconds
+        is_full = len(stages[-1]) >= _STAGE_STEPS or nanoseconds > _STAGE_NANOSECONDS * cores
+        has_room = is_narrow and not is_full
+    return stages
+
+
+def check_sizes(plan: Plan) -> None:
+    """Refuse a plan whose sizes do not fit in the executor's integers."""
+    needed = plan.arena_bytes + max((step.scratch_bytes for step in plan.steps), default=0)
+    if needed > memory.LARGEST_BYTES:
+        raise MemoryError(f"cannot allocate {needed:,} bytes for temporary arrays")
+    for step in plan.steps:
+        integers = [number for number in step.numbers if not isinstance(number, float)]
+        if step.tasks > memory.LARGEST_BYTES // _STAGE_STEPS or any(abs(n) >> 64 for n in integers):
+            raise MemoryError("an array in this program has too many elements to count in 64 bits")
+
+
+def _aligned(size: int) -> int:
+    return size + -size % 64
+
+
+def _bits(number: int | float) -> int:
+    if isinstance(number, float):
+        return int.from_bytes(struct.pack("<d", number), "little")
+    return int(number) % (1 << 64)
+
+
+class EncodedPlan:
+    """A `plan_header` at `address`, with everything that it points to."""
+
+    def __init__(self, plan: Plan, stages: Sequence[Sequence[Step]], exports: Mapping[str, Export]) -> None:
+        self._stages, self._exports, self._constants = stages, exports, plan.constants
+        self._constant_addresses = [constant.ctypes.data for constant in plan.constants]
+        self._words: list[int] = []
+        self._pointers: list[int] = []  # which words hold the position of another word
+
+        table_words = max((sum(len(step.buffers) for step in stage) for stage in stages), default=0)
+        arena_offset = _aligned(8 * (_REJECTION_WORDS + table_words))
+        self.scratch_offset = arena_offset + _aligned(plan.arena_bytes)
+        self.scratch_bytes = _aligned(max((step.scratch_bytes for step in plan.steps), default=0))
+        self.threads = max(map(useful_threads, stages), default=1)
+        is_long = len(stages) > 1 and sum(step.nanoseconds for step in plan.steps) > _LONG_NANOSECONDS
+        self.is_small = (
+            self.threads == 1
+            and self.scratch_offset + self.scratch_bytes <= SMALL_WORKSPACE_BYTES
+            and not is_long
+            and not any(step.checks for step in plan.steps)
+        )
+
+        first_stage = self._add_records([self._stage(stage) for stage in stages], pointers=(0, 1))
+        sizes = (len(stages), arena_offset, self.scratch_offset, self.scratch_bytes, is_long)
+        header = self._add_records([(id(np.ndarray), plan.input_count, first_stage, *sizes)], pointers=(2,))
+        self._memory = np.array(self._words, np.uint64)
+        start = self._memory.ctypes.data
+        self._memory[self._pointers] = self._memory[self._pointers] * 8 + start
+        self.address: int = start + 8 * header
+        del self._words, self._pointers
+
+    def rejection(self, workspace: int) -> Exception:
+        """The error for the check that failed in a run with this workspace."""
+        stage, task, number, value = ffi.cast("int64_t *", workspace)[0:4]
+        for step in self._stages[stage]:
+            if task < step.tasks:
+                break
+            task -= step.tasks
+        check: Check = step.checks[number]
+        return check.error(check.message.replace("{value}", str(value)))
+
+    def _add(self, words: Iterable[int]) -> int:
+        position = len(self._words)
+        self._words += words
+        return position
+
+    def _add_records(self, records: Sequence[Sequence[int]], pointers: tuple[int, ...]) -> int:
+        position = len(self._words)
+        for record in records:
+            start = self._add(record)
+            self._pointers += [start + field for field in pointers]
+        return position
+
+    def _stage(self, steps: Sequence[Step]) -> tuple[int, ...]:
+        records = []
+        buffers = tasks = 0
+        for step in steps:
+            kernel = self._exports[step.source.digest].address
+            numbers = self._add(map(_bits, step.numbers))
+            routines = self._add(self._exports[routine.digest].address for routine in step.routines)
+            records.append((kernel, numbers, routines, buffers, tasks, tasks + step.tasks))
+            buffers += len(step.buffers)
+            tasks += step.tasks
+        first_step = self._add_records(records, pointers=(1, 2))
+        locations = self._add(word for step in steps for at in step.buffers for word in self._location(at))
+        return first_step, locations, buffers, tasks, useful_threads(steps)
+
+    def _location(self, location: Location) -> tuple[int, int]:
+        space, position = location
+        return _SPACES[space], self._constant_addresses[position] if space == "constant" else position

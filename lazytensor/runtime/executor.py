@@ -1,0 +1,158 @@
+"""Running plans. Python allocates the results, and C does the rest with the GIL released."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazytensor import settings
+from lazytensor.runtime import encoding, loader, memory, native
+from lazytensor.runtime.encoding import EncodedPlan
+from lazytensor.runtime.plan import ArrayType, Plan
+
+Arrays = tuple[NDArray[Any], ...]
+Guarded = Callable[..., Arrays | None]
+
+_runtime: native.Runtime | None = None
+
+
+def load(plan: Plan) -> "LoadedPlan":
+    """Make a plan callable, compiling whichever of its sources are in no cache."""
+    return LoadedPlan(plan)
+
+
+class LoadedPlan:
+    """A plan with its machine code. Any number of threads may call it at once."""
+
+    def __init__(self, plan: Plan) -> None:
+        global _runtime
+        self.plan = plan
+        self._outputs = [(*output, _bytes_of(output)) for output in plan.outputs]
+        encoding.check_sizes(plan)
+        self._default_threads = settings.default_threads()
+        self._exports = loader.load(
+            kernels=(step.source for step in plan.steps),
+            routines=(routine for step in plan.steps for routine in step.routines),
+            resident=() if _runtime else [native.source()],
+        )
+        self._runtime = _runtime = _runtime or native.bind(self._exports[native.source().digest])
+        self._encoded = EncodedPlan(plan, encoding.stages_of(plan.steps), self._exports)
+        self._call = self._caller(native.Guard(None))
+
+    def __call__(self, *arrays: NDArray[Any]) -> Arrays:
+        """The results. The arrays are trusted to have the planned dtypes, shapes and strides."""
+        results = self._call(*arrays)
+        if results is None:
+            results = self._call(*self._plain(arrays))
+            assert results is not None
+        return results
+
+    def guarded(self, *examples: NDArray[Any]) -> Guarded:
+        """The quickest way to call this plan: `call(*arguments)`, which accepts any objects at all.
+
+        `examples` are arrays that the plan is right for; they are not kept. If there are as many arguments,
+        each aligned and of exactly its example's type, dtype, shape and strides, `call` returns the tuple
+        of results. Otherwise it runs nothing and returns None.
+        """
+        self._plain(examples)
+        if not all(example.dtype.isnative for example in examples):
+            raise TypeError("a plan reads only arrays in native byte order")
+        return self._caller(native.Guard(examples))
+
+    def step_seconds(self, *arrays: NDArray[Any]) -> list[float]:
+        """Run the plan once, a step at a time, and return how long each step took."""
+        encoded = EncodedPlan(self.plan, [[step] for step in self.plan.steps], self._exports)
+        seconds = np.zeros(len(self.plan.steps))
+        run = _runner(self._runtime, encoded, self._default_threads, seconds.ctypes.data)
+        run(self._plain(arrays), _allocator(self._outputs)())
+        return [float(duration) for duration in seconds]
+
+    def _plain(self, arrays: Sequence[object]) -> Arrays:
+        if len(arrays) != self.plan.input_count or not all(isinstance(a, np.ndarray) for a in arrays):
+            given = ", ".join(type(array).__name__ for array in arrays)
+            raise TypeError(f"this plan takes {self.plan.input_count} NumPy arrays, not ({given})")
+        return tuple(map(np.asarray, arrays))
+
+    def _caller(self, guard: native.Guard) -> Guarded:
+        """Build the call from local names, since every look-up shows in the time of a small one.
+
+        Each closure names `encoded` and `guard`, so it keeps alive the memory whose addresses it passes.
+        """
+        encoded, runtime, outputs = self._encoded, self._runtime, self._outputs
+        allocate = _allocator(outputs)
+        accepts, run_small_plan, empty = runtime.accepts, runtime.run_small_plan, np.empty
+        run = _runner(runtime, encoded, self._default_threads)
+
+        def call(*arrays: Any) -> Arrays | None:
+            if not accepts(encoded.address, guard.address, id(arrays)):
+                return None
+            results = allocate()
+            run(arrays, results)
+            return results
+
+        def call_small(*arrays: Any) -> Arrays | None:
+            results = allocate()
+            return (
+                None if run_small_plan(encoded.address, guard.address, id(arrays), id(results)) else results
+            )
+
+        def call_small_with_one_result(*arrays: Any) -> Arrays | None:
+            results = (empty(shape, dtype),)
+            return (
+                None if run_small_plan(encoded.address, guard.address, id(arrays), id(results)) else results
+            )
+
+        if not encoded.is_small or any(size >= memory.POOLED_BYTES for _, _, size in outputs):
+            return call
+        if len(outputs) != 1:
+            return call_small
+        [(shape, dtype, _)] = outputs
+        return call_small_with_one_result
+
+
+def _bytes_of(output: ArrayType) -> int:
+    # NumPy cannot describe even an empty array whose other axes multiply to too much.
+    if math.prod(size or 1 for size in output.shape) * output.dtype.itemsize >> 63:
+        raise MemoryError(f"cannot allocate a {output.dtype} array of shape {output.shape}")
+    return math.prod(output.shape) * output.dtype.itemsize
+
+
+def _allocator(outputs: Sequence[tuple[tuple[int, ...], np.dtype[Any], int]]) -> Callable[[], Arrays]:
+    empty, pooled, threshold = np.empty, memory.pooled_array, memory.POOLED_BYTES
+
+    def allocate() -> Arrays:
+        results = []
+        for shape, dtype, size in outputs:
+            results.append(empty(shape, dtype) if size < threshold else pooled(shape, dtype, size))
+        return tuple(results)
+
+    return allocate
+
+
+def _runner(
+    runtime: native.Runtime, encoded: EncodedPlan, default_threads: int, seconds: int = 0
+) -> Callable[[Arrays, Arrays], None]:
+    """A function that checks out a workspace and runs a plan in it."""
+    run_plan, chosen_threads, take = runtime.run_plan, settings.chosen_threads, memory.take
+
+    def run(inputs: Arrays, outputs: Arrays) -> None:
+        threads = chosen_threads() or default_threads
+        if threads > encoded.threads:
+            threads = encoded.threads
+        try:
+            workspace = take(encoded.scratch_offset + threads * encoded.scratch_bytes)
+        except MemoryError as error:
+            raise MemoryError(f"{error} for temporary arrays") from None
+        try:
+            plan, address = encoded.address, workspace.address
+            stage = run_plan(plan, id(inputs), id(outputs), address, threads, 0, seconds)
+            while stage > native.FINISHED:  # a pause, in which Python raises KeyboardInterrupt if it is due
+                stage = run_plan(plan, id(inputs), id(outputs), address, threads, stage, seconds)
+            if stage == native.REJECTED:
+                raise encoded.rejection(address)
+        finally:
+            workspace.release()
+
+    return run

@@ -1,0 +1,117 @@
+"""Large blocks of memory, kept between calls so that their pages need not be faulted in again.
+
+A block comes back from a finaliser, which may run in the middle of any line here, so the pool takes no
+lock. Each change to it is one atomic operation on a list, and whoever removes a block owns it.
+"""
+
+import contextlib
+import itertools
+import math
+import mmap
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from lazytensor.runtime.library import ffi
+
+POOLED_BYTES = 128 << 10  # smaller results come from NumPy
+IDLE_BYTES = 512 << 20
+LARGEST_BYTES = 1 << 62
+
+_SMALLEST_BLOCK = 64 << 10
+_HUGE_PAGE = 2 << 20
+# Arrays that start at one offset in their pages compete for the same few lines of each cache.
+_STAGGERS = itertools.cycle([turn * (4096 + 17 * 64) for turn in range(1, 16)])
+_CHAR_POINTER = ffi.typeof("char *")
+
+_idle: dict[int, list["Block"]] = {}
+_idle_bytes = 0  # an interruption can leave this too high, until the next trim
+_clock = itertools.count()
+
+
+class Block:
+    """`size` bytes at `address`, which is 64-byte aligned. They are private to this process after a fork."""
+
+    __slots__ = ("_mapping", "address", "pointer", "released_at", "size")
+
+    def __init__(self, size: int) -> None:
+        alignment = _HUGE_PAGE if size >= _HUGE_PAGE else 1
+        stagger = next(_STAGGERS)
+        mapping = mmap.mmap(-1, size + stagger + alignment - 1, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        if alignment == _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+            with contextlib.suppress(OSError):
+                mapping.madvise(mmap.MADV_HUGEPAGE)
+        self._mapping = ffi.from_buffer(mapping)
+        start = int(ffi.cast("uintptr_t", self._mapping))
+        self.address: int = start + -start % alignment + stagger
+        self.pointer = ffi.cast(_CHAR_POINTER, self.address)
+        self.size = size
+        self.released_at = 0
+
+    def release(self, _pointer: object = None) -> None:
+        """Give the block back to the pool. Nothing may use it afterwards."""
+        global _idle_bytes
+        if self.size <= IDLE_BYTES:
+            self.released_at = next(_clock)
+            _idle_bytes += self.size
+            _idle.setdefault(self.size, []).append(self)
+            if _idle_bytes > IDLE_BYTES:
+                trim(IDLE_BYTES * 7 // 8)
+
+
+def take(size: int) -> Block:
+    """A dirty block of at least `size` bytes, to be released or simply dropped."""
+    global _idle_bytes
+    if size <= _SMALLEST_BLOCK:
+        rounded = _SMALLEST_BLOCK
+    else:  # four sizes to each doubling, so that similar requests share blocks
+        step = 1 << (size.bit_length() - 3)
+        rounded = size + -size % step
+    try:
+        block = _idle[rounded].pop()
+    except LookupError:
+        return _new_block(size, rounded)
+    _idle_bytes -= rounded
+    return block
+
+
+def _new_block(size: int, rounded: int) -> Block:
+    if size <= LARGEST_BYTES:
+        with contextlib.suppress(OSError):
+            return Block(rounded)
+        trim(0)
+        with contextlib.suppress(OSError):
+            return Block(size)
+    raise MemoryError(f"cannot allocate {size:,} bytes")
+
+
+def trim(limit: int) -> None:
+    """Unmap idle blocks, the longest idle first, until at most `limit` bytes are left."""
+    global _idle_bytes
+    idle = [block for blocks in list(_idle.values()) for block in blocks.copy()]
+    _idle_bytes = sum(block.size for block in idle)
+    for block in sorted(idle, key=lambda block: block.released_at):
+        if _idle_bytes <= limit:
+            break
+        with contextlib.suppress(ValueError):  # another thread has just taken it
+            _idle[block.size].remove(block)
+            _idle_bytes -= block.size
+
+
+def fresh_array(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Like `np.empty`. A large array is 64-byte aligned, and is reused once it and all its views are dead."""
+    dtype = np.dtype(dtype)
+    size = math.prod(map(int, shape)) * dtype.itemsize
+    if size < POOLED_BYTES or dtype.hasobject:
+        return np.empty(shape, dtype)
+    return pooled_array(shape, dtype, size)
+
+
+def pooled_array(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> NDArray[Any]:
+    """`fresh_array` for a caller that knows the size in bytes."""
+    try:
+        block = take(size)
+    except MemoryError:
+        raise MemoryError(f"cannot allocate {size:,} bytes for a {dtype} array of shape {shape}") from None
+    return np.ndarray(shape, dtype, ffi.buffer(ffi.gc(block.pointer, block.release), size))
