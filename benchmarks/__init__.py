@@ -1,0 +1,1 @@
+"""lazytensor's benchmarks. Run them with `make bench`, or `python -m benchmarks --help`."""
