@@ -1,35 +1,51 @@
 """Ways to run a graph: as generated C, or on the NumPy reference evaluator."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+import warnings
 
+from lazytensor import settings
+from lazytensor.backends.executable import CompiledExecutable, Executable, Strides
+from lazytensor.errors import user_line
 from lazytensor.graph.dtypes import Array
-from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph
 from lazytensor.passes import optimize
+from lazytensor.runtime import compiler
+
+__all__ = ["Executable", "optimized", "prepare"]
 
 
-def optimized(graph: Graph) -> Graph:
-    return optimize(graph)
+def prepare(graph: Graph, strides: Strides | None = None, backend: str | None = None) -> Executable:
+    """Optimise a graph without named sizes, for inputs with these strides in bytes, or else in C order."""
+    backend = backend or _chosen_backend()
+    return _executable(optimized(graph, backend), strides, backend)
 
 
-class Executable:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = optimized(graph)
-        self.loaded: Any = None
-        self.kernels: tuple[Any, ...] = ()
+def optimized(graph: Graph, backend: str | None = None) -> Graph:
+    """The graph after the passes. Constants fold to the very bits that the backend would compute."""
 
-    def run(self, *arrays: Array) -> Sequence[Array]:
-        return evaluate(self.graph, arrays)
+    def run(constants: Graph) -> list[Array]:
+        return list(_executable(constants, None, backend or _chosen_backend()).run())
 
-    def explain(self) -> str:
-        return "NumPy runs this graph, so it has no kernels."
-
-    def profile(self, *arrays: Array) -> str:
-        return self.explain()
+    return optimize(graph, run)
 
 
-def prepare(
-    graph: Graph, strides: Sequence[tuple[int, ...]] | None = None, backend: str | None = None
-) -> Executable:
-    return Executable(graph)
+def _executable(graph: Graph, strides: Strides | None, backend: str) -> Executable:
+    return CompiledExecutable(graph, strides) if backend == "c" else Executable(graph)
+
+
+def _chosen_backend() -> str:
+    backend = settings.backend()
+    if backend != "auto":
+        return backend
+    if compiler.find() is not None:
+        return "c"
+    _warn_of_no_compiler()
+    return "numpy"
+
+
+@functools.cache
+def _warn_of_no_compiler() -> None:
+    message = (
+        f"lazytensor found no C compiler, so NumPy runs its graphs. For speed, {compiler.HOW_TO_INSTALL}."
+    )
+    warnings.warn_explicit(message, RuntimeWarning, *(user_line() or ("lazytensor", 0)))

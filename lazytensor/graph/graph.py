@@ -67,13 +67,17 @@ class Graph:
 
     def rewritten(self, rule: Callable[[Node], Node]) -> Graph:
         """Replace each node but the inputs by `rule(node)`, which sees its operands already replaced."""
+        new = self.replacements(rule)
+        return Graph([new[node] for node in self.outputs], self.inputs, [new[node] for node in self.unused])
+
+    def replacements(self, rule: Callable[[Node], Node]) -> dict[Node, Node]:
         new: dict[Node, Node] = {node: node for node in self.inputs}
         for node in self.nodes:
             if node not in new:
                 operands = tuple([new[operand] for operand in node.operands])
                 with attributed_to(node.origin):
                     new[node] = rule(node if operands == node.operands else node.replaced(operands))
-        return Graph([new[node] for node in self.outputs], self.inputs, [new[node] for node in self.unused])
+        return new
 
     def bound(self, sizes: Mapping[str, int]) -> Graph:
         """The graph with integers for its named sizes."""

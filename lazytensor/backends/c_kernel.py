@@ -1,0 +1,92 @@
+"""Kernel -> C source and the step that launches it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lazytensor.backends import functions, routines
+from lazytensor.backends.c_names import Context, Names
+from lazytensor.backends.c_statements import Statements
+from lazytensor.runtime import templates
+from lazytensor.runtime.plan import Location, Source, Step
+from lazytensor.schedule.kernels import Kernel
+from lazytensor.schedule.memory import allocate
+from lazytensor.schedule.statements import accesses
+from lazytensor.schedule.values import Buffer
+
+
+def step(kernel: Kernel, locate: Callable[[Buffer], Location], beside_previous: bool) -> Step:
+    offsets, scratch_bytes = _scratch(kernel)
+    statements = Statements(Names(kernel, offsets, for_reading=False))
+    context = _context(kernel, statements)
+    # The context and the templates decide the text, so a warm start need not render it.
+    digest = hashlib.sha256(repr((context, templates.fingerprint())).encode()).hexdigest()
+    symbol = f"kernel_{digest[:16]}"
+    return Step(
+        source=Source(digest, symbol, lambda: _rendered(context, symbol, ())),
+        buffers=tuple(map(locate, statements.names.arguments)),
+        numbers=tuple(statements.names.numbers),
+        routines=tuple(statements.routines.values()),
+        checks=tuple(statements.checks),
+        tasks=kernel.tasks,
+        scratch_bytes=scratch_bytes,
+        nanoseconds=min(kernel.nanoseconds, 2**62),
+        beside_previous=beside_previous,
+    )
+
+
+def readable_source(kernel: Kernel, symbol: str, comment: Sequence[str]) -> str:
+    """The C that was compiled, with the user's names and with comments."""
+    context = _context(kernel, Statements(Names(kernel, _scratch(kernel)[0], for_reading=True)))
+    return _rendered(context, symbol, [_as_comment(line) for line in comment])
+
+
+def _as_comment(text: str) -> str:
+    printable = "".join(c if c.isprintable() and c != "\\" else " " for c in text)
+    return printable.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
+
+
+def _context(kernel: Kernel, statements: Statements) -> Context:
+    names = statements.names
+    tiles = [statements.tile(axis) for axis in kernel.tiles]
+    for tile, axis in zip(tiles[1:], kernel.tiles[1:], strict=True):
+        tile["shares"] = names.number("shares", axis, axis.shares)
+    return {
+        "tiles": tiles,
+        "looped": next((tile for tile in tiles if tile["span"]), None),
+        "before": statements.block(kernel.before),
+        "body": statements.block(kernel.body),
+        "after": statements.block(kernel.after),
+        "buffers": names.buffer_declarations,
+        "numbers": names.number_declarations,
+        "needs_libm": statements.needs_libm,
+    }
+
+
+def _rendered(context: Context, symbol: str, comment: Sequence[str]) -> str:
+    text = templates.render("c/kernel.c.j2", symbol=symbol, comment=comment, **context)
+    prelude = templates.render("c/kernel_prelude.h.j2", needs_libm=context["needs_libm"])
+    return "\n".join(filter(None, [prelude, functions.definitions(text), text]))
+
+
+def _scratch(kernel: Kernel) -> tuple[dict[Buffer, int], int]:
+    """Offsets in a task's scratch memory, and its size. A product's packing room comes first."""
+    products = [stage.target.dtype for stage in kernel.stages if stage.product]
+    end = max(map(routines.matmul_scratch_bytes, products), default=0)
+    offsets: dict[Buffer, int] = {}
+    if not kernel.scratch:
+        return offsets, end
+
+    def used(statements: Any) -> list[Buffer]:
+        return [buffer for buffer, _, _ in accesses(statements) if buffer in kernel.scratch]
+
+    moments, throughout = [used([statement]) for statement in kernel.body], used(kernel.before)
+    # C lets memory be reused freely only within one type.
+    for dtype in dict.fromkeys(buffer.dtype for buffer in kernel.buffers if buffer in kernel.scratch):
+        own = [[buffer for buffer in moment if buffer.dtype == dtype] for moment in (throughout, *moments)]
+        places, size = allocate(own[1:], own[0])
+        offsets.update({buffer: end + place for buffer, place in places.items()})
+        end += size
+    return offsets, end

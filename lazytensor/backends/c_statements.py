@@ -1,0 +1,217 @@
+"""A kernel's statements as the plain data that `statements.c.j2` renders. All decisions are made here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lazytensor.backends import functions, routines
+from lazytensor.backends.c_names import Context, Names, memory_type
+from lazytensor.graph.scalar_ops import OPS, ScalarOp
+from lazytensor.runtime import target
+from lazytensor.runtime.plan import Check, Source
+from lazytensor.schedule.index import Var
+from lazytensor.schedule.sizes import EXACT
+from lazytensor.schedule.statements import Call, Every, For, Range, SkipUnlessOwned, Statement, Store, Within
+from lazytensor.schedule.tiling import TiledAxis
+from lazytensor.schedule.values import Apply, Checked, Fold, Literal, Load, Position, Value
+
+TERMS_PER_LANE = 32  # added in a row before a float sum's lanes are gathered into its compensated total
+_BY_CONSTANT = {"floor_divide", "remainder", "pow", "bitwise_left_shift", "bitwise_right_shift"}
+
+
+class Statements:
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.checks: list[Check] = []
+        self.routines: dict[str, Source] = {}
+        self.needs_libm = False
+
+    def block(self, statements: Sequence[Statement], hopeful: bool = False) -> list[Context]:
+        """`hopeful` code takes each function's fast path, and only flags arguments that need the slow one."""
+        return [context for statement in statements for context in self._statement(statement, hopeful)]
+
+    def tile(self, axis: TiledAxis) -> Context:
+        def number(stem: str, value: int) -> str:
+            return self.names.number(stem, axis, value)
+
+        return {
+            **self._ends(axis),
+            "share": self.names.counter(axis.share),
+            "extent": number("extent", axis.extent),
+            "size": "1" if axis.unit else number("size", axis.size),
+            "span": number("span", axis.span) if axis.looped else None,
+        }
+
+    def _ends(self, axis: TiledAxis) -> Context:
+        return {"start": self.names.counter(axis.start), "stop": f"stop{axis.number}"}
+
+    def _statement(self, statement: Statement, hopeful: bool) -> list[Context]:
+        names = self.names
+        match statement:
+            case Store(buffer, index, value):
+                return [{"kind": "store", "place": names.place(buffer, index), "value": names.value(value)}]
+            case For():
+                return [self._fold(statement) if statement.folds else self._for(statement)]
+            case Within(Range(tile, low, high), body) if tile:
+                bounds = {"low": names.integer("n", None, low), "high": names.integer("n", None, high)}
+                return [{"kind": "within", **self._ends(tile), **bounds, "body": self.block(body)}]
+            case Every(counter, period, body):
+                steps = {
+                    "counter": names.counter(counter),
+                    "last": names.number("last", counter, counter.high),
+                }
+                return [{"kind": "every", "period": period, **steps, "body": self.block(body)}]
+            case SkipUnlessOwned(tile, row):
+                return [{"kind": "skip", "row": names.index(row), **self._ends(tile)}]
+            case Call():
+                return [self._call(statement)]
+            case Checked():
+                return [self._check(statement)]
+            case Apply():
+                return self._apply(statement, hopeful)
+            case Load():
+                place = names.place(statement.buffer, statement.index)
+                return [self._let(statement, f"{place} != 0" if statement.dtype.kind == "b" else place)]
+            case Position():
+                return [self._let(statement, names.index(statement.index))]
+        raise AssertionError(f"no C for {statement}")
+
+    def _name(self, value: Value, stem: str = "v") -> str:
+        return self.names.values.setdefault(value, f"{stem}{len(self.names.values)}")
+
+    def _let(self, value: Value, text: str) -> Context:
+        return {
+            "kind": "let",
+            "type": functions.c_type(value.dtype),
+            "name": self._name(value),
+            "value": text,
+        }
+
+    def _apply(self, value: Apply, hopeful: bool) -> list[Context]:
+        op, last = value.op, value.operands[-1]
+        self.needs_libm |= OPS.get(op.name) is not op
+        if isinstance(last, Literal) and last.dtype.kind != "f" and op.name in _BY_CONSTANT:
+            operands = [self.names.value(value.operands[0]), functions.literal(last.number, last.dtype)]
+        else:
+            operands = [self.names.value(operand) for operand in value.operands]
+
+        def filled(template: str) -> str:
+            return functions.expression(template, operands, last.dtype, value.dtype)
+
+        fast = filled(op.expression(last.dtype.kind))
+        if not op.escape or last.dtype.kind != "f":
+            return [self._let(value, fast)]
+        unusual, slow = map(filled, op.escape)
+        if hopeful:
+            return [{"kind": "flag", "condition": unusual}, self._let(value, fast)]
+        return [self._let(value, f"{unusual} ? {slow} : {fast}")]
+
+    def _check(self, value: Checked) -> Context:
+        operand, where = self.names.value(value.operands[0]), f" ({value.origin})" if value.origin else ""
+        context = {"value": operand, "check": len(self.checks)}
+        if value.size is None:
+            self.checks.append(
+                Check(ValueError, f"Integers to negative integer powers are not allowed.{where}")
+            )
+            self.names.values[value] = operand
+            return {"kind": "natural", **context}
+        self.checks.append(
+            Check(IndexError, f"index {{value}} is out of bounds for axis with size {value.size}{where}")
+        )
+        size = self.names.number("bound", value.size, value.size)
+        return {"kind": "index", "name": self._name(value, "at"), "size": size, **context}
+
+    def _bounds(self, var: Var, own: Range, is_innermost: bool = False) -> Context:
+        names, tile = self.names, own.tile
+        if tile is None:
+            is_literal = own.nominal <= (EXACT if is_innermost else 4)
+            length = own.high * own.scale
+            begin, end = "0", str(length) if is_literal else names.number("n", (length, own.nominal), length)
+        else:
+            begin, end = self._ends(tile).values()
+            if own.low > 0:
+                begin = f"lt_max({begin}, {names.integer('n', None, own.low)})"
+            if own.high < tile.extent:
+                end = f"lt_min({end}, {names.integer('n', None, own.high)})"
+            if own.scale > 1:
+                scale = names.integer("n", None, own.scale)
+                begin, end = f"{begin} * {scale}", f"{end} * {scale}"
+        return {"var": names.counter(var), "begin": begin, "end": end}
+
+    def _for(self, loop: For) -> Context:
+        escapes = any(isinstance(s, Apply) and s.op.escape and s.dtype.kind == "f" for s in loop.body)
+        hopeful = escapes and loop.vector and loop.repeatable
+        return {
+            "kind": "for",
+            **self._bounds(loop.var, loop.range, loop.vector),
+            "vector": loop.vector,
+            "body": self.block(loop.body, hopeful),
+            "careful": self.block(loop.body) if hopeful else None,
+        }
+
+    def _fold(self, loop: For) -> Context:
+        lanes = _lanes(loop)
+        body = self.block(loop.body)
+        is_long = loop.range.nominal > 64
+        folds = [self._fold_steps(fold, lanes, is_long) for fold in loop.folds]
+        return {
+            "kind": "fold",
+            **self._bounds(loop.var, loop.range, True),
+            "vector": loop.vector,
+            "lanes": lanes,
+            "block": lanes * TERMS_PER_LANE if any(fold["compensated"] for fold in folds) else None,
+            "body": body,
+            "folds": folds,
+        }
+
+    def _fold_steps(self, fold: Fold, lanes: int, is_long: bool) -> Context:
+        name, dtype, op = self._name(fold, fold.op.reduction or "fold"), fold.dtype, fold.op
+        lane = f"{name}_lanes[lane]" if lanes > 1 else name
+        return {
+            "name": name,
+            "type": functions.c_type(dtype),
+            "lane_type": memory_type(dtype),
+            "tag": functions.tag(dtype),
+            "identity": functions.literal(op.identity(dtype), dtype),
+            "compensated": is_long and op.name == "add" and dtype.kind == "f",
+            "step": _combined(op, fold, lane, self.names.value(fold.operands[0])),
+            "halving": _combined(op, fold, lane, f"{name}_lanes[lane + half]"),
+            "last": _combined(op, fold, name, f"{name}_lanes[0]"),
+        }
+
+    def _call(self, call: Call) -> Context:
+        dtype = call.operands[-1][0].dtype
+        source = routines.matmul(dtype) if call.routine == "matmul" else routines.transpose(dtype.itemsize)
+        self.routines.setdefault(source.digest, source)
+        operands = [
+            {
+                "place": self.names.place(buffer, index),
+                "strides": [self._stride(buffer, index.coefficient(var)) for var, _ in call.loops],
+            }
+            for buffer, index in call.operands
+        ]
+        return {
+            "kind": "call",
+            "routine": call.routine,
+            "tag": functions.tag(dtype),
+            "slot": list(self.routines).index(source.digest),
+            "loops": [self._bounds(var, own) for var, own in call.loops],
+            "operands": operands,
+            "accumulates": call.accumulates,
+        }
+
+    def _stride(self, owner: object, stride: int) -> str:
+        return ("-" if stride < 0 else "") + self.names.integer("stride", owner, abs(stride))
+
+
+def _combined(op: ScalarOp, fold: Fold, *operands: str) -> str:
+    return functions.expression(op.expression(fold.dtype.kind), operands, fold.dtype, fold.dtype)
+
+
+def _lanes(loop: For) -> int:
+    """Enough separate totals to hide the latency of combining, as long as the loop is likely to fill them."""
+    if loop.range.nominal <= EXACT:
+        return 1
+    per_vector = target.host().vector_bytes // max(fold.dtype.itemsize for fold in loop.folds)
+    vectors = 4 if len(loop.folds) <= 2 else 2
+    return min(per_vector * vectors, max(loop.range.nominal // 8, per_vector))

@@ -1,0 +1,121 @@
+"""What a compiled program says about itself: its kernels, why they are as they are, and their times."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from lazytensor.backends.c_kernel import readable_source
+from lazytensor.graph.nodes import Input, Node, View
+from lazytensor.runtime.plan import Step
+from lazytensor.schedule import Schedule
+from lazytensor.schedule.kernels import Kernel
+from lazytensor.schedule.statements import accesses
+
+
+class Launch:
+    """One kernel launch, with the step that adds up its tasks' partial results where it has one."""
+
+    def __init__(
+        self, name: str, kernels: Sequence[Kernel], steps: Sequence[Step], nodes: Sequence[Node]
+    ) -> None:
+        self.name = name
+        self.nodes = nodes
+        self._kernels = kernels
+        self._steps = steps
+
+    @cached_property
+    def source(self) -> str:
+        """The kernel's C, with the user's names."""
+        comments = [[f"{self.name}: {_operations(self.nodes)}", *_lines(self.nodes)]]
+        comments += [[f"{self.name}: combines the tasks' partial results"]] * (len(self._kernels) - 1)
+        parts = zip(self._kernels, self._steps, comments, strict=True)
+        return "\n".join(
+            readable_source(kernel, step.source.symbol, comment) for kernel, step, comment in parts
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {_operations(self.nodes)}>"
+
+
+def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
+    lines = [f"{_count(len(launches), 'kernel')}."]
+    for position, launch in enumerate(launches):
+        kernel = launch._kernels[0]
+        stored = [stage for each in launch._kernels for stage in each.stages if stage.target in each.written]
+        reads = [b.node for b in kernel.buffers if b not in kernel.written]
+        lines += ["", f"{launch.name}: {_operations(launch.nodes)}"]
+        lines += [f"  from     {', '.join(found)}" for found in [_lines(launch.nodes)] if found]
+        lines += [f"  reads    {_listed(map(_described, reads))}"] if reads else []
+        for node in dict.fromkeys(stage.target.node for stage in stored):
+            reason = schedule.storage_reasons.get(node, "its reader wants another layout")
+            lines.append(f"  stores   {_described(node)}: {reason}")
+        if in_cache := [buffer.node for buffer in kernel.buffers if buffer in kernel.scratch]:
+            lines.append(f"  in cache {_listed(map(_described, dict.fromkeys(in_cache)))}")
+        tiles = " x ".join(f"{min(axis.size, axis.extent)} of {axis.extent}" for axis in kernel.tiles)
+        lines.append(
+            f"  runs as  {_count(kernel.tasks, 'task')}" + (f", in tiles of {tiles}" if tiles else "")
+        )
+        lines += [f"  not fused with an earlier kernel: {kernel.reason}"] if position else []
+    scratch = max((step.scratch_bytes for launch in launches for step in launch._steps), default=0)
+    lines += [
+        "",
+        f"memory: {_size(sum(buffer.bytes for buffer in schedule.outputs))} of results, "
+        f"{_size(schedule.arena_bytes)} of temporaries "
+        f"({_size(sum(buffer.bytes for buffer in schedule.arena))} without reuse), "
+        f"{_size(scratch)} of scratch for each thread",
+    ]
+    return "\n".join(lines)
+
+
+def profile(launches: Sequence[Launch], step_seconds: Sequence[float]) -> str:
+    remaining = iter(step_seconds)
+    times = [max(sum(next(remaining) for _ in launch._steps), 1e-9) for launch in launches]
+    lines = [f"{'':10}{'time':>12}{'share':>7}{'GB/s':>8}  line and operations"]
+    for launch, seconds in zip(launches, times, strict=True):
+        rate = _bytes_moved(launch._kernels[0]) / seconds / 1e9
+        figures = f"{seconds * 1e6:9.1f} µs{seconds / sum(times):7.0%}{rate:8.1f}"
+        lines.append(
+            f"{launch.name:10}{figures}  {_listed(_lines(launch.nodes))}: {_operations(launch.nodes)}"
+        )
+    return "\n".join([*lines, f"{'total':10}{sum(times) * 1e6:9.1f} µs"])
+
+
+def _bytes_moved(kernel: Kernel) -> int:
+    """Each array that it reads or writes, once, or as much of it as its loops can reach."""
+    iterations = max(stage.iterations for stage in kernel.stages)
+    touches = Counter(buffer for buffer, _, _ in accesses(kernel.statements) if buffer not in kernel.scratch)
+    return sum(
+        min(buffer.size, iterations * count) * buffer.dtype.itemsize for buffer, count in touches.items()
+    )
+
+
+def _operations(nodes: Sequence[Node]) -> str:
+    counts = Counter(node.op for node in nodes if not isinstance(node, View))
+    return ", ".join(op if count == 1 else f"{op} x{count}" for op, count in counts.items()) or "copy"
+
+
+def _lines(nodes: Sequence[Node]) -> list[str]:
+    return [str(origin) for origin in sorted({node.origin for node in nodes if node.origin})]
+
+
+def _described(node: Node) -> str:
+    name = (isinstance(node, Input) and node.name) or node.op
+    return f"{name} {node.dtype}{list(node.shape)}"
+
+
+def _listed(items: Iterable[str], most: int = 8) -> str:
+    listed = list(items)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _size(count: int) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} bytes"

@@ -1,0 +1,105 @@
+"""Graph -> Graph: put nodes in terms of the few that have loops of their own."""
+
+import numpy as np
+
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import INT32, INT64
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import (
+    ArgReduce,
+    Concat,
+    Cumulative,
+    Gather,
+    Matmul,
+    Node,
+    Reduce,
+    Reshape,
+    Scatter,
+)
+from lazytensor.graph.scalar_ops import OPS
+from lazytensor.graph.shapes import known
+from lazytensor.schedule.sizes import EXACT, TINY
+
+
+def expand(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
+    """A graph in which nothing needed is empty and each output is a node of its own, and each node's new form."""
+    new = graph.replacements(_expanded)
+    outputs: dict[Node, None] = {}
+    for output in map(new.__getitem__, graph.outputs):
+        while isinstance(output, Reshape):  # the same bytes in the same order
+            output = output.operands[0]
+        if not output.operands or output in outputs:
+            output = build.apply("copy", output)
+        outputs[output] = None
+    return Graph(list(outputs), graph.inputs), new
+
+
+def _expanded(node: Node) -> Node:
+    if 0 in node.shape:
+        return build.full(node.shape, 0, node.dtype)
+    if any(0 in operand.shape for operand in node.operands):
+        return _of_nothing(node)
+    if isinstance(node, ArgReduce):
+        return _first_extreme(node)
+    if isinstance(node, Matmul) and not _repays_packing(node):
+        return _product_as_sum(node)
+    if isinstance(node, Reduce):
+        return _batch_as_contraction(node)
+    if isinstance(node, Cumulative) and node.shape[node.axis] == 1:
+        return node.operands[0]
+    return node
+
+
+def _of_nothing(node: Node) -> Node:
+    """A node that has elements although an operand has none."""
+    if isinstance(node, Gather):
+        raise IndexError(f"{node.origin}: cannot take elements from an axis of size 0")
+    if isinstance(node, Scatter):
+        return node.operands[0]
+    if isinstance(node, Concat):
+        return build.concat(node.operands, node.axis)
+    combine = node.combine if isinstance(node, Reduce) else OPS["add"]
+    return build.full(node.shape, combine.identity(node.dtype), node.dtype)
+
+
+def _first_extreme(node: ArgReduce) -> Node:
+    """The least position that holds the extreme: two plain reductions, which both vectorise."""
+    [x] = node.operands
+    size = int(x.shape[node.axis])
+    found = build.apply("equal", x, build.reduce(node.combine, x, [node.axis]))
+    if x.dtype.kind == "f":
+        found = build.apply("logical_or", found, build.apply("isnan", x))
+    dtype = INT32 if size < 2**31 else INT64
+    along_axis = build.resized((1,) * len(x.shape), node.axis, size)
+    positions = build.reshape(build.iota(size, dtype), along_axis)
+    candidates = build.apply("where", found, positions, build.constant(np.iinfo(dtype).max, dtype))
+    return build.cast(build.reduce("minimum", candidates, [node.axis]), INT64)
+
+
+def _repays_packing(node: Matmul) -> bool:
+    rows, columns = known(node.shape[-2:])
+    depth = int(node.operands[0].shape[-1])
+    is_tiny = max(rows, columns) <= TINY and depth <= EXACT
+    return node.dtype.kind == "f" and min(rows, columns) > 1 and depth > TINY and not is_tiny
+
+
+def _product_as_sum(node: Matmul) -> Node:
+    a, b = node.operands
+    a = build.reshape(a, (*a.shape, 1))
+    b = build.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
+    total = build.reduce("add", build.apply("multiply", a, b), [len(a.shape) - 2])
+    return build.reshape(total, node.shape)
+
+
+def _batch_as_contraction(node: Reduce) -> Node:
+    """A sum over a whole batch of products, as in a shared weight's gradient, is one longer product."""
+    [product] = node.operands
+    if not isinstance(product, Matmul) or node.combine.name != "add":
+        return node
+    a, b = product.operands
+    batch = range(len(product.shape) - 2)
+    if node.shape != (1,) * len(batch) + product.shape[-2:] or a.shape[:-2] != b.shape[:-2]:
+        return node
+    a = build.permute(a, [*batch, len(batch) + 1, len(batch)])
+    a, b = (build.reshape(x, (int(np.prod(known(x.shape[:-1]))), x.shape[-1])) for x in (a, b))
+    return build.reshape(build.matmul(build.permute(a, [1, 0]), b), node.shape)

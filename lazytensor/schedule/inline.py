@@ -1,0 +1,170 @@
+"""One element of a node as a scalar expression: views become index arithmetic, maps become operations."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from lazytensor.graph import nodes
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.scalar_ops import ScalarOp
+from lazytensor.graph.shapes import known
+from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
+from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value
+
+Element = tuple[Index, ...]
+
+
+class Stored(NamedTuple):
+    buffer: Buffer
+    strides: tuple[int, ...]
+
+
+class MustSplit(Exception):
+    """The box reaches into several pieces of a concat: cut `var` just before each of `cuts`."""
+
+    def __init__(self, concat: Node, var: Var, cuts: list[int]) -> None:
+        self.concat, self.var, self.cuts = concat, var, cuts
+
+
+class MustStore(Exception):
+    """No cut of the box helps: the node has to be in memory."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
+class MustFactor(Exception):
+    """Two nested loops in place of `var`, the inner of `factor` steps, would avoid a division."""
+
+    def __init__(self, var: Var, factor: int) -> None:
+        self.var, self.factor = var, factor
+
+
+class Inliner:
+    """Builds the expressions of one box, sharing each (node, element) that is met again."""
+
+    def __init__(
+        self, stored: Mapping[Node, Stored], edges: dict[Node, list[int]], may_factor: Callable[[Var], bool]
+    ) -> None:
+        self.stored = stored
+        self.edges = edges
+        self.may_factor = may_factor
+        self.values: dict[tuple[Node, Element], Value] = {}
+        self.covered: dict[Node, None] = {}
+
+    def read(self, node: Node, element: Element) -> Value:
+        value = self.values.get((node, element))
+        if value is None:
+            place = self.stored.get(node)
+            if place is None:
+                value = self.compute(node, element)
+            else:
+                value = Load(place.buffer, self._undivided(Index.dot(element, place.strides).recombined()))
+            self.values[node, element] = value
+        return value
+
+    def read_broadcast(self, node: Node, element: Element) -> Value:
+        own = element[len(element) - len(node.shape) :]
+        if 1 in node.shape:
+            own = tuple([ZERO if size == 1 else index for index, size in zip(own, node.shape, strict=True)])
+        return self.read(node, own)
+
+    def compute(self, node: Node, element: Element) -> Value:
+        if isinstance(node, nodes.Constant):
+            return Literal(node.dtype, node.value.flat[0])
+        self.covered[node] = None
+        if isinstance(node, nodes.Map):
+            operands = [self.read_broadcast(operand, element) for operand in node.operands]
+            natural = node.scalar.natural_operand
+            if natural is not None and operands[natural].dtype.kind == "i":
+                operands[natural] = _natural(operands[natural], node)
+            return operands[0] if node.scalar.c == "{0}" else Apply(node.scalar, node.dtype, *operands)
+        if isinstance(node, nodes.Iota):
+            return Position(node.dtype, (), element[0])
+        source = node.operands[0]
+        match node:
+            case nodes.Broadcast():
+                return self.read_broadcast(source, element)
+            case nodes.Reshape():
+                return self.read(source, reshaped(element, known(node.shape), known(source.shape)))
+            case nodes.Permute(axes=axes):
+                return self.read(source, tuple(element[axes.index(axis)] for axis in range(len(axes))))
+            case nodes.Slice(starts=starts, steps=steps):
+                moved = zip(element, starts, steps, strict=True)
+                return self.read(source, tuple(index * step + start for index, start, step in moved))
+            case nodes.Concat():
+                return self._piece(node, element)
+            case nodes.Gather(axis=axis):
+                return self.read(source, self.indexed(node, source, node.operands[1:], axis, element))
+            case nodes.Reduce(axes=axes):
+                choices = [
+                    [Index.of(step) for step in range(int(size))] if axis in axes else [element[axis]]
+                    for axis, size in enumerate(source.shape)
+                ]
+                total = _folded(node.combine, [self.read(source, at) for at in itertools.product(*choices)])
+                if node.combine.name == "add" and node.dtype.kind == "f":  # NumPy's sum of -0.0 is 0.0
+                    return Apply(node.combine, node.dtype, total, Literal(node.dtype, 0))
+                return total
+        raise AssertionError(f"{node} cannot be inlined")
+
+    def indexed(
+        self, node: Node, source: Node, indices: Sequence[Node], axis: int, element: Element
+    ) -> Element:
+        """The element of `source` that an element of a gather reads, or of a scatter's updates writes."""
+        rank = len(indices[0].shape)
+        chosen = []
+        for index, size in zip(indices, known(source.shape)[axis:], strict=False):
+            value = self.read_broadcast(index, element[:rank])
+            if isinstance(value, Literal) and -size <= value.number < size:
+                chosen.append(Index.of(int(value.number) % size))
+            elif isinstance(value, Position) and value.index.low >= 0 and value.index.high < size:
+                chosen.append(value.index)
+            else:
+                chosen.append(Index.of(Lookup(Checked(value, size, node.origin), 0, size - 1)))
+        batch = [
+            ZERO if size == 1 else index for index, size in zip(element[:axis], source.shape, strict=False)
+        ]
+        return (*batch, *chosen, *element[rank:])
+
+    def _piece(self, node: nodes.Concat, element: Element) -> Value:
+        if node not in self.edges:
+            self.edges[node] = [0, *itertools.accumulate(int(p.shape[node.axis]) for p in node.operands)]
+        edges, index = self.edges[node], element[node.axis]
+        first, last = (bisect.bisect_right(edges, end) - 1 for end in (index.low, index.high))
+        if first == last:
+            within = (*element[: node.axis], index - edges[first], *element[node.axis + 1 :])
+            return self.read(node.operands[first], within)
+        varying = [atom for atom in self._undivided(index).terms if atom.low != atom.high]
+        var = varying[0]
+        if len(varying) > 1 or not isinstance(var, Var):
+            raise MustStore(node)
+        step = index.coefficient(var)
+        origin = (index - Index.of(var) * step).low
+        crossed = edges[first + 1 : last + 1]
+        cuts = {-((origin - edge) // step) if step > 0 else (origin - edge) // -step + 1 for edge in crossed}
+        raise MustSplit(node, var, sorted(cuts))
+
+    def _undivided(self, index: Index) -> Index:
+        for atom in () if index.is_affine else index.atoms():
+            if isinstance(atom, Division):
+                for var, step in atom.dividend.terms.items():
+                    if isinstance(var, Var) and atom.divisor % step == 0 and self.may_factor(var):
+                        factor, extent = atom.divisor // abs(step), var.high + 1
+                        if 1 < factor < extent and extent % factor == 0:
+                            raise MustFactor(var, factor)
+        return index
+
+
+def _natural(value: Value, node: Node) -> Value:
+    return value if isinstance(value, Literal) and value.number >= 0 else Checked(value, None, node.origin)
+
+
+def _folded(combine: ScalarOp, terms: list[Value]) -> Value:
+    """Short folds go in order, as NumPy's do; longer ones by halves, for a shorter chain."""
+    if len(terms) == 1:
+        return terms[0]
+    half = len(terms) - 1 if len(terms) < 8 else len(terms) // 2
+    return Apply(combine, terms[0].dtype, _folded(combine, terms[:half]), _folded(combine, terms[half:]))

@@ -1,0 +1,146 @@
+"""Group -> Kernel: the statements that one task runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+
+from lazytensor.graph.scalar_ops import OPS
+from lazytensor.schedule.index import Index, dense_strides
+from lazytensor.schedule.nests import Nest, Totals
+from lazytensor.schedule.placement import Placement
+from lazytensor.schedule.sizes import nominal
+from lazytensor.schedule.stages import Part, Stage, axis_vars
+from lazytensor.schedule.statements import Every, For, Statement, Store, Within, accesses
+from lazytensor.schedule.sweeps import SETTLE_PERIOD, Sweep, lone
+from lazytensor.schedule.tiling import TiledAxis
+from lazytensor.schedule.values import Apply, Buffer, Literal, Load, Value
+
+SHARES_CLASS = 128  # the size class of any number of partial results, so that it never changes a kernel
+
+
+class Kernel:
+    """A task runs `before`, then `body` for each of its tiles, then `after`.
+
+    Where tasks each see a share of a reduction, they leave partial results, and the stages in
+    `finishing` have to combine these afterwards.
+    """
+
+    def __init__(
+        self, stages: Sequence[Stage], tiles: Sequence[TiledAxis], private: Collection[Buffer], reason: str
+    ) -> None:
+        self.stages, self.tiles, self.reason = stages, tiles, reason
+        self.finishing: list[Stage] = []
+        self.before: list[Statement] = []
+        self.after: list[Statement] = []
+        self._placement = Placement(stages, tiles, private)
+        self._sweeps: list[Sweep] = []
+        self._last_write: dict[Buffer, int] = {}
+        for stage in stages:
+            if stage.reduced:
+                self._add_reduction(stage)
+            else:
+                for part in stage.parts:
+                    self._add(self._nest(stage, part, stage.target))
+        self.body = [statement for sweep in self._sweeps for statement in sweep.statements()]
+        self.scratch = self._placement.scratch
+        read = {buffer for buffer, _, is_write in accesses(self.statements) if not is_write}
+        _drop_stores(self.body, self.scratch - read)
+        touched = list(accesses(self.statements))
+        self.buffers = list(dict.fromkeys(buffer for buffer, _, _ in touched))
+        self.written = {buffer for buffer, _, is_write in touched if is_write}
+        self.tasks = math.prod(tile.shares for tile in tiles)
+        self.nanoseconds = int(sum(stage.nanoseconds for stage in stages))
+
+    @property
+    def statements(self) -> list[Statement]:
+        return [*self.before, *self.body, *self.after]
+
+    def _nest(self, stage: Stage, part: Part, target: Buffer, totals: Totals | None = None) -> Nest:
+        routine_axes: Sequence[int] = ()
+        if stage.product:
+            routine_axes = stage.order[-3:]
+        elif stage.transposed and not stage.is_small and target.dtype.itemsize >= 4:
+            routine_axes = stage.transposed[::-1]
+        return Nest(stage, part, target, self._placement, stage.order, totals, routine_axes)
+
+    def _add(self, nest: Nest, *also_written: Buffer) -> Sweep:
+        """Put the nest in the first sweep that it can join, or else in a new one at the end."""
+        stage = nest.stage
+        is_open = len(stage.parts) == 1 and not (stage.serial or stage.partial or nest.routine_depth)
+        first = max([self._last_write.get(buffer, 0) for buffer, _ in nest.loads.values()], default=0)
+        for position in range(first, len(self._sweeps)) if is_open else ():
+            written = {buffer for buffer, last in self._last_write.items() if last == position}
+            if self._sweeps[position].accepts(nest, written):
+                self._sweeps[position].nests.append(nest)
+                break
+        else:
+            position = len(self._sweeps)
+            self._sweeps.append(Sweep(nest, is_open))
+        self._last_write.update(dict.fromkeys([nest.target, *also_written], position))
+        return self._sweeps[position]
+
+    def _add_reduction(self, stage: Stage) -> None:
+        assert stage.combine
+        placement, box, dtype = self._placement, axis_vars(stage.extents), stage.target.dtype
+        target, share = self._partial_results(stage)
+        spans_tiles = any(tile.looped for tile in placement.cut_reductions(stage))
+        if len(stage.parts) == 1 and not spans_tiles:
+            nest = self._nest(stage, Part(box, stage.main.index + share, stage.main.value), target)
+            if stage.product or (nest.folds and len(stage.reduced.intersection(nest.axes)) == 1):
+                self._add(nest)  # it has each whole result at once
+                return
+
+        terms = math.prod(stage.nominals[axis] for axis in stage.reduced)
+        is_float_sum = stage.combine.name == "add" and dtype.kind == "f" and not stage.product
+        settled = placement.totals(stage) if is_float_sum and terms > SETTLE_PERIOD else None
+        totals, at = Totals(placement.totals(stage), settled), placement.total_index(stage, box)
+        result: Value = Load(totals.running, at)
+        if settled:
+            result = Apply(OPS["add"], dtype, Load(settled, at), result)
+        stored_at = Index({var: s for var, s in zip(box, stage.target_strides, strict=True) if s}) + share
+        identity = Part(box, at, Literal(dtype, stage.combine.identity(dtype)))
+        starts = [Nest(stage, identity, buffer, placement, stage.kept) for buffer in totals if buffer]
+        end = Nest(stage, Part(box, stored_at, result), target, placement, stage.kept)
+        sweeps = []
+        for part in stage.parts:
+            into_totals = Part(part.box, placement.total_index(stage, part.box), part.value)
+            sweeps.append(self._add(self._nest(stage, into_totals, totals.running, totals), end.target))
+        if spans_tiles:
+            self.before += lone(starts)
+            self.after += lone([end])
+        else:
+            sweeps[0].before += starts
+            sweeps[-1].after.append(end)
+
+    def _partial_results(self, stage: Stage) -> tuple[Buffer, Index]:
+        """Where this task's results go: the buffer, and how far into it."""
+        cuts, size = self._placement.cut_reductions(stage), stage.target.size
+        if not cuts:
+            return stage.target, Index({})
+        shares = [tile.shares for tile in cuts]
+        partials = Buffer(stage.node, math.prod(shares) * size)
+        extents = [math.prod(shares), size][: 1 + (size > 1)]
+        box = axis_vars(extents)
+        within = Index(dict.fromkeys(box[1:], 1))
+        part = Part(box, within, Load(partials, Index({box[0]: size}) + within))
+        nominals = [SHARES_CLASS, nominal(size)][: len(box)]
+        self.finishing.append(
+            Stage(
+                stage.node,
+                stage.target,
+                extents,
+                [part],
+                combine=stage.combine,
+                reduced=[0],
+                nominals=nominals,
+            )
+        )
+        return partials, Index.dot([Index.of(tile.share) for tile in cuts], dense_strides(shares)) * size
+
+
+def _drop_stores(statements: list[Statement], unread: set[Buffer]) -> None:
+    statements[:] = [s for s in statements if not (isinstance(s, Store) and s.buffer in unread)]
+    for statement in statements:
+        if isinstance(statement, For | Within | Every):
+            _drop_stores(statement.body, unread)

@@ -1,0 +1,107 @@
+"""The scheduler's steps, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Constant, Node
+from lazytensor.schedule.expand import expand
+from lazytensor.schedule.fusion import Group, fuse
+from lazytensor.schedule.kernels import Kernel
+from lazytensor.schedule.layout import with_copies
+from lazytensor.schedule.lower import Lowering
+from lazytensor.schedule.memory import allocate
+from lazytensor.schedule.tiling import tile
+from lazytensor.schedule.values import Buffer
+
+MAX_SIDE_BY_SIDE = 64
+SIDE_BY_SIDE_NANOSECONDS = 50_000  # a longer kernel keeps the threads busy by itself
+
+
+class Schedule:
+    """The kernels for an optimised graph whose inputs have these strides, in elements.
+
+    Each of `launches` is a kernel followed by those that finish its reductions. Each of `waves` is
+    a run of kernels that are independent of each other.
+    """
+
+    def __init__(self, graph: Graph, strides: Sequence[tuple[int, ...]], cores: int) -> None:
+        graph, self._expanded = expand(graph)
+        lowering = Lowering(graph, strides)
+        self.storage_reasons = lowering.reasons
+        self.inputs = [lowering.stored[node].buffer for node in graph.inputs]
+        self.outputs = [lowering.stored[node].buffer for node in graph.outputs]
+        self.constants = {
+            p.buffer: node.value for node, p in lowering.stored.items() if isinstance(node, Constant)
+        }
+        self.launches = _launches(fuse(with_copies(lowering.stages)), self.outputs, cores)
+        self.waves = _waves([kernel for launch in self.launches for kernel in launch])
+        given = {*self.inputs, *self.outputs, *self.constants}
+        moments = [
+            [b for kernel in wave for b in kernel.buffers if b not in given and b not in kernel.scratch]
+            for wave in self.waves
+        ]
+        self.arena, self.arena_bytes = allocate(moments)
+
+    @cached_property
+    def _given(self) -> dict[Node, Node]:
+        """For a node that was scheduled, the first node of the given graph that became it or was expanded into it."""
+        given: dict[Node, Node] = {}
+        for old, new in self._expanded.items():
+            while new not in given:
+                given[new] = old
+                new = new.operands[0] if new.operands else new
+        return given
+
+    def as_given(self, nodes: Sequence[Node]) -> list[Node]:
+        """The nodes of the given graph that these scheduled ones stand for."""
+        return list(dict.fromkeys(self._given[node] for node in nodes if node in self._given))
+
+
+def _launches(groups: Sequence[Group], outputs: Sequence[Buffer], cores: int) -> list[list[Kernel]]:
+    user: dict[Buffer, Group | None] = dict.fromkeys(outputs)  # None where several use it
+    for group in groups:
+        for stage in group.stages:
+            for buffer in (stage.target, *stage.reads):
+                user[buffer] = group if user.get(buffer, group) is group else None
+
+    def kernel_for(group: Group) -> Kernel:
+        private = {stage.target for stage in group.stages if user[stage.target] is group}
+        return Kernel(group.stages, tile(group, cores), private, group.reason)
+
+    launches: list[list[Kernel]] = []
+    remaining = list(reversed(groups))
+    while remaining:
+        launch = [kernel_for(remaining.pop())]
+        finishing = launch[0].finishing
+        user.update(dict.fromkeys([stage.target for stage in finishing]))
+        for stage in finishing:
+            if not stage.is_small:
+                group = Group(stage, 0, "")
+                group.axes = [axis for axis in group.axes if axis[stage] not in stage.reduced]
+                launch.append(kernel_for(group))
+        if small := [stage for stage in finishing if stage.is_small]:
+            # The small work that comes next, such as a mean's division, needs no launch of its own.
+            following = remaining.pop() if remaining and remaining[-1].is_small else None
+            stages = [*small, *following.stages] if following else small
+            private = {stage.target for stage in stages if following and user[stage.target] is following}
+            launch.append(Kernel(stages, [], private, ""))
+        launches.append(launch)
+    return launches
+
+
+def _waves(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
+    waves: list[list[Kernel]] = []
+    written: set[Buffer] = set()
+    for kernel in kernels:
+        # Pieces of one concat write to the same buffer, but not to the same elements.
+        needs = {buffer for stage in kernel.stages for buffer in stage.reads}
+        is_short = waves and max(kernel.nanoseconds, waves[-1][0].nanoseconds) < SIDE_BY_SIDE_NANOSECONDS
+        if not (is_short and len(waves[-1]) < MAX_SIDE_BY_SIDE and written.isdisjoint(needs)):
+            waves.append([])
+            written = set()
+        waves[-1].append(kernel)
+        written |= kernel.written
+    return waves

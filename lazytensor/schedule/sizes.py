@@ -1,0 +1,28 @@
+"""Classes of size. Whatever shapes a kernel's text is decided by class, so that sizes share kernels."""
+
+import math
+from collections.abc import Iterable
+
+TINY = 4  # axes this short are unrolled
+EXACT = 16  # up to here, each size is a class of its own
+HUGE = 65536  # what every size above 4,096 counts as
+SMALL_WORK = 16384  # iterations that one thread does in cache, with no tiling
+
+
+def nominal(size: int) -> int:
+    """The size that stands for the class of `size`."""
+    if size <= EXACT:
+        return size
+    return 64 if size <= 64 else 256 if size <= 512 else 2048 if size <= 4096 else HUGE
+
+
+def nominal_count(shape: Iterable[int]) -> int:
+    return math.prod(map(nominal, shape))
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+def round_up(size: int, multiple: int) -> int:
+    return ceil_div(size, multiple) * multiple

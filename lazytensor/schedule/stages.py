@@ -1,0 +1,162 @@
+"""A Stage: the loop that computes one stored array, before fusion decides which kernel runs it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.scalar_ops import ScalarOp
+from lazytensor.schedule.index import Index, Var
+from lazytensor.schedule.sizes import SMALL_WORK, TINY, nominal
+from lazytensor.schedule.values import Apply, Buffer, Load, Value, in_order, looked_up
+
+MATMUL_SPEEDUP = 16  # multiply-adds in the time that an elementwise loop takes for one element
+
+
+def axis_vars(extents: Iterable[int]) -> tuple[Var, ...]:
+    return tuple(Var("axis", axis, 0, extent - 1) for axis, extent in enumerate(extents))
+
+
+class Part:
+    """A box of a stage's iterations, within which each concat is read on one side only."""
+
+    def __init__(self, box: tuple[Var, ...], index: Index, value: Value, owner: Index | None = None) -> None:
+        self.box = box
+        self.index = index  # where in the target the value goes
+        self.value = value
+        self.owner = owner  # for a scatter, the row of the target that it goes to
+        self.values = in_order([*looked_up(index), value])
+        self.loads = [value for value in self.values if isinstance(value, Load)]
+
+
+class Stage:
+    """`target[index] = value` over `extents`, folded with `combine` along the `reduced` axes.
+
+    `serial` axes run in order on one thread. A `product` multiplies two loads, and its last three
+    axes are rows, columns and the contracted one. A stage is `partial` when others write to its
+    target too, and it `updates` when it must come after them.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        target: Buffer,
+        extents: Sequence[int],
+        parts: Sequence[Part],
+        *,
+        combine: ScalarOp | None = None,
+        reduced: Iterable[int] = (),
+        serial: Iterable[int] = (),
+        product: bool = False,
+        partial: bool = False,
+        updates: bool = False,
+        covers: Sequence[Node] = (),
+        nominals: Sequence[int] | None = None,
+    ) -> None:
+        self.node = node
+        self.target = target
+        self.extents = tuple(extents)
+        self.nominals = tuple(nominals or map(nominal, extents))
+        self.parts = tuple(parts)
+        self.combine = combine
+        self.reduced = frozenset(reduced)
+        self.serial = frozenset(serial)
+        self.product = product
+        self.partial = partial
+        self.covers = covers  # the nodes of the graph that it computes
+        loaded = [load.buffer for part in parts for load in part.loads if load.buffer is not target]
+        self.reads = list(dict.fromkeys([*loaded, target] if updates else loaded))
+        self.code_size = sum(len(part.values) for part in parts)
+        self.iterations = math.prod(self.extents)
+        self.work = math.prod(self.nominals) // (MATMUL_SPEEDUP if product else 1)
+
+    @property
+    def is_small(self) -> bool:
+        return self.work <= SMALL_WORK and all(extent <= 4096 for extent in self.extents)
+
+    @property
+    def kept(self) -> list[int]:
+        return [axis for axis in self.order if axis not in self.reduced]
+
+    @cached_property
+    def main(self) -> Part:
+        """The largest part, whose accesses decide the order of the loops."""
+        return max(self.parts, key=lambda part: math.prod(nominal(v.high - v.low + 1) for v in part.box))
+
+    @cached_property
+    def target_strides(self) -> tuple[int, ...]:
+        return self.strides(self.main.index)
+
+    def strides(self, index: Index) -> tuple[int, ...]:
+        """How far an access of the main part moves for a step along each axis."""
+        return tuple([index.coefficient(var) for var in self.main.box])
+
+    def footprint(self, strides: Sequence[int]) -> int:
+        """About how many elements an access with these strides touches."""
+        return math.prod([size for size, stride in zip(self.nominals, strides, strict=True) if stride])
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The axes from outermost to innermost, as most of the memory that it touches has them."""
+        count = len(self.extents)
+        if count < 2 or self.product:
+            return list(range(count))
+        accesses = {(load.buffer, self.strides(load.index)) for load in self.main.loads}
+        accesses.add((self.target, self.target_strides))
+        voters = [(strides, self.footprint(strides)) for _, strides in accesses]
+
+        def outside(a: int, b: int) -> int:
+            """Positive where axis `a` belongs outside axis `b`, zero where nothing says."""
+            if a in self.serial and b in self.serial:
+                return b - a
+            votes = [(abs(s[a]) - abs(s[b]), weight) for s, weight in voters if s[a] and s[b]]
+            lead = sum(weight if gap > 0 else -weight for gap, weight in votes if gap)
+            stored = [abs(self.target_strides[axis]) for axis in (a, b)]
+            return lead or (stored[0] - stored[1] if all(stored) else 0)
+
+        order: list[int] = []
+        for axis in range(count):
+            place = len(order)
+            for position in reversed(range(len(order))):
+                vote = outside(axis, order[position])
+                if vote < 0:
+                    break
+                if vote > 0:
+                    place = position
+            order.insert(place, axis)
+        return order
+
+    @cached_property
+    def inner(self) -> int | None:
+        """The innermost axis that is too long to unroll."""
+        return next((axis for axis in reversed(self.order) if self.nominals[axis] > TINY), None)
+
+    @cached_property
+    def transposed(self) -> tuple[int, int] | None:
+        """For a plain copy between two layouts, the axes along which its source and target are contiguous."""
+        source = self.main.value
+        if len(self.parts) > 1 or self.combine or self.serial or not isinstance(source, Load):
+            return None
+        if not (source.index.is_affine and self.main.index.is_affine):
+            return None
+        strides = (self.strides(source.index), self.target_strides)
+        if not all(1 in steps for steps in strides):
+            return None
+        read, written = (steps.index(1) for steps in strides)
+        long_enough = min(self.nominals[read], self.nominals[written]) > TINY
+        return (read, written) if read != written and long_enough else None
+
+    @cached_property
+    def cost(self) -> int:
+        """The work of one iteration, in additions."""
+        return sum(value.op.cost for value in self.main.values if isinstance(value, Apply))
+
+    @property
+    def nanoseconds(self) -> float:
+        """A rough time on one core."""
+        width = max(value.dtype.itemsize for value in self.main.values)
+        if self.product:
+            return self.iterations * width / 128
+        return self.iterations * width * (0.008 * self.cost + 0.015 * (len(self.main.loads) + 1))

@@ -1,0 +1,97 @@
+"""What a kernel's body is made of. A Value among statements is computed and named at that point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from lazytensor.schedule.index import Index, Var
+from lazytensor.schedule.tiling import TiledAxis
+from lazytensor.schedule.values import Buffer, Fold, Load, Value
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    """From `low * scale` up to `high * scale`. With a `tile`, only the part of `low` to `high` within it."""
+
+    tile: TiledAxis | None
+    low: int
+    high: int
+    nominal: int  # the size class of its length
+    scale: int = 1
+
+    def var(self, depth: int) -> Var:
+        return Var("loop", depth, self.low * self.scale, self.high * self.scale - 1)
+
+
+@dataclass(slots=True)
+class Store:
+    buffer: Buffer
+    index: Index
+    value: Value
+
+
+@dataclass(slots=True)
+class For:
+    var: Var
+    range: Range
+    body: list[Statement]
+    vector: bool = False  # its iterations are independent, apart from the folds
+    repeatable: bool = False  # running it twice does no harm
+    folds: Sequence[Fold] = ()
+
+
+@dataclass(slots=True)
+class Within:
+    """Runs if the tile overlaps the range."""
+
+    range: Range
+    body: list[Statement]
+
+
+@dataclass(slots=True)
+class Every:
+    """Runs once in `period` steps of the counter, and at its last value."""
+
+    counter: Var
+    period: int
+    body: list[Statement]
+
+
+@dataclass(slots=True)
+class SkipUnlessOwned:
+    """Goes on to the next iteration unless `row` is within the tile."""
+
+    tile: TiledAxis
+    row: Index
+
+
+@dataclass(slots=True)
+class Call:
+    """A routine that does the work of these loops on these operands, of which it writes the last."""
+
+    routine: Literal["matmul", "transpose"]
+    loops: Sequence[tuple[Var, Range]]
+    operands: Sequence[tuple[Buffer, Index]]
+    accumulates: bool = False
+
+
+Statement: TypeAlias = Value | Store | For | Within | Every | SkipUnlessOwned | Call
+
+
+def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
+    for statement in statements:
+        yield statement
+        if isinstance(statement, For | Within | Every):
+            yield from walk(statement.body)
+
+
+def accesses(statements: Sequence[Statement]) -> Iterator[tuple[Buffer, Index, bool]]:
+    """Each access to memory, and whether it is a write."""
+    for statement in walk(statements):
+        if isinstance(statement, Load | Store):
+            yield statement.buffer, statement.index, isinstance(statement, Store)
+        elif isinstance(statement, Call):
+            for position, (buffer, index) in enumerate(statement.operands, 1):
+                yield buffer, index, position == len(statement.operands)

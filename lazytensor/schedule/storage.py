@@ -1,0 +1,145 @@
+"""Which nodes are stored. Every other node is computed where it is read."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import (
+    Concat,
+    Constant,
+    Cumulative,
+    Gather,
+    Iota,
+    Map,
+    Matmul,
+    Node,
+    Reduce,
+    Scatter,
+)
+from lazytensor.graph.nodes import View as ViewNode
+from lazytensor.graph.shapes import element_count, known
+from lazytensor.schedule.sizes import EXACT, TINY, nominal_count
+
+CHEAP = 4  # loads and additions that are better repeated than stored
+UNROLLED_COST = 8  # the most that each term of a long unrolled reduction may cost
+MAX_DEPTH = 40  # nodes in a row within one stage
+MAX_NODES = 160  # nodes in one stage, beside the pieces of its concats
+
+
+class _Read(NamedTuple):
+    """One way in which a stage reads a node."""
+
+    stage: Node
+    path: Hashable  # equal paths read equal indices
+    repeated: bool  # each element is read many times
+    copies: int  # how many times unrolling writes its code out
+
+
+def is_unrolled(node: Node) -> bool:
+    """Whether a reduction is so short that it is written out, as an elementwise expression."""
+    if not isinstance(node, Reduce):
+        return False
+    shape = known(node.operands[0].shape)
+    terms = _terms(node)
+    innermost = all(size == 1 for size in node.shape[node.axes[0] :]) if node.axes else True
+    return terms <= TINY or (terms <= EXACT and innermost and math.prod(shape) > terms * EXACT)
+
+
+def _terms(node: Reduce) -> int:
+    return element_count(node.operands[0].shape[axis] for axis in node.axes)
+
+
+def _has_own_loop(node: Node) -> bool:
+    return isinstance(node, Reduce | Matmul | Cumulative | Scatter) and not is_unrolled(node)
+
+
+def _costs(graph: Graph) -> dict[Node, int]:
+    """What computing an element afresh costs, if the costly values that others need too are stored."""
+    users = Counter(operand for node in graph.nodes for operand in set(node.operands))
+    costs: dict[Node, int] = {}
+    for node in graph.nodes:
+        if _has_own_loop(node) or not node.operands:
+            is_free = isinstance(node, Iota) or (isinstance(node, Constant) and node.value.size == 1)
+            costs[node] = 0 if is_free else 1
+            continue
+        each = []
+        for operand in dict.fromkeys(node.operands):
+            spread = isinstance(node, Map) and operand.shape != node.shape
+            each.append(1 if costs[operand] > CHEAP and (spread or users[operand] > 1) else costs[operand])
+        if isinstance(node, Map):
+            costs[node] = node.scalar.cost + sum(each)
+        elif isinstance(node, Reduce):
+            costs[node] = _terms(node) * (each[0] + 1)
+        else:
+            costs[node] = max(each) + 1 if isinstance(node, Concat) else sum(each)
+    return costs
+
+
+def choose_stored(graph: Graph) -> dict[Node, str]:
+    """The nodes to store, each with the reason. One pass from the outputs back, in linear time."""
+    costs = _costs(graph)
+    stored = dict.fromkeys(graph.outputs, "it is a result")
+    reads: dict[Node, dict[_Read, None]] = {node: {} for node in graph.nodes}
+    depths: dict[Node, int] = {}
+    sizes: Counter[Node] = Counter()
+    for node in reversed(graph.nodes):
+        own = list(reads.pop(node))
+        if not node.operands:
+            continue
+        reason = stored.get(node) or _why_store(node, own, costs)
+        if not reason and (depths[node] > MAX_DEPTH or any(sizes[read.stage] > MAX_NODES for read in own)):
+            # A view costs nothing to repeat, but an endless chain of them must be cut somewhere.
+            is_free = isinstance(node, ViewNode) and depths[node] <= MAX_DEPTH + 8
+            reason = None if is_free else "the expression is too long for one loop"
+        if reason:
+            stored[node] = reason
+            own, depths[node] = [_Read(node, None, False, 1)], 0
+        for read in own:
+            sizes[read.stage] += read.copies
+            for slot, operand in enumerate(node.operands):
+                reads[operand][_passed_on(read, node, slot)] = None
+                depths[operand] = max(depths.get(operand, 0), depths[node] + 1)
+    return stored
+
+
+def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | None:
+    if _has_own_loop(node):
+        return f"{node.op} has a loop of its own"
+    if isinstance(node, ViewNode):
+        return None
+    if any(isinstance(read.stage, Matmul) for read in reads):
+        return "a matrix product reads it"
+    if isinstance(node, Gather) and any(costs[read.stage] > 4 * CHEAP for read in reads):
+        trailing = node.operands[0].shape[node.axis + len(node.operands) - 1 :]
+        if element_count(trailing) == 1:
+            return "looking elements up would keep the arithmetic from being vectorised"
+    if costs[node] <= CHEAP:
+        return None
+    if len(reads) > 1:
+        return "it is needed in several places, and costs more to repeat than to store"
+    [read] = reads
+    if read.repeated and element_count(node.shape) > 1:
+        return "each element is read many times"
+    if read.copies > TINY and costs[node] > UNROLLED_COST:
+        return "it costs too much to write out for each term of a short reduction"
+    if isinstance(node, Map) and node.scalar.escape and _has_own_loop(read.stage):
+        return f"{node.op} may have to run its loop again, which a fold cannot do"
+    return None
+
+
+def _passed_on(read: _Read, node: Node, slot: int) -> _Read:
+    """How a stage that reads `node` in this way reads one of its operands."""
+    operand = node.operands[slot]
+    if isinstance(node, Map) and operand.shape == node.shape:
+        return read
+    spread = nominal_count(known(node.shape)) > nominal_count(known(operand.shape))
+    if isinstance(node, Map):
+        return read._replace(path=hash((read.path, node.shape)), repeated=read.repeated or spread)
+    repeats = isinstance(node, Gather) or node.op == "broadcast"
+    how = (node.op, node.shape, node.attributes(), slot)
+    copies = _terms(node) if isinstance(node, Reduce) and is_unrolled(node) else 1
+    return _Read(
+        read.stage, hash((read.path, how)), read.repeated or (repeats and spread), read.copies * copies
+    )

@@ -1,0 +1,234 @@
+"""Nests -> statements. Nests with the same loops share one sweep, and pass values in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from lazytensor.graph.dtypes import BOOL
+from lazytensor.graph.scalar_ops import OPS
+from lazytensor.schedule.index import ZERO, Index, Lookup, Var
+from lazytensor.schedule.nests import Nest
+from lazytensor.schedule.statements import Call, Every, For, Range, SkipUnlessOwned, Statement, Store, Within
+from lazytensor.schedule.values import Apply, Buffer, Checked, Fold, Literal, Load, Position, Value
+
+MAX_CODE = 240  # values in one loop body
+MAX_FOLDS = 6  # beyond this their lanes no longer fit in registers
+SETTLE_PERIOD = 16  # terms added in a row, as in NumPy's pairwise sum
+
+Binding = Mapping[int, Index]
+
+
+class Sweep:
+    def __init__(self, nest: Nest, is_open: bool) -> None:
+        self.nests = [nest]
+        self.is_open = is_open  # others may join
+        self.before: list[Nest] = []
+        self.after: list[Nest] = []
+
+    def accepts(self, nest: Nest, written: set[Buffer]) -> bool:
+        """Whether the nest can run in these loops, given the buffers that this sweep writes."""
+        first = self.nests[0]
+        if not self.is_open or (nest.ranges, nest.guards, nest.vector) != (
+            first.ranges,
+            first.guards,
+            first.vector,
+        ):
+            return False
+        nests = [*self.nests, nest]
+        if sum(each.code_size for each in nests) > MAX_CODE:
+            return False
+        if sum(len(each.bindings(_counters(each))) for each in nests if each.folds) > MAX_FOLDS:
+            return False
+        if any(each.escapes for each in nests) and not all(each.repeatable for each in nests):
+            return False
+        needed = [place for place in nest.loads.values() if place[0] in written]
+        if not needed:
+            return True
+        offered = {
+            (each.target, _bound(each.index, binding))
+            for each in self.nests
+            if each.repeatable
+            for binding in each.bindings(_counters(each))
+        }
+        bindings = nest.bindings(_counters(nest))
+        return all(
+            (buffer, _bound(index, binding)) in offered for buffer, index in needed for binding in bindings
+        )
+
+    def statements(self) -> list[Statement]:
+        return [*lone(self.before), *_statements(self.nests), *lone(self.after)]
+
+
+def lone(nests: Sequence[Nest]) -> list[Statement]:
+    return [statement for nest in nests for statement in _statements([nest])]
+
+
+def _counters(nest: Nest) -> list[Index]:
+    return [Index.of(own.var(depth)) for depth, own in enumerate(nest.ranges)]
+
+
+def _bound(index: Index, binding: Binding) -> Index:
+    return index.substituted(
+        lambda a: binding[a.number] if isinstance(a, Var) and a.role == "axis" else Index.of(a)
+    )
+
+
+def _statements(nests: Sequence[Nest]) -> list[Statement]:
+    first = nests[0]
+    ranges: list[Range] = []
+    last_of_run: list[int] = []
+    for depth, own in enumerate(first.ranges):
+        if depth and all(nest.mergeable[depth - 1] for nest in nests):
+            outer = ranges.pop()
+            last_of_run.pop()
+            own = Range(
+                outer.tile, outer.low, outer.high, outer.nominal * own.nominal, outer.scale * own.high
+            )
+        ranges.append(own)
+        last_of_run.append(depth)
+    counters = [ZERO] * len(first.ranges)
+    for depth, position in enumerate(last_of_run):
+        counters[position] = Index.of(ranges[depth].var(depth))
+    body = _Body([(own.var(depth), own) for depth, own in enumerate(ranges)], first.routine_depth)
+    for nest in nests:
+        for binding in nest.bindings(counters):
+            body.add(nest, binding)
+    statements = body.closed(first.vector, all(nest.repeatable for nest in nests))
+    for guard in first.guards:
+        statements = [Within(guard, statements)]
+    return statements
+
+
+class _Body:
+    """Statements under construction. Equal values are shared, and each sits in the outermost loop that it can."""
+
+    def __init__(self, loops: Sequence[tuple[Var, Range]], routine_depth: int = 0) -> None:
+        self.depth = len(loops) - routine_depth
+        self.loops, self.routine_loops = loops[: self.depth], loops[self.depth :]
+        self.var_levels = {var: level for level, (var, _) in enumerate(self.loops, 1)}
+        # A block for each depth, then one for just after the innermost loop, where the folds are known.
+        self.blocks: list[list[Statement]] = [[] for _ in range(self.depth + 2)]
+        self.endings: list[list[Statement]] = [[] for _ in range(self.depth + 1)]
+        self.levels: dict[Value, int] = {}
+        self.known: dict[Hashable, Value] = {}
+        self.folds: list[Fold] = []
+
+    def add(self, nest: Nest, binding: Binding) -> None:
+        if nest.routine_depth:
+            operands = [nest.loads[load] for load in nest.part.value.operands or [nest.part.value]]  # type: ignore[index]
+            bound = [
+                (buffer, _bound(index, binding)) for buffer, index in [*operands, (nest.target, nest.index)]
+            ]
+            routine: Any = "matmul" if nest.stage.product else "transpose"
+            self.blocks[self.depth].append(Call(routine, self.routine_loops, bound, nest.totals is not None))
+            return
+        made: dict[Value, Value] = {}
+
+        def resolved(index: Index) -> Index:
+            def atom(old: Var | Lookup) -> Index:
+                if isinstance(old, Lookup):
+                    return Index.of(old._replace(value=made[old.value]))
+                return binding[old.number] if old.role == "axis" else Index.of(old)
+
+            return index.substituted(atom)
+
+        owner = nest.part.owner if nest.placement.tiles and not nest.placement.tiles[0].own else None
+        for value in nest.part.values:
+            if isinstance(value, Load):
+                buffer, index = nest.loads[value]
+                made[value] = self.load(buffer, resolved(index), self.depth if buffer is nest.target else 0)
+            else:
+                made[value] = self._copy(
+                    value, [made[operand] for operand in value.operands], resolved(value.index)
+                )
+            if owner is not None and all(
+                atom.value in made for atom in owner.atoms() if isinstance(atom, Lookup)
+            ):
+                row, owner = resolved(owner), None
+                self.blocks[max(1, self._level(row))].append(SkipUnlessOwned(nest.placement.tiles[0], row))
+        result, index, level, combine = (
+            made[nest.part.value],
+            resolved(nest.index),
+            self.depth,
+            nest.stage.combine,
+        )
+        if nest.folds and combine:
+            result, level = Fold(combine, result), self.depth + 1
+            self.folds.append(result)
+            self.levels[result] = level
+        if nest.totals and combine:
+            result = self.apply(combine.name, self.load(nest.target, index, level), result)
+            if nest.totals.settled:
+                self._settle(nest, nest.totals.settled, index)
+        self.store(nest.target, index, result, level)
+
+    def _copy(self, value: Value, operands: Sequence[Value], index: Index) -> Value:
+        if isinstance(value, Literal):
+            return self.known.setdefault((value.dtype, value.number.tobytes()), value)
+        if isinstance(value, Apply):
+            return self._shared((value.op, value.dtype, *operands), Apply(value.op, value.dtype, *operands))
+        if isinstance(value, Checked):
+            return self._shared(
+                (Checked, value.size, *operands), Checked(operands[0], value.size, value.origin)
+            )
+        return self._shared((Position, value.dtype, index), Position(value.dtype, (), index))
+
+    def apply(self, name: str, *operands: Value) -> Value:
+        op = OPS[name]
+        return self._copy(Apply(op, BOOL if op.predicate else operands[-1].dtype), operands, ZERO)
+
+    def load(self, buffer: Buffer, index: Index, at_least: int) -> Value:
+        """`at_least` keeps a read of what the loops write inside them."""
+        return self._shared((buffer, index), Load(buffer, index), at_least)
+
+    def store(self, buffer: Buffer, index: Index, value: Value, level: int) -> None:
+        self.blocks[level].append(Store(buffer, index, value))
+        self.known[buffer, index] = value
+
+    def _shared(self, key: Hashable, value: Value, at_least: int = 0) -> Value:
+        found = self.known.setdefault(key, value)
+        if found is value:
+            level = max(at_least, self._level(value.index), *[self.levels.get(o, 0) for o in value.operands])
+            self.levels[value] = level
+            self.blocks[level].append(value)
+        return found
+
+    def _level(self, index: Index) -> int:
+        level = 0
+        for atom in index.atoms():
+            if isinstance(atom, Var):
+                level = max(level, self.var_levels.get(atom, 0))
+            elif isinstance(atom, Lookup):
+                level = max(level, self.levels[atom.value])
+        return level
+
+    def _settle(self, nest: Nest, settled: Buffer, index: Index) -> None:
+        """Now and then add the running total to the settled one, and keep the rounding error to go on from."""
+        assert nest.totals
+        loops = self.loops[: self.depth - nest.folds]
+        reduced = [level for level, (var, _) in enumerate(loops, 1) if not index.coefficient(var)]
+        level = max(reduced, default=0)
+        inner = _Body(loops[level:])
+        old, recent = (inner.load(buffer, index, inner.depth) for buffer in (settled, nest.totals.running))
+        total = inner.apply("add", old, recent)
+        error = inner.apply("subtract", recent, inner.apply("subtract", total, old))
+        error = inner.apply("where", inner.apply("isfinite", error), error, Literal(total.dtype, 0))
+        inner.store(settled, index, total, inner.depth)
+        inner.store(nest.totals.running, index, error, inner.depth)
+        statements = inner.closed(True, False)
+        steps = [
+            tile.start for tile in nest.placement.cut_reductions(nest.stage) if tile.looped and tile.unit
+        ]
+        counter = loops[level - 1][0] if level else next(iter(steps), None)
+        self.endings[level] += [Every(counter, SETTLE_PERIOD, statements)] if counter else statements
+
+    def closed(self, vector: bool, repeatable: bool) -> list[Statement]:
+        statements = self.blocks[self.depth] + self.endings[self.depth]
+        for depth in reversed(range(self.depth)):
+            loop, after = For(*self.loops[depth], statements), []
+            if depth == self.depth - 1 and not self.routine_loops:
+                loop.vector = vector and not self.endings[self.depth]
+                loop.repeatable, loop.folds, after = repeatable, self.folds, self.blocks[-1]
+            statements = [*self.blocks[depth], loop, *after, *self.endings[depth]]
+        return statements

@@ -1,0 +1,160 @@
+"""How a group's shared axes are cut into tiles, and its tiles dealt into tasks.
+
+Nothing here depends on the number of threads in use, so neither do the results.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lazytensor.schedule.fusion import (
+    ENOUGH_TILES,
+    MATMUL_SIDE,
+    Group,
+    SharedAxis,
+    grain,
+    nominal_extent,
+    parallelism,
+)
+from lazytensor.schedule.index import Var
+from lazytensor.schedule.sizes import HUGE, TINY, ceil_div, round_up
+from lazytensor.schedule.stages import Stage
+
+TILE_ELEMENTS = 2048  # what a tile's stages pass to each other then stays in the first-level cache
+TRANSPOSED_TILE = (64, 128)  # along the axis that the other stages cross, and the one that they follow
+MATMUL_TILE_ELEMENTS = 64 * 1024  # of a result that later stages read, from the second-level cache
+TASK_NANOSECONDS = 4000
+TASKS_PER_CORE = 16
+ROWS_PER_SHARE = 32  # a task's partial totals are then small beside what it reads
+
+
+@dataclass(eq=False)
+class TiledAxis:
+    """Tiles of `size` along an axis. A task takes `span` of it, which is one tile unless it is `looped`."""
+
+    number: int
+    own: SharedAxis  # empty for the rows of a scatter's target, which no loop runs over
+    extent: int
+    size: int
+    unit: bool = False  # tiles are one element long in every size class, so they need no loop
+    looped: bool = False
+    span: int = 0
+
+    @property
+    def shares(self) -> int:
+        return ceil_div(self.extent, self.span)
+
+    @property
+    def start(self) -> Var:
+        return Var("start", self.number, 0, self.extent - 1)
+
+    @property
+    def share(self) -> Var:
+        return Var("share", self.number, 0, self.shares - 1)
+
+    @property
+    def is_reduced(self) -> bool:
+        return _is_reduced(self.own)
+
+
+def tile(group: Group, cores: int) -> list[TiledAxis]:
+    """The axes that are cut, outermost first. Every tile holds the whole of the others."""
+    if group.is_small:
+        return []
+    heaviest = max(group.stages, key=lambda stage: (not stage.transposed, stage.work))
+    if owned := _owned_rows(heaviest, cores):
+        return [owned]
+    axes = sorted(group.axes, key=lambda axis: heaviest.order.index(axis[heaviest]))
+    kept = [axis for axis in axes if not _is_reduced(axis)]
+    if parallelism(kept) >= ENOUGH_TILES:
+        axes = kept
+    if not axes:
+        return []
+    if any(stage.product for stage in group.stages):
+        tiled = _for_products(group, axes, cores)
+    else:
+        tiled = _for_loops(group, axes)
+    _deal(tiled, sum(stage.nanoseconds for stage in group.stages), cores)
+    return tiled
+
+
+def _is_reduced(axis: SharedAxis) -> bool:
+    return any(own in stage.reduced for stage, own in axis.items())
+
+
+def _extent(axis: SharedAxis) -> int:
+    stage, own = next(iter(axis.items()))
+    return stage.extents[own]
+
+
+def _owned_rows(stage: Stage, cores: int) -> TiledAxis | None:
+    """Each task of a scatter reads all the indices, and updates only its own rows, in order."""
+    owner = stage.main.owner
+    if owner is None or not stage.serial or len(stage.parts) > 1:
+        return None
+    free = [axis for axis in range(len(stage.extents)) if axis not in stage.serial]
+    row = math.prod(stage.nominals[axis] for axis in free)
+    if row < 16 or any(axis < min(stage.serial) for axis in free):
+        return None
+    size = ceil_div(owner.high + 1, min(cores, row // 8))
+    return TiledAxis(0, {}, owner.high + 1, size, span=size)
+
+
+def _for_loops(group: Group, axes: Sequence[SharedAxis]) -> list[TiledAxis]:
+    """Fill a tile from the innermost axis outwards."""
+    transposes = [stage for stage in group.stages if stage.transposed]
+    crossed = [any(axis[stage] in (stage.transposed or ()) for stage in transposes) for axis in axes]
+    least = [TRANSPOSED_TILE[0] if is_crossed else 1 for is_crossed in crossed]
+    if sum(crossed) > 1:
+        least[len(crossed) - 1 - crossed[::-1].index(True)] = TRANSPOSED_TILE[1]
+    nominal = max(stage.work // math.prod(map(nominal_extent, axes)) for stage in group.stages)
+    actual = max(stage.iterations // math.prod(map(_extent, axes)) for stage in group.stages)
+    cut: list[TiledAxis] = []
+    for position in reversed(range(len(axes))):
+        axis, outer = axes[position], math.prod(least[:position])
+        shortest = least[position] if crossed[position] else grain(axis)
+        fits = max(TILE_ELEMENTS // (nominal * outer), shortest)
+        is_whole = nominal_extent(axis) <= max(fits, TINY if nominal < HUGE else 0)
+        if is_whole and (position > 0 or cut):
+            nominal, actual = nominal * nominal_extent(axis), actual * _extent(axis)
+            continue
+        size = max(TILE_ELEMENTS // (actual * outer), shortest)
+        size = size // 16 * 16 or size
+        is_unit = bool(cut) and shortest == 1
+        cut.insert(0, TiledAxis(position, axis, _extent(axis), 1 if is_unit else size, is_unit))
+        nominal, actual = nominal * fits, actual * size
+    return cut
+
+
+def _for_products(group: Group, axes: Sequence[SharedAxis], cores: int) -> list[TiledAxis]:
+    """Halve the tile until the cores have a few each: every cut of a product means packing an operand again."""
+    has_batch = grain(axes[0]) == 1
+    axes = [
+        a for a in axes if a is axes[0] or not (has_batch and nominal_extent(a) <= MATMUL_SIDE <= grain(a))
+    ]
+    tiled = [TiledAxis(number, axis, _extent(axis), _extent(axis)) for number, axis in enumerate(axes)]
+    largest = max(math.prod(stage.extents[axis] for axis in stage.kept) for stage in group.stages)
+    wanted = 2 * cores if len(group.stages) == 1 else max(2 * cores, largest // MATMUL_TILE_ELEMENTS)
+    while math.prod(ceil_div(axis.extent, axis.size) for axis in tiled) < wanted:
+        divisible = [axis for axis in tiled if axis.size >= 2 * grain(axis.own)]
+        if not divisible:
+            break
+        axis = max(divisible, key=lambda axis: axis.size / grain(axis.own) + (grain(axis.own) == 1) * HUGE)
+        axis.size = round_up(ceil_div(axis.size, 2), min(grain(axis.own), 16))
+    return tiled
+
+
+def _deal(tiled: Sequence[TiledAxis], nanoseconds: float, cores: int) -> None:
+    """Choose the axis along which a task takes several tiles, and how many."""
+    for axis in tiled:
+        axis.span = axis.size
+    reduced = [axis for axis in tiled if axis.is_reduced]
+    looped = max(reduced, key=lambda axis: nominal_extent(axis.own) // grain(axis.own), default=tiled[-1])
+    looped.looped = True
+    others = math.prod(axis.shares for axis in tiled if axis is not looped)
+    tasks = min(int(nanoseconds / TASK_NANOSECONDS), TASKS_PER_CORE * cores)
+    span = ceil_div(looped.extent, max(1, ceil_div(tasks, others)))
+    has_wide_totals = any(own in stage.reduced and stage.kept for stage, own in looped.own.items())
+    looped.span = round_up(max(span, ROWS_PER_SHARE if has_wide_totals else 1), looped.size)

@@ -1,0 +1,116 @@
+"""Buffers, and the scalar expressions that read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from lazytensor.errors import Origin
+from lazytensor.graph.dtypes import DType
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.scalar_ops import ScalarOp
+from lazytensor.schedule.index import ZERO, Index, Lookup
+
+
+class Buffer:
+    """Memory for `size` elements, which holds `node` or something on the way to it."""
+
+    __slots__ = ("dtype", "node", "size")
+
+    def __init__(self, node: Node, size: int, dtype: DType | None = None) -> None:
+        self.node = node
+        self.size = size
+        self.dtype = dtype or node.dtype
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+class Value:
+    """One scalar. Values compare by identity, and whoever builds them shares the equal ones."""
+
+    __slots__ = ("dtype", "index", "operands")
+
+    def __init__(self, dtype: DType, operands: tuple[Value, ...] = (), index: Index = ZERO) -> None:
+        self.dtype = dtype
+        self.operands = operands
+        self.index = index
+
+    def needs(self) -> Iterator[Value]:
+        yield from self.operands
+        if self.index.terms:
+            yield from looked_up(self.index)
+
+
+class Literal(Value):
+    __slots__ = ("number",)
+
+    def __init__(self, dtype: DType, number: Any) -> None:
+        super().__init__(dtype)
+        self.number = dtype.type(number)
+
+
+class Position(Value):
+    """Its index, as a number."""
+
+    __slots__ = ()
+
+
+class Load(Value):
+    __slots__ = ("buffer",)
+
+    def __init__(self, buffer: Buffer, index: Index) -> None:
+        super().__init__(buffer.dtype, (), index)
+        self.buffer = buffer
+
+
+class Apply(Value):
+    __slots__ = ("op",)
+
+    def __init__(self, op: ScalarOp, dtype: DType, *operands: Value) -> None:
+        super().__init__(dtype, operands)
+        self.op = op
+
+
+class Checked(Value):
+    """An index into an axis of `size`, counted from the start; or with no size, a natural number.
+
+    Anything else stops the call with an error.
+    """
+
+    __slots__ = ("origin", "size")
+
+    def __init__(self, operand: Value, size: int | None, origin: Origin | None) -> None:
+        super().__init__(operand.dtype, (operand,))
+        self.size = size
+        self.origin = origin
+
+
+class Fold(Value):
+    """Its operand combined over the innermost loop, and so known only after that loop."""
+
+    __slots__ = ("op",)
+
+    def __init__(self, op: ScalarOp, operand: Value) -> None:
+        super().__init__(operand.dtype, (operand,))
+        self.op = op
+
+
+def looked_up(index: Index) -> Iterator[Value]:
+    return (atom.value for atom in index.atoms() if isinstance(atom, Lookup))
+
+
+def in_order(roots: Iterable[Value]) -> list[Value]:
+    """The values that `roots` need, and themselves, each after its own needs."""
+    seen: dict[Value, None] = {}
+
+    def visit(value: Value) -> None:  # storage.MAX_DEPTH bounds this recursion
+        for needed in value.needs():
+            if needed not in seen:
+                visit(needed)
+        seen[value] = None
+
+    for root in roots:
+        visit(root)
+    return list(seen)
