@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 from lazytensor.backends import functions, routines
 from lazytensor.backends.c_names import Context, Names
@@ -13,7 +12,7 @@ from lazytensor.runtime import templates
 from lazytensor.runtime.plan import Location, Source, Step
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import allocate
-from lazytensor.schedule.statements import accesses
+from lazytensor.schedule.statements import Statement, accesses
 from lazytensor.schedule.values import Buffer
 
 
@@ -25,7 +24,7 @@ def step(kernel: Kernel, locate: Callable[[Buffer], Location], beside_previous: 
     digest = hashlib.sha256(repr((context, templates.fingerprint())).encode()).hexdigest()
     symbol = f"kernel_{digest[:16]}"
     return Step(
-        source=Source(digest, symbol, lambda: _rendered(context, symbol, ())),
+        source=Source(digest, symbol, lambda: _rendered([context | {"symbol": symbol, "comment": ()}])),
         buffers=tuple(map(locate, statements.names.arguments)),
         numbers=tuple(statements.names.numbers),
         routines=tuple(statements.routines.values()),
@@ -37,10 +36,15 @@ def step(kernel: Kernel, locate: Callable[[Buffer], Location], beside_previous: 
     )
 
 
-def readable_source(kernel: Kernel, symbol: str, comment: Sequence[str]) -> str:
-    """The C that was compiled, with the user's names and with comments."""
-    context = _context(kernel, Statements(Names(kernel, _scratch(kernel)[0], for_reading=True)))
-    return _rendered(context, symbol, [_as_comment(line) for line in comment])
+def readable_source(kernels: Iterable[tuple[Kernel, str, Sequence[str]]]) -> str:
+    """The C of these kernels as compiled, but with the user's names, and with each its symbol and comment."""
+    return _rendered(
+        [
+            _context(kernel, Statements(Names(kernel, _scratch(kernel)[0], for_reading=True)))
+            | {"symbol": symbol, "comment": [_as_comment(line) for line in comment]}
+            for kernel, symbol, comment in kernels
+        ]
+    )
 
 
 def _as_comment(text: str) -> str:
@@ -65,9 +69,10 @@ def _context(kernel: Kernel, statements: Statements) -> Context:
     }
 
 
-def _rendered(context: Context, symbol: str, comment: Sequence[str]) -> str:
-    text = templates.render("c/kernel.c.j2", symbol=symbol, comment=comment, **context)
-    prelude = templates.render("c/kernel_prelude.h.j2", needs_libm=context["needs_libm"])
+def _rendered(contexts: Sequence[Context]) -> str:
+    text = "\n".join(templates.render("c/kernel.c.j2", **context) for context in contexts)
+    needs_libm = any(context["needs_libm"] for context in contexts)
+    prelude = templates.render("c/kernel_prelude.h.j2", needs_libm=needs_libm)
     return "\n".join(filter(None, [prelude, functions.definitions(text), text]))
 
 
@@ -79,7 +84,7 @@ def _scratch(kernel: Kernel) -> tuple[dict[Buffer, int], int]:
     if not kernel.scratch:
         return offsets, end
 
-    def used(statements: Any) -> list[Buffer]:
+    def used(statements: Sequence[Statement]) -> list[Buffer]:
         return [buffer for buffer, _, _ in accesses(statements) if buffer in kernel.scratch]
 
     moments, throughout = [used([statement]) for statement in kernel.body], used(kernel.before)

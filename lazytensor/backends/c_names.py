@@ -131,6 +131,8 @@ class Names:
             text += (
                 f" {'-' if index.constant < 0 else '+'} {self.integer('shift', owner, abs(index.constant))}"
             )
+        if len(terms) == 1 and text == f" + {terms[0][1]}" and len(index.terms) == 2:
+            return terms[0][1][1:-1]  # a lone difference needs no brackets
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
 
     def counter(self, var: Var) -> str:

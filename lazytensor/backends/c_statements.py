@@ -11,7 +11,17 @@ from lazytensor.runtime import target
 from lazytensor.runtime.plan import Check, Source
 from lazytensor.schedule.index import Var
 from lazytensor.schedule.sizes import EXACT
-from lazytensor.schedule.statements import Call, Every, For, Range, SkipUnlessOwned, Statement, Store, Within
+from lazytensor.schedule.statements import (
+    Call,
+    Every,
+    For,
+    Range,
+    Settle,
+    SkipUnlessOwned,
+    Statement,
+    Store,
+    Within,
+)
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Apply, Checked, Fold, Literal, Load, Position, Value
 
@@ -50,6 +60,9 @@ class Statements:
         match statement:
             case Store(buffer, index, value):
                 return [{"kind": "store", "place": names.place(buffer, index), "value": names.value(value)}]
+            case Settle(settled, running, index):
+                places = {"settled": names.place(settled, index), "running": names.place(running, index)}
+                return [{"kind": "settle", "tag": functions.tag(settled.dtype), **places}]
             case For():
                 return [self._fold(statement) if statement.folds else self._for(statement)]
             case Within(Range(tile, low, high), body) if tile:

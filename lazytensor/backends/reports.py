@@ -30,10 +30,8 @@ class Launch:
         """The kernel's C, with the user's names."""
         comments = [[f"{self.name}: {_operations(self.nodes)}", *_lines(self.nodes)]]
         comments += [[f"{self.name}: combines the tasks' partial results"]] * (len(self._kernels) - 1)
-        parts = zip(self._kernels, self._steps, comments, strict=True)
-        return "\n".join(
-            readable_source(kernel, step.source.symbol, comment) for kernel, step, comment in parts
-        )
+        symbols = [step.source.symbol for step in self._steps]
+        return readable_source(zip(self._kernels, symbols, comments, strict=True))
 
     def __repr__(self) -> str:
         return f"<{self.name}: {_operations(self.nodes)}>"

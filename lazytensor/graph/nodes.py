@@ -10,7 +10,7 @@ import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from lazytensor.errors import Origin, user_line
 from lazytensor.graph.dtypes import Array, DType
@@ -55,13 +55,16 @@ class Node:
 
     def attributes(self) -> tuple[Hashable, ...]:
         """What, beside its kind, operands, shape and dtype, decides the node's value."""
-        return tuple([getattr(self, name) for name in self.__match_args__[3:]])
+        return self._own_fields()
+
+    def _own_fields(self) -> tuple[Any, ...]:
+        names: tuple[str, ...] = self.__match_args__
+        return tuple([getattr(self, name) for name in names[3:]])
 
     def replaced(self, operands: Sequence[Node], shape: Shape | None = None) -> Self:
         """The same operation on other operands."""
-        own = [getattr(self, name) for name in self.__match_args__[3:]]
         shape = self.shape if shape is None else shape
-        return type(self)(tuple(operands), shape, self.dtype, *own, origin=self.origin)
+        return type(self)(tuple(operands), shape, self.dtype, *self._own_fields(), origin=self.origin)
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"

@@ -53,7 +53,7 @@ class ArrayType(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Inputs are aligned, native arrays with the strides that the plan was made for. Outputs are C-ordered."""
+    """Inputs are aligned and native, with the strides that the plan was made for. Outputs are C-ordered."""
 
     input_count: int
     outputs: tuple[ArrayType, ...]

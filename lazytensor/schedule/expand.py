@@ -22,7 +22,7 @@ from lazytensor.schedule.sizes import EXACT, TINY
 
 
 def expand(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
-    """A graph in which nothing needed is empty and each output is a node of its own, and each node's new form."""
+    """The graph with no empty operands and a node of its own for each output, and each node's new form."""
     new = graph.replacements(_expanded)
     outputs: dict[Node, None] = {}
     for output in map(new.__getitem__, graph.outputs):

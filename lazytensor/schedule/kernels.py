@@ -31,8 +31,8 @@ class Kernel:
     ) -> None:
         self.stages, self.tiles, self.reason = stages, tiles, reason
         self.finishing: list[Stage] = []
-        self.before: list[Statement] = []
-        self.after: list[Statement] = []
+        self._starts: list[Nest] = []
+        self._ends: list[Nest] = []
         self._placement = Placement(stages, tiles, private)
         self._sweeps: list[Sweep] = []
         self._last_write: dict[Buffer, int] = {}
@@ -42,6 +42,7 @@ class Kernel:
             else:
                 for part in stage.parts:
                     self._add(self._nest(stage, part, stage.target))
+        self.before, self.after = lone(self._starts), lone(self._ends)
         self.body = [statement for sweep in self._sweeps for statement in sweep.statements()]
         self.scratch = self._placement.scratch
         read = {buffer for buffer, _, is_write in accesses(self.statements) if not is_write}
@@ -107,8 +108,8 @@ class Kernel:
             into_totals = Part(part.box, placement.total_index(stage, part.box), part.value)
             sweeps.append(self._add(self._nest(stage, into_totals, totals.running, totals), end.target))
         if spans_tiles:
-            self.before += lone(starts)
-            self.after += lone([end])
+            self._starts += starts
+            self._ends.append(end)
         else:
             sweeps[0].before += starts
             sweeps[-1].after.append(end)

@@ -13,7 +13,7 @@ PAGE = 4096
 def allocate(
     moments: Sequence[Iterable[Buffer]], throughout: Collection[Buffer] = ()
 ) -> tuple[dict[Buffer, int], int]:
-    """Each buffer's offset, and the bytes for all. A buffer lives from the first moment that uses it to the last."""
+    """Each buffer's offset, and the total. A buffer lives from the first moment that uses it to the last."""
     uses = [list(dict.fromkeys(moment)) for moment in (throughout, *moments, throughout)]
     last = {buffer: position for position, used in enumerate(uses) for buffer in used}
     offsets: dict[Buffer, int] = {}

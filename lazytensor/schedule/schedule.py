@@ -16,6 +16,7 @@ from lazytensor.schedule.memory import allocate
 from lazytensor.schedule.tiling import tile
 from lazytensor.schedule.values import Buffer
 
+MAX_SERIAL_TOTALS = 4096  # one thread combines the partial results of a reduction to this many
 MAX_SIDE_BY_SIDE = 64
 SIDE_BY_SIDE_NANOSECONDS = 50_000  # a longer kernel keeps the threads busy by itself
 
@@ -47,7 +48,7 @@ class Schedule:
 
     @cached_property
     def _given(self) -> dict[Node, Node]:
-        """For a node that was scheduled, the first node of the given graph that became it or was expanded into it."""
+        """For a scheduled node, the first node of the given graph that was expanded into it."""
         given: dict[Node, Node] = {}
         for old, new in self._expanded.items():
             while new not in given:
@@ -78,11 +79,11 @@ def _launches(groups: Sequence[Group], outputs: Sequence[Buffer], cores: int) ->
         finishing = launch[0].finishing
         user.update(dict.fromkeys([stage.target for stage in finishing]))
         for stage in finishing:
-            if not stage.is_small:
+            if stage.target.size > MAX_SERIAL_TOTALS:
                 group = Group(stage, 0, "")
                 group.axes = [axis for axis in group.axes if axis[stage] not in stage.reduced]
                 launch.append(kernel_for(group))
-        if small := [stage for stage in finishing if stage.is_small]:
+        if small := [stage for stage in finishing if stage.target.size <= MAX_SERIAL_TOTALS]:
             # The small work that comes next, such as a mean's division, needs no launch of its own.
             following = remaining.pop() if remaining and remaining[-1].is_small else None
             stages = [*small, *following.stages] if following else small

@@ -10,6 +10,8 @@ from lazytensor.schedule.index import Index, Var
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Buffer, Fold, Load, Value
 
+Routine: TypeAlias = Literal["matmul", "transpose"]
+
 
 @dataclass(frozen=True, slots=True)
 class Range:
@@ -30,6 +32,15 @@ class Store:
     buffer: Buffer
     index: Index
     value: Value
+
+
+@dataclass(slots=True)
+class Settle:
+    """Adds a running total to the settled one, and leaves in its place the rounding error of that."""
+
+    settled: Buffer
+    running: Buffer
+    index: Index
 
 
 @dataclass(slots=True)
@@ -71,13 +82,13 @@ class SkipUnlessOwned:
 class Call:
     """A routine that does the work of these loops on these operands, of which it writes the last."""
 
-    routine: Literal["matmul", "transpose"]
+    routine: Routine
     loops: Sequence[tuple[Var, Range]]
     operands: Sequence[tuple[Buffer, Index]]
     accumulates: bool = False
 
 
-Statement: TypeAlias = Value | Store | For | Within | Every | SkipUnlessOwned | Call
+Statement: TypeAlias = Value | Store | Settle | For | Within | Every | SkipUnlessOwned | Call
 
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
@@ -92,6 +103,8 @@ def accesses(statements: Sequence[Statement]) -> Iterator[tuple[Buffer, Index, b
     for statement in walk(statements):
         if isinstance(statement, Load | Store):
             yield statement.buffer, statement.index, isinstance(statement, Store)
+        elif isinstance(statement, Settle):
+            yield from ((buffer, statement.index, True) for buffer in (statement.settled, statement.running))
         elif isinstance(statement, Call):
             for position, (buffer, index) in enumerate(statement.operands, 1):
                 yield buffer, index, position == len(statement.operands)

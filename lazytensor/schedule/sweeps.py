@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
 
-from lazytensor.graph.dtypes import BOOL
-from lazytensor.graph.scalar_ops import OPS
 from lazytensor.schedule.index import ZERO, Index, Lookup, Var
 from lazytensor.schedule.nests import Nest
-from lazytensor.schedule.statements import Call, Every, For, Range, SkipUnlessOwned, Statement, Store, Within
+from lazytensor.schedule.statements import (
+    Call,
+    Every,
+    For,
+    Range,
+    Routine,
+    Settle,
+    SkipUnlessOwned,
+    Statement,
+    Store,
+    Within,
+)
 from lazytensor.schedule.values import Apply, Buffer, Checked, Fold, Literal, Load, Position, Value
 
 MAX_CODE = 240  # values in one loop body
@@ -61,7 +69,11 @@ class Sweep:
 
 
 def lone(nests: Sequence[Nest]) -> list[Statement]:
-    return [statement for nest in nests for statement in _statements([nest])]
+    """The statements for nests that need nothing of each other."""
+    alike: dict[Hashable, list[Nest]] = {}
+    for nest in nests:
+        alike.setdefault((nest.ranges, *nest.guards), []).append(nest)
+    return [statement for each in alike.values() for statement in _statements(each)]
 
 
 def _counters(nest: Nest) -> list[Index]:
@@ -101,7 +113,7 @@ def _statements(nests: Sequence[Nest]) -> list[Statement]:
 
 
 class _Body:
-    """Statements under construction. Equal values are shared, and each sits in the outermost loop that it can."""
+    """Statements being built. Equal values are shared, and each is in the outermost loop that allows it."""
 
     def __init__(self, loops: Sequence[tuple[Var, Range]], routine_depth: int = 0) -> None:
         self.depth = len(loops) - routine_depth
@@ -116,12 +128,11 @@ class _Body:
 
     def add(self, nest: Nest, binding: Binding) -> None:
         if nest.routine_depth:
-            operands = [nest.loads[load] for load in nest.part.value.operands or [nest.part.value]]  # type: ignore[index]
-            bound = [
-                (buffer, _bound(index, binding)) for buffer, index in [*operands, (nest.target, nest.index)]
-            ]
-            routine: Any = "matmul" if nest.stage.product else "transpose"
-            self.blocks[self.depth].append(Call(routine, self.routine_loops, bound, nest.totals is not None))
+            loads = [v for v in nest.part.value.operands or [nest.part.value] if isinstance(v, Load)]
+            places = [*map(nest.loads.__getitem__, loads), (nest.target, nest.index)]
+            operands = [(buffer, _bound(index, binding)) for buffer, index in places]
+            routine: Routine = "matmul" if nest.stage.product else "transpose"
+            self.blocks[self.depth].append(Call(routine, self.routine_loops, operands, bool(nest.totals)))
             return
         made: dict[Value, Value] = {}
 
@@ -158,9 +169,11 @@ class _Body:
             self.folds.append(result)
             self.levels[result] = level
         if nest.totals and combine:
-            result = self.apply(combine.name, self.load(nest.target, index, level), result)
+            result = self._copy(
+                Apply(combine, result.dtype), [self.load(nest.target, index, level), result], ZERO
+            )
             if nest.totals.settled:
-                self._settle(nest, nest.totals.settled, index)
+                self._settle(nest, Settle(nest.totals.settled, nest.target, index))
         self.store(nest.target, index, result, level)
 
     def _copy(self, value: Value, operands: Sequence[Value], index: Index) -> Value:
@@ -173,10 +186,6 @@ class _Body:
                 (Checked, value.size, *operands), Checked(operands[0], value.size, value.origin)
             )
         return self._shared((Position, value.dtype, index), Position(value.dtype, (), index))
-
-    def apply(self, name: str, *operands: Value) -> Value:
-        op = OPS[name]
-        return self._copy(Apply(op, BOOL if op.predicate else operands[-1].dtype), operands, ZERO)
 
     def load(self, buffer: Buffer, index: Index, at_least: int) -> Value:
         """`at_least` keeps a read of what the loops write inside them."""
@@ -203,25 +212,25 @@ class _Body:
                 level = max(level, self.levels[atom.value])
         return level
 
-    def _settle(self, nest: Nest, settled: Buffer, index: Index) -> None:
-        """Now and then add the running total to the settled one, and keep the rounding error to go on from."""
-        assert nest.totals
+    def _settle(self, nest: Nest, settle: Settle) -> None:
+        """Settle the totals every few steps of the innermost loop that adds to the same ones again."""
         loops = self.loops[: self.depth - nest.folds]
-        reduced = [level for level, (var, _) in enumerate(loops, 1) if not index.coefficient(var)]
+        reduced = [level for level, (var, _) in enumerate(loops, 1) if not settle.index.coefficient(var)]
         level = max(reduced, default=0)
-        inner = _Body(loops[level:])
-        old, recent = (inner.load(buffer, index, inner.depth) for buffer in (settled, nest.totals.running))
-        total = inner.apply("add", old, recent)
-        error = inner.apply("subtract", recent, inner.apply("subtract", total, old))
-        error = inner.apply("where", inner.apply("isfinite", error), error, Literal(total.dtype, 0))
-        inner.store(settled, index, total, inner.depth)
-        inner.store(nest.totals.running, index, error, inner.depth)
-        statements = inner.closed(True, False)
+        statement: Statement = settle
+        for var, own in reversed(loops[level:]):
+            statement = For(var, own, [statement], vector=statement is settle)
         steps = [
             tile.start for tile in nest.placement.cut_reductions(nest.stage) if tile.looped and tile.unit
         ]
         counter = loops[level - 1][0] if level else next(iter(steps), None)
-        self.endings[level] += [Every(counter, SETTLE_PERIOD, statements)] if counter else statements
+        ending = self.endings[level]
+        if counter is None:
+            ending.append(statement)
+        elif ending and isinstance(ending[-1], Every) and ending[-1].counter == counter:
+            ending[-1].body.append(statement)
+        else:
+            ending.append(Every(counter, SETTLE_PERIOD, [statement]))
 
     def closed(self, vector: bool, repeatable: bool) -> list[Statement]:
         statements = self.blocks[self.depth] + self.endings[self.depth]

@@ -129,7 +129,7 @@ def _for_loops(group: Group, axes: Sequence[SharedAxis]) -> list[TiledAxis]:
 
 
 def _for_products(group: Group, axes: Sequence[SharedAxis], cores: int) -> list[TiledAxis]:
-    """Halve the tile until the cores have a few each: every cut of a product means packing an operand again."""
+    """Halve the tile only until each core has a few: every cut means packing an operand again."""
     has_batch = grain(axes[0]) == 1
     axes = [
         a for a in axes if a is axes[0] or not (has_batch and nominal_extent(a) <= MATMUL_SIDE <= grain(a))
