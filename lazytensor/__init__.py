@@ -1,1 +1,61 @@
 """A lazy tensor compiler: NumPy's answer at compiled speed, with gradients."""
+
+import numpy as _numpy
+
+from lazytensor import cache, nn, tree
+from lazytensor.errors import LazyTensorError
+from lazytensor.frontend import namespace as _namespace
+from lazytensor.frontend.checking import check_grad
+from lazytensor.frontend.collate import collate
+from lazytensor.frontend.custom_op import custom_op
+from lazytensor.frontend.derive import grad, gradients, stop_gradient, value_and_grad
+from lazytensor.frontend.inputs import array, asarray, constant, evaluate, from_dlpack, placeholder
+from lazytensor.frontend.jit import jit
+from lazytensor.frontend.namespace import *  # noqa: F403
+from lazytensor.frontend.program import Program, compile
+from lazytensor.frontend.recording import Graph
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.settings import set_num_threads
+from lazytensor.version import VERSION as _VERSION
+
+__version__ = _VERSION
+
+__all__ = [
+    "Graph",
+    "LazyTensorError",
+    "Program",
+    "Tensor",
+    "array",
+    "asarray",
+    "cache",
+    "check_grad",
+    "collate",
+    "compile",
+    "constant",
+    "custom_op",
+    "evaluate",
+    "from_dlpack",
+    "grad",
+    "gradients",
+    "jit",
+    "nn",
+    "placeholder",
+    "set_num_threads",
+    "stop_gradient",
+    "tree",
+    "value_and_grad",
+]
+__all__ += _namespace.__all__
+
+
+class _Unsupported(AttributeError, TypeError):
+    """An AttributeError for `hasattr`, and the TypeError that NumPy's function of that name gives."""
+
+
+def __getattr__(name: str) -> object:
+    if name in _numpy.__all__ and not name.startswith("_"):
+        raise _Unsupported(
+            f"lazytensor does not support numpy.{name}. Write it with supported functions, or use NumPy's "
+            "on NumPy arrays outside the traced code (x.numpy())"
+        )
+    raise AttributeError(f"module 'lazytensor' has no attribute {name!r}")

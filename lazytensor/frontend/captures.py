@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dis
 import functools
 import weakref
@@ -94,15 +95,18 @@ class Captures:
 
     def change(self) -> str | None:
         """What has changed, if anything has."""
+        for label, array, snapshot in self._arrays.values():
+            if not snapshot.matches(array):
+                return f"{label} changed"
+        return self.rebinding()
+
+    def rebinding(self) -> str | None:
         for name, namespace, held in self._globals.values():
             if (now := namespace.get(name, _UNBOUND)) is not held and not _same_scalar(now, held):
                 return f"the global variable {name!r} was rebound"
         for name, cell, held in self._cells.values():
             if (now := _contents(cell)) is not held and not _same_scalar(now, held):
                 return f"the closure variable {name!r} was rebound"
-        for label, array, snapshot in self._arrays.values():
-            if not snapshot.matches(array):
-                return f"{label} changed"
         return None
 
     def accept_bindings(self) -> None:
@@ -144,7 +148,7 @@ class Captures:
         if namespace.get("__name__", "").partition(".")[0] == "lazytensor":
             return
         for name in _global_names(code):
-            if name in namespace or name not in function.__builtins__:
+            if name in namespace or name not in vars(builtins):
                 self._globals[id(namespace), name] = (name, namespace, namespace.get(name, _UNBOUND))
                 yield name, namespace.get(name)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):

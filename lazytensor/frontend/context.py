@@ -1,4 +1,4 @@
-"""What this thread is doing with new operations: tracing, differentiating, or recording a Graph."""
+"""What this thread is doing with new operations: tracing them, or recording a Graph."""
 
 from __future__ import annotations
 
@@ -14,17 +14,12 @@ if TYPE_CHECKING:
 
 class _Context(threading.local):
     trace: Trace | None = None
-    differentiating = False
+    pinned = False  # no chain evaluates itself, however long
     recorders: tuple[Callable[[Tensor], None], ...] = ()
 
     @property
-    def transforming(self) -> bool:
-        """Whether any value may depend on a transform's variables, so that results must stay Tensors."""
-        return self.trace is not None or self.differentiating
-
-    @property
     def keeps_history(self) -> bool:
-        return self.transforming or bool(self.recorders)
+        return self.trace is not None or self.pinned or bool(self.recorders)
 
 
 current = _Context()

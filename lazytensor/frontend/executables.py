@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from lazytensor import backends, settings
 from lazytensor.backends import Executable
 from lazytensor.frontend.bounded import BoundedCache
+from lazytensor.frontend.splice import splice
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Constant, Gather, Input, Node, Scatter
 
@@ -37,10 +38,12 @@ def forget() -> None:
 
 def _structure(graph: Graph, with_lines: bool) -> Hashable | None:
     """All that decides the graph's meaning, or None where that would mean keeping a large array alive."""
-    number = {node: position for position, node in enumerate(graph.nodes)}
-    count = len(graph.inputs)
-    rows: list[Hashable] = [(node.shape, node.dtype, node.name) for node in graph.inputs]
-    for node in graph.nodes[count:]:
+    number: dict[Node, int] = {node: position for position, node in enumerate(graph.inputs)}
+    rows: list[object] = [(node.shape, node.dtype, node.name) for node in graph.inputs]
+    for node in graph.nodes:
+        if node in number:
+            continue
+        number[node] = len(rows)
         if is_large_constant(node):
             return None
         operands = tuple([number[operand] for operand in node.operands])
@@ -55,7 +58,4 @@ def _without_data(graph: Graph) -> Graph:
     if all(node.value is None for node in graph.inputs):
         return graph
     inputs = [Input((), node.shape, node.dtype, node.name, None, origin=node.origin) for node in graph.inputs]
-    new: dict[Node, Node] = dict(zip(graph.inputs, inputs, strict=True))
-    for node in graph.nodes[len(inputs) :]:
-        new[node] = node.replaced([new[operand] for operand in node.operands])
-    return Graph([new[node] for node in graph.outputs], inputs)
+    return Graph(splice(graph, dict(zip(graph.inputs, inputs, strict=True))), inputs)

@@ -55,7 +55,7 @@ class History:
     @property
     def variable(self) -> Variable | None:
         """The identity of the Tensors that hold or held this node, while one of them lives."""
-        return self._variable and self._variable()
+        return None if self._variable is None else self._variable()
 
     def claim(self, variable: Variable | None = None) -> Variable:
         variable = variable or self.variable or Variable()

@@ -38,12 +38,17 @@ def asarray(
         return Tensor(node_of(obj, wanted))
     if isinstance(obj, Tensor | list | tuple | int | float):
         raise ValueError(f"cannot share memory with this {type(obj).__name__}: leave out copy=False")
-    array = to_array(obj, copy=False)
-    if wanted is not None and wanted != supported(array.dtype):
-        raise ValueError(f"cannot share {array.dtype} memory as {wanted}: leave out copy=False")
-    node = build.data(array.view())  # a view of our own, whose shape nobody can set
+    shared = to_array(obj, copy=False)
+    if wanted is not None and wanted != supported(shared.dtype):
+        raise ValueError(f"cannot share {shared.dtype} memory as {wanted}: leave out copy=False")
+    node = build.data(shared.view())  # a view of our own, whose shape nobody can set
     history_of(node).depends_on |= SHARED
     return Tensor(node)
+
+
+def array(obj: Any, /, dtype: DTypeLike | None = None, *, copy: bool | None = True) -> Tensor:
+    """As `asarray`, but a Tensor gives a copy, which is another variable for gradients."""
+    return asarray(obj, dtype, copy=copy)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:

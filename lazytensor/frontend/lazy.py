@@ -35,7 +35,6 @@ def compute(graph: Graph) -> Sequence[Array]:
     large = [node for node in graph.nodes if isinstance(node, Constant) and is_large_constant(node)]
     if large:
         graph = Graph(splice(graph, {node: build.data(node.value) for node in large}))
-    graph = Graph(graph.outputs, graph.inputs)  # inputs first
     arrays = _data(graph.inputs)
     return executable_for(graph, [array.strides for array in arrays], with_lines=False).run(*arrays)
 

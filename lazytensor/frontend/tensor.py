@@ -6,7 +6,6 @@ import functools
 import operator
 import sys
 from collections.abc import Collection, Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -132,11 +131,6 @@ class Tensor(ArrayMethods):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_DLPACK_CPU, 0)
-
-    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
-        if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
-            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
-        return sys.modules["lazytensor"]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_tensor, (self._value("pickling"),)

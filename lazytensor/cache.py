@@ -1,0 +1,13 @@
+"""The kernel cache."""
+
+from lazytensor.frontend import executables as _executables
+from lazytensor.runtime import cache as _kernels
+from lazytensor.runtime.cache import info
+
+__all__ = ["clear", "info"]
+
+
+def clear() -> None:
+    """Remove every cached kernel. Other files stay, and programs that exist go on working."""
+    _executables.forget()
+    _kernels.clear()

@@ -1,0 +1,194 @@
+"""Reverse-mode derivatives: of recorded Tensors, and of functions."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from lazytensor import tree
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.frontend import context
+from lazytensor.frontend.arguments import as_positions
+from lazytensor.frontend.arrays import is_array_like
+from lazytensor.frontend.history import Variable, carries_gradient, history_of
+from lazytensor.frontend.jit import Jitted, name_of
+from lazytensor.frontend.tensor import Tensor, as_tensor
+from lazytensor.graph import build
+from lazytensor.graph.nodes import Node
+from lazytensor.transforms.reverse import pullback
+
+
+def gradients(y: Tensor, xs: Any) -> Any:
+    """The gradient of the scalar `y` by each Tensor in `xs`, nested as `xs` is.
+
+    An `x` that `y` does not depend on gets zeros. Ask before evaluating `y` or anything between `xs`
+    and it, because evaluation drops history.
+    """
+    if not isinstance(y, Tensor):
+        raise TypeError(
+            f"{user_line()}: lt.gradients needs y as a Tensor, not a {type(y).__name__}. "
+            "To differentiate a function, use lt.grad"
+        )
+    _check_scalar(y, "y")
+    leaves, structure = tree.flatten(xs)
+    for path, x in zip(structure.paths(), leaves, strict=True):
+        if not isinstance(x, Tensor):
+            raise TypeError(
+                f"{user_line()}: xs{path} is a {type(x).__name__}, but gradients follow Tensors. "
+                "Make it one with lt.asarray before computing y from it"
+            )
+        _check_float(x, f"xs{path}")
+    groups = _nodes_of(leaves, y.node, structure)
+    with context.changed(pinned=True):
+        parts = iter(_slopes(y, [node for group in groups for node in group]))
+        totals = [
+            functools.reduce(functools.partial(build.apply, "add"), [next(parts) for _ in g]) for g in groups
+        ]
+        return structure.unflatten(map(Tensor, totals))
+
+
+def _slopes(y: Tensor, wrt: Sequence[Node]) -> list[Node]:
+    return pullback([y.node], [build.constant(1, y.dtype)], wrt)
+
+
+def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure) -> list[list[Node]]:
+    """The nodes through which `y` sees each `x`: two, if it was used both before and after evaluation."""
+    positions = {x._variable: position for position, x in enumerate(xs)}
+    oldest = min(positions, key=lambda variable: variable.serial, default=None)
+    found: defaultdict[Variable | None, list[Node]] = defaultdict(list)
+    seen, stack = {y}, [y]
+    while stack:
+        node = stack.pop()
+        history = history_of(node)
+        if history.variable in positions:
+            found[history.variable].append(node)
+        if not carries_gradient(node):
+            continue
+        if history.sources and oldest:
+            lost = [oldest] if oldest.serial <= history.sources.horizon else history.sources.living()
+            for variable in lost:
+                if variable in positions:
+                    raise _lost_history(node, f"xs{structure.paths()[positions[variable]]}")
+        fresh = [operand for operand in dict.fromkeys(node.operands) if operand not in seen]
+        seen.update(fresh)
+        stack += fresh
+    return [found[x._variable] or [x.node] for x in xs]
+
+
+def _lost_history(evaluated: Node, name: str) -> LazyTensorError:
+    return LazyTensorError(
+        f"{user_line()}: y depends on an array that was evaluated at {evaluated.origin} and may have come "
+        f"from {name}, and evaluation drops history (a very long chain evaluates itself). Call lt.gradients "
+        "before asking for values, work inside `with lt.Graph():`, or use lt.grad. To treat that array as "
+        "a constant, wrap it in lt.stop_gradient"
+    )
+
+
+def _check_scalar(y: Tensor, name: str) -> None:
+    if y.shape:
+        raise TypeError(
+            f"{user_line()}: a gradient is that of a scalar, but {name} has shape {y.shape}. "
+            "Reduce it first, as with .sum() or .mean()"
+        )
+    _check_float(y, name)
+
+
+def _check_float(x: Tensor, name: str) -> None:
+    if x.dtype.kind != "f":
+        raise TypeError(
+            f"{user_line()}: gradients need floating-point values, but {name} has dtype {x.dtype}. "
+            "Cast it, as with .astype(float)"
+        )
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same values, which derivatives treat as constants. `x` may be nested."""
+
+    def stopped(leaf: Any) -> Any:
+        return (
+            Tensor(build.apply("stop_gradient", leaf.node), leaf.weak) if isinstance(leaf, Tensor) else leaf
+        )
+
+    return tree.map(stopped, x)
+
+
+class _Derivative:
+    """The function that `grad` or `value_and_grad` traces."""
+
+    def __init__(self, function: Callable[..., Any], argnums: Any, has_aux: bool, with_value: bool) -> None:
+        self.__name__ = self.__qualname__ = name_of(function)
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._has_aux, self._with_value = function, has_aux, with_value
+        self._positions = as_positions(argnums, "argnums")
+        self._single = not isinstance(argnums, Iterable)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        arguments = list(args)
+        chosen = self._chosen(len(args))
+        for position in chosen:
+            arguments[position] = _fresh_variables(args[position], position)
+        variables, structure = tree.flatten(tuple([arguments[position] for position in chosen]))
+        nodes = [variable.node for variable in variables]
+
+        y, aux = self._split(self._function(*arguments, **kwargs))
+        slopes = structure.unflatten(map(Tensor, _slopes(y, nodes)))
+        slopes = slopes[0] if self._single else slopes
+        if self._with_value:
+            return ((y, aux) if self._has_aux else y), slopes
+        return (slopes, aux) if self._has_aux else slopes
+
+    def _chosen(self, count: int) -> list[int]:
+        for position in self._positions:
+            if not -count <= position < count:
+                raise TypeError(
+                    f"{user_line()}: argnums has {position}, but {self.__name__} got {count} positional "
+                    "arguments. Pass those to differentiate by position"
+                )
+        chosen = [position % count for position in self._positions]
+        if len(set(chosen)) < len(chosen):
+            raise ValueError(f"{user_line()}: argnums names an argument twice: {self._positions}")
+        return chosen
+
+    def _split(self, result: Any) -> tuple[Tensor, Any]:
+        if self._has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError(
+                f"{user_line()}: with has_aux=True, {self.__name__} must return a pair (value, aux)"
+            )
+        value, aux = result if self._has_aux else (result, None)
+        if not isinstance(value, int | float) and not is_array_like(value):
+            raise TypeError(
+                f"{user_line()}: a gradient is that of a scalar, but {self.__name__} returned a "
+                f"{type(value).__name__}. To return more beside it, return (value, aux) with has_aux=True"
+            )
+        y = as_tensor(value)
+        _check_scalar(y, f"the result of {self.__name__}")
+        return y, aux
+
+
+def _fresh_variables(argument: Any, position: int) -> Any:
+    """Copies, so that the function's other uses of the same Tensors do not count."""
+    leaves, structure = tree.flatten(argument)
+    for path, leaf in zip(structure.paths(), leaves, strict=True):
+        if not isinstance(leaf, Tensor):
+            raise TypeError(
+                f"{user_line()}: cannot differentiate by argument {position}{path}, which is a static "
+                f"{type(leaf).__name__}. Pass a float (3.0, not 3) or a floating-point array"
+            )
+        _check_float(leaf, f"argument {position}{path}")
+    return structure.unflatten([Tensor(build.apply("copy", leaf.node), leaf.weak) for leaf in leaves])
+
+
+def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Jitted:
+    """The function that gives the gradient of the scalar `fn` by the arguments at `argnums`.
+
+    Each gradient is nested as its argument is. With `has_aux`, `fn` returns `(value, aux)` and the new
+    function `(gradient, aux)`. It is traced and compiled as by `jit`.
+    """
+    return Jitted(_Derivative(fn, argnums, has_aux, with_value=False), any_arguments=True)
+
+
+def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Jitted:
+    """As `grad`, but giving `(value, gradient)`, or with `has_aux` `((value, aux), gradient)`."""
+    return Jitted(_Derivative(fn, argnums, has_aux, with_value=True), any_arguments=True)

@@ -1,0 +1,227 @@
+"""Functions that are traced once for each type of arguments, and then run compiled."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Iterable
+from types import MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.errors import LazyTensorError
+from lazytensor.frontend import context, unknown
+from lazytensor.frontend.arguments import Call, Identity, Signature, Static
+from lazytensor.frontend.bounded import BoundedCache
+from lazytensor.frontend.captures import Captures, Trace
+from lazytensor.frontend.context import current
+from lazytensor.frontend.executables import MAX_CACHED_NODES
+from lazytensor.frontend.history import history_of
+from lazytensor.frontend.parameters import Parameter
+from lazytensor.frontend.program import Program
+from lazytensor.frontend.retracing import RetraceWatch
+from lazytensor.frontend.routine import Routine, output_leaves
+from lazytensor.frontend.shortcut import NO_SHORTCUT, Shortcut, shortcut
+from lazytensor.frontend.tensor import Tensor, node_of
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import FLOAT64, Array
+
+
+class _Traced(NamedTuple):
+    routine: Routine
+    captures: Captures
+    shortcuts: BoundedCache[Shortcut]
+
+
+class Jitted:
+    """A function as `jit` and the other transforms return it."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        positions: Any = (),
+        names: Any = (),
+        *,
+        any_arguments: bool = False,
+    ) -> None:
+        """With `any_arguments`, an argument of an unknown type is passed as it is, and nothing is kept."""
+        self.__name__ = self.__qualname__ = name_of(function)
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._any_arguments = function, any_arguments
+        self._signature = Signature(function, positions, names)
+        # What is static for a transformed function stays so under further transforms.
+        inner = function if isinstance(function, Jitted) else getattr(function, "__wrapped__", None)
+        if isinstance(inner, Jitted):
+            self._signature.static_positions |= inner._signature.static_positions
+            self._signature.static_names |= inner._signature.static_names
+        self._traces: BoundedCache[_Traced] = BoundedCache(128, 2 * MAX_CACHED_NODES)
+        self._retraces = RetraceWatch(self.__name__)
+        self._shortcut = NO_SHORTCUT
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        attempt, pack = self._shortcut
+        if not kwargs and current.trace is None and (results := attempt(*args)) is not None:
+            return pack(results)
+        call = Call(self._signature, args, kwargs)
+        if current.trace is not None:
+            return self._inline(call, current.trace)
+        routine, captures, shortcuts = self._traced(call)
+        values = call.run_time_values()
+        if Tensor in map(type, values):
+            return routine.record(values)
+        arrays = routine.with_held(_as_arrays(values))
+        executable = routine.executable(tuple([array.strides for array in arrays]), {})
+        results = executable.run(*arrays)
+        if not kwargs and None not in call.key[2]:
+            found = shortcuts.get(executable)
+            # A static argument is one leaf of the call, so the two differ if one of them is a container.
+            if found is None and tree.structure(list(args)).layout == call.structure.layout:
+                static = [position for position, leaf in enumerate(call.leaves) if type(leaf) is Static]
+                found = shortcuts.put(
+                    executable, shortcut(routine, executable, args, arrays, static, captures)
+                )
+            self._shortcut = found or NO_SHORTCUT
+        return routine.pack(results)
+
+    def program(self, /, *args: Any, **kwargs: Any) -> Program:
+        """The Program for arguments like these, which may be placeholders. Captured values stay as now."""
+        call = Call(self._signature, args, kwargs)
+        routine, values = self._traced(call).routine, call.run_time_values()
+        example = None
+        if Tensor not in map(type, values):
+            arrays = routine.with_held(_as_arrays(values))
+            example = routine.executable(tuple([array.strides for array in arrays]), {})
+        inputs = iter(routine.arguments)
+        leaves = iter([leaf if isinstance(leaf, Static) else next(inputs) for leaf in call.leaves])
+        parameters = []
+        for name, value in zip(call.parameter_names(), call.values, strict=True):
+            structure = tree.structure(value)
+            parameters.append(
+                Parameter(name, structure, tuple(itertools.islice(leaves, structure.num_leaves)))
+            )
+        return Program(routine, parameters, example)
+
+    def _traced(self, call: Call) -> _Traced:
+        if None in call.key[2]:
+            if not self._any_arguments:
+                call.refuse_opaque()
+            return self._trace(call)
+        traced = self._traces.get(call.key)
+        change = traced and traced.captures.change()
+        if traced is None or change:
+            self._retraces.note(call, change)
+            # A function that counts its calls in a variable must not make its other traces stale.
+            valid = [other.captures for other in self._traces.values() if not other.captures.rebinding()]
+            traced = self._trace(call)
+            for captures in valid:
+                captures.accept_bindings()
+            self._traces.put(call.key, traced, len(traced.routine.recorded.nodes))
+        return traced
+
+    def _trace(self, call: Call) -> _Traced:
+        trace = Trace(self.__name__)
+        trace.watch_function(self._function)
+        try:
+            with context.changed(trace=trace, recorders=()):
+                rows: Iterable[Any] = zip(call.leaves, call.key[2], call.leaf_names(), strict=True)
+                types: list[Any] = [
+                    (*kind, name) for leaf, kind, name in rows if not isinstance(leaf, Static)
+                ]
+                inputs = [build.placeholder(shape, dtype, name) for shape, dtype, _, name in types]
+                tensors = [Tensor(node, weak) for node, (_, _, weak, _) in zip(inputs, types, strict=True)]
+                routine = Routine(inputs, call.apply(self._function, tensors), trace)
+        except ValueError as error:
+            # Asked to store a Tensor in one of its elements, NumPy hides our advice behind its own error.
+            if isinstance(error.__cause__, LazyTensorError):
+                raise error.__cause__ from None
+            raise
+        finally:
+            captures = trace.finish()
+        for blank in routine.unbound:
+            if history_of(blank).trace is not None and current.trace is None:
+                unknown.refuse_foreign(blank)
+        return _Traced(routine, captures, BoundedCache(8))
+
+    def _inline(self, call: Call, trace: Trace) -> Any:
+        """Within another trace, run the function as a part of that one."""
+        trace.watch_function(self._function)
+        tensors = [
+            value if isinstance(value, Tensor) else Tensor(node_of(value), weak=type(value) is float)
+            for value in call.run_time_values()
+        ]
+        leaves, structure = output_leaves(call.apply(self._function, tensors))
+        return structure.unflatten(leaves)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickle a decorated function by its name, and any other by what it wraps."""
+        home: Any = sys.modules.get(self.__module__)
+        for name in self.__qualname__.split("."):
+            home = getattr(home, name, None)
+        if home is self:
+            return str(self.__qualname__)
+        rebuild = functools.partial(Jitted, any_arguments=self._any_arguments)
+        return rebuild, (self._function, self._signature.static_positions, self._signature.static_names)
+
+    def __repr__(self) -> str:
+        return f"<compiled function {self.__qualname__}>"
+
+
+class _Method:
+    """A jitted function bound to an instance, which is static by identity unless it is a container."""
+
+    def __init__(self, function: Jitted, instance: Any) -> None:
+        self.__wrapped__ = MethodType(function._function, instance)
+        self.__name__ = function.__name__
+        self._function = function
+        opaque = not function._signature.is_static(0, 0) and tree.structure(instance).layout is None
+        self._instance = Static(instance, Identity(instance)) if opaque else instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(self._instance, *args, **kwargs)
+
+    def program(self, /, *args: Any, **kwargs: Any) -> Program:
+        """The Program for arguments like these. An instance that holds arrays is its first argument."""
+        program = self._function.program(self._instance, *args, **kwargs)
+        if program._parameters[0].is_static:
+            return Program(program._routine, program._parameters[1:], program._last)
+        return program
+
+
+def _as_arrays(values: list[Any]) -> list[Array]:
+    return [np.array(value, FLOAT64) if type(value) is float else value for value in values]
+
+
+def name_of(function: Any) -> str:
+    if not callable(function):
+        raise TypeError(
+            f"expected a function, but got a {type(function).__name__}. Pass the function itself, "
+            "as in lt.jit(f)(x) or lt.grad(f)(x), not its result"
+        )
+    while isinstance(function, functools.partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def jit(
+    fn: Callable[..., Any],
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Jitted:
+    """Compile `fn`. It is traced once for each combination of shapes, dtypes and static values.
+
+    Arrays, NumPy scalars and Python floats are run-time values. Python ints, bools, strings and None are
+    static, as are the parameters in `static_argnums` and `static_argnames`, which must be hashable.
+
+    A change to an array that `fn` uses, or to a global or closure variable that it names, traces it
+    again. All other Python state, such as attributes and containers, is frozen at the time of the trace.
+    """
+    return Jitted(fn, static_argnums, static_argnames)

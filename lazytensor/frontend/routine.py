@@ -1,0 +1,137 @@
+"""A graph with fixed inputs and nested outputs, as `compile` and `jit` make and calls run."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from lazytensor import tree
+from lazytensor.backends import Executable
+from lazytensor.errors import user_line
+from lazytensor.frontend import unknown
+from lazytensor.frontend.arrays import as_result, is_array_like, readable
+from lazytensor.frontend.bounded import BoundedCache
+from lazytensor.frontend.captures import Trace
+from lazytensor.frontend.executables import MAX_CACHED_NODES, executable_for
+from lazytensor.frontend.history import DATA, history_of
+from lazytensor.frontend.lazy import compute
+from lazytensor.frontend.splice import splice
+from lazytensor.frontend.tensor import Tensor, as_tensor, node_of
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Input, Node, View
+from lazytensor.graph.shapes import Size
+
+
+def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
+    """The leaves of a result: strings as they are, and arrays and numbers as Tensors."""
+    leaves, structure = tree.flatten(outputs)
+    for position, leaf in enumerate(leaves):
+        if not isinstance(leaf, Tensor | str | int | float) and not is_array_like(leaf):
+            raise TypeError(
+                f"{user_line()}: result{structure.paths()[position]} is a {type(leaf).__name__}. Return "
+                "arrays, numbers and strings, alone or in tuples, lists, dicts, named tuples and dataclasses"
+            )
+    return [leaf if isinstance(leaf, str) else as_tensor(leaf) for leaf in leaves], structure
+
+
+class Routine:
+    """`arguments` are given at each call. The data of other lazy arrays in the graph is read afresh."""
+
+    def __init__(self, arguments: Sequence[Input], outputs: Any, trace: Trace | None = None) -> None:
+        leaves, self._structure = output_leaves(outputs)
+        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        self.arguments = tuple(arguments)
+        self.recorded = Graph([tensor.node for tensor in tensors], arguments)
+        self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
+        self._trace = trace
+        self._weak = [tensor.weak for tensor in tensors]
+        self._strings = {position: leaf for position, leaf in enumerate(leaves) if isinstance(leaf, str)}
+        self._executables: BoundedCache[Executable] = BoundedCache(128, MAX_CACHED_NODES)
+
+    def _other_inputs(self, graph: Graph) -> list[Input]:
+        return [node for node in graph.nodes[len(self.arguments) :] if isinstance(node, Input)]
+
+    @cached_property
+    def graph(self) -> Graph:
+        """What a call runs. Its inputs are the arguments, and then the lazy arrays' data."""
+        if self.unbound:
+            unknown.refuse_foreign(self.unbound[0])
+        graph = self.recorded
+        if outer := self._outer_work():
+            values = map(build.data, compute(Graph(outer)))
+            graph = Graph(splice(graph, dict(zip(outer, values, strict=True))), self.arguments)
+        others = self._other_inputs(graph)
+        return Graph(graph.outputs, [*self.arguments, *others]) if others else graph
+
+    def _outer_work(self) -> list[Node]:
+        """Pending work of captured Tensors whose data cannot change: it is done once, not at each call."""
+        if self._trace is None:
+            return []
+        inside = [node for node in self.recorded.nodes if history_of(node).trace is self._trace]
+        found: dict[Node, None] = {}
+        for node in (*[operand for user in inside for operand in user.operands], *self.recorded.outputs):
+            history = history_of(node)
+            if history.trace is not self._trace and history.depends_on == DATA:
+                while isinstance(node, View):
+                    node = node.operands[0]
+                if node.operands:
+                    found[node] = None
+        return list(found)
+
+    @cached_property
+    def held(self) -> list[Array]:
+        """The data for the inputs that follow the arguments."""
+        return [node.value for node in self.graph.inputs if node.value is not None]
+
+    def with_held(self, arrays: list[Array]) -> list[Array]:
+        return arrays + [readable(array) for array in self.held] if self.held else arrays
+
+    def executable(self, strides: tuple[tuple[int, ...], ...] | None, sizes: Mapping[str, int]) -> Executable:
+        """The Executable for inputs with these strides, the held ones included, and these named sizes."""
+        key = (strides, *sizes.values())
+        found = self._executables.get(key)
+        if found is None:
+            found = executable_for(self.graph.bound(sizes) if sizes else self.graph, strides, with_lines=True)
+            self._executables.put(key, found, len(self.graph.nodes))
+        return found
+
+    @cached_property
+    def pack(self) -> Callable[[Sequence[Array]], Any]:
+        """What nests a run's arrays as the outputs were. The usual forms get the shortest way."""
+        layout, outputs = self._structure.layout, self.recorded.outputs
+        if self._strings or (layout is not None and (layout[0] not in (tuple, list) or any(layout[2]))):
+            nest = self._nest
+            return lambda arrays: nest([as_result(array) for array in arrays])
+        if layout is None:
+            return operator.itemgetter(0) if outputs[0].shape else lambda arrays: arrays[0][()]
+        kind = layout[0]
+        if all(output.shape for output in outputs):
+            return kind
+        return lambda arrays: kind([array if array.ndim else array[()] for array in arrays])
+
+    @cached_property
+    def _nest(self) -> Callable[[list[Any]], Any]:
+        # A closure, not a method: a cycle through `pack` would keep an evicted routine's arrays alive.
+        structure, strings = self._structure, self._strings
+
+        def nest(values: list[Any]) -> Any:
+            for position, string in strings.items():
+                values.insert(position, string)
+            return structure.unflatten(values)
+
+        return nest
+
+    def record(self, values: Sequence[Any], sizes: Mapping[str, Size] | None = None) -> Any:
+        """Apply the routine to Tensors, or to arrays that become Tensors, and give Tensors."""
+        operands = [node_of(value) for value in values]
+        outputs = splice(self.recorded, dict(zip(self.arguments, operands, strict=True)), sizes)
+        # Each result is a new variable, even one that the function passed through.
+        given, tensors = set(operands), []
+        for node, weak in zip(outputs, self._weak, strict=True):
+            taken = node in given or history_of(node).variable is not None
+            tensors.append(Tensor(build.apply("copy", node) if taken else node, weak))
+        return self._nest(tensors)

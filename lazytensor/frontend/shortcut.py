@@ -1,0 +1,102 @@
+"""The warm path: a call like the last one goes straight to its plan, and C checks the arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.backends import Executable
+from lazytensor.frontend.arguments import Static, static_key
+from lazytensor.frontend.captures import Captures
+from lazytensor.frontend.routine import Routine
+from lazytensor.graph.dtypes import Array
+
+Attempt = Callable[..., Sequence[Array] | None]
+
+
+class Shortcut(NamedTuple):
+    """`attempt(*args)` runs the plan, or gives None for a call that is not like the one it was made for."""
+
+    attempt: Attempt
+    pack: Callable[[Sequence[Array]], Any]
+
+
+NO_SHORTCUT = Shortcut(lambda *args: None, tuple)
+
+
+def shortcut(
+    routine: Routine,
+    executable: Executable,
+    args: tuple[Any, ...],
+    arrays: Sequence[Array],
+    static: Sequence[int] = (),
+    captures: Captures | None = None,
+) -> Shortcut:
+    """The shortcut for calls like the one that has just run `executable` on `arrays`.
+
+    `static` has the positions of the static leaves of `args`. Each wrapper is added only if it is needed.
+    """
+    leaves, structure = tree.flatten(args)
+    if executable.loaded is None or len(leaves) != len(routine.arguments) + len(static):
+        return NO_SHORTCUT
+    attempt: Attempt = executable.loaded.guarded(*arrays)
+    if routine.held:
+        attempt = _with_held(attempt, routine.held)
+    if static or any(type(leaf) is not np.ndarray for leaf in leaves):
+        attempt = _with_scalars(attempt, leaves, static, arrays)
+    if len(leaves) != len(args) or any(leaf is not arg for leaf, arg in zip(leaves, args, strict=True)):
+        attempt = _with_nesting(attempt, structure.layout)
+    if captures:
+        attempt = _while_unchanged(attempt, captures.change)
+    return Shortcut(attempt, routine.pack)
+
+
+def _with_held(attempt: Attempt, held: Sequence[Array]) -> Attempt:
+    return lambda *arrays: attempt(*arrays, *held)
+
+
+def _key(leaf: Any) -> Hashable:
+    return leaf.key if type(leaf) is Static else static_key(leaf)
+
+
+def _with_scalars(
+    attempt: Attempt, leaves: list[Any], static: Sequence[int], arrays: Sequence[Array]
+) -> Attempt:
+    count = len(leaves)
+    keys = [(position, _key(leaves[position])) for position in reversed(static)]
+    values = [leaf for position, leaf in enumerate(leaves) if position not in static]
+    scalars = [
+        (position, type(value), array.dtype)
+        for position, (value, array) in enumerate(zip(values, arrays, strict=False))
+        if type(value) in (float, int, bool, array.dtype.type)
+    ]
+
+    def converted(*given: Any) -> Sequence[Array] | None:
+        if len(given) != count:
+            return None
+        operands = list(given)
+        for position, key in keys:
+            if _key(operands.pop(position)) != key:
+                return None
+        for position, kind, dtype in scalars:
+            if type(operands[position]) is not kind:
+                return None
+            operands[position] = np.array(operands[position], dtype)
+        return attempt(*operands)
+
+    return converted
+
+
+def _with_nesting(attempt: Attempt, layout: tree.Layout) -> Attempt:
+    def flattened(*args: Any) -> Sequence[Array] | None:
+        leaves, structure = tree.flatten(args)
+        return attempt(*leaves) if structure.layout == layout else None
+
+    return flattened
+
+
+def _while_unchanged(attempt: Attempt, change: Callable[[], str | None]) -> Attempt:
+    return lambda *args: None if change() else attempt(*args)
