@@ -9,7 +9,7 @@ from lazytensor.frontend.checking import check_grad
 from lazytensor.frontend.collate import collate
 from lazytensor.frontend.custom_op import custom_op
 from lazytensor.frontend.derive import grad, gradients, stop_gradient, value_and_grad
-from lazytensor.frontend.inputs import array, asarray, constant, evaluate, from_dlpack, placeholder
+from lazytensor.frontend.inputs import asarray, constant, evaluate, from_dlpack, placeholder
 from lazytensor.frontend.jit import jit
 from lazytensor.frontend.namespace import *  # noqa: F403
 from lazytensor.frontend.program import Program, compile
@@ -25,7 +25,6 @@ __all__ = [
     "LazyTensorError",
     "Program",
     "Tensor",
-    "array",
     "asarray",
     "cache",
     "check_grad",

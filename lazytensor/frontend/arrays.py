@@ -11,7 +11,9 @@ MAX_AXES = 64
 
 def is_array_like(value: Any) -> bool:
     kind = type(value)
-    return any(hasattr(kind, name) for name in ("__array__", "__dlpack__", "__array_interface__"))
+    return kind is not np.str_ and any(
+        hasattr(kind, name) for name in ("__array__", "__dlpack__", "__array_interface__")
+    )
 
 
 def to_array(value: Any, dtype: DType | None = None, copy: bool | None = None) -> Array:
@@ -23,7 +25,12 @@ def to_array(value: Any, dtype: DType | None = None, copy: bool | None = None) -
                 "masked arrays are not supported, because the mask would be lost: pass x.filled(value), "
                 "or x.data and x.mask as two arrays"
             )
-        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        # Some libraries' __array__ cannot promise to share memory, which DLPack does.
+        if (
+            hasattr(value, "__dlpack__")
+            and not isinstance(value, np.ndarray)
+            and (copy is False or not hasattr(value, "__array__"))
+        ):
             value = np.from_dlpack(value)
     array = np.asarray(value, dtype, copy=copy)
     if array.dtype.kind in "OSU" and not isinstance(value, np.ndarray):

@@ -93,6 +93,10 @@ class Captures:
     def __bool__(self) -> bool:
         return bool(self._globals or self._cells or self._arrays)
 
+    @property
+    def has_arrays(self) -> bool:
+        return bool(self._arrays)
+
     def change(self) -> str | None:
         """What has changed, if anything has."""
         for label, array, snapshot in self._arrays.values():
@@ -105,7 +109,11 @@ class Captures:
             if (now := namespace.get(name, _UNBOUND)) is not held and not _same_scalar(now, held):
                 return f"the global variable {name!r} was rebound"
         for name, cell, held in self._cells.values():
-            if (now := _contents(cell)) is not held and not _same_scalar(now, held):
+            try:  # _contents, spelled out because this runs at every call
+                now = cell.cell_contents
+            except ValueError:
+                now = _UNBOUND
+            if now is not held and not _same_scalar(now, held):
                 return f"the closure variable {name!r} was rebound"
         return None
 

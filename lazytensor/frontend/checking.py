@@ -66,8 +66,8 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
                 allowed = 10 * error + precision**0.4 * np.linalg.norm(np.ravel(slope * direction))
                 if not abs(claimed - measured) <= allowed < np.inf:
                     raise GradientMismatch(
-                        f"{user_line()}: the gradient of {name_of(fn)} by {names[position]!r} gives the slope "
-                        f"{claimed:.9g} in a random direction, but finite differences give {measured:.9g}"
+                        f"{user_line()}: the gradient of {name_of(fn)} by {names[position]!r} gives the "
+                        f"slope {claimed:.9g} in some direction, but finite differences give {measured:.9g}"
                     )
 
 

@@ -46,11 +46,6 @@ def asarray(
     return Tensor(node)
 
 
-def array(obj: Any, /, dtype: DTypeLike | None = None, *, copy: bool | None = True) -> Tensor:
-    """As `asarray`, but a Tensor gives a copy, which is another variable for gradients."""
-    return asarray(obj, dtype, copy=copy)
-
-
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
     """A lazy array that shares the memory of any DLPack object, or with `copy=True` a snapshot of it."""
     if not hasattr(x, "__dlpack__"):

@@ -132,5 +132,6 @@ def _match_shape(
             setters.setdefault(size.name, label)
     if problem is not None:
         raise ValueError(
-            f"{user_line()}: argument {label} has shape {shape}, but the program takes {wanted.shape}{problem}"
+            f"{user_line()}: argument {label} has shape {shape}, "
+            f"but the program takes {wanted.shape}{problem}"
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from lazytensor import tree
@@ -42,22 +41,28 @@ class Routine:
     """`arguments` are given at each call. The data of other lazy arrays in the graph is read afresh."""
 
     def __init__(self, arguments: Sequence[Input], outputs: Any, trace: Trace | None = None) -> None:
-        leaves, self._structure = output_leaves(outputs)
+        leaves, structure = output_leaves(outputs)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         self.arguments = tuple(arguments)
         self.recorded = Graph([tensor.node for tensor in tensors], arguments)
         self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
         self._trace = trace
         self._weak = [tensor.weak for tensor in tensors]
-        self._strings = {position: leaf for position, leaf in enumerate(leaves) if isinstance(leaf, str)}
+        self._nest, self.pack = _nester(structure, leaves), _packer(structure, leaves)
+        self._graph: Graph | None = None
         self._executables: BoundedCache[Executable] = BoundedCache(128, MAX_CACHED_NODES)
 
     def _other_inputs(self, graph: Graph) -> list[Input]:
         return [node for node in graph.nodes[len(self.arguments) :] if isinstance(node, Input)]
 
-    @cached_property
+    @property
     def graph(self) -> Graph:
         """What a call runs. Its inputs are the arguments, and then the lazy arrays' data."""
+        if self._graph is None:  # not a cached_property, whose lock in Python 3.11 a fork could leave held
+            self._graph = self._closed_graph()
+        return self._graph
+
+    def _closed_graph(self) -> Graph:
         if self.unbound:
             unknown.refuse_foreign(self.unbound[0])
         graph = self.recorded
@@ -82,13 +87,13 @@ class Routine:
                     found[node] = None
         return list(found)
 
-    @cached_property
+    @property
     def held(self) -> list[Array]:
         """The data for the inputs that follow the arguments."""
-        return [node.value for node in self.graph.inputs if node.value is not None]
+        return [node.value for node in self.graph.inputs[len(self.arguments) :] if node.value is not None]
 
     def with_held(self, arrays: list[Array]) -> list[Array]:
-        return arrays + [readable(array) for array in self.held] if self.held else arrays
+        return arrays + [readable(array) for array in self.held]
 
     def executable(self, strides: tuple[tuple[int, ...], ...] | None, sizes: Mapping[str, int]) -> Executable:
         """The Executable for inputs with these strides, the held ones included, and these named sizes."""
@@ -98,32 +103,6 @@ class Routine:
             found = executable_for(self.graph.bound(sizes) if sizes else self.graph, strides, with_lines=True)
             self._executables.put(key, found, len(self.graph.nodes))
         return found
-
-    @cached_property
-    def pack(self) -> Callable[[Sequence[Array]], Any]:
-        """What nests a run's arrays as the outputs were. The usual forms get the shortest way."""
-        layout, outputs = self._structure.layout, self.recorded.outputs
-        if self._strings or (layout is not None and (layout[0] not in (tuple, list) or any(layout[2]))):
-            nest = self._nest
-            return lambda arrays: nest([as_result(array) for array in arrays])
-        if layout is None:
-            return operator.itemgetter(0) if outputs[0].shape else lambda arrays: arrays[0][()]
-        kind = layout[0]
-        if all(output.shape for output in outputs):
-            return kind
-        return lambda arrays: kind([array if array.ndim else array[()] for array in arrays])
-
-    @cached_property
-    def _nest(self) -> Callable[[list[Any]], Any]:
-        # A closure, not a method: a cycle through `pack` would keep an evicted routine's arrays alive.
-        structure, strings = self._structure, self._strings
-
-        def nest(values: list[Any]) -> Any:
-            for position, string in strings.items():
-                values.insert(position, string)
-            return structure.unflatten(values)
-
-        return nest
 
     def record(self, values: Sequence[Any], sizes: Mapping[str, Size] | None = None) -> Any:
         """Apply the routine to Tensors, or to arrays that become Tensors, and give Tensors."""
@@ -135,3 +114,29 @@ class Routine:
             taken = node in given or history_of(node).variable is not None
             tensors.append(Tensor(build.apply("copy", node) if taken else node, weak))
         return self._nest(tensors)
+
+
+def _nester(structure: tree.Structure, leaves: Sequence[Tensor | str]) -> Callable[[list[Any]], Any]:
+    """What nests a value for each Tensor among `leaves`, with the strings back in their places."""
+    strings = [(position, leaf) for position, leaf in enumerate(leaves) if isinstance(leaf, str)]
+
+    def nest(values: list[Any]) -> Any:
+        for position, string in strings:
+            values.insert(position, string)
+        return structure.unflatten(values)
+
+    return nest
+
+
+def _packer(structure: tree.Structure, leaves: Sequence[Tensor | str]) -> Callable[[Sequence[Array]], Any]:
+    """What turns a run's arrays into the call's result. The usual forms get the shortest way."""
+    layout = structure.layout
+    ranks = [leaf.ndim for leaf in leaves if isinstance(leaf, Tensor)]
+    flat = layout is None or (layout[0] in (tuple, list) and not any(layout[2]))
+    if not flat or len(ranks) < len(leaves):
+        nest = _nester(structure, leaves)
+        return lambda arrays: nest([as_result(array) for array in arrays])
+    if layout is None:
+        return operator.itemgetter(0) if ranks[0] else lambda arrays: arrays[0][()]
+    kind = layout[0]
+    return kind if all(ranks) else lambda arrays: kind([a if a.ndim else a[()] for a in arrays])

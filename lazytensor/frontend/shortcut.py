@@ -50,7 +50,7 @@ def shortcut(
     if len(leaves) != len(args) or any(leaf is not arg for leaf, arg in zip(leaves, args, strict=True)):
         attempt = _with_nesting(attempt, structure.layout)
     if captures:
-        attempt = _while_unchanged(attempt, captures.change)
+        attempt = _while_unchanged(attempt, captures.change if captures.has_arrays else captures.rebinding)
     return Shortcut(attempt, routine.pack)
 
 

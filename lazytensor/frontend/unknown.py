@@ -22,8 +22,8 @@ _FIXES = {
         f"pass a Python int, which is static, or look up with lt.asarray(table)[i]; {_STATIC}"
     ),
     "np.asarray()": (
-        "use lt.asarray for np.asarray and np.array, lt.asarray(table)[i] to index a NumPy array, and "
-        "np.stack to join results rather than writing them into a NumPy array"
+        "use lt.asarray for np.asarray, np.array and casts like np.float32(x), lt.asarray(table)[i] to "
+        "index a NumPy array, and np.stack to join results rather than writing them into a NumPy array"
     ),
 }
 
