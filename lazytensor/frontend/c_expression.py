@@ -1,5 +1,6 @@
 """Checking the C of a custom op, so that a mistake in it never reaches the compiler."""
 
+import importlib
 import math
 import re
 from collections.abc import Sequence
@@ -88,7 +89,7 @@ class CExpression:
         raise self._error(f"uses {word!r}, which is neither an operand ({operands}) nor in <math.h>{hint}")
 
     def _parsed(self, text: str) -> Any:
-        from pycparser import c_parser  # only custom ops need it
+        c_parser = importlib.import_module("pycparser.c_parser")  # only custom ops need it
 
         types = "".join(f"typedef int {name};" for name in _SIZED_TYPES)
         try:

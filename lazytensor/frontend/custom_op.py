@@ -107,6 +107,6 @@ def _slopes(
         )
     dtype = inputs[0].dtype
     return tuple(
-        None if slope is None else build.broadcast(node_as(*operands([slope]), dtype, inputs), shape)
+        None if slope is None else build.broadcast(node_as(operands([slope])[0], dtype, inputs), shape)
         for slope in given
     )

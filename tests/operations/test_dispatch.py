@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+X = np.arange(6.0).reshape(2, 3)
+
+
+def test_numpy_calls_are_traced(agree):
+    def every(xp, x):
+        e = np.sqrt(x - np.min(x, axis=-1, keepdims=True))
+        return [e, np.concatenate([X, x]), np.where(x > 2, x, X), np.matmul(X, x.T), np.clip(x, 1, 4), X - x]
+
+    agree(every, X)
+    assert lt.asarray(X).__array_namespace__(api_version="2024.12") is lt
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (np.packbits, "numpy.packbits"),
+        (np.spacing, "spacing"),
+        (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
+        (lambda x: np.exp(x, where=X > 0, out=None), "where"),
+        (lambda x: np.exp(x, casting="no"), "casting"),
+        (lambda x: np.exp(x, signature="d->d"), "signature"),
+        (lambda x: np.matmul(x, x, axes=[]), "axes"),
+        (lambda x: np.ravel(x, order="K"), "order"),
+        (lambda x: np.zeros_like(x, subok=False), "subok"),
+        (lambda x: np.pad(x, 1, "median"), "median"),
+        (lambda x: np.exp(x, out=np.empty((2, 3))), "out="),
+        (lambda x: np.sum(x, out=np.empty(())), "out="),
+        (lambda x: x + np.ma.masked_array(X), "masked"),
+        (lambda x: x[np.ma.masked_array([0])], "masked"),
+    ],
+)
+def test_what_is_not_supported_is_named(call, name):
+    with pytest.raises(TypeError, match=name):
+        call(lt.asarray(X))
+
+
+def test_other_classes_get_their_turn():
+    class Unit:
+        __array_ufunc__ = None
+
+        def __rmul__(self, other):
+            return "mine"
+
+    assert lt.asarray(X) * Unit() == "mine"
+
+
+def test_assignment_says_what_to_write():
+    with pytest.raises(lt.LazyTensorError, match=r"lt\.where"):
+        lt.asarray(X)[0] = 1
+    total = np.zeros((2, 3))
+    with pytest.raises(TypeError, match=r"a = a \+ x"):
+        total += lt.asarray(X)
+
+
+def test_accumulating_works(agree):
+    def accumulate(xp, x, rate):
+        total, scalar, narrow, held = 0, x[0, 1], xp.zeros(3, xp.float32), {"sum": x * 2}
+        for row in x:
+            total += row
+            scalar *= row[2]
+            narrow -= row / 3
+            held["sum"] += row
+            rate /= 2
+        total *= total
+        return [total, scalar, narrow * rate, held["sum"]]
+
+    agree(accumulate, X, 0.5)
+    lazy = lt.asarray(X)
+    for step in (1, 2):
+        lazy += 1
+        np.testing.assert_array_equal(lazy.numpy(), X + step)
+
+
+def with_another_name(x):
+    y = x * 2
+    before = y
+    y += 1
+    return before
+
+
+def with_a_view(x):
+    y = x * 2
+    row = y.T[0]
+    y += 1
+    return row
+
+
+def through_a_view(x):
+    y = x * 2
+    row = y[0]
+    row += 1
+    return y
+
+
+def in_a_list(x):
+    layers = [x * 2]
+    for layer in layers:
+        layer -= 1
+    return layers
+
+
+def on_an_argument(x):
+    x += 1
+    return x
+
+
+@pytest.mark.parametrize(
+    "update", [with_another_name, with_a_view, through_a_view, in_a_list, on_an_argument]
+)
+def test_an_update_that_numpy_would_show_elsewhere_raises(update):
+    x = lt.asarray(X)
+    for run in (lambda: update(x), lambda: lt.jit(update)(X)):
+        with pytest.raises(lt.LazyTensorError, match=r"write `x = x [+-] v`"):
+            run()
+
+
+def test_an_update_of_shared_or_captured_memory_raises():
+    shared, exported, captured = lt.asarray(X, copy=False), lt.asarray(X), {"count": lt.zeros(1)}
+    view = np.from_dlpack(exported)
+
+    def step(x):
+        captured["count"] += 1
+        return x
+
+    with pytest.raises(lt.LazyTensorError, match="in place"):
+        shared += 1
+    with pytest.raises(lt.LazyTensorError, match="in place"):
+        exported += 1
+    with pytest.raises(lt.LazyTensorError, match="in place"):
+        lt.jit(step)(X)
+    np.testing.assert_array_equal(view, X)
+
+
+def test_an_update_keeps_the_shape_and_kind():
+    x = lt.zeros(3, int)
+    with pytest.raises(TypeError, match="float64 in int64"):
+        x += 0.5
+    with pytest.raises(ValueError, match=r"\(2, 3\) in \(3,\)"):
+        x += X.astype(int)
