@@ -57,6 +57,14 @@ def growth(name: str, meaning: str, rate: mpf, reach: mpf, **terms: int) -> Fit:
     )
 
 
+def raised_sine(tag: str, terms: int) -> Fit:
+    """Aims a little high at the peak, where the clamp then gives exactly 1 despite rounding."""
+    lift = mp.ldexp(0.8, -PRECISION[tag])
+    return series_tail(
+        "sin", "sin(x) / x", lambda x: mp.sinc(x) * (1 + lift * (2 * x / mp.pi) ** 8), PI / 2, **{tag: terms}
+    )
+
+
 def erf_exponent(reach: int, tag: str, terms: int) -> Fit:
     # Where erfc is far below the last bit, the floor keeps the exponent near enough for erf to round to 1.
     floor = mp.ldexp(16, -PRECISION[tag])
@@ -89,12 +97,13 @@ FITS = (
     series_tail("sinh", "sinh(x) / x", lambda x: mp.sinh(x) / x, LN2 / 2, f32=2, f64=5),
     series_tail("cosh", "cosh(x)", mp.cosh, LN2 / 2, f32=3, f64=5),
     series_tail("atanh", "atanh(x) / x", lambda x: mp.atanh(x) / x, LOG_REACH, f32=3, f64=7),
-    series_tail("sin", "sin(x) / x", mp.sinc, PI / 2, f32=4, f64=8),
+    raised_sine("f32", 4),
+    raised_sine("f64", 8),
     series_tail("cot", "x cot(x)", lambda x: x * mp.cot(x), PI / 4, f32=4, f64=9),
     series_tail("asin", "asin(x) / x", lambda x: mp.asin(x) / x, mpf(0.5), f32=5, f64=12),
     series_tail("atan", "atan(x) / x", lambda x: mp.atan(x) / x, mpf(1), f32=8, f64=19),
     erf_exponent(4, "f32", 9),
-    erf_exponent(6, "f64", 22),
+    erf_exponent(6, "f64", 24),
     # pow multiplies the error of its logarithm by up to 700. Its float32 form works in doubles.
     Fit(
         "long_atanh",
@@ -116,7 +125,7 @@ def rounded(value: mpf, bits: int, direction: str = "n") -> mpf:
 def minimax(grid: Sequence[mpf], values: Sequence[mpf], weights: Sequence[mpf], terms: int) -> list[mpf]:
     """The polynomial with the least weighted error on the grid, by Remez's exchange. Lowest power first."""
     reference = [len(grid) * (3 * k + 1) // (3 * terms + 3) for k in range(terms + 1)]
-    for _ in range(40):
+    for _ in range(100):
         rows = [
             [grid[i] ** power for power in range(terms)] + [(-1) ** k / weights[i]]
             for k, i in enumerate(reference)
@@ -126,9 +135,9 @@ def minimax(grid: Sequence[mpf], values: Sequence[mpf], weights: Sequence[mpf], 
             weight * (value - mp.polyval(coefficients[::-1], x))
             for x, value, weight in zip(grid, values, weights, strict=True)
         ]
-        if max(map(abs, errors)) <= abs(level) * 1.001:
+        if max(map(abs, errors)) <= abs(level) * 1.01:
             return coefficients
-        reference = alternating_peaks(errors, abs(level) * 0.999, terms + 1)
+        reference = alternating_peaks(errors, abs(level) * (1 - 1e-9), terms + 1)
     raise ArithmeticError("the exchange did not converge")
 
 

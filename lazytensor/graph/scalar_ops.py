@@ -35,7 +35,7 @@ class ScalarOp:
     predicate: bool = False  # the result is bool; otherwise it has the last operand's dtype
     exact: bool = True  # the C gives NumPy's very bits, so NumPy may fold it
     reduction: str | None = None  # what folding an axis with it is called
-    # Where the first expression is true, `c` is not valid and the second, slower one is used.
+    # For floats: where the first expression is true, `c` is not valid and the second, slower one is used.
     escape: tuple[str, str] | None = None
     natural_operand: int | None = None  # this operand, if a signed integer, raises when negative
 
@@ -92,9 +92,10 @@ _LN2, _LN10 = math.log(2), math.log(10)
 _row("astype", "({T}){0}", numpy=np.ndarray.astype)
 _row("copy", "{0}", lambda f, y, a: (1,), cost=0)
 _row("stop_gradient", "{0}", numpy=np.copy, cost=0)
-_row("where", "{0} ? {1} : {2}", lambda f, y, c, a, b: (None, f.where(c, 1, 0), f.where(c, 0, 1)))
+_row("where", {"f": _call("select", 3), "iub": "{0} ? {1} : {2}"},
+     lambda f, y, c, a, b: (None, f.where(c, 1, 0), f.where(c, 0, 1)))
 # A tangent times a slope: zero stays zero through an infinite or NaN slope.
-_row("chain", "{0} == 0 ? 0 : {0} * {1}", lambda f, y, a, b: (b, a),
+_row("chain", "lt_select_{t}({0} == 0, 0, {0} * {1})", lambda f, y, a, b: (b, a),
      numpy=lambda a, b: np.where(a == 0, a.dtype.type(0), a * b))
 
 _row("add", {"f": "{0} + {1}", "iu": _wrapping("+"), "b": "{0} | {1}"},
@@ -103,9 +104,10 @@ _row("subtract", {"f": "{0} - {1}", "iu": _wrapping("-")}, lambda f, y, a, b: (1
 _row("multiply", {"f": "{0} * {1}", "iu": _wrapping("*"), "b": "{0} & {1}"},
      lambda f, y, a, b: (b, a), reduction="prod")
 _row("divide", "{0} / {1}", lambda f, y, a, b: (1 / b, -y / b), cost=5)
-for _name, _partials in (("floor_divide", None), ("remainder", lambda f, y, a, b: (1, -f.floor_divide(a, b)))):
-    _row(_name, _call(_name, 2), _partials, cost=20,
-         escape=(_call("is_long_division", 2), _call(f"long_{_name}", 2)))
+_row("floor_divide", _call("floor_divide", 2), cost=20,
+     escape=(_call("is_long_division", 2), _call("long_floor_divide", 2)))
+_row("remainder", _call("remainder", 2), lambda f, y, a, b: (1, -f.floor_divide(a, b)), cost=20,
+     escape=(_call("is_long_division", 2), _call("long_remainder", 2)))
 _row("negative", {"f": "-{0}", "iu": "({T})-({U}){0}"}, lambda f, y, a: (-1,))
 _row("positive", "{0}", lambda f, y, a: (1,), cost=0)
 _row("abs", {"fi": _call("abs"), "ub": "{0}"}, lambda f, y, a: (f.sign(a),))
