@@ -20,7 +20,7 @@ def setting():
     installed = {package.name.lower(): package.version for package in importlib.metadata.distributions()}
     peers = [f"{TITLES[name]} {installed[name]}" for name in ("numpy", "jax", "torch") if name in installed]
     return (
-        f"{max(cpu.model, key=len, default=cpu.family)}, {settings.num_threads()} threads, "
+        f"{cpu.family} ({', '.join(cpu.model)}), {settings.num_threads()} threads, "
         f"{8 * target.host().vector_bytes}-bit vectors; {banner}; "
         f"Python {platform.python_version()}, {', '.join(peers)}."
     )
