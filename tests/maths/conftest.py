@@ -10,6 +10,7 @@ from lazytensor.backends import functions
 from lazytensor.graph.scalar_ops import OPS
 
 FLAGS = "-std=c99 -O2 -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math -fPIC -Wall -Werror"
+FLAGS += " -Wno-pass-failed"  # clang warns of a loop that stays scalar, as an integer power's does
 
 
 class Loops:
