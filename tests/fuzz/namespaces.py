@@ -1,0 +1,49 @@
+"""What `xp` stands for in a program. Each has NumPy's names, and one for each row of the op table."""
+
+import functools
+import re
+
+import numpy as np
+import scipy.special
+
+import lazytensor as lt
+from lazytensor.graph import build
+from lazytensor.graph.scalar_ops import OPS
+
+CREATION = ("constant", "arange", "full", "eye")
+
+
+def arity(op):
+    if isinstance(op.numpy, np.ufunc):
+        return op.numpy.nin
+    texts = [op.c] if isinstance(op.c, str) else op.c.values()
+    return len(set(re.findall(r"\{(\d)\}", " ".join(texts))))
+
+
+class Plain:
+    """NumPy itself."""
+
+    constant = stop_gradient = staticmethod(np.array)
+    erf = staticmethod(scipy.special.erf)
+    sigmoid = staticmethod(OPS["sigmoid"].numpy)
+
+    def __getattr__(self, name):
+        return getattr(np, name, None) or OPS[name].numpy
+
+
+class Library:
+    """lazytensor. A row without a public name is recorded directly."""
+
+    def __getattr__(self, name):
+        return getattr(lt, name, None) or getattr(lt.nn, name, None) or functools.partial(_record, name)
+
+
+class Dispatched(Library):
+    """NumPy's functions, which hand Tensors over to lazytensor."""
+
+    def __getattr__(self, name):
+        return getattr(np, name) if hasattr(np, name) and name not in CREATION else super().__getattr__(name)
+
+
+def _record(name, *operands):
+    return lt.Tensor(build.apply(name, *[operand.node for operand in operands]))

@@ -1,0 +1,182 @@
+"""What must hold for every program. A program is a function of a namespace and its inputs."""
+
+import contextlib
+import functools
+import itertools
+import os
+from unittest import mock
+
+import numpy as np
+
+import lazytensor as lt
+from lazytensor import backends, settings
+from lazytensor.frontend import executables
+from lazytensor.runtime import target
+from tests.fuzz.arrays import plain
+from tests.fuzz.namespaces import Dispatched, Library, Plain
+from tests.fuzz.reference import Reference, exactly
+
+THREADS = (1, 2, 3)
+STEP = 1e-6
+
+
+class Disagreement(AssertionError):
+    """A property does not hold."""
+
+
+def check_values(program, inputs, way="jit", named=(), cores=2, unoptimized=None):
+    """The results are NumPy's, also without the passes on the backend that `unoptimized` names."""
+    with np.errstate(all="ignore"):
+        expected = program(Reference(), *map(exactly, inputs))
+    with _machine(cores), _steady_results(_WAYS[way](program, inputs, named), inputs) as results:
+        _compare("optimised", results, expected)
+    if unoptimized:
+        with _machine(cores), _without_passes(unoptimized):
+            _compare("unoptimised", _WAYS[way](program, inputs, named)(), expected)
+
+
+def check_gradients(program, inputs, cores=2, unoptimized=None):
+    """The gradient of a random weighting of the results matches finite differences, input by input."""
+    random, arrays = np.random.default_rng(0), [exactly(given).value for given in inputs]
+    weights = [random.standard_normal(np.shape(y)) for y in _on_numpy(program, arrays)]
+    varied = [position for position, array in enumerate(arrays) if array.dtype.kind == "f"]
+    if not varied:
+        return
+
+    def loss(*values):
+        outputs = program(Library(), *values[: len(inputs)])
+        return sum(lt.sum(y * weight) for y, weight in zip(outputs, values[len(inputs) :], strict=True))
+
+    def gradient():
+        return functools.partial(lt.grad(loss, argnums=varied), *inputs, *weights)
+
+    with _machine(cores), _steady_results(gradient(), inputs) as slopes:
+        for position, slope in zip(varied, slopes, strict=True):
+            _require(slope.shape == arrays[position].shape, f"gradient {position} has shape {slope.shape}")
+            direction = random.standard_normal(slope.shape)
+            wanted, doubt = _finite_difference(program, arrays, weights, position, direction)
+            found, scale = np.sum(slope * direction), np.sum(np.abs(slope * direction))
+            message = f"the slope along input {position} is {found}, but differences give {wanted} ± {doubt}"
+            _require(abs(found - wanted) <= doubt + 1e-8 * scale, message)
+        if unoptimized:
+            with _without_passes(unoptimized):
+                others = gradient()()
+            scale = max(np.max(np.abs(slope), initial=1) for slope in slopes)
+            for position, slope, other in zip(varied, slopes, others, strict=True):
+                apart = np.max(np.abs(slope - other), initial=0)
+                _require(apart <= 1e-7 * scale, f"unoptimised, gradient {position} differs by {apart}")
+
+
+def _finite_difference(program, arrays, weights, position, direction):
+    """The weighted slope, and how far off it may be. Higher differences show up kinks, jumps and rounding."""
+    samples = []
+    for steps in range(-2, 3):
+        moved = [x + steps * STEP * direction if at == position else x for at, x in enumerate(arrays)]
+        samples.append(_on_numpy(program, moved))
+    with np.errstate(all="ignore"):
+        slope = doubt = 0.0
+        for weight, *values in zip(weights, *samples, strict=True):
+            values = np.array(values, np.float64)
+            slope += np.sum(weight * (values[3] - values[1])) / (2 * STEP)
+            roughness = np.abs(np.diff(values, 3, axis=0)).sum(axis=0) + 1e-14 * (1 + np.abs(values[2]))
+            doubt += 2 * np.sum(np.abs(weight) * roughness) / STEP
+    return slope, doubt
+
+
+def _on_numpy(program, arrays):
+    with np.errstate(all="ignore"):
+        return program(Plain(), *arrays)
+
+
+def _jitted(namespace, program, inputs, named):
+    return functools.partial(lt.jit(lambda *values: program(namespace, *values)), *inputs)
+
+
+def _lazy(program, inputs, named):
+    def tensor(given):
+        is_sharable = isinstance(given, np.ndarray) and given.flags.aligned and given.dtype.isnative
+        return lt.asarray(given, copy=False if is_sharable else None)
+
+    return lambda: lt.evaluate(*program(Library(), *map(tensor, inputs)))
+
+
+def _placeholders(program, inputs, named):
+    blanks = [
+        lt.placeholder([f"n{size}" if size in named else size for size in x.shape], x.dtype.name)
+        for x in map(plain, inputs)
+    ]
+    return functools.partial(lt.compile(blanks, program(Library(), *blanks)), *inputs)
+
+
+_WAYS = {
+    "jit": functools.partial(_jitted, Library()),
+    "dispatch": functools.partial(_jitted, Dispatched()),
+    "lazy": _lazy,
+    "placeholders": _placeholders,
+}
+
+
+@contextlib.contextmanager
+def _steady_results(call, inputs):
+    """The results, which are fresh and the same at every thread count, from inputs that stay as they were."""
+    arrays = [plain(given) for given in inputs]
+    before, runs, chosen = [array.tobytes() for array in arrays], [], settings.chosen_threads()
+    try:
+        for threads in THREADS:
+            lt.set_num_threads(threads)
+            runs.append(call())
+    finally:
+        lt.set_num_threads(chosen or None)
+    _require([array.tobytes() for array in arrays] == before, "an input changed")
+    fresh = [result for run in runs for result in run if not isinstance(result, np.generic)]
+    for result in fresh:
+        _require(
+            type(result) is np.ndarray and result.ndim,
+            f"a result is a {type(result).__name__} of shape {result.shape}",
+        )
+        _require(result.flags.c_contiguous and result.flags.writeable, "a result is strided or read-only")
+    for a, b in itertools.chain(itertools.combinations(fresh, 2), itertools.product(fresh, arrays)):
+        _require(not np.may_share_memory(a, b), "a result shares memory")
+    yield runs[0]
+    for threads, run in zip(THREADS, runs, strict=True):
+        for number, (a, b) in enumerate(zip(runs[0], run, strict=True)):
+            _require(a.tobytes() == b.tobytes(), f"result {number} has other bits on {threads} threads")
+    for result in fresh:  # or recycled memory could hold the right answer where a later kernel writes none
+        result.view(np.uint8)[...] = 0x5A
+
+
+@contextlib.contextmanager
+def _machine(cores):
+    executables.forget()
+    with mock.patch.object(target, "host", return_value=target.host()._replace(cores=cores)):
+        yield
+    executables.forget()
+
+
+@contextlib.contextmanager
+def _without_passes(backend):
+    executables.forget()
+    with (
+        mock.patch.object(backends, "optimize", lambda graph, run: graph),
+        mock.patch.dict(os.environ, LAZYTENSOR_BACKEND=backend),
+    ):
+        yield
+
+
+def _compare(label, results, expected):
+    for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
+        result, what = np.asarray(result), f"{label} result {number}"
+        types = [f"{x.dtype}{list(x.shape)}" for x in (result, wanted)]
+        _require(types[0] == types[1], f"{what} is {types[0]}, but NumPy gives {types[1]}")
+        wrong = np.argwhere(wanted.rejects(result))
+        if len(wrong):
+            at, last = tuple(wrong[0].tolist()), tuple(wrong[-1].tolist())
+            raise Disagreement(
+                f"{what} is wrong in {len(wrong)} of {result.size} places, from {at} to {last}. "
+                f"The first is {result[at]!r}, but NumPy gives {wanted.value[at]!r} ± {wanted.error[at]}"
+            )
+
+
+def _require(holds, message):
+    if not holds:
+        raise Disagreement(message)

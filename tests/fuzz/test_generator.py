@@ -1,0 +1,68 @@
+"""The generator reaches what it claims to, and the reference allows no more than it must."""
+
+import contextlib
+from random import Random
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from lazytensor.graph.scalar_ops import OPS
+from tests.fuzz import moves, patterns
+from tests.fuzz.arrays import LAYOUTS, data, plain
+from tests.fuzz.bounded import Bounded
+from tests.fuzz.namespaces import Library
+from tests.fuzz.program import Builder, Unfit
+from tests.fuzz.reference import Reference
+
+
+def drawn(move):
+    """The builders on which the move succeeds, out of some tries."""
+    for seed in range(30):
+        b = Builder(Random(seed), ("float32", "int16")[seed % 2], ("whole",))
+        with contextlib.suppress(Unfit):
+            b.results.append(move(b, b.input((5, 6), b.dtype)))
+            yield b
+
+
+def recorded_ops(b):
+    scope = {"xp": Library(), "data": data, "inf": np.inf, "nan": np.nan}
+    for line in b.lines:
+        blank = lt.placeholder(line.shape, line.dtype)
+        scope[line.name] = blank if line.is_input else eval(line.text, scope)
+    return {op for _, op in lt.Graph([scope[b.results[-1].name]]).dag.nodes(data="op")}
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_every_row_of_the_op_table_is_drawn(name):
+    assert any(name in recorded_ops(b) for b in drawn(lambda b, x: moves.row(b, x, OPS[name])))
+
+
+@pytest.mark.parametrize("move", [*moves.MOVES, *patterns.PATTERNS], ids=lambda move: move.__name__)
+def test_every_move_mostly_succeeds(move):
+    assert len(list(drawn(move))) >= 15
+
+
+@pytest.mark.parametrize("layout", [layout for layout in LAYOUTS if layout != "broadcast"])
+def test_a_layout_keeps_the_values(layout):
+    for shape in [(), (0, 3), (4, 5, 6)]:
+        np.testing.assert_array_equal(plain(data(shape, "f4", "real", layout)), data(shape, "f4", "real"))
+
+
+def test_exact_values_are_held_to_their_bits():
+    x = Bounded(np.array([0.0, 1.0, np.nan, np.inf]))
+    assert not (x * 1).rejects(x.value).any()
+    assert (x * 1).rejects(np.array([-0.0, np.nextafter(1, 2), 0, np.nan])).all()
+
+
+def test_one_term_missing_from_a_long_sum_of_whole_numbers_shows():
+    total = Reference().sum(Bounded(data((500_000,), "float32")), axis=None)
+    assert total.rejects(np.asarray(total.value + 1))
+
+
+def test_only_the_elements_beside_a_jump_may_differ():
+    xp = Reference()
+    steps = xp.floor(xp.exp(Bounded(np.log([3.0, 3.5]))))
+    assert not steps.rejects(np.array([2.0, 3.0])).any()
+    assert not steps.rejects(np.array([3.0, 3.0])).any()
+    assert steps.rejects(np.array([3.0, 4.0])).tolist() == [False, True]

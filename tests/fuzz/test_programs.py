@@ -1,0 +1,55 @@
+"""Random programs against NumPy: a seeded few, or new ones for FUZZ_MINUTES in all."""
+
+import os
+import time
+
+import hypothesis
+import pytest
+
+from tests.fuzz import shrink
+from tests.fuzz.generator import FAMILIES, programs
+
+MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
+# How many the seeded run takes. A long run divides its time in the same proportion.
+COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10}
+
+
+class Failed(BaseException):
+    """Passes straight through Hypothesis, which would run the program again."""
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_programs(family, tmp_path, capsys):
+    deadline = time.monotonic() + 60 * MINUTES * COUNTS[family] / sum(COUNTS.values())
+    latest, ran = tmp_path / "latest.py", 0
+
+    @hypothesis.settings(
+        max_examples=COUNTS[family],
+        derandomize=not MINUTES,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(programs(family))
+    def run(program):
+        nonlocal ran
+        if MINUTES and ran and time.monotonic() > deadline:
+            return
+        latest.write_text(program.snippet)  # still there after a crash
+        if error := shrink.failure(program):
+            raise Failed(shrink.report(program, error))
+        ran += 1
+
+    if MINUTES:
+        with capsys.disabled():
+            print(f"\n{family}: the program being run is in {latest}")
+    try:
+        run()
+        while time.monotonic() < deadline:
+            run()
+    except Failed as failed:
+        raise pytest.fail.Exception(f"this program fails:\n\n{failed}", pytrace=False) from None
+    finally:
+        if MINUTES:
+            with capsys.disabled():
+                print(f"{family}: {ran} programs passed")

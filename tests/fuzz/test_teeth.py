@@ -1,0 +1,75 @@
+"""Faults planted in the compiler, each of which the generator must catch."""
+
+from dataclasses import replace
+
+import pytest
+
+from lazytensor.graph.scalar_ops import OPS
+from lazytensor.passes import algebra
+from lazytensor.schedule import memory, sweeps
+from lazytensor.schedule.statements import For, walk
+from tests.fuzz import shrink
+from tests.fuzz.generator import sample
+from tests.fuzz.properties import Disagreement
+
+pytestmark = pytest.mark.slow
+
+
+def short_tail(monkeypatch):
+    """A long innermost loop with a tail after its last whole vector stops one element early."""
+    statements = sweeps.Sweep.statements
+
+    def shortened(sweep):
+        found = statements(sweep)
+        for loop in walk(found):
+            if isinstance(loop, For) and loop.vector and loop.range.high > 64 and loop.range.high % 8:
+                loop.range = replace(loop.range, high=loop.range.high - 1)
+        return found
+
+    monkeypatch.setattr(sweeps.Sweep, "statements", shortened)
+
+
+def unsound_rewrite(monkeypatch):
+    """`x + 0.0` becomes `x`, which differs only in the sign of a zero."""
+    monkeypatch.setattr(algebra, "_is_zero", lambda node, sign: algebra._number(node) == 0)
+
+
+def early_reuse(monkeypatch):
+    """A buffer's room is given away while it is still needed."""
+    take = memory._Room.take
+
+    def take_and_release(room, size):
+        start = take(room, size)
+        release(room, start, size)
+        return start
+
+    release = memory._Room.release
+    monkeypatch.setattr(memory._Room, "take", take_and_release)
+    monkeypatch.setattr(memory._Room, "release", lambda room, start, size: None)
+
+
+def wrong_slope(monkeypatch):
+    """The slope of tanh is a thousandth too steep."""
+    monkeypatch.setitem(vars(OPS["tanh"]), "partials", lambda f, y, a: (1.001 * (1 - y * y),))
+
+
+@pytest.mark.parametrize(
+    ("plant", "family"),
+    [(short_tail, "large"), (unsound_rewrite, "small"), (early_reuse, "large"), (wrong_slope, "gradient")],
+)
+def test_a_planted_fault_is_caught(plant, family, monkeypatch):
+    with monkeypatch.context() as patch:
+        plant(patch)
+        caught = next((p for p in sample(family, 200) if isinstance(shrink.failure(p), Disagreement)), None)
+    assert caught is not None
+    caught.run()  # without the fault, it passes
+
+
+def test_a_failure_is_reported_as_a_short_script_that_fails(monkeypatch):
+    wrong_slope(monkeypatch)
+    longer = (program for program in sample("gradient", 200) if len(program.lines) > 10)
+    program, error = next((program, error) for program in longer if (error := shrink.failure(program)))
+    script = shrink.report(program, error)
+    assert script.count(" = xp.") == 1
+    with pytest.raises(Disagreement):
+        exec(script, {})
