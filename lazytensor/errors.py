@@ -24,9 +24,9 @@ class Origin(NamedTuple):
         return f"{os.path.basename(self.file)}:{self.line}"
 
 
-def user_line() -> Origin | None:
-    """The innermost line being run that belongs to neither lazytensor nor NumPy."""
-    frame: FrameType | None = sys._getframe(1)
+def user_line(skip: int = 0) -> Origin | None:
+    """The innermost line being run that belongs to neither lazytensor nor NumPy, `skip` frames up."""
+    frame: FrameType | None = sys._getframe(1 + skip)
     while frame is not None:
         file = frame.f_code.co_filename
         if not file.startswith(_LIBRARY_FOLDERS):

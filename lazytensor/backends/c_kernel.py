@@ -12,7 +12,7 @@ from lazytensor.runtime import templates
 from lazytensor.runtime.plan import Location, Source, Step
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import allocate
-from lazytensor.schedule.statements import Statement, accesses
+from lazytensor.schedule.statements import accesses
 from lazytensor.schedule.values import Buffer
 
 
@@ -81,17 +81,13 @@ def _scratch(kernel: Kernel) -> tuple[dict[Buffer, int], int]:
     products = [stage.target.dtype for stage in kernel.stages if stage.product]
     end = max(map(routines.matmul_scratch_bytes, products), default=0)
     offsets: dict[Buffer, int] = {}
-    if not kernel.scratch:
-        return offsets, end
-
-    def used(statements: Sequence[Statement]) -> list[Buffer]:
-        return [buffer for buffer, _, _ in accesses(statements) if buffer in kernel.scratch]
-
-    moments, throughout = [used([statement]) for statement in kernel.body], used(kernel.before)
-    # C lets memory be reused freely only within one type.
-    for dtype in dict.fromkeys(buffer.dtype for buffer in kernel.buffers if buffer in kernel.scratch):
-        own = [[buffer for buffer in moment if buffer.dtype == dtype] for moment in (throughout, *moments)]
-        places, size = allocate(own[1:], own[0])
+    scratch = [buffer for buffer in kernel.buffers if buffer in kernel.scratch]
+    throughout = [buffer for buffer, _, _ in accesses(kernel.before)]
+    for dtype in dict.fromkeys(
+        buffer.dtype for buffer in scratch
+    ):  # C reuses memory freely only within a type
+        alike = {buffer for buffer in scratch if buffer.dtype == dtype}
+        places, size = allocate([[statement] for statement in kernel.body], alike.__contains__, throughout)
         offsets.update({buffer: end + place for buffer, place in places.items()})
         end += size
     return offsets, end

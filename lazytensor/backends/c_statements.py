@@ -112,7 +112,7 @@ class Statements:
             return functions.expression(template, operands, last.dtype, value.dtype)
 
         fast = filled(op.expression(last.dtype.kind))
-        if not op.escape or last.dtype.kind != "f":
+        if not (op.escape and value.escapes):
             return [self._let(value, fast)]
         unusual, slow = map(filled, op.escape)
         if hopeful:
@@ -138,8 +138,8 @@ class Statements:
         names, tile = self.names, own.tile
         if tile is None:
             is_literal = own.nominal <= (EXACT if is_innermost else 4)
-            length = own.high * own.scale
-            begin, end = "0", str(length) if is_literal else names.number("n", (length, own.nominal), length)
+            length = own.high * own.scale  # named for each loop, in case two are equal only by chance
+            begin, end = "0", str(length) if is_literal else names.number("n", object(), length)
         else:
             begin, end = self._ends(tile).values()
             if own.low > 0:
@@ -152,7 +152,7 @@ class Statements:
         return {"var": names.counter(var), "begin": begin, "end": end}
 
     def _for(self, loop: For) -> Context:
-        escapes = any(isinstance(s, Apply) and s.op.escape and s.dtype.kind == "f" for s in loop.body)
+        escapes = any(isinstance(s, Apply) and s.escapes for s in loop.body)
         hopeful = escapes and loop.vector and loop.repeatable
         return {
             "kind": "for",
@@ -227,4 +227,6 @@ def _lanes(loop: For) -> int:
         return 1
     per_vector = target.host().vector_bytes // max(fold.dtype.itemsize for fold in loop.folds)
     vectors = 4 if len(loop.folds) <= 2 else 2
-    return min(per_vector * vectors, max(loop.range.nominal // 8, per_vector))
+    while vectors > 1 and per_vector * vectors * 8 > loop.range.nominal:
+        vectors //= 2
+    return per_vector * vectors

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from lazytensor.backends import reports
 from lazytensor.backends.c_plan import plan_for
+from lazytensor.caching import cached_property
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.evaluate import evaluate

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 from lazytensor.backends.c_kernel import readable_source
+from lazytensor.caching import cached_property
 from lazytensor.graph.nodes import Input, Node, View
 from lazytensor.runtime.plan import Step
 from lazytensor.schedule import Schedule

@@ -92,7 +92,7 @@ class Graph:
 
     def optimize(self) -> Graph:
         """A new Graph with the same results: constants folded, equal work shared, unused work dropped."""
-        return Graph._of(ir.Graph(backends.optimized(ir.Graph(self._graph.outputs)).outputs))
+        return Graph._of(ir.Graph(backends.optimized(self._graph).outputs))
 
     def execute(self) -> list[Any]:
         """The outputs' values as NumPy arrays, in the order in which they were marked."""

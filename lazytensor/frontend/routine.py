@@ -8,6 +8,7 @@ from typing import Any
 
 from lazytensor import tree
 from lazytensor.backends import Executable
+from lazytensor.caching import cached_property
 from lazytensor.errors import user_line
 from lazytensor.frontend import unknown
 from lazytensor.frontend.arrays import as_result, is_array_like, readable
@@ -49,20 +50,14 @@ class Routine:
         self._trace = trace
         self._weak = [tensor.weak for tensor in tensors]
         self._nest, self.pack = _nester(structure, leaves), _packer(structure, leaves)
-        self._graph: Graph | None = None
         self._executables: BoundedCache[Executable] = BoundedCache(128, MAX_CACHED_NODES)
 
     def _other_inputs(self, graph: Graph) -> list[Input]:
         return [node for node in graph.nodes[len(self.arguments) :] if isinstance(node, Input)]
 
-    @property
+    @cached_property
     def graph(self) -> Graph:
         """What a call runs. Its inputs are the arguments, and then the lazy arrays' data."""
-        if self._graph is None:  # not a cached_property, whose lock in Python 3.11 a fork could leave held
-            self._graph = self._closed_graph()
-        return self._graph
-
-    def _closed_graph(self) -> Graph:
         if self.unbound:
             unknown.refuse_foreign(self.unbound[0])
         graph = self.recorded

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from lazytensor.caching import cached_property
 from lazytensor.graph import build
 from lazytensor.graph.nodes import ArgReduce, Input, Node, Reduce, SizeOf, attributed_to
 from lazytensor.graph.shapes import NamedSize

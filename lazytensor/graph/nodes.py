@@ -38,7 +38,7 @@ def attributed_to(origin: Origin | None) -> Iterator[None]:
 
 
 def _current_origin() -> Origin | None:
-    return _attribution.origin or user_line()
+    return _attribution.origin or user_line(skip=2)  # past a dataclass's __init__, which is in no file
 
 
 @dataclass(slots=True, eq=False, repr=False, weakref_slot=True)

@@ -44,6 +44,9 @@ class ScalarOp:
             return self.c
         return next(text for kinds, text in self.c.items() if kind in kinds)
 
+    def escapes(self, dtype: DType) -> bool:
+        return self.escape is not None and dtype.kind == "f"
+
     def identity(self, dtype: DType) -> Any:
         """The value that a fold with this operation starts from."""
         if self.name in ("maximum", "minimum"):

@@ -14,7 +14,7 @@ from lazytensor.graph.shapes import NamedSize, element_count
 
 Runner: TypeAlias = Callable[[Graph], Sequence[Array]]
 
-_SMALL = 1024  # elements; a constant of this size is worth keeping whatever it was made from
+_SMALL = 512  # elements; a constant of this size is worth keeping whatever it was made from
 _GROWTH = 2  # how many times larger than its sources any other may be
 _RUN_TIME_ERRORS = (IndexError, ValueError, MemoryError)
 

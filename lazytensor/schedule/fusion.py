@@ -11,12 +11,13 @@ import math
 from collections.abc import Iterable, Sequence
 
 from lazytensor.schedule.index import Index
-from lazytensor.schedule.sizes import HUGE
+from lazytensor.schedule.sizes import HUGE, TRIVIAL_WORK
 from lazytensor.schedule.stages import Stage
 from lazytensor.schedule.values import Buffer
 
 MAX_STAGES = 32
 MAX_CODE = 500  # values in one kernel
+MAX_TRIES = 4
 ENOUGH_TILES = 8
 RUN = 512  # elements in a row that keep the memory system streaming
 TRANSPOSED_RUN = 32
@@ -34,8 +35,11 @@ class Group:
         self.position = position
         self.reason = reason  # why its first stage joined no earlier group
         self.has_readers = False
-        self.code_size = stage.code_size
         self.is_small = stage.is_small
+
+    def take(self, stages: list[Stage], axes: list[SharedAxis]) -> None:
+        self.stages, self.axes = stages, axes
+        self.is_small = all(stage.is_small for stage in stages)
 
 
 def grain(axis: SharedAxis) -> int:
@@ -72,73 +76,109 @@ def _divisible(stage: Stage) -> list[int]:
 
 def fuse(stages: Iterable[Stage]) -> list[Group]:
     """Groups in an order to run them in. Each stage tries a few groups, so the time is linear."""
-    groups: list[Group] = []
-    writers: dict[Buffer, list[tuple[Stage, Group]]] = {}
-    last_reader: dict[Buffer, Group] = {}
-    last_small: Group | None = None
-    clock = itertools.count()
+    fuser = _Fuser()
     for stage in stages:
-        written = [pair for buffer in stage.reads for pair in writers.get(buffer, ())]
-        sources = list(dict.fromkeys(group for _, group in written))
+        fuser.add(stage)
+    return sorted(dict.fromkeys(fuser.group_of.values()), key=lambda group: group.position)
+
+
+class _Fuser:
+    def __init__(self) -> None:
+        self.group_of: dict[Stage, Group] = {}
+        self.writers: dict[Buffer, list[Stage]] = {}
+        self.last_reader: dict[Buffer, Stage] = {}
+        self.last_small: Stage | None = None
+        self.clock = itertools.count()
+
+    def add(self, stage: Stage) -> None:
+        producers = [writer for buffer in stage.reads for writer in self.writers.get(buffer, ())]
+        sources: dict[Group, list[Stage]] = {}
+        for producer in sorted(producers, key=lambda each: (-each.work, -self.group_of[each].position)):
+            sources.setdefault(self.group_of[producer], []).append(producer)
+        group = self.group_of[stage] = self._join_or_start(stage, sources)
+        for position, (source, needed) in enumerate(sources.items()):
+            if source is not group and not (
+                position < MAX_TRIES and self._absorb(group, source, stage, needed)
+            ):
+                source.has_readers = True
+        self.writers.setdefault(stage.target, []).append(stage)
+        self.last_reader.update(dict.fromkeys(stage.reads, stage))
+        self.last_small = stage if group.is_small else self.last_small
+
+    def _join_or_start(self, stage: Stage, sources: dict[Group, list[Stage]]) -> Group:
         latest = max([group.position for group in sources], default=-1)
-        heaviest = sorted(written, key=lambda pair: (-pair[0].work, -pair[1].position))
-        neighbours = [last_reader[buffer] for buffer in stage.reads if buffer in last_reader]
-        candidates = [*[group for _, group in heaviest[:4]], *neighbours[:4]]
-        if last_small and stage.is_small:
-            candidates.append(last_small)
+        neighbours = [self.last_reader[buffer] for buffer in stage.reads if buffer in self.last_reader][
+            :MAX_TRIES
+        ]
+        if self.last_small and stage.is_small:
+            neighbours.append(self.last_small)
         reasons = []
-        for group in dict.fromkeys(candidates):
-            if group.position < latest and group.has_readers:
-                reasons.append("it also needs a later kernel")
+        for group in dict.fromkeys(
+            [*itertools.islice(sources, MAX_TRIES), *map(self.group_of.get, neighbours)]
+        ):
+            assert group
+            needed = sources.get(group, [])
+            axes = _shared(group, stage, _divisible(stage), needed)
+            reason = _objection(group, Group(stage, 0, ""), axes, needed)
+            if not reason and group.position < latest and group.has_readers:
+                reason = "it also needs a later kernel"
+            if reason:
+                reasons.append(reason)
                 continue
-            axes = _join(group, stage, [producer for producer, owner in written if owner is group])
-            if isinstance(axes, str):
-                reasons.append(axes)
-                continue
-            group.stages.append(stage)
-            group.axes = axes
-            group.code_size += stage.code_size
-            group.is_small &= stage.is_small
+            group.take([*group.stages, stage], axes)
             if group.position < latest:  # nothing waits for it, so it can run later
-                group.position = next(clock)
-            break
-        else:
-            reason = reasons[0] if reasons else "it shares no data with an earlier kernel"
-            group = Group(stage, next(clock), reason)
-            groups.append(group)
-        for source in sources:
-            source.has_readers |= source is not group
-        writers.setdefault(stage.target, []).append((stage, group))
-        last_reader.update(dict.fromkeys(stage.reads, group))
-        last_small = group if group.is_small else last_small
-    return sorted(groups, key=lambda group: group.position)
+                group.position = next(self.clock)
+            return group
+        return Group(
+            stage, next(self.clock), reasons[0] if reasons else "it shares no data with an earlier kernel"
+        )
+
+    def _absorb(self, group: Group, source: Group, stage: Stage, needed: Sequence[Stage]) -> bool:
+        """Bring in the group of another of the stage's operands, if nothing else waits for that one."""
+        if source.has_readers or len(group.stages) == 1:
+            return False
+        ours = {axis[stage]: axis for axis in group.axes}
+        axes = [axis | ours[axis[stage]] for axis in _shared(source, stage, list(ours), needed)]
+        if _objection(source, group, axes, needed):
+            return False
+        group.take([*source.stages, *group.stages], axes)
+        group.reason = source.reason
+        self.group_of.update(dict.fromkeys(source.stages, group))
+        return True
 
 
-def _join(group: Group, stage: Stage, producers: Sequence[Stage]) -> list[SharedAxis] | str:
-    """The axes that would stay shared if the stage joined, or the reason why it may not."""
-    if len(group.stages) >= MAX_STAGES or group.code_size + stage.code_size > MAX_CODE:
-        return "the kernel would grow too long"
+def _shared(group: Group, stage: Stage, free: list[int], needed: Sequence[Stage]) -> list[SharedAxis]:
+    """The group's axes that match one of the stage's `free` ones, given the stages of it that are needed."""
     axes: list[SharedAxis] = []
-    free = _divisible(stage)
     for axis in group.axes:
-        matching = _aligned(axis, stage, free, producers) if producers else _alike(axis, stage, free)
+        matching = _aligned(axis, stage, free, needed) if needed else _alike(axis, stage, free)
         if matching is not None:
             axes.append({**axis, stage: matching})
             free.remove(matching)
-    if group.is_small and stage.is_small:
-        return axes
-    members = [*group.stages, stage]
+    return axes
+
+
+def _objection(
+    first: Group, second: Group, axes: Sequence[SharedAxis], needed: Sequence[Stage]
+) -> str | None:
+    """Why two groups should not become one that shares these axes. Any that `_shared` finds is correct."""
+    members = [*first.stages, *second.stages]
+    if len(members) > MAX_STAGES or sum(member.code_size for member in members) > MAX_CODE:
+        return "the kernel would grow too long"
+    if not needed and any(member.partial and member.work > TRIVIAL_WORK for member in members):
+        return "pieces of one array share their compiled kernel only if they stay apart"
+    if first.is_small and second.is_small:
+        return None
     if any(member.main.owner is not None for member in members):
         return "a scatter divides its work in its own way"
-    if not producers and (len(axes) < len(group.axes) or any(member.product for member in members)):
+    if not needed and (len(axes) < len(first.axes) or any(member.product for member in members)):
         return "it would gain nothing beside the kernel that reads the same data"
     if not axes:
-        needed = producers[0].node.op if producers else "its operand"
-        return f"it needs the whole of {needed} before it can start"
-    apart = max(parallelism(group.axes), parallelism({stage: axis} for axis in _divisible(stage)))
-    if parallelism(axes) < min(apart, ENOUGH_TILES):
+        whole = max(needed, key=lambda stage: bool(stage.reduced), default=first.stages[0])
+        return f"it needs the whole of {whole.node.op} before it can start"
+    if parallelism(axes) < min(max(parallelism(first.axes), parallelism(second.axes)), ENOUGH_TILES):
         return "together they would have too few tiles to stream well and to share among threads"
-    return axes
+    return None
 
 
 def _aligned(axis: SharedAxis, stage: Stage, free: Sequence[int], producers: Sequence[Stage]) -> int | None:

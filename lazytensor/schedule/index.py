@@ -159,9 +159,9 @@ class Index:
         for atom in remainders:
             as_quotient = atom.dividend - atom.dividend // atom.divisor * atom.divisor
             expanded += (as_quotient - Index.of(atom)) * self.terms[atom]
-        return expanded.recombined() if expanded._divisions() < self._divisions() else self
+        return expanded.recombined() if expanded.divisions() < self.divisions() else self
 
-    def _divisions(self) -> int:
+    def divisions(self) -> int:
         return sum(isinstance(atom, Division) for atom in self.atoms())
 
     def substituted(self, replace: Callable[[Var | Lookup], Index]) -> Index:

@@ -14,6 +14,8 @@ from lazytensor.graph.shapes import known
 from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
 from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value
 
+MAX_DIVISIONS = 6  # each further reshape could multiply their number
+
 Element = tuple[Index, ...]
 
 
@@ -89,6 +91,8 @@ class Inliner:
             case nodes.Broadcast():
                 return self.read_broadcast(source, element)
             case nodes.Reshape():
+                if sum(index.divisions() for index in element) > MAX_DIVISIONS:
+                    raise MustStore(node)
                 return self.read(source, reshaped(element, known(node.shape), known(source.shape)))
             case nodes.Permute(axes=axes):
                 return self.read(source, tuple(element[axes.index(axis)] for axis in range(len(axes))))

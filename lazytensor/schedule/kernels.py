@@ -125,7 +125,7 @@ class Kernel:
         box = axis_vars(extents)
         within = Index(dict.fromkeys(box[1:], 1))
         part = Part(box, within, Load(partials, Index({box[0]: size}) + within))
-        nominals = [SHARES_CLASS, nominal(size)][: len(box)]
+        nominals = [SHARES_CLASS, nominal(stage.footprint(stage.target_strides))][: len(box)]
         self.finishing.append(
             Stage(
                 stage.node,

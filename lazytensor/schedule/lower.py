@@ -14,7 +14,7 @@ from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import known
 from lazytensor.schedule.index import Index, Lookup, Var, dense_strides
 from lazytensor.schedule.inline import Element, Inliner, MustFactor, MustSplit, MustStore, Stored
-from lazytensor.schedule.sizes import EXACT, SMALL_WORK, TINY, nominal_count
+from lazytensor.schedule.sizes import EXACT, TINY, TRIVIAL_WORK, nominal_count
 from lazytensor.schedule.stages import Part, Stage, axis_vars
 from lazytensor.schedule.storage import choose_stored, is_unrolled
 from lazytensor.schedule.values import Apply, Buffer, Load, Value
@@ -222,7 +222,7 @@ class Lowering:
         """Cut the space into boxes. A cut into too many is left to the caller."""
         full = axis_vars(space.extents)
         free = {var for var in full if space.dimension_of[var.number] not in whole}
-        many = EXACT if nominal_count(space.extents) <= SMALL_WORK else TINY
+        many = EXACT if nominal_count(space.extents) <= TRIVIAL_WORK * EXACT else TINY
         parts: list[Part] = []
         covered: dict[Node, None] = {}
         boxes, code = [full], 0

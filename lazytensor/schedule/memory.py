@@ -1,31 +1,65 @@
 """Offsets for buffers in one block of memory, reusing the room of those that are dead."""
 
 import bisect
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 
+from lazytensor.schedule.index import Index
 from lazytensor.schedule.sizes import round_up
-from lazytensor.schedule.values import Buffer
+from lazytensor.schedule.statements import For, Statement, Store, accesses, walk
+from lazytensor.schedule.values import Apply, Buffer, Load
 
 CACHE_LINE = 64
 PAGE = 4096
 
 
 def allocate(
-    moments: Sequence[Iterable[Buffer]], throughout: Collection[Buffer] = ()
+    moments: Sequence[Sequence[Statement]],
+    is_ours: Callable[[Buffer], bool],
+    throughout: Collection[Buffer] = (),
 ) -> tuple[dict[Buffer, int], int]:
-    """Each buffer's offset, and the total. A buffer lives from the first moment that uses it to the last."""
-    uses = [list(dict.fromkeys(moment)) for moment in (throughout, *moments, throughout)]
+    """The offset of each buffer that `is_ours`, and the total. A moment's statements may run at once."""
+    uses = [
+        Counter(buffer for statement in moment for buffer, _, _ in accesses([statement]) if is_ours(buffer))
+        for moment in moments
+    ]
     last = {buffer: position for position, used in enumerate(uses) for buffer in used}
-    offsets: dict[Buffer, int] = {}
     room = _Room()
-    for position, used in enumerate(uses):
+    offsets = {buffer: room.take(_padded(buffer)) for buffer in dict.fromkeys(throughout) if is_ours(buffer)}
+    last.update(dict.fromkeys(offsets, len(uses)))
+    for position, (moment, used) in enumerate(zip(moments, uses, strict=True)):
+        dying = {buffer for buffer in used if last[buffer] == position}
+        for statement in moment if dying and len(used) > 1 else ():
+            for old, new in _overwritable(statement):
+                is_only_use = used[old] == used[new] == 1
+                if is_only_use and old in dying and old in offsets and new not in offsets:
+                    offsets[new] = offsets[old]
+                    dying.remove(old)
         for buffer in used:
             if buffer not in offsets:
                 offsets[buffer] = room.take(_padded(buffer))
         for buffer in used:
-            if last[buffer] == position:
+            if buffer in dying:
                 room.release(offsets[buffer], _padded(buffer))
     return offsets, room.end
+
+
+def _overwritable(statement: Statement) -> Iterator[tuple[Buffer, Buffer]]:
+    """Pairs where a loop reads an element of the one just before it writes that element of the other."""
+    for loop in walk([statement]):
+        if isinstance(loop, For) and not any(isinstance(s, Apply) and s.escapes for s in loop.body):
+            read: dict[tuple[Index, int, object], list[Buffer]] = {}
+            for step in loop.body:
+                if (
+                    isinstance(step, Load | Store)
+                    and step.index.is_affine
+                    and step.index.coefficient(loop.var)
+                ):
+                    alike = read.setdefault((step.index, step.buffer.size, step.buffer.dtype), [])
+                    if isinstance(step, Load):
+                        alike.append(step.buffer)
+                    else:
+                        yield from ((old, step.buffer) for old in alike)
 
 
 def _padded(buffer: Buffer) -> int:

@@ -59,7 +59,7 @@ class Nest:
         inner = self.axes[-1] if self.axes else None
         self.folds = inner in stage.reduced and not routine_axes
         self.vector = inner is not None and self._vectorises(inner)
-        self.escapes = any(isinstance(value, Apply) and value.op.escape for value in part.values)
+        self.escapes = any(isinstance(value, Apply) and value.escapes for value in part.values)
         self.repeatable = not (self.folds or totals or stage.target in stage.reads or stage.serial)
 
     def place(self, buffer: Buffer, index: Index) -> tuple[Buffer, Index]:

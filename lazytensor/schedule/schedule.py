@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
+from lazytensor.caching import cached_property
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Constant, Node
 from lazytensor.schedule.expand import expand
@@ -13,10 +13,10 @@ from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.layout import with_copies
 from lazytensor.schedule.lower import Lowering
 from lazytensor.schedule.memory import allocate
+from lazytensor.schedule.sizes import HUGE
 from lazytensor.schedule.tiling import tile
 from lazytensor.schedule.values import Buffer
 
-MAX_SERIAL_TOTALS = 4096  # one thread combines the partial results of a reduction to this many
 MAX_SIDE_BY_SIDE = 64
 SIDE_BY_SIDE_NANOSECONDS = 50_000  # a longer kernel keeps the threads busy by itself
 
@@ -40,11 +40,9 @@ class Schedule:
         self.launches = _launches(fuse(with_copies(lowering.stages)), self.outputs, cores)
         self.waves = _waves([kernel for launch in self.launches for kernel in launch])
         given = {*self.inputs, *self.outputs, *self.constants}
-        moments = [
-            [b for kernel in wave for b in kernel.buffers if b not in given and b not in kernel.scratch]
-            for wave in self.waves
-        ]
-        self.arena, self.arena_bytes = allocate(moments)
+        given.update(buffer for wave in self.waves for kernel in wave for buffer in kernel.scratch)
+        moments = [[statement for kernel in wave for statement in kernel.statements] for wave in self.waves]
+        self.arena, self.arena_bytes = allocate(moments, lambda buffer: buffer not in given)
 
     @cached_property
     def _given(self) -> dict[Node, Node]:
@@ -79,11 +77,11 @@ def _launches(groups: Sequence[Group], outputs: Sequence[Buffer], cores: int) ->
         finishing = launch[0].finishing
         user.update(dict.fromkeys([stage.target for stage in finishing]))
         for stage in finishing:
-            if stage.target.size > MAX_SERIAL_TOTALS:
+            if stage.nominals[-1] == HUGE:
                 group = Group(stage, 0, "")
                 group.axes = [axis for axis in group.axes if axis[stage] not in stage.reduced]
                 launch.append(kernel_for(group))
-        if small := [stage for stage in finishing if stage.target.size <= MAX_SERIAL_TOTALS]:
+        if small := [stage for stage in finishing if stage.nominals[-1] < HUGE]:
             # The small work that comes next, such as a mean's division, needs no launch of its own.
             following = remaining.pop() if remaining and remaining[-1].is_small else None
             stages = [*small, *following.stages] if following else small

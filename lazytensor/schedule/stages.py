@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
+from lazytensor.caching import cached_property
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import ScalarOp
 from lazytensor.schedule.index import Index, Var

@@ -124,7 +124,7 @@ def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | 
         return "each element is read many times"
     if read.copies > TINY and costs[node] > UNROLLED_COST:
         return "it costs too much to write out for each term of a short reduction"
-    if isinstance(node, Map) and node.scalar.escape and _has_own_loop(read.stage):
+    if isinstance(node, Map) and node.scalar.escapes(node.dtype) and _has_own_loop(read.stage):
         return f"{node.op} may have to run its loop again, which a fold cannot do"
     return None
 

@@ -68,7 +68,7 @@ def tile(group: Group, cores: int) -> list[TiledAxis]:
         return [owned]
     axes = sorted(group.axes, key=lambda axis: heaviest.order.index(axis[heaviest]))
     kept = [axis for axis in axes if not _is_reduced(axis)]
-    if parallelism(kept) >= ENOUGH_TILES:
+    if parallelism(kept) >= min(ENOUGH_TILES, parallelism(axes)):
         axes = kept
     if not axes:
         return []

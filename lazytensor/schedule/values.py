@@ -72,6 +72,10 @@ class Apply(Value):
         super().__init__(dtype, operands)
         self.op = op
 
+    @property
+    def escapes(self) -> bool:
+        return self.op.escapes(self.operands[-1].dtype)
+
 
 class Checked(Value):
     """An index into an axis of `size`, counted from the start; or with no size, a natural number.
