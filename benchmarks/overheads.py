@@ -35,7 +35,7 @@ IMAGES = {"uint8": (224, 224, 3), "float32": (3, 224, 224)}
 
 
 def milliseconds(**times):
-    return ", ".join(f"{name} {elapsed * 1e3:.3g} ms" for name, elapsed in times.items())
+    return ", ".join(f"{name} {elapsed * 1e3:,.2f} ms" for name, elapsed in times.items())
 
 
 def warm_start(options):

@@ -39,9 +39,9 @@ def files_under(folder, prefix):
 def check_installation(requirement, project, folder):
     programs, elsewhere = folder / "environment" / "bin", folder / "elsewhere"
     elsewhere.mkdir()
-    extras = "demo" if any(map(shutil.which, ("cc", "gcc", "clang"))) else "demo,compiler"
+    compiler = [] if any(map(shutil.which, ("cc", "gcc", "clang"))) else ["ziglang"]
     run(sys.executable, "-m", "venv", programs.parent, cwd=elsewhere)
-    run(programs / "pip", "install", "--quiet", f"lazytensor[{extras}] @ {requirement}", cwd=elsewhere)
+    run(programs / "pip", "install", "--quiet", requirement, "scikit-learn", *compiler, cwd=elsewhere)
     shutil.copy(project / "examples" / "digits.py", elsewhere)
     shutil.rmtree(project)
 
