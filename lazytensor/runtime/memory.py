@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import math
 import mmap
+import sys
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class Block:
     """`size` bytes at `address`, which is 64-byte aligned. They are private to this process after a fork."""
 
     __slots__ = ("_mapping", "address", "pointer", "released_at", "size")
+    _is_exiting = staticmethod(sys.is_finalizing)  # an array can outlive this module's globals
 
     def __init__(self, size: int) -> None:
         alignment = _HUGE_PAGE if size >= _HUGE_PAGE else 1
@@ -52,7 +54,7 @@ class Block:
     def release(self, _pointer: object = None) -> None:
         """Give the block back to the pool. Nothing may use it afterwards."""
         global _idle_bytes
-        if self.size <= IDLE_BYTES:
+        if not self._is_exiting() and self.size <= IDLE_BYTES:
             self.released_at = next(_clock)
             _idle_bytes += self.size
             _idle.setdefault(self.size, []).append(self)
