@@ -132,8 +132,13 @@ def choose_flags(
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The flags that go before the source and the libraries that go after, less what `command` overrides."""
     flags = list(_CODE_FLAGS)
+    is_zig = any(os.path.basename(word).startswith("zig") for word in command)
     if cpu_family == "x86-64":
-        flags += ["-march=native", "-mprefer-vector-width=512"]
+        # Zig ignores -mno-avx2 beside a named CPU, and has its own way to take features from one.
+        removed = "".join(
+            f"-{name}" for name in ("avx", "avx2", "avx512f", "fma") if f"-mno-{name}" in command
+        )
+        flags += [f"-mcpu=native{removed}" if is_zig else "-march=native", "-mprefer-vector-width=512"]
     elif cpu_family in ("arm64", "ppc64le") and system != "darwin":  # Apple's default is its own chip
         flags.append("-mcpu=native")
     overridden = {_option(word) for word in command[1:]}
@@ -142,7 +147,7 @@ def choose_flags(
     instrumented = any(
         word.startswith(("-fsanitize", "--coverage", "-fprofile", "-flto")) for word in command
     )
-    if system != "linux" or instrumented or any(os.path.basename(word).startswith("zig") for word in command):
+    if system != "linux" or instrumented or is_zig:
         return (*flags, "-shared"), ("-lm",)
     # Start files cost time, and one of them would switch the whole process to flush subnormals to zero.
     if "gcc" in real_name:
