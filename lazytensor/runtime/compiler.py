@@ -134,15 +134,14 @@ def choose_flags(
     flags = list(_CODE_FLAGS)
     is_zig = any(os.path.basename(word).startswith("zig") for word in command)
     if cpu_family == "x86-64":
-        # Zig ignores -mno-avx2 beside a named CPU, and has its own way to take features from one.
-        removed = "".join(
-            f"-{name}" for name in ("avx", "avx2", "avx512f", "fma") if f"-mno-{name}" in command
-        )
-        flags += [f"-mcpu=native{removed}" if is_zig else "-march=native", "-mprefer-vector-width=512"]
+        flags += ["-march=native", "-mprefer-vector-width=512"]
     elif cpu_family in ("arm64", "ppc64le") and system != "darwin":  # Apple's default is its own chip
         flags.append("-mcpu=native")
     overridden = {_option(word) for word in command[1:]}
     flags = [flag for flag in flags if _option(flag) not in overridden]
+    for feature in ("avx", "avx2", "avx512f", "fma"):
+        if is_zig and f"-mno-{feature}" in command:  # Zig would put back whatever the CPU's others imply
+            flags += ["-Xclang", "-target-feature", "-Xclang", f"-{feature}"]
 
     instrumented = any(
         word.startswith(("-fsanitize", "--coverage", "-fprofile", "-flto")) for word in command
