@@ -55,7 +55,10 @@ class Nest:
         if not routine_axes:
             self._set_tiny_axes_aside()
         self.ranges = tuple(self._ranges[axis] for axis in self.axes)
-        self.mergeable = [self._merges(outer, inner) for outer, inner in itertools.pairwise(self.axes)]
+        pairs = itertools.pairwise(self.axes)
+        self.mergeable = [
+            inner not in routine_axes[1:] and self._merges(outer, inner) for outer, inner in pairs
+        ]
         inner = self.axes[-1] if self.axes else None
         self.folds = inner in stage.reduced and not routine_axes
         self.vector = inner is not None and self._vectorises(inner)

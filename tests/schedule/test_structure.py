@@ -167,3 +167,12 @@ def test_profile_gives_each_kernel_a_time_a_rate_and_a_line():
     lines = lt.jit(lambda x: x / x.sum()).program(x).profile(x).splitlines()
     assert "GB/s" in lines[0]
     assert [bool(re.search(r"µs.*test_structure.py:\d+", line)) for line in lines[1:]] == [True, True, False]
+
+
+def test_a_product_of_broadcast_operands_keeps_its_three_loops():
+    def gram(v):
+        a = np.broadcast_to(v, (33, 60))
+        return a @ a.T
+
+    for v in (np.arange(60.0), np.float64(3)):
+        np.testing.assert_array_equal(lt.jit(gram)(v), gram(v))
