@@ -44,6 +44,8 @@ def _values(random, shape, dtype, fill):
         return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
     # Sums and products of small whole numbers are exact in any order, so one wrong term shows.
     values = np.array(random.integers(0 if dtype.kind == "u" else -4, 5, shape), dtype)
+    if dtype.kind == "f":
+        values = values * random.choice([-1, 1], shape)  # so that zeros have both signs
     share = {"whole": 0, "spiked": min(0.2, 4 / max(values.size, 1)), "extreme": 0.6}[fill]
     return np.where(random.random(shape) < share, random.choice(_extremes(dtype), shape), values)
 

@@ -141,6 +141,8 @@ def scalar(name, *operands):
         error = np.where(perturbed & ~np.isfinite(value), np.inf, error)
     if is_float and not OPS[name].exact:
         error = error + ULPS * rounding(value)
+    if name == "logaddexp":  # NumPy too adds a logarithm to the greater operand, and the two may cancel
+        error = error + ULPS * rounding(np.clip(np.maximum(*values), -1, 0).astype(value.dtype))
     if name in _UP_TO_THE_PLATFORM:
         error = np.where(_UP_TO_THE_PLATFORM[name](*values), np.inf, error)
     return Bounded(value, error, has_loose_zeros(*operands) or name in ("maximum", "minimum", "chain"))

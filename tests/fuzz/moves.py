@@ -11,6 +11,18 @@ from tests.fuzz.shapes import regrouped, size_up_to
 
 NUMBERS = ("0", "1", "-1", "2", "3", "7", "0.0", "-0.0", "1.0", "0.5", "-2.5", "0.1", "True", "inf", "nan")
 REDUCTIONS = ("sum", "sum", "sum", "sum", "max", "min", "mean", "prod", "var", "std", "any", "all")
+# Arithmetic that a careless rewrite would drop.
+NEAR_IDENTITIES = (
+    *("{0} + 0.0", "{0} + -0.0", "{0} - 0.0", "{0} - -0.0", "{0} * 0", "{0} * 1", "{0} / 1", "{0} / 3"),
+    *(
+        "{0} - {0}",
+        "{0} / {0}",
+        "{0} + 1 - 1",
+        "xp.negative({0} * -1)",
+        "xp.equal({0}, {0})",
+        "xp.pow({0}, 2)",
+    ),
+)
 MAX_PRODUCT_WORK = 30_000_000
 
 
@@ -53,26 +65,10 @@ def arithmetic(b, x):
 
 
 def near_identity(b, x):
-    """Arithmetic that a careless rewrite would drop."""
-    forms = (
-        "{0} + 0.0",
-        "{0} + -0.0",
-        "{0} - 0.0",
-        "{0} - -0.0",
-        "{0} * 0",
-        "{0} * 1",
-        "{0} / 1",
-        "{0} - {0}",
-    )
-    others = (
-        "{0} / {0}",
-        "{0} / 3",
-        "{0} + 1 - 1",
-        "xp.negative({0} * -1)",
-        "xp.equal({0}, {0})",
-        "xp.pow({0}, 2)",
-    )
-    return b.add(b.one_of(*forms, *others).format(x))
+    """Several forms side by side, since each costs little."""
+    forms = [form.format(x) for form in b.random.sample(NEAR_IDENTITIES, 4)]
+    b.results += [b.add(form) for form in forms[1:]]
+    return b.add(forms[0])
 
 
 def cast(b, x):
@@ -142,7 +138,8 @@ def reduce(b, x, axes=None, keepdims=None):
     axes = axes or (b.axis(x) if x.rank and b.chance(0.5) else b.one_of(b.axes(x), b.axes(x), None))
     name = b.one_of(*REDUCTIONS)
     if name == "prod" and x.elements > 64:
-        x = b.add(f"xp.astype(xp.where({x} > 0, -1, 1), '{x.dtype}')")
+        signs = f"xp.astype(xp.where({x} > 0, -1, 1), '{x.dtype}')"
+        x = b.add(f"xp.tanh({x}) / 256 + 1" if b.smooth else signs)  # so that it stays in range
     return b.add(f"xp.{name}({x}, axis={axes}, keepdims={b.chance(0.5) if keepdims is None else keepdims})")
 
 

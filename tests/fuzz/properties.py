@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import os
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -53,7 +54,7 @@ def check_gradients(program, inputs, cores=2, unoptimized=None):
     with _machine(cores), _steady_results(gradient(), inputs) as slopes:
         for position, slope in zip(varied, slopes, strict=True):
             _require(slope.shape == arrays[position].shape, f"gradient {position} has shape {slope.shape}")
-            direction = random.standard_normal(slope.shape)
+            direction = _direction(random, plain(inputs[position]))
             wanted, doubt = _finite_difference(program, arrays, weights, position, direction)
             found, scale = np.sum(slope * direction), np.sum(np.abs(slope * direction))
             message = f"the slope along input {position} is {found}, but differences give {wanted} ± {doubt}"
@@ -65,6 +66,12 @@ def check_gradients(program, inputs, cores=2, unoptimized=None):
             for position, slope, other in zip(varied, slopes, others, strict=True):
                 apart = np.max(np.abs(slope - other), initial=0)
                 _require(apart <= 1e-7 * scale, f"unoptimised, gradient {position} differs by {apart}")
+
+
+def _direction(random, x):
+    """Elements that a zero stride makes equal move together: parting them would break ties."""
+    shape = [size if stride else min(size, 1) for size, stride in zip(x.shape, x.strides, strict=True)]
+    return np.broadcast_to(random.standard_normal(shape), x.shape)
 
 
 def _finite_difference(program, arrays, weights, position, direction):
@@ -84,7 +91,7 @@ def _finite_difference(program, arrays, weights, position, direction):
 
 
 def _on_numpy(program, arrays):
-    with np.errstate(all="ignore"):
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return program(Plain(), *arrays)
 
 
