@@ -4,9 +4,11 @@ They promote nothing, and take axes as non-negative integers. A view or cast tha
 nothing returns its operand.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from lazytensor.graph.dtypes import BOOL, INT64, Array, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, with_rank
+
+if TYPE_CHECKING:
+    from lazytensor.graph.graph import Graph
 
 
 def placeholder(shape: Shape, dtype: DType, name: str | None = None) -> nodes.Input:
@@ -186,3 +191,34 @@ def matmul(a: Node, b: Node) -> Node:
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     operands = tuple(reshape(x, with_rank(x.shape, len(batch) + 2)) for x in (a, b))
     return nodes.Matmul(operands, (*batch, a.shape[-2], b.shape[-1]), a.dtype)
+
+
+def require(x: Node, holds: Node, error: type[Exception], message: str) -> Node:
+    return nodes.Require((x, holds), x.shape, x.dtype, error, message)
+
+
+def loop(
+    kind: str,
+    body: Graph,
+    count: Node,
+    carries: Sequence[Node],
+    sequences: Sequence[Node] = (),
+    invariants: Sequence[Node] = (),
+    *,
+    length: Size | None,
+    reverse: bool = False,
+    stops: bool = False,
+    checkpoint: bool = False,
+) -> nodes.Loop:
+    operands = (count, *carries, *sequences, *invariants)
+    traits = (length, reverse, stops, checkpoint, kind)
+    return nodes.Loop(operands, (), INT64, body, len(carries), len(sequences), *traits)
+
+
+def results(loop: nodes.Loop) -> list[Node]:
+    """The last value of each carry, and then each stack."""
+    rows: Shape = () if loop.length is None else (loop.length,)
+    return [
+        nodes.Result((loop,), output.shape if position < loop.carries else rows + output.shape, output.dtype, position)
+        for position, output in enumerate(loop.body.outputs)
+    ]

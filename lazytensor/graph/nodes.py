@@ -10,14 +10,17 @@ import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from lazytensor.errors import Origin, user_line
 from lazytensor.graph.dtypes import Array, DType
-from lazytensor.graph.shapes import NamedSize, Shape
+from lazytensor.graph.shapes import NamedSize, Shape, Size
 
 if TYPE_CHECKING:
     from lazytensor.graph.scalar_ops import ScalarOp
+    from lazytensor.graph.graph import Graph
+
+T = TypeVar("T")
 
 
 class _Attribution(threading.local):
@@ -218,3 +221,52 @@ class Matmul(Node):
     """A matrix product of two operands of one dtype and rank, at least 2. Leading axes broadcast."""
 
     __slots__ = ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Require(Node):
+    """The first operand. Where the second, a bool that broadcasts to it, is false, reading it raises."""
+
+    error: type[Exception]
+    message: str
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Loop(Node):
+    """Runs `body` again and again. Its own value is how many steps ran, and Results give the rest.
+
+    Operands are `(count, *carries, *sequences, *invariants)`. The body, which sees nothing else, maps
+    `(step, *carries, *a row of each sequence, *invariants)` to `(*carries, *a row of each stack)`.
+
+    `step`, which is also the row, runs from 0 to `count - 1`, or from there to 0 with `reverse`. `count` is
+    an int64 scalar, at most `length`: the number of rows, or None where no bound is known and so there are
+    none. Rows that no step writes are zero. With `stops`, which excludes `reverse`, the first carry is a
+    bool scalar, and the loop ends as soon as that is false.
+
+    Every kind of loop is this node, and so is each branch of a `cond`: a loop of one step or none.
+    """
+
+    body: Graph
+    carries: int
+    sequences: int
+    length: Size | None
+    reverse: bool
+    stops: bool
+    checkpoint: bool  # its gradient should keep few states, and compute the rest again
+    kind: str  # what the user called it
+
+    @property
+    def op(self) -> str:
+        return self.kind
+
+    def split(self, items: Sequence[T]) -> tuple[T, Sequence[T], Sequence[T], Sequence[T]]:
+        """What goes with the operands, or the body's inputs: first, carries, sequences and invariants."""
+        middle = 1 + self.carries
+        return items[0], items[1:middle], items[middle : middle + self.sequences], items[middle + self.sequences :]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Result(Node):
+    """What a Loop makes of its body's output at `position`: a carry's last value, or the stack of rows."""
+
+    position: int
