@@ -11,12 +11,14 @@ from lazytensor.backends.c_statements import Statements
 from lazytensor.runtime import templates
 from lazytensor.runtime.plan import Location, Source, Step
 from lazytensor.schedule.kernels import Kernel
+from lazytensor.schedule.loops import LoopKernel
 from lazytensor.schedule.memory import allocate
 from lazytensor.schedule.statements import accesses
 from lazytensor.schedule.values import Buffer
 
 
-def step(kernel: Kernel, locate: Callable[[Buffer], Location], beside_previous: bool) -> Step:
+def step(kernel: Kernel, locate: Callable[[Buffer], Location] | None, beside_previous: bool = False) -> Step:
+    """Without `locate`, the step is inside a loop, which gives it its buffers."""
     offsets, scratch_bytes = _scratch(kernel)
     statements = Statements(Names(kernel, offsets, for_reading=False))
     context = _context(kernel, statements)
@@ -25,7 +27,7 @@ def step(kernel: Kernel, locate: Callable[[Buffer], Location], beside_previous: 
     symbol = f"kernel_{digest[:16]}"
     return Step(
         source=Source(digest, symbol, lambda: _rendered([context | {"symbol": symbol, "comment": ()}])),
-        buffers=tuple(map(locate, statements.names.arguments)),
+        buffers=tuple(map(locate, statements.names.arguments)) if locate else (),
         numbers=tuple(statements.names.numbers),
         routines=tuple(statements.routines.values()),
         checks=tuple(statements.checks),
@@ -33,6 +35,8 @@ def step(kernel: Kernel, locate: Callable[[Buffer], Location], beside_previous: 
         scratch_bytes=scratch_bytes,
         nanoseconds=min(kernel.nanoseconds, 2**62),
         beside_previous=beside_previous,
+        is_loop=isinstance(kernel, LoopKernel),
+        inner=tuple(step(inner, None) for inner in statements.launched),
     )
 
 
@@ -65,6 +69,7 @@ def _context(kernel: Kernel, statements: Statements) -> Context:
         "after": statements.block(kernel.after),
         "buffers": names.buffer_declarations,
         "numbers": names.number_declarations,
+        "repeats": isinstance(kernel, LoopKernel),
         "needs_libm": statements.needs_libm,
     }
 
@@ -78,16 +83,11 @@ def _rendered(contexts: Sequence[Context]) -> str:
 
 def _scratch(kernel: Kernel) -> tuple[dict[Buffer, int], int]:
     """Offsets in a task's scratch memory, and its size. A product's packing room comes first."""
-    products = [stage.target.dtype for stage in kernel.stages if stage.product]
-    end = max(map(routines.matmul_scratch_bytes, products), default=0)
-    offsets: dict[Buffer, int] = {}
-    scratch = [buffer for buffer in kernel.buffers if buffer in kernel.scratch]
+    packing = max(map(routines.matmul_scratch_bytes, kernel.product_dtypes), default=0)
+    if not kernel.scratch:
+        return {}, packing
     throughout = [buffer for buffer, _, _ in accesses(kernel.before)]
-    for dtype in dict.fromkeys(
-        buffer.dtype for buffer in scratch
-    ):  # C reuses memory freely only within a type
-        alike = {buffer for buffer in scratch if buffer.dtype == dtype}
-        places, size = allocate([[statement] for statement in kernel.body], alike.__contains__, throughout)
-        offsets.update({buffer: end + place for buffer, place in places.items()})
-        end += size
-    return offsets, end
+    offsets, size = allocate(
+        [[statement] for statement in kernel.body], kernel.scratch.__contains__, throughout
+    )
+    return {buffer: packing + offset for buffer, offset in offsets.items()}, packing + size

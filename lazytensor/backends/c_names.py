@@ -24,7 +24,7 @@ Context = dict[str, Any]
 _COUNTERS = {"loop": "i", "start": "start", "share": "share"}
 _RESERVED = re.compile(
     r"(?:[a-z]+\d+(?:_lanes|_error)?|_.*|lt_.*|u?int\d+_t|launch|task|scratch|first|last|block|end|strip|lane|half"
-    r"|unusual|auto|bool|break|case|char|const|continue|default|do|double|else|enum|extern|false|float|for|goto"
+    r"|patience|spare|unusual|auto|bool|break|case|char|const|continue|default|do|double|else|enum|extern|false|float|for|goto"
     r"|if|inline|int|long|register|restrict|return|short|signed|sizeof|static|struct|switch|true|typedef|union"
     r"|unsigned|void|volatile|while|asm|typeof|linux|unix)"
 )
@@ -53,10 +53,7 @@ class Names:
 
     def _declare(self, kernel: Kernel, buffer: Buffer, scratch_offsets: Mapping[Buffer, int]) -> Context:
         is_scratch, is_written = buffer in kernel.scratch, buffer in kernel.written
-        name = f"{'tile' if is_scratch else 'out' if is_written else 'in'}{len(self._buffer_names)}"
-        if self.for_reading:
-            name = self._readable(buffer, is_scratch)
-        self._buffer_names[buffer] = name
+        name = self.name(buffer, "tile" if is_scratch else "out" if is_written else "in")
         offset = scratch_offsets[buffer] if is_scratch else self._origins.get(buffer)
         return {
             "name": name,
@@ -65,12 +62,19 @@ class Names:
             "offset": None if offset is None else self.number("offset", buffer, offset),
         }
 
-    def _readable(self, buffer: Buffer, is_scratch: bool) -> str:
+    def name(self, buffer: Buffer, role: str = "") -> str:
+        """The buffer's name. The first to ask says what role it has."""
+        if buffer not in self._buffer_names:
+            plain = f"{role}{len(self._buffer_names)}"
+            self._buffer_names[buffer] = self._readable(buffer, role) if self.for_reading else plain
+        return self._buffer_names[buffer]
+
+    def _readable(self, buffer: Buffer, role: str) -> str:
         node = buffer.node
         name = re.sub(r"\W+", "_", (isinstance(node, Input) and node.name) or node.op, flags=re.ASCII).strip(
             "_"
         )
-        name = name[:40] + ("_tile" if is_scratch else "" if isinstance(node, Input) else "_out")
+        name = name[:40] + ("" if role == "in" and isinstance(node, Input) else f"_{role}")
         if not name[:1].isalpha():
             name = f"array_{name}"
         name += "_in" if _RESERVED.fullmatch(name) else ""

@@ -6,16 +6,20 @@ from collections.abc import Sequence
 
 from lazytensor.backends import functions, routines
 from lazytensor.backends.c_names import Context, Names, memory_type
+from lazytensor.backends.c_repeat import repeat_context
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.runtime import target
 from lazytensor.runtime.plan import Check, Source
 from lazytensor.schedule.index import Var
+from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import (
     Call,
     Every,
     For,
+    Launch,
     Range,
+    Repeat,
     Settle,
     SkipUnlessOwned,
     Statement,
@@ -34,6 +38,7 @@ class Statements:
         self.names = names
         self.checks: list[Check] = []
         self.routines: dict[str, Source] = {}
+        self.launched: list[Kernel] = []
         self.needs_libm = False
 
     def block(self, statements: Sequence[Statement], hopeful: bool = False) -> list[Context]:
@@ -76,6 +81,12 @@ class Statements:
                 return [{"kind": "every", "period": period, **steps, "body": self.block(body)}]
             case SkipUnlessOwned(tile, row):
                 return [{"kind": "skip", "row": names.index(row), **self._ends(tile)}]
+            case Launch(kernel):
+                self.launched.append(kernel)
+                buffers = [f"(void *){names.name(b)}" for b in kernel.buffers if b not in kernel.scratch]
+                return [{"kind": "launch", "number": len(self.launched) - 1, "buffers": buffers}]
+            case Repeat():
+                return [repeat_context(statement, names) | {"body": self.block(statement.body)}]
             case Call():
                 return [self._call(statement)]
             case Checked():
@@ -120,19 +131,11 @@ class Statements:
         return [self._let(value, f"{unusual} ? {slow} : {fast}")]
 
     def _check(self, value: Checked) -> Context:
-        operand, where = self.names.value(value.operands[0]), f" ({value.origin})" if value.origin else ""
-        context = {"value": operand, "check": len(self.checks)}
-        if value.size is None:
-            self.checks.append(
-                Check(ValueError, f"Integers to negative integer powers are not allowed.{where}")
-            )
-            self.names.values[value] = operand
-            return {"kind": "natural", **context}
-        self.checks.append(
-            Check(IndexError, f"index {{value}} is out of bounds for axis with size {value.size}{where}")
-        )
-        size = self.names.number("bound", value.size, value.size)
-        return {"kind": "index", "name": self._name(value, "at"), "size": size, **context}
+        checked, holds = map(self.names.value, value.operands)
+        self.names.values[value] = checked
+        self.checks.append(value.check)
+        reported = checked if "{value}" in value.check.message else "0"
+        return {"kind": "check", "holds": holds, "value": reported, "check": len(self.checks) - 1}
 
     def _bounds(self, var: Var, own: Range, is_innermost: bool = False) -> Context:
         names, tile = self.names, own.tile

@@ -219,6 +219,8 @@ def results(loop: nodes.Loop) -> list[Node]:
     """The last value of each carry, and then each stack."""
     rows: Shape = () if loop.length is None else (loop.length,)
     return [
-        nodes.Result((loop,), output.shape if position < loop.carries else rows + output.shape, output.dtype, position)
+        nodes.Result(
+            (loop,), output.shape if position < loop.carries else rows + output.shape, output.dtype, position
+        )
         for position, output in enumerate(loop.body.outputs)
     ]

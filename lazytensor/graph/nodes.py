@@ -17,8 +17,8 @@ from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.shapes import NamedSize, Shape, Size
 
 if TYPE_CHECKING:
-    from lazytensor.graph.scalar_ops import ScalarOp
     from lazytensor.graph.graph import Graph
+    from lazytensor.graph.scalar_ops import ScalarOp
 
 T = TypeVar("T")
 
@@ -262,7 +262,12 @@ class Loop(Node):
     def split(self, items: Sequence[T]) -> tuple[T, Sequence[T], Sequence[T], Sequence[T]]:
         """What goes with the operands, or the body's inputs: first, carries, sequences and invariants."""
         middle = 1 + self.carries
-        return items[0], items[1:middle], items[middle : middle + self.sequences], items[middle + self.sequences :]
+        return (
+            items[0],
+            items[1:middle],
+            items[middle : middle + self.sequences],
+            items[middle + self.sequences :],
+        )
 
 
 @dataclass(slots=True, eq=False, repr=False)

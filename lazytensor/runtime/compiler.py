@@ -20,6 +20,7 @@ _CODE_FLAGS = (
     "-fPIC",
     "-fopenmp-simd",
     "-ffp-contract=off",  # or a value computed in two kernels could differ between them
+    "-fno-strict-aliasing",  # scratch memory holds one type after another
     "-fno-math-errno",
     "-fno-trapping-math",
     "-fno-stack-protector",

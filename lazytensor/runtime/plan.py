@@ -45,6 +45,9 @@ class Step(NamedTuple):
     scratch_bytes: int  # what one task needs for itself
     nanoseconds: int  # a rough estimate for one core, which decides how many threads are worth using
     beside_previous: bool  # it is independent of the steps back to the last one without this mark
+    # A loop has one task and runs alone. It launches its inner steps itself, and gives them their buffers.
+    is_loop: bool = False
+    inner: tuple["Step", ...] = ()
 
 
 class ArrayType(NamedTuple):

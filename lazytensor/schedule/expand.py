@@ -10,10 +10,12 @@ from lazytensor.graph.nodes import (
     Concat,
     Cumulative,
     Gather,
+    Loop,
     Matmul,
     Node,
     Reduce,
     Reshape,
+    Result,
     Scatter,
 )
 from lazytensor.graph.scalar_ops import OPS
@@ -23,7 +25,14 @@ from lazytensor.schedule.sizes import EXACT, TINY
 
 def expand(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
     """The graph with no empty operands and a node of its own for each output, and each node's new form."""
-    new = graph.replacements(_expanded)
+    results: dict[tuple[Node, int], Node] = {}
+
+    def rule(node: Node) -> Node:
+        if isinstance(node, Result):  # equal ones are one buffer
+            node = results.setdefault((node.operands[0], node.position), node)
+        return _expanded(node)
+
+    new = graph.replacements(rule)
     outputs: dict[Node, None] = {}
     for output in map(new.__getitem__, graph.outputs):
         while isinstance(output, Reshape):  # the same bytes in the same order
@@ -35,6 +44,8 @@ def expand(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
 
 
 def _expanded(node: Node) -> Node:
+    if isinstance(node, Loop):
+        return node
     if 0 in node.shape:
         return build.full(node.shape, 0, node.dtype)
     if any(0 in operand.shape for operand in node.operands):

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 
 from lazytensor.schedule.index import Index
 from lazytensor.schedule.sizes import HUGE, TRIVIAL_WORK
-from lazytensor.schedule.stages import Stage
+from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.values import Buffer
 
 MAX_STAGES = 32
@@ -101,7 +101,8 @@ class _Fuser:
                 position < MAX_TRIES and self._absorb(group, source, stage, needed)
             ):
                 source.has_readers = True
-        self.writers.setdefault(stage.target, []).append(stage)
+        for target in stage.targets:
+            self.writers.setdefault(target, []).append(stage)
         self.last_reader.update(dict.fromkeys(stage.reads, stage))
         self.last_small = stage if group.is_small else self.last_small
 
@@ -163,6 +164,8 @@ def _objection(
 ) -> str | None:
     """Why two groups should not become one that shares these axes. Any that `_shared` finds is correct."""
     members = [*first.stages, *second.stages]
+    if any(isinstance(member, LoopStage) for member in members):
+        return "a loop is a kernel of its own"
     if len(members) > MAX_STAGES or sum(member.code_size for member in members) > MAX_CODE:
         return "the kernel would grow too long"
     if not needed and any(member.partial and member.work > TRIVIAL_WORK for member in members):

@@ -8,9 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from lazytensor.graph import nodes
+from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.scalar_ops import ScalarOp
+from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.graph.shapes import known
+from lazytensor.runtime.plan import Check
 from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
 from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value
 
@@ -22,6 +24,7 @@ Element = tuple[Index, ...]
 class Stored(NamedTuple):
     buffer: Buffer
     strides: tuple[int, ...]
+    offset: int = 0
 
 
 class MustSplit(Exception):
@@ -64,7 +67,10 @@ class Inliner:
             if place is None:
                 value = self.compute(node, element)
             else:
-                value = Load(place.buffer, self._undivided(Index.dot(element, place.strides).recombined()))
+                value = Load(
+                    place.buffer,
+                    self._undivided(Index.dot(element, place.strides, place.offset).recombined()),
+                )
             self.values[node, element] = value
         return value
 
@@ -88,6 +94,9 @@ class Inliner:
             return Position(node.dtype, (), element[0])
         source = node.operands[0]
         match node:
+            case nodes.Require(error=error, message=message):
+                holds = self.read_broadcast(node.operands[1], element)
+                return Checked(self.read(source, element), holds, Check(error, _located(message, node)))
             case nodes.Broadcast():
                 return self.read_broadcast(source, element)
             case nodes.Reshape():
@@ -127,7 +136,7 @@ class Inliner:
             elif isinstance(value, Position) and value.index.low >= 0 and value.index.high < size:
                 chosen.append(value.index)
             else:
-                chosen.append(Index.of(Lookup(Checked(value, size, node.origin), 0, size - 1)))
+                chosen.append(Index.of(Lookup(_within(value, size, node), 0, size - 1)))
         batch = [
             ZERO if size == 1 else index for index, size in zip(element[:axis], source.shape, strict=False)
         ]
@@ -162,8 +171,32 @@ class Inliner:
         return index
 
 
+def _within(index: Value, size: int, node: Node) -> Value:
+    """The index counted from the start of an axis of this size, once it is checked."""
+    end, zero = Literal(INT64, size), Literal(INT64, 0)
+    from_end = Apply(OPS["add"], INT64, index, end)
+    not_below, not_above = (
+        Apply(OPS["greater_equal"], BOOL, from_end, zero),
+        Apply(OPS["less"], BOOL, index, end),
+    )
+    message = _located(f"index {{value}} is out of bounds for axis with size {size}", node)
+    checked = Checked(
+        index, Apply(OPS["logical_and"], BOOL, not_below, not_above), Check(IndexError, message)
+    )
+    return Apply(OPS["where"], INT64, Apply(OPS["less"], BOOL, checked, zero), from_end, checked)
+
+
 def _natural(value: Value, node: Node) -> Value:
-    return value if isinstance(value, Literal) and value.number >= 0 else Checked(value, None, node.origin)
+    if isinstance(value, Literal) and value.number >= 0:
+        return value
+    message = _located("Integers to negative integer powers are not allowed.", node)
+    return Checked(
+        value, Apply(OPS["greater_equal"], BOOL, value, Literal(value.dtype, 0)), Check(ValueError, message)
+    )
+
+
+def _located(message: str, node: Node) -> str:
+    return f"{message} ({node.origin})" if node.origin else message
 
 
 def _folded(combine: ScalarOp, terms: list[Value]) -> Value:

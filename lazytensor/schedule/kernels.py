@@ -50,6 +50,7 @@ class Kernel:
         touched = list(accesses(self.statements))
         self.buffers = list(dict.fromkeys(buffer for buffer, _, _ in touched))
         self.written = {buffer for buffer, _, is_write in touched if is_write}
+        self.product_dtypes = {stage.target.dtype for stage in stages if stage.product}
         self.tasks = math.prod(tile.shares for tile in tiles)
         self.nanoseconds = int(sum(stage.nanoseconds for stage in stages))
 

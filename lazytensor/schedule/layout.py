@@ -46,7 +46,7 @@ def _relaid(stage: Stage, inner: int) -> Iterator[Stage]:
             if isinstance(value, Apply):
                 replaced[value] = Apply(value.op, value.dtype, *operands)
             else:
-                replaced[value] = Checked(operands[0], value.size, value.origin)
+                replaced[value] = Checked(operands[0], operands[1], value.check)
     parts = [Part(part.box, index, replaced.get(part.value, part.value))]
     yield Stage(
         stage.node,

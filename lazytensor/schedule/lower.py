@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from lazytensor.graph import nodes
+from lazytensor.graph import build, nodes
+from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import known
+from lazytensor.schedule.expand import expand
 from lazytensor.schedule.index import Index, Lookup, Var, dense_strides
 from lazytensor.schedule.inline import Element, Inliner, MustFactor, MustSplit, MustStore, Stored
 from lazytensor.schedule.sizes import EXACT, TINY, TRIVIAL_WORK, nominal_count
-from lazytensor.schedule.stages import Part, Stage, axis_vars
+from lazytensor.schedule.stages import Carry, LoopStage, Part, Row, Stage, axis_vars
 from lazytensor.schedule.storage import choose_stored, is_unrolled
-from lazytensor.schedule.values import Apply, Buffer, Load, Value
+from lazytensor.schedule.values import Apply, Buffer, Literal, Load, Value
 
 MAX_PARTS = 32
 MAX_CODE = 900  # values in all the parts of a stage
@@ -58,23 +61,28 @@ class _Space:
 class Lowering:
     """The stages of a graph, each after those that it reads."""
 
-    def __init__(self, graph: Graph, strides: Sequence[tuple[int, ...]]) -> None:
+    def __init__(self, graph: Graph, inputs: Sequence[Stored]) -> None:
         self.reasons = choose_stored(graph)
         self.stages: list[Stage] = []
-        self.stored: dict[Node, Stored] = {}
+        self.stored: dict[Node, Stored] = dict(zip(graph.inputs, inputs, strict=True))
+        self.constants: dict[Buffer, Array] = {}
         self._edges: dict[Node, list[int]] = {}
-        for node, own in zip(graph.inputs, strides, strict=True):
-            self.stored[node] = Stored(_dense(node).buffer, own)
+        self._results: dict[Node, list[Stored]] = {}
         for other in graph.nodes:
             if isinstance(other, nodes.Constant) and other.value.size > 1:
-                self.stored[other] = _dense(other)
+                self.stored[other] = dense(other)
+                self.constants[self.stored[other].buffer] = other.value
             elif other in self.reasons and other not in self.stored:
                 self._store(other)
 
     def _store(self, node: Node) -> None:
-        place, shape = _dense(node), known(node.shape)
+        place, shape = dense(node), known(node.shape)
         if 0 in shape:
             pass
+        elif isinstance(node, nodes.Loop):
+            place = self._loop(node)
+        elif isinstance(node, nodes.Result):
+            place = self._results[node.operands[0]][node.position]
         elif isinstance(node, nodes.Reduce) and not is_unrolled(node):
             self._reduce(node, place)
         elif isinstance(node, nodes.Matmul):
@@ -153,6 +161,70 @@ class Lowering:
             updates=True,
             owned=node.axis,
         )
+
+    def _loop(self, node: nodes.Loop) -> Stored:
+        body = expand(node.body)[0]
+        count, starts, sequences, invariants = node.split(node.operands)
+        step, currents, row_inputs, _ = node.split([dense(each) for each in body.inputs])
+        whole = [self._in_memory(each) for each in sequences]
+        row_inputs = [
+            Stored(own.buffer, place.strides[1:]) for own, place in zip(row_inputs, whole, strict=True)
+        ]
+        outer = [self._in_memory(each) for each in invariants]
+        inner = Lowering(body, [step, *currents, *row_inputs, *outer])
+        self.constants |= inner.constants
+        self.reasons |= inner.reasons
+
+        results = self._results[node] = [dense(each) for each in build.results(node)]
+        rows = [
+            Row(own.buffer, at.buffer, at.offset, at.strides[0], False)
+            for own, at in zip(row_inputs, whole, strict=True)
+        ]
+        carries = []
+        is_full = isinstance(count, nodes.Constant) and count.value == node.length and not node.stops
+        for position, (result, output) in enumerate(zip(results, body.outputs, strict=True)):
+            own, is_carry = inner.stored[output].buffer, position < node.carries
+            if not result.buffer.size:
+                continue
+            if is_carry:
+                carries.append(Carry(result.buffer, currents[position].buffer, own))
+            else:
+                rows.append(Row(own, result.buffer, 0, own.size, True))
+            if is_carry or not is_full:
+                self._fill(result, starts[position] if is_carry else build.constant(0, own.dtype))
+        steps: Value = (
+            Literal(INT64, count.value) if isinstance(count, nodes.Constant) else self._only_element(count)
+        )
+        stage = LoopStage(
+            node, steps, step.buffer, carries, rows, [place.buffer for place in outer], inner.stages
+        )
+        self.stages.append(stage)
+        return Stored(stage.target, ())
+
+    def _fill(self, place: Stored, source: Node) -> None:
+        node = place.buffer.node
+        self._add(
+            node, place, known(node.shape), lambda inliner, at: (at, inliner.read_broadcast(source, at))
+        )
+
+    def _only_element(self, node: Node) -> Load:
+        place = self._in_memory(node)
+        return Load(place.buffer, Index.of(place.offset))
+
+    def _in_memory(self, node: Node) -> Stored:
+        """Where the node is: in the array that it is a plain view of, or else in one of its own."""
+        if node not in self.stored and 0 not in node.shape:
+            box = axis_vars(known(node.shape))
+            element = tuple(Index.of(var if var.high else 0) for var in box)
+            with contextlib.suppress(MustSplit, MustStore):
+                value = Inliner(self.stored, self._edges, lambda var: False).read(node, element)
+                if isinstance(value, Load) and value.index.is_affine:
+                    return Stored(
+                        value.buffer, tuple(map(value.index.coefficient, box)), value.index.constant
+                    )
+        if node not in self.stored:
+            self._force(node)
+        return self.stored[node]
 
     def _add(self, node: Node, place: Stored, shape: Sequence[int], body: Body, **traits: Any) -> None:
         space = _Space([0] * len(shape), [[size] if size > 1 else [] for size in shape])
@@ -252,6 +324,6 @@ class Lowering:
         return parts, covered
 
 
-def _dense(node: Node) -> Stored:
+def dense(node: Node) -> Stored:
     shape = known(node.shape)
     return Stored(Buffer(node, math.prod(shape)), dense_strides(shape))

@@ -12,36 +12,47 @@ from lazytensor.schedule.values import Apply, Buffer, Load
 CACHE_LINE = 64
 PAGE = 4096
 
+Moments = Sequence[Sequence[Statement]]  # the statements of one moment may run at once
+
 
 def allocate(
-    moments: Sequence[Sequence[Statement]],
-    is_ours: Callable[[Buffer], bool],
-    throughout: Collection[Buffer] = (),
+    moments: Moments, is_ours: Callable[[Buffer], bool], throughout: Collection[Buffer] = ()
 ) -> tuple[dict[Buffer, int], int]:
-    """The offset of each buffer that `is_ours`, and the total. A moment's statements may run at once."""
-    uses = [
-        Counter(buffer for statement in moment for buffer, _, _ in accesses([statement]) if is_ours(buffer))
-        for moment in moments
-    ]
-    last = {buffer: position for position, used in enumerate(uses) for buffer in used}
+    """The offset of each buffer that `is_ours`, and the total."""
     room = _Room()
     offsets = {buffer: room.take(_padded(buffer)) for buffer in dict.fromkeys(throughout) if is_ours(buffer)}
-    last.update(dict.fromkeys(offsets, len(uses)))
-    for position, (moment, used) in enumerate(zip(moments, uses, strict=True)):
-        dying = {buffer for buffer in used if last[buffer] == position}
-        for statement in moment if dying and len(used) > 1 else ():
-            for old, new in _overwritable(statement):
-                is_only_use = used[old] == used[new] == 1
-                if is_only_use and old in dying and old in offsets and new not in offsets:
-                    offsets[new] = offsets[old]
-                    dying.remove(old)
+    kept = set(offsets)
+    heirs = takeovers(moments, lambda old, new: is_ours(old) and is_ours(new) and kept.isdisjoint((old, new)))
+    uses = [[buffer for buffer in used if is_ours(buffer)] for used in map(_uses, moments)]
+    last = {buffer: position for position, used in enumerate(uses) for buffer in used}
+    kept.update(heirs.values())
+    for position, used in enumerate(uses):
         for buffer in used:
             if buffer not in offsets:
-                offsets[buffer] = room.take(_padded(buffer))
+                offsets[buffer] = offsets[heirs[buffer]] if buffer in heirs else room.take(_padded(buffer))
         for buffer in used:
-            if buffer in dying:
+            if last[buffer] == position and buffer not in kept:
                 room.release(offsets[buffer], _padded(buffer))
     return offsets, room.end
+
+
+def takeovers(moments: Moments, accept: Callable[[Buffer, Buffer], bool]) -> dict[Buffer, Buffer]:
+    """Buffers that are written in place over one that dies just then, if `accept(old, new)` agrees."""
+    uses = list(map(_uses, moments))
+    last = {buffer: position for position, used in enumerate(uses) for buffer in used}
+    first = {buffer: position for position, used in reversed(list(enumerate(uses))) for buffer in used}
+    heirs: dict[Buffer, Buffer] = {}
+    for position, (moment, used) in enumerate(zip(moments, uses, strict=True)):
+        for statement in moment:
+            for old, new in _overwritable(statement):
+                if used[old] == used[new] == 1 and last[old] == position == first[new] and accept(old, new):
+                    heirs[new] = old
+                    used[old] = used[new] = 0  # each has one partner
+    return heirs
+
+
+def _uses(moment: Sequence[Statement]) -> Counter[Buffer]:
+    return Counter(buffer for buffer, _, _ in accesses(moment))
 
 
 def _overwritable(statement: Statement) -> Iterator[tuple[Buffer, Buffer]]:

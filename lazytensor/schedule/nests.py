@@ -112,6 +112,9 @@ class Nest:
 
     def _set_tiny_axes_aside(self) -> None:
         """Leave a long loop innermost: unroll the tiny axes within it, or else move them outside."""
+        if math.prod(self._ranges[axis].nominal for axis in self.axes) <= 2 * TINY:
+            # With no loop left, the compiler can keep such an array in registers.
+            self.axes = [axis for axis in self.axes if not self._unroll(axis, 2 * TINY)]
         for _ in range(len(self.axes) - 1):
             run = 1
             while run < len(self.axes) and self._merges(self.axes[-run - 1], self.axes[-run]):
@@ -132,9 +135,9 @@ class Nest:
                 if any(0 < abs(own) < abs(other) <= TINY for own, other in steps) and self._unroll(axis):
                     self.axes.remove(axis)  # it is interleaved with the innermost, as colours are with pixels
 
-    def _unroll(self, axis: int) -> bool:
+    def _unroll(self, axis: int, longest: int = TINY) -> bool:
         own = self._ranges[axis]
-        if own.tile or own.nominal > TINY or axis in self.stage.reduced or axis in self.stage.serial:
+        if own.tile or own.nominal > longest or axis in self.stage.reduced or axis in self.stage.serial:
             return False
         if self.code_size * own.high > MAX_UNROLLED_CODE:
             return False

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 
 from lazytensor.caching import cached_property
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Constant, Node
+from lazytensor.graph.nodes import Node
 from lazytensor.schedule.expand import expand
 from lazytensor.schedule.fusion import Group, fuse
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.layout import with_copies
-from lazytensor.schedule.lower import Lowering
+from lazytensor.schedule.loops import LoopKernel
+from lazytensor.schedule.lower import Lowering, dense
 from lazytensor.schedule.memory import allocate
 from lazytensor.schedule.sizes import HUGE
+from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.tiling import tile
 from lazytensor.schedule.values import Buffer
 
@@ -30,14 +32,13 @@ class Schedule:
 
     def __init__(self, graph: Graph, strides: Sequence[tuple[int, ...]], cores: int) -> None:
         graph, self._expanded = expand(graph)
-        lowering = Lowering(graph, strides)
+        inputs = [dense(node)._replace(strides=own) for node, own in zip(graph.inputs, strides, strict=True)]
+        lowering = Lowering(graph, inputs)
         self.storage_reasons = lowering.reasons
-        self.inputs = [lowering.stored[node].buffer for node in graph.inputs]
+        self.inputs = [place.buffer for place in inputs]
         self.outputs = [lowering.stored[node].buffer for node in graph.outputs]
-        self.constants = {
-            p.buffer: node.value for node, p in lowering.stored.items() if isinstance(node, Constant)
-        }
-        self.launches = _launches(fuse(with_copies(lowering.stages)), self.outputs, cores)
+        self.constants = lowering.constants
+        self.launches = _launches(lowering.stages, self.outputs, cores)
         self.waves = _waves([kernel for launch in self.launches for kernel in launch])
         given = {*self.inputs, *self.outputs, *self.constants}
         given.update(buffer for wave in self.waves for kernel in wave for buffer in kernel.scratch)
@@ -59,14 +60,19 @@ class Schedule:
         return list(dict.fromkeys(self._given[node] for node in nodes if node in self._given))
 
 
-def _launches(groups: Sequence[Group], outputs: Sequence[Buffer], cores: int) -> list[list[Kernel]]:
+def _launches(all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int) -> list[list[Kernel]]:
+    groups = fuse(with_copies(all_stages))
     user: dict[Buffer, Group | None] = dict.fromkeys(outputs)  # None where several use it
     for group in groups:
         for stage in group.stages:
-            for buffer in (stage.target, *stage.reads):
+            for buffer in (*stage.targets, *stage.reads):
                 user[buffer] = group if user.get(buffer, group) is group else None
 
     def kernel_for(group: Group) -> Kernel:
+        if isinstance(loop := group.stages[0], LoopStage):
+            results = [*[carry.following for carry in loop.carries], *[row.buffer for row in loop.rows]]
+            inner = [kernel for launch in _launches(loop.body, results, cores) for kernel in launch]
+            return LoopKernel(loop, inner, group.reason)
         private = {stage.target for stage in group.stages if user[stage.target] is group}
         return Kernel(group.stages, tile(group, cores), private, group.reason)
 
@@ -97,10 +103,14 @@ def _waves(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
     for kernel in kernels:
         # Pieces of one concat write to the same buffer, but not to the same elements.
         needs = {buffer for stage in kernel.stages for buffer in stage.reads}
-        is_short = waves and max(kernel.nanoseconds, waves[-1][0].nanoseconds) < SIDE_BY_SIDE_NANOSECONDS
+        is_short = waves and _is_short(kernel) and _is_short(waves[-1][0])
         if not (is_short and len(waves[-1]) < MAX_SIDE_BY_SIDE and written.isdisjoint(needs)):
             waves.append([])
             written = set()
         waves[-1].append(kernel)
         written |= kernel.written
     return waves
+
+
+def _is_short(kernel: Kernel) -> bool:
+    return kernel.nanoseconds < SIDE_BY_SIDE_NANOSECONDS and not isinstance(kernel, LoopKernel)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from lazytensor.caching import cached_property
-from lazytensor.graph.nodes import Node
+from lazytensor.graph.nodes import Loop, Node
 from lazytensor.graph.scalar_ops import ScalarOp
-from lazytensor.schedule.index import Index, Var
+from lazytensor.schedule.index import ZERO, Index, Var
 from lazytensor.schedule.sizes import SMALL_WORK, TINY, nominal
 from lazytensor.schedule.values import Apply, Buffer, Load, Value, in_order, looked_up
 
@@ -57,6 +58,7 @@ class Stage:
     ) -> None:
         self.node = node
         self.target = target
+        self.targets = [target]
         self.extents = tuple(extents)
         self.nominals = tuple(nominals or map(nominal, extents))
         self.parts = tuple(parts)
@@ -160,3 +162,53 @@ class Stage:
         if self.product:
             return self.iterations * width / 128
         return self.iterations * width * (0.008 * self.cost + 0.015 * (len(self.main.loads) + 1))
+
+
+class Carry(NamedTuple):
+    """`home` holds the first value and gets the last. The body reads `current` and writes `following`."""
+
+    home: Buffer
+    current: Buffer
+    following: Buffer
+
+
+class Row(NamedTuple):
+    """What the body calls `buffer` starts at element `offset + step * stride` of `base`."""
+
+    buffer: Buffer
+    base: Buffer
+    offset: int
+    stride: int
+    is_written: bool
+
+
+class LoopStage(Stage):
+    """A Loop, with the stages of its body. It fuses with nothing, and its target counts the steps run."""
+
+    def __init__(
+        self,
+        node: Loop,
+        count: Value,
+        step: Buffer,
+        carries: Sequence[Carry],
+        rows: Sequence[Row],
+        invariants: Iterable[Buffer],
+        body: Sequence[Stage],
+    ) -> None:
+        super().__init__(node, Buffer(node, 1), (), [Part((), ZERO, count)], partial=True, covers=[node])
+        self.loop, self.count, self.step, self.carries, self.rows, self.body = (
+            node,
+            count,
+            step,
+            carries,
+            rows,
+            body,
+        )
+        self.length = None if node.length is None else int(node.length)
+        homes = [carry.home for carry in carries]
+        self.targets += [*homes, *[row.base for row in rows if row.is_written]]
+        self.reads = list(dict.fromkeys([*self.reads, *homes, *[row.base for row in rows], *invariants]))
+
+    @property
+    def is_small(self) -> bool:
+        return False

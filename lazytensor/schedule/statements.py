@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from lazytensor.schedule.index import Index, Var
+from lazytensor.schedule.index import ZERO, Index, Var
+from lazytensor.schedule.stages import LoopStage
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Buffer, Fold, Load, Value
+
+if TYPE_CHECKING:
+    from lazytensor.schedule.kernels import Kernel
 
 Routine: TypeAlias = Literal["matmul", "transpose"]
 
@@ -88,20 +92,53 @@ class Call:
     accumulates: bool = False
 
 
-Statement: TypeAlias = Value | Store | Settle | For | Within | Every | SkipUnlessOwned | Call
+@dataclass(slots=True)
+class Launch:
+    """Runs another kernel, on the thread pool, and waits for it."""
+
+    kernel: Kernel
+
+
+@dataclass(slots=True)
+class Repeat:
+    """The steps of a loop, with the memory for what its body computes on the way."""
+
+    stage: LoopStage
+    body: list[Statement]
+    local: Sequence[Buffer]  # small enough for registers
+    room: Buffer | None
+    offsets: Mapping[Buffer, int]  # of the others, in the room
+    in_carries: Mapping[Buffer, Buffer]  # or else in the memory of a carry's current value
+    outside: Sequence[tuple[Buffer, bool]]  # all other buffers that it uses, and whether it writes them
+    nanoseconds: int  # for one step, apart from the loops within
+
+
+Statement: TypeAlias = (
+    Launch | Repeat | Value | Store | Settle | For | Within | Every | SkipUnlessOwned | Call
+)
 
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
+    """Every statement at any depth, but not those inside a Repeat, which has its own memory."""
     for statement in statements:
         yield statement
         if isinstance(statement, For | Within | Every):
             yield from walk(statement.body)
+        elif isinstance(statement, Launch):
+            yield from walk(statement.kernel.statements)
 
 
 def accesses(statements: Sequence[Statement]) -> Iterator[tuple[Buffer, Index, bool]]:
     """Each access to memory, and whether it is a write."""
-    for statement in walk(statements):
-        if isinstance(statement, Load | Store):
+    for statement in statements:
+        if isinstance(statement, For | Within | Every):
+            yield from accesses(statement.body)
+        elif isinstance(statement, Launch):
+            kernel = statement.kernel
+            yield from (access for access in accesses(kernel.statements) if access[0] not in kernel.scratch)
+        elif isinstance(statement, Repeat):
+            yield from ((buffer, ZERO, is_write) for buffer, is_write in statement.outside)
+        elif isinstance(statement, Load | Store):
             yield statement.buffer, statement.index, isinstance(statement, Store)
         elif isinstance(statement, Settle):
             yield from ((buffer, statement.index, True) for buffer in (statement.settled, statement.running))

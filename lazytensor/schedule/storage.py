@@ -12,10 +12,12 @@ from lazytensor.graph.nodes import (
     Cumulative,
     Gather,
     Iota,
+    Loop,
     Map,
     Matmul,
     Node,
     Reduce,
+    Result,
     Scatter,
 )
 from lazytensor.graph.nodes import View as ViewNode
@@ -35,6 +37,7 @@ class _Read(NamedTuple):
     path: Hashable  # equal paths read equal indices
     repeated: bool  # each element is read many times
     copies: int  # how many times unrolling writes its code out
+    in_place: bool = False  # it needs the value in memory
 
 
 def is_unrolled(node: Node) -> bool:
@@ -52,7 +55,7 @@ def _terms(node: Reduce) -> int:
 
 
 def _has_own_loop(node: Node) -> bool:
-    return isinstance(node, Reduce | Matmul | Cumulative | Scatter) and not is_unrolled(node)
+    return isinstance(node, Reduce | Matmul | Cumulative | Scatter | Loop | Result) and not is_unrolled(node)
 
 
 def _costs(graph: Graph) -> dict[Node, int]:
@@ -111,6 +114,8 @@ def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | 
         return None
     if any(isinstance(read.stage, Matmul) for read in reads):
         return "a matrix product reads it"
+    if any(read.in_place for read in reads):
+        return "a loop reads it"
     if isinstance(node, Gather) and any(costs[read.stage] > 4 * CHEAP for read in reads):
         trailing = node.operands[0].shape[node.axis + len(node.operands) - 1 :]
         if element_count(trailing) == 1:
@@ -134,12 +139,13 @@ def _passed_on(read: _Read, node: Node, slot: int) -> _Read:
     operand = node.operands[slot]
     if isinstance(node, Map) and operand.shape == node.shape:
         return read
+    if isinstance(node, Loop):
+        return _Read(node, slot, False, 1, in_place=not 0 < slot <= node.carries)
     spread = nominal_count(known(node.shape)) > nominal_count(known(operand.shape))
     if isinstance(node, Map):
         return read._replace(path=hash((read.path, node.shape)), repeated=read.repeated or spread)
     repeats = isinstance(node, Gather) or node.op == "broadcast"
     how = (node.op, node.shape, node.attributes(), slot)
     copies = _terms(node) if isinstance(node, Reduce) and is_unrolled(node) else 1
-    return _Read(
-        read.stage, hash((read.path, how)), read.repeated or (repeats and spread), read.copies * copies
-    )
+    repeated = read.repeated or (repeats and spread)
+    return read._replace(path=hash((read.path, how)), repeated=repeated, copies=read.copies * copies)

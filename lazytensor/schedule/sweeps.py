@@ -182,9 +182,7 @@ class _Body:
         if isinstance(value, Apply):
             return self._shared((value.op, value.dtype, *operands), Apply(value.op, value.dtype, *operands))
         if isinstance(value, Checked):
-            return self._shared(
-                (Checked, value.size, *operands), Checked(operands[0], value.size, value.origin)
-            )
+            return self._shared((value.check, *operands), Checked(operands[0], operands[1], value.check))
         return self._shared((Position, value.dtype, index), Position(value.dtype, (), index))
 
     def load(self, buffer: Buffer, index: Index, at_least: int) -> Value:

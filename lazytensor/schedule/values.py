@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from lazytensor.errors import Origin
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import ScalarOp
+from lazytensor.runtime.plan import Check
 from lazytensor.schedule.index import ZERO, Index, Lookup
 
 
@@ -78,17 +78,13 @@ class Apply(Value):
 
 
 class Checked(Value):
-    """An index into an axis of `size`, counted from the start; or with no size, a natural number.
+    """`value`, where `holds` is true. Elsewhere the call stops with the check's error."""
 
-    Anything else stops the call with an error.
-    """
+    __slots__ = ("check",)
 
-    __slots__ = ("origin", "size")
-
-    def __init__(self, operand: Value, size: int | None, origin: Origin | None) -> None:
-        super().__init__(operand.dtype, (operand,))
-        self.size = size
-        self.origin = origin
+    def __init__(self, value: Value, holds: Value, check: Check) -> None:
+        super().__init__(value.dtype, (value, holds))
+        self.check = check
 
 
 class Fold(Value):

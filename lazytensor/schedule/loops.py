@@ -1,0 +1,93 @@
+"""A loop is one kernel. The small kernels of its body are written out in it, and it launches the large ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lazytensor.graph.dtypes import supported
+from lazytensor.schedule.kernels import Kernel
+from lazytensor.schedule.memory import allocate, takeovers
+from lazytensor.schedule.sizes import EXACT
+from lazytensor.schedule.stages import LoopStage
+from lazytensor.schedule.statements import Launch, Repeat, Statement, Store, accesses, walk
+from lazytensor.schedule.values import Buffer, Literal, Load
+
+MAX_WRITTEN_OUT = 3000  # values; a longer body would take the compiler too long
+UNKNOWN_COUNT = 1000  # the steps to expect of a loop with no bound
+
+
+class LoopKernel(Kernel):
+    def __init__(self, stage: LoopStage, inner: Sequence[Kernel], reason: str) -> None:
+        super().__init__([], [], (), reason)
+        self.stages, self.inner = [stage], inner
+        body: list[Statement] = []
+        own = {stage.step, *[row.buffer for row in stage.rows]}
+        own.update(buffer for carry in stage.carries for buffer in (carry.current, carry.following))
+        room_left, own_nanoseconds = MAX_WRITTEN_OUT, 1
+        for kernel in inner:
+            size = sum(each.code_size for each in kernel.stages)
+            if isinstance(kernel, LoopKernel) or not (kernel.tiles or size > room_left):
+                body += kernel.body
+                room_left -= size
+            else:
+                body.append(Launch(kernel))
+            own_nanoseconds += 0 if isinstance(kernel, LoopKernel) else kernel.nanoseconds
+        written = {buffer for buffer, _, is_write in accesses(body) if is_write}
+        temporaries = dict.fromkeys(b for b, _, _ in accesses(body) if b in written and b not in own)
+
+        roots = _in_place(stage, body, temporaries)
+        body = [statement for statement in body if not _copies_onto_itself(statement, roots)]
+        large = {buffer for buffer in temporaries if buffer.size > EXACT and buffer not in roots}
+        spares = [c.following for c in stage.carries if c.following.size > EXACT and c.following not in roots]
+        moments = [[statement] for statement in body]
+        offsets, size = allocate(moments, large.union(spares).__contains__, spares)
+        room = Buffer(stage.node, size, supported("uint8")) if offsets else None
+        local = [buffer for buffer in temporaries if buffer.size <= EXACT]
+
+        outside = [(buffer, False) for buffer in stage.reads] + [(buffer, True) for buffer in stage.targets]
+        outside += [(room, True)] if room else []
+        self.body = [Repeat(stage, body, local, room, offsets, roots, outside, own_nanoseconds)]
+        self.buffers = list(dict.fromkeys(buffer for buffer, _ in outside))
+        self.product_dtypes = {dtype for kernel in inner for dtype in kernel.product_dtypes}
+        self.written = {buffer for buffer, is_write in outside if is_write}
+        steps = int(stage.count.number) if isinstance(stage.count, Literal) else stage.length or UNKNOWN_COUNT
+        self.nanoseconds = max(steps, 0) * (1 + sum(kernel.nanoseconds for kernel in inner))
+
+
+def _in_place(
+    stage: LoopStage, body: Sequence[Statement], temporaries: dict[Buffer, None]
+) -> dict[Buffer, Buffer]:
+    """The buffers that can live in a carry's memory, each with that carry. Tiny ones are in registers."""
+    carries = {carry.following: carry.current for carry in stage.carries if carry.current.size > EXACT}
+    currents = set(carries.values())
+    roots: dict[Buffer, Buffer] = {}
+
+    def may_take(old: Buffer, new: Buffer) -> bool:
+        root = roots.get(old, old)
+        if root in currents and (new in temporaries or carries.get(new) is root):
+            roots[new] = root
+        return new in roots
+
+    takeovers([[statement] for statement in body], lambda old, new: old not in carries and may_take(old, new))
+    first_use: dict[Buffer, int] = {}
+    last_use: dict[Buffer, int] = {}
+    for position, statement in enumerate(body):
+        for buffer, _, _ in accesses([statement]):
+            first_use.setdefault(buffer, position)
+            last_use[roots.get(buffer, buffer)] = position
+    for following, current in carries.items():
+        if following not in roots and last_use.get(current, -1) < first_use[following]:
+            roots[following] = current
+    return roots
+
+
+def _copies_onto_itself(statement: Statement, roots: dict[Buffer, Buffer]) -> bool:
+    """As when a scatter starts from a carry, and is done in that carry's memory."""
+    if isinstance(statement, Repeat):
+        return False
+    places = [
+        (roots.get(buffer, buffer), index, is_write) for buffer, index, is_write in accesses([statement])
+    ]
+    if len(places) != 2 or places[0] != (*places[1][:2], False):
+        return False
+    return all(isinstance(each.value, Load) for each in walk([statement]) if isinstance(each, Store))
