@@ -23,7 +23,7 @@ Context = dict[str, Any]
 
 _COUNTERS = {"loop": "i", "start": "start", "share": "share"}
 _RESERVED = re.compile(
-    r"(?:[a-z]+\d+(?:_lanes|_error)?|_.*|lt_.*|u?int\d+_t|launch|task|scratch|first|last|block|end|strip|lane|half"
+    r"(?:[a-z]+\d+(?:_lanes|_error|_whole)?|_.*|lt_.*|u?int\d+_t|launch|task|scratch|first|last|block|end|strip|lane|half"
     r"|unusual|auto|bool|break|case|char|const|continue|default|do|double|else|enum|extern|false|float|for|goto"
     r"|if|inline|int|long|register|restrict|return|short|signed|sizeof|static|struct|switch|true|typedef|union"
     r"|unsigned|void|volatile|while|asm|typeof|linux|unix)"

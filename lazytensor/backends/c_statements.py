@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lazytensor.backends import functions, routines
+from lazytensor.backends.c_folds import fold_context
 from lazytensor.backends.c_names import Context, Names, memory_type
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.runtime import target
@@ -25,7 +26,6 @@ from lazytensor.schedule.statements import (
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Apply, Checked, Fold, Literal, Load, Position, Value
 
-TERMS_PER_LANE = 32  # added in a row before a float sum's lanes are gathered into its compensated total
 _BY_CONSTANT = {"floor_divide", "remainder", "pow", "bitwise_left_shift", "bitwise_right_shift"}
 
 
@@ -107,6 +107,8 @@ class Statements:
             operands = [self.names.value(value.operands[0]), functions.literal(last.number, last.dtype)]
         else:
             operands = [self.names.value(operand) for operand in value.operands]
+        if op.name == "astype" and last.dtype.kind == "f" and value.dtype.kind in "iu":
+            operands = [functions.expression("lt_whole_{t}({0})", operands, last.dtype, last.dtype)]
 
         def filled(template: str) -> str:
             return functions.expression(template, operands, last.dtype, value.dtype)
@@ -163,34 +165,10 @@ class Statements:
         }
 
     def _fold(self, loop: For) -> Context:
-        lanes = _lanes(loop)
         body = self.block(loop.body)
-        is_long = loop.range.nominal > 64
-        folds = [self._fold_steps(fold, lanes, is_long) for fold in loop.folds]
-        return {
-            "kind": "fold",
-            **self._bounds(loop.var, loop.range, True),
-            "vector": loop.vector,
-            "lanes": lanes,
-            "block": lanes * TERMS_PER_LANE if any(fold["compensated"] for fold in folds) else None,
-            "body": body,
-            "folds": folds,
-        }
-
-    def _fold_steps(self, fold: Fold, lanes: int, is_long: bool) -> Context:
-        name, dtype, op = self._name(fold, fold.op.reduction or "fold"), fold.dtype, fold.op
-        lane = f"{name}_lanes[lane]" if lanes > 1 else name
-        return {
-            "name": name,
-            "type": functions.c_type(dtype),
-            "lane_type": memory_type(dtype),
-            "tag": functions.tag(dtype),
-            "identity": functions.literal(op.identity(dtype), dtype),
-            "compensated": is_long and op.name == "add" and dtype.kind == "f",
-            "step": _combined(op, fold, lane, self.names.value(fold.operands[0])),
-            "halving": _combined(op, fold, lane, f"{name}_lanes[lane + half]"),
-            "last": _combined(op, fold, name, f"{name}_lanes[0]"),
-        }
+        return {"kind": "fold", **self._bounds(loop.var, loop.range, True), "body": body} | fold_context(
+            loop, [self._name(fold, fold.op.reduction or "fold") for fold in loop.folds], self.names
+        )
 
     def _call(self, call: Call) -> Context:
         dtype = call.operands[-1][0].dtype
@@ -215,18 +193,3 @@ class Statements:
 
     def _stride(self, owner: object, stride: int) -> str:
         return ("-" if stride < 0 else "") + self.names.integer("stride", owner, abs(stride))
-
-
-def _combined(op: ScalarOp, fold: Fold, *operands: str) -> str:
-    return functions.expression(op.expression(fold.dtype.kind), operands, fold.dtype, fold.dtype)
-
-
-def _lanes(loop: For) -> int:
-    """Enough separate totals to hide the latency of combining, as long as the loop is likely to fill them."""
-    if loop.range.nominal <= EXACT:
-        return 1
-    per_vector = target.host().vector_bytes // max(fold.dtype.itemsize for fold in loop.folds)
-    vectors = 4 if len(loop.folds) <= 2 else 2
-    while vectors > 1 and per_vector * vectors * 8 > loop.range.nominal:
-        vectors //= 2
-    return per_vector * vectors

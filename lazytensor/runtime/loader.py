@@ -182,7 +182,7 @@ def _start_builds(
     # The runtime goes first, to be compiled while the kernels are rendered. It has no hot loop.
     for request in requests:
         if request.resident:
-            start([request], [request.source.render()], "-O1", "-pthread")
+            start([request], [request.source.render()], "-O1", "-pthread", "-lc")
     texts = {request: request.source.render() for request in requests if not request.resident}
     batches: list[list[_Request]] = [[] for _ in range(min(settings.available_cpus(), len(texts)))]
     lengths = [0] * len(batches)

@@ -9,6 +9,7 @@ from lazytensor.graph.scalar_ops import OPS
 from lazytensor.schedule.index import Index, dense_strides
 from lazytensor.schedule.nests import Nest, Totals
 from lazytensor.schedule.placement import Placement
+from lazytensor.schedule.prefetch import add_prefetches
 from lazytensor.schedule.sizes import nominal
 from lazytensor.schedule.stages import Part, Stage, axis_vars
 from lazytensor.schedule.statements import Every, For, Statement, Store, Within, accesses
@@ -47,6 +48,7 @@ class Kernel:
         self.scratch = self._placement.scratch
         read = {buffer for buffer, _, is_write in accesses(self.statements) if not is_write}
         _drop_stores(self.body, self.scratch - read)
+        add_prefetches(self.body, self.scratch)
         touched = list(accesses(self.statements))
         self.buffers = list(dict.fromkeys(buffer for buffer, _, _ in touched))
         self.written = {buffer for buffer, _, is_write in touched if is_write}

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from lazytensor.schedule.index import Index, Var
 from lazytensor.schedule.tiling import TiledAxis
-from lazytensor.schedule.values import Buffer, Fold, Load, Value
+from lazytensor.schedule.values import Apply, Buffer, Fold, Load, Value
 
 Routine: TypeAlias = Literal["matmul", "transpose"]
 
@@ -51,6 +51,11 @@ class For:
     vector: bool = False  # its iterations are independent, apart from the folds
     repeatable: bool = False  # running it twice does no harm
     folds: Sequence[Fold] = ()
+    prefetches: Sequence[tuple[Buffer, Index]] = ()
+
+    @property
+    def cost(self) -> int:
+        return sum(statement.op.cost for statement in self.body if isinstance(statement, Apply))
 
 
 @dataclass(slots=True)

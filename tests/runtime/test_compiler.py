@@ -72,9 +72,9 @@ def test_flags_suit_the_system_and_give_way_to_cc():
     def flags(*arguments, family="x86-64", system="linux"):
         return set(compiler.choose_flags(("cc", *arguments), "gcc-12", family, system)[0])
 
-    assert {"-O2", "-march=native", "-ffp-contract=off", "-nostdlib"} <= flags()
+    assert {"-O1", "-march=native", "-ffp-contract=off", "-nostdlib"} <= flags()
     assert flags() - flags("-O3", "-march=haswell", "-fmath-errno") == {
-        "-O2",
+        "-O1",
         "-march=native",
         "-fno-math-errno",
     }

@@ -1,0 +1,72 @@
+"""A loop that reduces, as the plain data that the `fold` macro renders.
+
+It keeps separate totals in the lanes of a few vectors, so that it vectorises with no reordering left to
+the compiler.
+"""
+
+from collections.abc import Sequence
+
+from lazytensor.backends import functions
+from lazytensor.backends.c_names import Context, Names, memory_type
+from lazytensor.runtime import target
+from lazytensor.schedule.memory import CACHE_LINE
+from lazytensor.schedule.sizes import EXACT
+from lazytensor.schedule.statements import For
+from lazytensor.schedule.values import Fold
+
+TERMS_PER_LANE = 32  # added in a row before a float sum's lanes are gathered into its compensated total
+LIGHT_COST = 8  # a loop that does less waits on its totals, unless it has many
+LEAST_STRIPS = 16  # in a loop of its class's nominal length, since what is left over runs an element at a time
+
+
+def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
+    width = target.host().vector_bytes // max(fold.dtype.itemsize for fold in loop.folds)
+    vectors = 4 if loop.cost < LIGHT_COST and len(loop.folds) <= 2 else 2
+    while vectors > 1 and width * vectors * LEAST_STRIPS > loop.range.nominal:
+        vectors //= 2
+    if loop.range.nominal <= EXACT:
+        width = 1
+    lanes = width * vectors
+    folds = [
+        _steps(fold, name, names.value(fold.operands[0]), width, vectors, is_long=loop.range.nominal > 64)
+        for fold, name in zip(loop.folds, fold_names, strict=True)
+    ]
+    return {
+        "vector": loop.vector,
+        "vectors": vectors,
+        "lanes": lanes,
+        "block": lanes * TERMS_PER_LANE if any(fold["compensated"] for fold in folds) else None,
+        "folds": folds,
+        "prefetches": [
+            (names.place(buffer, index), ahead)
+            for buffer, index in loop.prefetches
+            for ahead in range(0, lanes, CACHE_LINE // buffer.dtype.itemsize)
+        ],
+    }
+
+
+def _steps(fold: Fold, name: str, term: str, width: int, vectors: int, is_long: bool) -> Context:
+    dtype, identity = fold.dtype, fold.op.identity(fold.dtype)
+
+    def combined(*terms: str) -> str:
+        """By halves."""
+        if len(terms) == 1:
+            return terms[0]
+        halves = [f"({combined(*half)})" if len(half) > 1 else half[0] for half in (terms[::2], terms[1::2])]
+        return functions.expression(fold.op.expression(dtype.kind), halves, dtype, dtype)
+
+    gathered = combined(*[f"{name}_lanes[{lane}]" for lane in range(width)])
+    return {
+        "name": name,
+        "type": functions.c_type(dtype),
+        "lane_type": memory_type(dtype),
+        "tag": functions.tag(dtype),
+        "identity": functions.literal(identity, dtype),
+        "is_zero": bool(identity == 0),
+        "compensated": is_long and fold.op.name == "add" and dtype.kind == "f",
+        "step": combined(f"{name}_lanes[lane]", term),
+        "narrowed": combined(*[f"{name}_lanes[lane{f' + {n * width}' if n else ''}]" for n in range(vectors)]),
+        "gathered": gathered,
+        "last": combined(name, f"({gathered})"),
+        "rest": combined(name, term),
+    }
