@@ -16,7 +16,9 @@ from lazytensor.schedule.values import Fold
 
 TERMS_PER_LANE = 32  # added in a row before a float sum's lanes are gathered into its compensated total
 LIGHT_COST = 8  # a loop that does less waits on its totals, unless it has many
-LEAST_STRIPS = 16  # in a loop of its class's nominal length, since what is left over runs an element at a time
+LEAST_STRIPS = (
+    16  # in a loop of its class's nominal length, since what is left over runs an element at a time
+)
 
 
 def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
@@ -24,11 +26,21 @@ def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
     vectors = 4 if loop.cost < LIGHT_COST and len(loop.folds) <= 2 else 2
     while vectors > 1 and width * vectors * LEAST_STRIPS > loop.range.nominal:
         vectors //= 2
-    if loop.range.nominal <= EXACT:
-        width = 1
+    is_short = loop.range.nominal <= EXACT or bool(
+        loop.range.tile and loop.range.tile.short and loop.range.scale == 1
+    )
+    if is_short:
+        width = vectors = 1
     lanes = width * vectors
     folds = [
-        _steps(fold, name, names.value(fold.operands[0]), width, vectors, is_long=loop.range.nominal > 64)
+        _steps(
+            fold,
+            name,
+            names.value(fold.operands[0]),
+            width,
+            vectors,
+            is_long=not is_short and loop.range.nominal > 64,
+        )
         for fold, name in zip(loop.folds, fold_names, strict=True)
     ]
     return {
@@ -65,7 +77,9 @@ def _steps(fold: Fold, name: str, term: str, width: int, vectors: int, is_long: 
         "is_zero": bool(identity == 0),
         "compensated": is_long and fold.op.name == "add" and dtype.kind == "f",
         "step": combined(f"{name}_lanes[lane]", term),
-        "narrowed": combined(*[f"{name}_lanes[lane{f' + {n * width}' if n else ''}]" for n in range(vectors)]),
+        "narrowed": combined(
+            *[f"{name}_lanes[lane{f' + {n * width}' if n else ''}]" for n in range(vectors)]
+        ),
         "gathered": gathered,
         "last": combined(name, f"({gathered})"),
         "rest": combined(name, term),

@@ -11,6 +11,7 @@ from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.runtime import target
 from lazytensor.runtime.plan import Check, Source
 from lazytensor.schedule.index import Var
+from lazytensor.schedule.memory import CACHE_LINE
 from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import (
     Call,
@@ -26,6 +27,12 @@ from lazytensor.schedule.statements import (
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Apply, Checked, Fold, Literal, Load, Position, Value
 
+# By the kinds from and to: where gcc would get a plain cast wrong, or not vectorise it.
+_CASTS = {
+    ("f", "i"): "({T})lt_whole_{t}({0})",
+    ("f", "u"): "({T})lt_whole_{t}({0})",
+    ("b", "f"): "lt_select_{r}({0}, 1, 0)",
+}
 _BY_CONSTANT = {"floor_divide", "remainder", "pow", "bitwise_left_shift", "bitwise_right_shift"}
 
 
@@ -86,7 +93,10 @@ class Statements:
                 place = names.place(statement.buffer, statement.index)
                 return [self._let(statement, f"{place} != 0" if statement.dtype.kind == "b" else place)]
             case Position():
-                return [self._let(statement, names.index(statement.index))]
+                text = names.index(statement.index)
+                if statement.dtype.kind == "f" and statement.index.high < 2**31:
+                    text = f"(int32_t)({text})"  # AVX2 converts no wider integer
+                return [self._let(statement, text)]
         raise AssertionError(f"no C for {statement}")
 
     def _name(self, value: Value, stem: str = "v") -> str:
@@ -107,13 +117,14 @@ class Statements:
             operands = [self.names.value(value.operands[0]), functions.literal(last.number, last.dtype)]
         else:
             operands = [self.names.value(operand) for operand in value.operands]
-        if op.name == "astype" and last.dtype.kind == "f" and value.dtype.kind in "iu":
-            operands = [functions.expression("lt_whole_{t}({0})", operands, last.dtype, last.dtype)]
+        template = op.expression(last.dtype.kind)
+        if op.name == "astype":
+            template = _CASTS.get((last.dtype.kind, value.dtype.kind), template)
 
         def filled(template: str) -> str:
             return functions.expression(template, operands, last.dtype, value.dtype)
 
-        fast = filled(op.expression(last.dtype.kind))
+        fast = filled(template)
         if not (op.escape and value.escapes):
             return [self._let(value, fast)]
         unusual, slow = map(filled, op.escape)
@@ -161,6 +172,8 @@ class Statements:
             **self._bounds(loop.var, loop.range, loop.vector),
             "vector": loop.vector,
             "body": self.block(loop.body, hopeful),
+            "prefetches": [self.names.place(buffer, index) for buffer, index in loop.prefetches],
+            "line": CACHE_LINE // max([buffer.dtype.itemsize for buffer, _ in loop.prefetches], default=1),
             "careful": self.block(loop.body) if hopeful else None,
         }
 

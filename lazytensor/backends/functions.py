@@ -65,7 +65,11 @@ def _wrapping_type(dtype: DType) -> str:
 def expression(template: str, operands: Sequence[str], operand_dtype: DType, result_dtype: DType) -> str:
     """One of the op table's C expressions, applied to `operands`, which are plain names or literals."""
     return template.format(
-        *operands, T=c_type(result_dtype), U=_wrapping_type(result_dtype), t=tag(operand_dtype)
+        *operands,
+        T=c_type(result_dtype),
+        U=_wrapping_type(result_dtype),
+        t=tag(operand_dtype),
+        r=tag(result_dtype),
     )
 
 

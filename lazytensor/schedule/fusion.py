@@ -24,6 +24,8 @@ TRANSPOSED_RUN = 32
 MATMUL_SIDE = 64  # rows or columns that repay packing the other operand
 MATMUL_DEPTH = 1024
 
+_UNRELATED = "it shares no data with an earlier kernel"
+
 # One shared axis: which of its own axes it is for each stage.
 SharedAxis = dict[Stage, int]
 
@@ -129,17 +131,17 @@ class _Fuser:
             if group.position < latest:  # nothing waits for it, so it can run later
                 group.position = next(self.clock)
             return group
-        return Group(
-            stage, next(self.clock), reasons[0] if reasons else "it shares no data with an earlier kernel"
-        )
+        return Group(stage, next(self.clock), reasons[0] if reasons else _UNRELATED)
 
     def _absorb(self, group: Group, source: Group, stage: Stage, needed: Sequence[Stage]) -> bool:
         """Bring in the group of another of the stage's operands, if nothing else waits for that one."""
-        if source.has_readers or len(group.stages) == 1:
+        if len(group.stages) == 1:
             return False
         ours = {axis[stage]: axis for axis in group.axes}
         axes = [axis | ours[axis[stage]] for axis in _shared(source, stage, list(ours), needed)]
-        if _objection(source, group, axes, needed):
+        waited_for = "another kernel needs its operand first" if source.has_readers else None
+        if reason := _objection(source, group, axes, needed) or waited_for:
+            group.reason = reason if group.reason == _UNRELATED else group.reason
             return False
         group.take([*source.stages, *group.stages], axes)
         group.reason = source.reason

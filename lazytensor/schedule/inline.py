@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lazytensor.graph import nodes
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import ScalarOp
+from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.shapes import known
 from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
 from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value
@@ -80,6 +81,8 @@ class Inliner:
         self.covered[node] = None
         if isinstance(node, nodes.Map):
             operands = [self.read_broadcast(operand, element) for operand in node.operands]
+            if node.op == "astype" and isinstance(operands[0], Position) and operands[0].dtype == INT64:
+                return Position(node.dtype, (), operands[0].index)
             natural = node.scalar.natural_operand
             if natural is not None and operands[natural].dtype.kind == "i":
                 operands[natural] = _natural(operands[natural], node)

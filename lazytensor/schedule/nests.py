@@ -148,7 +148,8 @@ class Nest:
             var in value.index.atoms() for value in checked if isinstance(value, Load | Position)
         )
         is_border = self.part.box != self.stage.main.box and abs(self.index.coefficient(var)) > TINY
-        return not (axis in self.stage.serial or is_checked or is_border)
+        tile = self._ranges[axis].tile
+        return not (axis in self.stage.serial or (tile and tile.short) or is_checked or is_border)
 
 
 def _divides(index: Index, pair: tuple[Var, Var]) -> bool:

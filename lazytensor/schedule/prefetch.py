@@ -1,34 +1,51 @@
-"""While one pass over a tile computes, it can fetch the memory that the other passes will wait for."""
+"""Fetching memory early, where the processor would not see what is coming."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from lazytensor.schedule.index import Index
 from lazytensor.schedule.statements import For, Statement, accesses
-from lazytensor.schedule.values import Apply, Buffer
+from lazytensor.schedule.values import Buffer
 
 MAX_STREAMS = 4
+ROWS_AHEAD = 4
 
 
 def add_prefetches(body: Sequence[Statement], scratch: Collection[Buffer]) -> None:
-    """Have the costliest fold over a row fetch the next tile for earlier passes, and this one for later ones."""
     passes = [
-        (outer, inner)
-        for outer in body
-        if isinstance(outer, For) and outer.range.tile and outer.range.tile.looped
-        for inner in outer.body
+        (rows, inner)
+        for rows in body
+        if isinstance(rows, For) and rows.range.tile
+        for inner in rows.body
         if isinstance(inner, For) and inner.vector and inner.range.nominal > 64
     ]
+    for rows, inner in passes:
+        if inner.range.tile:  # a tile's rows are too short to be taken for streams
+            ahead = {
+                buffer: index + stride * ROWS_AHEAD
+                for buffer, index, stride in _streams(rows, inner, scratch)
+            }
+            inner.prefetches = list(ahead.items())[:MAX_STREAMS]
+    _overlap_passes([(rows, inner) for rows, inner in passes if not inner.range.tile], scratch)
+
+
+def _overlap_passes(passes: Sequence[tuple[For, For]], scratch: Collection[Buffer]) -> None:
+    """While the costliest fold computes, it fetches the next tile for earlier passes, and this one for later."""
     folding = [position for position, (_, inner) in enumerate(passes) if inner.folds]
-    if not folding:
+    busiest = max(folding, key=lambda position: passes[position][1].cost, default=0)
+    if busiest == 0:  # a first pass streams well enough by itself
         return
-    busiest = max(folding, key=lambda position: passes[position][1].cost)
-    rows, chosen = passes[busiest]
+    chosen_rows, chosen = passes[busiest]
     wanted: dict[Buffer, Index] = {}
-    for position, (outer, inner) in enumerate(passes):
-        for buffer, index, _ in accesses(inner.body) if (outer.var, inner.var) == (rows.var, chosen.var) else ():
-            stride = index.coefficient(rows.var)
-            if buffer not in scratch and index.is_affine and stride and index.coefficient(inner.var) == 1:
-                ahead = stride * outer.range.tile.size if position <= busiest and outer.range.tile else 0
-                wanted.setdefault(buffer, index + ahead)
-    if busiest > 0:  # the first pass streams well enough by itself
-        chosen.prefetches = list(wanted.items())[:MAX_STREAMS]
+    for position, (rows, inner) in enumerate(passes):
+        if (rows.var, inner.var) == (chosen_rows.var, chosen.var) and rows.range.tile:
+            for buffer, index, stride in _streams(rows, inner, scratch):
+                wanted.setdefault(buffer, index + stride * rows.range.tile.size * (position <= busiest))
+    chosen.prefetches = list(wanted.items())[:MAX_STREAMS]
+
+
+def _streams(rows: For, inner: For, scratch: Collection[Buffer]) -> Iterator[tuple[Buffer, Index, int]]:
+    """The accesses that run along rows in memory, each with the distance between its rows."""
+    for buffer, index, _ in accesses(inner.body):
+        stride = index.coefficient(rows.var)
+        if buffer not in scratch and index.is_affine and stride and index.coefficient(inner.var) == 1:
+            yield buffer, index, stride

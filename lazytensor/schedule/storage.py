@@ -23,6 +23,7 @@ from lazytensor.graph.shapes import element_count, known
 from lazytensor.schedule.sizes import EXACT, TINY, nominal_count
 
 CHEAP = 4  # loads and additions that are better repeated than stored
+ROUND_TRIP = 16  # what writing an element to memory and reading it back costs
 UNROLLED_COST = 8  # the most that each term of a long unrolled reduction may cost
 MAX_DEPTH = 40  # nodes in a row within one stage
 MAX_NODES = 160  # nodes in one stage, beside the pieces of its concats
@@ -118,6 +119,12 @@ def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | 
     if costs[node] <= CHEAP:
         return None
     if len(reads) > 1:
+        # A stencil cannot fuse with what it reads at several offsets, so that would go through memory.
+        is_stencil = all(
+            read.stage is reads[0].stage and not read.repeated and read.copies == 1 for read in reads
+        )
+        if is_stencil and costs[node] * (len(reads) - 1) <= ROUND_TRIP:
+            return None
         return "it is needed in several places, and costs more to repeat than to store"
     [read] = reads
     if read.repeated and element_count(node.shape) > 1:

@@ -23,7 +23,7 @@ from lazytensor.schedule.sizes import HUGE, TINY, ceil_div, round_up
 from lazytensor.schedule.stages import Stage
 
 TILE_ELEMENTS = 2048  # what a tile's stages pass to each other then stays in the first-level cache
-TRANSPOSED_TILE = (64, 128)  # along the axis that the other stages cross, and the one that they follow
+TRANSPOSED_TILE = (128, 128)  # along the axis that the other stages cross, and the one that they follow
 MATMUL_TILE_ELEMENTS = 64 * 1024  # of a result that later stages read, from the second-level cache
 TASK_NANOSECONDS = 4000
 TASKS_PER_CORE = 16
@@ -39,6 +39,7 @@ class TiledAxis:
     extent: int
     size: int
     unit: bool = False  # tiles are one element long in every size class, so they need no loop
+    short: bool = False  # tiles are too short to fill a vector
     looped: bool = False
     span: int = 0
 
@@ -123,7 +124,7 @@ def _for_loops(group: Group, axes: Sequence[SharedAxis]) -> list[TiledAxis]:
         size = max(TILE_ELEMENTS // (actual * outer), shortest)
         size = size // 16 * 16 or size
         is_unit = bool(cut) and shortest == 1
-        cut.insert(0, TiledAxis(position, axis, _extent(axis), 1 if is_unit else size, is_unit))
+        cut.insert(0, TiledAxis(position, axis, _extent(axis), 1 if is_unit else size, is_unit, fits < TINY))
         nominal, actual = nominal * fits, actual * size
     return cut
 
