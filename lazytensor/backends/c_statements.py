@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from lazytensor.backends import functions, routines
 from lazytensor.backends.c_folds import fold_context
-from lazytensor.backends.c_names import Context, Names, memory_type
-from lazytensor.graph.scalar_ops import OPS, ScalarOp
-from lazytensor.runtime import target
+from lazytensor.backends.c_names import Context, Names
+from lazytensor.graph.scalar_ops import OPS
 from lazytensor.runtime.plan import Check, Source
 from lazytensor.schedule.index import Var
 from lazytensor.schedule.memory import CACHE_LINE
@@ -25,7 +24,7 @@ from lazytensor.schedule.statements import (
     Within,
 )
 from lazytensor.schedule.tiling import TiledAxis
-from lazytensor.schedule.values import Apply, Checked, Fold, Literal, Load, Position, Value
+from lazytensor.schedule.values import Apply, Checked, Literal, Load, Position, Value
 
 # By the kinds from and to: where gcc would get a plain cast wrong, or not vectorise it.
 _CASTS = {

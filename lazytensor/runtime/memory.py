@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import math
 import mmap
+import os
 import sys
 from typing import Any
 
@@ -20,6 +21,7 @@ POOLED_BYTES = 128 << 10  # smaller results come from NumPy
 IDLE_BYTES = 512 << 20
 LARGEST_BYTES = 1 << 62
 
+_LARGEST_KEPT = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 8
 _SMALLEST_BLOCK = 64 << 10
 _HUGE_PAGE = 2 << 20
 # Arrays that start at one offset in their pages compete for the same few lines of each cache.
@@ -44,8 +46,8 @@ class Block:
         if alignment == _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
             with contextlib.suppress(OSError):
                 mapping.madvise(mmap.MADV_HUGEPAGE)
-        self._mapping = ffi.from_buffer(mapping)
-        start = int(ffi.cast("uintptr_t", self._mapping))
+        self._mapping = mapping
+        start = int(ffi.cast("uintptr_t", ffi.from_buffer(mapping)))
         self.address: int = start + -start % alignment + stagger
         self.pointer = ffi.cast(_CHAR_POINTER, self.address)
         self.size = size
@@ -54,12 +56,18 @@ class Block:
     def release(self, _pointer: object = None) -> None:
         """Give the block back to the pool. Nothing may use it afterwards."""
         global _idle_bytes
-        if not self._is_exiting() and self.size <= IDLE_BYTES:
-            self.released_at = next(_clock)
-            _idle_bytes += self.size
-            _idle.setdefault(self.size, []).append(self)
-            if _idle_bytes > IDLE_BYTES:
-                trim(IDLE_BYTES * 7 // 8)
+        if self._is_exiting() or self.size > max(IDLE_BYTES, _LARGEST_KEPT):
+            return
+        if self.size > IDLE_BYTES and hasattr(mmap, "MADV_FREE"):
+            with contextlib.suppress(OSError):  # the system may take these pages back if it runs short
+                self._mapping.madvise(mmap.MADV_FREE)
+        self.released_at = next(_clock)
+        _idle_bytes += self.size
+        _idle.setdefault(self.size, []).append(self)
+        # A block larger than the whole allowance stays only until the next is released.
+        excess = self.size if self.size > IDLE_BYTES * 7 // 8 else 0
+        if _idle_bytes > IDLE_BYTES + excess:
+            trim(IDLE_BYTES * 7 // 8 + excess)
 
 
 def take(size: int) -> Block:

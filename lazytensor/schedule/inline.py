@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from lazytensor.graph import nodes
+from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import ScalarOp
-from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.shapes import known
 from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
 from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value

@@ -50,6 +50,7 @@ def test_idle_memory_is_bounded_and_the_newest_stays(monkeypatch):
 
 def test_threads_never_get_the_same_memory(monkeypatch):
     monkeypatch.setattr(memory, "IDLE_BYTES", 1 << 19)
+    monkeypatch.setattr(memory, "_LARGEST_KEPT", 1 << 19)
 
     def keeps_its_value(value):
         array = fresh_array((20_000,), np.float64)
@@ -64,3 +65,15 @@ def test_threads_never_get_the_same_memory(monkeypatch):
 def test_an_impossible_size_is_a_memory_error(shape):
     with pytest.raises(MemoryError, match="float64 array of shape"):
         fresh_array(shape, np.float64)
+
+
+def test_one_block_larger_than_the_allowance_stays_until_another_is_released(monkeypatch):
+    monkeypatch.setattr(memory, "IDLE_BYTES", 1 << 20)
+    memory.trim(0)
+    address = memory.fresh_array((4 << 20,), np.uint8).ctypes.data
+    again = memory.fresh_array((4 << 20,), np.uint8)
+    again[:] = 7
+    assert again.ctypes.data == address and again.sum() == 7 << 22
+    del again
+    memory.fresh_array((1 << 18,), np.uint8)
+    assert [block.size for blocks in memory._idle.values() for block in blocks] == [1 << 18]
