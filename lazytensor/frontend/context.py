@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lazytensor.frontend.captures import Trace
     from lazytensor.frontend.tensor import Tensor
+    from lazytensor.graph.nodes import Node
 
 
 class _Context(threading.local):
     trace: Trace | None = None
     pinned = False  # no chain evaluates itself, however long
+    # The step of each loop body and the lane of each vmap being traced, outermost first, as int64 scalars.
+    positions: tuple[Node, ...] = ()
     recorders: tuple[Callable[[Tensor], None], ...] = ()
 
     @property

@@ -86,6 +86,8 @@ class Inliner:
         self.covered[node] = None
         if isinstance(node, nodes.Map):
             operands = [self.read_broadcast(operand, element) for operand in node.operands]
+            if node.op == "astype" and isinstance(operands[0], Position) and operands[0].dtype == INT64:
+                return Position(node.dtype, (), operands[0].index)
             natural = node.scalar.natural_operand
             if natural is not None and operands[natural].dtype.kind == "i":
                 operands[natural] = _natural(operands[natural], node)

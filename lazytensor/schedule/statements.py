@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from lazytensor.schedule.index import ZERO, Index, Var
 from lazytensor.schedule.stages import LoopStage
 from lazytensor.schedule.tiling import TiledAxis
-from lazytensor.schedule.values import Buffer, Fold, Load, Value
+from lazytensor.schedule.values import Apply, Buffer, Fold, Load, Value
 
 if TYPE_CHECKING:
     from lazytensor.schedule.kernels import Kernel
@@ -55,6 +55,11 @@ class For:
     vector: bool = False  # its iterations are independent, apart from the folds
     repeatable: bool = False  # running it twice does no harm
     folds: Sequence[Fold] = ()
+    prefetches: Sequence[tuple[Buffer, Index]] = ()
+
+    @property
+    def cost(self) -> int:
+        return sum(statement.op.cost for statement in self.body if isinstance(statement, Apply))
 
 
 @dataclass(slots=True)
