@@ -7,11 +7,14 @@ from collections.abc import Iterable, Sequence
 
 from lazytensor.backends.c_kernel import readable_source
 from lazytensor.caching import cached_property
-from lazytensor.graph.nodes import Input, Node, View
+from lazytensor.graph.nodes import Input, Node, Result, View
 from lazytensor.runtime.plan import Step
 from lazytensor.schedule import Schedule
 from lazytensor.schedule.kernels import Kernel
+from lazytensor.schedule.loops import LoopKernel
+from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import accesses
+from lazytensor.schedule.values import Literal
 
 
 class Launch:
@@ -31,7 +34,12 @@ class Launch:
         comments = [[f"{self.name}: {_operations(self.nodes)}", *_lines(self.nodes)]]
         comments += [[f"{self.name}: combines the tasks' partial results"]] * (len(self._kernels) - 1)
         symbols = [step.source.symbol for step in self._steps]
-        return readable_source(zip(self._kernels, symbols, comments, strict=True))
+        parts = list(zip(self._kernels, symbols, comments, strict=True))
+        if isinstance(loop := self._kernels[0], LoopKernel):
+            for number, (inner, step) in enumerate(zip(loop.launched, self._steps[0].inner, strict=True)):
+                nodes = [node for stage in inner.stages for node in stage.covers]
+                parts.append((inner, step.source.symbol, [f"inner step {number}: {_operations(nodes)}"]))
+        return readable_source({part[1]: part for part in parts}.values())  # like steps share a symbol
 
     def __repr__(self) -> str:
         return f"<{self.name}: {_operations(self.nodes)}>"
@@ -40,22 +48,10 @@ class Launch:
 def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
     lines = [f"{_count(len(launches), 'kernel')}."]
     for position, launch in enumerate(launches):
-        kernel = launch._kernels[0]
-        stored = [stage for each in launch._kernels for stage in each.stages if stage.target in each.written]
-        reads = [b.node for b in kernel.buffers if b not in kernel.written]
-        lines += ["", f"{launch.name}: {_operations(launch.nodes)}"]
-        lines += [f"  from     {', '.join(found)}" for found in [_lines(launch.nodes)] if found]
-        lines += [f"  reads    {_listed(map(_described, reads))}"] if reads else []
-        for node in dict.fromkeys(stage.target.node for stage in stored):
-            reason = schedule.storage_reasons.get(node, "its reader wants another layout")
-            lines.append(f"  stores   {_described(node)}: {reason}")
-        if in_cache := [buffer.node for buffer in kernel.buffers if buffer in kernel.scratch]:
-            lines.append(f"  in cache {_listed(map(_described, dict.fromkeys(in_cache)))}")
-        tiles = " x ".join(f"{min(axis.size, axis.extent)} of {axis.extent}" for axis in kernel.tiles)
-        lines.append(
-            f"  runs as  {_count(kernel.tasks, 'task')}" + (f", in tiles of {tiles}" if tiles else "")
-        )
-        lines += [f"  not fused with an earlier kernel: {kernel.reason}"] if position else []
+        lines += [
+            "",
+            *_explained(launch.name, launch._kernels, launch.nodes, schedule, is_first=position == 0),
+        ]
     scratch = max((step.scratch_bytes for launch in launches for step in launch._steps), default=0)
     lines += [
         "",
@@ -65,6 +61,57 @@ def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
         f"{_size(scratch)} of scratch for each thread",
     ]
     return "\n".join(lines)
+
+
+def _explained(
+    name: str, kernels: Sequence[Kernel], nodes: Sequence[Node], schedule: Schedule, is_first: bool
+) -> list[str]:
+    kernel = kernels[0]
+    lines = [f"{name}: {_operations(nodes)}"]
+    lines += [f"  from     {', '.join(found)}" for found in [_lines(nodes)] if found]
+    if reads := [buffer.node for buffer in kernel.buffers if buffer not in kernel.written]:
+        lines.append(f"  reads    {_listed(map(_described, reads))}")
+    if isinstance(kernel, LoopKernel):
+        return lines + _explained_loop(kernel, schedule)
+    stored = [stage.target for each in kernels for stage in each.stages if stage.target in each.written]
+    for node in dict.fromkeys(buffer.node for buffer in stored if buffer not in kernel.scratch):
+        reason = "a loop starts from it" if isinstance(node, Result) else schedule.storage_reasons.get(node)
+        lines.append(f"  stores   {_described(node)}: {reason or 'its reader wants another layout'}")
+    if in_cache := [buffer.node for buffer in kernel.buffers if buffer in kernel.scratch]:
+        lines.append(f"  in cache {_listed(map(_described, dict.fromkeys(in_cache)))}")
+    tiles = " x ".join(f"{min(axis.size, axis.extent)} of {axis.extent}" for axis in kernel.tiles)
+    lines.append(f"  runs as  {_count(kernel.tasks, 'task')}" + (f", in tiles of {tiles}" if tiles else ""))
+    return lines if is_first else [*lines, f"  not fused with an earlier kernel: {kernel.reason}"]
+
+
+def _explained_loop(kernel: LoopKernel, schedule: Schedule) -> list[str]:
+    stage, repeat = kernel.stage, kernel.repeat
+    is_fixed = isinstance(stage.count, Literal) and not stage.loop.stops
+    bound = "" if stage.length is None else f"at most {stage.length}, "
+    steps = (
+        str(stage.count.number)
+        if is_fixed and isinstance(stage.count, Literal)
+        else f"{bound}decided at run time"
+    )
+    lines = [f"  steps    {steps}{', in reverse' if stage.loop.reverse else ''}"]
+    for carry in stage.carries:
+        is_local, is_in_place = carry.home.size <= EXACT, carry.following in repeat.in_carries
+        how = (
+            "in local variables"
+            if is_local
+            else "updated in place"
+            if is_in_place
+            else "in two arrays by turns"
+        )
+        lines.append(f"  carries  {_described(carry.current.node)}: {how}")
+    lines += [f"  stacks   {_described(row.base.node)}" for row in stage.rows if row.is_written]
+    for position, inner in enumerate(kernel.inner):
+        name = (
+            f"body part {position}, {'launched at each step' if inner in kernel.launched else 'written out'}"
+        )
+        nodes = list(dict.fromkeys(node for each in inner.stages for node in each.covers))
+        lines += [f"  {line}" for line in _explained(name, [inner], nodes, schedule, is_first=position == 0)]
+    return lines
 
 
 def profile(launches: Sequence[Launch], step_seconds: Sequence[float]) -> str:
@@ -82,6 +129,8 @@ def profile(launches: Sequence[Launch], step_seconds: Sequence[float]) -> str:
 
 def _bytes_moved(kernel: Kernel) -> int:
     """Each array that it reads or writes, once, or as much of it as its loops can reach."""
+    if isinstance(kernel, LoopKernel):
+        return sum(buffer.bytes for buffer in kernel.buffers)
     iterations = max(stage.iterations for stage in kernel.stages)
     touches = Counter(buffer for buffer, _, _ in accesses(kernel.statements) if buffer not in kernel.scratch)
     return sum(

@@ -47,10 +47,10 @@ def stages_of(steps: Iterable[Step]) -> list[list[Step]]:
 
 def check_sizes(plan: Plan) -> None:
     """Refuse a plan whose sizes do not fit in the executor's integers."""
-    needed = plan.arena_bytes + max((step.scratch_bytes for step in plan.steps), default=0)
+    needed = plan.arena_bytes + max((step.scratch_bytes for step in plan.all_steps), default=0)
     if needed > memory.LARGEST_BYTES:
         raise MemoryError(f"cannot allocate {needed:,} bytes for temporary arrays")
-    for step in plan.steps:
+    for step in plan.all_steps:
         integers = [number for number in step.numbers if not isinstance(number, float)]
         if step.tasks > memory.LARGEST_BYTES // _STAGE_STEPS or any(abs(n) >> 64 for n in integers):
             raise MemoryError("an array in this program has too many elements to count in 64 bits")
@@ -70,7 +70,8 @@ class EncodedPlan:
     """A `plan_header` at `address`, with everything that it points to."""
 
     def __init__(self, plan: Plan, stages: Sequence[Sequence[Step]], exports: Mapping[str, Export]) -> None:
-        self._stages, self._exports, self._constants = stages, exports, plan.constants
+        self._exports, self._constants = exports, plan.constants
+        self._checks: list[Sequence[Check]] = []  # by step number
         self._constant_addresses = [constant.ctypes.data for constant in plan.constants]
         self._words: list[int] = []
         self._pointers: list[int] = []  # which words hold the position of another word
@@ -78,13 +79,15 @@ class EncodedPlan:
         table_words = max((sum(len(step.buffers) for step in stage) for stage in stages), default=0)
         arena_offset = _aligned(8 * (_REJECTION_WORDS + table_words))
         self.scratch_offset = arena_offset + _aligned(plan.arena_bytes)
-        self.scratch_bytes = _aligned(max((step.scratch_bytes for step in plan.steps), default=0))
-        self.threads = max(map(useful_threads, stages), default=1)
+        self.scratch_bytes = _aligned(max((step.scratch_bytes for step in plan.all_steps), default=0))
+        inner = [[each] for step in plan.steps for each in step.inner]
+        self.threads = max(map(useful_threads, [*stages, *inner]), default=1)
+        self.has_loops = any(step.is_loop for step in plan.steps)
         is_long = len(stages) > 1 and sum(step.nanoseconds for step in plan.steps) > _LONG_NANOSECONDS
         self.is_small = (
             self.threads == 1
             and self.scratch_offset + self.scratch_bytes <= SMALL_WORKSPACE_BYTES
-            and not is_long
+            and not (is_long or self.has_loops)
             and not any(step.checks for step in plan.steps)
         )
 
@@ -99,12 +102,8 @@ class EncodedPlan:
 
     def rejection(self, workspace: int) -> Exception:
         """The error for the check that failed in a run with this workspace."""
-        stage, task, number, value = ffi.cast("int64_t *", workspace)[0:4]
-        for step in self._stages[stage]:
-            if task < step.tasks:
-                break
-            task -= step.tasks
-        check: Check = step.checks[number]
+        step, _, number, value = ffi.cast("int64_t *", workspace)[0:4]
+        check = self._checks[int(step)][int(number)]
         return check.error(check.message.replace("{value}", str(value)))
 
     def _add(self, words: Iterable[int]) -> int:
@@ -126,10 +125,14 @@ class EncodedPlan:
             kernel = self._exports[step.source.digest].address
             numbers = self._add(map(_bits, step.numbers))
             routines = self._add(self._exports[routine.digest].address for routine in step.routines)
-            records.append((kernel, numbers, routines, buffers, tasks, tasks + step.tasks))
+            inner = self._add_records([self._stage([each]) for each in step.inner], pointers=(0, 1))
+            self._checks.append(step.checks)
+            records.append(
+                (kernel, numbers, routines, inner, len(self._checks) - 1, buffers, tasks, tasks + step.tasks)
+            )
             buffers += len(step.buffers)
             tasks += step.tasks
-        first_step = self._add_records(records, pointers=(1, 2))
+        first_step = self._add_records(records, pointers=(1, 2, 3))
         locations = self._add(word for step in steps for at in step.buffers for word in self._location(at))
         return first_step, locations, buffers, tasks, useful_threads(steps)
 

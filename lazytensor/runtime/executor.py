@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazytensor import settings
-from lazytensor.runtime import encoding, loader, memory, native
+from lazytensor.runtime import encoding, loader, memory, native, signals
 from lazytensor.runtime.encoding import EncodedPlan
 from lazytensor.runtime.plan import ArrayType, Plan
 
@@ -33,8 +33,8 @@ class LoadedPlan:
         encoding.check_sizes(plan)
         self._default_threads = settings.default_threads()
         self._exports = loader.load(
-            kernels=(step.source for step in plan.steps),
-            routines=(routine for step in plan.steps for routine in step.routines),
+            kernels=(step.source for step in plan.all_steps),
+            routines=(routine for step in plan.all_steps for routine in step.routines),
             resident=() if _runtime else [native.source()],
         )
         self._runtime = _runtime = _runtime or native.bind(self._exports[native.source().digest])
@@ -147,11 +147,14 @@ def _runner(
             raise MemoryError(f"{error} for temporary arrays") from None
         try:
             plan, address = encoded.address, workspace.address
-            stage = run_plan(plan, id(inputs), id(outputs), address, threads, 0, seconds)
+            poll = signals.poll_address() if encoded.has_loops else 0
+            stage = run_plan(plan, id(inputs), id(outputs), address, threads, 0, seconds, poll)
             while stage > native.FINISHED:  # a pause, in which Python raises KeyboardInterrupt if it is due
-                stage = run_plan(plan, id(inputs), id(outputs), address, threads, stage, seconds)
+                stage = run_plan(plan, id(inputs), id(outputs), address, threads, stage, seconds, poll)
             if stage == native.REJECTED:
                 raise encoded.rejection(address)
+            if stage == native.INTERRUPTED:
+                raise signals.raised()
         finally:
             workspace.release()
 

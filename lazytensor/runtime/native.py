@@ -15,7 +15,7 @@ from lazytensor.runtime.plan import Source
 
 MAX_THREADS = 256
 SMALL_WORKSPACE_BYTES = 16 << 10
-FINISHED, REJECTED = 0, -2
+FINISHED, REJECTED, INTERRUPTED = 0, -2, -3
 
 _PARTS = ("c/launch.h.j2", "c/runtime/objects.c.j2", "c/runtime/pool.c.j2", "c/runtime/executor.c.j2")
 
@@ -24,7 +24,7 @@ class Runtime(NamedTuple):
     """The functions of `lt_runtime`. Pointers are passed as integers, and a tuple of arrays as its `id`."""
 
     accepts: Callable[[int, int, int], int]
-    run_plan: Callable[[int, int, int, int, int, int, int], int]
+    run_plan: Callable[[int, int, int, int, int, int, int, int], int]
     run_small_plan: Callable[[int, int, int, int], int]
     data_of: Callable[[int, int], int]
     forget_workers: Callable[[], None]
@@ -32,7 +32,7 @@ class Runtime(NamedTuple):
 
 _SIGNATURES = (
     "int (*)(intptr_t, intptr_t, intptr_t)",
-    "int64_t (*)(intptr_t, intptr_t, intptr_t, intptr_t, int64_t, int64_t, intptr_t)",
+    "int64_t (*)(intptr_t, intptr_t, intptr_t, intptr_t, int64_t, int64_t, intptr_t, intptr_t)",
     "int (*)(intptr_t, intptr_t, intptr_t, intptr_t)",
     "intptr_t (*)(intptr_t, int64_t)",
     "void (*)(void)",

@@ -63,3 +63,8 @@ class Plan(NamedTuple):
     constants: tuple[NDArray[Any], ...]
     arena_bytes: int
     steps: tuple[Step, ...]
+
+    @property
+    def all_steps(self) -> list[Step]:
+        """The steps, and those that loops launch."""
+        return [each for step in self.steps for each in (step, *step.inner)]

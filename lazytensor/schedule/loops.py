@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from lazytensor.graph.dtypes import supported
 from lazytensor.schedule.kernels import Kernel
@@ -19,7 +19,7 @@ UNKNOWN_COUNT = 1000  # the steps to expect of a loop with no bound
 class LoopKernel(Kernel):
     def __init__(self, stage: LoopStage, inner: Sequence[Kernel], reason: str) -> None:
         super().__init__([], [], (), reason)
-        self.stages, self.inner = [stage], inner
+        self.stages, self.stage, self.inner = [stage], stage, inner
         body: list[Statement] = []
         own = {stage.step, *[row.buffer for row in stage.rows]}
         own.update(buffer for carry in stage.carries for buffer in (carry.current, carry.following))
@@ -46,12 +46,21 @@ class LoopKernel(Kernel):
 
         outside = [(buffer, False) for buffer in stage.reads] + [(buffer, True) for buffer in stage.targets]
         outside += [(room, True)] if room else []
-        self.body = [Repeat(stage, body, local, room, offsets, roots, outside, own_nanoseconds)]
+        self.repeat = Repeat(stage, body, local, room, offsets, roots, outside, own_nanoseconds)
+        self.body, self.launched = [self.repeat], list(_launched(body))
         self.buffers = list(dict.fromkeys(buffer for buffer, _ in outside))
         self.product_dtypes = {dtype for kernel in inner for dtype in kernel.product_dtypes}
         self.written = {buffer for buffer, is_write in outside if is_write}
         steps = int(stage.count.number) if isinstance(stage.count, Literal) else stage.length or UNKNOWN_COUNT
         self.nanoseconds = max(steps, 0) * (1 + sum(kernel.nanoseconds for kernel in inner))
+
+
+def _launched(body: Sequence[Statement]) -> Iterator[Kernel]:
+    for statement in body:
+        if isinstance(statement, Launch):
+            yield statement.kernel
+        elif isinstance(statement, Repeat):
+            yield from _launched(statement.body)
 
 
 def _in_place(
