@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 class _Context(threading.local):
     trace: Trace | None = None
     pinned = False  # no chain evaluates itself, however long
+    nested = False  # a body is being traced on blanks, perhaps with no trace around it
     # The step of each loop body and the lane of each vmap being traced, outermost first, as int64 scalars.
     positions: tuple[Node, ...] = ()
     recorders: tuple[Callable[[Tensor], None], ...] = ()

@@ -43,11 +43,13 @@ class Sources(NamedTuple):
 
 
 class History:
-    __slots__ = ("_variable", "depends_on", "depth", "sources", "trace")
+    __slots__ = ("_variable", "depends_on", "depth", "is_blank", "serial", "sources", "trace")
 
     def __init__(self, depends_on: int, depth: int) -> None:
         self.depends_on = depends_on
         self.depth = depth  # the longest chain of pending operations that ends here
+        self.is_blank = False  # it stands in for a value inside a body
+        self.serial = next(_serials)
         self.trace: Trace | None = current.trace
         self.sources: Sources | None = None
         self._variable: weakref.ref[Variable] | None = None

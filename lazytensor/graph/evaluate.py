@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.graph import nodes
-from lazytensor.graph.dtypes import Array
+from lazytensor.graph import build, nodes
+from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
@@ -15,22 +15,12 @@ from lazytensor.graph.shapes import known
 
 def evaluate(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
     """The outputs of a graph without named sizes: fresh, writable, C-ordered and sharing no memory."""
-    values: dict[Node, Array] = dict(zip(graph.inputs, arrays, strict=True))
-    order = topological_order(graph.outputs, graph.inputs) if graph.unused else graph.nodes
-    last_user: dict[Node, Node | None] = {operand: node for node in order for operand in node.operands}
-    last_user.update(dict.fromkeys(graph.outputs))
     with np.errstate(all="ignore"):
-        for node in order:
-            if node not in values:
-                values[node] = value_of(node, [values[operand] for operand in node.operands])
-                for operand in node.operands:
-                    if last_user[operand] is node:
-                        values.pop(operand, None)
+        values = _Walk(graph).outputs(arrays)
 
     taken = {id(array) for array in arrays}
     results = []
-    for node in graph.outputs:
-        value = values[node]
+    for node, value in zip(graph.outputs, values, strict=True):
         if value.base is not None or id(value) in taken or not value.flags.carray:
             value = np.array(value, node.dtype, order="C")
         taken.add(id(value))
@@ -38,8 +28,54 @@ def evaluate(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
     return results
 
 
+class _Walk:
+    """A graph's nodes in order, worked out once however many steps of a loop evaluate them."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._order = topological_order(graph.outputs, graph.inputs) if graph.unused else graph.nodes
+        self._last_user: dict[Node, Node | None] = {x: node for node in self._order for x in node.operands}
+        self._last_user.update(dict.fromkeys(graph.outputs))
+        self._bodies = {node: _Walk(node.body) for node in self._order if isinstance(node, nodes.Loop)}
+
+    def outputs(self, arrays: Sequence[Array]) -> list[Array]:
+        values: dict[Node, Array] = dict(zip(self._graph.inputs, arrays, strict=True))
+        results: dict[Node, list[Array]] = {}
+        for node in self._order:
+            if node in values:
+                continue
+            operands = [values[operand] for operand in node.operands]
+            if isinstance(node, nodes.Loop):
+                values[node], results[node] = self._bodies[node].repeated(node, operands)
+            elif isinstance(node, nodes.Result):
+                values[node] = results[node.operands[0]][node.position]
+            else:
+                values[node] = value_of(node, operands)
+            for operand in node.operands:
+                if self._last_user[operand] is node:
+                    values.pop(operand, None)
+                    results.pop(operand, None)
+        return [values[node] for node in self._graph.outputs]
+
+    def repeated(self, loop: nodes.Loop, operands: Sequence[Array]) -> tuple[Array, list[Array]]:
+        """Run this graph as the body of `loop`, and give the number of steps and the results."""
+        count, carries, sequences, invariants = loop.split(operands)
+        stacks = [np.zeros(known(node.shape), node.dtype) for node in build.results(loop)[loop.carries :]]
+        done = 0
+        for step in range(int(count))[:: -1 if loop.reverse else 1]:
+            if loop.stops and not carries[0]:
+                break
+            rows = [sequence[step, ...] for sequence in sequences]
+            outputs = self.outputs([np.array(step, INT64), *carries, *rows, *invariants])
+            carries = outputs[: loop.carries]
+            for stack, row in zip(stacks, outputs[loop.carries :], strict=True):
+                stack[step] = row
+            done += 1
+        return np.array(done, INT64), [*carries, *stacks]
+
+
 def value_of(node: Node, operands: Sequence[Array]) -> Array:
-    """One node's value, which may be a view. The caller silences floating-point warnings."""
+    """The value, perhaps a view, of any node but a Loop or Result. The caller silences NumPy's warnings."""
     return np.asarray(_compute(node, operands), node.dtype)
 
 
@@ -78,6 +114,10 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
             return ufunc.accumulate(operands[0], node.axis, node.dtype)
         case nodes.Matmul():
             return operands[0] @ operands[1]
+        case nodes.Require():
+            if not np.broadcast_to(operands[1], operands[0].shape).all():
+                raise node.error(f"{node.origin}: {node.message}")
+            return operands[0]
     raise ValueError(f"no array was given for {node!r}")
 
 
