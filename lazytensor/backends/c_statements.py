@@ -46,6 +46,7 @@ class Statements:
         self.routines: dict[str, Source] = {}
         self.launched: list[Kernel] = []
         self.needs_libm = False
+        self._is_vectorised = False
 
     def block(self, statements: Sequence[Statement], hopeful: bool = False) -> list[Context]:
         """`hopeful` code takes each function's fast path, and only flags arguments that need the slow one."""
@@ -75,7 +76,10 @@ class Statements:
                 places = {"settled": names.place(settled, index), "running": names.place(running, index)}
                 return [{"kind": "settle", "tag": functions.tag(settled.dtype), **places}]
             case For():
-                return [self._fold(statement) if statement.folds else self._for(statement)]
+                self._is_vectorised = statement.vector
+                context = self._fold(statement) if statement.folds else self._for(statement)
+                self._is_vectorised = False
+                return [context]
             case Within(Range(tile, low, high), body) if tile:
                 bounds = {"low": names.integer("n", None, low), "high": names.integer("n", None, high)}
                 return [{"kind": "within", **self._ends(tile), **bounds, "body": self.block(body)}]
@@ -130,6 +134,8 @@ class Statements:
         template = op.expression(last.dtype.kind)
         if op.name == "astype":
             template = _CASTS.get((last.dtype.kind, value.dtype.kind), template)
+        if op.name == "chain" and not self._is_vectorised:
+            template = template.replace("lt_select_", "lt_branch_")  # a tangent is rarely zero by turns
 
         def filled(template: str) -> str:
             return functions.expression(template, operands, last.dtype, value.dtype)

@@ -10,7 +10,7 @@ _raised: list[BaseException] = []
 
 
 def poll_address() -> int:
-    """A C function that runs the pending handlers and says whether one raised. Only the main thread has one."""
+    """A C function that runs pending handlers and says whether one raised. Only the main thread has one."""
     if threading.current_thread() is not threading.main_thread():
         return 0
     return int(ffi.cast("intptr_t", _callback()))

@@ -1,4 +1,4 @@
-"""A loop is one kernel. The small kernels of its body are written out in it, and it launches the large ones."""
+"""A loop is one kernel. Its body's small kernels are written out in it, and it launches the large ones."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ UNKNOWN_COUNT = 1000  # the steps to expect of a loop with no bound
 class LoopKernel(Kernel):
     def __init__(self, stage: LoopStage, inner: Sequence[Kernel], reason: str) -> None:
         super().__init__([], [], (), reason)
-        self.stages, self.stage, self.inner = [stage], stage, inner
+        self.stages, self.stage = [stage], stage
         body: list[Statement] = []
         own = {stage.step, *[row.buffer for row in stage.rows]}
         own.update(buffer for carry in stage.carries for buffer in (carry.current, carry.following))
@@ -37,6 +37,9 @@ class LoopKernel(Kernel):
 
         roots = _in_place(stage, body, temporaries)
         body = [statement for statement in body if not _copies_onto_itself(statement, roots)]
+        self.inner = [
+            kernel for kernel in inner if not all(_copies_onto_itself(s, roots) for s in kernel.body)
+        ]
         large = {buffer for buffer in temporaries if buffer.size > EXACT and buffer not in roots}
         spares = [c.following for c in stage.carries if c.following.size > EXACT and c.following not in roots]
         moments = [[statement] for statement in body]

@@ -29,7 +29,7 @@ def add_prefetches(body: Sequence[Statement], scratch: Collection[Buffer]) -> No
 
 
 def _overlap_passes(passes: Sequence[tuple[For, For]], scratch: Collection[Buffer]) -> None:
-    """While the costliest fold computes, it fetches the next tile for earlier passes, and this one for later."""
+    """The costliest fold fetches the next tile for earlier passes, and this one for later passes."""
     folding = [position for position, (_, inner) in enumerate(passes) if inner.folds]
     busiest = max(folding, key=lambda position: passes[position][1].cost, default=0)
     if busiest == 0:  # a first pass streams well enough by itself

@@ -21,6 +21,7 @@ from lazytensor.schedule.values import Buffer
 
 MAX_SIDE_BY_SIDE = 64
 SIDE_BY_SIDE_NANOSECONDS = 50_000  # a longer kernel keeps the threads busy by itself
+_FINISHING = "it combines the partial results of that kernel's tasks"
 
 
 class Schedule:
@@ -84,7 +85,7 @@ def _launches(all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int
         user.update(dict.fromkeys([stage.target for stage in finishing]))
         for stage in finishing:
             if stage.nominals[-1] == HUGE:
-                group = Group(stage, 0, "")
+                group = Group(stage, 0, _FINISHING)
                 group.axes = [axis for axis in group.axes if axis[stage] not in stage.reduced]
                 launch.append(kernel_for(group))
         if small := [stage for stage in finishing if stage.nominals[-1] < HUGE]:
@@ -92,7 +93,7 @@ def _launches(all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int
             following = remaining.pop() if remaining and remaining[-1].is_small else None
             stages = [*small, *following.stages] if following else small
             private = {stage.target for stage in stages if following and user[stage.target] is following}
-            launch.append(Kernel(stages, [], private, ""))
+            launch.append(Kernel(stages, [], private, _FINISHING))
         launches.append(launch)
     return launches
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 TINY = 4  # axes this short are unrolled
 EXACT = 16  # up to here, each size is a class of its own
 HUGE = 65536  # what every size above 4,096 counts as
+COSTLY = 20  # additions; what an elementary function costs at least
 TRIVIAL_WORK = 256  # iterations that take about as long as launching a kernel
 SMALL_WORK = 16384  # iterations that one thread does in cache, with no tiling
 

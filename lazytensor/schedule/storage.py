@@ -22,7 +22,7 @@ from lazytensor.graph.nodes import (
 )
 from lazytensor.graph.nodes import View as ViewNode
 from lazytensor.graph.shapes import element_count, known
-from lazytensor.schedule.sizes import EXACT, TINY, nominal_count
+from lazytensor.schedule.sizes import COSTLY, EXACT, SMALL_WORK, TINY, nominal_count
 
 CHEAP = 4  # loads and additions that are better repeated than stored
 ROUND_TRIP = 16  # what writing an element to memory and reading it back costs
@@ -57,6 +57,13 @@ def _terms(node: Reduce) -> int:
 
 def _has_own_loop(node: Node) -> bool:
     return isinstance(node, Reduce | Matmul | Cumulative | Scatter | Loop | Result) and not is_unrolled(node)
+
+
+def _is_costly_on_short_rows(node: Node) -> bool:
+    """A broadcast beside it would leave its loop too short to fill vectors."""
+    if not (isinstance(node, Map) and node.scalar.cost >= COSTLY and node.shape):
+        return False
+    return TINY < int(node.shape[-1]) <= EXACT and nominal_count(known(node.shape)) > SMALL_WORK // 8
 
 
 def _costs(graph: Graph) -> dict[Node, int]:
@@ -121,8 +128,12 @@ def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | 
         trailing = node.operands[0].shape[node.axis + len(node.operands) - 1 :]
         if element_count(trailing) == 1:
             return "looking elements up would keep the arithmetic from being vectorised"
+    if any(read.path is None and _is_costly_on_short_rows(read.stage) for read in reads):
+        return "the costly function of it then runs over many short rows as one"
     if costs[node] <= CHEAP:
         return None
+    if _is_costly_on_short_rows(node):
+        return "alone, it runs over many short rows as one"
     if len(reads) > 1:
         # A stencil cannot fuse with what it reads at several offsets, so that would go through memory.
         is_stencil = all(

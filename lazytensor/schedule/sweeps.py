@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from lazytensor.schedule.index import ZERO, Index, Lookup, Var
 from lazytensor.schedule.nests import Nest
+from lazytensor.schedule.sizes import COSTLY, EXACT
 from lazytensor.schedule.statements import (
     Call,
     Every,
@@ -50,6 +51,10 @@ class Sweep:
             return False
         if any(each.escapes for each in nests) and not all(each.repeatable for each in nests):
             return False
+        has_short_rows = first.mergeable and first.ranges[-1].nominal <= EXACT
+        long_alone = [each for each in nests if has_short_rows and each.mergeable[-1]]
+        if len(long_alone) < len(nests) and any(each.stage.cost >= COSTLY for each in long_alone):
+            return False  # alone it has one long loop, in place of many too short for vectors
         needed = [place for place in nest.loads.values() if place[0] in written]
         if not needed:
             return True

@@ -176,3 +176,16 @@ def test_a_product_of_broadcast_operands_keeps_its_three_loops():
 
     for v in (np.arange(60.0), np.float64(3)):
         np.testing.assert_array_equal(lt.jit(gram)(v), gram(v))
+
+
+def test_a_costly_function_of_short_rows_runs_in_one_long_loop():
+    x = normal(5003, 7)
+    np.testing.assert_allclose(lt.jit(softmax)(x), softmax(x), rtol=2e-6)
+    [kernel] = lt.jit(softmax).program(x).kernels
+    assert re.search(r"\* 7; i0\+\+\) {[^}]*lt_exp_f32", kernel.source)
+
+
+def test_a_cast_through_an_integer_loses_the_sign_of_zero():
+    x = np.resize([-0.5, -0.0], 37)
+    for dtype in (np.int32, np.int64, np.int8):
+        assert not np.signbit(lt.jit(lambda x, dtype=dtype: x.astype(dtype).astype(float))(x)).any()
