@@ -15,6 +15,7 @@ from lazytensor.frontend.namespace import *  # noqa: F403
 from lazytensor.frontend.program import Program, compile
 from lazytensor.frontend.recording import Graph
 from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.vmap import vmap
 from lazytensor.settings import set_num_threads
 from lazytensor.version import VERSION as _VERSION
 
@@ -43,6 +44,7 @@ __all__ = [
     "stop_gradient",
     "tree",
     "value_and_grad",
+    "vmap",
 ]
 __all__ += _namespace.__all__
 
