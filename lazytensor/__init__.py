@@ -2,7 +2,7 @@
 
 import numpy as _numpy
 
-from lazytensor import cache, nn, tree
+from lazytensor import cache, nn, random, tree
 from lazytensor.errors import LazyTensorError
 from lazytensor.frontend import namespace as _namespace
 from lazytensor.frontend.checking import check_grad
@@ -11,6 +11,7 @@ from lazytensor.frontend.custom_op import custom_op
 from lazytensor.frontend.derive import grad, gradients, stop_gradient, value_and_grad
 from lazytensor.frontend.inputs import asarray, constant, evaluate, from_dlpack, placeholder
 from lazytensor.frontend.jit import jit
+from lazytensor.frontend.loops import cond, fori_loop, scan, while_loop
 from lazytensor.frontend.namespace import *  # noqa: F403
 from lazytensor.frontend.program import Program, compile
 from lazytensor.frontend.recording import Graph
@@ -31,20 +32,25 @@ __all__ = [
     "check_grad",
     "collate",
     "compile",
+    "cond",
     "constant",
     "custom_op",
     "evaluate",
+    "fori_loop",
     "from_dlpack",
     "grad",
     "gradients",
     "jit",
     "nn",
     "placeholder",
+    "random",
+    "scan",
     "set_num_threads",
     "stop_gradient",
     "tree",
     "value_and_grad",
     "vmap",
+    "while_loop",
 ]
 __all__ += _namespace.__all__
 

@@ -16,6 +16,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.errors import user_line
 from lazytensor.frontend.arrays import is_array_like, readable, to_array
+from lazytensor.frontend.streams import KEY, RandomSource, is_numpy_generator, refuse_numpy_generator
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph.dtypes import FLOAT64
 
@@ -119,7 +120,7 @@ def as_positions(value: Any, option: str) -> tuple[int, ...]:
 
 
 class Call:
-    """The arguments of one call. Each leaf is an ndarray, a Tensor, a Python float or a Static."""
+    """The arguments of one call. Each leaf is an ndarray, a Tensor, a Python float, a generator or a Static."""
 
     __slots__ = ("key", "keywords", "leaves", "signature", "structure", "values")
 
@@ -160,6 +161,10 @@ class Call:
             except TypeError as error:
                 raise TypeError(f"{user_line()}: argument {self.leaf_names()[position]!r}: {error}") from None
             return array.shape, array.dtype, False
+        if isinstance(leaf, RandomSource):
+            return (), KEY, kind
+        if is_numpy_generator(leaf.value if kind is Static else leaf):
+            refuse_numpy_generator(self.leaf_names()[position])
         if kind is not Static:
             leaf = self.leaves[position] = Static(
                 leaf, (kind, leaf) if isinstance(leaf, _ALWAYS_STATIC) else None
@@ -188,7 +193,7 @@ class Call:
                     "Convert it, or name it in lt.jit(..., static_argnames=...)"
                 )
 
-    def apply(self, function: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
+    def apply(self, function: Callable[..., Any], tensors: Sequence[Tensor | RandomSource]) -> Any:
         """Call `function` with `tensors` in place of the run-time values."""
         supply = iter(tensors)
         values = self.structure.unflatten(

@@ -8,13 +8,16 @@ import functools
 import weakref
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, supported
 from lazytensor.graph.nodes import Constant
+
+if TYPE_CHECKING:
+    from lazytensor.frontend.streams import Stream
 
 _UNBOUND: Any = object()
 
@@ -58,6 +61,7 @@ class Trace:
     def __init__(self, name: str) -> None:
         self.name = name
         self.finished = False
+        self.streams: dict[Stream, Stream] = {}  # what stands for each outer one that it draws from
         self._functions: list[Callable[..., Any]] = []
         self._arrays: list[tuple[Callable[[], Array | None], Snapshot]] = []
 
@@ -78,7 +82,7 @@ class Trace:
                 captures.add_array("an array that it uses", array, snapshot)
         for function in self._functions:
             captures.add_function(function)
-        self.finished, self._functions, self._arrays = True, [], []
+        self.finished, self.streams, self._functions, self._arrays = True, {}, [], []
         return captures
 
 

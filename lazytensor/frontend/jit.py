@@ -25,9 +25,11 @@ from lazytensor.frontend.program import Program
 from lazytensor.frontend.retracing import RetraceWatch
 from lazytensor.frontend.routine import Routine, output_leaves
 from lazytensor.frontend.shortcut import NO_SHORTCUT, Shortcut, shortcut
+from lazytensor.frontend.streams import RandomSource, Stream
 from lazytensor.frontend.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, Array
+from lazytensor.graph.nodes import Input
 
 
 class _Traced(NamedTuple):
@@ -73,9 +75,9 @@ class Jitted:
             return self._inline(call, current.trace)
         routine, captures, shortcuts = self._traced(call)
         values = call.run_time_values()
-        if Tensor in map(type, values):
+        if routine.must_record(values):
             return routine.record(values)
-        arrays = routine.with_held(_as_arrays(values))
+        arrays = routine.inputs(_as_arrays(values))
         executable = routine.executable(tuple([array.strides for array in arrays]), {})
         results = executable.run(*arrays)
         if not kwargs and None not in call.key[2]:
@@ -95,7 +97,7 @@ class Jitted:
         routine, values = self._traced(call).routine, call.run_time_values()
         example = None
         if Tensor not in map(type, values):
-            arrays = routine.with_held(_as_arrays(values))
+            arrays = routine.inputs(_as_arrays(values), advance=False)
             example = routine.executable(tuple([array.strides for array in arrays]), {})
         inputs = iter(routine.arguments)
         leaves = iter([leaf if isinstance(leaf, Static) else next(inputs) for leaf in call.leaves])
@@ -128,14 +130,16 @@ class Jitted:
         trace = Trace(self.__name__)
         trace.watch_function(self._function)
         try:
-            with context.changed(trace=trace, recorders=()):
+            with context.changed(trace=trace, recorders=(), positions=()):
                 rows: Iterable[Any] = zip(call.leaves, call.key[2], call.leaf_names(), strict=True)
                 types: list[Any] = [
                     (*kind, name) for leaf, kind, name in rows if not isinstance(leaf, Static)
                 ]
                 inputs = [build.placeholder(shape, dtype, name) for shape, dtype, _, name in types]
-                tensors = [Tensor(node, weak) for node, (_, _, weak, _) in zip(inputs, types, strict=True)]
-                routine = Routine(inputs, call.apply(self._function, tensors), trace)
+                values = [_stand_in(node, kind) for node, (_, _, kind, _) in zip(inputs, types, strict=True)]
+                outputs = call.apply(self._function, values)
+                keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
+                routine = Routine(inputs, outputs, trace, keys)
         except ValueError as error:
             # Asked to store a Tensor in one of its elements, NumPy hides our advice behind its own error.
             if isinstance(error.__cause__, LazyTensorError):
@@ -152,7 +156,9 @@ class Jitted:
         """Within another trace, run the function as a part of that one."""
         trace.watch_function(self._function)
         tensors = [
-            value if isinstance(value, Tensor) else Tensor(node_of(value), weak=type(value) is float)
+            value
+            if isinstance(value, Tensor | RandomSource)
+            else Tensor(node_of(value), weak=type(value) is float)
             for value in call.run_time_values()
         ]
         leaves, structure = output_leaves(call.apply(self._function, tensors))
@@ -196,6 +202,14 @@ class _Method:
         return program
 
 
+def _stand_in(node: Input, kind: bool | type[RandomSource]) -> Tensor | RandomSource:
+    """What a traced function gets for an argument: `kind` is a generator's type, or says if it is weak."""
+    if isinstance(kind, bool):
+        return Tensor(node, kind)
+    history_of(node)  # which notes the trace that it belongs to
+    return kind._of(Stream(node, local=True))
+
+
 def _as_arrays(values: list[Any]) -> list[Array]:
     return [np.array(value, FLOAT64) if type(value) is float else value for value in values]
 
@@ -220,6 +234,7 @@ def jit(
 
     Arrays, NumPy scalars and Python floats are run-time values. Python ints, bools, strings and None are
     static, as are the parameters in `static_argnums` and `static_argnames`, which must be hashable.
+    A generator from `lt.random`, passed in or captured, advances at each call.
 
     A change to an array that `fn` uses, or to a global or closure variable that it names, traces it
     again. All other Python state, such as attributes and containers, is frozen at the time of the trace.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from lazytensor import tree
 from lazytensor.errors import user_line
 from lazytensor.frontend.arguments import Static, static_key
 from lazytensor.frontend.arrays import readable, to_array
+from lazytensor.frontend.streams import RandomSource
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, supported
@@ -33,11 +34,13 @@ class Parameter(NamedTuple):
 class Bound(NamedTuple):
     """A value for each input, and for each named size."""
 
-    values: list[Array | Tensor]
+    values: list[Array | Tensor | RandomSource]
     sizes: dict[str, Size]
 
 
-def bind(parameters: Sequence[Parameter], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+def bind(
+    parameters: Sequence[Parameter], args: tuple[Any, ...], kwargs: dict[str, Any], generators: Container[int]
+) -> Bound:
     """Match a call to `parameters`. Static ones may be left out, and nested inputs given by their names."""
     if len(args) + len(kwargs) < len(parameters):
         parameters = [p for p in parameters if not p.is_static or p.name in kwargs]
@@ -64,9 +67,11 @@ def bind(parameters: Sequence[Parameter], args: tuple[Any, ...], kwargs: dict[st
             label = _Label(parameter, index)
             if isinstance(leaf, Static):
                 _check_static(leaf, value, label)
+            elif len(bound.values) in generators:
+                bound.values.append(_generator(value, label))
             else:
-                bound.values.append(_converted(leaf, value, label))
-                _match_shape(leaf, bound.values[-1].shape, label, bound.sizes, setters)
+                bound.values.append(array := _converted(leaf, value, label))
+                _match_shape(leaf, array.shape, label, bound.sizes, setters)
     if unused:
         raise _misuse(parameters, f"got the unexpected argument {next(iter(unused))!r}")
     return bound
@@ -95,6 +100,12 @@ def _check_static(fixed: Static, value: Any, label: _Label) -> None:
             f"{user_line()}: argument {label} is static, and this program was traced for {fixed.value!r}, "
             f"not {value!r}. Call the jitted function, which traces for each value"
         )
+
+
+def _generator(value: Any, label: _Label) -> RandomSource:
+    if not isinstance(value, RandomSource):
+        raise TypeError(f"{user_line()}: argument {label} must be a generator from lt.random.default_rng")
+    return value
 
 
 def _converted(wanted: Input, value: Any, label: _Label) -> Array | Tensor:

@@ -46,8 +46,8 @@ class Program:
         attempt, pack = self._shortcut
         if not kwargs and current.trace is None and (results := attempt(*args)) is not None:
             return pack(results)
-        bound = bind(self._parameters, args, kwargs)
-        if current.trace is not None or any(isinstance(value, Tensor) for value in bound.values):
+        bound = self._bind(args, kwargs)
+        if current.trace is not None or self._routine.must_record(bound.values):
             return self._routine.record(bound.values, bound.sizes)
         executable, arrays = self._select(bound)
         results = executable.run(*arrays)
@@ -58,11 +58,14 @@ class Program:
             )
         return self._routine.pack(results)
 
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+        return bind(self._parameters, args, kwargs, self._routine.generators)
+
     def _has_layout(self, args: tuple[Any, ...]) -> bool:
         return tree.structure(args).layout == (tuple, None, self._layouts, None)
 
     def _select(self, bound: Bound) -> tuple[Executable, list[Array]]:
-        arrays = self._routine.with_held([v.numpy() if isinstance(v, Tensor) else v for v in bound.values])
+        arrays = self._routine.inputs([v.numpy() if isinstance(v, Tensor) else v for v in bound.values])
         sizes = {name: int(size) for name, size in bound.sizes.items()}
         executable = self._routine.executable(tuple([array.strides for array in arrays]), sizes)
         self._last, self._sizes, self._shortcut = executable, sizes, NO_SHORTCUT
@@ -95,7 +98,7 @@ class Program:
 
     def profile(self, /, *args: Any, **kwargs: Any) -> str:
         """Run on these arguments, and report each kernel's time, bytes per second and source line."""
-        executable, arrays = self._select(bind(self._parameters, args, kwargs))
+        executable, arrays = self._select(self._bind(args, kwargs))
         return executable.profile(*arrays)
 
     def __repr__(self) -> str:

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.caching import cached_property
@@ -18,6 +20,7 @@ from lazytensor.frontend.executables import MAX_CACHED_NODES, executable_for
 from lazytensor.frontend.history import DATA, history_of
 from lazytensor.frontend.lazy import compute
 from lazytensor.frontend.splice import splice
+from lazytensor.frontend.streams import KEY, RandomSource, Share, must_record, renewed_keys
 from lazytensor.frontend.tensor import Tensor, as_tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
@@ -39,13 +42,25 @@ def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
 
 
 class Routine:
-    """`arguments` are given at each call. The data of other lazy arrays in the graph is read afresh."""
+    """`arguments` are given at each call. The data of other lazy arrays in the graph is read afresh.
 
-    def __init__(self, arguments: Sequence[Input], outputs: Any, trace: Trace | None = None) -> None:
+    `generators` has the positions of the arguments that are random generators, with the keys that a call
+    takes from each. `renewed` has the inputs for the keys of captured generators.
+    """
+
+    def __init__(
+        self,
+        arguments: Sequence[Input],
+        outputs: Any,
+        trace: Trace | None = None,
+        generators: Mapping[int, int] | None = None,
+    ) -> None:
         leaves, structure = output_leaves(outputs)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         self.arguments = tuple(arguments)
         self.recorded = Graph([tensor.node for tensor in tensors], arguments)
+        self.generators, self.renewed = generators or {}, renewed_keys(self.recorded.nodes, trace)
+        self.draws = bool(self.generators or self.renewed)
         self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
         self._trace = trace
         self._weak = [tensor.weak for tensor in tensors]
@@ -53,18 +68,19 @@ class Routine:
         self._executables: BoundedCache[Executable] = BoundedCache(128, MAX_CACHED_NODES)
 
     def _other_inputs(self, graph: Graph) -> list[Input]:
-        return [node for node in graph.nodes[len(self.arguments) :] if isinstance(node, Input)]
+        others = graph.nodes[len(self.arguments) :]
+        return [node for node in others if isinstance(node, Input) and node not in self.renewed]
 
     @cached_property
     def graph(self) -> Graph:
-        """What a call runs. Its inputs are the arguments, and then the lazy arrays' data."""
+        """What a call runs. Its inputs are the arguments, the renewed keys, and then the lazy arrays' data."""
         if self.unbound:
             unknown.refuse_foreign(self.unbound[0])
         graph = self.recorded
         if outer := self._outer_work():
             values = map(build.data, compute(Graph(outer)))
             graph = Graph(splice(graph, dict(zip(outer, values, strict=True))), self.arguments)
-        others = self._other_inputs(graph)
+        others = [*self.renewed, *self._other_inputs(graph)]
         return Graph(graph.outputs, [*self.arguments, *others]) if others else graph
 
     def _outer_work(self) -> list[Node]:
@@ -84,11 +100,29 @@ class Routine:
 
     @property
     def held(self) -> list[Array]:
-        """The data for the inputs that follow the arguments."""
-        return [node.value for node in self.graph.inputs[len(self.arguments) :] if node.value is not None]
+        """The data for the inputs that follow the arguments and the renewed keys."""
+        others = self.graph.inputs[len(self.arguments) + len(self.renewed) :]
+        return [node.value for node in others if node.value is not None]
 
-    def with_held(self, arrays: list[Array]) -> list[Array]:
-        return arrays + [readable(array) for array in self.held]
+    def shares(self, values: Sequence[Any]) -> dict[int, Share]:
+        """For a call on `values`, the stream behind each input that is a key, by the input's position."""
+        passed = {at: Share(values[at]._stream, keys) for at, keys in self.generators.items()}
+        return passed | dict(enumerate(self.renewed.values(), len(self.arguments)))
+
+    def must_record(self, values: Sequence[Any]) -> bool:
+        """Whether a call on `values` gives Tensors."""
+        if Tensor in map(type, values):
+            return True
+        return self.draws and must_record([share.stream for share in self.shares(values).values()])
+
+    def inputs(self, values: list[Any], *, advance: bool = True) -> list[Array]:
+        """The arrays for a run on `values`. Without `advance` they only show the inputs' layout."""
+        held = [readable(array) for array in self.held]
+        if self.draws:
+            shares, values = self.shares(values), [*values, *self.renewed]
+            for position, (stream, keys) in shares.items():
+                values[position] = stream.take(keys) if advance else np.zeros((), KEY)
+        return values + held
 
     def executable(self, strides: tuple[tuple[int, ...], ...] | None, sizes: Mapping[str, int]) -> Executable:
         """The Executable for inputs with these strides, the held ones included, and these named sizes."""
@@ -101,8 +135,15 @@ class Routine:
 
     def record(self, values: Sequence[Any], sizes: Mapping[str, Size] | None = None) -> Any:
         """Apply the routine to Tensors, or to arrays that become Tensors, and give Tensors."""
-        operands = [node_of(value) for value in values]
-        outputs = splice(self.recorded, dict(zip(self.arguments, operands, strict=True)), sizes)
+        operands: list[Any] = [
+            value if isinstance(value, RandomSource) else node_of(value) for value in values
+        ]
+        beside = [operand for operand in operands if isinstance(operand, Node)]
+        operands += self.renewed
+        for position, (stream, keys) in self.shares(values).items():
+            operands[position] = stream.record(keys, beside)
+        inputs = [*self.arguments, *self.renewed]
+        outputs = splice(self.recorded, dict(zip(inputs, operands, strict=True)), sizes)
         # Each result is a new variable, even one that the function passed through.
         given, tensors = set(operands), []
         for node, weak in zip(outputs, self._weak, strict=True):

@@ -12,6 +12,7 @@ from lazytensor.backends import Executable
 from lazytensor.frontend.arguments import Static, static_key
 from lazytensor.frontend.captures import Captures
 from lazytensor.frontend.routine import Routine
+from lazytensor.frontend.streams import RandomSource, must_record
 from lazytensor.graph.dtypes import Array
 
 Attempt = Callable[..., Sequence[Array] | None]
@@ -45,6 +46,8 @@ def shortcut(
     attempt: Attempt = executable.loaded.guarded(*arrays)
     if routine.held:
         attempt = _with_held(attempt, routine.held)
+    if routine.draws:
+        attempt = _with_keys(attempt, routine)
     if static or any(type(leaf) is not np.ndarray for leaf in leaves):
         attempt = _with_scalars(attempt, leaves, static, arrays)
     if len(leaves) != len(args) or any(leaf is not arg for leaf, arg in zip(leaves, args, strict=True)):
@@ -56,6 +59,27 @@ def shortcut(
 
 def _with_held(attempt: Attempt, held: Sequence[Array]) -> Attempt:
     return lambda *arrays: attempt(*arrays, *held)
+
+
+def _with_keys(attempt: Attempt, routine: Routine) -> Attempt:
+    count, passed = len(routine.arguments), tuple(routine.generators)
+
+    def drawing(*given: Any) -> Sequence[Array] | None:
+        if len(given) != count or not all(isinstance(given[at], RandomSource) for at in passed):
+            return None
+        shares = routine.shares(given)
+        if must_record([share.stream for share in shares.values()]):
+            return None
+        operands: list[Any] = [*given, *routine.renewed]
+        for position, (stream, keys) in shares.items():
+            operands[position] = stream.take(keys)
+        results = attempt(*operands)
+        if results is None:  # the numbers must not depend on which path a call took
+            for position, (stream, keys) in reversed(shares.items()):
+                stream.give_back(operands[position], keys)
+        return results
+
+    return drawing
 
 
 def _key(leaf: Any) -> Hashable:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.graph.dtypes import DType
+from lazytensor.graph.threefry import threefry
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -144,6 +145,7 @@ _row("bitwise_xor", "{0} ^ {1}")
 _row("bitwise_invert", {"iu": "({T})~{0}", "b": "!{0}"})
 _row("bitwise_left_shift", _call("left_shift", 2))
 _row("bitwise_right_shift", _call("right_shift", 2))
+_row("threefry", {"u": _call("threefry", 2)}, numpy=threefry, cost=60)  # of a uint64 key and counter
 
 _elementary("exp", lambda f, y, a: (y,))
 _elementary("exp2", lambda f, y, a: (y * _LN2,))

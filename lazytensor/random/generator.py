@@ -1,0 +1,263 @@
+"""The Generator: NumPy's methods and their arguments, on a stream of keys."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazytensor.errors import user_line
+from lazytensor.frontend.history import UNKNOWN, history_of
+from lazytensor.frontend.namespace.arguments import one_axis, refuse_out, tensor
+from lazytensor.frontend.namespace.indexing import take
+from lazytensor.frontend.streams import KEY, RandomSource, Stream, is_numpy_generator
+from lazytensor.frontend.tensor import Tensor, scalar_node
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import Size, element_count
+from lazytensor.graph.threefry import threefry
+from lazytensor.random import sampling, variates
+from lazytensor.random.draw import Draw, parameter, real
+from lazytensor.random.variates import op
+
+
+class Generator(RandomSource):
+    """A source of random Tensors, with the methods of `np.random.Generator` and a stream of its own.
+
+    Passed to a compiled function or captured by one, it advances at every call, and its draws differ
+    between the steps of a loop and the lanes of a `vmap`. `seed` is as for `default_rng`.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, seed: Any = None) -> None:
+        if seed is None:
+            self._stream = Stream(int.from_bytes(os.urandom(8)))
+        else:
+            self._stream = Stream(_first_key(seed), local=True)
+
+    def random(self, size: Any = None, dtype: Any = np.float64, out: None = None) -> Tensor:
+        """Floats spread evenly over [0, 1)."""
+        return self._standard("random", variates.uniform, size, dtype, out)
+
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: None = None) -> Tensor:
+        """Normal floats with mean 0 and standard deviation 1."""
+        return self._standard("standard_normal", variates.normal, size, dtype, out)
+
+    def standard_exponential(
+        self, size: Any = None, dtype: Any = np.float64, method: str = "zig", out: None = None
+    ) -> Tensor:
+        """Exponential floats with mean 1. Every `method` inverts the distribution function."""
+        return self._standard("standard_exponential", variates.exponential, size, dtype, out)
+
+    def _standard(self, name: str, variate: Callable[..., Node], size: Any, dtype: Any, out: Any) -> Tensor:
+        refuse_out(name, out)
+        if np.dtype(dtype) not in (FLOAT32, FLOAT64):
+            raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for {name}: use float32 or float64")
+        draw = Draw(self._stream, size)
+        return draw.result(variate(draw.key(), draw.shape, supported(dtype)))
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Tensor:
+        """Floats spread evenly from `low` to `high`. Gradients reach both."""
+        start, end = real(low), real(high)
+        draw = Draw(self._stream, size, start, end)
+        draw.require(
+            lambda a, b: np.isfinite(1.0 * b - a),
+            [low, high],
+            "high - low range exceeds valid bounds",
+            OverflowError,
+        )
+        draw.require(operator.le, [low, high], "high - low < 0")
+        spread = op("multiply", op("subtract", end, start), variates.uniform(draw.key(), draw.shape))
+        return draw.result(op("add", start, spread))
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Tensor:
+        """Normal floats with mean `loc` and standard deviation `scale`. Gradients reach both."""
+        draw, values = self._scaled(variates.normal, loc, scale, size, "scale")
+        return draw.result(values)
+
+    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Tensor:
+        """The exponential of `normal(mean, sigma)`. Gradients reach both."""
+        draw, values = self._scaled(variates.normal, mean, sigma, size, "sigma")
+        return draw.result(op("exp", values))
+
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Tensor:
+        """Exponential floats with mean `scale`, which gradients reach."""
+        draw, values = self._scaled(variates.exponential, 0.0, scale, size, "scale")
+        return draw.result(values)
+
+    def _scaled(
+        self, variate: Callable[..., Node], loc: Any, scale: Any, size: Any, name: str
+    ) -> tuple[Draw, Node]:
+        centre, width = real(loc), real(scale)
+        draw = Draw(self._stream, size, centre, width)
+        draw.require(lambda x: ~(x < 0), [scale], f"{name} < 0")
+        return draw, op("add", centre, op("multiply", width, variate(draw.key(), draw.shape)))
+
+    def integers(
+        self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: bool = False
+    ) -> Tensor:
+        """Integers from `low` up to `high`, which comes only with `endpoint`. One bound alone is `high`."""
+        if np.dtype(dtype).kind not in "biu":
+            raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for integers")
+        dtype = supported(dtype)
+        low, high = map(_whole, (0, low) if high is None else (low, high))
+        bounds = [build.constant(0) if isinstance(x, int) else tensor(x).node for x in (low, high)]
+        draw = Draw(self._stream, size, *bounds)
+        if 0 not in draw.shape:
+            least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            draw.require(lambda x: x >= least, [low], f"low is out of bounds for {dtype}")
+            draw.require(lambda x: x <= most + (not endpoint), [high], f"high is out of bounds for {dtype}")
+            draw.require(
+                operator.le if endpoint else operator.lt,
+                [low, high],
+                "low > high" if endpoint else "low >= high",
+            )
+        key = draw.key()
+        start, end = [
+            scalar_node(x % 2**64, KEY, [Tensor(key)]) if isinstance(x, int) else build.cast(node, KEY)
+            for x, node in zip((low, high), bounds, strict=True)
+        ]
+        span = op("add", op("subtract", end, start), int(bool(endpoint)))
+        narrow = dtype.itemsize <= 4 or (
+            isinstance(low, int) and isinstance(high, int) and high - low < 2**32
+        )
+        return Tensor(build.cast(op("add", start, variates.below(key, draw.shape, span, narrow)), dtype))
+
+    def choice(
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Tensor:
+        """A sample along an axis of `a`, or from `arange(a)`, with the chances `p`. Its order is random."""
+        items, population = _population(a, axis)
+        draw = Draw(self._stream, size)
+        if isinstance(population, int) and population <= 0 and 0 not in draw.shape:
+            raise ValueError("a must be a positive integer or not empty, unless no samples are taken")
+        weights = [] if p is None else [_weights(draw, p, population)]
+        count = 0 if replace else element_count(draw.shape)
+        if not replace and count > max(int(population), 0):
+            raise ValueError("Cannot take a larger sample than population when replace is False")
+        if count and weights:
+            draw.require(lambda x: (x > 0).sum() >= count, [p], "Fewer non-zero entries in p than size")
+        key = draw.key(*weights, build.size_of(population) if items is None else items.node)
+        if 0 in draw.shape:
+            picks = build.reshape(build.iota(0), draw.shape)
+        elif replace:
+            picks = (
+                sampling.weighted(key, draw.shape, *weights)
+                if weights
+                else sampling.even(key, draw.shape, population)
+            )
+        elif weights:
+            picks = build.reshape(sampling.weighted_distinct(key, count, *weights), draw.shape)
+        else:
+            picks = build.reshape(sampling.even_distinct(key, count, population), draw.shape)
+        return Tensor(picks) if items is None else take(items, Tensor(picks), axis)
+
+    def permutation(self, x: Any, axis: int = 0) -> Tensor:
+        """`x` in a random order along `axis`, or `arange(x)` in a random order."""
+        items, population = _population(x, axis)
+        population = max(population, 0) if isinstance(population, int) else population
+        key = Draw(self._stream, population).key(*([] if items is None else [items.node]))
+        order = Tensor(sampling.even_distinct(key, population, population))
+        return order if items is None else take(items, order, axis)
+
+    def __getattr__(self, name: str) -> Any:
+        raise unsupported(name, of_generator=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._stream.start, Node):
+            raise TypeError(f"{user_line()}: a traced generator cannot be copied. Copy it before the call")
+        return _restored, (self._stream.start, self._stream.used)
+
+    def __repr__(self) -> str:
+        return "Generator(Threefry)"
+
+
+def default_rng(seed: Any = None) -> Generator:
+    """A Generator whose stream is fixed by `seed`, or without one by the operating system's entropy.
+
+    `seed` is a non-negative integer, which may be traced, a sequence of them or a `np.random.SeedSequence`.
+    A Generator is returned as it is.
+    """
+    return seed if isinstance(seed, Generator) else Generator(seed)
+
+
+def _restored(start: int, used: int) -> Generator:
+    return Generator._of(Stream(start, used))
+
+
+def _first_key(seed: Any) -> int | Node:
+    if isinstance(seed, Tensor) and history_of(seed.node).depends_on & UNKNOWN:
+        if seed.shape or seed.dtype.kind not in "iu":
+            raise TypeError(f"a traced seed must be one integer, not {seed.dtype}{list(seed.shape)}")
+        checked = build.require(
+            seed.node, op("greater_equal", seed.node, 0), ValueError, "expected non-negative integer"
+        )
+        return op("threefry", 0, build.cast(checked, KEY))
+    if is_numpy_generator(seed):
+        raise TypeError("a NumPy generator cannot be a seed: pass an integer, such as rng.integers(2**63)")
+    seed = seed.tolist() if isinstance(seed, Tensor | np.ndarray | np.generic) else seed
+    if not (isinstance(seed, int) and 0 <= seed < 2**64):
+        sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+        seed = sequence.generate_state(1, np.uint64)[0]
+    return int(threefry(0, int(seed)))
+
+
+def _whole(bound: Any) -> Any:
+    """A bound of `integers` as a Python int or an integer array. Like NumPy, it truncates floats."""
+    bound = parameter(bound)
+    if not isinstance(bound, Tensor | np.ndarray | list | tuple):
+        return int(bound)
+    dtype: DType = bound.dtype if isinstance(bound, Tensor) else np.asarray(bound).dtype
+    return bound if dtype.kind in "iu" else tensor(bound).astype(np.int64)
+
+
+def _population(a: Any, axis: int) -> tuple[Tensor | None, Size]:
+    """The items to pick from, if they are not just their positions, and how many there are."""
+    if isinstance(a, Size):
+        return None, a
+    items = tensor(a)
+    if items.ndim:
+        return items, items.shape[one_axis(axis, items.ndim)]
+    if items.dtype.kind not in "iu":
+        raise ValueError(f"expected a sequence or an integer to draw from, not one {items.dtype}")
+    return None, operator.index(items if isinstance(a, Tensor) else a)
+
+
+def _weights(draw: Draw, p: Any, population: Size) -> Node:
+    given = tensor(p)
+    if given.ndim != 1:
+        raise ValueError("p must be 1-dimensional")
+    if given.shape[0] != population:
+        raise ValueError("a and p must have same size")
+    tolerance = float(np.finfo(FLOAT32 if given.dtype == FLOAT32 else FLOAT64).eps) ** 0.5
+    draw.require(lambda x: x == x, [p], "Probabilities contain NaN")
+    draw.require(lambda x: ~(x < 0), [p], "Probabilities are not non-negative")
+    draw.require(lambda x: abs(x.sum(dtype=FLOAT64) - 1) <= tolerance, [p], "Probabilities do not sum to 1")
+    return op("stop_gradient", build.cast(given.node, FLOAT64))
+
+
+class _Unsupported(AttributeError, TypeError):
+    """An AttributeError for `hasattr`, and the TypeError that unsupported NumPy functions give."""
+
+
+def unsupported(name: str, *, of_generator: bool) -> AttributeError:
+    """The error for an attribute that the Generator, or else the module, lacks."""
+    owner = "lt.random.Generator" if of_generator else "lt.random"
+    if name.startswith("_") or not hasattr(np.random.Generator if of_generator else np.random, name):
+        return AttributeError(f"{owner} has no attribute {name!r}")
+    methods = ", ".join(sorted(method for method in vars(Generator) if not method.startswith("_")))
+    return _Unsupported(
+        f"{owner} does not support {name}. Use the methods of lt.random.default_rng(seed) ({methods}), or "
+        "draw with NumPy outside the traced code and pass the array in"
+    )
