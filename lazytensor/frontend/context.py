@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,8 @@ class _Context(threading.local):
     trace: Trace | None = None
     pinned = False  # no chain evaluates itself, however long
     nested = False  # a body is being traced on blanks, perhaps with no trace around it
+    floats_are_data = False  # that body belongs to a lazy graph, in which a new float compiles nothing
+    writable: Sequence[Tensor] = ()  # that body's carries, which are its own to update
     # The step of each loop body and the lane of each vmap being traced, outermost first, as int64 scalars.
     positions: tuple[Node, ...] = ()
     recorders: tuple[Callable[[Tensor], None], ...] = ()

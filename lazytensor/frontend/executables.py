@@ -7,7 +7,7 @@ from lazytensor.backends import Executable
 from lazytensor.frontend.bounded import BoundedCache
 from lazytensor.frontend.splice import splice
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Constant, Gather, Input, Node, Scatter
+from lazytensor.graph.nodes import Constant, Gather, Input, Loop, Node, Require, Scatter
 
 Strides = Sequence[tuple[int, ...]]
 
@@ -47,9 +47,14 @@ def _structure(graph: Graph, with_lines: bool) -> Hashable | None:
         if is_large_constant(node):
             return None
         operands = tuple([number[operand] for operand in node.operands])
-        # An index that a kernel rejects is reported with its line, so that line is never shared.
-        line = node.origin if with_lines or isinstance(node, Gather | Scatter) else None
-        rows.append((type(node), operands, node.shape, node.dtype, node.attributes(), line))
+        attributes = node.attributes()
+        if isinstance(node, Loop):
+            if (body := _structure(node.body, with_lines)) is None:
+                return None
+            attributes = tuple([body if value is node.body else value for value in attributes])
+        # A value that a kernel rejects is reported with its line, so that line is never shared.
+        line = node.origin if with_lines or isinstance(node, Gather | Scatter | Require) else None
+        rows.append((type(node), operands, node.shape, node.dtype, attributes, line))
     return tuple(rows), tuple([number[node] for node in graph.outputs])
 
 

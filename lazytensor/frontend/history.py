@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lazytensor.frontend.captures import Trace
 from lazytensor.frontend.context import current
 from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import Input, Node, SizeOf
+from lazytensor.graph.nodes import Input, Loop, Node, SizeOf
 from lazytensor.graph.shapes import NamedSize
 
 # What a node may depend on: run-time data, data that its owner can still change, or no value at all.
@@ -97,6 +97,9 @@ def _inherit(history: History, operand: History) -> None:
 def _own_dependence(node: Node) -> int:
     if isinstance(node, Input):
         return UNKNOWN if node.value is None else DATA
+    if isinstance(node, Loop):
+        work = node.body.nodes[len(node.body.inputs) :]
+        return UNKNOWN if any(map(_own_dependence, work)) else 0
     return UNKNOWN if isinstance(node, SizeOf) or NamedSize in map(type, node.shape) else 0
 
 
@@ -128,7 +131,7 @@ def _depth_of_operands(node: Node) -> int:
 
 
 def carries_gradient(node: Node) -> bool:
-    return node.dtype.kind == "f" and node.op != "stop_gradient"
+    return isinstance(node, Loop) or (node.dtype.kind == "f" and node.op != "stop_gradient")
 
 
 def sources_of(outputs: Sequence[Node], nodes: Sequence[Node]) -> list[Sources]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lazytensor import settings
+from lazytensor import backends, settings
 from lazytensor.frontend.arrays import readable
 from lazytensor.frontend.context import current
 from lazytensor.frontend.executables import executable_for, is_large_constant
@@ -12,7 +12,7 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Constant, Input, Node
+from lazytensor.graph.nodes import Constant, Input, Loop, Node
 from lazytensor.graph.shapes import element_count
 
 # While every array is smaller than this, NumPy finishes thousands of times before a compiler would.
@@ -30,7 +30,14 @@ def held_value(node: Node) -> Array | None:
 def compute(graph: Graph) -> Sequence[Array]:
     """Fresh arrays for the outputs of a graph whose inputs all hold data."""
     if settings.backend() == "auto" and _is_tiny(graph):
-        return evaluate(graph, _data(graph.inputs))
+        # The passes drop what a loop computes to no purpose, which must not raise.
+        loops = Loop in map(type, graph.nodes)
+        return evaluate(backends.optimized(graph, "numpy") if loops else graph, _data(graph.inputs))
+    return compute_compiled(graph)
+
+
+def compute_compiled(graph: Graph) -> Sequence[Array]:
+    """As `compute`, however small the graph is."""
     # As inputs, large constants do not keep the graph out of the cache of known structures.
     large = [node for node in graph.nodes if isinstance(node, Constant) and is_large_constant(node)]
     if large:
@@ -44,4 +51,13 @@ def _data(inputs: Sequence[Input]) -> list[Array]:
 
 
 def _is_tiny(graph: Graph) -> bool:
-    return all(element_count(node.shape) < MIN_COMPILED_ELEMENTS for node in graph.nodes)
+    return all(_work(node) < MIN_COMPILED_ELEMENTS for node in graph.nodes)
+
+
+def _work(node: Node) -> int:
+    """The elements that `node` computes, which for a loop is all of its body's at every step."""
+    if not isinstance(node, Loop):
+        return max(element_count(node.shape), 1)
+    return (
+        MIN_COMPILED_ELEMENTS if node.length is None else int(node.length) * sum(map(_work, node.body.nodes))
+    )

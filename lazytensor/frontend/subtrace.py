@@ -7,10 +7,9 @@ from lazytensor.frontend import context
 from lazytensor.frontend.context import current
 from lazytensor.frontend.executables import is_large_constant
 from lazytensor.frontend.history import history_of
-from lazytensor.frontend.splice import splice
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import Shape
 
@@ -26,7 +25,7 @@ def blank(shape: Shape, dtype: DType, name: str | None = None) -> Input:
 def nested(position: Node | None) -> Iterator[None]:
     """The block in which blanks may be used. `position` is its step or lane, if it runs more than once."""
     positions = current.positions if position is None else (*current.positions, position)
-    with context.changed(nested=True, positions=positions, pinned=True, recorders=()):
+    with context.changed(nested=True, positions=positions, pinned=True, recorders=(), writable=()):
         yield
 
 
@@ -50,5 +49,8 @@ def enclosed(outputs: Sequence[Node], blanks: Sequence[Input]) -> tuple[Graph, l
             outer[node] = Input((), node.shape, node.dtype, name, None, origin=node.origin)
         else:
             stack += reversed(node.operands)
-    body = splice(Graph(outputs, [*blanks, *outer]), outer)  # type: ignore[list-item]
-    return Graph(body, [*blanks, *outer.values()]), list(outer)
+    new: dict[Node, Node] = dict(outer)
+    for node in topological_order(outputs, outer)[len(outer) :]:
+        operands = tuple([new[operand] for operand in node.operands])
+        new[node] = node if operands == node.operands else node.replaced(operands)
+    return Graph([new[node] for node in outputs], [*blanks, *outer.values()]), list(outer)

@@ -42,7 +42,7 @@ class Tensor(ArrayMethods):
             raise ValueError(f"an array may have at most {MAX_AXES} axes, but this has {len(node.shape)}")
         history = history_of(node)
         self.node = node
-        self.weak = weak  # a traced Python float, which promotes as one
+        self.weak = weak  # a traced Python float or int, which promotes as one
         self._variable = history.claim()
         for record in current.recorders:
             record(self)
@@ -264,6 +264,8 @@ def scalar_node(value: Any, dtype: DType, beside: Sequence[Tensor]) -> Node:
     with np.errstate(all="ignore"):
         array = np.array(value, dtype)
     depends_on = functools.reduce(operator.or_, [history_of(t.node).depends_on for t in beside], 0)
+    if current.floats_are_data and current.trace is None and isinstance(value, float):
+        return build.data(array)
     if (
         current.trace is not None
         or depends_on & UNKNOWN

@@ -1,5 +1,7 @@
 """The errors for asking the value of a placeholder or of a traced argument."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from lazytensor.errors import LazyTensorError, user_line
@@ -13,13 +15,15 @@ _STATIC = "if it is a setting rather than data, name the argument in lt.jit(...,
 # What was asked, and what to write instead.
 _FIXES = {
     "bool()": (
-        "choose between values with lt.where(condition, a, b), write &, | and ~ for and, or and not, and "
+        "choose between values with lt.where(condition, a, b), branch with lt.cond, repeat with "
+        "lt.while_loop, write &, | and ~ for and, or and not, and "
         f"np.maximum and np.minimum for max and min; {_STATIC}"
     ),
     "float()": f"use NumPy's functions (np.exp for math.exp), and join elements with np.stack; {_STATIC}",
     "int()": f"use x.astype(int) to stay an array; {_STATIC}",
     "a size, count or list index": (
-        f"pass a Python int, which is static, or look up with lt.asarray(table)[i]; {_STATIC}"
+        "pass a Python int, which is static, look up with lt.asarray(table)[i], or write lt.fori_loop for "
+        f"a loop over range(n); {_STATIC}"
     ),
     "np.asarray()": (
         "use lt.asarray for np.asarray, np.array and casts like np.float32(x), lt.asarray(table)[i] to "
@@ -39,8 +43,14 @@ def refuse(node: Node, request: str) -> NoReturn:
     for blank in blanks:
         if history_of(blank).trace not in (None, current.trace):
             refuse_foreign(blank)
-    names = ", ".join(repr(blank.name) for blank in blanks[:3] if blank.name) or "without a name"
-    if (trace := history_of(blanks[0]).trace) is None:
+    if not current.nested:
+        refuse_leaks(blanks)
+    inner = [blank for blank in blanks if history_of(blank).is_blank]
+    names = ", ".join(repr(blank.name) for blank in (inner or blanks)[:3] if blank.name) or "without a name"
+    if inner:
+        cause = f"the value {names}, which has none while a loop's body or a function under vmap is traced"
+        fix = _FIXES.get(request, "return it from the function and read it there").split(";")[0]
+    elif (trace := history_of(blanks[0]).trace) is None:
         cause = f"the placeholder {names}, which has none"
         fix = "make a Program with lt.compile(inputs, outputs) and call that with arrays"
         fix += f". Within the graph, {_FIXES[request].split(';')[0]}" if request in _FIXES else ""
@@ -52,10 +62,34 @@ def refuse(node: Node, request: str) -> NoReturn:
     )
 
 
+@contextmanager
+def advice_shown() -> Iterator[None]:
+    """Asked to store a Tensor in one of its elements, NumPy hides our advice behind its own error."""
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(error.__cause__, LazyTensorError):
+            raise error.__cause__ from None
+        raise
+
+
+def refuse_leaks(inputs: Iterable[Input]) -> None:
+    """Outside every body, refuse the stand-ins that one was traced on."""
+    for node in inputs:
+        if history_of(node).is_blank:
+            refuse_foreign(node)
+
+
 def refuse_foreign(blank: Input) -> NoReturn:
     """Refuse a value that comes from another trace, or from a placeholder that is not an input."""
     trace = history_of(blank).trace
     name = repr(blank.name) if blank.name else f"{blank.dtype}{list(blank.shape)}"
+    if history_of(blank).is_blank:
+        raise LazyTensorError(
+            f"{user_line()}: this uses a value that leaked out of the loop or vmap at {blank.origin}, where "
+            f"it came from {name}. Return it from the body instead of keeping it in a variable, attribute "
+            "or container"
+        )
     if trace is None:
         raise LazyTensorError(
             f"{user_line()}: the result depends on the placeholder {name}, made at {blank.origin}, which is "

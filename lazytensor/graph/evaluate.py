@@ -116,7 +116,7 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
             return operands[0] @ operands[1]
         case nodes.Require():
             if not np.broadcast_to(operands[1], operands[0].shape).all():
-                raise node.error(f"{node.origin}: {node.message}")
+                raise node.error(f"{node.message} ({node.origin})" if node.origin else node.message)
             return operands[0]
     raise ValueError(f"no array was given for {node!r}")
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from lazytensor.caching import cached_property
 from lazytensor.graph import build
-from lazytensor.graph.nodes import ArgReduce, Input, Node, Reduce, SizeOf, attributed_to
-from lazytensor.graph.shapes import NamedSize
+from lazytensor.graph.nodes import ArgReduce, Input, Loop, Node, Reduce, SizeOf, attributed_to
+from lazytensor.graph.shapes import NamedSize, Size
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -81,18 +82,46 @@ class Graph:
 
     def bound(self, sizes: Mapping[str, int]) -> Graph:
         """The graph with integers for its named sizes."""
-        new: dict[Node, Node] = {}
-        for node in self.nodes:
-            operands = [new[operand] for operand in node.operands]
-            if isinstance(node, SizeOf):
-                new[node] = build.size_of(sizes[node.size.name])
-                continue
-            # A size of 0 may leave an extreme with nothing to choose from, which these report.
-            if isinstance(node, Reduce):
-                build.reduce(node.combine, operands[0], node.axes)
-            elif isinstance(node, ArgReduce):
-                build.arg_reduce(node.combine.name, operands[0], node.axis)
-            shape = tuple(sizes[size.name] if isinstance(size, NamedSize) else size for size in node.shape)
-            new[node] = node.replaced(operands, shape)
+        return self._through(self.substitutions({}, sizes))
+
+    def substitutions(self, given: Mapping[Node, Node], sizes: Mapping[str, Size]) -> dict[Node, Node]:
+        """What each node becomes with those in `given` replaced, and named sizes as in `sizes`."""
+        return _substitute(self, dict(given), sizes, {})
+
+    def _through(self, new: Mapping[Node, Node]) -> Graph:
         inputs = [node for old in self.inputs if isinstance(node := new[old], Input)]
         return Graph([new[node] for node in self.outputs], inputs, [new[node] for node in self.unused])
+
+
+def _substitute(
+    graph: Graph, new: dict[Node, Node], sizes: Mapping[str, Size], in_bodies: dict[Node, Node]
+) -> dict[Node, Node]:
+    """Extend `new` to all of `graph`. Bodies that share nodes go on sharing them, through `in_bodies`."""
+    for node in graph.nodes:
+        if node in new:
+            continue
+        operands = tuple([new[operand] for operand in node.operands])
+        copy = node if operands == node.operands else node.replaced(operands)
+        new[node] = _resized(copy, sizes, in_bodies) if sizes else copy
+    return new
+
+
+def _resized(node: Node, sizes: Mapping[str, Size], in_bodies: dict[Node, Node]) -> Node:
+    def known(size: Size) -> Size:
+        return sizes.get(size.name, size) if isinstance(size, NamedSize) else size
+
+    match node:
+        case SizeOf():
+            return build.size_of(known(node.size))
+        case Loop():
+            body = node.body._through(_substitute(node.body, in_bodies, sizes, in_bodies))
+            length = None if node.length is None else known(node.length)
+            if body.nodes != node.body.nodes or length != node.length:
+                return dataclasses.replace(node, body=body, length=length)
+        # A size of 0 may leave an extreme with nothing to choose from, which these report.
+        case Reduce():
+            build.reduce(node.combine, node.operands[0], node.axes)
+        case ArgReduce():
+            build.arg_reduce(node.combine.name, node.operands[0], node.axis)
+    shape = tuple(map(known, node.shape))
+    return node if shape == node.shape else node.replaced(node.operands, shape)

@@ -21,6 +21,11 @@ def view_of(base: Tensor, node: Node) -> Tensor:
     return view
 
 
+def is_writable(x: Tensor) -> bool:
+    """Whether `x` is a carry of the body being traced, and no view of it could miss an update."""
+    return any(x is carry for carry in current.writable) and not any(x is base for _, base in _views.values())
+
+
 def is_shared(x: Tensor) -> bool:
     """Whether the memory that `x` stands for belongs to another array, or to a traced function's caller."""
     node, history = x.node, history_of(x.node)

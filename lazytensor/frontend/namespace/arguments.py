@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from lazytensor.errors import user_line
 from lazytensor.frontend.tensor import Tensor, as_tensor, scalar_node
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import DType, supported
+from lazytensor.graph.dtypes import INT64, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Shape
 
@@ -33,17 +33,36 @@ def operands(values: Sequence[Any]) -> list[Operand]:
     return [x if type(x) in PYTHON_NUMBERS else as_tensor(x) for x in values]
 
 
+def python_kind(x: Any) -> type | None:
+    """The type of a Python number, or of the one that a weak Tensor stands for."""
+    if isinstance(x, Tensor):
+        return (float if x.dtype.kind == "f" else int) if x.weak else None
+    return type(x) if type(x) in PYTHON_NUMBERS else None
+
+
 def promoted(values: Sequence[Operand]) -> DType:
     """NumPy's result type, in which Python numbers and weak Tensors give way."""
-    kinds = [(0.0 if x.weak else x.dtype) if isinstance(x, Tensor) else type(x)(0) for x in values]
+    kinds = [kind(0) if (kind := python_kind(x)) else as_tensor(x).dtype for x in values]
     return supported(np.result_type(*kinds))
 
 
 def node_as(x: Operand, dtype: DType, among: Sequence[Operand]) -> Node:
     """One of the operands `among`, in the dtype that their operation computes in."""
-    if isinstance(x, Tensor):
-        return build.cast(x.node, dtype)
-    return scalar_node(x, dtype, [other for other in among if isinstance(other, Tensor)])
+    if not isinstance(x, Tensor):
+        return scalar_node(x, dtype, [other for other in among if isinstance(other, Tensor)])
+    if x.weak and x.dtype == INT64 != dtype and dtype.kind in "iu":
+        return _narrowed(x.node, dtype)
+    return build.cast(x.node, dtype)
+
+
+def _narrowed(node: Node, dtype: DType) -> Node:
+    """A traced Python int in another integer dtype. As in NumPy, one that does not fit raises."""
+    narrow = build.cast(node, dtype)
+    if dtype.itemsize == INT64.itemsize:
+        fits = build.apply("greater_equal", node, build.constant(0, INT64))
+    else:
+        fits = build.apply("equal", build.cast(narrow, INT64), node)
+    return build.require(narrow, fits, OverflowError, f"Python integer out of bounds for {dtype}")
 
 
 def distinct(node: Node, *sources: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend.namespace.arguments import new_shape, some_axes
+from lazytensor.frontend.namespace.arguments import new_shape, python_kind, some_axes
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import shapes
 from lazytensor.graph.dtypes import DType, supported
@@ -26,7 +26,7 @@ def iinfo(dtype: Any, /) -> "np.iinfo[Any]":
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype that these arrays, dtypes and Python numbers promote to."""
-    kinds = [0.0 if isinstance(x, Tensor) and x.weak else _dtype_of(x) for x in arrays_and_dtypes]
+    kinds = [kind(0) if (kind := python_kind(x)) else _dtype_of(x) for x in arrays_and_dtypes]
     return supported(np.result_type(*kinds))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.arrays import is_array_like
-from lazytensor.frontend.namespace.aliasing import is_shared
+from lazytensor.frontend.namespace.aliasing import is_shared, is_writable
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS
 from lazytensor.frontend.namespace.products import matmul
 from lazytensor.frontend.namespace.promotion import record
@@ -17,7 +17,7 @@ _ARRAY_LIKE = (Tensor, int, float, complex, np.ndarray, np.generic, list, tuple,
 
 
 def operate(name: str, *values: Any) -> Any:
-    """An operator's result. Arithmetic among Python floats, traced or not, gives a weak one."""
+    """An operator's result. Arithmetic among Python numbers, traced or not, gives a weak one."""
     weak = True
     for x in values:
         if not isinstance(x, _ARRAY_LIKE) and not _offers_array(x):
@@ -29,7 +29,7 @@ def operate(name: str, *values: Any) -> Any:
         # ndarray's `**` does the same, which shows in the dtype of a squared bool.
         name, values = "square", values[:1]
     node = record(name, values)
-    return Tensor(node, weak and node.dtype.kind == "f")
+    return Tensor(node, weak and node.dtype.kind in "fi")
 
 
 def _offers_array(x: Any) -> bool:
@@ -46,16 +46,21 @@ def augment(name: str, symbol: str, x: Tensor, other: Any, alone: bool) -> Any:
     if x.weak or result is NotImplemented:
         return result
     fix = f"write `x = x {symbol} v`"
-    if not alone or is_shared(x):
+    writable = is_writable(x)
+    if not writable and (not alone or is_shared(x)):
         raise LazyTensorError(
             f"{user_line()}: `x {symbol}= v` cannot update this Tensor in place, and NumPy's update would "
             f"show elsewhere: x is an argument, shares memory, or has another name. To rebind x, {fix}"
         )
-    if result.shape == x.shape and result.dtype == x.dtype:
-        return result
     # NumPy would widen a scalar but not a 0-d array, and a 0-d Tensor may stand for either.
     if result.shape != x.shape:
         raise ValueError(f"`x {symbol}= v` cannot fit a result of shape {result.shape} in {x.shape}: {fix}")
-    if not x.shape or not np.can_cast(result.dtype, x.dtype, "same_kind"):
+    if not np.can_cast(result.dtype, x.dtype, "same_kind" if x.shape else "no"):
         raise TypeError(f"`x {symbol}= v` cannot fit a result of dtype {result.dtype} in {x.dtype}: {fix}")
-    return Tensor(build.cast(result.node, x.dtype))
+    if result.dtype != x.dtype:
+        result = Tensor(build.cast(result.node, x.dtype))
+    if not writable or not x.shape:
+        return result
+    # A loop's carry has other names, in its container at least, and they all see the update.
+    x.node, x._variable = result.node, result._variable
+    return x

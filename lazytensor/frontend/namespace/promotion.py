@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, Operand, node_as, operands
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, Operand, node_as, operands, python_kind
+from lazytensor.frontend.tensor import Tensor, as_tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT32, INT64, DType, supported
 from lazytensor.graph.nodes import Node
@@ -40,9 +40,7 @@ def truth(x: Operand, among: Sequence[Operand]) -> Node:
 def loop_dtypes(ufunc: Any, given: Sequence[Operand], dtype: Any = None) -> tuple[DType, ...]:
     """The dtype that `ufunc` would convert each operand to."""
     # Weak kinds go by name, because a dtype compares equal to the Python type that it stands for.
-    kinds = [
-        ("float" if x.weak else x.dtype.char) if isinstance(x, Tensor) else type(x).__name__ for x in given
-    ]
+    kinds = [kind.__name__ if (kind := python_kind(x)) else as_tensor(x).dtype.char for x in given]
     return _resolve(ufunc, tuple(kinds), None if dtype is None else supported(dtype))
 
 
@@ -57,6 +55,9 @@ def _resolve(ufunc: np.ufunc, kinds: tuple[str, ...], result: DType | None) -> t
 def _compare_integers(name: str, given: Sequence[Operand], loop: Sequence[DType]) -> Node:
     """Integers compare by value, even where no dtype holds both."""
     compare = OPS[name].numpy
+    if any(isinstance(x, Tensor) and x.weak for x in given):
+        given = [Tensor(x.node) if isinstance(x, Tensor) else x for x in given]
+        loop = loop_dtypes(compare, given)
     for side, x in enumerate(given):
         if isinstance(x, int) and not _holds(loop[side], x):
             shape = broadcast_shapes(*[y.shape for y in given if isinstance(y, Tensor)])
