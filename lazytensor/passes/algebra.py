@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.graph import build
-from lazytensor.graph.nodes import ArgReduce, Constant, Cumulative, Map, Node, Reduce
+from lazytensor.graph.nodes import ArgReduce, Broadcast, Constant, Cumulative, Map, Node, Reduce, Require
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 
 
@@ -30,6 +30,12 @@ def position_of_one(node: ArgReduce) -> Node | None:
 
 def cumulative_of_one(node: Cumulative) -> Node | None:
     return node.operands[0] if node.shape[node.axis] == 1 else None
+
+
+def met_requirement(node: Require) -> Node | None:
+    x, holds = node.operands
+    holds = holds.operands[0] if isinstance(holds, Broadcast) else holds
+    return x if isinstance(holds, Constant) and holds.value.all() else None
 
 
 def _number(node: Node) -> Any:

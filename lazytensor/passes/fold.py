@@ -17,6 +17,8 @@ Runner: TypeAlias = Callable[[Graph], Sequence[Array]]
 _SMALL = 512  # elements; a constant of this size is worth keeping whatever it was made from
 _GROWTH = 2  # how many times larger than its sources any other may be
 _RUN_TIME_ERRORS = (IndexError, ValueError, MemoryError)
+# A loop may be long or endless, and a Require's error belongs to the call.
+_NEVER_FOLDED = (nodes.Input, nodes.SizeOf, nodes.Loop, nodes.Require)
 
 
 class _Foldable(NamedTuple):
@@ -80,7 +82,7 @@ def _is_exact(node: Node) -> bool:
 def _find_foldable(graph: Graph) -> dict[Node, _Foldable]:
     found: dict[Node, _Foldable] = {}
     for node in graph.nodes:
-        if not all(map(found.__contains__, node.operands)) or isinstance(node, (nodes.Input, nodes.SizeOf)):
+        if not all(map(found.__contains__, node.operands)) or isinstance(node, _NEVER_FOLDED):
             continue
         if any(isinstance(size, NamedSize) for size in node.shape):
             continue

@@ -33,6 +33,8 @@ def _cotangent_of(position: int, node: Node, cotangent: Node) -> Node:
     match node:
         case nodes.Map(op="astype"):
             return build.cast(cotangent, x.dtype)
+        case nodes.Require():
+            return node.replaced([cotangent, node.operands[1]])  # a gradient may never read the value
         case nodes.Reshape():
             return build.reshape(cotangent, x.shape)
         case nodes.Broadcast():

@@ -1,32 +1,53 @@
 """Reverse mode. The derivative is more graph, so it is optimised, fused and differentiated like any other."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from lazytensor.graph import build
 from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import Gather, Node, Slice, View, attributed_to
+from lazytensor.graph.nodes import Gather, Loop, Node, Result, Slice, attributed_to
+from lazytensor.transforms.activity import active_nodes
 from lazytensor.transforms.cotangents import operand_cotangents
+from lazytensor.transforms.loop_cotangents import loop_cotangents
 from lazytensor.transforms.placement import added, unsliced
 
 
 def pullback(outputs: Sequence[Node], cotangents: Sequence[Node], wrt: Sequence[Node]) -> list[Node]:
     """The cotangent of each of `wrt`, given those of `outputs`. It is zeros where no path joins them."""
-    variables = set(wrt)
-    active = _active_nodes(outputs, variables)
+    found = _pull(list(zip(outputs, cotangents, strict=True)), set(wrt), ())
+    return [found.get(node) or build.full(node.shape, 0, node.dtype) for node in wrt]
+
+
+def _pull(
+    given: Sequence[tuple[Node, Node]], variables: Collection[Node], leaves: Sequence[Node]
+) -> dict[Node, Node]:
+    """The cotangents that the `given` outputs send to `variables`, never looking behind `leaves`."""
+    order = topological_order([output for output, _ in given], leaves)
+    active, ends = active_nodes(order, variables), set(leaves)
     received: defaultdict[Node, _Sum] = defaultdict(_Sum)
-    for output, cotangent in zip(outputs, cotangents, strict=True):
+    for output, cotangent in given:
         if output in active:
             received[active[output]].whole.append(build.broadcast(cotangent, output.shape))
 
     found: dict[Node, Node] = {}
-    for node in reversed(active):
+    seeds: defaultdict[Node, dict[int, Node]] = defaultdict(dict)  # a loop waits for all its results
+    for node in reversed(order):
+        if node in seeds and isinstance(node, Loop):
+            with attributed_to(node.origin):
+                varying = {operand for operand in node.operands if operand in active}
+                for operand, part in loop_cotangents(node, seeds.pop(node), varying, _pull).items():
+                    received[active[operand]].whole.append(part)
         if node not in received:
             continue
         with attributed_to(node.origin):
             cotangent = received.pop(node).total(node)
             if node in variables:
                 found[node] = cotangent
+            if node in ends:
+                continue
+            if isinstance(node, Result):
+                earlier = seeds[node.operands[0]].get(node.position)
+                seeds[node.operands[0]][node.position] = added([earlier, cotangent]) if earlier else cotangent
             wanted = [position for position, operand in enumerate(node.operands) if operand in active]
             if not wanted:
                 continue
@@ -37,28 +58,7 @@ def pullback(outputs: Sequence[Node], cotangents: Sequence[Node], wrt: Sequence[
             else:
                 for position, part in operand_cotangents(node, cotangent, wanted):
                     received[active[node.operands[position]]].whole.append(part)
-    return [found.get(node) or build.full(node.shape, 0, node.dtype) for node in wrt]
-
-
-def _active_nodes(outputs: Sequence[Node], variables: set[Node]) -> dict[Node, Node]:
-    """The floats that depend on a variable, in order, each with the node that collects its cotangent.
-
-    That is itself, except that equal views share one: `x.T[i]` in a loop is many slices of one array.
-    """
-    active: dict[Node, Node] = {}
-    views: dict[tuple[object, ...], Node] = {}
-    for node in topological_order(outputs):
-        if node.dtype.kind != "f":
-            continue
-        if node in variables:
-            active[node] = node
-        elif any(map(active.__contains__, node.operands)):
-            if isinstance(node, View):
-                key = (type(node), active[node.operands[0]], node.shape, node.attributes())
-                active[node] = views.setdefault(key, node)
-            else:
-                active[node] = node
-    return active
+    return found
 
 
 class _Sum:

@@ -1,0 +1,82 @@
+"""Make each loop's body lean: bring in what it can simplify with, optimise it, and hoist what is invariant."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lazytensor.graph import build
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Broadcast, Constant, Loop, Node
+from lazytensor.graph.shapes import with_rank
+from lazytensor.passes.loop_rewriting import Outcome, with_loops_replaced
+from lazytensor.transforms.loop_hoisting import hoist
+from lazytensor.transforms.loop_parts import LoopParts, stand_in, static_count
+
+
+def optimize_bodies(graph: Graph, optimize: Callable[[Graph], Graph]) -> Graph:
+    """The graph with lean loops. `optimize` is for their bodies."""
+    return with_loops_replaced(graph, lambda _, loop: _lean(loop, optimize))
+
+
+def _lean(loop: Loop, optimize: Callable[[Graph], Graph]) -> Outcome:
+    if loop.length == 0 or static_count(loop) == 0:
+        stacks = [build.full(x.shape, 0, x.dtype) for x in build.results(loop)[loop.carries :]]
+        return build.size_of(0), dict(enumerate([*loop.split(loop.operands)[1], *stacks]))
+
+    known: dict[int, Node] = {}
+    positions = list(range(len(loop.body.outputs)))  # where each remaining output was at first
+    parts = LoopParts.of(loop)
+    _settle_carries(parts, loop, positions, known)
+    while True:
+        _sink(parts)
+        loop = parts.assembled(loop)
+        loop = replace(loop, body=optimize(loop.body))
+        parts = LoopParts.of(loop)
+        if not _settle_carries(parts, loop, positions, known):
+            break
+    hoist(parts, loop, speculate=True)
+
+    rows = parts.outputs[loop.carries :]
+    stacks = list(dict.fromkeys(rows))
+    parts.outputs[loop.carries :] = stacks
+    loop = parts.assembled(loop)
+    results = build.results(loop)
+    stack_of = dict(zip(stacks, results[loop.carries :], strict=True))
+    known.update(zip(positions, [*results[: loop.carries], *[stack_of[row] for row in rows]], strict=True))
+    return loop, known
+
+
+def _settle_carries(parts: LoopParts, loop: Loop, positions: list[int], known: dict[int, Node]) -> bool:
+    """Turn the carries that never change into invariants, whose results are `known`. Were there any?"""
+    carries = list(parts.carries)
+    for place in reversed(range(loop.stops, len(carries))):
+        if parts.outputs[place] is (carry := carries[place]):
+            known[positions.pop(place)] = parts.invariants[carry] = parts.carries.pop(carry)
+            del parts.outputs[place]
+    return len(parts.carries) < len(carries)
+
+
+def _sink(parts: LoopParts) -> None:
+    """Pass each operand once, and without its repetitions. Single numbers move into the body."""
+    inside: dict[Node, Node] = {}
+    invariants: dict[Node, Node] = {}
+    sequences: dict[Node, Node] = {}
+
+    def invariant(operand: Node, inner: Node) -> Node:
+        source = operand.operands[0] if isinstance(operand, Broadcast) else operand
+        if not (isinstance(source, Constant) and source.value.size == 1):
+            source = invariants.setdefault(source, inner if source is operand else stand_in(source))
+        return build.broadcast(source, operand.shape)
+
+    for inner, operand in parts.invariants.items():
+        inside[inner] = invariant(operand, inner)
+    for row, operand in parts.sequences.items():
+        source = operand.operands[0] if isinstance(operand, Broadcast) else operand
+        rows, *shape = with_rank(source.shape, len(operand.shape))
+        if source is not operand and rows == 1:
+            one = build.reshape(source, tuple(shape)) if len(source.shape) > len(shape) else source
+            inside[row] = build.broadcast(invariant(one, stand_in(one)), row.shape)
+        else:
+            inside[row] = sequences.setdefault(operand, row)
+    parts.substitute(inside)
+    parts.invariants = {inner: operand for operand, inner in invariants.items()}
+    parts.sequences = {row: operand for operand, row in sequences.items()}

@@ -1,0 +1,85 @@
+"""Move what is the same at every step out of a loop's body.
+
+This is a pass, and reverse mode does it first too: the work's derivative is then also done only once,
+and the cotangent of `xs[step]` is a stack of rows.
+"""
+
+from lazytensor.graph import build, nodes
+from lazytensor.graph.nodes import Loop, Node
+from lazytensor.graph.shapes import NamedSize, Size
+from lazytensor.transforms.loop_parts import LoopParts, static_count, substituted
+
+
+def hoist(parts: LoopParts, loop: Loop, speculate: bool) -> None:
+    """Give the body its invariant work, and the rows that it picks by the step, as operands.
+
+    With `speculate`, work that cannot raise moves even if the loop may run no step.
+    """
+    surely_runs = bool(static_count(loop))
+    order = parts.body_nodes()
+    steady = set(parts.invariants)
+    for node in order:
+        if isinstance(node, nodes.Input) or not steady.issuperset(node.operands):
+            continue
+        is_free = not node.operands or isinstance(node, nodes.View)
+        if is_free or (loop.kind != "cond" and (surely_runs or (speculate and not _can_raise(node)))):
+            steady.add(node)
+
+    tables: dict[Node, Node] = {}
+    read = list(parts.outputs)
+    for node in order:
+        if node in steady:
+            continue
+        table = _table_of(node, parts.step, loop.length)
+        if table is not None and node.operands[0] in steady:
+            tables[node] = table
+        else:
+            read += node.operands
+    work = [_behind_views(node) for node in read if node in steady]
+    work = [node for node in dict.fromkeys(work) if node.operands]
+    outside = substituted([*work, *tables.values()], parts.invariants)
+    parts.invariants.update(zip(work, outside, strict=False))
+    parts.sequences.update(zip(tables, outside[len(work) :], strict=True))
+
+
+def _can_raise(node: Node) -> bool:
+    if isinstance(node, nodes.Map):
+        return node.scalar.natural_operand is not None and node.dtype.kind == "i"
+    return isinstance(node, nodes.Gather | nodes.Scatter | nodes.Require | Loop)
+
+
+def _behind_views(node: Node) -> Node:
+    """A view costs nothing where it is, and a copy as an operand."""
+    while isinstance(node, nodes.View):
+        node = node.operands[0]
+    return node
+
+
+def _table_of(node: Node, step: Node, length: Size | None) -> Node | None:
+    """If `node` is `source[step + offset]`, and in range at every step: the rows that it runs through."""
+    if not isinstance(node, nodes.Gather) or node.axis or len(node.operands) != 2 or length is None:
+        return None
+    source, index = node.operands
+    offset, rows = _offset_from(step, index), source.shape[0]
+    if offset is None:
+        return None
+    if isinstance(rows, NamedSize) or isinstance(length, NamedSize):
+        return source if offset == 0 and rows == length else None
+    return (
+        build.slice_axis(source, 0, slice(offset, offset + length)) if 0 <= offset <= rows - length else None
+    )
+
+
+def _offset_from(step: Node, index: Node) -> int | None:
+    offset = 0
+    while isinstance(index, nodes.Map) and not index.shape:
+        match index.op, index.operands:
+            case "copy", (index,):
+                pass
+            case ("add", (index, nodes.Constant(value=by)) | (nodes.Constant(value=by), index)):
+                offset += int(by)
+            case "subtract", (index, nodes.Constant(value=by)):
+                offset -= int(by)
+            case _:
+                return None
+    return offset if index is step else None
