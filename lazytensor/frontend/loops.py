@@ -201,7 +201,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
         length: Size | None = None
         if isinstance(low, int) and isinstance(high, int):
             length = _static_count(max(high - low, 0), "hi - lo")
-        elif low == 0 and isinstance(high, NamedSize):
+        elif isinstance(low, int) and low == 0 and isinstance(high, NamedSize):
             length = high
         offset, end = [x.node if isinstance(x, Tensor) else build.size_of(x) for x in (low, high)]
         if length is None:
