@@ -68,10 +68,11 @@ class Jitted:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         attempt, pack = self._shortcut
-        if not kwargs and current.trace is None and (results := attempt(*args)) is not None:
+        inline = current.trace is not None or current.nested
+        if not kwargs and not inline and (results := attempt(*args)) is not None:
             return pack(results)
         call = Call(self._signature, args, kwargs)
-        if current.trace is not None:
+        if inline:
             return self._inline(call, current.trace)
         routine, captures, shortcuts = self._traced(call)
         values = call.run_time_values()
@@ -152,9 +153,10 @@ class Jitted:
                 unknown.refuse_foreign(blank)
         return _Traced(routine, captures, BoundedCache(8))
 
-    def _inline(self, call: Call, trace: Trace) -> Any:
-        """Within another trace, run the function as a part of that one."""
-        trace.watch_function(self._function)
+    def _inline(self, call: Call, trace: Trace | None) -> Any:
+        """Within another trace or a loop's body, run the function as a part of that one."""
+        if trace is not None:
+            trace.watch_function(self._function)
         tensors = [
             value
             if isinstance(value, Tensor | RandomSource)
