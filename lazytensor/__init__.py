@@ -8,8 +8,11 @@ from lazytensor.frontend import namespace as _namespace
 from lazytensor.frontend.checking import check_grad
 from lazytensor.frontend.collate import collate
 from lazytensor.frontend.custom_op import custom_op
+from lazytensor.frontend.custom_vjp import custom_vjp
 from lazytensor.frontend.derive import grad, gradients, stop_gradient, value_and_grad
+from lazytensor.frontend.directional import jvp, vjp
 from lazytensor.frontend.inputs import asarray, constant, evaluate, from_dlpack, placeholder
+from lazytensor.frontend.jacobians import hessian, jacobian
 from lazytensor.frontend.jit import jit
 from lazytensor.frontend.loops import cond, fori_loop, scan, while_loop
 from lazytensor.frontend.namespace import *  # noqa: F403
@@ -35,12 +38,16 @@ __all__ = [
     "cond",
     "constant",
     "custom_op",
+    "custom_vjp",
     "evaluate",
     "fori_loop",
     "from_dlpack",
     "grad",
     "gradients",
+    "hessian",
+    "jacobian",
     "jit",
+    "jvp",
     "nn",
     "placeholder",
     "random",
@@ -49,6 +56,7 @@ __all__ = [
     "stop_gradient",
     "tree",
     "value_and_grad",
+    "vjp",
     "vmap",
     "while_loop",
 ]

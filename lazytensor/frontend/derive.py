@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend import context
-from lazytensor.frontend.arguments import as_positions
 from lazytensor.frontend.arrays import is_array_like
 from lazytensor.frontend.history import Variable, carries_gradient, history_of
-from lazytensor.frontend.jit import Jitted, name_of
+from lazytensor.frontend.jit import Jitted
 from lazytensor.frontend.tensor import Tensor, as_tensor
+from lazytensor.frontend.variables import Differentiated, check_float
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Node
 from lazytensor.transforms.reverse import pullback
@@ -39,7 +39,7 @@ def gradients(y: Tensor, xs: Any) -> Any:
                 f"{user_line()}: xs{path} is a {type(x).__name__}, but gradients follow Tensors. "
                 "Make it one with lt.asarray before computing y from it"
             )
-        _check_float(x, f"xs{path}")
+        check_float(x, f"xs{path}")
     groups = _nodes_of(leaves, y.node, structure)
     with context.changed(pinned=True):
         parts = iter(_slopes(y, [node for group in groups for node in group]))
@@ -92,15 +92,7 @@ def _check_scalar(y: Tensor, name: str) -> None:
             f"{user_line()}: a gradient is that of a scalar, but {name} has shape {y.shape}. "
             "Reduce it first, as with .sum() or .mean()"
         )
-    _check_float(y, name)
-
-
-def _check_float(x: Tensor, name: str) -> None:
-    if x.dtype.kind != "f":
-        raise TypeError(
-            f"{user_line()}: gradients need floating-point values, but {name} has dtype {x.dtype}. "
-            "Cast it, as with .astype(float)"
-        )
+    check_float(y, name)
 
 
 def stop_gradient(x: Any) -> Any:
@@ -114,49 +106,22 @@ def stop_gradient(x: Any) -> Any:
     return tree.map(stopped, x)
 
 
-class _Derivative:
+class _Derivative(Differentiated):
     """The function that `grad` or `value_and_grad` traces."""
 
     def __init__(self, function: Callable[..., Any], argnums: Any, has_aux: bool, with_value: bool) -> None:
-        self.__name__ = self.__qualname__ = name_of(function)
-        functools.update_wrapper(self, function, updated=())
-        self._function, self._has_aux, self._with_value = function, has_aux, with_value
-        self._positions = as_positions(argnums, "argnums")
-        self._single = not isinstance(argnums, Iterable)
+        super().__init__(function, argnums, has_aux)
+        self._with_value = with_value
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        arguments = list(args)
-        chosen = self._chosen(len(args))
-        for position in chosen:
-            arguments[position] = _fresh_variables(args[position], position)
-        variables, structure = tree.flatten(tuple([arguments[position] for position in chosen]))
-        nodes = [variable.node for variable in variables]
-
-        y, aux = self._split(self._function(*arguments, **kwargs))
-        slopes = structure.unflatten(map(Tensor, _slopes(y, nodes)))
-        slopes = slopes[0] if self._single else slopes
+        variables, structure, value, aux = self._run(args, kwargs)
+        y = self._scalar(value)
+        slopes = structure.unflatten(map(Tensor, _slopes(y, variables)))
         if self._with_value:
             return ((y, aux) if self._has_aux else y), slopes
         return (slopes, aux) if self._has_aux else slopes
 
-    def _chosen(self, count: int) -> list[int]:
-        for position in self._positions:
-            if not -count <= position < count:
-                raise TypeError(
-                    f"{user_line()}: argnums has {position}, but {self.__name__} got {count} positional "
-                    "arguments. Pass those to differentiate by position"
-                )
-        chosen = [position % count for position in self._positions]
-        if len(set(chosen)) < len(chosen):
-            raise ValueError(f"{user_line()}: argnums names an argument twice: {self._positions}")
-        return chosen
-
-    def _split(self, result: Any) -> tuple[Tensor, Any]:
-        if self._has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError(
-                f"{user_line()}: with has_aux=True, {self.__name__} must return a pair (value, aux)"
-            )
-        value, aux = result if self._has_aux else (result, None)
+    def _scalar(self, value: Any) -> Tensor:
         if not isinstance(value, int | float) and not is_array_like(value):
             raise TypeError(
                 f"{user_line()}: a gradient is that of a scalar, but {self.__name__} returned a "
@@ -164,20 +129,7 @@ class _Derivative:
             )
         y = as_tensor(value)
         _check_scalar(y, f"the result of {self.__name__}")
-        return y, aux
-
-
-def _fresh_variables(argument: Any, position: int) -> Any:
-    """Copies, so that the function's other uses of the same Tensors do not count."""
-    leaves, structure = tree.flatten(argument)
-    for path, leaf in zip(structure.paths(), leaves, strict=True):
-        if not isinstance(leaf, Tensor):
-            raise TypeError(
-                f"{user_line()}: cannot differentiate by argument {position}{path}, which is a static "
-                f"{type(leaf).__name__}. Pass a float (3.0, not 3) or a floating-point array"
-            )
-        _check_float(leaf, f"argument {position}{path}")
-    return structure.unflatten([Tensor(build.apply("copy", leaf.node), leaf.weak) for leaf in leaves])
+        return y
 
 
 def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Jitted:

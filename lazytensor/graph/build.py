@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazytensor.graph import nodes
-from lazytensor.graph.dtypes import BOOL, INT64, Array, DType, supported
+from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, Array, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, with_rank
@@ -224,3 +224,21 @@ def results(loop: nodes.Loop) -> list[Node]:
         )
         for position, output in enumerate(loop.body.outputs)
     ]
+
+
+def rule(
+    name: str,
+    backward: Graph | None,
+    values: Sequence[Node],
+    arguments: Sequence[Node],
+    captured: Sequence[Node],
+    closed_over: Sequence[Node],
+) -> nodes.Rule:
+    # As a float, it lies on the paths that gradients follow.
+    operands = (*values, *arguments, *captured, *closed_over)
+    return nodes.Rule(operands, (), FLOAT64, backward, len(values), len(arguments), len(captured), name)
+
+
+def ruled(rule: nodes.Rule) -> list[Node]:
+    values = rule.split(rule.operands)[0]
+    return [nodes.Ruled((rule,), value.shape, value.dtype, position) for position, value in enumerate(values)]

@@ -47,7 +47,9 @@ class _Walk:
             operands = [values[operand] for operand in node.operands]
             if isinstance(node, nodes.Loop):
                 values[node], results[node] = self._bodies[node].repeated(node, operands)
-            elif isinstance(node, nodes.Result):
+            elif isinstance(node, nodes.Rule):
+                values[node], results[node] = np.zeros(()), operands
+            elif isinstance(node, nodes.Result | nodes.Ruled):
                 values[node] = results[node.operands[0]][node.position]
             else:
                 values[node] = value_of(node, operands)
@@ -75,7 +77,7 @@ class _Walk:
 
 
 def value_of(node: Node, operands: Sequence[Array]) -> Array:
-    """The value, perhaps a view, of any node but a Loop or Result. The caller silences NumPy's warnings."""
+    """The value, perhaps a view, of a node that needs only its operands'. The caller silences warnings."""
     return np.asarray(_compute(node, operands), node.dtype)
 
 

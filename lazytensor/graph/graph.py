@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from lazytensor.caching import cached_property
 from lazytensor.graph import build
-from lazytensor.graph.nodes import ArgReduce, Input, Loop, Node, Reduce, SizeOf, attributed_to
+from lazytensor.graph.nodes import ArgReduce, Input, Loop, Node, Reduce, Rule, SizeOf, attributed_to
 from lazytensor.graph.shapes import NamedSize, Size
 
 if TYPE_CHECKING:
@@ -118,6 +118,10 @@ def _resized(node: Node, sizes: Mapping[str, Size], in_bodies: dict[Node, Node])
             length = None if node.length is None else known(node.length)
             if body.nodes != node.body.nodes or length != node.length:
                 return dataclasses.replace(node, body=body, length=length)
+        case Rule(backward=Graph() as old):
+            backward = old._through(_substitute(old, in_bodies, sizes, in_bodies))
+            if backward.nodes != old.nodes:
+                return dataclasses.replace(node, backward=backward)
         # A size of 0 may leave an extreme with nothing to choose from, which these report.
         case Reduce():
             build.reduce(node.combine, node.operands[0], node.axes)

@@ -275,3 +275,40 @@ class Result(Node):
     """What a Loop makes of its body's output at `position`: a carry's last value, or the stack of rows."""
 
     position: int
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Rule(Node):
+    """A user's reverse-mode derivative for a call of `name`. Only Ruled nodes read it; its own value is 0.
+
+    Operands are `(*values, *arguments, *captured, *closed_over)`. The call made the values from the
+    arguments and from what it closed over, by which there is no derivative. `backward` maps
+    `(*a cotangent of each value, *values, *arguments, *captured)` to a cotangent of each argument. It is
+    None where rules that call each other were traced no deeper.
+    """
+
+    backward: Graph | None
+    values: int
+    arguments: int
+    captured: int
+    name: str
+
+    @property
+    def op(self) -> str:
+        return "custom_vjp"
+
+    def attributes(self) -> tuple[Hashable, ...]:
+        return ()
+
+    def split(self, items: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T], Sequence[T]]:
+        """What goes with the operands: values, arguments, captured and closed over."""
+        middle = self.values + self.arguments
+        end = middle + self.captured
+        return items[: self.values], items[self.values : middle], items[middle:end], items[end:]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Ruled(Node):
+    """A Rule's value at `position`, whose cotangent goes to that Rule. Simplifying leaves just the value."""
+
+    position: int

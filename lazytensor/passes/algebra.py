@@ -7,13 +7,27 @@ from typing import Any
 import numpy as np
 
 from lazytensor.graph import build
-from lazytensor.graph.nodes import ArgReduce, Broadcast, Constant, Cumulative, Map, Node, Reduce, Require
+from lazytensor.graph.nodes import (
+    ArgReduce,
+    Broadcast,
+    Constant,
+    Cumulative,
+    Map,
+    Node,
+    Reduce,
+    Require,
+    Ruled,
+)
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 
 
 def scalar_identity(node: Map) -> Node | None:
     rule = _IDENTITIES.get(node.scalar)
     return rule(*node.operands) if rule else None
+
+
+def without_rule(node: Ruled) -> Node:
+    return node.operands[0].operands[node.position]
 
 
 def reduce_of_one(node: Reduce) -> Node | None:

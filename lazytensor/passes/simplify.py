@@ -22,6 +22,7 @@ _REWRITES: dict[type[Node], Sequence[Callable[[Any], Node | None]]] = {
     nodes.Reduce: (algebra.reduce_of_one,),
     nodes.ArgReduce: (algebra.position_of_one,),
     nodes.Cumulative: (algebra.cumulative_of_one,),
+    nodes.Ruled: (algebra.without_rule,),
     nodes.Require: (algebra.met_requirement,),
 }
 

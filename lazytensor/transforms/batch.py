@@ -7,8 +7,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.graph import Graph, topological_order
-from lazytensor.graph.nodes import Input, Loop, Node, Result, attributed_to
+from lazytensor.graph.nodes import Input, Loop, Node, Result, Rule, Ruled, attributed_to
 from lazytensor.graph.shapes import Size
+from lazytensor.transforms.batch_custom import batched_rule
 from lazytensor.transforms.batch_masks import Mask, any_of, largest
 from lazytensor.transforms.batch_rules import Lanes, in_every_lane, moved
 
@@ -31,11 +32,15 @@ class Batch:
         return [self._new[output] for output in outputs]
 
     def _transformed(self, node: Node, operands: Sequence[Lanes]) -> Lanes:
-        if isinstance(node, Result) and node.operands[0] in self._results:
+        if isinstance(node, Result | Ruled) and node.operands[0] in self._results:
             return self._results[node.operands[0]][node.position]
         if not any(operand.batched for operand in operands):
             shared = tuple([operand.node for operand in operands])
             return Lanes(node if shared == node.operands else node.replaced(shared), False)
+        if isinstance(node, Rule):
+            rule = batched_rule(node, operands, self._size, lambda given, ys: Batch(given, self._size).of(ys))
+            self._results[node] = [Lanes(result, True) for result in build.ruled(rule)]
+            return Lanes(rule, True)
         if not isinstance(node, Loop):
             return Lanes(in_every_lane(node, operands, self._size), True)
         # Loops that differ only in what they stack must stay so, or they could no longer be merged.

@@ -19,23 +19,34 @@ def product_of_others(x: Node, axis: int) -> Node:
 
 
 def running_product_cotangent(x: Node, cotangent: Node, axis: int) -> Node:
-    """The product before each element times `r`, where `r[i] = cotangent[i] + x[i + 1] * r[i + 1]`.
+    """The product before each element times `r`, where `r[i] = cotangent[i] + x[i + 1] * r[i + 1]`."""
+    total = _recurrence(cotangent, _shifted(x, axis, -1, 1), axis, -1)
+    return build.apply("chain", total, _product_before(x, axis))
 
-    The recurrence is solved by doubling: after each round, `r` holds twice as many of its terms.
+
+def running_product_tangent(x: Node, tangent: Node, axis: int) -> Node:
+    """`r`, where `r[i]` is `tangent[i]` times the product before it, plus `x[i] * r[i - 1]`."""
+    return _recurrence(build.apply("chain", tangent, _product_before(x, axis)), x, axis, 1)
+
+
+def _recurrence(total: Node, factor: Node, axis: int, way: int) -> Node:
+    """`r`, where `r[i] = total[i] + factor[i] * r[i - way]`.
+
+    It is solved by doubling: after each round, `total` holds twice as many of its terms.
     """
-    size = x.shape[axis]
-    total, factor = cotangent, _shifted(x, axis, -1, 1)
+    size = total.shape[axis]
     reach = 1
     while reach < (_LONGEST_AXIS if isinstance(size, NamedSize) else size):
-        longer = build.apply("add", total, build.apply("chain", _shifted(total, axis, -reach, 0), factor))
+        by = way * reach
+        longer = build.apply("add", total, build.apply("chain", _shifted(total, axis, by, 0), factor))
         if isinstance(size, NamedSize):
             # Once the size is bound this test folds, and the rounds past it drop out.
             longer = build.apply(
                 "where", build.apply("less", _integer(reach), build.size_of(size)), longer, total
             )
-        total, factor = longer, build.apply("multiply", factor, _shifted(factor, axis, -reach, 1))
+        total, factor = longer, build.apply("multiply", factor, _shifted(factor, axis, by, 1))
         reach *= 2
-    return build.apply("chain", total, _product_before(x, axis))
+    return total
 
 
 def _product_before(x: Node, axis: int) -> Node:

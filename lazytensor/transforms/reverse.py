@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 
 from lazytensor.graph import build
 from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import Gather, Loop, Node, Result, Slice, attributed_to
+from lazytensor.graph.nodes import Gather, Loop, Node, Result, Rule, Ruled, Slice, attributed_to
 from lazytensor.transforms.activity import active_nodes
 from lazytensor.transforms.cotangents import operand_cotangents
 from lazytensor.transforms.loop_cotangents import loop_cotangents
 from lazytensor.transforms.placement import added, unsliced
+from lazytensor.transforms.rules import rule_cotangents
 
 
 def pullback(outputs: Sequence[Node], cotangents: Sequence[Node], wrt: Sequence[Node]) -> list[Node]:
@@ -30,13 +31,16 @@ def _pull(
             received[active[output]].whole.append(build.broadcast(cotangent, output.shape))
 
     found: dict[Node, Node] = {}
-    seeds: defaultdict[Node, dict[int, Node]] = defaultdict(dict)  # a loop waits for all its results
+    seeds: defaultdict[Node, dict[int, Node]] = defaultdict(dict)  # a Loop or Rule awaits all its results
     for node in reversed(order):
         if node in seeds and isinstance(node, Loop):
             with attributed_to(node.origin):
                 varying = {operand for operand in node.operands if operand in active}
                 for operand, part in loop_cotangents(node, seeds.pop(node), varying, _pull).items():
                     received[active[operand]].whole.append(part)
+        if node in seeds and isinstance(node, Rule):
+            for operand, part in rule_cotangents(node, seeds.pop(node), active):
+                received[active[operand]].whole.append(part)
         if node not in received:
             continue
         with attributed_to(node.origin):
@@ -45,9 +49,10 @@ def _pull(
                 found[node] = cotangent
             if node in ends:
                 continue
-            if isinstance(node, Result):
+            if isinstance(node, Result | Ruled):
                 earlier = seeds[node.operands[0]].get(node.position)
                 seeds[node.operands[0]][node.position] = added([earlier, cotangent]) if earlier else cotangent
+                continue
             wanted = [position for position, operand in enumerate(node.operands) if operand in active]
             if not wanted:
                 continue

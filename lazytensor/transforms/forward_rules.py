@@ -1,0 +1,70 @@
+"""For each kind of node, the tangent of its result from those of its operands."""
+
+from collections.abc import Sequence
+
+from lazytensor.errors import LazyTensorError
+from lazytensor.graph import build, nodes
+from lazytensor.graph.nodes import Node
+from lazytensor.transforms import products
+from lazytensor.transforms.placement import added
+from lazytensor.transforms.slopes import slopes_of, times
+
+
+def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
+    """`tangents` has one for each operand, or None where that is zero. Not for a Loop or Result."""
+
+    def filled(position: int) -> Node:
+        operand = node.operands[position]
+        return tangents[position] or build.full(operand.shape, 0, operand.dtype)
+
+    def linear_in(count: int) -> Node:
+        return node.replaced([*map(filled, range(count)), *node.operands[count:]])
+
+    match node:
+        case nodes.Map(op="astype") | nodes.View() | nodes.Gather() | nodes.Require():
+            return linear_in(1)
+        case nodes.Reduce(op="sum") | nodes.Cumulative(op="cumulative_sum"):
+            return linear_in(1)
+        case nodes.Scatter(combine=combine) if combine is None or combine.name == "add":
+            return linear_in(2)
+        case nodes.Concat():
+            return linear_in(len(tangents))
+        case nodes.Map():
+            pairs = zip(tangents, slopes_of(node), strict=True)
+            parts = [times(tangent, slope) for tangent, slope in pairs if tangent and slope is not None]
+            return build.broadcast(added(parts or [build.constant(0, node.dtype)]), node.shape)
+        case nodes.Matmul(operands=(a, b)):
+            factors = ((tangents[0], b), (a, tangents[1]))
+            return added([build.matmul(left, right) for left, right in factors if left and right])
+        case nodes.Reduce(op="max" | "min"):
+            return _mean_of_winners(node, filled(0))
+        case nodes.Reduce(op="prod"):
+            return _product_tangent(node.operands[0], node.axes, filled(0))
+        case nodes.Cumulative(op="cumulative_prod"):
+            return products.running_product_tangent(node.operands[0], filled(0), node.axis)
+    place = f"{node.origin}: " if node.origin else ""
+    if isinstance(node, nodes.Rule):
+        raise LazyTensorError(
+            f"{place}forward mode cannot pass through {node.name}, since a custom_vjp gives only the reverse "
+            "derivative. Use lt.grad, lt.vjp, lt.jacobian or lt.hessian, or call the function without its rule"
+        )
+    what = f"{node.combine}.at" if isinstance(node, nodes.Scatter) else node.op
+    raise LazyTensorError(f"{place}{what} has no derivative. Pass its operands through lt.stop_gradient")
+
+
+def _mean_of_winners(node: nodes.Reduce, tangent: Node) -> Node:
+    wins = build.apply("equal", node.operands[0], node)
+    total = build.reduce("add", build.apply("where", wins, tangent, build.constant(0, node.dtype)), node.axes)
+    count = build.reduce("add", build.cast(wins, node.dtype), node.axes)
+    # Nothing equals a NaN. As in reverse mode, its slope is zero.
+    return build.apply("divide", total, build.apply("maximum", count, build.constant(1, node.dtype)))
+
+
+def _product_tangent(x: Node, axes: Sequence[int], tangent: Node) -> Node:
+    """A product over several axes is one product after another."""
+    for axis in axes:
+        tangent = build.reduce(
+            "add", build.apply("chain", tangent, products.product_of_others(x, axis)), [axis]
+        )
+        x = build.reduce("multiply", x, [axis])
+    return tangent

@@ -1,0 +1,49 @@
+"""Reverse mode in two runs: what the first must keep, and the graph that the second runs on that."""
+
+from collections.abc import Sequence
+
+from lazytensor.graph import build
+from lazytensor.graph.graph import Graph, topological_order
+from lazytensor.graph.nodes import Input, Map, Node, View
+from lazytensor.transforms.reverse import pullback
+
+
+def deferred_pullback(outputs: Sequence[Node], variables: Sequence[Node]) -> tuple[list[Node], Graph]:
+    """The residuals, and a graph from `(*cotangents, *residuals)` to the cotangents of the variables.
+
+    Views and elementwise work on the variables are done again, since they fuse and cost no memory.
+    """
+    cotangents = [build.placeholder(output.shape, output.dtype) for output in outputs]
+    slopes = pullback(outputs, cotangents, variables)
+    first_run = set(topological_order([*outputs, *variables]))
+    order = topological_order(slopes)
+
+    late: set[Node] = set(cotangents)
+    varying, fixed = set(variables), set()
+    for node in order:
+        if not late.isdisjoint(node.operands):
+            late.add(node)
+        if not varying.isdisjoint(node.operands):
+            varying.add(node)
+        elif node not in varying and not isinstance(node, Input) and fixed.issuperset(node.operands):
+            fixed.add(node)
+    # An outer derivative may follow any other node of the first run, so that is kept as it is.
+    own = varying.difference(variables)
+
+    needed = set(slopes)
+    stand_ins: dict[Node, Input] = {}
+    for node in reversed(order):
+        if node not in needed or node in fixed:
+            continue
+        if node in late or (isinstance(node, Map | View) and (node in own or node not in first_run)):
+            needed.update(node.operands)
+        else:
+            stand_ins[node] = build.placeholder(node.shape, node.dtype)
+
+    new: dict[Node, Node] = dict(stand_ins.items())
+    for node in order:
+        if node in needed and node not in new and node.operands and node not in fixed:
+            new[node] = node.replaced([new.get(operand, operand) for operand in node.operands])
+    return list(stand_ins), Graph(
+        [new.get(node, node) for node in slopes], [*cotangents, *stand_ins.values()]
+    )
