@@ -1,4 +1,4 @@
-"""Make each loop's body lean: bring in what it can simplify with, optimise it, and hoist what is invariant."""
+"""Make each loop's body lean: bring constants in, optimise it, and hoist what is invariant."""
 
 from collections.abc import Callable
 from dataclasses import replace
