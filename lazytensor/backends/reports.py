@@ -12,6 +12,7 @@ from lazytensor.runtime.plan import Step
 from lazytensor.schedule import Schedule
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.loops import LoopKernel
+from lazytensor.schedule.memory import padded
 from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import accesses
 from lazytensor.schedule.values import Literal
@@ -57,7 +58,7 @@ def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
         "",
         f"memory: {_size(sum(buffer.bytes for buffer in schedule.outputs))} of results, "
         f"{_size(schedule.arena_bytes)} of temporaries "
-        f"({_size(sum(buffer.bytes for buffer in schedule.arena))} without reuse), "
+        f"({_size(sum(map(padded, schedule.arena)))} without reuse), "
         f"{_size(scratch)} of scratch for each thread",
     ]
     return "\n".join(lines)

@@ -196,7 +196,13 @@ class Lowering:
             Literal(INT64, count.value) if isinstance(count, nodes.Constant) else self._only_element(count)
         )
         stage = LoopStage(
-            node, steps, step.buffer, carries, rows, [place.buffer for place in outer], inner.stages
+            node,
+            steps,
+            step.buffer,
+            carries,
+            rows,
+            [*inner.constants, *[place.buffer for place in outer]],
+            inner.stages,
         )
         self.stages.append(stage)
         return Stored(stage.target, ())

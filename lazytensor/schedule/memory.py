@@ -20,7 +20,7 @@ def allocate(
 ) -> tuple[dict[Buffer, int], int]:
     """The offset of each buffer that `is_ours`, and the total."""
     room = _Room()
-    offsets = {buffer: room.take(_padded(buffer)) for buffer in dict.fromkeys(throughout) if is_ours(buffer)}
+    offsets = {buffer: room.take(padded(buffer)) for buffer in dict.fromkeys(throughout) if is_ours(buffer)}
     kept = set(offsets)
     heirs = takeovers(moments, lambda old, new: is_ours(old) and is_ours(new) and kept.isdisjoint((old, new)))
     uses = [[buffer for buffer in used if is_ours(buffer)] for used in map(_uses, moments)]
@@ -29,10 +29,10 @@ def allocate(
     for position, used in enumerate(uses):
         for buffer in used:
             if buffer not in offsets:
-                offsets[buffer] = offsets[heirs[buffer]] if buffer in heirs else room.take(_padded(buffer))
+                offsets[buffer] = offsets[heirs[buffer]] if buffer in heirs else room.take(padded(buffer))
         for buffer in used:
             if last[buffer] == position and buffer not in kept:
-                room.release(offsets[buffer], _padded(buffer))
+                room.release(offsets[buffer], padded(buffer))
     return offsets, room.end
 
 
@@ -73,7 +73,7 @@ def _overwritable(statement: Statement) -> Iterator[tuple[Buffer, Buffer]]:
                         yield from ((old, step.buffer) for old in alike)
 
 
-def _padded(buffer: Buffer) -> int:
+def padded(buffer: Buffer) -> int:
     """Whole pages would make the next buffer compete for the same cache sets."""
     size = round_up(buffer.bytes, CACHE_LINE)
     return size + 5 * CACHE_LINE if size % PAGE == 0 else size
