@@ -21,6 +21,7 @@ from numpy import (
     uint64,
 )
 
+from lazytensor.frontend.namespace.closeness import allclose, array_equal, isclose
 from lazytensor.frontend.namespace.creation import (
     arange,
     array,
@@ -195,6 +196,7 @@ __all__ = [
     "acosh",
     "add",
     "all",
+    "allclose",
     "amax",
     "amin",
     "any",
@@ -210,6 +212,7 @@ __all__ = [
     "argmin",
     "around",
     "array",
+    "array_equal",
     "asin",
     "asinh",
     "astype",
@@ -274,6 +277,7 @@ __all__ = [
     "int32",
     "int64",
     "invert",
+    "isclose",
     "isdtype",
     "isfinite",
     "isinf",

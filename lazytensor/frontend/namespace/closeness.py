@@ -1,0 +1,40 @@
+"""Whether arrays are equal, or nearly so."""
+
+from typing import Any
+
+from lazytensor.frontend.namespace import reductions, ufuncs
+from lazytensor.frontend.namespace.arguments import operands, tensor
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import BOOL, FLOAT64
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    given: list[Any] = operands((a, b, rtol, atol))
+    x, y, relative, absolute = given
+    if not isinstance(y, Tensor):
+        y = float(y)
+    elif y.dtype.kind != "f":
+        y = y.astype(FLOAT64)
+    within = ufuncs.less_equal(abs(x - y), absolute + relative * abs(y))
+    return (within & ufuncs.isfinite(y)) | _equal(x, y, equal_nan)
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether every element is close, as a 0-d Tensor."""
+    return reductions.all(isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Tensor:
+    """Whether the shapes and all the elements are equal, as a 0-d Tensor."""
+    x, y = tensor(a1), tensor(a2)
+    # A named size may turn out to equal another size, so int() refuses it.
+    if x.ndim != y.ndim or any(m != n and int(m) != int(n) for m, n in zip(x.shape, y.shape, strict=True)):
+        return Tensor(build.constant(False, BOOL))
+    return reductions.all(_equal(x, y, equal_nan))
+
+
+def _equal(x: Any, y: Any, equal_nan: bool) -> Tensor:
+    equal = ufuncs.equal(x, y)
+    return equal | (ufuncs.isnan(x) & ufuncs.isnan(y)) if equal_nan else equal
