@@ -77,6 +77,8 @@ def placeholder(
         )
     if name is not None and not isinstance(name, str):
         raise TypeError(f"a placeholder's name must be a string, not {name!r}")
+    if isinstance(shape, type | np.dtype):
+        raise TypeError(f"{user_line()}: the shape comes first, as in lt.placeholder((8, 64), lt.float32)")
     sizes = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
     return Tensor(build.placeholder(tuple([_size(size) for size in sizes]), supported(dtype), name))
 

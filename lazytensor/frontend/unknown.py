@@ -1,5 +1,8 @@
 """The errors for asking the value of a placeholder or of a traced argument."""
 
+import itertools
+import sys
+import traceback
 from typing import NoReturn
 
 from lazytensor.errors import LazyTensorError, user_line
@@ -21,11 +24,24 @@ _FIXES = {
     "a size, count or list index": (
         f"pass a Python int, which is static, or look up with lt.asarray(table)[i]; {_STATIC}"
     ),
+    "a shift, count or width": f"pass Python ints, which are static, or select with x[indices]; {_STATIC}",
     "np.asarray()": (
         "use lt.asarray for np.asarray, np.array and casts like np.float32(x), lt.asarray(table)[i] to "
-        "index a NumPy array, and np.stack to join results rather than writing them into a NumPy array"
+        "index a NumPy array, a @ x for a.dot(x), and np.stack to join a list or results rather than "
+        "writing them into a NumPy array"
     ),
 }
+_INSTALLED = ("site-packages", "dist-packages")
+
+
+def _place() -> str:
+    """The user's line. Where another library asked for the value, the line that called that library too."""
+    lines = (user_line(skip) for skip, _ in enumerate(traceback.walk_stack(sys._getframe())))
+    asking = next(lines)
+    for line in itertools.chain([asking], lines):
+        if line and not any(folder in line.file for folder in _INSTALLED):
+            return str(line) if line == asking else f"{line}, through another library's {asking}"
+    return str(asking)
 
 
 def refuse(node: Node, request: str) -> NoReturn:
@@ -47,9 +63,7 @@ def refuse(node: Node, request: str) -> NoReturn:
     else:
         cause = f"the argument {names}, which has none while {trace.name} is traced"
         fix = _FIXES.get(request, f"return it from the function and read it there; {_STATIC}")
-    raise LazyTensorError(
-        f"{user_line()}: {request} needs a value, but this depends on {cause}. Instead, {fix}"
-    )
+    raise LazyTensorError(f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}")
 
 
 def refuse_foreign(blank: Input) -> NoReturn:

@@ -223,12 +223,21 @@ def store_in_numpy(x):
         (lambda x: np.array([x[0], x[1]]), r"np\.stack"),
         (lambda x: x.sum().item(), "return it"),
         (store_in_numpy, r"np\.stack"),
+        (lambda x: X.dot(x), r"a @ x for a\.dot\(x\)"),
+        (lambda x: np.roll(x, x.argmax()), "pass Python ints"),
     ],
 )
 def test_asking_for_a_traced_value_names_the_line_and_the_fix(function, fix):
     with pytest.raises(lt.LazyTensorError, match=rf"test_jit\.py:\d+: .*argument 'x'.*{fix}"):
         lt.jit(function)(X)
     assert type(doubled(X)) is np.ndarray
+
+
+def test_a_library_that_asks_for_a_value_is_named_after_the_users_line():
+    library = {"np": np}
+    exec(compile("def total(x): return np.asarray(x).sum()", "/site-packages/other.py", "exec"), library)
+    with pytest.raises(lt.LazyTensorError, match=r"test_jit\.py:\d+, through .*other\.py:1: np\.asarray"):
+        lt.jit(lambda x: library["total"](x))(X)
 
 
 def test_a_leaked_tracer_is_reported():

@@ -118,6 +118,8 @@ def test_mistakes_in_defining_a_program():
             lt.placeholder(shape)
     with pytest.raises(ValueError, match="at most 64 axes"):
         lt.placeholder((1,) * 65)
+    with pytest.raises(TypeError, match="the shape comes first"):
+        lt.placeholder(lt.float32, (2, 3))
 
 
 def test_a_placeholder_has_no_value():

@@ -20,6 +20,7 @@ def test_numpy_calls_are_traced(agree):
     [
         (np.packbits, "numpy.packbits"),
         (np.spacing, "spacing"),
+        (np.where, r"test_dispatch\.py:\d+: .*where\(condition, x, y\)"),
         (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
         (lambda x: np.exp(x, where=X > 0, out=None), "where"),
         (lambda x: np.exp(x, casting="no"), "casting"),

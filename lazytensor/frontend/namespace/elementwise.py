@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.arrays import check_device
 from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.aliasing import view_of
@@ -28,7 +29,10 @@ from lazytensor.graph.dtypes import supported
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor:
     """`x` where `condition` holds and `y` elsewhere."""
     if x is None or y is None:
-        raise TypeError("lazytensor's where needs all three arguments: where(condition, x, y)")
+        raise TypeError(
+            f"{user_line()}: lazytensor's where needs all three arguments, because the shape of "
+            "where(condition) depends on the values. Write where(condition, x, y)"
+        )
     given = operands((condition, x, y))
     dtype = promoted(given[1:])
     choices = [node_as(choice, dtype, given) for choice in given[1:]]

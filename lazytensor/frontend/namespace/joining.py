@@ -31,6 +31,8 @@ def known_values(values: Any) -> Array:
     """An argument whose values decide the graph's form. A trace notices when a captured one changes."""
     if isinstance(values, np.ndarray):
         tensor(values)
+    if isinstance(values, Tensor):
+        return values._value("a shift, count or width").copy()
     return np.asarray(values)
 
 
