@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from lazytensor.cli import doctor, targets
-from lazytensor.cli.inputs import parse_input
+from lazytensor.cli.inputs import parse_input, rejoined
 from lazytensor.errors import LazyTensorError
 from lazytensor.frontend.pictures import as_program, stage_dot
 from lazytensor.graph.dot import draw
@@ -23,7 +23,7 @@ _INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A mistake gets one line on standard error, and status 2."""
     try:
-        options = _parser().parse_args(arguments)
+        options = _parser().parse_args(rejoined(sys.argv[1:] if arguments is None else arguments))
         options.command(options)
         sys.stdout.flush()
     except KeyboardInterrupt:

@@ -1,6 +1,7 @@
 """What `--input` means."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,17 @@ _EXAMPLES = "write it as float32[8,64], f32[n,64], float64[] or the path of a .n
 class InputType(NamedTuple):
     shape: tuple[int | str, ...]
     dtype: DType
+
+
+def rejoined(words: Sequence[str]) -> list[str]:
+    """The command's words, with an unquoted `float32[8, 64]` that the shell split made one again."""
+    joined: list[str] = []
+    for word in words:
+        if joined and re.fullmatch(r"(--input=)?[\w.]+\[[\w, ]*", joined[-1]) and not word.startswith("-"):
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def parse_input(text: str) -> InputType:

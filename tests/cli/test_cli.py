@@ -212,3 +212,8 @@ def test_a_real_process():
     assert "größe" in svg.decode()
     failed = in_a_process("dot", "raises.py:f")
     assert (failed.returncode, failed.stderr) == (2, "lazytensor: raises.py:2: RuntimeError: two lines\n")
+
+
+def test_an_input_with_spaces_needs_no_quotes(output_of):
+    drawn = output_of("dot --input f32[2, 3, 4] cli_model.py:product --input=float32[ 4, 5 ]")
+    assert "float32[2, 3, 5]" in drawn
