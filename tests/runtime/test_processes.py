@@ -268,3 +268,51 @@ def test_the_pool_under_thread_sanitizer(sandbox):
 def test_the_runtime_under_address_and_undefined_behaviour_sanitizers(sandbox):
     variables = sanitized("address,undefined", "libasan.so") | {"ASAN_OPTIONS": "detect_leaks=0"}
     assert sandbox.run(UNDER_A_SANITIZER + "print('clean')", **variables) == "clean"
+
+
+def test_without_a_compiler_numpy_runs_after_one_warning_unless_c_is_required(sandbox):
+    code = """
+        sys.modules["ziglang"] = None
+        import lazytensor as lt
+
+        x = np.arange(50_000.0)
+        assert np.array_equal(lt.jit(lambda x: x * x)(x), x * x)
+        assert np.array_equal(lt.grad(lambda x: (x * x).sum())(x), 2 * x)
+        assert np.array_equal((lt.asarray(x) + 1).numpy(), x + 1)
+        os.environ["LAZYTENSOR_BACKEND"] = "c"
+        try:
+            lt.jit(lambda x: x - 1)(x)
+        except lt.LazyTensorError as error:
+            print(error)
+    """
+    printed = sandbox.run(code, warnings=1, CC="", PATH=sandbox.temporary, LAZYTENSOR_BACKEND="auto")
+    assert "pip install ziglang" in printed
+    assert not list(sandbox.cache.rglob("*.entry"))
+
+
+@pytest.mark.slow
+def test_memory_stays_flat_through_the_public_interface(sandbox):
+    code = """
+        import warnings
+        import lazytensor as lt
+
+        def resident_bytes():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+        scaled, row = lt.jit(lambda x, rate: x * rate), lt.placeholder("n")
+        program, x = lt.compile([row], row + 1), np.ones(16)
+
+        def work(calls, sizes):
+            for call in range(calls):
+                assert scaled(x, call / 2)[0] == call / 2 and program(x)[0] == 2
+            for size in sizes:
+                data = np.ones(size)
+                assert scaled(data, 2.0)[-1] == program(data)[-1] == (lt.asarray(data) + 1).numpy()[-1] == 2
+
+        warnings.simplefilter("ignore", UserWarning)  # of retracing
+        work(1000, range(5000, 5600))
+        before = resident_bytes()
+        work(100_000, range(5600, 7600))
+        print(resident_bytes() - before)
+    """
+    assert int(sandbox.run_on_shared_cache(code)) < 4 << 20
