@@ -1,5 +1,8 @@
 """The errors for asking the value of a placeholder or of a traced argument."""
 
+import itertools
+import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -25,11 +28,24 @@ _FIXES = {
         "pass a Python int, which is static, look up with lt.asarray(table)[i], or write lt.fori_loop for "
         f"a loop over range(n); {_STATIC}"
     ),
+    "a shift, count or width": f"pass Python ints, which are static, or select with x[indices]; {_STATIC}",
     "np.asarray()": (
         "use lt.asarray for np.asarray, np.array and casts like np.float32(x), lt.asarray(table)[i] to "
-        "index a NumPy array, and np.stack to join results rather than writing them into a NumPy array"
+        "index a NumPy array, a @ x for a.dot(x), and np.stack to join a list or results rather than "
+        "writing them into a NumPy array"
     ),
 }
+_INSTALLED = ("site-packages", "dist-packages")
+
+
+def _place() -> str:
+    """The user's line. Where another library asked for the value, the line that called that library too."""
+    lines = (user_line(skip) for skip, _ in enumerate(traceback.walk_stack(sys._getframe())))
+    asking = next(lines)
+    for line in itertools.chain([asking], lines):
+        if line and not any(folder in line.file for folder in _INSTALLED):
+            return str(line) if line == asking else f"{line}, through another library's {asking}"
+    return str(asking)
 
 
 def refuse(node: Node, request: str) -> NoReturn:
@@ -57,9 +73,7 @@ def refuse(node: Node, request: str) -> NoReturn:
     else:
         cause = f"the argument {names}, which has none while {trace.name} is traced"
         fix = _FIXES.get(request, f"return it from the function and read it there; {_STATIC}")
-    raise LazyTensorError(
-        f"{user_line()}: {request} needs a value, but this depends on {cause}. Instead, {fix}"
-    )
+    raise LazyTensorError(f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}")
 
 
 @contextmanager
