@@ -113,7 +113,9 @@ class ArrayMethods:
 
     def __round__(self, ndigits: int | None = None) -> Tensor:
         if ndigits is None:
-            raise TypeError("round(x) gives a Python int, which a Tensor is not: write lt.round(x)")
+            raise TypeError(
+                f"{user_line()}: round(x) gives a Python int, which a Tensor is not: write lt.round(x)"
+            )
         return self.round(ndigits)
 
     def __getitem__(self, key: Any) -> Tensor:
@@ -127,12 +129,12 @@ class ArrayMethods:
 
     def __len__(self: Any) -> int:
         if not self.shape:
-            raise TypeError("len() of unsized object")
+            raise TypeError(f"{user_line()}: len() of unsized object")
         return int(self.shape[0])
 
     def __iter__(self: Any) -> Iterator[Tensor]:
         if not self.shape:
-            raise TypeError("iteration over a 0-d array")
+            raise TypeError(f"{user_line()}: iteration over a 0-d array")
         return (self[position] for position in range(len(self)))
 
     def __contains__(self, value: Any) -> bool:
@@ -155,7 +157,7 @@ class ArrayMethods:
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
         """The same elements in another shape, given as a tuple or as separate sizes."""
         if not shape:
-            raise TypeError("reshape() needs a shape")
+            raise TypeError(f"{user_line()}: reshape() needs a shape")
         return _find("views", "reshape")(self, _one_or_many(shape), order, copy=copy)
 
     def transpose(self, *axes: Any) -> Tensor:
@@ -204,5 +206,7 @@ class ArrayMethods:
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in _API_VERSIONS:
-            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+            raise ValueError(
+                f"{user_line()}: version {api_version!r} of the array API standard is not supported"
+            )
         return sys.modules["lazytensor"]

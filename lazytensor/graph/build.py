@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.graph import nodes
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, Array, DType, supported
 from lazytensor.graph.nodes import Node
@@ -70,7 +71,7 @@ def reshape(x: Node, shape: Shape) -> Node:
         for size in (*x.shape, *shape):
             if isinstance(size, NamedSize):
                 size.unknown()
-        raise ValueError(f"cannot reshape array of shape {x.shape} into shape {shape}")
+        raise ValueError(f"{user_line()}: cannot reshape array of shape {x.shape} into shape {shape}")
     return nodes.Reshape((x,), shape, x.dtype)
 
 
@@ -92,7 +93,7 @@ def broadcast(x: Node, shape: Shape) -> Node:
         return x
     padded = with_rank(x.shape, len(shape))
     if len(padded) > len(shape) or any(a != b and a != 1 for a, b in zip(padded, shape, strict=True)):
-        raise ValueError(f"cannot broadcast an array of shape {x.shape} to shape {shape}")
+        raise ValueError(f"{user_line()}: cannot broadcast an array of shape {x.shape} to shape {shape}")
     return nodes.Broadcast((x,), shape, x.dtype)
 
 
@@ -101,7 +102,7 @@ def permute(x: Node, axes: Sequence[int]) -> Node:
     if list(axes) == in_order:
         return x
     if sorted(axes) != in_order:
-        raise ValueError(f"axes {tuple(axes)} don't match an array of shape {x.shape}")
+        raise ValueError(f"{user_line()}: axes {tuple(axes)} don't match an array of shape {x.shape}")
     return nodes.Permute((x,), tuple(x.shape[axis] for axis in axes), x.dtype, tuple(axes))
 
 
@@ -130,7 +131,8 @@ def concat(pieces: Sequence[Node], axis: int) -> Node:
     for position, piece in enumerate(pieces):
         if len(piece.shape) != len(others) or resized(piece.shape, axis, 0) != others:
             raise ValueError(
-                f"arrays must match except along axis {axis}, but the array at index 0 has shape "
+                f"{user_line()}: arrays must match except along axis {axis}, but the array at "
+                f"index 0 has shape "
                 f"{first.shape} and the array at index {position} has shape {piece.shape}"
             )
     filled = tuple(piece for piece in pieces if piece.shape[axis] != 0) or (first,)
@@ -169,14 +171,16 @@ def scatter(
 def reduce(combine: ScalarOp | str, x: Node, axes: Sequence[int]) -> Node:
     combine = OPS[combine] if isinstance(combine, str) else combine
     if combine.name in ("maximum", "minimum") and any(x.shape[axis] == 0 for axis in axes):
-        raise ValueError(f"zero-size array to reduction operation {combine.name} which has no identity")
+        raise ValueError(
+            f"{user_line()}: zero-size array to reduction operation {combine.name} which has no identity"
+        )
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     return nodes.Reduce((x,), shape, x.dtype, combine, tuple(sorted(axes)))
 
 
 def arg_reduce(combine: str, x: Node, axis: int) -> Node:
     if x.shape[axis] == 0:
-        raise ValueError(f"attempt to get arg{OPS[combine].reduction} of an empty sequence")
+        raise ValueError(f"{user_line()}: attempt to get arg{OPS[combine].reduction} of an empty sequence")
     return nodes.ArgReduce((x,), resized(x.shape, axis, 1), INT64, OPS[combine], axis)
 
 
@@ -187,7 +191,9 @@ def cumulative(combine: str, x: Node, axis: int) -> Node:
 def matmul(a: Node, b: Node) -> Node:
     """The product of two stacks of matrices. Their ranks may differ, but are at least 2."""
     if a.shape[-1] != b.shape[-2]:
-        raise ValueError(f"matmul: shapes {a.shape} and {b.shape} differ in the contracted size")
+        raise ValueError(
+            f"{user_line()}: matmul: shapes {a.shape} and {b.shape} differ in the contracted size"
+        )
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     operands = tuple(reshape(x, with_rank(x.shape, len(batch) + 2)) for x in (a, b))
     return nodes.Matmul(operands, (*batch, a.shape[-2], b.shape[-1]), a.dtype)

@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from lazytensor.errors import user_line
+
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = NDArray[Any]
 
@@ -34,4 +36,4 @@ def supported(dtype: DTypeLike) -> DType:
     else:
         nearest = "float32" if given == np.float16 else "int64" if given.kind in "mM" else "float64"
         fix = f"cast it first, as in x.astype(np.{nearest})"
-    raise TypeError(f"lazytensor does not support dtype {given}: {fix}")
+    raise TypeError(f"{user_line()}: lazytensor does not support dtype {given}: {fix}")

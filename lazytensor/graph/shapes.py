@@ -27,7 +27,8 @@ class NamedSize:
     def unknown(self, *_: object) -> NoReturn:
         raise LazyTensorError(
             f"{user_line()}: this needs the value of the named size {self.name!r}, which is not known "
-            "until the call. Give the placeholder a fixed size, or use lt.jit, which traces for each shape"
+            "until the call. Use lt.mean to divide by it, give the placeholder a fixed size, or use lt.jit, "
+            "which traces for each shape"
         )
 
     __index__ = __int__ = __float__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = unknown
@@ -59,7 +60,9 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             pairs = list(zip(with_rank(result, rank), with_rank(shape, rank), strict=True))
             if any(a != b and a != 1 and b != 1 for a, b in pairs):
                 listed = " ".join(map(str, shapes))
-                raise ValueError(f"operands could not be broadcast together with shapes {listed}")
+                raise ValueError(
+                    f"{user_line()}: operands could not be broadcast together with shapes {listed}"
+                )
             result = tuple(b if a == 1 else a for a, b in pairs)
     return result
 

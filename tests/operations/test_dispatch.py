@@ -143,3 +143,16 @@ def test_an_update_keeps_the_shape_and_kind():
         x += 0.5
     with pytest.raises(ValueError, match=r"\(2, 3\) in \(3,\)"):
         x += X.astype(int)
+
+
+def test_a_mistake_names_its_line():
+    x = lt.ones((2, 3))
+    for mistake in (
+        lambda: x + x.T,
+        lambda: x @ x,
+        lambda: x.reshape(7),
+        lambda: x[5],
+        lambda: x.astype("f2"),
+    ):
+        with pytest.raises((ValueError, IndexError, TypeError), match=r"test_dispatch\.py:\d+: "):
+            mistake()

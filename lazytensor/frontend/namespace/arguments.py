@@ -75,7 +75,9 @@ def distinct(node: Node, *sources: Tensor) -> Tensor:
 
 def check_cast(source: DType, target: DType, casting: Any) -> None:
     if not np.can_cast(source, target, casting):
-        raise TypeError(f"cannot cast an array from {source} to {target} according to the rule {casting!r}")
+        raise TypeError(
+            f"{user_line()}: cannot cast an array from {source} to {target} according to the rule {casting!r}"
+        )
 
 
 def one_axis(axis: Any, rank: int) -> int:
@@ -88,7 +90,7 @@ def some_axes(axes: Axes, rank: int) -> tuple[int, ...]:
         return tuple(range(rank))
     found = tuple([one_axis(axis, rank) for axis in as_tuple(axes)])
     if len(set(found)) < len(found):
-        raise ValueError(f"repeated axis in {axes}")
+        raise ValueError(f"{user_line()}: repeated axis in {axes}")
     return found
 
 
@@ -105,7 +107,7 @@ def sizes(shape: Any) -> Shape:
 def new_shape(shape: Any) -> Shape:
     found = sizes(shape)
     if any(isinstance(size, int) and size < 0 for size in found):
-        raise ValueError(f"negative dimensions are not allowed, but the shape is {found}")
+        raise ValueError(f"{user_line()}: negative dimensions are not allowed, but the shape is {found}")
     return found
 
 
@@ -120,4 +122,4 @@ def refuse_out(function: str, out: Any) -> None:
 def require(function: str, keyword: str, value: Any, *allowed: Any) -> None:
     """Refuse the values of a NumPy keyword that would ask for something other than what is done."""
     if not any(type(value) is type(choice) and value == choice for choice in allowed):
-        raise TypeError(f"lazytensor's {function} does not support {keyword}={value!r}")
+        raise TypeError(f"{user_line()}: lazytensor's {function} does not support {keyword}={value!r}")

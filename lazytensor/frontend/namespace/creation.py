@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.arrays import check_device
 from lazytensor.frontend.inputs import asarray
 from lazytensor.frontend.namespace import ufuncs
@@ -119,13 +120,13 @@ def arange(
     if stop is None:
         start, stop = None, start
     if stop is None:
-        raise TypeError("arange() requires stop to be specified")
+        raise TypeError(f"{user_line()}: arange() requires stop to be specified")
     given = (0 if start is None else start, stop, 1 if step is None else step)
     start, stop, step = (x.numpy()[()] if isinstance(x, Tensor) else x for x in given)
     with np.errstate(all="ignore"):
         steps = float((stop - start) / step)
         if not math.isfinite(steps):
-            raise ValueError(f"arange cannot count the steps of {step} from {start} to {stop}")
+            raise ValueError(f"{user_line()}: arange cannot count the steps of {step} from {start} to {stop}")
         length = max(math.ceil(steps), 0)
         if dtype is None:
             dtype = np.result_type(INT64, *[np.asarray(x).dtype for x in (start, stop, step)])
@@ -135,7 +136,7 @@ def arange(
         if length <= 2:
             return Tensor(build.constant(head))
         if dtype.kind == "b":
-            raise TypeError("arange can make at most two bools")
+            raise TypeError(f"{user_line()}: arange can make at most two bools")
         first, delta = head[0], head[1] - head[0]
         formula_fits = (first + np.arange(2, dtype=dtype) * delta).tobytes() == head.tobytes()
     node = build.cast(build.iota(length), dtype)
@@ -160,7 +161,7 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`, and the spacing too if `retstep`."""
     check_device(device)
     if operator.index(num) < 0:
-        raise ValueError(f"the number of samples, {num}, must be non-negative")
+        raise ValueError(f"{user_line()}: the number of samples, {num}, must be non-negative")
     ends = operands((start, stop))
     working = promoted([*ends, 0.0])
     first, last = (astype(x, working) if isinstance(x, Tensor) else full((), x, working) for x in ends)
@@ -207,7 +208,7 @@ def eye(
 def _triangle(m: Any, relation: str, k: int) -> Tensor:
     x = tensor(m)
     if x.ndim == 0:
-        raise TypeError("a triangle needs an array with at least one axis")
+        raise TypeError(f"{user_line()}: a triangle needs an array with at least one axis")
     kept = _diagonals(x.shape[-2:][0], x.shape[-1], relation, k)
     return Tensor(build.apply("where", kept, x.node, build.constant(0, x.dtype)))
 
@@ -225,7 +226,7 @@ def triu(m: Any, k: int = 0) -> Tensor:
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
     """The coordinates of each point of the grid that the vectors span."""
     if indexing not in ("xy", "ij"):
-        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+        raise ValueError(f"{user_line()}: indexing must be 'xy' or 'ij', not {indexing!r}")
     axes = list(range(len(xi)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]

@@ -63,7 +63,7 @@ def clip(
     """Each element limited to the interval from `min` to `max`. Either may be None."""
     refuse_out("clip", out)
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
-        raise ValueError("clip was given a bound twice: pass a_min and a_max, or min and max")
+        raise ValueError(f"{user_line()}: clip was given a bound twice: pass a_min and a_max, or min and max")
     x, low, high = tensor(a), min if a_min is None else a_min, max if a_max is None else a_max
     if x.dtype.kind in "iu":
         limits = np.iinfo(x.dtype)
@@ -90,7 +90,9 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Tensor:
     if decimals == 0:
         return ufuncs.rint(x)
     if x.dtype.kind == "b":
-        raise TypeError("cannot round a bool array to decimals: cast it first, as in x.astype(np.float64)")
+        raise TypeError(
+            f"{user_line()}: cannot round a bool array to decimals: cast it first, as in x.astype(np.float64)"
+        )
     # Multiplied up as NumPy does, which rounds differently from 10.0**n. Past 1e308 it stays infinite.
     scale = math.prod([10.0] * min(abs(decimals), 309))
     rounded = ufuncs.rint(x * scale) / scale if decimals > 0 else ufuncs.rint(x / scale) * scale

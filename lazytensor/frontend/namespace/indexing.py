@@ -45,7 +45,7 @@ _Item: TypeAlias = Any
 
 def _check_position(position: int, axis: int, size: int) -> None:
     if not -size <= position < size:
-        raise IndexError(f"index {position} is out of bounds for axis {axis} with size {size}")
+        raise IndexError(f"{user_line()}: index {position} is out of bounds for axis {axis} with size {size}")
 
 
 def _holds_tensor(item: Any) -> bool:
@@ -61,7 +61,7 @@ def _index_array(item: Any) -> Tensor | Array:
         if array.size == 0 and not isinstance(item, np.ndarray):
             array = array.astype(INT64)
     if array.dtype.kind not in "biu":
-        raise IndexError(f"{_VALID}, not {type(item).__name__} of dtype {array.dtype}")
+        raise IndexError(f"{user_line()}: {_VALID}, not {type(item).__name__} of dtype {array.dtype}")
     return array
 
 
@@ -98,10 +98,12 @@ def index(x: Tensor, key: Any) -> Tensor:
     items = [_read_item(item) for item in (key if isinstance(key, tuple) else (key,))]
     spare = x.ndim - sum(map(_axes_used, items))
     if spare < 0:
-        raise IndexError(f"too many indices for an array of shape {x.shape}: {x.ndim - spare} were given")
+        raise IndexError(
+            f"{user_line()}: too many indices for an array of shape {x.shape}: {x.ndim - spare} were given"
+        )
     ellipses = sum(item is Ellipsis for item in items)
     if ellipses > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
+        raise IndexError(f"{user_line()}: an index can only have a single ellipsis ('...')")
 
     cuts: list[slice] = []  # one for each axis of x
     layout: list[int | None] = []  # for each axis that the gather sees, the axis of x that it is
@@ -139,7 +141,8 @@ def _mask_positions(mask: Array, shape: Sequence[Size], axis: int) -> list[_Posi
     covered = tuple(map(int, shape[axis : axis + mask.ndim]))
     if mask.shape != covered:
         raise IndexError(
-            f"a boolean index of shape {mask.shape} does not match an array of shape {shape} at axis {axis}"
+            f"{user_line()}: a boolean index of shape {mask.shape} does not match an array of "
+            f"shape {shape} at axis {axis}"
         )
     return [_Positions(along) for along in np.nonzero(np.atleast_1d(mask))]
 
@@ -152,7 +155,9 @@ def _gathered(
         shape = broadcast_shapes(*shapes)
     except ValueError:
         listed = " ".join(map(str, shapes))
-        raise IndexError(f"index arrays could not be broadcast together with shapes {listed}") from None
+        raise IndexError(
+            f"{user_line()}: index arrays could not be broadcast together with shapes {listed}"
+        ) from None
     if 0 not in shape:
         for axis, positions in arrays:
             positions.check(layout[axis] or 0, x.shape[axis])
@@ -172,7 +177,7 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     try:
         positions = _Positions(_index_array(indices))
     except IndexError as error:
-        raise TypeError(f"take: {error}") from None
+        raise TypeError(f"{user_line()}: take: {error}") from None
     if mode != "raise" and x.shape[axis] != 0:
         chosen, size = Tensor(positions.node), Tensor(build.size_of(x.shape[axis]))
         positions = _Positions(chosen % size if mode == "wrap" else chosen.clip(0, size - 1))
@@ -183,20 +188,20 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
     """From each line along `axis`, the elements that the matching line of `indices` names."""
     x, given = tensor(arr).node, _index_array(indices)
     if given.dtype == BOOL:
-        raise IndexError("take_along_axis needs integer indices, not bools")
+        raise IndexError(f"{user_line()}: take_along_axis needs integer indices, not bools")
     if axis is None:
         x, axis = flattened(x), 0
     last = len(x.shape) - 1
     axis = one_axis(axis, last + 1)
     shapes = f"an array of shape {x.shape} and indices of shape {given.shape}"
     if given.ndim != last + 1:
-        raise ValueError(f"take_along_axis needs the same number of axes, but has {shapes}")
+        raise ValueError(f"{user_line()}: take_along_axis needs the same number of axes, but has {shapes}")
     positions = _Positions(given)
     source, chosen = moved(x, [axis], [last]), moved(positions.node, [axis], [last])
     try:
         batch = broadcast_shapes(source.shape[:-1], chosen.shape[:-1])
     except ValueError:
-        raise IndexError(f"take_along_axis cannot broadcast {shapes}") from None
+        raise IndexError(f"{user_line()}: take_along_axis cannot broadcast {shapes}") from None
     if 0 not in batch:
         positions.check(axis, x.shape[axis])
     source = build.broadcast(source, (*batch, x.shape[axis]))

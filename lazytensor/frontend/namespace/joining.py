@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.aliasing import view_of
 from lazytensor.frontend.namespace.arguments import (
     Axes,
@@ -39,7 +40,7 @@ def known_values(values: Any) -> Array:
 def _pieces(name: str, arrays: Iterable[Any], dtype: Any, casting: Any) -> tuple[list[Tensor], list[Node]]:
     tensors = [tensor(array) for array in arrays]
     if not tensors:
-        raise ValueError(f"need at least one array to {name}")
+        raise ValueError(f"{user_line()}: need at least one array to {name}")
     dtypes = dict.fromkeys(x.dtype for x in tensors)
     common = supported(np.result_type(*dtypes) if dtype is None else dtype)
     for each in dtypes:
@@ -62,7 +63,7 @@ def concat(
     if axis is None:
         pieces, axis = [flattened(piece) for piece in pieces], 0
     if not pieces[0].shape:
-        raise ValueError("zero-dimensional arrays cannot be concatenated: use stack")
+        raise ValueError(f"{user_line()}: zero-dimensional arrays cannot be concatenated: use stack")
     return distinct(build.concat(pieces, one_axis(axis, len(pieces[0].shape))), *tensors)
 
 
@@ -79,7 +80,8 @@ def stack(
     for position, piece in enumerate(pieces):
         if piece.shape != shape:
             raise ValueError(
-                f"all input arrays must have the same shape, but the array at index 0 has shape {shape} "
+                f"{user_line()}: all input arrays must have the same shape, but the array at "
+                f"index 0 has shape {shape} "
                 f"and the array at index {position} has shape {piece.shape}"
             )
     axis = one_axis(axis, len(shape) + 1)
@@ -104,7 +106,9 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     else:
         parts = int(given)
         if parts <= 0 or parts != given or size % parts:
-            raise ValueError(f"cannot split axis {axis} of shape {x.shape} into {given} equal parts")
+            raise ValueError(
+                f"{user_line()}: cannot split axis {axis} of shape {x.shape} into {given} equal parts"
+            )
         bounds = [part * size // parts for part in range(parts + 1)]
     return [view_of(x, build.slice_axis(x.node, axis, slice(*ends))) for ends in itertools.pairwise(bounds)]
 
@@ -153,5 +157,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
         [count] = new_shape(operator.index(counts.item()))
         return distinct(repeated(node, axis, count, each=True), x)
     if counts.shape != (node.shape[axis],):
-        raise ValueError(f"repeats of shape {counts.shape} do not match axis {axis} of shape {node.shape}")
+        raise ValueError(
+            f"{user_line()}: repeats of shape {counts.shape} do not match axis {axis} of shape {node.shape}"
+        )
     return take(Tensor(node), np.repeat(np.arange(len(counts)), counts.tolist()), axis)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import Axes, node_as, operands, refuse_out, some_axes, tensor
 from lazytensor.frontend.namespace.reductions import folded, mask_node
 from lazytensor.frontend.namespace.views import without_axes
@@ -68,7 +69,7 @@ def var(
     """The summed squared distance from the mean, over the count less `ddof` (or `correction`)."""
     refuse_out("var", out)
     if correction is not None and ddof != 0:
-        raise ValueError("ddof and correction are two names for one thing: give only one")
+        raise ValueError(f"{user_line()}: ddof and correction are two names for one thing: give only one")
     x = tensor(a)
     axes, mask, dtype = some_axes(axis, x.ndim), mask_node(where, x), _working_dtype(x, dtype)
     count = _count(x, axes, mask)
@@ -99,7 +100,7 @@ def std(
     refuse_out("std", out)
     variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction).node
     if variance.dtype.kind != "f":
-        raise TypeError(f"std needs a floating-point dtype, not {variance.dtype}")
+        raise TypeError(f"{user_line()}: std needs a floating-point dtype, not {variance.dtype}")
     zero = build.constant(0, variance.dtype)
     is_zero = build.apply("equal", variance, zero)
     return Tensor(build.apply("where", is_zero, zero, build.apply("sqrt", variance)))

@@ -54,9 +54,13 @@ def augment(name: str, symbol: str, x: Tensor, other: Any, alone: bool) -> Any:
         )
     # NumPy would widen a scalar but not a 0-d array, and a 0-d Tensor may stand for either.
     if result.shape != x.shape:
-        raise ValueError(f"`x {symbol}= v` cannot fit a result of shape {result.shape} in {x.shape}: {fix}")
+        raise ValueError(
+            f"{user_line()}: `x {symbol}= v` cannot fit a result of shape {result.shape} in {x.shape}: {fix}"
+        )
     if not np.can_cast(result.dtype, x.dtype, "same_kind" if x.shape else "no"):
-        raise TypeError(f"`x {symbol}= v` cannot fit a result of dtype {result.dtype} in {x.dtype}: {fix}")
+        raise TypeError(
+            f"{user_line()}: `x {symbol}= v` cannot fit a result of dtype {result.dtype} in {x.dtype}: {fix}"
+        )
     if result.dtype != x.dtype:
         result = Tensor(build.cast(result.node, x.dtype))
     if not writable or not x.shape:

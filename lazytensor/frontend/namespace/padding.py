@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import distinct, node_as, one_axis, operands, require, tensor
 from lazytensor.frontend.namespace.joining import known_values, repeated
 from lazytensor.frontend.tensor import Tensor
@@ -32,7 +33,7 @@ def pad(
     require("pad", "mode", mode, "constant", *_CYCLES)
     require("pad", "reflect_type", reflect_type, "even")
     if constant_values is not None and mode != "constant":
-        raise ValueError(f"constant_values has no meaning for the padding mode {mode!r}")
+        raise ValueError(f"{user_line()}: constant_values has no meaning for the padding mode {mode!r}")
     x = tensor(array)
     node = x.node
     for axis, widths in enumerate(_widths(pad_width, x.ndim)):
@@ -58,9 +59,9 @@ def _widths(pad_width: Any, rank: int) -> Any:
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(rank)]
     widths = known_values(pad_width)
     if widths.dtype.kind not in "iu":
-        raise TypeError(f"pad_width must hold integers, not {widths.dtype}")
+        raise TypeError(f"{user_line()}: pad_width must hold integers, not {widths.dtype}")
     if (widths < 0).any():
-        raise ValueError(f"pad_width cannot be negative, but is {widths.tolist()}")
+        raise ValueError(f"{user_line()}: pad_width cannot be negative, but is {widths.tolist()}")
     return np.broadcast_to(widths, (rank, 2)).tolist()
 
 
@@ -78,7 +79,7 @@ def _continuation(x: Node, axis: int, length: int, mode: str) -> Node:
     """The next `length` elements past the end of `axis`."""
     size = int(x.shape[axis])
     if size == 0:
-        raise ValueError(f"cannot extend the empty axis {axis} with the padding mode {mode!r}")
+        raise ValueError(f"{user_line()}: cannot extend the empty axis {axis} with the padding mode {mode!r}")
     cycle = [build.slice_axis(x, axis, cut) for cut in _CYCLES["edge" if size == 1 else mode]]
     source = cycle[0]
     if length > int(source.shape[axis]):

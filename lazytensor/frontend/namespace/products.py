@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import check_cast, one_axis, refuse_out, some_axes, tensor
 from lazytensor.frontend.namespace.reductions import folded
 from lazytensor.frontend.namespace.ufuncs import check_keywords
@@ -64,7 +65,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     if not np.iterable(axes):
         count = operator.index(axes)
         if count < 0:
-            raise ValueError(f"tensordot cannot contract {count} axes")
+            raise ValueError(f"{user_line()}: tensordot cannot contract {count} axes")
         axes = (range(-count, 0), range(count))
     left_axes, right_axes = axes
     left_axes, right_axes = some_axes(left_axes, len(left.shape)), some_axes(right_axes, len(right.shape))

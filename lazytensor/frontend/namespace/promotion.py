@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, Operand, node_as, operands, python_kind
 from lazytensor.frontend.tensor import Tensor, as_tensor
 from lazytensor.graph import build
@@ -83,7 +84,7 @@ def _power(given: Sequence[Operand], exponent: Any, dtype: DType) -> Node:
     base = node_as(given[0], dtype, given)
     known = isinstance(exponent, int | np.integer | np.ndarray)
     if dtype.kind == "i" and known and 0 not in base.shape and np.any(exponent < 0):
-        raise ValueError("Integers to negative integer powers are not allowed.")
+        raise ValueError(f"{user_line()}: Integers to negative integer powers are not allowed.")
     if type(exponent) in PYTHON_NUMBERS or isinstance(exponent, np.generic):
         if exponent == 0:
             return build.full(base.shape, 1, dtype)

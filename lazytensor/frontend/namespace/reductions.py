@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import (
     Axes,
     distinct,
@@ -33,7 +34,7 @@ def mask_node(where: Any, x: Tensor) -> Node | None:
         return None
     mask = tensor(where)
     if mask.dtype != BOOL:
-        raise TypeError(f"where= must be a bool array, but its dtype is {mask.dtype}")
+        raise TypeError(f"{user_line()}: where= must be a bool array, but its dtype is {mask.dtype}")
     return build.broadcast(mask.node, x.shape)
 
 
@@ -68,13 +69,13 @@ def _reduction(
     node, mask = build.cast(x.node, dtype), mask_node(where, x)
     if initial is None:
         if mask is not None and combine in ("maximum", "minimum"):
-            raise ValueError(f"{combine} has no identity, so where= needs initial= as well")
+            raise ValueError(f"{user_line()}: {combine} has no identity, so where= needs initial= as well")
         node = folded(combine, node, axes, mask)
     else:
         [first] = operands([initial])
         start = node_as(first, dtype, [x])
         if start.shape:
-            raise ValueError(f"initial= must be a scalar, but its shape is {start.shape}")
+            raise ValueError(f"{user_line()}: initial= must be a scalar, but its shape is {start.shape}")
         if 0 in [x.shape[each] for each in axes]:
             node = build.broadcast(start, tuple(1 if i in axes else size for i, size in enumerate(x.shape)))
         else:
@@ -204,7 +205,9 @@ def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None)
 def _with_clear_axis(x: Any, axis: int | None) -> Tensor:
     found = tensor(x)
     if axis is None and found.ndim > 1:
-        raise ValueError(f"axis= is required for an array with more than one axis, here {found.shape}")
+        raise ValueError(
+            f"{user_line()}: axis= is required for an array with more than one axis, here {found.shape}"
+        )
     return found
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import refuse_out, require
 from lazytensor.frontend.namespace.promotion import record
 from lazytensor.frontend.tensor import Tensor
@@ -16,7 +17,7 @@ def check_keywords(name: str, keywords: dict[str, Any]) -> None:
     """Refuse the ufunc keywords that ask for more than the default."""
     for keyword, value in keywords.items():
         if keyword not in _DEFAULTS:
-            raise TypeError(f"lazytensor's {name} does not support the keyword {keyword!r}")
+            raise TypeError(f"{user_line()}: lazytensor's {name} does not support the keyword {keyword!r}")
         require(name, keyword, value, _DEFAULTS[keyword])
 
 
@@ -26,7 +27,9 @@ def _ufunc(name: str) -> Callable[..., Tensor]:
     def function(*values: Any, out: Any = None, dtype: Any = None, **keywords: Any) -> Tensor:
         if len(values) != arity:
             refuse_out(name, values[-1] if len(values) == arity + 1 else None)
-            raise TypeError(f"{name}() takes {arity} operand{'s' * (arity > 1)}, not {len(values)}")
+            raise TypeError(
+                f"{user_line()}: {name}() takes {arity} operand{'s' * (arity > 1)}, not {len(values)}"
+            )
         if keywords or out is not None:
             refuse_out(name, out)
             check_keywords(name, keywords)

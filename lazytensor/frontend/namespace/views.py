@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.aliasing import view_of
 from lazytensor.frontend.namespace.arguments import (
     Axes,
@@ -53,7 +54,9 @@ def _inferred(old: Shape, new: Shape) -> Shape:
     if not negative:
         return new
     if negative != [-1]:
-        raise ValueError(f"cannot reshape array of shape {old} into shape {new}: only one size may be -1")
+        raise ValueError(
+            f"{user_line()}: cannot reshape array of shape {old} into shape {new}: only one size may be -1"
+        )
     names = [size for size in old if isinstance(size, NamedSize)]
     for size in new:
         if isinstance(size, NamedSize) and size in names:
@@ -62,7 +65,7 @@ def _inferred(old: Shape, new: Shape) -> Shape:
     if names and total != given:
         names[0].unknown()
     if given == 0 or total % given:
-        raise ValueError(f"cannot reshape array of shape {old} into shape {new}")
+        raise ValueError(f"{user_line()}: cannot reshape array of shape {old} into shape {new}")
     return build.resized(new, new.index(-1), names[0] if names else total // given)
 
 
@@ -98,7 +101,9 @@ def matrix_transpose(x: Any, /) -> Tensor:
     """The last two axes swapped."""
     x = tensor(x)
     if x.ndim < 2:
-        raise ValueError(f"a matrix transpose needs at least two axes, but the shape is {x.shape}")
+        raise ValueError(
+            f"{user_line()}: a matrix transpose needs at least two axes, but the shape is {x.shape}"
+        )
     return swapaxes(x, -1, -2)
 
 
@@ -116,7 +121,9 @@ def moveaxis(a: Any, source: int | Sequence[int], destination: int | Sequence[in
     x = tensor(a)
     sources, destinations = some_axes(source, x.ndim), some_axes(destination, x.ndim)
     if len(sources) != len(destinations):
-        raise ValueError(f"moveaxis has the sources {source} but the destinations {destination}")
+        raise ValueError(
+            f"{user_line()}: moveaxis has the sources {source} but the destinations {destination}"
+        )
     return view_of(x, moved(x.node, sources, destinations))
 
 
@@ -135,7 +142,7 @@ def squeeze(a: Any, axis: Axes = None) -> Tensor:
     if axis is None:
         axes = tuple(each for each in axes if int(x.shape[each]) == 1)
     elif any(x.shape[each] != 1 for each in axes):
-        raise ValueError(f"cannot squeeze axis {axis} of shape {x.shape}: its size is not 1")
+        raise ValueError(f"{user_line()}: cannot squeeze axis {axis} of shape {x.shape}: its size is not 1")
     return view_of(x, without_axes(x.node, axes))
 
 
