@@ -120,7 +120,7 @@ def as_positions(value: Any, option: str) -> tuple[int, ...]:
 
 
 class Call:
-    """The arguments of one call. Each leaf is an ndarray, a Tensor, a Python float, a generator or a Static."""
+    """The arguments of one call. Each leaf is an ndarray, Tensor, Python float, generator or Static."""
 
     __slots__ = ("key", "keywords", "leaves", "signature", "structure", "values")
 

@@ -61,6 +61,7 @@ class Trace:
     def __init__(self, name: str) -> None:
         self.name = name
         self.finished = False
+        self.repeats_draws = False  # each call draws the same numbers, and no generator advances
         self.streams: dict[Stream, Stream] = {}  # what stands for each outer one that it draws from
         self._functions: list[Callable[..., Any]] = []
         self._arrays: list[tuple[Callable[[], Array | None], Snapshot]] = []

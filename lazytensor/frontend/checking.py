@@ -9,8 +9,10 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.arguments import Call, Signature, Static
+from lazytensor.frontend.context import current
 from lazytensor.frontend.derive import grad
 from lazytensor.frontend.jit import jit, name_of
+from lazytensor.frontend.streams import RandomSource
 from lazytensor.frontend.tensor import Tensor, as_tensor
 from lazytensor.graph.dtypes import Array
 
@@ -26,9 +28,10 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
 
     Each floating-point leaf of `args` is widened to float64 and moved in a few random directions.
     Results that are not scalars are summed with random weights, so `check_grad(grad(fn), x)` checks
-    the second order.
+    the second order. Random draws are the same at every point.
     """
     call = Call(Signature(fn), args, {})
+    call.leaves = [Static(leaf, None) if isinstance(leaf, RandomSource) else leaf for leaf in call.leaves]
     values = [value.numpy() if isinstance(value, Tensor) else value for value in call.run_time_values()]
     names = [
         n for n, leaf in zip(call.leaf_names(), call.leaves, strict=True) if not isinstance(leaf, Static)
@@ -40,6 +43,8 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
         values[position] = np.array(values[position], np.float64)
 
     def outputs(*tensors: Tensor) -> list[Tensor]:
+        assert current.trace is not None
+        current.trace.repeats_draws = True
         leaves = [as_tensor(leaf) for leaf in tree.leaves(call.apply(fn, tensors))]
         return [leaf for leaf in leaves if leaf.dtype.kind == "f"]
 

@@ -25,7 +25,7 @@ from lazytensor.frontend.program import Program
 from lazytensor.frontend.retracing import RetraceWatch
 from lazytensor.frontend.routine import Routine, output_leaves
 from lazytensor.frontend.shortcut import NO_SHORTCUT, Shortcut, shortcut
-from lazytensor.frontend.streams import RandomSource, Stream
+from lazytensor.frontend.streams import RandomSource, stand_in
 from lazytensor.frontend.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, Array
@@ -137,7 +137,7 @@ class Jitted:
                     (*kind, name) for leaf, kind, name in rows if not isinstance(leaf, Static)
                 ]
                 inputs = [build.placeholder(shape, dtype, name) for shape, dtype, _, name in types]
-                values = [_stand_in(node, kind) for node, (_, _, kind, _) in zip(inputs, types, strict=True)]
+                values = [_traced_argument(node, row[2]) for node, row in zip(inputs, types, strict=True)]
                 outputs = call.apply(self._function, values)
                 keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
                 routine = Routine(inputs, outputs, trace, keys)
@@ -204,12 +204,9 @@ class _Method:
         return program
 
 
-def _stand_in(node: Input, kind: bool | type[RandomSource]) -> Tensor | RandomSource:
+def _traced_argument(node: Input, kind: bool | type[RandomSource]) -> Tensor | RandomSource:
     """What a traced function gets for an argument: `kind` is a generator's type, or says if it is weak."""
-    if isinstance(kind, bool):
-        return Tensor(node, kind)
-    history_of(node)  # which notes the trace that it belongs to
-    return kind._of(Stream(node, local=True))
+    return Tensor(node, kind) if isinstance(kind, bool) else kind._of(stand_in(node))
 
 
 def _as_arrays(values: list[Any]) -> list[Array]:

@@ -73,7 +73,7 @@ class Routine:
 
     @cached_property
     def graph(self) -> Graph:
-        """What a call runs. Its inputs are the arguments, the renewed keys, and then the lazy arrays' data."""
+        """What a call runs. Its inputs are the arguments, the renewed keys, and then lazy arrays' data."""
         if self.unbound:
             unknown.refuse_foreign(self.unbound[0])
         graph = self.recorded

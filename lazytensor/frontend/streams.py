@@ -65,7 +65,7 @@ class Stream:
                 self.used -= count
 
     def record(self, count: int = 1, beside: Sequence[Node] = ()) -> Node:
-        """As `take`, but a node, which differs at each call, step and lane. `beside` are its draw's inputs."""
+        """As `take`, but a node, which differs at each call, step and lane. `beside` feed its draw."""
         trace = current.trace
         if trace is not None and trace is not self._trace:
             return _captured(self, trace).record(count)
@@ -106,13 +106,20 @@ class RandomSource:
         return source
 
 
+def stand_in(key: Input) -> Stream:
+    """The stream that a traced function draws from, whose first key is an input."""
+    history_of(key)  # which notes the trace that it belongs to
+    return Stream(key, local=True)
+
+
 def _captured(stream: Stream, trace: Trace) -> Stream:
     """What stands for an outer stream in a trace."""
     if stream not in trace.streams:
-        key = build.placeholder((), KEY, "rng")
-        history_of(key)
-        inner = trace.streams[stream] = Stream(key, local=True)
-        inner._positions = ()
+        if trace.repeats_draws:
+            inner = Stream(stream.start, stream.used, local=True)
+        else:
+            inner = stand_in(build.placeholder((), KEY, "rng"))
+        trace.streams[stream], inner._positions = inner, ()
     return trace.streams[stream]
 
 
@@ -122,9 +129,9 @@ def renewed_keys(nodes: Sequence[Node], trace: Trace | None) -> dict[Input, Shar
     Without a trace, they belong to the draws that had no value for want of a placeholder's.
     """
     found: dict[Any, Share] = {}
-    if trace is not None:
+    if trace is not None and not trace.repeats_draws:
         found = {inner.start: Share(outer, inner.used) for outer, inner in trace.streams.items()}
-    elif _lazy_keys:
+    elif trace is None and _lazy_keys:
         for user in nodes:
             for key in user.operands:
                 if key in _lazy_keys and (key in _awaiting_inputs or history_of(user).depends_on & UNKNOWN):

@@ -230,7 +230,9 @@ def _population(a: Any, axis: int) -> tuple[Tensor | None, Size]:
     if items.ndim:
         return items, items.shape[one_axis(axis, items.ndim)]
     if items.dtype.kind not in "iu":
-        raise ValueError(f"expected a sequence or an integer to draw from, not one {items.dtype}")
+        raise np.exceptions.AxisError(
+            f"expected a sequence or an integer to draw from, not one {items.dtype}"
+        )
     return None, operator.index(items if isinstance(a, Tensor) else a)
 
 

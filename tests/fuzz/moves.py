@@ -24,10 +24,11 @@ NEAR_IDENTITIES = (
     ),
 )
 MAX_PRODUCT_WORK = 30_000_000
+ROWS = {name: op for name, op in OPS.items() if name != "threefry"}  # only random draws reach that one
 
 
 def any_row(b, x):
-    return row(b, x, b.one_of(*OPS.values()))
+    return row(b, x, b.one_of(*ROWS.values()))
 
 
 def row(b, x, op):

@@ -33,7 +33,7 @@ def recorded_ops(b):
     return {op for _, op in lt.Graph([scope[b.results[-1].name]]).dag.nodes(data="op")}
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", moves.ROWS)
 def test_every_row_of_the_op_table_is_drawn(name):
     assert any(name in recorded_ops(b) for b in drawn(lambda b, x: moves.row(b, x, OPS[name])))
 
