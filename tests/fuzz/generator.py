@@ -8,6 +8,7 @@ from hypothesis import strategies
 
 from lazytensor.graph.dtypes import SUPPORTED
 from tests.fuzz import moves, patterns
+from tests.fuzz.nesting import Nester
 from tests.fuzz.program import NAME, Builder, Program, Unfit
 from tests.fuzz.shapes import large_shape, small_shape
 
@@ -59,7 +60,18 @@ def gradient(random):
     return _program(b, outputs, "check_gradients")
 
 
-FAMILIES = {family.__name__: family for family in (small, large, named, gradient)}
+def nested(random):
+    """Loops and transforms inside one another. With `jit` and a derivative around them, up to six deep."""
+    derivative = random.choice([None, None, "jvp", "grad"])
+    b = Nester(random, random.choice([1, 2, 2, 3, 3, 4]), is_reversed=derivative == "grad")
+    b.results.append(b.input(b.shape))
+    outputs = [x.name for x in b.grow(random.randint(0, 1)) or b.results]
+    return _program(
+        b, outputs, "check_nesting", way=random.choice(WAYS[:4] + WAYS[6:]), derivative=derivative
+    )
+
+
+FAMILIES = {family.__name__: family for family in (small, large, named, gradient, nested)}
 
 
 def sample(family, count):

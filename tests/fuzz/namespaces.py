@@ -34,6 +34,11 @@ class Plain:
 class Library:
     """lazytensor. A row without a public name is recorded directly."""
 
+    def grad_along(self, function, primals, directions):
+        """What `jvp` gives for a scalar function, by reverse mode."""
+        value, slopes = lt.value_and_grad(function, argnums=tuple(range(len(primals))))(*primals)
+        return value, sum(lt.sum(slope * way) for slope, way in zip(slopes, directions, strict=True))
+
     def __getattr__(self, name):
         return getattr(lt, name, None) or getattr(lt.nn, name, None) or functools.partial(_record, name)
 

@@ -35,8 +35,15 @@ class Line(NamedTuple):
 
     name: str
     text: str
-    shape: tuple[int, ...]
+    shape: tuple[int, ...] | None  # None for a tree, and for the `def` and `return` that share a name
     dtype: np.dtype
+    level: int = 0  # of local functions around it
+
+    @property
+    def source(self):
+        statement = self.text if self.text.startswith(("def ", "return ")) else f"{self} = {self.text}"
+        remark = "" if self.shape is None else f"  # {self.dtype}{list(self.shape)}"
+        return "    " * (1 + self.level) + statement + remark
 
     @property
     def is_input(self):
@@ -77,7 +84,7 @@ class Program:
         return SNIPPET.format(
             check=self.check,
             parameters=", ".join(["xp", *[line.name for line in inputs]]),
-            body="".join(f"    {x} = {x.text}  # {x.dtype}{list(x.shape)}\n" for x in steps),
+            body="".join(f"{line.source}\n" for line in steps),
             outputs=", ".join(self.outputs),
             inputs="".join(f"    {line.text},\n" for line in inputs),
             options="".join(f", {name}={value!r}" for name, value in self.options.items()),

@@ -14,11 +14,14 @@ from lazytensor import backends, settings
 from lazytensor.frontend import executables
 from lazytensor.runtime import target
 from tests.fuzz.arrays import plain
+from tests.fuzz.bounded import Bounded
 from tests.fuzz.namespaces import Dispatched, Library, Plain
 from tests.fuzz.reference import Reference, exactly
+from tests.fuzz.stepwise import Stepwise
 
 THREADS = (1, 2, 3)
 STEP = 1e-6
+NUDGE = 1e-13
 
 
 class Disagreement(AssertionError):
@@ -29,6 +32,10 @@ def check_values(program, inputs, way="jit", named=(), cores=2, unoptimized=None
     """The results are NumPy's, also without the passes on the backend that `unoptimized` names."""
     with np.errstate(all="ignore"):
         expected = program(Reference(), *map(exactly, inputs))
+    _check_against(expected, program, inputs, way, named, cores, unoptimized)
+
+
+def _check_against(expected, program, inputs, way, named, cores, unoptimized):
     with _machine(cores), _steady_results(_WAYS[way](program, inputs, named), inputs) as results:
         _compare("optimised", results, expected)
     if unoptimized:
@@ -55,7 +62,9 @@ def check_gradients(program, inputs, cores=2, unoptimized=None):
         for position, slope in zip(varied, slopes, strict=True):
             _require(slope.shape == arrays[position].shape, f"gradient {position} has shape {slope.shape}")
             direction = _direction(random, plain(inputs[position]))
-            wanted, doubt = _finite_difference(program, arrays, weights, position, direction)
+            wanted, doubt = _finite_difference(
+                functools.partial(_on_numpy, program), arrays, weights, {position: direction}
+            )
             found, scale = np.sum(slope * direction), np.sum(np.abs(slope * direction))
             message = f"the slope along input {position} is {found}, but differences give {wanted} ± {doubt}"
             _require(abs(found - wanted) <= doubt + 1e-8 * scale, message)
@@ -68,18 +77,54 @@ def check_gradients(program, inputs, cores=2, unoptimized=None):
                 _require(apart <= 1e-7 * scale, f"unoptimised, gradient {position} differs by {apart}")
 
 
+def check_nesting(program, inputs, way="jit", derivative=None, cores=2, unoptimized=None):
+    """The results are those of Python loops, and their slope by `derivative` that of finite differences."""
+    random, run = np.random.default_rng(0), lambda arrays: program(Stepwise(), *arrays)
+    directions = {at: random.standard_normal(x.shape) for at, x in enumerate(inputs) if x.dtype.kind == "f"}
+    expected = run(inputs)
+    # A long recurrence magnifies rounding, about as much as it magnifies a nudge to the inputs.
+    nudged = run([x + NUDGE * directions[at] if at in directions else x for at, x in enumerate(inputs)])
+    doubts = [10 * np.max(np.abs(a - b), initial=0) for a, b in zip(expected, nudged, strict=True)]
+    if derivative:
+        weights = [random.standard_normal(np.shape(y)) for y in expected]
+        slope, doubt = _finite_difference(run, inputs, weights, directions)
+        program = _with_slope(program, derivative, weights, directions)
+        expected, doubts = [*expected, slope], [*doubts, doubt]
+    expected = [
+        Bounded(np.asarray(y), np.full(np.shape(y), doubt + 1e-10 * np.max(np.abs(y), initial=1)))
+        for y, doubt in zip(expected, doubts, strict=True)
+    ]
+    _check_against(expected, program, inputs, way, (), cores, unoptimized)
+
+
+def _with_slope(program, derivative, weights, directions):
+    """The program with one more result: the slope of the weighted others along `directions`."""
+
+    def extended(xp, *inputs):
+        def loss(*varied):
+            values = dict(enumerate(inputs)) | dict(zip(directions, varied, strict=True))
+            outputs = program(xp, *values.values())
+            return sum(lt.sum(y * weight) for y, weight in zip(outputs, weights, strict=True))
+
+        along = xp.jvp if derivative == "jvp" else xp.grad_along
+        primals, tangents = [inputs[at] for at in directions], map(lt.constant, directions.values())
+        return [*program(xp, *inputs), along(loss, tuple(primals), tuple(tangents))[1]]
+
+    return extended
+
+
 def _direction(random, x):
     """Elements that a zero stride makes equal move together: parting them would break ties."""
     shape = [size if stride else min(size, 1) for size, stride in zip(x.shape, x.strides, strict=True)]
     return np.broadcast_to(random.standard_normal(shape), x.shape)
 
 
-def _finite_difference(program, arrays, weights, position, direction):
+def _finite_difference(run, arrays, weights, directions):
     """The weighted slope, and how far off it may be. Higher differences show up kinks, jumps and rounding."""
     samples = []
     for steps in range(-2, 3):
-        moved = [x + steps * STEP * direction if at == position else x for at, x in enumerate(arrays)]
-        samples.append(_on_numpy(program, moved))
+        moved = [x + steps * STEP * directions[at] if at in directions else x for at, x in enumerate(arrays)]
+        samples.append(run(moved))
     with np.errstate(all="ignore"):
         slope = doubt = 0.0
         for weight, *values in zip(weights, *samples, strict=True):

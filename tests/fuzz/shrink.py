@@ -48,20 +48,25 @@ def _simpler(program):
     def rewritten(line, text):
         return changed(lines=tuple(x._replace(text=text) if x is line else x for x in program.lines))
 
-    outputs, steps = program.outputs, [line for line in program.lines if not line.is_input]
+    arrays = {line.name: line for line in program.lines if line.shape is not None}
+    outputs, steps = program.outputs, [line for line in arrays.values() if not line.is_input]
     for option in program.options:
         yield changed(options={name: value for name, value in program.options.items() if name != option})
     if len(outputs) > 1:
         yield from (changed(outputs=(name,)) for name in outputs)
         yield from (changed(outputs=outputs[:at] + outputs[at + 1 :]) for at in range(len(outputs)))
     for line in reversed(steps):
-        operands = NAME.findall(line.text)
+        operands = [name for name in NAME.findall(line.text) if name in arrays]
         for operand in operands if line.name in outputs else ():
             yield changed(outputs=tuple(operand if name == line.name else name for name in outputs))
     for line in reversed(steps):
-        fill = "real" if program.check == "check_gradients" else "whole"
+        fill = "whole" if program.check == "check_values" else "real"
         if line.dtype.kind == "f" or fill == "whole":
             yield rewritten(line, f"data({line.shape}, '{line.dtype}', {fill!r}, 'c', seed={line.name[1:]})")
+    for line in steps:
+        for operand in filter(None, map(arrays.get, NAME.findall(line.text))):
+            if (operand.shape, operand.dtype) == (line.shape, line.dtype) and operand.name != line.text:
+                yield rewritten(line, operand.name)
     for line in program.lines:
         if line.is_input and "'c'" not in line.text:
             yield rewritten(line, re.sub(r"'[\w-]+', seed", "'c', seed", line.text))

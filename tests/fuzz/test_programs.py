@@ -11,7 +11,7 @@ from tests.fuzz.generator import FAMILIES, programs
 
 MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
 # How many the seeded run takes. A long run divides its time in the same proportion.
-COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10}
+COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 14}
 
 
 class Failed(BaseException):
