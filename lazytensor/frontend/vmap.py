@@ -13,7 +13,7 @@ from lazytensor.frontend import subtrace
 from lazytensor.frontend.arguments import Signature
 from lazytensor.frontend.jit import Jitted, name_of
 from lazytensor.frontend.routine import output_leaves
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
@@ -66,7 +66,7 @@ class _Mapped:
         if isinstance(self._in_axes, tuple) and len(self._in_axes) != len(args):
             raise ValueError(
                 f"{user_line()}: in_axes has {len(self._in_axes)} items, but {self.__name__} got {len(args)} "
-                "positional arguments. Give an axis or None for each; keyword arguments are mapped over axis 0"
+                "positional arguments. Give an axis or None for each; keywords are mapped over axis 0"
             )
         axes = _leaf_axes(self._in_axes, args, "in_axes", "args") + [0] * len(tree.leaves(kwargs))
         name_at = Signature(self._function).name_of
@@ -76,10 +76,10 @@ class _Mapped:
         for position, (leaf, axis) in enumerate(zip(tree.leaves((args, kwargs)), axes, strict=True)):
             # What is neither array nor number, such as a random generator, goes to every lane as it is.
             if axis is not None and isinstance(leaf, Tensor | numbers.Number):
-                shape = leaf.shape if isinstance(leaf, Tensor) else ()
+                node = node_of(leaf)
                 advice = "To share it between the lanes, pass it by position with None in in_axes"
-                axis = _within(axis, shape, f"argument {names[position]!r}", advice)
-                found[position] = names[position], moved(leaf.node, axis, 0)
+                axis = _within(axis, node.shape, f"argument {names[position]!r}", advice)
+                found[position] = names[position], moved(node, axis, 0)
         return found
 
     def _size(self, mapped: dict[int, tuple[str, Node]]) -> Size:

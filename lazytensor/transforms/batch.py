@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.graph import Graph, topological_order
-from lazytensor.graph.nodes import Input, Loop, Node, Result, Rule, Ruled, attributed_to
+from lazytensor.graph.nodes import Gather, Input, Loop, Node, Result, Rule, Ruled, attributed_to
 from lazytensor.graph.shapes import Size
 from lazytensor.transforms.batch_custom import batched_rule
 from lazytensor.transforms.batch_masks import Mask, any_of, largest
@@ -15,13 +15,12 @@ from lazytensor.transforms.batch_rules import Lanes, in_every_lane, moved
 
 
 class Batch:
-    """Nodes in `size` lanes. `given` says which nodes differ by lane, and has their batched forms."""
+    """Nodes in `size` lanes, or those of a `mask`. `given` has the batched forms of what differs by lane."""
 
-    def __init__(self, given: Mapping[Node, Node], size: Size) -> None:
-        self._size = size
+    def __init__(self, given: Mapping[Node, Node], size: Size, mask: Mask | None = None) -> None:
+        self._given, self._size, self._mask = given, size, mask
         self._results: dict[Node, list[Lanes]] = {}
-        self._loops: dict[Hashable, _BatchedLoop] = {}
-        self._new = {node: Lanes(batched, True) for node, batched in given.items()}
+        self._new = {old: Lanes(mask.imitated(new) if mask else new, True) for old, new in given.items()}
 
     def of(self, outputs: Sequence[Node]) -> list[Lanes]:
         """Each output in every lane. One that does not depend on what was given stays itself."""
@@ -41,25 +40,25 @@ class Batch:
             rule = batched_rule(node, operands, self._size, lambda given, ys: Batch(given, self._size).of(ys))
             self._results[node] = [Lanes(result, True) for result in build.ruled(rule)]
             return Lanes(rule, True)
+        if self._mask and isinstance(node, Gather) and node.operands[0] in self._given:
+            # The same values, without copying a lane's whole table at each step.
+            table = Lanes(self._given[node.operands[0]], True)
+            return Lanes(self._mask.imitated(in_every_lane(node, [table, *operands[1:]], self._size)), True)
         if not isinstance(node, Loop):
             return Lanes(in_every_lane(node, operands, self._size), True)
-        # Loops that differ only in what they stack must stay so, or they could no longer be merged.
-        key = (node.operands, node.body.inputs, node.body.outputs[: node.carries], node.reverse, node.stops)
-        if key not in self._loops:
-            self._loops[key] = _BatchedLoop(node, operands, self._size)
-        steps, *self._results[node] = self._loops[key].results(node)
+        steps, *self._results[node] = _BatchedLoop(node, operands, self._size).results()
         return steps
 
 
 class _BatchedLoop:
-    """All of a Loop in every lane, but for its stacks.
+    """The parts of a Loop in every lane.
 
     Lanes *diverge* if they may take different numbers of steps. The loop then runs while any is active, and
     has more carries in front if it `stops`: whether any is, and the steps that each has taken.
     """
 
     def __init__(self, loop: Loop, operands: Sequence[Lanes], size: Size) -> None:
-        self._size = size
+        self._loop, self._size = loop, size
         self._mask: Mask | None = None
         count, carries, sequences, invariants = loop.split(operands)
         batched = [carry.batched for carry in carries]
@@ -88,7 +87,7 @@ class _BatchedLoop:
         self._invariants = [x.node for x in invariants]
         self._steps: Node | None = None
         if diverges:
-            self._diverge(loop, count, given)
+            self._diverge(count, given)
         else:
             self._following = [self._as(new, flag) for new, flag in zip(following, batched, strict=True)]
 
@@ -98,7 +97,9 @@ class _BatchedLoop:
     def _as(self, value: Lanes, batched: bool) -> Node:
         return value.spread(self._size) if batched else value.node
 
-    def _diverge(self, loop: Loop, count: Lanes, given: Mapping[Node, Node]) -> None:
+    def _diverge(self, count: Lanes, given: Mapping[Node, Node]) -> None:
+        """Take each step only in the lanes that want it."""
+        loop = self._loop
         step, carries, _, _ = loop.split(self._inputs)
         zero, one, limits = build.constant(0, INT64), build.constant(1, INT64), self._blank(step)
         if count.batched:
@@ -114,7 +115,7 @@ class _BatchedLoop:
             return build.apply("logical_and", carries[0], within) if loop.stops else within
 
         self._mask = mask = Mask(active(step, limits, carries))
-        self._body = Batch({old: mask.imitated(new) for old, new in given.items()}, self._size)
+        self._body = Batch(given, self._size, mask)
         following = self._body.of(loop.body.outputs[: loop.carries])
         self._following = [
             mask.chosen(new.spread(self._size), old) for new, old in zip(following, carries, strict=True)
@@ -132,8 +133,9 @@ class _BatchedLoop:
                 build.apply("where", mask.active, after, taken),
             ]
 
-    def results(self, loop: Loop) -> list[Lanes]:
-        """The steps taken, the last carries and the stacks of `loop`."""
+    def results(self) -> list[Lanes]:
+        """The steps taken, the last carries and the stacks."""
+        loop = self._loop
         rows = self._body.of(loop.body.outputs[loop.carries :])
         if mask := self._mask:
             rows = [
