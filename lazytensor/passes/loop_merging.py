@@ -64,7 +64,7 @@ class _Numbering:
     """Gives one number to nodes that are the same function of their graphs' inputs."""
 
     def __init__(self) -> None:
-        self._known: dict[Hashable, int] = {}
+        self._known: dict[tuple[object, ...], int] = {}
         self.outputs: dict[Loop, list[int]] = {}  # the numbers of each body's outputs
 
     def of(self, graph: Graph) -> dict[Node, int]:

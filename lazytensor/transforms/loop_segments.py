@@ -35,7 +35,7 @@ def segmented(loop: Loop) -> list[Node]:
 
     with attributed_to(loop.origin):
         segment, within, total = (build.placeholder((), INT64) for _ in range(3))
-        steps = build.constant(span, INT64)
+        steps: Node = build.constant(span, INT64)
         first = build.apply("multiply", segment, steps)
         if count is None:
             rounded_up = build.apply("add", whole.count, build.constant(span - 1, INT64))
@@ -46,7 +46,9 @@ def segmented(loop: Loop) -> list[Node]:
             steps = build.apply("minimum", steps, build.apply("subtract", total, first))
 
         carries = {node: stand_in(node) for node in whole.carries}
-        blocks = {row: build.placeholder((span, *row.shape), row.dtype) for row in whole.sequences}
+        blocks: dict[Node, Node] = {
+            row: build.placeholder((span, *row.shape), row.dtype) for row in whole.sequences
+        }
         invariants = {node: stand_in(node) for node in whole.invariants}
         start = stand_in(first)
         inner = LoopParts(steps, within, carries, blocks, {**invariants, start: first}, whole.outputs)

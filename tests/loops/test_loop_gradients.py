@@ -262,3 +262,27 @@ def test_a_named_length():
     program = lt.compile([xs], lt.gradients(product, xs))
     np.testing.assert_array_equal(program(np.array([2.0, 3, 4])), [12, 8, 6])
     np.testing.assert_array_equal(program(np.array([2.0, 3])), [3, 2])
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_checkpointing_keeps_the_random_draws(reverse):
+    def run(checkpoint):
+        def loss(x, rng):
+            def step(h, _):
+                return np.sin(h + x * rng.standard_normal()), None
+
+            return lt.scan(step, x, length=11, reverse=reverse, checkpoint=checkpoint)[0]
+
+        return lt.value_and_grad(loss)(0.7, lt.random.default_rng(3))
+
+    np.testing.assert_allclose(run(True), run(False), rtol=1e-13)
+
+
+def test_a_custom_rule_holds_in_a_body_and_in_hoisted_work():
+    sine = lt.custom_vjp(lambda x: np.sin(x))
+    sine.defvjp(lambda x: (np.sin(x), x), lambda x, cotangent: (cotangent * x,))
+
+    def gradient(m):
+        return lt.grad(lambda x: m.fori_loop(0, 3, lambda i, h: sine(h * sine(x[0]) + x[i]), x[1]).sum())(X)
+
+    np.testing.assert_allclose(gradient(lt), gradient(PYTHON), rtol=1e-12)
