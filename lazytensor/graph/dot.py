@@ -1,7 +1,7 @@
 """Pictures of graphs, in Graphviz's DOT language."""
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import nodes
@@ -23,6 +23,8 @@ _DEFAULTS = (
     'edge [fontname="Helvetica", fontsize=9, fontcolor="#475569", color="#64748b", arrowsize=0.6];',
 )
 _KERNEL_STYLE = 'style="rounded,filled"; fillcolor="#f5f3ff"; color="#a78bfa"; fontcolor="#5b21b6";'
+_LOOP_STYLE = 'style="rounded,filled"; fillcolor="#fff7ed"; color="#fb923c"; fontcolor="#9a3412";'
+_CARRY_STYLE = 'style=dashed, color="#ea580c", constraint=false'
 
 
 def to_dot(graph: Graph, kernels: Sequence[tuple[str, Iterable[Node]]] = ()) -> str:
@@ -30,23 +32,64 @@ def to_dot(graph: Graph, kernels: Sequence[tuple[str, Iterable[Node]]] = ()) -> 
 
     A node that several kernels recompute is drawn in the first.
     """
-    results: dict[Node, list[int]] = {}
+    notes: dict[Node, list[str]] = {}
     for position, node in enumerate(graph.outputs):
-        results.setdefault(node, []).append(position)
-    undrawn = {
-        node: _statement(number, node, results.get(node, [])) for number, node in enumerate(graph.nodes)
-    }
+        notes.setdefault(node, []).append(str(position))
+    undrawn, edges = _drawn(graph, "n", {node: f"output {', '.join(each)}" for node, each in notes.items()})
     lines = list(_DEFAULTS)
     for number, (label, members) in enumerate(kernels):
-        inside = [undrawn.pop(node) for node in _boxed(members) if node in undrawn]
+        inside = [line for node in _boxed(members) for line in undrawn.pop(node, ())]
         # Graphviz leaves out a box with nothing in it.
         inside = inside or [f'k{number} [label="continues the work above", shape=plaintext, style=""];']
         body = [f"label=<<b>{_text(label)}</b>>; labeljust=l; margin=12;", _KERNEL_STYLE, *inside]
         lines += [f"subgraph cluster_{number} {{", *_indented(body), "}"]
-    lines += undrawn.values()
+    lines += [line for statements in undrawn.values() for line in statements]
+    return "\n".join(["digraph lazytensor {", *_indented([*lines, *edges]), "}", ""])
+
+
+def _drawn(graph: Graph, prefix: str, notes: Mapping[Node, str]) -> tuple[dict[Node, list[str]], list[str]]:
+    """The statements for each node, which for a loop are a box around its body, and all the edges."""
+    statements, edges = {}, []
+    for number, node in enumerate(graph.nodes):
+        name = f"{prefix}{number}"
+        if isinstance(node, nodes.Loop):
+            statements[node], inner = _drawn_loop(node, name)
+            edges += inner
+        else:
+            statements[node] = [_statement(name, node, notes.get(node))]
     for operand, user, position in graph.dag.edges(keys=True):
-        lines.append(f'n{operand} -> n{user} [label=" {position} "];')
-    return "\n".join(["digraph lazytensor {", *_indented(lines), "}", ""])
+        source, target = graph.nodes[operand], graph.nodes[user]
+        tail, head, label = f"{prefix}{operand}", f"{prefix}{user}", f" {position} "
+        # A loop is drawn as its body: operands go to the inputs, which come first, and results leave it.
+        if isinstance(source, nodes.Loop):
+            body = source.body
+            given = body.outputs[target.position] if isinstance(target, nodes.Result) else body.inputs[0]
+            tail, label = f"{tail}_{body.nodes.index(given)}", ""
+        if isinstance(target, nodes.Loop):
+            head, label = f"{head}_{position}", "" if position else " count "
+        edges.append(f'{tail} -> {head} [label="{label}"];')
+    return statements, edges
+
+
+def _drawn_loop(loop: nodes.Loop, name: str) -> tuple[list[str], list[str]]:
+    body = loop.body
+    notes = dict.fromkeys(body.outputs[loop.carries :], "stacked")
+    notes.update(dict.fromkeys(body.outputs[: loop.carries], "next carry"))
+    statements, edges = _drawn(body, f"{name}_", notes)
+    for position, output in enumerate(body.outputs[: loop.carries]):
+        if loop.length != 1:
+            edges.append(f"{name}_{body.nodes.index(output)} -> {name}_{1 + position} [{_CARRY_STYLE}];")
+    inside = [line for lines in statements.values() for line in lines]
+    title = f"label=<<b>{_text(loop.kind)}</b>&#160; {_text(_steps(loop))}>; labeljust=l; margin=12;"
+    return [f"subgraph cluster_{name} {{", *_indented([title, _LOOP_STYLE, *inside]), "}"], edges
+
+
+def _steps(loop: nodes.Loop) -> str:
+    if loop.length is None:
+        return "any number of steps"
+    exact = not loop.stops and isinstance(loop.operands[0], nodes.Constant | nodes.SizeOf)
+    words = ["" if exact else "at most ", f"{loop.length} step", "s" * (loop.length != 1)]
+    return "".join([*words, ", in reverse" * loop.reverse, ", checkpointed" * loop.checkpoint])
 
 
 def draw(dot_text: str, format: str) -> bytes:
@@ -75,19 +118,20 @@ def _boxed(members: Iterable[Node]) -> Iterable[Node]:
             yield node
 
 
-def _statement(number: int, node: Node, output_positions: Sequence[int]) -> str:
-    role = "output" if output_positions else "operation"
-    if not output_positions and not node.operands:
+def _statement(name: str, node: Node, note: str | None) -> str:
+    """One node. An output has a `note` that says which."""
+    role = "output" if note else "operation"
+    if not note and not node.operands:
         role = "input" if isinstance(node, nodes.Input) else "constant"
     detail = _detail(node)
     lines = [
         f"<b>{_text(node.op)}</b>" + (f"&#160; {_text(detail)}" if detail else ""),
         _small(f"{node.dtype}[{', '.join(map(str, node.shape))}]"),
     ]
-    if output_positions:
-        lines.append(_small(f"output {', '.join(map(str, output_positions))}"))
+    if note:
+        lines.append(_small(note))
     fill, outline = _COLOURS[role]
-    return f'n{number} [label=<{"<br/>".join(lines)}>, fillcolor="{fill}", color="{outline}"];'
+    return f'{name} [label=<{"<br/>".join(lines)}>, fillcolor="{fill}", color="{outline}"];'
 
 
 def _detail(node: Node) -> str:

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.history import SHARED, history_of
+from lazytensor.frontend.context import current
+from lazytensor.frontend.history import DATA, SHARED, history_of
 from lazytensor.frontend.lazy import held_value
 from lazytensor.frontend.namespace.aliasing import view_of
 from lazytensor.frontend.namespace.arguments import distinct, one_axis, refuse_out, require, tensor
@@ -30,8 +31,9 @@ class _Positions:
     def __init__(self, given: Tensor | Array) -> None:
         node = as_tensor(given).node
         self.node = build.cast(node, INT64)
-        # Shared data may still change before it is read.
-        self.known = None if history_of(node).depends_on & SHARED else held_value(node)
+        # Shared data may still change before it is read, and data may keep a body from running at all.
+        too_early = history_of(node).depends_on & (DATA if current.nested else SHARED)
+        self.known = None if too_early else held_value(node)
 
     def check(self, axis: int, size: Size) -> None:
         if self.known is not None and self.known.size and not isinstance(size, NamedSize):
