@@ -26,7 +26,7 @@ def _in_one_dtype(a: Any, b: Any, dtype: Any = None) -> tuple[Node, Node]:
 
 
 def _mismatch(name: str, a: Node, b: Node, reason: str = "differ in the contracted size") -> ValueError:
-    return ValueError(f"{name}: shapes {a.shape} and {b.shape} {reason}")
+    return ValueError(f"{user_line()}: {name}: shapes {a.shape} and {b.shape} {reason}")
 
 
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, **keywords: Any) -> Tensor:
