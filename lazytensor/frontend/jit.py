@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.errors import LazyTensorError
 from lazytensor.frontend import context, unknown
 from lazytensor.frontend.arguments import Call, Identity, Signature, Static
 from lazytensor.frontend.bounded import BoundedCache
@@ -131,7 +130,7 @@ class Jitted:
         trace = Trace(self.__name__)
         trace.watch_function(self._function)
         try:
-            with context.changed(trace=trace, recorders=(), positions=()):
+            with context.changed(trace=trace, recorders=(), positions=()), unknown.advice_shown():
                 rows: Iterable[Any] = zip(call.leaves, call.key[2], call.leaf_names(), strict=True)
                 types: list[Any] = [
                     (*kind, name) for leaf, kind, name in rows if not isinstance(leaf, Static)
@@ -141,11 +140,6 @@ class Jitted:
                 outputs = call.apply(self._function, values)
                 keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
                 routine = Routine(inputs, outputs, trace, keys)
-        except ValueError as error:
-            # Asked to store a Tensor in one of its elements, NumPy hides our advice behind its own error.
-            if isinstance(error.__cause__, LazyTensorError):
-                raise error.__cause__ from None
-            raise
         finally:
             captures = trace.finish()
         for blank in routine.unbound:

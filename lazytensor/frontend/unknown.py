@@ -25,8 +25,8 @@ _FIXES = {
     "float()": f"use NumPy's functions (np.exp for math.exp), and join elements with np.stack; {_STATIC}",
     "int()": f"use x.astype(int) to stay an array; {_STATIC}",
     "a size, count or list index": (
-        "pass a Python int, which is static, look up with lt.asarray(table)[i], or write lt.fori_loop for "
-        f"a loop over range(n); {_STATIC}"
+        "pass a Python int, which is static, look up with lt.asarray(table)[i], take x[i + np.arange(k)] "
+        f"for x[i:i + k], or write lt.fori_loop for a loop over range(n); {_STATIC}"
     ),
     "a shift, count or width": f"pass Python ints, which are static, or select with x[indices]; {_STATIC}",
     "np.asarray()": (

@@ -49,7 +49,8 @@ def to_dot(graph: Graph, kernels: Sequence[tuple[str, Iterable[Node]]] = ()) -> 
 
 def _drawn(graph: Graph, prefix: str, notes: Mapping[Node, str]) -> tuple[dict[Node, list[str]], list[str]]:
     """The statements for each node, which for a loop are a box around its body, and all the edges."""
-    statements, edges = {}, []
+    statements: dict[Node, list[str]] = {}
+    edges = []
     for number, node in enumerate(graph.nodes):
         name = f"{prefix}{number}"
         if isinstance(node, nodes.Loop):

@@ -82,6 +82,8 @@ def _mask_value(mask: Tensor | Array) -> Array:
 
 
 def _read_item(item: Any) -> _Item:
+    if type(item) is slice and Tensor in map(type, bounds := (item.start, item.stop, item.step)):
+        return slice(*[bound if bound is None else operator.index(bound) for bound in bounds])
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
     if not isinstance(item, Tensor | np.ndarray | bool | np.bool) and hasattr(item, "__index__"):
