@@ -140,7 +140,7 @@ def _bytes_moved(kernel: Kernel) -> int:
 
 
 def _operations(nodes: Sequence[Node]) -> str:
-    counts = Counter(node.op for node in nodes if not isinstance(node, View))
+    counts = Counter(node.op for node in nodes if not isinstance(node, View | Result))
     return ", ".join(op if count == 1 else f"{op} x{count}" for op, count in counts.items()) or "copy"
 
 

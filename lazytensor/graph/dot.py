@@ -40,7 +40,8 @@ def to_dot(graph: Graph, kernels: Sequence[tuple[str, Iterable[Node]]] = ()) -> 
     for number, (label, members) in enumerate(kernels):
         inside = [line for node in _boxed(members) for line in undrawn.pop(node, ())]
         # Graphviz leaves out a box with nothing in it.
-        inside = inside or [f'k{number} [label="continues the work above", shape=plaintext, style=""];']
+        note = "continues the work above" if members else "prepares memory for a later kernel"
+        inside = inside or [f'k{number} [label="{note}", shape=plaintext, style=""];']
         body = [f"label=<<b>{_text(label)}</b>>; labeljust=l; margin=12;", _KERNEL_STYLE, *inside]
         lines += [f"subgraph cluster_{number} {{", *_indented(body), "}"]
     lines += [line for statements in undrawn.values() for line in statements]

@@ -67,7 +67,7 @@ class Lowering:
         self.stored: dict[Node, Stored] = dict(zip(graph.inputs, inputs, strict=True))
         self.constants: dict[Buffer, Array] = {}
         self._edges: dict[Node, list[int]] = {}
-        self._results: dict[Node, list[Stored]] = {}
+        self._loops: dict[Node, tuple[Stage, list[Stored]]] = {}
         for other in graph.nodes:
             if isinstance(other, nodes.Constant) and other.value.size > 1:
                 self.stored[other] = dense(other)
@@ -82,7 +82,8 @@ class Lowering:
         elif isinstance(node, nodes.Loop):
             place = self._loop(node)
         elif isinstance(node, nodes.Result):
-            place = self._results[node.operands[0]][node.position]
+            stage, results = self._loops[node.operands[0]]
+            stage.covers, place = [*stage.covers, node], results[node.position]
         elif isinstance(node, nodes.Reduce) and not is_unrolled(node):
             self._reduce(node, place)
         elif isinstance(node, nodes.Matmul):
@@ -175,7 +176,7 @@ class Lowering:
         self.constants |= inner.constants
         self.reasons |= inner.reasons
 
-        results = self._results[node] = [dense(each) for each in build.results(node)]
+        results = [dense(each) for each in build.results(node)]
         rows = [
             Row(own.buffer, at.buffer, at.offset, at.strides[0], False)
             for own, at in zip(row_inputs, whole, strict=True)
@@ -205,6 +206,7 @@ class Lowering:
             inner.stages,
         )
         self.stages.append(stage)
+        self._loops[node] = stage, results
         return Stored(stage.target, ())
 
     def _fill(self, place: Stored, source: Node) -> None:
