@@ -46,6 +46,7 @@ def check_every_mix(fn, *args):
     assert_close(got, over_mixes(lane_by_lane, np, args))
 
 
+@pytest.mark.slow
 def test_every_row_of_the_op_table():
     def table(xp, x, y):
         found = {"where": xp.where(x > y, x, y), "astype": (9 * x).astype(np.int32)}
@@ -314,6 +315,7 @@ def test_gradients_through_diverging_lanes_in_either_order():
     np.testing.assert_array_equal(inside[0][[1, 4]], 0)
 
 
+@pytest.mark.slow
 def test_vmap_inside_a_loop():
     def body(starts, shift):
         return starts + shift, lt.vmap(lambda n: collatz(lt, n + shift))(starts)
