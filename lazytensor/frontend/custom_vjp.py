@@ -35,7 +35,7 @@ class custom_vjp:
     def __init__(self, fn: Callable[..., Any], nondiff_argnums: int | Sequence[int] = ()) -> None:
         self.__name__ = name_of(fn)
         functools.update_wrapper(self, fn, updated=())
-        self._function = fn
+        self._function, self._signature = fn, _signature_of(fn)
         self._constant = as_positions(nondiff_argnums, "nondiff_argnums")
         self._compiled: Jitted | None = None
 
@@ -65,23 +65,26 @@ class custom_vjp:
         return self._compiled(*arguments)
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        if self._signature is None and not kwargs:
-            return list(args)
-        bound = (self._signature or inspect.Signature()).bind(*args, **kwargs)
-        keywords = [name for name in bound.kwargs if name in kwargs]
-        bound.apply_defaults()
-        if any(name in bound.kwargs for name in keywords):
+        """The arguments as fwd gets them: by position, with the defaults filled in."""
+        if self._signature is not None:
+            bound = self._signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, {name: x for name, x in kwargs.items() if name in bound.kwargs}
+        if kwargs:
             raise TypeError(
-                f"{user_line()}: {self.__name__} has a custom_vjp, so it cannot take keyword-only arguments"
+                f"{user_line()}: {self.__name__} has a custom_vjp, so it cannot take the keyword-only "
+                f"argument {next(iter(kwargs))!r}. Make that a positional parameter"
             )
-        return list(bound.args)
+        return list(args)
 
-    @functools.cached_property
-    def _signature(self) -> inspect.Signature | None:
-        try:
-            return inspect.signature(self._function)
-        except (TypeError, ValueError):  # some built-in functions have no signature
-            return None
+
+def _signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
+    if type(function).__module__ == "numpy":
+        return None  # nobody expects `out=None` to reach fwd
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        return None
 
 
 def _static_float(leaf: Any) -> Any:
@@ -104,7 +107,7 @@ _tracing = _Tracing()
 
 
 class _Ruled:
-    """The function that is traced. It joins the results of `function` to a Rule, whose graph is fwd and bwd."""
+    """What is traced. It joins the results of `function` to a Rule, whose graph is fwd and then bwd."""
 
     def __init__(
         self,
@@ -116,15 +119,16 @@ class _Ruled:
         self.__name__ = name_of(function)
         functools.update_wrapper(self, function, updated=())
         self._function, self._constant, self._fwd, self._bwd = function, sorted(constant), fwd, bwd
-        self._code = getattr(fwd, "__code__", type(fwd))  # the same for rules that one factory makes
+        # The same for all that one factory makes, which a rule may call on without end.
+        self._code = [getattr(each, "__code__", type(each)) for each in (function, fwd, bwd)]
 
     def __call__(self, /, *args: Any) -> Any:
-        assert current.trace is not None
         for frame in _tracing.frames:
             if frame.owner is self and frame.key == _key(args):
                 return frame.result()  # fwd asks for what has just been computed
-        current.trace.watch_function(self._fwd)
-        current.trace.watch_function(self._bwd)
+        if current.trace is not None:  # the body of a loop on lazy arrays has none
+            current.trace.watch_function(self._fwd)
+            current.trace.watch_function(self._bwd)
 
         args = tuple([stop_gradient(x) if at in self._constant else x for at, x in enumerate(args)])
         given = [leaf for leaf in tree.leaves(self._varying(args)) if _is_float(leaf)]
@@ -135,13 +139,13 @@ class _Ruled:
         values, nesting = result_tensors(self._function(*self._with(args, copies)), self.__name__)
 
         backward, captured = None, list[Node]()
-        if sum(frame.owner._code is self._code for frame in _tracing.frames) < _MAX_RULE_DEPTH:
+        if sum(frame.owner._code == self._code for frame in _tracing.frames) < _MAX_RULE_DEPTH:
             backward, captured = self._backward(args, copies, values, nesting)
         nodes = [value.node for value in values]
         if backward and _draws(backward.outputs) and _draws(nodes, start):
             raise LazyTensorError(
-                f"{user_line()}: {self.__name__} and its rule both draw random numbers, and would not get the "
-                "same ones. Draw them before the call, and pass them as an argument"
+                f"{user_line()}: {self.__name__} and its rule both draw random numbers, and would not get "
+                "the same ones. Draw them before the call, and pass them as an argument"
             )
         rule = build.rule(
             self.__name__, backward, nodes, copies, captured, _closed_over(nodes, copies, start)
@@ -196,8 +200,12 @@ class _Ruled:
         name = f"the fwd rule of {self.__name__}"
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise TypeError(f"{user_line()}: {name} must return a pair (result, residuals)")
-        own, _ = result_tensors(nesting.flatten_up_to(pair[0], f"{user_line()}: the result of {name}"), name)
-        for path, found, value in zip(nesting.paths(), own, values, strict=False):
+        own, structure = result_tensors(pair[0], name)
+        if structure != nesting:
+            raise ValueError(
+                f"{user_line()}: the result is nested as {nesting}, but {name} gives {structure}"
+            )
+        for path, found, value in zip(nesting.paths(), own, values, strict=True):
             if found.shape != value.shape:
                 raise ValueError(
                     f"{user_line()}: result{path} has shape {value.shape}, but {name} gives {found.shape}"

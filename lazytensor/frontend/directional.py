@@ -53,7 +53,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
 
 
 def _jitted(kind: type[_Jvp | _Vjp], function: Callable[..., Any], has_aux: bool) -> Jitted:
-    key = (kind, Identity(function), bool(has_aux))
+    key = (kind.__name__, Identity(function), bool(has_aux))
     found = _compiled.get(key)
     if found is None:
         found = Jitted(kind(function, has_aux), any_arguments=True)
@@ -71,8 +71,8 @@ class _Product:
         return tree.flatten(tuple([fresh_variables(each, position) for position, each in enumerate(primals)]))
 
     def _run(self, arguments: tuple[Any, ...]) -> tuple[list[Tensor], tree.Structure, Any]:
-        assert current.trace is not None
-        current.trace.watch_function(self._function)
+        if current.trace is not None:  # the body of a loop on lazy arrays has none
+            current.trace.watch_function(self._function)
         value, aux = without_aux(self._function(*arguments), self._has_aux, self.__name__)
         return *result_tensors(value, self.__name__), aux
 

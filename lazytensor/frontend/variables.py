@@ -1,6 +1,7 @@
 """What all derivatives of a function share: choosing its variables, and checking what goes in and out."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,7 +15,7 @@ from lazytensor.graph import build
 from lazytensor.graph.nodes import Node
 
 
-class Differentiated:
+class Differentiated(ABC):
     """A function that stands for a derivative of `function` by the arguments at `argnums`."""
 
     def __init__(self, function: Callable[..., Any], argnums: Any, has_aux: bool) -> None:
@@ -23,6 +24,9 @@ class Differentiated:
         self._function, self._has_aux = function, has_aux
         self._positions = as_positions(argnums, "argnums")
         self._single = not isinstance(argnums, Iterable)
+
+    @abstractmethod
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
     def _run(self, args: tuple[Any, ...], kwargs: Any) -> tuple[list[Node], tree.Structure, Any, Any]:
         """Call the function. This gives its variables, how they are nested, its value and its aux."""

@@ -46,7 +46,7 @@ def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
     if isinstance(node, nodes.Rule):
         raise LazyTensorError(
             f"{place}forward mode cannot pass through {node.name}, since a custom_vjp gives only the reverse "
-            "derivative. Use lt.grad, lt.vjp, lt.jacobian or lt.hessian, or call the function without its rule"
+            "derivative. Use lt.grad, lt.vjp, lt.jacobian or lt.hessian, or the function without its rule"
         )
     what = f"{node.combine}.at" if isinstance(node, nodes.Scatter) else node.op
     raise LazyTensorError(f"{place}{what} has no derivative. Pass its operands through lt.stop_gradient")

@@ -19,7 +19,7 @@ def deferred_pullback(outputs: Sequence[Node], variables: Sequence[Node]) -> tup
     order = topological_order(slopes)
 
     late: set[Node] = set(cotangents)
-    varying, fixed = set(variables), set()
+    varying, fixed = set(variables), set[Node]()
     for node in order:
         if not late.isdisjoint(node.operands):
             late.add(node)

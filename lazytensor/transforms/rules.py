@@ -15,8 +15,8 @@ def rule_cotangents(
     place = f"{rule.origin}: " if rule.origin else ""
     if any(node in active for node in closed_over):
         raise LazyTensorError(
-            f"{place}{rule.name} uses a value from around it that is being differentiated, but its custom_vjp "
-            "covers only its arguments. Pass that value as an argument, or through lt.stop_gradient"
+            f"{place}{rule.name} uses a value from around it that is being differentiated, but its "
+            "custom_vjp covers only its arguments. Pass the value as an argument, or through lt.stop_gradient"
         )
     if not any(node in active for node in arguments):
         return []
