@@ -44,15 +44,17 @@ def even_distinct(key: Node, count: Size, population: Size) -> Node:
         "add", places, _under(key, (count,), op("subtract", build.size_of(population), places), population)
     )
 
-    step, partner = build.placeholder((), INT64), build.placeholder((), INT64)
-    order = build.placeholder((population,), INT64)
-    # No later step reads this one's place, so the pick goes to the stack and one write is enough.
-    rest = build.scatter(order, build.gather(order, [step]), [partner])
-    body = Graph([rest, build.gather(order, [partner])], [step, order, partner])
-    loop = build.loop(
-        "shuffle", body, build.size_of(count), [build.iota(population)], [partners], length=count
-    )
-    return build.results(loop)[1]
+    step, partner, place, item = (build.placeholder((), INT64) for _ in range(4))
+    before = build.placeholder((population,), INT64)
+    # A step stacks its partner's item and leaves its own there. That write waits for the next step, so
+    # that nothing reads the old order afterwards and it can be done in place.
+    order = build.scatter(before, item, [place])
+    outputs = [order, partner, build.gather(order, [step]), build.gather(order, [partner])]
+    body, zero = Graph(outputs, [step, before, place, item, partner]), build.constant(0, INT64)
+    start = [build.iota(population), zero, zero]
+    return build.results(build.loop("shuffle", body, build.size_of(count), start, [partners], length=count))[
+        -1
+    ]
 
 
 def weighted_distinct(key: Node, count: int, weights: Node) -> Node:
