@@ -57,7 +57,7 @@ def _jitted(kind: type[_Jvp | _Vjp], function: Callable[..., Any], has_aux: bool
     found = _compiled.get(key)
     if found is None:
         found = Jitted(kind(function, has_aux), any_arguments=True)
-        if current.trace is None:  # within a trace it is run in place, and may hold that trace's values
+        if current.trace is None and not current.nested:  # else it runs in place, and may hold traced values
             _compiled.put(key, found)
     return found
 

@@ -64,7 +64,7 @@ def refuse(node: Node, request: str) -> NoReturn:
     inner = [blank for blank in blanks if history_of(blank).is_blank]
     names = ", ".join(repr(blank.name) for blank in (inner or blanks)[:3] if blank.name) or "without a name"
     if inner:
-        cause = f"the value {names}, which has none while a loop's body or a function under vmap is traced"
+        cause = f"the value {names}, which has none while a loop's body, vmap or a custom rule is traced"
         fix = _FIXES.get(request, "return it from the function and read it there").split(";")[0]
     elif (trace := history_of(blanks[0]).trace) is None:
         cause = f"the placeholder {names}, which has none"

@@ -98,7 +98,7 @@ def direction(given: Any, primal: Node, name: str, owner: str, any_float: bool =
     """The tangent or cotangent `name`, which must have the shape and dtype of its `owner`, `primal`."""
     if not isinstance(given, Tensor | float) and not is_array_like(given):
         raise TypeError(
-            f"{user_line()}: {name} is {'None' if given is None else f'a {type(given).__name__}'}. "
+            f"{user_line()}: {name} has type {type(given).__name__}. "
             "Pass a float (1.0, not 1) or a floating-point array"
         )
     tensor = _as_number(given)

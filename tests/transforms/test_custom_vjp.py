@@ -58,6 +58,13 @@ def test_lazy_arrays():
     assert_allclose(lt.evaluate(y, slope), (np.exp(X), 2 * np.exp(X)))
 
 
+def test_inside_a_loop_on_lazy_arrays():
+    x = lt.asarray(X)
+    y = lt.fori_loop(0, 2, lambda i, c: product(c, 0.5) + product(X, c), x)
+    assert_allclose(lt.gradients(y.sum(), x), (5 + 100 * X) ** 2)
+    assert_allclose(lt.fori_loop(0, 1, lambda i, c: lt.grad(total(growth))(c), X), 2 * np.exp(X))
+
+
 def test_named_sizes_follow_the_rule_into_other_programs():
     mean = with_rule(np.mean, lambda args, g: (g * (args[0] - args[0].mean()),))
     x, other = lt.placeholder(("n", 3), lt.float64), lt.placeholder(("m", 3), lt.float64)

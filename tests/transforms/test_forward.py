@@ -305,6 +305,19 @@ def test_transforms_compose_in_any_order(loop):
     assert_close(products, [want] * len(products), 1e-5)
 
 
+@pytest.mark.parametrize("around", [lambda fn: fn, lt.jit], ids=["lazy", "jit"])
+def test_derivatives_inside_a_loop(around):
+    def step(i, c):
+        return (
+            lt.jvp(np.sin, (c,), (V,))[1] + lt.vjp(lambda c: c * c * V, c)[1](X)[0] + lt.hessian(np.cos)(0.0)
+        )
+
+    want = X
+    for _ in range(3):
+        want = np.cos(want) * V + 2 * want * V * X - 1
+    assert_close(np.asarray(around(lambda x: lt.fori_loop(0, 3, step, x))(lt.asarray(X))), want)
+
+
 def test_an_inner_derivative_does_not_see_an_outer_one():
     def fn(x):
         return x * lt.jvp(lambda y: x + y, (x,), (1.0,))[1] * lt.vjp(lambda y: x * y, x)[1](1.0)[0]
@@ -372,7 +385,7 @@ def test_a_loop_with_no_bound_falls_back_on_forward_mode():
         (lambda: lt.jvp(np.sin, (X,), (V,), has_aux=True), TypeError, r"must return a pair"),
         (lambda: lt.jvp(lambda x: "text", (X,), (V,)), TypeError, r"is a str"),
         (lambda: lt.vjp(X, X), TypeError, r"expected a function"),
-        (lambda: lt.vjp(np.sin, X)[1]((V,)), TypeError, r"cotangent is a tuple"),
+        (lambda: lt.vjp(np.sin, X)[1]((V,)), TypeError, r"cotangent has type tuple"),
         (lambda: lt.vjp(lambda x: (x, x), X)[1](V), ValueError, r"cotangent is nested as \*"),
         (lambda: lt.vjp(np.sin, X)[1](1.0), ValueError, r"cotangent has shape \(\)"),
         (lambda: lt.vjp(np.sin, X)[1](V > 0), TypeError, r"cotangent has dtype bool"),
