@@ -1,6 +1,8 @@
 """The generator reaches what it claims to, and the reference allows no more than it must."""
 
 import contextlib
+import itertools
+import re
 from random import Random
 
 import numpy as np
@@ -11,9 +13,11 @@ from lazytensor.graph.scalar_ops import OPS
 from tests.fuzz import moves, patterns
 from tests.fuzz.arrays import LAYOUTS, data, plain
 from tests.fuzz.bounded import Bounded
+from tests.fuzz.generator import sample
 from tests.fuzz.namespaces import Library
 from tests.fuzz.program import Builder, Unfit
 from tests.fuzz.reference import Reference
+from tests.fuzz.stepwise import Stepwise
 
 
 def drawn(move):
@@ -41,6 +45,24 @@ def test_every_row_of_the_op_table_is_drawn(name):
 @pytest.mark.parametrize("move", [*moves.MOVES, *patterns.PATTERNS], ids=lambda move: move.__name__)
 def test_every_move_mostly_succeeds(move):
     assert len(list(drawn(move))) >= 15
+
+
+def test_every_loop_and_transform_is_drawn_inside_every_other():
+    forms = ("scan", "fori_loop", "while_loop", "cond", "jit", "vmap", "jvp", "grad")
+    pairs = set()
+    for program in sample("nested", 400):
+        inside = {}  # by level: the forms called in the functions that were last closed there
+        for line in program.lines:
+            if called := re.match(rf"xp\.({'|'.join(forms)})", line.text):
+                pairs.update((called[1], inner) for inner in inside.pop(line.level + 1, ()))
+                inside.setdefault(line.level, []).append(called[1])
+    assert pairs == set(itertools.product(forms, forms))
+
+
+def test_dual_numbers_keep_nested_derivatives_apart():
+    xp, x = Stepwise(), np.array(0.7)
+    found = xp.grad(lambda a: a * xp.grad(lambda b: xp.sin(a * b))(a))(x)
+    np.testing.assert_allclose(found, 2 * x * np.cos(x * x) - 2 * x**3 * np.sin(x * x))
 
 
 @pytest.mark.parametrize("layout", [layout for layout in LAYOUTS if layout != "broadcast"])

@@ -11,20 +11,24 @@ from tests.fuzz.generator import FAMILIES, programs
 
 MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
 # How many the seeded run takes. A long run divides its time in the same proportion.
-COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 14}
+COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 8}
+ON_EVALUATOR = 7  # nested programs for each one that is compiled: they test the transforms cheaply
+RUNS = [("nested", "numpy"), *[(family, "c") for family in FAMILIES]]
 
 
 class Failed(BaseException):
     """Passes straight through Hypothesis, which would run the program again."""
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_random_programs(family, tmp_path, capsys):
-    deadline = time.monotonic() + 60 * MINUTES * COUNTS[family] / sum(COUNTS.values())
+@pytest.mark.parametrize(("family", "backend"), RUNS)
+def test_random_programs(family, backend, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    share = COUNTS[family] / sum(COUNTS[name] for name, _ in RUNS)
+    deadline = time.monotonic() + 60 * MINUTES * share
     latest, ran = tmp_path / "latest.py", 0
 
     @hypothesis.settings(
-        max_examples=COUNTS[family],
+        max_examples=COUNTS[family] * (ON_EVALUATOR if backend == "numpy" else 1),
         derandomize=not MINUTES,
         database=None,
         deadline=None,
@@ -42,14 +46,16 @@ def test_random_programs(family, tmp_path, capsys):
 
     if MINUTES:
         with capsys.disabled():
-            print(f"\n{family}: the program being run is in {latest}")
+            print(f"\n{family} on {backend}: the program being run is in {latest}")
     try:
         run()
         while time.monotonic() < deadline:
             run()
     except Failed as failed:
-        raise pytest.fail.Exception(f"this program fails:\n\n{failed}", pytrace=False) from None
+        raise pytest.fail.Exception(
+            f"this program fails with LAZYTENSOR_BACKEND={backend}:\n\n{failed}", pytrace=False
+        ) from None
     finally:
         if MINUTES:
             with capsys.disabled():
-                print(f"{family}: {ran} programs passed")
+                print(f"{family} on {backend}: {ran} programs passed")

@@ -6,7 +6,8 @@ import pytest
 
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.passes import algebra
-from lazytensor.schedule import memory, sweeps
+from lazytensor.schedule import loops, memory, sweeps
+from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import For, walk
 from tests.fuzz import shrink
 from tests.fuzz.generator import sample
@@ -53,9 +54,24 @@ def wrong_slope(monkeypatch):
     monkeypatch.setitem(vars(OPS["tanh"]), "partials", lambda f, y, a: (1.001 * (1 - y * y),))
 
 
+def always_in_place(monkeypatch):
+    """A carry is overwritten while the step still reads it."""
+
+    def overwritten(stage, body, temporaries):
+        return {carry.following: carry.current for carry in stage.carries if carry.current.size > EXACT}
+
+    monkeypatch.setattr(loops, "_in_place", overwritten)
+
+
 @pytest.mark.parametrize(
     ("plant", "family"),
-    [(short_tail, "large"), (unsound_rewrite, "small"), (early_reuse, "large"), (wrong_slope, "gradient")],
+    [
+        (short_tail, "large"),
+        (unsound_rewrite, "small"),
+        (early_reuse, "large"),
+        (wrong_slope, "gradient"),
+        (always_in_place, "nested"),
+    ],
 )
 def test_a_planted_fault_is_caught(plant, family, monkeypatch):
     with monkeypatch.context() as patch:
@@ -71,5 +87,16 @@ def test_a_failure_is_reported_as_a_short_script_that_fails(monkeypatch):
     program, error = next((program, error) for program in longer if (error := shrink.failure(program)))
     script = shrink.report(program, error)
     assert script.count(" = xp.") == 1
+    with pytest.raises(Disagreement):
+        exec(script, {})
+
+
+def test_a_nested_failure_is_cut_down_too(monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
+    wrong_slope(monkeypatch)
+    longer = (program for program in sample("nested", 200) if 40 < len(program.lines) < 60)
+    program, error = next((program, error) for program in longer if (error := shrink.failure(program)))
+    script = shrink.report(program, error)
+    assert 2 * script.count("xp.") < program.snippet.count("xp.")
     with pytest.raises(Disagreement):
         exec(script, {})

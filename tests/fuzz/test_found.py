@@ -1,0 +1,31 @@
+"""Faults that random programs have found, cut down."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lazytensor as lt
+
+X = np.array([0.5, 1.0, 2.0])
+
+
+def by_jvp(x):
+    return lt.jvp(lt.sin, (x,), (x,))[1]
+
+
+def by_vjp(x):
+    return lt.vjp(lt.sin, x)[1](x)[0]
+
+
+def by_rule(x):
+    sine = lt.custom_vjp(lambda a: lt.sin(a))
+    sine.defvjp(lambda a: (lt.sin(a), a), lambda a, slope: (slope * lt.cos(a),))
+    return x * lt.grad(lambda a: sine(a).sum())(x)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lt.asarray])
+@pytest.mark.parametrize("step", [by_jvp, by_vjp, by_rule])
+def test_a_derivative_in_a_loop_outside_any_trace(step, wrap, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
+    once = X * np.cos(X)
+    assert_allclose(lt.fori_loop(0, 2, lambda _, x: step(x), wrap(X)), once * np.cos(once))
