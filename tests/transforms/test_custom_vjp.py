@@ -60,8 +60,8 @@ def test_lazy_arrays():
 
 def test_inside_a_loop_on_lazy_arrays():
     x = lt.asarray(X)
-    y = lt.fori_loop(0, 2, lambda i, c: product(c, 0.5) + product(X, c), x)
-    assert_allclose(lt.gradients(y.sum(), x), (5 + 100 * X) ** 2)
+    y = lt.fori_loop(0, 2, lambda i, c: product(c, X) + product(X, c), x)
+    assert_allclose(lt.gradients(y.sum(), x), (110 * X) ** 2)
     assert_allclose(lt.fori_loop(0, 1, lambda i, c: lt.grad(total(growth))(c), X), 2 * np.exp(X))
 
 
