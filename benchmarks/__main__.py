@@ -10,13 +10,14 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks import compare, footprint, large_graphs, machine, overheads, report
+from benchmarks import compare, footprint, large_graphs, loops, machine, overheads, report
 from benchmarks.engines import ENGINES
 from benchmarks.measuring import empty_caches
 
 PARTS = {
     "compare": compare.main_programs,
     "odd": compare.odd_programs,
+    "loops": loops.loops,
     "limits": machine.limits,
     "start": overheads.warm_start,
     "lazy": overheads.lazy_arrays,
@@ -41,8 +42,13 @@ def parse_options():
     )
     add = parser.add_argument
     add("parts", nargs="*", default=list(PARTS), metavar="PART", help="what to run (default: everything)")
-    add("--only", type=names, default=[], help="programs or groups, for compare, odd and limits")
-    add("--engines", type=names, default=list(ENGINES), help=f"for compare and odd: {','.join(ENGINES)}")
+    add("--only", type=names, default=[], help="programs or groups, for compare, odd, loops and limits")
+    add(
+        "--engines",
+        type=names,
+        default=list(ENGINES),
+        help=f"for compare, odd and loops: {','.join(ENGINES)}",
+    )
     add("--rounds", type=int, default=3, help="turns that each engine takes (%(default)s)")
     add("--budget", type=float, default=0.3, help="seconds per engine and round (%(default)s)")
     add("--megabytes", type=int, default=128, help="the smaller input size, for scaling (%(default)s)")

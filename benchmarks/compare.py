@@ -10,11 +10,11 @@ import time
 
 import numpy as np
 
-from benchmarks import odd_workloads, workloads
+from benchmarks import loop_workloads, odd_workloads, workloads
 from benchmarks.engines import COMPILERS, ENGINES, OURS
 from benchmarks.measuring import best_of_turns, median_seconds, new_process, seconds, target
 
-PROGRAMS = workloads.WORKLOADS | odd_workloads.WORKLOADS
+PROGRAMS = workloads.WORKLOADS | odd_workloads.WORKLOADS | loop_workloads.WORKLOADS
 SETTLE_SECONDS = 0.15  # OpenBLAS's threads spin for 0.1 s after a call
 OVERHEAD_PROGRAM = "tiny_add"  # it times the call alone, so it has a target of its own
 
@@ -42,6 +42,7 @@ def first_call(engine, name):
         elapsed = seconds(call)
         if engine == OURS:
             verify(PROGRAMS[name])
+        if engine in (OURS, "numba"):  # Numba runs another text of the program
             PROGRAMS[name].check(args, call())
     except Exception as error:
         return f"{type(error).__name__}: {error}"[:160]

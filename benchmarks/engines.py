@@ -51,10 +51,20 @@ def torch_engine(workload, args, compiled=False):
     return lambda: fn(*args)
 
 
+def numba_engine(workload, args):
+    if workload.by_hand is None:
+        return None
+    import numba
+
+    fn = numba.njit(workload.by_hand)
+    return lambda: fn(*args)
+
+
 ENGINES = {
     OURS: lazytensor_engine,
     "numpy": numpy_engine,
     "jax": jax_engine,
     "torch": torch_engine,
     "inductor": partial(torch_engine, compiled=True),
+    "numba": numba_engine,
 }

@@ -9,7 +9,14 @@ from benchmarks.engines import ENGINES, OURS
 from lazytensor import settings
 from lazytensor.runtime import compiler, target
 
-TITLES = {OURS: "lazytensor", "numpy": "NumPy", "jax": "JAX", "torch": "PyTorch", "inductor": "torch.compile"}
+TITLES = {
+    OURS: "lazytensor",
+    "numpy": "NumPy",
+    "jax": "JAX",
+    "torch": "PyTorch",
+    "inductor": "torch.compile",
+    "numba": "Numba",
+}
 AHEAD, BEHIND, INK = "#2a78b5", "#d9662b", "#333333"
 
 
@@ -18,7 +25,11 @@ def setting():
     cpu = target.processor()
     banner = subprocess.check_output([*compiler.find().command, "--version"], text=True).splitlines()[0]
     installed = {package.name.lower(): package.version for package in importlib.metadata.distributions()}
-    peers = [f"{TITLES[name]} {installed[name]}" for name in ("numpy", "jax", "torch") if name in installed]
+    peers = [
+        f"{TITLES[name]} {installed[name]}"
+        for name in ("numpy", "jax", "torch", "numba")
+        if name in installed
+    ]
     return (
         f"{cpu.family} ({', '.join(cpu.model)}), {settings.num_threads()} threads, "
         f"{8 * target.host().vector_bytes}-bit vectors; {banner}; "
@@ -32,7 +43,13 @@ def table(header, rows):
 
 def targets_table(targets):
     rows = [
-        [t["measure"], f"{t['value']:.2f}", t["goal"], "yes" if t["met"] else "**no**", t["detail"]]
+        [
+            t["measure"],
+            f"{t['value']:.{2 if t['value'] >= 0.1 else 3}f}",
+            t["goal"],
+            "yes" if t["met"] else "**no**",
+            t["detail"],
+        ]
         for t in targets
     ]
     return table(["Measure", "Result", "Target", "Met", "Detail"], rows)

@@ -17,6 +17,7 @@ class Workload:
     flops: int = 0  # in its matrix products, when those set its limit
     memory_bound: bool = False  # its limit is reading the inputs and writing the results once
     unread_bytes: int = 0  # of the inputs
+    by_hand: Callable | None = None  # the same job as scalar loops, for Numba
 
     def job(self, xp, value_and_grad):
         """The function to time, on one array namespace."""
