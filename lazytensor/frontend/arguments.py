@@ -162,7 +162,7 @@ class Call:
                 raise TypeError(f"{user_line()}: argument {self.leaf_names()[position]!r}: {error}") from None
             return array.shape, array.dtype, False
         if isinstance(leaf, RandomSource):
-            return (), KEY, kind
+            return (), KEY, leaf._of
         if is_numpy_generator(leaf.value if kind is Static else leaf):
             refuse_numpy_generator(self.leaf_names()[position])
         if kind is not Static:

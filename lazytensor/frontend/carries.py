@@ -11,6 +11,7 @@ from lazytensor import tree
 from lazytensor.errors import user_line
 from lazytensor.frontend.arrays import is_array_like
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, node_as, promoted, tensor
+from lazytensor.frontend.streams import is_numpy_generator, refuse_numpy_generator
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph.nodes import Node
 
@@ -31,6 +32,9 @@ class Values:
         self.name = name
         self._leaves = [as_leaf(leaf) for leaf in leaves]
         self._paths = [name + path for path in self.structure.paths()]
+        for path, leaf in zip(self._paths, leaves, strict=True):
+            if is_numpy_generator(leaf):
+                refuse_numpy_generator(path)
         self.tensors = [leaf for leaf in self._leaves if isinstance(leaf, Tensor)]
         pairs = zip(self._paths, self._leaves, strict=True)
         self.names = [path for path, leaf in pairs if isinstance(leaf, Tensor)]

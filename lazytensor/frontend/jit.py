@@ -24,7 +24,7 @@ from lazytensor.frontend.program import Program
 from lazytensor.frontend.retracing import RetraceWatch
 from lazytensor.frontend.routine import Routine, output_leaves
 from lazytensor.frontend.shortcut import NO_SHORTCUT, Shortcut, shortcut
-from lazytensor.frontend.streams import RandomSource, stand_in
+from lazytensor.frontend.streams import RandomSource, Stream, stand_in
 from lazytensor.frontend.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, Array
@@ -198,9 +198,9 @@ class _Method:
         return program
 
 
-def _traced_argument(node: Input, kind: bool | type[RandomSource]) -> Tensor | RandomSource:
-    """What a traced function gets for an argument: `kind` is a generator's type, or says if it is weak."""
-    return Tensor(node, kind) if isinstance(kind, bool) else kind._of(stand_in(node))
+def _traced_argument(node: Input, kind: bool | Callable[[Stream], RandomSource]) -> Tensor | RandomSource:
+    """What a traced function gets for an argument: `kind` makes a generator, or says if it is weak."""
+    return Tensor(node, kind) if isinstance(kind, bool) else kind(stand_in(node))
 
 
 def _as_arrays(values: list[Any]) -> list[Array]:

@@ -201,6 +201,12 @@ def test_a_jacobian_is_that_of_one_draw(on_numpy, shape):
     np.testing.assert_allclose(found, default_rng(6).random(shape).numpy())
 
 
+def test_a_pullback_keeps_the_draws_of_its_call(on_numpy):
+    calls = [lt.vjp(lambda x: x * RNG.random(3), X + 1) for _ in range(2)]
+    assert all_differ(*[value for value, _ in calls])
+    assert all(np.array_equal(pullback(X + 1)[0], value) for value, pullback in calls * 2)
+
+
 def test_a_copy_goes_on_from_the_same_place(on_numpy):
     rng = default_rng(7)
     noisy(rng, X)
@@ -222,6 +228,8 @@ def test_misuse_says_what_to_change(on_numpy):
     for numpys in (np.random.default_rng(), np.random.RandomState()):
         with pytest.raises(TypeError, match=r"'rng' is a NumPy generator.*lt\.random\.default_rng"):
             lt.jit(noisy)(numpys, X)
+        with pytest.raises(TypeError, match="'carry' is a NumPy generator"):
+            lt.scan(lambda rng, _: (rng, rng.random()), numpys, length=3)
     with pytest.raises(TypeError, match="'rng' must be a generator"):
         lt.jit(noisy).program(RNG, X)(3, X)
     with pytest.raises(lt.LazyTensorError, match="needs a value"):
