@@ -93,10 +93,11 @@ def test_drawing_again_neither_traces_nor_compiles():
         default_rng(0).uniform(1, 2, 3).numpy(),
         default_rng(0).integers(4, 9, 3).numpy(),
     ]
-    entries = lt.cache.info().entries
+    before = lt.cache.info()
     again = [fn(default_rng(0)), fn(default_rng(1)), default_rng(1).uniform(0, 5, 3).numpy()]
     assert default_rng(1).integers(70, 71, 3).tolist() == [70] * 3
-    assert all_differ(*first[:2], *again) and len(traces) == 1 and lt.cache.info().entries == entries
+    assert all_differ(*first[:2], *again) and len(traces) == 1
+    assert (lt.cache.info().compiled, lt.cache.info().loaded) == (before.compiled, before.loaded)
 
 
 def test_threads_share_out_one_stream():
