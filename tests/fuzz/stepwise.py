@@ -163,9 +163,9 @@ class Stepwise:
 
     def jacobian(self, function):
         def columns(x):
-            basis = np.eye(np.prod(x.shape, dtype=int)).reshape(-1, *x.shape)
+            basis = np.eye(np.prod(shape := np.shape(x), dtype=int)).reshape(-1, *shape)
             found = self.stack([self.jvp(function, (x,), (unit,))[1] for unit in basis], -1)
-            return self.reshape(found, found.shape[:-1] + x.shape)
+            return self.reshape(found, found.shape[:-1] + shape)
 
         return columns
 
