@@ -283,7 +283,9 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
     """
     call = _Call([yes, no], pred, args)
     if isinstance(pred, int):
-        return (yes if pred else no)(*args)
+        with call.recording():
+            result = (yes if pred else no)(*call.argument(args))
+        return call.result(result)
     with call.recording():
         taken = build.cast(_scalar(pred, "biuf", "the predicate of cond must be a scalar").node, BOOL)
         # As under jit, a Python int is static.

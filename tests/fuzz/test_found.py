@@ -29,3 +29,11 @@ def test_a_derivative_in_a_loop_outside_any_trace(step, wrap, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
     once = X * np.cos(X)
     assert_allclose(lt.fori_loop(0, 2, lambda _, x: step(x), wrap(X)), once * np.cos(once))
+
+
+def test_cond_on_a_python_bool_gives_fresh_arrays(monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
+    same, sine = [lt.cond(taken, lambda x: x, lt.sin, X) for taken in (True, False)]
+    assert type(same) is type(sine) is np.ndarray
+    assert not np.shares_memory(same, X)
+    assert_allclose([same, sine], [X, np.sin(X)])

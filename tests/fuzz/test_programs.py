@@ -39,6 +39,8 @@ def test_random_programs(family, backend, tmp_path, capsys, monkeypatch):
         nonlocal ran
         if MINUTES and ran and time.monotonic() > deadline:
             return
+        if backend == "numpy":
+            program.options["unoptimized"] = backend
         latest.write_text(program.snippet)  # still there after a crash
         if error := shrink.failure(program):
             raise Failed(shrink.report(program, error))
