@@ -74,7 +74,6 @@ def _steps(fold: Fold, name: str, term: str, width: int, vectors: int, is_long: 
         "lane_type": memory_type(dtype),
         "tag": functions.tag(dtype),
         "identity": functions.literal(identity, dtype),
-        "is_zero": bool(identity == 0),
         "compensated": is_long and fold.op.name == "add" and dtype.kind == "f",
         "step": combined(f"{name}_lanes[lane]", term),
         "narrowed": combined(

@@ -47,6 +47,7 @@ class Statements:
         self.launched: list[Kernel] = []
         self.needs_libm = False
         self._is_vectorised = False
+        self._weight_sizes: set[int] = set()
 
     def block(self, statements: Sequence[Statement], hopeful: bool = False) -> list[Context]:
         """`hopeful` code takes each function's fast path, and only flags arguments that need the slow one."""
@@ -96,6 +97,7 @@ class Statements:
                 buffers = [f"(void *){names.name(b)}" for b in kernel.buffers if b not in kernel.scratch]
                 return [{"kind": "launch", "number": len(self.launched) - 1, "buffers": buffers}]
             case Repeat():
+                self._weight_sizes |= statement.stage.weight_sizes
                 return [repeat_context(statement, names) | {"body": self.block(statement.body)}]
             case Call():
                 return [self._call(statement)]
@@ -158,8 +160,9 @@ class Statements:
     def _bounds(self, var: Var, own: Range, is_innermost: bool = False) -> Context:
         names, tile = self.names, own.tile
         if tile is None:
-            is_literal = own.nominal <= (EXACT if is_innermost else 4)
             length = own.high * own.scale  # named for each loop, in case two are equal only by chance
+            is_literal = own.nominal <= (EXACT if is_innermost else 4)
+            is_literal |= is_innermost and length in self._weight_sizes
             begin, end = "0", str(length) if is_literal else names.number("n", object(), length)
         else:
             begin, end = self._ends(tile).values()

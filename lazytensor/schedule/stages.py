@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lazytensor.caching import cached_property
-from lazytensor.graph.nodes import Loop, Node
+from lazytensor.graph.nodes import Constant, Loop, Node
 from lazytensor.graph.scalar_ops import ScalarOp
+from lazytensor.graph.shapes import known
 from lazytensor.schedule.index import ZERO, Index, Var
 from lazytensor.schedule.sizes import SMALL_WORK, TINY, nominal
 from lazytensor.schedule.values import Apply, Buffer, Load, Value, in_order, looked_up
@@ -212,3 +213,14 @@ class LoopStage(Stage):
     @property
     def is_small(self) -> bool:
         return False
+
+    @property
+    def weight_sizes(self) -> set[int]:
+        """The short sides of the matrices that every step uses.
+
+        They belong to the model and not to the batch, so the kernel may specialise on them and unroll.
+        """
+        constants = [node for node in self.loop.body.nodes if isinstance(node, Constant)]
+        shapes = [known(node.shape) for node in (*self.loop.split(self.loop.operands)[3], *constants)]
+        matrices = [shape for shape in shapes if sum(size > TINY for size in shape) > 1]
+        return {size for shape in matrices for size in shape if nominal(size) == 64}

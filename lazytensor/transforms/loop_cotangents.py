@@ -11,7 +11,9 @@ from lazytensor.graph.nodes import Loop, Node
 from lazytensor.transforms.activity import active_in_body, active_nodes, active_results
 from lazytensor.transforms.loop_hoisting import hoist
 from lazytensor.transforms.loop_parts import LoopParts, stand_in
+from lazytensor.transforms.loop_products import Deferred, split_off_products
 from lazytensor.transforms.loop_segments import segmented, wants_segments
+from lazytensor.transforms.placement import added
 
 # From outputs with their cotangents, the variables, and the leaves to stop at: the variables' cotangents.
 Pull: TypeAlias = Callable[[Sequence[tuple[Node, Node]], Collection[Node], Sequence[Node]], dict[Node, Node]]
@@ -66,6 +68,11 @@ def _undone(
     given += [(output_of[node], incoming[node]) for node in carries]
     given += [(seeded[position], row) for position, row in rows.items()]
     found = pull(given, {node for node in loop.body.inputs if node in active}, ())
+    deferred: list[tuple[Node, Deferred]] = []
+    for node in invariants:
+        terms, products = split_off_products(found[node], loop.length)
+        found[node] = added(terms)
+        deferred += [(node, product) for product in products]
 
     last = {seeded[position]: seed for position, seed in seeds.items() if position < loop.carries}
     backward = LoopParts(
@@ -76,12 +83,17 @@ def _undone(
         dict(forward.invariants),
         [found.get(node) or _zeros(node) for node in (*incoming, *sequences)],
     )
+    backward.outputs += [factor for _, product in deferred for factor in (product.left, product.right)]
     _supply_states(backward, forward, original)
     reversed_loop = backward.assembled(loop, reverse=not loop.reverse, stops=False)
     results = build.results(reversed_loop)
     results[len(incoming) : reversed_loop.carries] = []
     operand_of = forward.carries | forward.sequences | forward.invariants
-    return [(operand_of[node], part) for node, part in zip((*incoming, *sequences), results, strict=True)]
+    remaining = iter(results)
+    parts = [(operand_of[node], next(remaining)) for node in (*incoming, *sequences)]
+    return parts + [
+        (operand_of[node], product.summed(next(remaining), next(remaining))) for node, product in deferred
+    ]
 
 
 def _reaching(seeded: Sequence[Node], output_of: Mapping[Node, Node], active: Collection[Node]) -> set[Node]:

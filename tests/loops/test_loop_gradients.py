@@ -286,3 +286,28 @@ def test_a_custom_rule_holds_in_a_body_and_in_hoisted_work():
         return lt.grad(lambda x: m.fori_loop(0, 3, lambda i, h: sine(h * sine(x[0]) + x[i]), x[1]).sum())(X)
 
     np.testing.assert_allclose(gradient(lt), gradient(PYTHON), rtol=1e-12)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_weights_gradient_is_one_product_after_the_loop(transposed):
+    rng = np.random.default_rng(0)
+    w, xs = rng.normal(size=(19, 19)) / 5, rng.normal(size=(7, 2, 19))
+
+    def step(w, h, x):
+        return np.tanh(h @ (w.T if transposed else w) + x) @ w + w[0]
+
+    def looped(w):
+        def body(state):
+            return state[0] + 1, step(w, state[1], lt.asarray(xs)[state[0]])
+
+        return lt.while_loop(lambda state: state[0] < 7, body, (0, xs[0]), max_steps=9)[1].sum()
+
+    def unrolled(w):
+        h = xs[0]
+        for x in xs:
+            h = step(w, h, x)
+        return h.sum()
+
+    for transform in (lt.grad, lambda fn: lt.grad(lambda w: (lt.grad(fn)(w) ** 2).sum())):
+        np.testing.assert_allclose(transform(looped)(w), transform(unrolled)(w), rtol=1e-9, atol=1e-9)
+    assert any(node.op == "matmul" for kernel in lt.grad(looped).program(w).kernels for node in kernel.nodes)

@@ -75,7 +75,11 @@ def test_exact_functions_on_edge_values(agree, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_elementary_functions_on_edge_values(agree, dtype):
     def every(xp, a, b):
-        return {n: getattr(xp, n)(*[a, b][: getattr(np, n).nin]) for n in ROWS if not OPS[n].exact}
+        found = {n: getattr(xp, n)(*[a, b][: getattr(np, n).nin]) for n in ROWS if not OPS[n].exact}
+        # Where logaddexp's two terms cancel, NumPy loses digits too: the bound is relative to those terms.
+        larger = xp.maximum(a, b)
+        found["logaddexp"] = found["logaddexp"] - xp.where((larger > -1) & (larger < 0), larger, 0)
+        return found
 
     agree(every, *pairs(dtype, dtype), rtol=8 * np.finfo(dtype).eps)
 
