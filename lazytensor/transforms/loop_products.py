@@ -1,4 +1,4 @@
-"""A weight's gradient gains a thin product at each step. Stacking the factors makes them one matrix product."""
+"""A weight's gradient gains a thin product at each step. Stacked, their factors make one matrix product."""
 
 from typing import NamedTuple
 
