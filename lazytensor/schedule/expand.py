@@ -90,7 +90,7 @@ def _first_extreme(node: ArgReduce) -> Node:
 def _repays_packing(node: Matmul) -> bool:
     rows, columns = known(node.shape[-2:])
     depth = int(node.operands[0].shape[-1])
-    is_tiny = max(rows, columns) <= TINY and depth <= EXACT
+    is_tiny = max(rows, columns, depth) < 2 * TINY or (max(rows, columns) <= TINY and depth <= EXACT)
     return node.dtype.kind == "f" and min(rows, columns) > 1 and depth > TINY and not is_tiny
 
 
