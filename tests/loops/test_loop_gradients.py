@@ -289,7 +289,8 @@ def test_a_custom_rule_holds_in_a_body_and_in_hoisted_work():
 
 
 @pytest.mark.parametrize("transposed", [False, True])
-def test_a_weights_gradient_is_one_product_after_the_loop(transposed):
+def test_a_weights_gradient_is_one_product_after_the_loop(transposed, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
     rng = np.random.default_rng(0)
     w, xs = rng.normal(size=(19, 19)) / 5, rng.normal(size=(7, 2, 19))
 
