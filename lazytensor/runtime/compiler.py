@@ -126,6 +126,8 @@ def _files_run_by(command: tuple[str, ...], search_path: str) -> list[str]:
             files.append(os.path.realpath(program))
             if name in _WRAPPERS or os.path.basename(files[-1]) not in _WRAPPERS:
                 break
+        if name.startswith("zig"):  # the `cc` that follows is its subcommand, not a program
+            break
     return files
 
 
@@ -140,7 +142,8 @@ def choose_flags(
     command: tuple[str, ...], real_name: str, cpu_family: str, system: str
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The flags that go before the source and the libraries that go after, less what `command` overrides."""
-    flags = [*(_GCC_OPTIMISATION if "gcc" in real_name else ["-O2"]), *_CODE_FLAGS]
+    is_gcc = "gcc" in real_name and (system, real_name) != ("darwin", "gcc")  # Apple's gcc is clang
+    flags = [*(_GCC_OPTIMISATION if is_gcc else ["-O2"]), *_CODE_FLAGS]
     is_zig = any(os.path.basename(word).startswith("zig") for word in command)
     if cpu_family == "x86-64":
         flags += ["-march=native", "-mprefer-vector-width=512"]
@@ -159,7 +162,7 @@ def choose_flags(
         return (*flags, "-shared"), ("-lm",)
     # Start files cost time, and one of them would switch the whole process to flush subnormals to zero.
     # Reading libc costs time too, and the process has it loaded.
-    if "gcc" in real_name:
+    if is_gcc:
         return (*flags, "-shared", "-nostdlib", "-fno-use-linker-plugin"), ("-lm", "-lgcc")
     return (*flags, "-shared", "-nostartfiles"), ("-lm",)
 

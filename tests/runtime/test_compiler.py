@@ -78,6 +78,7 @@ def test_flags_suit_the_system_and_give_way_to_cc():
         "-march=native",
         "-fno-math-errno",
     }
+    assert "-O2" in compiler.choose_flags(("gcc",), "gcc", "arm64", "darwin")[0]
     assert not {"-nostdlib", "-nostartfiles"} & flags("-fsanitize=address")
     assert {flag for flag in flags(family="arm64") if flag.startswith("-m")} == {"-mcpu=native"}
     assert not [flag for flag in flags(family="arm64", system="darwin") if flag.startswith(("-m", "-no"))]
