@@ -8,6 +8,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 from mpmath import mp, mpf
@@ -132,7 +133,7 @@ def minimax(grid: Sequence[mpf], values: Sequence[mpf], weights: Sequence[mpf], 
         ]
         *coefficients, level = mp.lu_solve(rows, [values[i] for i in reference])
         errors = [
-            weight * (value - mp.polyval(coefficients[::-1], x))
+            weight * (value - reduce(lambda total, c, x=x: c + x * total, coefficients[::-1]))
             for x, value, weight in zip(grid, values, weights, strict=True)
         ]
         if max(map(abs, errors)) <= abs(level) * 1.01:
