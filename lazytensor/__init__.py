@@ -2,7 +2,7 @@
 
 import numpy as _numpy
 
-from lazytensor import cache, nn, random, tree
+from lazytensor import cache, fft, linalg, nn, random, special, tree
 from lazytensor.errors import LazyTensorError
 from lazytensor.frontend import namespace as _namespace
 from lazytensor.frontend.checking import check_grad
@@ -16,6 +16,7 @@ from lazytensor.frontend.jacobians import hessian, jacobian
 from lazytensor.frontend.jit import jit
 from lazytensor.frontend.loops import cond, fori_loop, scan, while_loop
 from lazytensor.frontend.namespace import *  # noqa: F403
+from lazytensor.frontend.namespace import dispatch as _dispatch
 from lazytensor.frontend.program import Program, compile
 from lazytensor.frontend.recording import Graph
 from lazytensor.frontend.tensor import Tensor
@@ -40,6 +41,7 @@ __all__ = [
     "custom_op",
     "custom_vjp",
     "evaluate",
+    "fft",
     "fori_loop",
     "from_dlpack",
     "grad",
@@ -48,11 +50,13 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "linalg",
     "nn",
     "placeholder",
     "random",
     "scan",
     "set_num_threads",
+    "special",
     "stop_gradient",
     "tree",
     "value_and_grad",
@@ -61,6 +65,11 @@ __all__ = [
     "while_loop",
 ]
 __all__ += _namespace.__all__
+
+_dispatch.mirror("numpy.fft", fft)
+_dispatch.mirror("numpy.linalg", linalg)
+_dispatch.mirror("numpy.lib.stride_tricks", _namespace)
+_dispatch.mirror("scipy.special", special)
 
 
 class _Unsupported(AttributeError, TypeError):

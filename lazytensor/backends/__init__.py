@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Sequence
 
 from lazytensor import settings
 from lazytensor.backends.executable import CompiledExecutable, Executable, Strides
@@ -14,10 +15,16 @@ from lazytensor.runtime import compiler
 __all__ = ["Executable", "optimized", "prepare"]
 
 
-def prepare(graph: Graph, strides: Strides | None = None, backend: str | None = None) -> Executable:
-    """Optimise a graph without named sizes, for inputs with these strides in bytes, or else in C order."""
+def prepare(
+    graph: Graph, strides: Strides | None = None, backend: str | None = None, written: Sequence[int] = ()
+) -> Executable:
+    """Optimise a graph without named sizes, for inputs with these strides in bytes, or else in C order.
+
+    The last outputs, one for each of `written`, are not returned but stored in the inputs at those
+    positions. The caller makes sure that these are writable, and overlap no input, not even themselves.
+    """
     backend = backend or _chosen_backend()
-    return _executable(optimized(graph, backend), strides, backend)
+    return _executable(optimized(graph, backend), strides, backend, written)
 
 
 def optimized(graph: Graph, backend: str | None = None) -> Graph:
@@ -29,8 +36,10 @@ def optimized(graph: Graph, backend: str | None = None) -> Graph:
     return optimize(graph, run)
 
 
-def _executable(graph: Graph, strides: Strides | None, backend: str) -> Executable:
-    return CompiledExecutable(graph, strides) if backend == "c" else Executable(graph)
+def _executable(
+    graph: Graph, strides: Strides | None, backend: str, written: Sequence[int] = ()
+) -> Executable:
+    return CompiledExecutable(graph, strides, written) if backend == "c" else Executable(graph, written)
 
 
 def _chosen_backend() -> str:

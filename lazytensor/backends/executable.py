@@ -27,8 +27,8 @@ PROFILE_RUNS = 5
 class Executable:
     """An optimised graph that the NumPy evaluator runs."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, written: Sequence[int] = ()) -> None:
+        self.graph, self.written = graph, tuple(written)
 
     @cached_property
     def loaded(self) -> executor.LoadedPlan | None:
@@ -39,7 +39,10 @@ class Executable:
         return ()
 
     def run(self, *arrays: Array) -> Sequence[Array]:
-        return evaluate(self.graph, arrays)
+        results = evaluate(self.graph, arrays)
+        for position in reversed(self.written):
+            arrays[position][...] = results.pop()
+        return results
 
     def explain(self) -> str:
         return "NumPy runs this graph, so it has no kernels. `lazytensor doctor` says why."
@@ -51,8 +54,8 @@ class Executable:
 class CompiledExecutable(Executable):
     """An optimised graph as C kernels. Scheduling waits until it is needed, and compiling until a call."""
 
-    def __init__(self, graph: Graph, strides: Strides | None) -> None:
-        super().__init__(graph)
+    def __init__(self, graph: Graph, strides: Strides | None, written: Sequence[int] = ()) -> None:
+        super().__init__(graph, written)
         self._strides = [
             tuple(step // node.dtype.itemsize for step in strides[n])
             if strides
@@ -66,7 +69,7 @@ class CompiledExecutable(Executable):
 
     @cached_property
     def _schedule(self) -> Schedule:
-        return Schedule(self.graph, self._strides, target.host().cores)
+        return Schedule(self.graph, self._strides, target.host().cores, self.written)
 
     @cached_property
     def loaded(self) -> executor.LoadedPlan:

@@ -7,7 +7,7 @@ from lazytensor.backends import Executable
 from lazytensor.frontend.bounded import BoundedCache
 from lazytensor.frontend.splice import splice
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Constant, Gather, Input, Loop, Node, Require, Scatter
+from lazytensor.graph.nodes import Call, Constant, Gather, Input, Loop, Node, Require, Scatter
 
 Strides = Sequence[tuple[int, ...]]
 
@@ -53,7 +53,7 @@ def _structure(graph: Graph, with_lines: bool) -> Hashable | None:
                 return None
             attributes = tuple([body if value is node.body else value for value in attributes])
         # A value that a kernel rejects is reported with its line, so that line is never shared.
-        line = node.origin if with_lines or isinstance(node, Gather | Scatter | Require) else None
+        line = node.origin if with_lines or isinstance(node, Gather | Scatter | Call | Require) else None
         rows.append((type(node), operands, node.shape, node.dtype, attributes, line))
     return tuple(rows), tuple([number[node] for node in graph.outputs])
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.graph import nodes
+from lazytensor.graph.array_ops import ArrayOp, Option
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, Array, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
@@ -125,6 +126,21 @@ def slice_axis(x: Node, axis: int, cut: slice) -> Node:
     return sliced(x, [*[slice(None)] * axis, cut])
 
 
+def update(base: Node, value: Node, starts: Sequence[int], steps: Sequence[int]) -> Node:
+    """`base` with `value`, of the same rank and dtype, at `start + i * step` along each axis."""
+    if 0 in value.shape:
+        return base
+    steps = [1 if size == 1 else step for size, step in zip(value.shape, steps, strict=True)]
+    if value.shape == base.shape and all(step == 1 for step in steps):
+        return value
+    return nodes.Update((base, value), base.shape, base.dtype, tuple(starts), tuple(steps))
+
+
+def updated_part(x: Node, like: nodes.Update) -> Node:
+    """The elements of `x` at the places that `like` writes."""
+    return nodes.Slice((x,), like.operands[1].shape, x.dtype, like.starts, like.steps)
+
+
 def concat(pieces: Sequence[Node], axis: int) -> Node:
     first = pieces[0]
     others = resized(first.shape, axis, 0)
@@ -162,10 +178,19 @@ def gather(source: Node, indices: Sequence[Node], axis: int = 0) -> Node:
 
 
 def scatter(
-    base: Node, updates: Node, indices: Sequence[Node], axis: int = 0, combine: str | None = None
+    base: Node,
+    updates: Node,
+    indices: Sequence[Node],
+    axis: int = 0,
+    combine: str | None = None,
+    *,
+    distinct: bool = False,
 ) -> Node:
     operands = (base, broadcast(updates, gathered_shape(base.shape, indices, axis)), *indices)
-    return nodes.Scatter(operands, base.shape, base.dtype, axis, OPS[combine] if combine else None)
+    # One index for each position along the batch axes cannot meet another.
+    is_single = all(size == 1 for index in indices for size in index.shape[axis:])
+    distinct = distinct or (is_single and operands[1].shape[:axis] == base.shape[:axis])
+    return nodes.Scatter(operands, base.shape, base.dtype, axis, OPS[combine] if combine else None, distinct)
 
 
 def reduce(combine: ScalarOp | str, x: Node, axes: Sequence[int]) -> Node:
@@ -197,6 +222,17 @@ def matmul(a: Node, b: Node) -> Node:
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     operands = tuple(reshape(x, with_rank(x.shape, len(batch) + 2)) for x in (a, b))
     return nodes.Matmul(operands, (*batch, a.shape[-2], b.shape[-1]), a.dtype)
+
+
+def call(function: ArrayOp, *operands: Node, **options: Option) -> Node:
+    """`function` of operands whose leading axes broadcast."""
+    cores = function.cores(operands)
+    batch = broadcast_shapes(
+        *[x.shape[: len(x.shape) - rank] for x, rank in zip(operands, function.ranks, strict=True)]
+    )
+    shape, dtype = function.result(*cores, **options)
+    operands = tuple([broadcast(x, batch + core.shape) for x, core in zip(operands, cores, strict=True)])
+    return nodes.Call(operands, batch + shape, dtype, function, tuple(sorted(options.items())))
 
 
 def require(x: Node, holds: Node, error: type[Exception], message: str) -> Node:

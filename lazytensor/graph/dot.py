@@ -147,8 +147,11 @@ def _detail(node: Node) -> str:
             )
         case nodes.SizeOf():
             return node.size.name
-        case nodes.Slice():
-            cuts = zip(node.starts, node.steps, node.shape, node.operands[0].shape, strict=True)
+        case nodes.Call():
+            return ", ".join(f"{name}={value}" for name, value in node.options)
+        case nodes.Slice() | nodes.Update():
+            part = node.operands[1] if isinstance(node, nodes.Update) else node
+            cuts = zip(node.starts, node.steps, part.shape, node.operands[0].shape, strict=True)
             return ", ".join(
                 ":" if size == whole and step == 1 else _cut(start, step, int(size))
                 for start, step, size, whole in cuts

@@ -98,8 +98,15 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
         case nodes.Permute():
             return operands[0].transpose(node.axes)
         case nodes.Slice():
-            onward = tuple(slice(a, None, b) for a, b in zip(node.starts, node.steps, strict=True))
-            return operands[0][onward][tuple(map(slice, node.shape))]
+            return _part(operands[0], node, known(node.shape))
+        case nodes.Update():
+            result = np.array(operands[0], order="C")
+            _part(result, node, operands[1].shape)[...] = operands[1]
+            return result
+        case nodes.Call():
+            if 0 in node.shape:
+                return np.zeros(known(node.shape), node.dtype)
+            return node.function.numpy(*operands, **dict(node.options))
         case nodes.Concat():
             return np.concatenate(operands, node.axis)
         case nodes.Gather():
@@ -121,6 +128,16 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
                 raise node.error(f"{node.message} ({node.origin})" if node.origin else node.message)
             return operands[0]
     raise ValueError(f"no array was given for {node!r}")
+
+
+def _part(x: Array, cut: nodes.Slice | nodes.Update, shape: Sequence[int]) -> Array:
+    onward: Any = (
+        *[slice(start, None, step) for start, step in zip(cut.starts, cut.steps, strict=True)],
+        ...,
+    )
+    within: Any = (*map(slice, shape), ...)
+    part: Array = x[onward][within]
+    return part
 
 
 def _map(node: nodes.Map, operands: Sequence[Array]) -> Any:

@@ -17,6 +17,7 @@ from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.shapes import NamedSize, Shape, Size
 
 if TYPE_CHECKING:
+    from lazytensor.graph.array_ops import ArrayOp, Options
     from lazytensor.graph.graph import Graph
     from lazytensor.graph.scalar_ops import ScalarOp
 
@@ -153,6 +154,14 @@ class Slice(View):
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Update(Node):
+    """`base` with `value` put where a Slice of that shape would read it; operands `(base, value)`."""
+
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Concat(Node):
     """The operands end to end. Padding and rolling are made of this."""
 
@@ -175,10 +184,12 @@ class Scatter(Node):
     """`base` with `updates` put where a Gather would read them; operands `(base, updates, *indices)`.
 
     Updates apply in C order. `combine` joins each to what is there; without it the last one wins.
+    `distinct` promises that no two go to the same place.
     """
 
     axis: int
     combine: ScalarOp | None
+    distinct: bool
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -221,6 +232,23 @@ class Matmul(Node):
     """A matrix product of two operands of one dtype and rank, at least 2. Leading axes broadcast."""
 
     __slots__ = ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Call(Node):
+    """An operation on whole arrays, at each position along the leading axes that all operands share."""
+
+    function: ArrayOp
+    options: Options
+
+    @property
+    def op(self) -> str:
+        return self.function.name
+
+    @property
+    def batch(self) -> Shape:
+        shape = self.operands[0].shape
+        return shape[: len(shape) - self.function.ranks[0]]
 
 
 @dataclass(slots=True, eq=False, repr=False)

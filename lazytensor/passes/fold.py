@@ -72,6 +72,8 @@ def _is_exact(node: Node) -> bool:
             return node.scalar.exact
         case nodes.Scatter() | nodes.Cumulative():
             return node.combine is None or node.combine.exact
+        case nodes.Call():
+            return node.function.exact
         case nodes.Reduce():
             return node.dtype.kind != "f" or node.op in ("max", "min")
         case nodes.Matmul():

@@ -31,7 +31,9 @@ class Schedule:
     a run of kernels that are independent of each other.
     """
 
-    def __init__(self, graph: Graph, strides: Sequence[tuple[int, ...]], cores: int) -> None:
+    def __init__(
+        self, graph: Graph, strides: Sequence[tuple[int, ...]], cores: int, written: Sequence[int] = ()
+    ) -> None:
         graph, self._expanded = expand(graph)
         inputs = [dense(node)._replace(strides=own) for node, own in zip(graph.inputs, strides, strict=True)]
         lowering = Lowering(graph, inputs)

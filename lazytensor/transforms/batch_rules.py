@@ -44,6 +44,13 @@ def in_every_lane(node: Node, operands: Sequence[Lanes], size: Size) -> Node:
             return build.permute(x, [0, *[axis + 1 for axis in node.axes]])
         case nodes.Slice():
             return nodes.Slice((x,), shape, node.dtype, (0, *node.starts), (1, *node.steps))
+        case nodes.Update():
+            both = tuple([operand.spread(size) for operand in operands])
+            return nodes.Update(both, shape, node.dtype, (0, *node.starts), (1, *node.steps))
+        case nodes.Call(function=function):
+            given = [operand.node for operand in operands], [operand.batched for operand in operands]
+            better = function.in_lanes(node, *given) if function.in_lanes else None
+            return better or node.replaced([operand.spread(size) for operand in operands], shape)
         case nodes.Concat():
             return build.concat([operand.spread(size) for operand in operands], node.axis + 1)
         case nodes.Reduce():
@@ -64,7 +71,8 @@ def in_every_lane(node: Node, operands: Sequence[Lanes], size: Size) -> Node:
         case nodes.Scatter():
             base, updates = operands[0].spread(size), operands[1].spread(size)
             indices = _indices(operands[2:], node.operands[2], node.axis)
-            return nodes.Scatter((base, updates, *indices), shape, node.dtype, node.axis + 1, node.combine)
+            traits = (node.axis + 1, node.combine, node.distinct)
+            return nodes.Scatter((base, updates, *indices), shape, node.dtype, *traits)
         case nodes.Require():
             return node.replaced([operands[0].spread(size), operands[1].aligned(rank)], shape)
     raise AssertionError(f"no batching rule for {node!r}")

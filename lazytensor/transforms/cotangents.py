@@ -19,6 +19,9 @@ def operand_cotangents(node: Node, cotangent: Node, wanted: Sequence[int]) -> It
         for position in wanted:
             if (slope := slopes[position]) is not None:
                 yield position, _summed_to(node.operands[position].shape, cotangent, slope)
+    elif isinstance(node, nodes.Call) and node.function.pullback:
+        parts = node.function.pullback(node, cotangent)
+        yield from ((position, part) for position in wanted if (part := parts[position]) is not None)
     elif isinstance(node, nodes.Concat):
         ends = list(accumulate((int(piece.shape[node.axis]) for piece in node.operands), initial=0))
         for position in wanted:
@@ -59,10 +62,18 @@ def _cotangent_of(position: int, node: Node, cotangent: Node) -> Node:
             return _contracted(_transposed(cotangent), _transposed(node.operands[1]), x.shape)
         case nodes.Matmul():
             return _contracted(node.operands[0], cotangent, x.shape)
+        case nodes.Update() if position == 0:
+            return node.replaced([cotangent, build.full(node.operands[1].shape, 0, x.dtype)])
+        case nodes.Update():
+            return build.updated_part(cotangent, node)
         case nodes.Scatter(combine=None) if position == 0:
-            return build.scatter(cotangent, build.constant(0, x.dtype), node.operands[2:], node.axis)
+            return node.replaced(
+                [cotangent, build.full(node.operands[1].shape, 0, x.dtype), *node.operands[2:]]
+            )
         case nodes.Scatter(combine=None):
             read = build.gather(cotangent, node.operands[2:], node.axis)
+            if node.distinct:
+                return read
             return build.apply("where", _is_last_write(node), read, build.constant(0, x.dtype))
         case nodes.Scatter(combine=combine) if combine and combine.name == "add":
             return build.gather(cotangent, node.operands[2:], node.axis) if position else cotangent

@@ -7,6 +7,7 @@ from lazytensor.graph import build, nodes
 from lazytensor.graph.nodes import Node
 from lazytensor.transforms import products
 from lazytensor.transforms.placement import added
+from lazytensor.transforms.reverse import pullback
 from lazytensor.transforms.slopes import slopes_of, times
 
 
@@ -27,8 +28,10 @@ def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             return linear_in(1)
         case nodes.Scatter(combine=combine) if combine is None or combine.name == "add":
             return linear_in(2)
-        case nodes.Concat():
+        case nodes.Concat() | nodes.Update():
             return linear_in(len(tangents))
+        case nodes.Call() if node.function.pullback:
+            return _transposed_pullback(node, tangents)
         case nodes.Map():
             pairs = zip(tangents, slopes_of(node), strict=True)
             parts = [times(tangent, slope) for tangent, slope in pairs if tangent and slope is not None]
@@ -50,6 +53,15 @@ def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
         )
     what = f"{node.combine}.at" if isinstance(node, nodes.Scatter) else node.op
     raise LazyTensorError(f"{place}{what} has no derivative. Pass its operands through lt.stop_gradient")
+
+
+def _transposed_pullback(node: nodes.Call, tangents: Sequence[Node | None]) -> Node:
+    """A pullback is linear in its cotangent, so its own pullback carries tangents forward."""
+    assert node.function.pullback
+    cotangent = build.apply("copy", build.full(node.shape, 0, node.dtype))
+    pairs = zip(node.function.pullback(node, cotangent), tangents, strict=True)
+    given = [(part, tangent) for part, tangent in pairs if part and tangent]
+    return pullback([part for part, _ in given], [tangent for _, tangent in given], [cotangent])[0]
 
 
 def _mean_of_winners(node: nodes.Reduce, tangent: Node) -> Node:

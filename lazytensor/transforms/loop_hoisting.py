@@ -45,7 +45,7 @@ def hoist(parts: LoopParts, loop: Loop, speculate: bool) -> None:
 def _can_raise(node: Node) -> bool:
     if isinstance(node, nodes.Map):
         return node.scalar.natural_operand is not None and node.dtype.kind == "i"
-    return isinstance(node, nodes.Gather | nodes.Scatter | nodes.Require | Loop)
+    return isinstance(node, nodes.Gather | nodes.Scatter | nodes.Call | nodes.Require | Loop)
 
 
 def _behind_views(node: Node) -> Node:

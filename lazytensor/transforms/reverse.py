@@ -1,11 +1,24 @@
 """Reverse mode. The derivative is more graph, so it is optimised, fused and differentiated like any other."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from lazytensor.graph import build
 from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import Gather, Loop, Node, Result, Rule, Ruled, Slice, attributed_to
+from lazytensor.graph.nodes import (
+    Gather,
+    Loop,
+    Node,
+    Result,
+    Rule,
+    Ruled,
+    Scatter,
+    Slice,
+    Update,
+    attributed_to,
+)
+from lazytensor.graph.shapes import Shape
 from lazytensor.transforms.activity import active_nodes
 from lazytensor.transforms.cotangents import operand_cotangents
 from lazytensor.transforms.loop_cotangents import loop_cotangents
@@ -75,9 +88,26 @@ class _Sum:
         self.gathers: list[tuple[Gather, Node]] = []
 
     def total(self, node: Node) -> Node:
-        parts = [*self.whole, unsliced(self.slices, node)] if self.slices else self.whole
-        total = added(parts) if parts else build.full(node.shape, 0, node.dtype)
+        if self.whole and _is_small_share([cut for cut, _ in self.slices], node):
+            total = added(self.whole)
+            for cut, piece in self.slices:
+                summed = build.apply("add", cut.replaced([total]), piece)
+                total = build.update(total, summed, cut.starts, cut.steps)
+        else:
+            parts = [*self.whole, unsliced(self.slices, node)] if self.slices else self.whole
+            total = added(parts) if parts else build.full(node.shape, 0, node.dtype)
         for gather, cotangent in self.gathers:
             with attributed_to(gather.origin):
                 total = build.scatter(total, cotangent, gather.operands[1:], gather.axis, "add")
         return total
+
+
+def _is_small_share(cuts: Sequence[Slice], node: Node) -> bool:
+    """Whether `node` is one of a series of writes, of which these read little: its cotangent is one too."""
+
+    def count(shape: Shape) -> int:
+        return math.prod(size for size in shape if isinstance(size, int))
+
+    return isinstance(node, Update | Scatter) and 2 * sum(count(cut.shape) for cut in cuts) < count(
+        node.shape
+    )

@@ -8,6 +8,8 @@ from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64
 
+__all__ = ["allclose", "array_equal", "isclose"]
+
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
     """Where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""

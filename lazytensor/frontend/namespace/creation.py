@@ -30,6 +30,11 @@ from lazytensor.graph.dtypes import FLOAT64, INT64, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, with_rank
 
+__all__ = [
+    "arange", "array", "empty", "empty_like", "eye", "full", "full_like", "linspace", "meshgrid", "ones",
+    "ones_like", "tril", "triu", "zeros", "zeros_like",
+]  # fmt: skip
+
 
 def array(
     object: Any,

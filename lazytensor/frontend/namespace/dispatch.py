@@ -1,6 +1,8 @@
 """Where NumPy's functions and ufuncs go when they are called on a Tensor."""
 
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,16 +17,32 @@ _OURS: dict[Any, Callable[..., Any]] = {
     if callable(getattr(np, name, None))
 } | {np.asarray: asarray}
 
+_MIRRORS: dict[str, ModuleType] = {}
+
+
+def mirror(theirs: str, ours: ModuleType) -> None:
+    """Send the functions of the module named `theirs` to their namesakes in `ours`, without importing it."""
+    _MIRRORS[theirs] = ours
+
+
+def _counterpart(function: Any) -> Callable[..., Any] | None:
+    if function not in _OURS:
+        name = function.__name__
+        for theirs, ours in _MIRRORS.items():
+            if name in ours.__all__ and getattr(sys.modules.get(theirs), name, None) is function:
+                _OURS[function] = getattr(ours, name)
+    return _OURS.get(function)
+
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    ours = _OURS.get(function)
+    ours = _counterpart(function)
     if ours is None:
         raise _unsupported(f"{function.__module__}.{function.__name__}")
     return ours(*args, **kwargs)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    ours = _OURS.get(ufunc)
+    ours = _counterpart(ufunc)
     if ours is None or method != "__call__":
         raise _unsupported(f"the ufunc {ufunc.__name__}" + ("" if method == "__call__" else f".{method}"))
     return ours(*inputs, **kwargs)

@@ -9,6 +9,8 @@ from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import shapes
 from lazytensor.graph.dtypes import DType, supported
 
+__all__ = ["broadcast_shapes", "can_cast", "finfo", "iinfo", "ndim", "result_type", "shape", "size"]
+
 
 def _dtype_of(x: Any) -> Any:
     return x.dtype if isinstance(x, Tensor | np.ndarray) else x

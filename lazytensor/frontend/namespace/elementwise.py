@@ -25,6 +25,10 @@ from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 
+__all__ = [
+    "around", "astype", "clip", "conj", "conjugate", "copy", "divmod", "imag", "real", "round", "where",
+]  # fmt: skip
+
 
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor:
     """`x` where `condition` holds and `y` elsewhere."""

@@ -19,6 +19,8 @@ from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Size, broadcast_shapes, with_rank
 
+__all__ = ["take", "take_along_axis"]
+
 _WHOLE = slice(None)
 _VALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
 

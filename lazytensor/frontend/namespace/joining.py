@@ -27,6 +27,8 @@ from lazytensor.graph.dtypes import Array, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, with_rank
 
+__all__ = ["concat", "concatenate", "repeat", "roll", "split", "stack", "tile", "unstack"]
+
 
 def known_values(values: Any) -> Array:
     """An argument whose values decide the graph's form. A trace notices when a captured one changes."""

@@ -14,6 +14,8 @@ from lazytensor.graph.dtypes import FLOAT64, INT64, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize
 
+__all__ = ["mean", "std", "var"]
+
 
 def _working_dtype(x: Tensor, dtype: Any) -> DType:
     return supported(dtype) if dtype is not None else x.dtype if x.dtype.kind == "f" else FLOAT64

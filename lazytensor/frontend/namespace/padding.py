@@ -11,6 +11,8 @@ from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Node
 
+__all__ = ["pad"]
+
 _BACKWARDS = slice(None, None, -1)
 # What follows the array's end, over and over, as cuts of the array.
 _CYCLES = {

@@ -16,6 +16,8 @@ from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import broadcast_shapes
 
+__all__ = ["dot", "matmul", "outer", "tensordot", "vecdot"]
+
 
 def _in_one_dtype(a: Any, b: Any, dtype: Any = None) -> tuple[Node, Node]:
     left, right = tensor(a).node, tensor(b).node

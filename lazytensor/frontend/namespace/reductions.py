@@ -24,6 +24,11 @@ from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import NamedSize
 
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "max", "min", "prod", "sum",
+]  # fmt: skip
+
 _UINT64 = supported(np.uint64)
 _ON_BOOLS = {"add": "logical_or", "multiply": "logical_and"}
 

@@ -22,6 +22,11 @@ from lazytensor.graph import build
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, element_count
 
+__all__ = [
+    "broadcast_arrays", "broadcast_to", "expand_dims", "flip", "matrix_transpose", "moveaxis",
+    "permute_dims", "ravel", "reshape", "squeeze", "swapaxes", "transpose",
+]  # fmt: skip
+
 
 def merged_size(shape: Sequence[Size]) -> Size:
     """The size of these axes made into one. A name survives if it is alone among ones."""

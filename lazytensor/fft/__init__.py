@@ -1,0 +1,3 @@
+"""Fourier transforms, named as in `numpy.fft`."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Elementwise functions that are compositions of others."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Choosing among arrays."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Diagonals, and products beyond the matrix product."""
+
+__all__: list[str] = []

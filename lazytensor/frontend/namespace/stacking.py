@@ -1,0 +1,3 @@
+"""Stacking and splitting."""
+
+__all__: list[str] = []

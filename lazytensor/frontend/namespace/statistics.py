@@ -1,0 +1,3 @@
+"""Averages, covariances and counts."""
+
+__all__: list[str] = []

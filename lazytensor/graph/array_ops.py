@@ -1,0 +1,81 @@
+"""Operations on whole arrays that no loop nest expresses: sorting, factorisations, Fourier transforms.
+
+The libraries that offer them add the rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from lazytensor.graph.dtypes import Array, DType
+from lazytensor.graph.shapes import Shape
+
+if TYPE_CHECKING:
+    from lazytensor.graph.nodes import Call, Node
+
+Option: TypeAlias = bool | int | str | None
+Options: TypeAlias = tuple[tuple[str, Option], ...]
+
+
+class Core(NamedTuple):
+    """An operand or result without its leading axes."""
+
+    shape: Shape
+    dtype: DType
+
+
+class InC(NamedTuple):
+    """A call of `int lt_FUNCTION_{t}(numbers..., operands..., result, scratch)`, from `functions/`.
+
+    `{t}` is the first operand's tag. The arrays are one core each, in C order, and the scratch memory is
+    dirty and aligned for any type. Numbers up to 16 are literals. A return value but 0 raises `error`.
+    """
+
+    function: str
+    numbers: tuple[int, ...]
+    scratch_bytes: int
+    nanoseconds: int  # a rough time for one core
+    error: tuple[type[Exception], str] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ArrayOp:
+    """An operation with one result. One that has several packs them into a single array.
+
+    Operand `i` has `ranks[i]` axes after the leading ones. Each function takes the options as keywords.
+
+    - `numpy(*arrays)` is its meaning, for any leading axes.
+    - `result(*cores)` gives the result's Core, and raises for operands or options that do not suit.
+    - `in_c(*cores)` gives its InC. Where it gives None, a compiled program calls `numpy` as a host step.
+    - `pullback(call, cotangent)` gives a cotangent, or None, for each operand. It must be linear in
+      `cotangent`, because forward mode transposes it.
+    - `in_lanes(call, operands, batched)` may give a better form under `vmap` than one call for each lane.
+      An operand that is `batched` has a first axis of lanes, and so must the result.
+    """
+
+    name: str
+    ranks: tuple[int, ...]
+    numpy: Callable[..., Array]
+    result: Callable[..., Core]
+    in_c: Callable[..., InC | None] | None = None
+    pullback: Callable[[Call, Node], Sequence[Node | None]] | None = None
+    in_lanes: Callable[[Call, Sequence[Node], Sequence[bool]], Node | None] | None = None
+    exact: bool = False  # the C gives NumPy's very bits
+
+    def cores(self, operands: Sequence[Node]) -> list[Core]:
+        pairs = zip(operands, self.ranks, strict=True)
+        return [Core(x.shape[len(x.shape) - rank :], x.dtype) for x, rank in pairs]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+ARRAY_OPS: dict[str, ArrayOp] = {}
+
+
+def registered(op: ArrayOp) -> ArrayOp:
+    """Enter a row in the table, where saved programs find it by name."""
+    ARRAY_OPS[op.name] = op
+    return op

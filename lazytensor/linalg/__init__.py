@@ -1,0 +1,3 @@
+"""Linear algebra, named as in `numpy.linalg`."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Special functions, named as in `scipy.special`."""
+
+__all__: list[str] = []
