@@ -1,0 +1,103 @@
+"""The rows of the array op table that sort and search the last axis of a real array."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lazytensor.graph import build
+from lazytensor.graph.array_ops import ArrayOp, Core, InC, registered
+from lazytensor.graph.dtypes import INT64, Array
+from lazytensor.graph.nodes import Call, Node
+from lazytensor.graph.shapes import NamedSize, element_count
+
+# As in radix_sort.c.j2.
+_DIGITS, _SHORT_RUN = 1 << 11, 16
+
+
+def _sort_in_c(function: str, row: Core) -> InC:
+    length = int(row.shape[0])
+    keys = max(row.dtype.itemsize, 4) * (length + 1)
+    counts_and_stack = 8 * (_DIGITS + 2 * (length // _SHORT_RUN + 1))
+    spare_order = 8 * length if function == "argsort" else 0
+    return InC(function, (length,), 2 * keys + counts_and_stack + spare_order, 20 * length)
+
+
+def _sort_pullback(call: Call, cotangent: Node) -> list[Node]:
+    """Each element gets the mean cotangent of the places that hold its value, so ties share equally."""
+    last = len(call.shape) - 1
+    previous = build.apply("subtract", build.iota(call.shape[last]), build.constant(1, INT64))
+    previous = build.reshape(previous, (1,) * last + previous.shape)
+    differs = build.apply("not_equal", call, build.gather(call, [previous], last))
+    # The first place is compared with the last, and is never counted.
+    starts = build.apply(
+        "logical_and", differs, build.apply("greater_equal", previous, build.constant(0, INT64))
+    )
+    runs = build.cumulative("add", build.cast(starts, INT64), last)
+    zeros = build.full(call.shape, 0, call.dtype)
+    totals, sizes = (
+        build.gather(build.scatter(zeros, each, [runs], last, "add"), [runs], last)
+        for each in (cotangent, build.constant(1, call.dtype))
+    )
+    order = build.call(ARGSORT, call.operands[0])
+    return [build.scatter(zeros, build.apply("divide", totals, sizes), [order], last, distinct=True)]
+
+
+SORT = registered(
+    ArrayOp(
+        "sort",
+        (1,),
+        lambda x: np.sort(x, kind="stable"),
+        lambda row: row,
+        lambda row: _sort_in_c("sort", row),
+        _sort_pullback,
+        exact=True,
+    )
+)
+ARGSORT = registered(
+    ArrayOp(
+        "argsort",
+        (1,),
+        lambda x: np.argsort(x, kind="stable").astype(INT64, copy=False),
+        lambda row: Core(row.shape, INT64),
+        lambda row: _sort_in_c("argsort", row),
+        exact=True,
+    )
+)
+
+
+def _search(rows: Array, values: Array, *, right: bool) -> Array:
+    places = np.empty(values.shape, INT64)
+    for at in np.ndindex(values.shape[:-1]):
+        places[at] = np.searchsorted(rows[at], values[at], "right" if right else "left")
+    return places
+
+
+def _search_in_c(row: Core, values: Core, *, right: bool) -> InC:
+    length, count = int(row.shape[0]), int(values.shape[0])
+    return InC("searchsorted", (int(right), length, count), 0, 2 * count * length.bit_length())
+
+
+def search(row: Node, values: Node, *, right: bool) -> Node:
+    """Where each value belongs in the one sorted `row`."""
+    has_names = NamedSize in map(type, values.shape)
+    flat = values if has_names else build.reshape(values, (element_count(values.shape),))
+    return build.reshape(build.call(SEARCHSORTED, row, flat, right=right), values.shape)
+
+
+def _search_in_lanes(call: Call, operands: Sequence[Node], batched: Sequence[bool]) -> Node | None:
+    if batched[0] or call.batch:
+        return None
+    return search(*operands, right=bool(dict(call.options)["right"]))
+
+
+SEARCHSORTED = registered(
+    ArrayOp(
+        "searchsorted",
+        (1, 1),
+        _search,
+        lambda row, values, right: Core(values.shape, INT64),
+        _search_in_c,
+        in_lanes=_search_in_lanes,
+        exact=True,
+    )
+)
