@@ -18,7 +18,10 @@ from lazytensor.errors import user_line
 from lazytensor.frontend.arrays import is_array_like, readable, to_array
 from lazytensor.frontend.streams import KEY, RandomSource, is_numpy_generator, refuse_numpy_generator
 from lazytensor.frontend.tensor import Tensor
-from lazytensor.graph.dtypes import FLOAT64
+from lazytensor.graph.dtypes import COMPLEX128, FLOAT64
+
+# The Python numbers that are run-time values, and the dtypes in which a program receives them.
+WEAK_DTYPES = {float: FLOAT64, complex: COMPLEX128}
 
 _ALWAYS_STATIC = (
     int,
@@ -47,7 +50,7 @@ class Static:
 def static_key(value: Any) -> tuple[Any, ...]:
     """By type and value, all the way down: 1, 1.0 and True differ, and so do the two zeros."""
     kind = type(value)
-    if isinstance(value, float | np.floating):
+    if isinstance(value, float | complex | np.inexact):
         return kind, repr(value)
     if isinstance(value, tuple):
         return kind, tuple([static_key(item) for item in value])
@@ -120,7 +123,7 @@ def as_positions(value: Any, option: str) -> tuple[int, ...]:
 
 
 class Call:
-    """The arguments of one call. Each leaf is an ndarray, Tensor, Python float, generator or Static."""
+    """The arguments of one call. Each leaf is an ndarray, Tensor, float, complex, generator or Static."""
 
     __slots__ = ("key", "keywords", "leaves", "signature", "structure", "values")
 
@@ -151,8 +154,8 @@ class Call:
         """Put a leaf in its standard form, and give its part of the key."""
         leaf = self.leaves[position]
         kind = type(leaf)
-        if kind is float:
-            return (), FLOAT64, True
+        if kind in WEAK_DTYPES:
+            return (), WEAK_DTYPES[kind], True
         if isinstance(leaf, Tensor):
             return leaf.shape, leaf.dtype, leaf.weak
         if kind is np.ndarray or is_array_like(leaf):
@@ -189,7 +192,7 @@ class Call:
             if isinstance(leaf, Static) and leaf.key is None:
                 raise TypeError(
                     f"{user_line()}: argument {name!r} is a {type(leaf.value).__name__}, which is not "
-                    "an array, a real number, or a tuple, list, dict, named tuple or dataclass of them. "
+                    "an array, a number, or a tuple, list, dict, named tuple or dataclass of them. "
                     "Convert it, or name it in lt.jit(..., static_argnames=...)"
                 )
 

@@ -104,9 +104,7 @@ class _Leaf:
             raise ValueError(f"{name} has shape {target.shape}, but the batch has shape {self.shape}")
         if not target.flags.writeable:
             raise ValueError(f"{name} is read-only")
-        if target.dtype.kind in "iu" and all(
-            type(x) in PYTHON_NUMBERS and type(x) is not float for x in given
-        ):
+        if target.dtype.kind in "iu" and all(type(x) in (bool, int) for x in given):
             # Python integers have no dtype of their own: they fit if their values do.
             self.values = list(np.array(given, target.dtype))
         elif not np.can_cast(self.dtype, target.dtype, "same_kind"):

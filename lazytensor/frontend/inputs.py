@@ -36,7 +36,7 @@ def asarray(
         return obj
     if copy is None or copy:
         return Tensor(node_of(obj, wanted))
-    if isinstance(obj, Tensor | list | tuple | int | float):
+    if isinstance(obj, Tensor | list | tuple | int | float | complex):
         raise ValueError(f"cannot share memory with this {type(obj).__name__}: leave out copy=False")
     shared = to_array(obj, copy=False)
     if wanted is not None and wanted != supported(shared.dtype):

@@ -14,7 +14,7 @@ from lazytensor.frontend.arrays import readable, to_array
 from lazytensor.frontend.streams import RandomSource
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import Array, supported
+from lazytensor.graph.dtypes import Array, is_inexact, supported
 from lazytensor.graph.nodes import Input
 from lazytensor.graph.shapes import NamedSize, Size
 
@@ -117,10 +117,10 @@ def _converted(wanted: Input, value: Any, label: _Label) -> Array | Tensor:
     if supported(given.dtype) == wanted.dtype:
         return given if isinstance(given, Tensor) else readable(given)
     if isinstance(given, Tensor):
-        if given.weak and wanted.dtype.kind == "f":
+        if given.weak and is_inexact(wanted.dtype) and np.can_cast(given.dtype, wanted.dtype, "same_kind"):
             return Tensor(build.cast(given.node, wanted.dtype))
-    elif isinstance(value, int | float | list | tuple | np.generic):
-        rank = {"b": 0, "i": 1, "u": 1, "f": 2}
+    elif isinstance(value, int | float | complex | list | tuple | np.generic):
+        rank = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
         if rank[given.dtype.kind] <= rank[wanted.dtype.kind] or not given.size:
             with np.errstate(all="ignore"):
                 return np.array(given.tolist(), wanted.dtype)  # through Python, which checks integers' range

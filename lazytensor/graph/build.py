@@ -58,11 +58,24 @@ def apply(op: ScalarOp | str, *operands: Node) -> Node:
     """An elementwise operation on operands that already have the dtypes that it computes in."""
     op = OPS[op] if isinstance(op, str) else op
     shape = broadcast_shapes(*[operand.shape for operand in operands])
-    return nodes.Map(operands, shape, BOOL if op.predicate else operands[-1].dtype, op)
+    dtype = BOOL if op.predicate else operands[-1].dtype
+    return nodes.Map(operands, shape, op.result(dtype) if op.result else dtype, op)
 
 
 def cast(x: Node, dtype: DType) -> Node:
     return x if x.dtype == dtype else nodes.Map((x,), x.shape, dtype, OPS["astype"])
+
+
+def real(x: Node) -> Node:
+    return apply("real", x) if x.dtype.kind == "c" else x
+
+
+def imag(x: Node) -> Node:
+    return apply("imag", x) if x.dtype.kind == "c" else full(x.shape, 0, x.dtype)
+
+
+def conj(x: Node) -> Node:
+    return apply("conj", x) if x.dtype.kind == "c" else x
 
 
 def reshape(x: Node, shape: Shape) -> Node:

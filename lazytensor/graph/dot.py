@@ -143,7 +143,7 @@ def _detail(node: Node) -> str:
             return name
         case nodes.Constant() if 0 < node.value.size <= _MOST_VALUES_SHOWN:
             return ", ".join(
-                f"{x:.4g}" if isinstance(x, float) else str(x) for x in node.value.ravel().tolist()
+                f"{x:.4g}" if isinstance(x, float | complex) else str(x) for x in node.value.ravel().tolist()
             )
         case nodes.SizeOf():
             return node.size.name

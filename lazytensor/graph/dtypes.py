@@ -15,14 +15,19 @@ INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+COMPLEX64: DType = np.dtype(np.complex64)
+COMPLEX128: DType = np.dtype(np.complex128)
 
 SUPPORTED: tuple[DType, ...] = (
     BOOL,
     *(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)),
     FLOAT32,
     FLOAT64,
+    COMPLEX64,
+    COMPLEX128,
 )
 _CANONICAL = {(dtype.kind, dtype.itemsize): dtype for dtype in SUPPORTED}
+_NEAREST = {"m": "int64", "M": "int64", "c": "complex128"}
 
 
 def supported(dtype: DTypeLike) -> DType:
@@ -31,9 +36,23 @@ def supported(dtype: DTypeLike) -> DType:
     found = _CANONICAL.get((given.kind, given.itemsize))
     if found is not None:
         return found
-    if given.kind == "c":
-        fix = "pass the real and imaginary parts as float64 arrays (x.real, x.imag)"
-    else:
-        nearest = "float32" if given == np.float16 else "int64" if given.kind in "mM" else "float64"
-        fix = f"cast it first, as in x.astype(np.{nearest})"
-    raise TypeError(f"{user_line()}: lazytensor does not support dtype {given}: {fix}")
+    nearest = "float32" if given == np.float16 else _NEAREST.get(given.kind, "float64")
+    raise TypeError(
+        f"{user_line()}: lazytensor does not support dtype {given}: "
+        f"cast it first, as in x.astype(np.{nearest})"
+    )
+
+
+def is_inexact(dtype: DType) -> bool:
+    """Whether it is real or complex floating point, and so has derivatives."""
+    return dtype.kind in "fc"
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of a complex number's parts. Any other stays as it is."""
+    return dtype if dtype.kind != "c" else FLOAT32 if dtype == COMPLEX64 else FLOAT64
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """The least complex dtype that holds this one's values."""
+    return np.promote_types(dtype, COMPLEX64)

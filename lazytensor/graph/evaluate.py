@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.graph import build, nodes
-from lazytensor.graph.dtypes import INT64, Array
+from lazytensor.graph.dtypes import INT64, Array, is_inexact
 from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
@@ -142,7 +142,7 @@ def _part(x: Array, cut: nodes.Slice | nodes.Update, shape: Sequence[int]) -> Ar
 
 def _map(node: nodes.Map, operands: Sequence[Array]) -> Any:
     if node.op == "astype":
-        return operands[0].astype(node.dtype)
+        return (operands[0] if node.dtype.kind in "bc" else operands[0].real).astype(node.dtype)
     function = node.scalar.numpy
     if isinstance(function, np.ufunc):
         return function(*operands)
@@ -174,7 +174,7 @@ def _scatter(node: nodes.Scatter, base: Array, updates: Array, *indices: Array) 
 
 def _reduce(node: nodes.Reduce, x: Array) -> Any:
     ufunc: Any = node.combine.numpy
-    if ufunc is not np.add or x.dtype.kind != "f":
+    if ufunc is not np.add or not is_inexact(x.dtype):
         return ufunc.reduce(x, node.axes, node.dtype, keepdims=True)
     # NumPy sums pairwise only along a contiguous last axis.
     kept = [axis for axis in range(x.ndim) if axis not in node.axes]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.graph.dtypes import DType
+from lazytensor.graph.dtypes import Array, DType, complex_dtype, real_dtype
 from lazytensor.graph.threefry import threefry
 
 
@@ -22,7 +22,8 @@ class ScalarOp:
     `c` is one C expression, or one for each group of dtype kinds ("b", "i", "u", "f") of the last
     operand. `{0}`, `{1}` are the operands, `{T}` the result's C type, `{U}` an unsigned type in
     which it wraps, and `{t}` the last operand's tag (f32, i64, ...). A call of `lt_NAME_{t}` brings
-    in the template `functions/NAME.c.j2`.
+    in the template `functions/NAME.c.j2`. No C sees a complex number: `passes/complex_formulas.py`
+    puts each row in terms of the parts.
 
     `partials(f, y, a, b, ...)` gives the slope by each operand, None where there is none. `y` is the
     result, `f.NAME(...)` applies another row, and arithmetic on these builds nodes.
@@ -34,6 +35,7 @@ class ScalarOp:
     partials: Callable[..., tuple[Any, ...]] | None = None
     cost: int = 1  # in additions
     predicate: bool = False  # the result is bool; otherwise it has the last operand's dtype
+    result: Callable[[DType], DType] | None = None  # or else the one that this makes of that dtype
     exact: bool = True  # the C gives NumPy's very bits, so NumPy may fold it
     reduction: str | None = None  # what folding an axis with it is called
     # For floats: where the first expression is true, `c` is not valid and the second, slower one is used.
@@ -62,6 +64,8 @@ class ScalarOp:
 def _limits(dtype: DType) -> tuple[Any, Any]:
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
+    if dtype.kind == "c":
+        return complex(-np.inf, -np.inf), complex(np.inf, np.inf)
     return (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
 
 
@@ -90,6 +94,17 @@ def _share_of_ties(f: Any, wins: Any, a: Any, b: Any) -> tuple[Any, Any]:
     )
 
 
+def _root_of_one_plus_square(f: Any, a: Any) -> Any:
+    return f.sqrt(1 + 1j * a) * f.sqrt(1 - 1j * a) if a.dtype.kind == "c" else f.hypot(a, 1)
+
+
+def _from_parts(real: Array, imag: Array) -> Array:
+    """Unlike `real + 1j * imag`, this keeps infinities and the signs of zeros."""
+    result = np.empty(np.broadcast(real, imag).shape, complex_dtype(real.dtype))
+    result.real, result.imag = real, imag
+    return result
+
+
 _LN2, _LN10 = math.log(2), math.log(10)
 
 # fmt: off
@@ -114,7 +129,7 @@ _row("remainder", _call("remainder", 2), lambda f, y, a, b: (1, -f.floor_divide(
      escape=(_call("is_long_division", 2), _call("long_remainder", 2)))
 _row("negative", {"f": "-{0}", "iu": "({T})-({U}){0}"}, lambda f, y, a: (-1,))
 _row("positive", "{0}", lambda f, y, a: (1,), cost=0)
-_row("abs", {"fi": _call("abs"), "ub": "{0}"}, lambda f, y, a: (f.sign(a),))
+_row("abs", {"fi": _call("abs"), "ub": "{0}"}, lambda f, y, a: (f.sign(a),), result=real_dtype)
 _row("sign", _call("sign"), cost=2)
 _row("square", {"f": "{0} * {0}", "iu": "({T})(({U}){0} * ({U}){0})"}, lambda f, y, a: (2 * a,))
 _row("reciprocal", {"f": "1 / {0}", "iu": _call("reciprocal")}, lambda f, y, a: (-y * y,), cost=5)
@@ -138,6 +153,12 @@ _row("logical_and", "{0} & {1}", predicate=True, reduction="all")
 _row("logical_or", "{0} | {1}", predicate=True, reduction="any")
 _row("logical_xor", "{0} != {1}", predicate=True)
 _row("logical_not", "!{0}", predicate=True)
+
+# The operand of the first three is complex. No slope describes these: see `transforms/complex_rules.py`.
+_row("real", {}, result=real_dtype, cost=0)
+_row("imag", {}, result=real_dtype, cost=0)
+_row("conj", {})
+_row("complex", {}, numpy=_from_parts, result=complex_dtype, cost=0)
 
 _row("bitwise_and", "{0} & {1}")
 _row("bitwise_or", "{0} | {1}")
@@ -169,7 +190,7 @@ _elementary("atan2", lambda f, y, a, b: (b / f.hypot(a, b) / f.hypot(a, b),
 _elementary("sinh", lambda f, y, a: (f.cosh(a),), cost=30)
 _elementary("cosh", lambda f, y, a: (f.sinh(a),), cost=30)
 _elementary("tanh", lambda f, y, a: (1 - y * y,), cost=25)
-_elementary("asinh", lambda f, y, a: (1 / f.hypot(a, 1),), cost=40)
+_elementary("asinh", lambda f, y, a: (1 / _root_of_one_plus_square(f, a),), cost=40)
 _elementary("acosh", lambda f, y, a: (1 / (f.sqrt(a - 1) * f.sqrt(a + 1)),), cost=40)
 _elementary("atanh", lambda f, y, a: (1 / ((1 - a) * (1 + a)),), cost=30)
 _elementary("sigmoid", lambda f, y, a: (y * (1 - y),), cost=25,

@@ -22,6 +22,8 @@ from lazytensor.graph.scalar_ops import OPS, ScalarOp
 
 
 def scalar_identity(node: Map) -> Node | None:
+    if node.dtype.kind == "c" and node.op in _REAL_IDENTITIES:
+        return None
     rule = _IDENTITIES.get(node.scalar)
     return rule(*node.operands) if rule else None
 
@@ -103,9 +105,11 @@ def _undoes_itself(name: str) -> Callable[[Node], Node | None]:
     return lambda x: x.operands[0] if isinstance(x, Map) and x.scalar is OPS[name] else None
 
 
+# Not even 1 is neutral among complex numbers: (inf + 0j) * 1 has a NaN.
+_REAL_IDENTITIES = frozenset(("add", "subtract", "multiply", "divide", "pow", "chain"))
 _IDENTITIES: dict[ScalarOp, Callable[..., Node | None]] = {
     **{OPS[name]: lambda x: x for name in ("copy", "positive", "stop_gradient")},
-    **{OPS[name]: _undoes_itself(name) for name in ("negative", "logical_not", "bitwise_invert")},
+    **{OPS[name]: _undoes_itself(name) for name in ("negative", "logical_not", "bitwise_invert", "conj")},
     OPS["add"]: _add,
     OPS["subtract"]: lambda a, b: a if _is_zero(b, 1) else None,
     OPS["multiply"]: _multiply,

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from lazytensor.graph import nodes
-from lazytensor.graph.dtypes import Array
+from lazytensor.graph.dtypes import Array, is_inexact
 from lazytensor.graph.evaluate import evaluate, value_of
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Constant, Node
@@ -19,6 +19,7 @@ _GROWTH = 2  # how many times larger than its sources any other may be
 _RUN_TIME_ERRORS = (IndexError, ValueError, MemoryError)
 # A loop may be long or endless, and a Require's error belongs to the call.
 _NEVER_FOLDED = (nodes.Input, nodes.SizeOf, nodes.Loop, nodes.Require)
+_EXACT_WHEN_COMPLEX = frozenset(("astype", "real", "imag", "conj", "negative", "add", "subtract", "where"))
 
 
 class _Foldable(NamedTuple):
@@ -68,16 +69,20 @@ def fold_scalar(node: Node) -> Node | None:
 def _is_exact(node: Node) -> bool:
     """Whether every backend gives the same bits: no approximation, and no rounding in an order of its own."""
     match node:
+        case nodes.Map() if node.operands[-1].dtype.kind == "c":
+            return node.op in _EXACT_WHEN_COMPLEX
         case nodes.Map():
             return node.scalar.exact
+        case nodes.Scatter() | nodes.Cumulative() if node.dtype.kind == "c":
+            return node.combine is None or node.combine.name in _EXACT_WHEN_COMPLEX
         case nodes.Scatter() | nodes.Cumulative():
             return node.combine is None or node.combine.exact
         case nodes.Call():
             return node.function.exact
         case nodes.Reduce():
-            return node.dtype.kind != "f" or node.op in ("max", "min")
+            return not is_inexact(node.dtype) or node.op in ("max", "min")
         case nodes.Matmul():
-            return node.dtype.kind != "f"
+            return not is_inexact(node.dtype)
     return True
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Container, Iterable
 
+from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.nodes import Loop, Map, Node, Result, View
 
 
@@ -16,7 +17,7 @@ def active_nodes(order: Iterable[Node], variables: Container[Node]) -> dict[Node
     for node in order:
         if isinstance(node, Loop):
             results[node] = active_results(node, active)
-        if node.dtype.kind != "f":
+        if not is_inexact(node.dtype):
             continue
         if node in variables:
             active[node] = node

@@ -5,7 +5,7 @@ some lane would not do anyway: it cannot index out of range, fail a check, loop 
 """
 
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import INT64
+from lazytensor.graph.dtypes import INT64, is_inexact
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Size
 
@@ -28,7 +28,7 @@ class Mask:
     def imitated(self, x: Node) -> Node:
         """`x`, with an active lane's value in the idle ones. No derivative passes through those."""
         model = build.gather(x, [self._model])
-        return self.chosen(x, build.apply("stop_gradient", model) if x.dtype.kind == "f" else model)
+        return self.chosen(x, build.apply("stop_gradient", model) if is_inexact(x.dtype) else model)
 
 
 def any_of(flags: Node) -> Node:

@@ -8,13 +8,17 @@ from lazytensor.graph import build, nodes
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Shape, element_count, with_rank
-from lazytensor.transforms import products
+from lazytensor.transforms import complex_rules, products
 from lazytensor.transforms.slopes import Slope, factored, slopes_of, times
 
 
 def operand_cotangents(node: Node, cotangent: Node, wanted: Sequence[int]) -> Iterator[tuple[int, Node]]:
     """The cotangent of the operand at each `wanted` position that has one. Not for a Slice or Gather."""
-    if isinstance(node, nodes.Map) and node.op != "astype":
+    if complex_rules.is_non_holomorphic(node):
+        whole = complex_rules.cotangents_of(node, cotangent)
+        for position in wanted:
+            yield position, _summed_to(node.operands[position].shape, whole[position])
+    elif isinstance(node, nodes.Map) and node.op != "astype":
         slopes = slopes_of(node)
         for position in wanted:
             if (slope := slopes[position]) is not None:

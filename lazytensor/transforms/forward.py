@@ -6,8 +6,10 @@ from functools import reduce
 from operator import or_
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Loop, Node, Result, attributed_to
+from lazytensor.transforms.complex_rules import is_non_holomorphic
 from lazytensor.transforms.forward_rules import tangent_of
 
 
@@ -29,7 +31,7 @@ class _Paths:
 
     def sources(self, node: Node) -> Sequence[Node]:
         """The nodes whose tangents make this one's. A Result takes them straight from its loop's operands."""
-        if node.dtype.kind != "f" or (isinstance(node, nodes.Map) and _is_flat(node)):
+        if not is_inexact(node.dtype) or (isinstance(node, nodes.Map) and _is_flat(node)):
             return ()
         if isinstance(node, Result):
             loop = _loop_of(node)
@@ -57,7 +59,7 @@ class _Paths:
 
 
 def _is_flat(node: nodes.Map) -> bool:
-    return node.scalar.partials is None and node.op != "astype"
+    return node.scalar.partials is None and node.op != "astype" and not is_non_holomorphic(node)
 
 
 def _loop_of(result: Result) -> Loop:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build, nodes
 from lazytensor.graph.nodes import Node
-from lazytensor.transforms import products
+from lazytensor.transforms import complex_rules, products
 from lazytensor.transforms.placement import added
 from lazytensor.transforms.reverse import pullback
 from lazytensor.transforms.slopes import slopes_of, times
@@ -32,6 +32,8 @@ def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             return linear_in(len(tangents))
         case nodes.Call() if node.function.pullback:
             return _transposed_pullback(node, tangents)
+        case nodes.Map() if complex_rules.is_non_holomorphic(node):
+            return complex_rules.tangent_of(node, [*map(filled, range(len(tangents)))])
         case nodes.Map():
             pairs = zip(tangents, slopes_of(node), strict=True)
             parts = [times(tangent, slope) for tangent, slope in pairs if tangent and slope is not None]

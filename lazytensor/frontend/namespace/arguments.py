@@ -16,10 +16,11 @@ from lazytensor.graph.shapes import NamedSize, Shape
 
 Axes: TypeAlias = int | Sequence[int] | None
 # A Tensor, or a Python number that does not have a dtype until it meets one.
-Operand: TypeAlias = Tensor | bool | int | float
+Operand: TypeAlias = Tensor | bool | int | float | complex
 
 # Matched exactly: np.float64 derives from float, but is not weak.
-PYTHON_NUMBERS = (bool, int, float)
+PYTHON_NUMBERS = (bool, int, float, complex)
+_WEAK_KINDS = {"f": float, "c": complex}
 
 
 def tensor(x: Any) -> Tensor:
@@ -36,7 +37,7 @@ def operands(values: Sequence[Any]) -> list[Operand]:
 def python_kind(x: Any) -> type | None:
     """The type of a Python number, or of the one that a weak Tensor stands for."""
     if isinstance(x, Tensor):
-        return (float if x.dtype.kind == "f" else int) if x.weak else None
+        return _WEAK_KINDS.get(x.dtype.kind, int) if x.weak else None
     return type(x) if type(x) in PYTHON_NUMBERS else None
 
 

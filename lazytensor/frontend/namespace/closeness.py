@@ -6,7 +6,7 @@ from lazytensor.frontend.namespace import reductions, ufuncs
 from lazytensor.frontend.namespace.arguments import operands, tensor
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import BOOL, FLOAT64
+from lazytensor.graph.dtypes import BOOL, FLOAT64, is_inexact
 
 __all__ = ["allclose", "array_equal", "isclose"]
 
@@ -16,8 +16,8 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     given: list[Any] = operands((a, b, rtol, atol))
     x, y, relative, absolute = given
     if not isinstance(y, Tensor):
-        y = float(y)
-    elif y.dtype.kind != "f":
+        y = y if isinstance(y, complex) else float(y)
+    elif not is_inexact(y.dtype):
         y = y.astype(FLOAT64)
     within = ufuncs.less_equal(abs(x - y), absolute + relative * abs(y))
     return (within & ufuncs.isfinite(y)) | _equal(x, y, equal_nan)

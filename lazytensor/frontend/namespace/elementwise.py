@@ -2,6 +2,7 @@
 
 import math
 import operator
+import warnings
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,18 @@ from lazytensor.frontend.namespace.arguments import (
     node_as,
     operands,
     promoted,
-    refuse_out,
     require,
     tensor,
 )
+from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.promotion import truth
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 
 __all__ = [
-    "around", "astype", "clip", "conj", "conjugate", "copy", "divmod", "imag", "real", "round", "where",
+    "around", "astype", "clip", "copy", "divmod", "round", "where",
+    "angle", "conj", "conjugate", "imag", "iscomplex", "iscomplexobj", "isreal", "isrealobj", "real",
 ]  # fmt: skip
 
 
@@ -50,6 +52,9 @@ def astype(
     check_device(device)
     source, dtype = tensor(x), supported(dtype)
     check_cast(source.dtype, dtype, casting)
+    if source.dtype.kind == "c" and dtype.kind not in "bc":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn_explicit(message, np.exceptions.ComplexWarning, *(user_line() or ("lazytensor", 0)))
     if not copy and source.dtype == dtype and not source.weak:
         return source
     return distinct(build.cast(source.node, dtype), source)
@@ -65,10 +70,13 @@ def clip(
     a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
 ) -> Tensor:
     """Each element limited to the interval from `min` to `max`. Either may be None."""
-    refuse_out("clip", out)
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError(f"{user_line()}: clip was given a bound twice: pass a_min and a_max, or min and max")
-    x, low, high = tensor(a), min if a_min is None else a_min, max if a_max is None else a_max
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    return delivered(_clipped(tensor(a), low, high), out)
+
+
+def _clipped(x: Tensor, low: Any, high: Any) -> Tensor:
     if x.dtype.kind in "iu":
         limits = np.iinfo(x.dtype)
         low = None if type(low) is int and low <= limits.min else low
@@ -87,8 +95,12 @@ def clip(
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> Tensor:
     """Each element rounded to `decimals` places, ties to even."""
-    refuse_out("round", out)
-    x, decimals = tensor(a), operator.index(decimals)
+    return delivered(_rounded(tensor(a), operator.index(decimals)), out)
+
+
+def _rounded(x: Tensor, decimals: int) -> Tensor:
+    if x.dtype.kind == "c":
+        return Tensor(build.apply("complex", *[_rounded(part, decimals).node for part in (real(x), imag(x))]))
     if x.dtype.kind in "iu" and decimals >= 0:
         return copy(x)
     if decimals == 0:
@@ -108,28 +120,56 @@ around = round
 
 def divmod(x: Any, y: Any, /, *, out: Any = None) -> tuple[Tensor, Tensor]:
     """The floored quotient and the remainder."""
-    refuse_out("divmod", out)
+    if out is not None and not (isinstance(out, tuple) and len(out) == 2):
+        raise TypeError(f"{user_line()}: divmod has two results, so out must be a tuple of two arrays")
     x, y = operands((x, y))
-    return ufuncs.floor_divide(x, y), ufuncs.remainder(x, y)
+    quotient, rest = ufuncs.floor_divide(x, y), ufuncs.remainder(x, y)
+    return (quotient, rest) if out is None else (delivered(quotient, out[0]), delivered(rest, out[1]))
 
 
 def real(val: Any) -> Tensor:
     """The real part: a real array's own values."""
     x = tensor(val)
-    return view_of(x, x.node)
+    return view_of(x, build.real(x.node))
 
 
 def imag(val: Any) -> Tensor:
     """The imaginary part: zeros for a real array."""
     x = tensor(val)
-    return Tensor(build.full(x.shape, 0, x.dtype))
+    return view_of(x, build.imag(x.node)) if x.dtype.kind == "c" else Tensor(build.imag(x.node))
 
 
-def conj(x: Any, /, *, out: Any = None) -> Tensor:
+def conj(x: Any, /, out: Any = None) -> Tensor:
     """The complex conjugate: a real array's own values."""
-    refuse_out("conj", out)
     x = tensor(x)
-    return astype(x, np.int8 if x.dtype.kind == "b" else x.dtype)
+    return delivered(astype(x, np.int8) if x.dtype.kind == "b" else distinct(build.conj(x.node), x), out)
 
 
 conjugate = conj
+
+
+def angle(z: Any, deg: bool = False) -> Tensor:
+    """The angle from the positive real axis, in radians or with `deg` in degrees."""
+    x = tensor(z)
+    radians = ufuncs.atan2(imag(x) if x.dtype.kind == "c" else 0, real(x))
+    return radians * (180 / math.pi) if deg else radians
+
+
+def iscomplexobj(x: Any) -> bool:
+    """Whether the dtype is complex, whatever the values."""
+    return tensor(x).dtype.kind == "c"
+
+
+def isrealobj(x: Any) -> bool:
+    """Whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def iscomplex(x: Any) -> Tensor:
+    """Where the imaginary part is not zero."""
+    return ufuncs.not_equal(imag(x), 0)
+
+
+def isreal(x: Any) -> Tensor:
+    """Where the imaginary part is zero."""
+    return ufuncs.equal(imag(x), 0)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import Axes, node_as, operands, refuse_out, some_axes, tensor
+from lazytensor.frontend.namespace.arguments import Axes, node_as, operands, some_axes, tensor
+from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.reductions import folded, mask_node
 from lazytensor.frontend.namespace.views import without_axes
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import FLOAT64, INT64, DType, supported
+from lazytensor.graph.dtypes import FLOAT64, INT64, DType, is_inexact, real_dtype, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize
 
@@ -18,7 +19,7 @@ __all__ = ["mean", "std", "var"]
 
 
 def _working_dtype(x: Tensor, dtype: Any) -> DType:
-    return supported(dtype) if dtype is not None else x.dtype if x.dtype.kind == "f" else FLOAT64
+    return supported(dtype) if dtype is not None else x.dtype if is_inexact(x.dtype) else FLOAT64
 
 
 def _count(x: Tensor, axes: Sequence[int], mask: Node | None) -> Node:
@@ -35,8 +36,20 @@ def _count(x: Tensor, axes: Sequence[int], mask: Node | None) -> Node:
 
 def _average(x: Node, axes: Sequence[int], mask: Node | None, count: Node) -> Node:
     total = folded("add", x, axes, mask)
-    dtype = x.dtype if x.dtype.kind == "f" else FLOAT64
-    return build.cast(build.apply("divide", build.cast(total, dtype), build.cast(count, dtype)), x.dtype)
+    if x.dtype.kind == "c":
+        return build.apply("complex", _divided(build.real(total), count), _divided(build.imag(total), count))
+    return _divided(total, count)
+
+
+def _divided(total: Node, count: Node) -> Node:
+    dtype = total.dtype if total.dtype.kind == "f" else FLOAT64
+    return build.cast(build.apply("divide", build.cast(total, dtype), build.cast(count, dtype)), total.dtype)
+
+
+def _squared_size(x: Node) -> Node:
+    if x.dtype.kind != "c":
+        return build.apply("square", x)
+    return build.apply("add", build.apply("square", build.real(x)), build.apply("square", build.imag(x)))
 
 
 def mean(
@@ -49,11 +62,10 @@ def mean(
     where: Any = True,
 ) -> Tensor:
     """The average over some axes, or all."""
-    refuse_out("mean", out)
     x = tensor(a)
     axes, mask = some_axes(axis, x.ndim), mask_node(where, x)
     node = _average(build.cast(x.node, _working_dtype(x, dtype)), axes, mask, _count(x, axes, mask))
-    return Tensor(node if keepdims else without_axes(node, axes))
+    return delivered(Tensor(node if keepdims else without_axes(node, axes)), out)
 
 
 def var(
@@ -69,21 +81,21 @@ def var(
     correction: Any = None,
 ) -> Tensor:
     """The summed squared distance from the mean, over the count less `ddof` (or `correction`)."""
-    refuse_out("var", out)
     if correction is not None and ddof != 0:
         raise ValueError(f"{user_line()}: ddof and correction are two names for one thing: give only one")
     x = tensor(a)
-    axes, mask, dtype = some_axes(axis, x.ndim), mask_node(where, x), _working_dtype(x, dtype)
+    axes, mask, working = some_axes(axis, x.ndim), mask_node(where, x), _working_dtype(x, dtype)
     count = _count(x, axes, mask)
     if mean is None:
-        mean = Tensor(_average(build.cast(x.node, dtype), axes, mask, count))
-    squares = build.apply("square", (x - mean).node)
+        mean = Tensor(_average(build.cast(x.node, working), axes, mask, count))
+    squares = _squared_size((x - mean).node)
     [lost] = operands([ddof if correction is None else correction])
     if isinstance(lost, Tensor) or lost != 0:
         count = build.apply("subtract", build.cast(count, FLOAT64), node_as(lost, FLOAT64, [x]))
         count = build.apply("maximum", count, build.constant(0.0))
-    node = _average(build.cast(squares, dtype), axes, mask, count)
-    return Tensor(node if keepdims else without_axes(node, axes))
+    result = real_dtype(working) if dtype is None else working
+    node = _average(build.cast(squares, result), axes, mask, count)
+    return delivered(Tensor(node if keepdims else without_axes(node, axes)), out)
 
 
 def std(
@@ -99,10 +111,9 @@ def std(
     correction: Any = None,
 ) -> Tensor:
     """The square root of `var`. Like a norm, it has slope 0 where it is 0."""
-    refuse_out("std", out)
     variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction).node
-    if variance.dtype.kind != "f":
+    if not is_inexact(variance.dtype):
         raise TypeError(f"{user_line()}: std needs a floating-point dtype, not {variance.dtype}")
     zero = build.constant(0, variance.dtype)
     is_zero = build.apply("equal", variance, zero)
-    return Tensor(build.apply("where", is_zero, zero, build.apply("sqrt", variance)))
+    return delivered(Tensor(build.apply("where", is_zero, zero, build.apply("sqrt", variance))), out)

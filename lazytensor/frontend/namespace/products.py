@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import check_cast, one_axis, refuse_out, some_axes, tensor
+from lazytensor.frontend.namespace.arguments import check_cast, one_axis, some_axes, tensor
+from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.reductions import folded
 from lazytensor.frontend.namespace.ufuncs import check_keywords
 from lazytensor.frontend.namespace.views import flattened, merged_size, moved, without_axes
@@ -16,7 +17,7 @@ from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import broadcast_shapes
 
-__all__ = ["dot", "matmul", "outer", "tensordot", "vecdot"]
+__all__ = ["dot", "matmul", "outer", "tensordot", "vdot", "vecdot"]
 
 
 def _in_one_dtype(a: Any, b: Any, dtype: Any = None) -> tuple[Node, Node]:
@@ -33,7 +34,6 @@ def _mismatch(name: str, a: Node, b: Node, reason: str = "differ in the contract
 
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, **keywords: Any) -> Tensor:
     """The matrix product. Leading axes broadcast; a vector is a row on the left, a column on the right."""
-    refuse_out("matmul", out)
     check_keywords("matmul", keywords)
     a, b = _in_one_dtype(x1, x2, dtype)
     if not a.shape or not b.shape:
@@ -47,18 +47,17 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, **keyword
     except ValueError:
         raise _mismatch("matmul", a, b, "have leading axes that do not broadcast") from None
     shape = (*batch, *a.shape[-2:-1], *(b.shape[-1:] if right is b else ()))
-    return Tensor(build.reshape(build.matmul(left, right), shape))
+    return delivered(Tensor(build.reshape(build.matmul(left, right), shape)), out)
 
 
 def dot(a: Any, b: Any, out: Any = None) -> Tensor:
     """The sum of products over the last axis of `a` and the last but one, or only, axis of `b`."""
-    refuse_out("dot", out)
     left, right = _in_one_dtype(a, b)
     if not left.shape or not right.shape:
-        return Tensor(build.apply("multiply", left, right))
+        return delivered(Tensor(build.apply("multiply", left, right)), out)
     if len(right.shape) <= 2:
-        return matmul(Tensor(left), Tensor(right))
-    return tensordot(Tensor(left), Tensor(right), (-1, -2))
+        return matmul(Tensor(left), Tensor(right), out)
+    return delivered(tensordot(Tensor(left), Tensor(right), (-1, -2)), out)
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
@@ -85,19 +84,23 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
 
 
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, dtype: Any = None) -> Tensor:
-    """The dot products of the vectors along `axis`. The other axes broadcast."""
-    refuse_out("vecdot", out)
+    """The dot products of the vectors along `axis`, with `x1` conjugated. The other axes broadcast."""
     a, b = _in_one_dtype(x1, x2, dtype)
     left, right = (moved(x, [one_axis(axis, len(x.shape))], [len(x.shape) - 1]) for x in (a, b))
     if left.shape[-1] != right.shape[-1]:
         raise _mismatch("vecdot", a, b)
-    products = build.apply("multiply", left, right)
+    products = build.apply("multiply", build.conj(left), right)
     last = [len(products.shape) - 1]
-    return Tensor(without_axes(folded("add", products, last), last))
+    return delivered(Tensor(without_axes(folded("add", products, last), last)), out)
+
+
+def vdot(a: Any, b: Any, /) -> Tensor:
+    """The dot product of two arrays taken as flat vectors, with `a` conjugated."""
+    left, right = map(flattened, _in_one_dtype(a, b))
+    return vecdot(Tensor(left), Tensor(right))
 
 
 def outer(a: Any, b: Any, out: Any = None) -> Tensor:
     """The product of each element of `a` with each of `b`, as a matrix."""
-    refuse_out("outer", out)
     left, right = map(flattened, _in_one_dtype(a, b))
-    return Tensor(build.apply("multiply", build.reshape(left, (*left.shape, 1)), right))
+    return delivered(Tensor(build.apply("multiply", build.reshape(left, (*left.shape, 1)), right)), out)

@@ -19,6 +19,7 @@ _COMPARISONS = frozenset(("equal", "not_equal", "less", "less_equal", "greater",
 _LOGICAL = frozenset(("logical_and", "logical_or", "logical_xor", "logical_not"))
 # Powers of a float with a cheaper form, as the steps to take from the base.
 _FLOAT_POWERS = {1: ("copy",), 2: ("square",), 4: ("square", "square"), 0.5: ("sqrt",), -1: ("reciprocal",)}
+_MOST_FACTORS = 99
 
 
 def record(name: str, values: Sequence[Any], dtype: Any = None) -> Node:
@@ -47,7 +48,7 @@ def loop_dtypes(ufunc: Any, given: Sequence[Operand], dtype: Any = None) -> tupl
 
 @functools.lru_cache(maxsize=4096)
 def _resolve(ufunc: np.ufunc, kinds: tuple[str, ...], result: DType | None) -> tuple[DType, ...]:
-    weak = {} if set(kinds) == {"int"} else {"int": int, "float": float}
+    weak = {} if set(kinds) == {"int"} else {"int": int, "float": float, "complex": complex}
     given: tuple[Any, ...] = (*[weak.get(kind) or np.dtype(kind) for kind in kinds], None)
     loop = ufunc.resolve_dtypes(given, signature=(*[None] * len(kinds), result))
     return tuple(FLOAT32 if dtype == np.float16 else supported(dtype) for dtype in loop[:-1])
@@ -80,12 +81,30 @@ def _holds(dtype: DType, value: int) -> bool:
     return least <= value < least + span
 
 
+def _whole_power(base: Node, exponent: int) -> Node:
+    """By repeated squaring, as in NumPy: `1j ** 6` is exactly -1."""
+    if exponent == 0:
+        return build.full(base.shape, 1, base.dtype)
+    power = base
+    for digit in f"{abs(exponent):b}"[1:]:
+        power = build.apply("square", power)
+        power = build.apply("multiply", power, base) if digit == "1" else power
+    return build.apply("reciprocal" if exponent < 0 else "copy", power)
+
+
 def _power(given: Sequence[Operand], exponent: Any, dtype: DType) -> Node:
     base = node_as(given[0], dtype, given)
     known = isinstance(exponent, int | np.integer | np.ndarray)
     if dtype.kind == "i" and known and 0 not in base.shape and np.any(exponent < 0):
         raise ValueError(f"{user_line()}: Integers to negative integer powers are not allowed.")
     if type(exponent) in PYTHON_NUMBERS or isinstance(exponent, np.generic):
+        if (
+            dtype.kind == "c"
+            and exponent.imag == 0
+            and abs(exponent) <= _MOST_FACTORS
+            and exponent.real % 1 == 0
+        ):
+            return _whole_power(base, int(exponent.real))
         if exponent == 0:
             return build.full(base.shape, 1, dtype)
         if exponent == 3:
