@@ -1,6 +1,7 @@
 """Functions that make arrays. Their results are formulas, which take no memory until they are needed.
 
-`like=` lets `np.zeros(n, like=x)` reach these functions; every array that they make is a Tensor.
+`like=` lets `np.zeros(n, like=x)` reach these functions; every array that they make is a Tensor,
+which has no subclasses for `subok=` to keep.
 """
 
 import math
@@ -31,8 +32,8 @@ from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, with_rank
 
 __all__ = [
-    "arange", "array", "empty", "empty_like", "eye", "full", "full_like", "linspace", "meshgrid", "ones",
-    "ones_like", "tril", "triu", "zeros", "zeros_like",
+    "arange", "array", "asanyarray", "ascontiguousarray", "empty", "empty_like", "eye", "full", "full_like",
+    "identity", "linspace", "meshgrid", "ones", "ones_like", "tri", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -41,21 +42,41 @@ def array(
     dtype: Any = None,
     *,
     copy: bool | None = True,
-    order: str = "K",
+    order: str | None = "K",
+    subok: bool = False,
     ndmin: int = 0,
     like: Any = None,
 ) -> Tensor:
     """As `asarray`, but always another variable, and with at least `ndmin` axes."""
-    require("array", "order", order, "C", "K")
+    require("array", "order", order, "C", "K", "A", None)
     x = asarray(object, dtype, copy=copy)
     return x if x.ndim >= ndmin else reshape(x, with_rank(x.shape, ndmin))
+
+
+def asanyarray(
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> Tensor:
+    """As `asarray`: a Tensor has no subclasses to keep."""
+    check_device(device)
+    return array(a, dtype, copy=copy, order=order)
+
+
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tensor:
+    """As `asarray`, with at least one axis. The compiler chooses the layout."""
+    return array(a, dtype, copy=None, ndmin=1)
 
 
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None
 ) -> Tensor:
     """An array of `shape` that holds `fill_value` everywhere."""
-    require("array creation", "order", order, "C", "K")
+    require("array creation", "order", order, "C", "K", "A", None)
     check_device(device)
     dtype = None if dtype is None else supported(dtype)
     if type(fill_value) in PYTHON_NUMBERS:
@@ -82,7 +103,14 @@ def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None
 
 
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Tensor:
     """`fill_value` everywhere, in the shape and dtype of `a` unless others are given."""
     x = tensor(a)
@@ -91,21 +119,21 @@ def full_like(
 
 
 def zeros_like(
-    a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+    a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
 ) -> Tensor:
     """Zeros in the shape and dtype of `a`, unless others are given."""
     return full_like(a, 0, dtype, order, shape=shape, device=device)
 
 
 def ones_like(
-    a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+    a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
 ) -> Tensor:
     """Ones in the shape and dtype of `a`, unless others are given."""
     return full_like(a, 1, dtype, order, shape=shape, device=device)
 
 
 def empty_like(
-    a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+    a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
 ) -> Tensor:
     """Unspecified values in the shape and dtype of `a`, unless others are given."""
     return zeros_like(a, dtype, order, shape=shape, device=device)
@@ -208,6 +236,16 @@ def eye(
     rows, columns = new_shape((N, N if M is None else M))
     dtype = FLOAT64 if dtype is None else supported(dtype)
     return Tensor(build.cast(_diagonals(rows, columns, "equal", k), dtype))
+
+
+def identity(n: int, dtype: Any = None, *, like: Any = None) -> Tensor:
+    """The `n` by `n` identity matrix."""
+    return eye(n, dtype=dtype)
+
+
+def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, like: Any = None) -> Tensor:
+    """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above it."""
+    return tril(ones((N, N if M is None else M), dtype), k)
 
 
 def _triangle(m: Any, relation: str, k: int) -> Tensor:

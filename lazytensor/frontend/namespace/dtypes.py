@@ -9,16 +9,40 @@ from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import shapes
 from lazytensor.graph.dtypes import DType, supported
 
-__all__ = ["broadcast_shapes", "can_cast", "finfo", "iinfo", "ndim", "result_type", "shape", "size"]
+__all__ = [
+    "broadcast_shapes",
+    "can_cast",
+    "finfo",
+    "iinfo",
+    "isscalar",
+    "ndim",
+    "result_type",
+    "shape",
+    "size",
+]
 
 
 def _dtype_of(x: Any) -> Any:
     return x.dtype if isinstance(x, Tensor | np.ndarray) else x
 
 
-def finfo(dtype: Any, /) -> "np.finfo[Any]":
+class FloatLimits:
+    """NumPy's `finfo`, whose limits are Python floats as the array API standard asks."""
+
+    def __init__(self, dtype: DType) -> None:
+        self._limits = np.finfo(dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(object.__getattribute__(self, "_limits"), name)
+        return float(value) if isinstance(value, np.floating) else value
+
+    def __repr__(self) -> str:
+        return repr(self._limits)
+
+
+def finfo(dtype: Any, /) -> FloatLimits:
     """The limits of a floating-point dtype, or of an array's."""
-    return np.finfo(supported(_dtype_of(dtype)))
+    return FloatLimits(supported(_dtype_of(dtype)))
 
 
 def iinfo(dtype: Any, /) -> "np.iinfo[Any]":
@@ -35,6 +59,11 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
     """Whether the rule `casting` allows a dtype, or an array's, to be converted to `to`."""
     return np.can_cast(_dtype_of(from_), to, casting)
+
+
+def isscalar(element: Any) -> bool:
+    """Whether this is a number rather than an array. A traced Python number is one."""
+    return element.weak if isinstance(element, Tensor) else np.isscalar(element)
 
 
 def shape(a: Any) -> shapes.Shape:

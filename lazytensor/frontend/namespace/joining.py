@@ -16,14 +16,16 @@ from lazytensor.frontend.namespace.arguments import (
     distinct,
     new_shape,
     one_axis,
-    refuse_out,
     tensor,
 )
 from lazytensor.frontend.namespace.indexing import take
+from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.searching import deciding_shape, settled
+from lazytensor.frontend.namespace.sort_ops import search
 from lazytensor.frontend.namespace.views import flattened, merged_size
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import Array, supported
+from lazytensor.graph.dtypes import INT64, Array, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, with_rank
 
@@ -60,13 +62,12 @@ def concat(
     casting: str = "same_kind",
 ) -> Tensor:
     """The arrays end to end along an existing axis, or flattened if `axis` is None."""
-    refuse_out("concatenate", out)
     tensors, pieces = _pieces("concatenate", arrays, dtype, casting)
     if axis is None:
         pieces, axis = [flattened(piece) for piece in pieces], 0
     if not pieces[0].shape:
         raise ValueError(f"{user_line()}: zero-dimensional arrays cannot be concatenated: use stack")
-    return distinct(build.concat(pieces, one_axis(axis, len(pieces[0].shape))), *tensors)
+    return delivered(distinct(build.concat(pieces, one_axis(axis, len(pieces[0].shape))), *tensors), out)
 
 
 concatenate = concat
@@ -76,7 +77,6 @@ def stack(
     arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Tensor:
     """Arrays of one shape side by side along a new axis."""
-    refuse_out("stack", out)
     _, pieces = _pieces("stack", arrays, dtype, casting)
     shape = pieces[0].shape
     for position, piece in enumerate(pieces):
@@ -88,7 +88,7 @@ def stack(
             )
     axis = one_axis(axis, len(shape) + 1)
     shape = (*shape[:axis], 1, *shape[axis:])
-    return Tensor(build.concat([build.reshape(piece, shape) for piece in pieces], axis))
+    return delivered(Tensor(build.concat([build.reshape(piece, shape) for piece in pieces], axis)), out)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
@@ -154,12 +154,26 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
     x = tensor(a)
     node = flattened(x.node) if axis is None or x.ndim == 0 else x.node
     axis = one_axis(0 if axis is None else axis, len(node.shape))
-    counts = known_values(repeats)
+    counts = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
     if counts.shape in ((), (1,)):
-        [count] = new_shape(operator.index(counts.item()))
+        [count] = new_shape(operator.index(known_values(repeats).item()))
         return distinct(repeated(node, axis, count, each=True), x)
     if counts.shape != (node.shape[axis],):
         raise ValueError(
             f"{user_line()}: repeats of shape {counts.shape} do not match axis {axis} of shape {node.shape}"
         )
-    return take(Tensor(node), np.repeat(np.arange(len(counts)), counts.tolist()), axis)
+    return take(Tensor(node), _repeated_positions(tensor(repeats)), axis)
+
+
+def _repeated_positions(counts: Tensor) -> Tensor:
+    """Each position in `counts`, as often as it says there."""
+    if counts.dtype.kind not in "biu" and counts.size:
+        raise TypeError(f"{user_line()}: repeats must be integers, not {counts.dtype}")
+    counts = counts.astype(INT64)
+    fix = "give the total: x[np.searchsorted(np.cumsum(counts), np.arange(total), side='right')]"
+    ends, total, least = deciding_shape(
+        "repeat", fix, counts.cumsum().node, counts.sum().node, counts.min(initial=0).node
+    )
+    if least < 0:
+        raise ValueError(f"{user_line()}: repeats may not be negative, but one is {least}")
+    return Tensor(search(settled(ends), build.iota(int(total)), right=True))

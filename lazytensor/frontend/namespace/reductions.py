@@ -12,10 +12,10 @@ from lazytensor.frontend.namespace.arguments import (
     node_as,
     one_axis,
     operands,
-    refuse_out,
     some_axes,
     tensor,
 )
+from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.views import flattened, without_axes
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
@@ -26,7 +26,7 @@ from lazytensor.graph.shapes import NamedSize
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "cumprod", "cumsum", "cumulative_prod",
-    "cumulative_sum", "max", "min", "prod", "sum",
+    "cumulative_sum", "max", "min", "prod", "ptp", "sum",
 ]  # fmt: skip
 
 _UINT64 = supported(np.uint64)
@@ -59,17 +59,18 @@ def _identity(combine: str, dtype: DType) -> Node:
     return build.constant(OPS[combine].identity(dtype), dtype)
 
 
-def _accumulator(x: Tensor, dtype: Any) -> DType:
+def _accumulator(x: Tensor, dtype: Any, out: Any = None) -> DType:
     """The dtype that sums and products work in: narrow integers are widened."""
     if dtype is not None:
         return supported(dtype)
-    return x.dtype if x.dtype.kind == "f" else _UINT64 if x.dtype.kind == "u" else INT64
+    if isinstance(out, Tensor):
+        return supported(np.promote_types(x.dtype, out.dtype))
+    return x.dtype if x.dtype.kind in "fc" else _UINT64 if x.dtype.kind == "u" else INT64
 
 
 def _reduction(
     combine: str, x: Tensor, dtype: DType, axis: Axes, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Tensor:
-    refuse_out(str(OPS[combine].reduction), out)
     axes = () if x.ndim == 0 and axis in (0, -1) else some_axes(axis, x.ndim)
     node, mask = build.cast(x.node, dtype), mask_node(where, x)
     if initial is None:
@@ -85,7 +86,7 @@ def _reduction(
             node = build.broadcast(start, tuple(1 if i in axes else size for i, size in enumerate(x.shape)))
         else:
             node = build.apply(combine, start, folded(combine, node, axes, mask))
-    return distinct(node if keepdims else without_axes(node, axes), x)
+    return delivered(distinct(node if keepdims else without_axes(node, axes), x), out)
 
 
 def sum(
@@ -99,7 +100,7 @@ def sum(
 ) -> Tensor:
     """The sum over some axes, or all. It is as accurate as pairwise summation along any of them."""
     x = tensor(a)
-    return _reduction("add", x, _accumulator(x, dtype), axis, out, keepdims, initial, where)
+    return _reduction("add", x, _accumulator(x, dtype, out), axis, out, keepdims, initial, where)
 
 
 def prod(
@@ -113,7 +114,7 @@ def prod(
 ) -> Tensor:
     """The product over some axes, or all."""
     x = tensor(a)
-    return _reduction("multiply", x, _accumulator(x, dtype), axis, out, keepdims, initial, where)
+    return _reduction("multiply", x, _accumulator(x, dtype, out), axis, out, keepdims, initial, where)
 
 
 def max(
@@ -135,6 +136,12 @@ def min(
 amax, amin = max, min
 
 
+def ptp(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
+    """The greatest element minus the least, over some axes or all."""
+    x = tensor(a)
+    return delivered(max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims), out)
+
+
 def any(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Tensor:
     """Whether any element is nonzero, over some axes or all."""
     return _reduction("logical_or", tensor(a), BOOL, axis, out, keepdims, None, where)
@@ -145,8 +152,7 @@ def all(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, w
     return _reduction("logical_and", tensor(a), BOOL, axis, out, keepdims, None, where)
 
 
-def _position_of_extreme(combine: str, a: Any, axis: int | None, out: Any, keepdims: bool) -> Tensor:
-    refuse_out(f"arg{OPS[combine].reduction}", out)
+def _position_of_extreme(combine: str, a: Any, axis: int | None, keepdims: bool) -> Tensor:
     x = tensor(a).node
     rank = len(x.shape)
     if axis is not None and rank:
@@ -176,35 +182,35 @@ def _flat_position(combine: str, x: Node) -> Node:
 
 def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
     """Where the first NaN, or else the first greatest element, is: along `axis`, or in C order."""
-    return _position_of_extreme("maximum", a, axis, out, keepdims)
+    return delivered(_position_of_extreme("maximum", a, axis, keepdims), out)
 
 
 def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
     """Where the first NaN, or else the first least element, is: along `axis`, or in C order."""
-    return _position_of_extreme("minimum", a, axis, out, keepdims)
+    return delivered(_position_of_extreme("minimum", a, axis, keepdims), out)
 
 
-def _running(combine: str, x: Tensor, axis: int | None, dtype: Any, include_initial: bool = False) -> Tensor:
-    node = build.cast(x.node, _accumulator(x, dtype))
+def _running(
+    combine: str, x: Tensor, axis: int | None, dtype: Any, out: Any, include_initial: bool = False
+) -> Tensor:
+    node = build.cast(x.node, _accumulator(x, dtype, out))
     if axis is None or x.ndim == 0:
         node = flattened(node)
     axis = one_axis(0 if axis is None else axis, len(node.shape))
     node = build.cumulative(combine, node, axis)
     if include_initial:
         node = build.pad(node, axis, 1, 0, OPS[combine].identity(node.dtype))
-    return Tensor(node)
+    return delivered(Tensor(node), out)
 
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
     """The running sum along `axis`, or over all elements in C order."""
-    refuse_out("cumsum", out)
-    return _running("add", tensor(a), axis, dtype)
+    return _running("add", tensor(a), axis, dtype, out)
 
 
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
     """The running product along `axis`, or over all elements in C order."""
-    refuse_out("cumprod", out)
-    return _running("multiply", tensor(a), axis, dtype)
+    return _running("multiply", tensor(a), axis, dtype, out)
 
 
 def _with_clear_axis(x: Any, axis: int | None) -> Tensor:
@@ -220,13 +226,11 @@ def cumulative_sum(
     x: Any, /, *, axis: int | None = None, dtype: Any = None, out: Any = None, include_initial: bool = False
 ) -> Tensor:
     """The running sum along `axis`, after a leading 0 if `include_initial`."""
-    refuse_out("cumulative_sum", out)
-    return _running("add", _with_clear_axis(x, axis), axis, dtype, include_initial)
+    return _running("add", _with_clear_axis(x, axis), axis, dtype, out, include_initial)
 
 
 def cumulative_prod(
     x: Any, /, *, axis: int | None = None, dtype: Any = None, out: Any = None, include_initial: bool = False
 ) -> Tensor:
     """The running product along `axis`, after a leading 1 if `include_initial`."""
-    refuse_out("cumulative_prod", out)
-    return _running("multiply", _with_clear_axis(x, axis), axis, dtype, include_initial)
+    return _running("multiply", _with_clear_axis(x, axis), axis, dtype, out, include_initial)

@@ -1,0 +1,156 @@
+"""Grids of positions, and points evenly spaced on a logarithmic scale."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazytensor.errors import user_line
+from lazytensor.frontend.namespace import ufuncs
+from lazytensor.frontend.namespace.arguments import as_tuple, new_shape, operands, promoted, require, tensor
+from lazytensor.frontend.namespace.creation import arange, full, linspace, meshgrid, zeros
+from lazytensor.frontend.namespace.elementwise import where
+from lazytensor.frontend.namespace.joining import stack
+from lazytensor.frontend.namespace.searching import flatnonzero
+from lazytensor.frontend.namespace.views import broadcast_arrays, moveaxis
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, supported
+
+__all__ = [
+    "fromfunction", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "ravel_multi_index",
+    "unravel_index",
+]  # fmt: skip
+
+
+def _checked(x: Tensor, holds: Tensor, message: str) -> Tensor:
+    """`x`, and a ValueError unless `holds`: at run time, because the values may not be known before."""
+    return Tensor(build.require(x.node, holds.node, ValueError, message))
+
+
+def logspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Tensor:
+    """`base` to the power of `num` evenly spaced values from `start` to `stop`."""
+    [base] = operands([base])
+    if isinstance(base, Tensor) and base.ndim:
+        start, stop, base = broadcast_arrays(start, stop, base)
+    values = moveaxis(ufuncs.pow(base, linspace(start, stop, num, endpoint)), 0, axis)
+    return values if dtype is None else values.astype(dtype)
+
+
+def geomspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Tensor:
+    """`num` values from `start` to `stop`, each the same multiple of the one before."""
+    ends = [tensor(start), tensor(stop)]
+    working = supported(np.result_type(promoted(ends), FLOAT64, FLOAT64 if dtype is None else dtype))
+    first, last = broadcast_arrays(*[x.astype(working) for x in ends])
+    first = _checked(first, (first != 0) & (last != 0), "a geometric sequence cannot include zero")
+    sign = ufuncs.sign(first)
+    values = logspace(ufuncs.log10(first / sign), ufuncs.log10(last / sign), num, endpoint) * sign
+    # The ends are exact, which a power of their logarithm is not.
+    count = arange(num).reshape((num,) + (1,) * first.ndim)
+    values = where(count == 0, first, where(count == num - 1, last, values) if endpoint else values)
+    return moveaxis(values, 0, axis).astype(working if dtype is None else dtype)
+
+
+def _grid(vectors: list[Tensor], sparse: bool) -> Any:
+    grids = meshgrid(*vectors, sparse=sparse, indexing="ij")
+    return grids if sparse else stack(grids)
+
+
+def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    """For each axis of an array of this shape, every element's position along it."""
+    vectors = [Tensor(build.iota(size)).astype(dtype) for size in new_shape(dimensions)]
+    return _grid(vectors, sparse) if vectors or sparse else zeros(0, dtype)
+
+
+def fromfunction(
+    function: Callable[..., Any], shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any
+) -> Any:
+    """`function` of the `indices` of this shape."""
+    return function(*indices(shape, dtype), **kwargs)
+
+
+def ix_(*args: Any) -> tuple[Tensor, ...]:
+    """Indices that select every combination of these vectors' positions. A mask stands for where it holds."""
+    vectors = [tensor(x) for x in args]
+    for x in vectors:
+        if x.ndim != 1:
+            raise ValueError(f"{user_line()}: ix_ takes vectors, but one has shape {x.shape}")
+    vectors = [flatnonzero(x) if x.dtype == BOOL else x.astype(INT64) if 0 in x.shape else x for x in vectors]
+    return meshgrid(*vectors, sparse=True, indexing="ij")
+
+
+class SlicedGrid:
+    """Indexed with slices, it gives the grid they span. A step of `5j` means 5 points, with both ends."""
+
+    def __init__(self, sparse: bool) -> None:
+        self._sparse = sparse
+
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+        vectors = [self._points(cut) for cut in as_tuple(key)]
+        dtype = promoted(vectors)
+        return (
+            vectors[0] if isinstance(key, slice) else _grid([x.astype(dtype) for x in vectors], self._sparse)
+        )
+
+    @staticmethod
+    def _points(cut: slice) -> Tensor:
+        start, step = 0 if cut.start is None else cut.start, 1 if cut.step is None else cut.step
+        if isinstance(step, complex | np.complexfloating):
+            count = int(abs(step))
+            step = (cut.stop - start) / max(count - 1, 1)
+        else:
+            count = max(math.ceil((cut.stop - start) / step), 0)
+        points: Tensor = arange(count, dtype=promoted(operands([start, cut.stop, step, 0]))) * step + start
+        return points
+
+
+mgrid, ogrid = SlicedGrid(sparse=False), SlicedGrid(sparse=True)
+
+
+def _positions(function: str, given: Any) -> Tensor:
+    x = tensor(given)
+    if x.dtype.kind not in "biu":
+        raise TypeError(f"{user_line()}: {function} needs integer indices, not {x.dtype}")
+    return x.astype(INT64)
+
+
+def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
+    """For each axis of `shape`, the positions along it of the elements at these flat positions."""
+    require("unravel_index", "order", order, "C", "F")
+    rest, sizes = _positions("unravel_index", indices), [operator.index(size) for size in new_shape(shape)]
+    total, direction = math.prod(sizes), -1 if order == "C" else 1
+    rest = _checked(
+        rest, (rest >= 0) & (rest < total), f"an index is out of bounds for an array of size {total}"
+    )
+    found = []
+    for size in sizes[::direction]:
+        found.append(rest % size)
+        rest = rest // size
+    return tuple(found[::direction])
+
+
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Tensor:
+    """The flat positions of the elements at these positions along each axis of the shape `dims`."""
+    require("ravel_multi_index", "order", order, "C", "F")
+    along, sizes = [_positions("ravel_multi_index", x) for x in multi_index], new_shape(dims)
+    modes = [mode] * len(sizes) if isinstance(mode, str) else mode
+    if not len(along) == len(sizes) == len(modes):
+        raise ValueError(f"{user_line()}: the shape {sizes} needs an index and a mode for each of its axes")
+    flat = full((), 0)
+    for x, size, each in list(zip(along, map(int, sizes), modes, strict=True))[:: 1 if order == "C" else -1]:
+        require("ravel_multi_index", "mode", each, "raise", "wrap", "clip")
+        x = x % size if each == "wrap" else x.clip(0, size - 1) if each == "clip" else x
+        flat = flat * size + _checked(x, (x >= 0) & (x < size), "invalid entry in coordinates array")
+    return flat
