@@ -45,7 +45,8 @@ class Names:
         self.values: dict[Value, str] = {}
         self._number_names: dict[Hashable, str] = {}
         self._buffer_names: dict[Buffer, str] = {}
-        self._origins = _origins(kernel)
+        self._is_in_series = any(stage.alone for stage in kernel.stages)  # its like have other offsets
+        self._origins = _origins(kernel, self._is_in_series)
         self.arguments = [buffer for buffer in kernel.buffers if buffer not in kernel.scratch]
         self.buffer_declarations = [
             self._declare(kernel, buffer, scratch_offsets) for buffer in kernel.buffers
@@ -132,12 +133,15 @@ class Names:
             )
             text += f" {'-' if coefficient < 0 else '+'} {scaled}"
         if index.constant or not text:
-            text += (
-                f" {'-' if index.constant < 0 else '+'} {self.integer('shift', owner, abs(index.constant))}"
-            )
+            text += f" {'-' if index.constant < 0 else '+'} {self._shift(owner, abs(index.constant))}"
         if len(terms) == 1 and text == f" + {terms[0][1]}" and len(index.terms) == 2:
             return terms[0][1][1:-1]  # a lone difference needs no brackets
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
+
+    def _shift(self, owner: Hashable, value: int) -> str:
+        if value and self._is_in_series:
+            return self.number("shift", (owner, value), value)
+        return self.integer("shift", owner, value)
 
     def counter(self, var: Var) -> str:
         return f"{_COUNTERS[var.role]}{var.number}"
@@ -161,7 +165,7 @@ def _is_plain(number: bool | int | float) -> bool:
     return abs(number) in (0, 0.25, 0.5, 1, 2, 3, 4, 8, 16, float("inf")) or number != number
 
 
-def _origins(kernel: Kernel) -> dict[Buffer, int]:
+def _origins(kernel: Kernel, all_of_them: bool) -> dict[Buffer, int]:
     """For the arrays that the kernel enters part-way, the element to count from."""
     least: dict[Buffer, int] = {}
     for buffer, index, _ in accesses(kernel.statements):
@@ -169,4 +173,4 @@ def _origins(kernel: Kernel) -> dict[Buffer, int]:
             start = max(index.constant, 0)
             least[buffer] = min(start, least.get(buffer, start))
     pieces = {stage.target for stage in kernel.stages if stage.partial}
-    return {buffer: start for buffer, start in least.items() if start or buffer in pieces}
+    return {buffer: start for buffer, start in least.items() if start or all_of_them or buffer in pieces}

@@ -18,9 +18,10 @@ def plan_for(graph: Graph, schedule: Schedule) -> Plan:
         for position, kernel in enumerate(wave):
             step = c_kernel.step(kernel, places.__getitem__, beside_previous=position > 0)
             steps.append(step._replace(source=sources.setdefault(step.source.digest, step.source)))
+    returned = graph.outputs[: len(schedule.outputs)]
     return Plan(
         input_count=len(schedule.inputs),
-        outputs=tuple(ArrayType(known(node.shape), node.dtype) for node in graph.outputs),
+        outputs=tuple(ArrayType(known(node.shape), node.dtype) for node in returned),
         constants=tuple(schedule.constants.values()),
         arena_bytes=schedule.arena_bytes,
         steps=tuple(steps),

@@ -46,7 +46,7 @@ def _carry(carry: Carry, repeat: Repeat, names: Names) -> Context:
         "type": memory_type(carry.home.dtype),
         "home": names.name(carry.home),
         "current": names.name(carry.current, "state"),
-        "following": names.name(carry.following, "next"),
+        "following": None if carry.following is carry.current else names.name(carry.following, "next"),
         "local": size <= EXACT,
         "size": names.integer("n", carry, size),
         "spare": _offset(carry.following, repeat, names),

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from lazytensor.backends import functions, routines
 from lazytensor.backends.c_folds import fold_context
 from lazytensor.backends.c_names import Context, Names
 from lazytensor.backends.c_repeat import repeat_context
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.runtime.plan import Check, Source
+from lazytensor.runtime.plan import Check, HostCall, Source
 from lazytensor.schedule.index import Var
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import CACHE_LINE
@@ -18,6 +18,7 @@ from lazytensor.schedule.statements import (
     Call,
     Every,
     For,
+    Invoke,
     Launch,
     Range,
     Repeat,
@@ -43,7 +44,7 @@ class Statements:
     def __init__(self, names: Names) -> None:
         self.names = names
         self.checks: list[Check] = []
-        self.routines: dict[str, Source] = {}
+        self.routines: dict[Hashable, Source | HostCall] = {}
         self.launched: list[Kernel] = []
         self.needs_libm = False
         self._is_vectorised = False
@@ -101,6 +102,8 @@ class Statements:
                 return [repeat_context(statement, names) | {"body": self.block(statement.body)}]
             case Call():
                 return [self._call(statement)]
+            case Invoke():
+                return [self._invoke(statement)]
             case Checked():
                 return [self._check(statement)]
             case Apply():
@@ -213,6 +216,24 @@ class Statements:
             "loops": [self._bounds(var, own) for var, own in call.loops],
             "operands": operands,
             "accumulates": call.accumulates,
+        }
+
+    def _invoke(self, invoke: Invoke) -> Context:
+        function, names = invoke.function, self.names
+        if invoke.check:
+            self.checks.append(invoke.check)
+        context = {
+            "kind": "invoke",
+            "arrays": [f"&{names.place(*place)}" for place in (*invoke.operands, *invoke.written)],
+            "check": len(self.checks) - 1 if invoke.check else None,
+        }
+        if isinstance(function, HostCall):
+            self.routines[len(self.routines)] = function
+            return context | {"slot": len(self.routines) - 1}
+        return context | {
+            "slot": None,
+            "function": f"lt_{function.function}_{functions.tag(invoke.operands[0][0].dtype)}",
+            "numbers": [names.integer("n", object(), number) for number in function.numbers],
         }
 
     def _stride(self, owner: object, stride: int) -> str:

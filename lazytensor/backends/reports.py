@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from lazytensor.backends.c_kernel import readable_source
 from lazytensor.caching import cached_property
 from lazytensor.graph.nodes import Input, Node, Result, View
-from lazytensor.runtime.plan import Step
+from lazytensor.runtime.plan import HostCall, Step
 from lazytensor.schedule import Schedule
+from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.loops import LoopKernel
 from lazytensor.schedule.memory import padded
@@ -74,8 +75,12 @@ def _explained(
         lines.append(f"  reads    {_listed(map(_described, reads))}")
     if isinstance(kernel, LoopKernel):
         return lines + _explained_loop(kernel, schedule)
-    stored = [stage.target for each in kernels for stage in each.stages if stage.target in each.written]
-    for node in dict.fromkeys(buffer.node for buffer in stored if buffer not in kernel.scratch):
+    if isinstance(call := kernel.stages[0], CallStage) and isinstance(call.function, HostCall):
+        lines.append("  calls    NumPy, as a host step")
+    stored = [stage for each in kernels for stage in each.stages if stage.target in each.written]
+    for node in dict.fromkeys(stage.node for stage in stored if stage.updates):
+        lines.append(f"  writes   {_described(node)}: in place")
+    for node in dict.fromkeys(s.target.node for s in stored if not (s.updates or s.target in kernel.scratch)):
         reason = "a loop starts from it" if isinstance(node, Result) else schedule.storage_reasons.get(node)
         lines.append(f"  stores   {_described(node)}: {reason or 'its reader wants another layout'}")
     if in_cache := [buffer.node for buffer in kernel.buffers if buffer in kernel.scratch]:
@@ -96,7 +101,10 @@ def _explained_loop(kernel: LoopKernel, schedule: Schedule) -> list[str]:
     )
     lines = [f"  steps    {steps}{', in reverse' if stage.loop.reverse else ''}"]
     for carry in stage.carries:
-        is_local, is_in_place = carry.home.size <= EXACT, carry.following in repeat.in_carries
+        is_local, is_in_place = (
+            carry.home.size <= EXACT,
+            carry.following is carry.current or carry.following in repeat.in_carries,
+        )
         how = (
             "in local variables"
             if is_local

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from lazytensor.runtime import memory, target
+from lazytensor.runtime import host, memory, target
 from lazytensor.runtime.library import Export, ffi
 from lazytensor.runtime.native import MAX_THREADS, SMALL_WORKSPACE_BYTES
-from lazytensor.runtime.plan import Check, Location, Plan, Step
+from lazytensor.runtime.plan import Check, HostCall, HostFailure, Location, Plan, Source, Step
 
 NANOSECONDS_PER_THREAD = 15_000  # the work that repays bringing in one more thread
 
@@ -73,6 +73,7 @@ class EncodedPlan:
         self._exports, self._constants = exports, plan.constants
         self._checks: list[Sequence[Check]] = []  # by step number
         self._constant_addresses = [constant.ctypes.data for constant in plan.constants]
+        self._callbacks: list[object] = []
         self._words: list[int] = []
         self._pointers: list[int] = []  # which words hold the position of another word
 
@@ -100,10 +101,12 @@ class EncodedPlan:
         self.address: int = start + 8 * header
         del self._words, self._pointers
 
-    def rejection(self, workspace: int) -> Exception:
+    def rejection(self, workspace: int) -> BaseException:
         """The error for the check that failed in a run with this workspace."""
         step, _, number, value = ffi.cast("int64_t *", workspace)[0:4]
         check = self._checks[int(step)][int(number)]
+        if check.error is HostFailure:
+            return host.raised()
         return check.error(check.message.replace("{value}", str(value)))
 
     def _add(self, words: Iterable[int]) -> int:
@@ -124,7 +127,7 @@ class EncodedPlan:
         for step in steps:
             kernel = self._exports[step.source.digest].address
             numbers = self._add(map(_bits, step.numbers))
-            routines = self._add(self._exports[routine.digest].address for routine in step.routines)
+            routines = self._add(map(self._address, step.routines))
             inner = self._add_records([self._stage([each]) for each in step.inner], pointers=(0, 1))
             self._checks.append(step.checks)
             records.append(
@@ -135,6 +138,12 @@ class EncodedPlan:
         first_step = self._add_records(records, pointers=(1, 2, 3))
         locations = self._add(word for step in steps for at in step.buffers for word in self._location(at))
         return first_step, locations, buffers, tasks, useful_threads(steps)
+
+    def _address(self, routine: Source | HostCall) -> int:
+        if isinstance(routine, Source):
+            return self._exports[routine.digest].address
+        self._callbacks.append(host.callback(routine))
+        return int(ffi.cast("intptr_t", self._callbacks[-1]))
 
     def _location(self, location: Location) -> tuple[int, int]:
         space, position = location

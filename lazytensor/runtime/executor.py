@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lazytensor import settings
 from lazytensor.runtime import encoding, loader, memory, native, signals
 from lazytensor.runtime.encoding import EncodedPlan
-from lazytensor.runtime.plan import ArrayType, Plan
+from lazytensor.runtime.plan import ArrayType, Plan, Source
 
 Arrays = tuple[NDArray[Any], ...]
 Guarded = Callable[..., Arrays | None]
@@ -34,7 +34,9 @@ class LoadedPlan:
         self._default_threads = settings.default_threads()
         self._exports = loader.load(
             kernels=(step.source for step in plan.all_steps),
-            routines=(routine for step in plan.all_steps for routine in step.routines),
+            routines=(
+                routine for step in plan.all_steps for routine in step.routines if type(routine) is Source
+            ),
             resident=() if _runtime else [native.source()],
         )
         self._runtime = _runtime = _runtime or native.bind(self._exports[native.source().digest])

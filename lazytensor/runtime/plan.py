@@ -33,13 +33,30 @@ class Check(NamedTuple):
     message: str
 
 
+class Strided(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    dtype: np.dtype[Any]
+
+
+class HostCall(NamedTuple):
+    """A Python function that a kernel calls on these arrays. What it returns is copied into the last."""
+
+    function: Callable[..., NDArray[Any]]
+    arrays: tuple[Strided, ...]
+
+
+class HostFailure(Exception):
+    """In a Check, it stands for whatever the HostCall raised."""
+
+
 class Step(NamedTuple):
     """A kernel, called once for each of `tasks` task numbers, in any order and on any thread."""
 
     source: Source
     buffers: tuple[Location, ...]
     numbers: tuple[int | float, ...]
-    routines: tuple[Source, ...]  # shared functions that it calls, such as the matrix product
+    routines: tuple[Source | HostCall, ...]  # shared functions that it calls, such as the matrix product
     checks: tuple[Check, ...]
     tasks: int
     scratch_bytes: int  # what one task needs for itself

@@ -1,5 +1,8 @@
 """Graph -> Graph: put nodes in terms of the few that have loops of their own."""
 
+import itertools
+from collections.abc import Mapping
+
 import numpy as np
 
 from lazytensor.graph import build
@@ -7,40 +10,90 @@ from lazytensor.graph.dtypes import INT32, INT64
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import (
     ArgReduce,
+    Call,
     Concat,
     Cumulative,
     Gather,
     Loop,
+    Map,
     Matmul,
     Node,
     Reduce,
     Reshape,
     Result,
     Scatter,
+    Update,
+    View,
 )
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.graph.shapes import known
+from lazytensor.graph.shapes import element_count, known
+from lazytensor.schedule.affine import as_window
 from lazytensor.schedule.sizes import EXACT, TINY
 
+MAX_SEARCH = 64  # nodes behind a written value
 
-def expand(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
-    """The graph with no empty operands and a node of its own for each output, and each node's new form."""
+
+def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, Node]]:
+    """The graph with no empty operands and a node of its own for each output, and each node's new form.
+
+    `homes` has, by position, the outputs that may end up in the memory of an input.
+    """
     results: dict[tuple[Node, int], Node] = {}
+    writable: set[Node] = {graph.inputs[position] for position in homes.values()}
 
     def rule(node: Node) -> Node:
         if isinstance(node, Result):  # equal ones are one buffer
             node = results.setdefault((node.operands[0], node.position), node)
-        return _expanded(node)
+        is_write = isinstance(node, Update | Scatter | Result)
+        if isinstance(node, Update) and _is_better_rebuilt(node, node.operands[0] in writable):
+            node = _rebuilt(node)
+        node = _expanded(node)
+        if is_write:
+            writable.add(node)
+        return node
 
     new = graph.replacements(rule)
-    outputs: dict[Node, None] = {}
-    for output in map(new.__getitem__, graph.outputs):
-        while isinstance(output, Reshape):  # the same bytes in the same order
+    outputs = [new[output] for output in graph.outputs]
+    taken: set[Node] = set()
+    for position in sorted(range(len(outputs)), key=lambda position: position not in homes):
+        output = outputs[position]
+        while isinstance(output, Reshape) and position not in homes:  # the same bytes in the same order
             output = output.operands[0]
-        if not output.operands or output in outputs:
+        is_unchanged = position in homes and output is graph.inputs[homes[position]]
+        if output in taken or not (output.operands or is_unchanged):
             output = build.apply("copy", output)
-        outputs[output] = None
-    return Graph(list(outputs), graph.inputs), new
+        outputs[position] = output
+        taken.add(output)
+    return Graph(outputs, graph.inputs), new
+
+
+def _is_better_rebuilt(node: Update, is_writable: bool) -> bool:
+    """Whether a write covers most of its array, and would need a copy of that or of its value."""
+    base, value = node.operands
+    if set(node.steps) != {1} or 2 * element_count(value.shape) < element_count(base.shape):
+        return False
+    if not is_writable:
+        return True
+    own_place = (value.shape, (node.starts, node.steps))
+    nearby = [value]
+    for reader in itertools.islice(nearby, MAX_SEARCH):
+        if base in reader.operands and isinstance(reader, View):
+            if (reader.shape, reader.attributes()) != own_place:
+                return True
+        elif isinstance(reader, Map | View | Concat) and reader is not base:
+            nearby += [operand for operand in reader.operands if operand not in nearby]
+    return False
+
+
+def _rebuilt(node: Update) -> Node:
+    """The value with the rest of the base joined on, which takes one pass and fuses."""
+    base, result = node.operands
+    box = [slice(a, a + size) for a, size in zip(node.starts, known(result.shape), strict=True)]
+    for axis in reversed(range(len(box))):
+        sides = slice(box[axis].start), slice(box[axis].stop, None)
+        before, after = (build.sliced(base, [*box[:axis], side]) for side in sides)
+        result = build.concat([before, result, after], axis)
+    return result
 
 
 def _expanded(node: Node) -> Node:
@@ -48,8 +101,10 @@ def _expanded(node: Node) -> Node:
         return node
     if 0 in node.shape:
         return build.full(node.shape, 0, node.dtype)
-    if any(0 in operand.shape for operand in node.operands):
+    if any(0 in operand.shape for operand in node.operands) and not isinstance(node, Call):
         return _of_nothing(node)
+    if isinstance(node, Gather):
+        return as_window(node)
     if isinstance(node, ArgReduce):
         return _first_extreme(node)
     if isinstance(node, Matmul) and not _repays_packing(node):
@@ -65,7 +120,7 @@ def _of_nothing(node: Node) -> Node:
     """A node that has elements although an operand has none."""
     if isinstance(node, Gather):
         raise IndexError(f"{node.origin}: cannot take elements from an axis of size 0")
-    if isinstance(node, Scatter):
+    if isinstance(node, Scatter | Update):
         return node.operands[0]
     if isinstance(node, Concat):
         return build.concat(node.operands, node.axis)

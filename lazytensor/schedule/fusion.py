@@ -10,6 +10,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
+from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.index import Index
 from lazytensor.schedule.sizes import HUGE, TRIVIAL_WORK
 from lazytensor.schedule.stages import LoopStage, Stage
@@ -88,12 +89,15 @@ class _Fuser:
     def __init__(self) -> None:
         self.group_of: dict[Stage, Group] = {}
         self.writers: dict[Buffer, list[Stage]] = {}
-        self.last_reader: dict[Buffer, Stage] = {}
+        self.readers: dict[Buffer, list[Stage]] = {}
         self.last_small: Stage | None = None
         self.clock = itertools.count()
 
     def add(self, stage: Stage) -> None:
         producers = [writer for buffer in stage.reads for writer in self.writers.get(buffer, ())]
+        for target in stage.targets if stage.updates else ():
+            producers += self.readers.pop(target, ())
+            self.writers.pop(target, None)  # whoever waits for this stage has waited for them
         sources: dict[Group, list[Stage]] = {}
         for producer in sorted(producers, key=lambda each: (-each.work, -self.group_of[each].position)):
             sources.setdefault(self.group_of[producer], []).append(producer)
@@ -105,12 +109,13 @@ class _Fuser:
                 source.has_readers = True
         for target in stage.targets:
             self.writers.setdefault(target, []).append(stage)
-        self.last_reader.update(dict.fromkeys(stage.reads, stage))
+        for buffer in stage.reads:
+            self.readers.setdefault(buffer, []).append(stage)
         self.last_small = stage if group.is_small else self.last_small
 
     def _join_or_start(self, stage: Stage, sources: dict[Group, list[Stage]]) -> Group:
         latest = max([group.position for group in sources], default=-1)
-        neighbours = [self.last_reader[buffer] for buffer in stage.reads if buffer in self.last_reader][
+        neighbours = [self.readers[buffer][-1] for buffer in stage.reads if buffer in self.readers][
             :MAX_TRIES
         ]
         if self.last_small and stage.is_small:
@@ -168,14 +173,18 @@ def _objection(
     members = [*first.stages, *second.stages]
     if any(isinstance(member, LoopStage) for member in members):
         return "a loop is a kernel of its own"
+    if call := next((member for member in members if isinstance(member, CallStage)), None):
+        return f"{call.node.op} is a step of its own"
+    if any(member.alone for member in members):
+        return "writes in place share their compiled kernel only if they stay apart"
     if len(members) > MAX_STAGES or sum(member.code_size for member in members) > MAX_CODE:
         return "the kernel would grow too long"
     if not needed and any(member.partial and member.work > TRIVIAL_WORK for member in members):
         return "pieces of one array share their compiled kernel only if they stay apart"
     if first.is_small and second.is_small:
         return None
-    if any(member.main.owner is not None for member in members):
-        return "a scatter divides its work in its own way"
+    if any(member.updates for member in members):
+        return "a write must wait for the whole of the array that it changes"
     if not needed and (len(axes) < len(first.axes) or any(member.product for member in members)):
         return "it would gain nothing beside the kernel that reads the same data"
     if not axes:
@@ -190,7 +199,7 @@ def _aligned(axis: SharedAxis, stage: Stage, free: Sequence[int], producers: Seq
     """The stage's axis whose value is, in every read of the producers, their position along this one."""
     for producer in producers:
         own = axis[producer]
-        if producer.partial or own in producer.reduced:
+        if producer.partial or own in producer.reduced or stage.updates:
             return None
         stride, extent = producer.target_strides[own], producer.extents[own]
         free = [candidate for candidate in free if stage.extents[candidate] == extent]

@@ -13,6 +13,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.graph.shapes import known
 from lazytensor.runtime.plan import Check
+from lazytensor.schedule.affine import Window, within
 from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
 from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value
 
@@ -98,7 +99,7 @@ class Inliner:
         match node:
             case nodes.Require(error=error, message=message):
                 holds = self.read_broadcast(node.operands[1], element)
-                return Checked(self.read(source, element), holds, Check(error, _located(message, node)))
+                return Checked(self.read(source, element), holds, Check(error, located(message, node)))
             case nodes.Broadcast():
                 return self.read_broadcast(source, element)
             case nodes.Reshape():
@@ -110,6 +111,8 @@ class Inliner:
             case nodes.Slice(starts=starts, steps=steps):
                 moved = zip(element, starts, steps, strict=True)
                 return self.read(source, tuple(index * step + start for index, start, step in moved))
+            case Window(indices=forms):
+                return self.read(source, tuple(Index.dot(element, form.steps, form.start) for form in forms))
             case nodes.Concat():
                 return self._piece(node, element)
             case nodes.Gather(axis=axis):
@@ -132,13 +135,14 @@ class Inliner:
         rank = len(indices[0].shape)
         chosen = []
         for index, size in zip(indices, known(source.shape)[axis:], strict=False):
+            if form := within(index, size):
+                chosen.append(Index.dot(element[:rank], form.steps, form.start))
+                continue
             value = self.read_broadcast(index, element[:rank])
-            if isinstance(value, Literal) and -size <= value.number < size:
-                chosen.append(Index.of(int(value.number) % size))
-            elif isinstance(value, Position) and value.index.low >= 0 and value.index.high < size:
+            if isinstance(value, Position) and value.index.low >= 0 and value.index.high < size:
                 chosen.append(value.index)
             else:
-                chosen.append(Index.of(Lookup(_within(value, size, node), 0, size - 1)))
+                chosen.append(Index.of(Lookup(_checked(value, size, node), 0, size - 1)))
         batch = [
             ZERO if size == 1 else index for index, size in zip(element[:axis], source.shape, strict=False)
         ]
@@ -150,8 +154,8 @@ class Inliner:
         edges, index = self.edges[node], element[node.axis]
         first, last = (bisect.bisect_right(edges, end) - 1 for end in (index.low, index.high))
         if first == last:
-            within = (*element[: node.axis], index - edges[first], *element[node.axis + 1 :])
-            return self.read(node.operands[first], within)
+            inside = (*element[: node.axis], index - edges[first], *element[node.axis + 1 :])
+            return self.read(node.operands[first], inside)
         varying = [atom for atom in self._undivided(index).terms if atom.low != atom.high]
         var = varying[0]
         if len(varying) > 1 or not isinstance(var, Var):
@@ -173,7 +177,7 @@ class Inliner:
         return index
 
 
-def _within(index: Value, size: int, node: Node) -> Value:
+def _checked(index: Value, size: int, node: Node) -> Value:
     """The index counted from the start of an axis of this size, once it is checked."""
     end, zero = Literal(INT64, size), Literal(INT64, 0)
     from_end = Apply(OPS["add"], INT64, index, end)
@@ -181,7 +185,7 @@ def _within(index: Value, size: int, node: Node) -> Value:
         Apply(OPS["greater_equal"], BOOL, from_end, zero),
         Apply(OPS["less"], BOOL, index, end),
     )
-    message = _located(f"index {{value}} is out of bounds for axis with size {size}", node)
+    message = located(f"index {{value}} is out of bounds for axis with size {size}", node)
     checked = Checked(
         index, Apply(OPS["logical_and"], BOOL, not_below, not_above), Check(IndexError, message)
     )
@@ -191,13 +195,13 @@ def _within(index: Value, size: int, node: Node) -> Value:
 def _natural(value: Value, node: Node) -> Value:
     if isinstance(value, Literal) and value.number >= 0:
         return value
-    message = _located("Integers to negative integer powers are not allowed.", node)
+    message = located("Integers to negative integer powers are not allowed.", node)
     return Checked(
         value, Apply(OPS["greater_equal"], BOOL, value, Literal(value.dtype, 0)), Check(ValueError, message)
     )
 
 
-def _located(message: str, node: Node) -> str:
+def located(message: str, node: Node) -> str:
     return f"{message} ({node.origin})" if node.origin else message
 
 

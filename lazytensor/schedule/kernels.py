@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 
+from lazytensor.graph.dtypes import FLOAT64
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.schedule.index import Index, dense_strides
+from lazytensor.runtime.plan import Check, HostCall, HostFailure
+from lazytensor.schedule.calls import CallStage
+from lazytensor.schedule.index import ZERO, Index, dense_strides
+from lazytensor.schedule.inline import located
 from lazytensor.schedule.nests import Nest, Totals
 from lazytensor.schedule.placement import Placement
 from lazytensor.schedule.prefetch import add_prefetches
-from lazytensor.schedule.sizes import nominal
+from lazytensor.schedule.sizes import ceil_div, nominal
 from lazytensor.schedule.stages import Part, Stage, axis_vars
-from lazytensor.schedule.statements import Every, For, Statement, Store, Within, accesses
+from lazytensor.schedule.statements import Every, For, Invoke, Range, Statement, Store, Within, accesses
 from lazytensor.schedule.sweeps import SETTLE_PERIOD, Sweep, lone
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Apply, Buffer, Literal, Load, Value
@@ -37,14 +41,17 @@ class Kernel:
         self._placement = Placement(stages, tiles, private)
         self._sweeps: list[Sweep] = []
         self._last_write: dict[Buffer, int] = {}
+        calls: list[Statement] = []
         for stage in stages:
-            if stage.reduced:
+            if isinstance(stage, CallStage):
+                calls.append(self._call(stage))
+            elif stage.reduced:
                 self._add_reduction(stage)
             else:
                 for part in stage.parts:
                     self._add(self._nest(stage, part, stage.target))
         self.before, self.after = lone(self._starts), lone(self._ends)
-        self.body = [statement for sweep in self._sweeps for statement in sweep.statements()]
+        self.body = calls or [statement for sweep in self._sweeps for statement in sweep.statements()]
         self.scratch = self._placement.scratch
         read = {buffer for buffer, _, is_write in accesses(self.statements) if not is_write}
         _drop_stores(self.body, self.scratch - read)
@@ -59,6 +66,19 @@ class Kernel:
     @property
     def statements(self) -> list[Statement]:
         return [*self.before, *self.body, *self.after]
+
+    def _call(self, stage: CallStage) -> Statement:
+        function = stage.function
+        batch = Range(self.tiles[0], 0, stage.count, nominal(stage.count)) if self.tiles else None
+        position = Index.of(batch.var(0) if batch else 0)
+        places = [(place.buffer, position * place.strides[0] + place.offset) for place in stage.places]
+        if isinstance(function, HostCall):
+            return Invoke(function, places[:-1], places[-1:], Check(HostFailure, ""))
+        room = Buffer(stage.node, max(1, ceil_div(function.scratch_bytes, 8)), FLOAT64)
+        self._placement.scratch.add(room)
+        check = Check(function.error[0], located(function.error[1], stage.node)) if function.error else None
+        invoke = Invoke(function, places[:-1], [places[-1], (room, ZERO)], check)
+        return For(batch.var(0), batch, [invoke]) if batch else invoke
 
     def _nest(self, stage: Stage, part: Part, target: Buffer, totals: Totals | None = None) -> Nest:
         routine_axes: Sequence[int] = ()

@@ -8,9 +8,9 @@ from lazytensor.graph.dtypes import supported
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import allocate, takeovers
 from lazytensor.schedule.sizes import EXACT
-from lazytensor.schedule.stages import LoopStage
-from lazytensor.schedule.statements import Launch, Repeat, Statement, Store, accesses, walk
-from lazytensor.schedule.values import Buffer, Literal, Load
+from lazytensor.schedule.stages import Carry, LoopStage
+from lazytensor.schedule.statements import Launch, Repeat, Statement, accesses
+from lazytensor.schedule.values import Buffer, Literal
 
 MAX_WRITTEN_OUT = 3000  # values; a longer body would take the compiler too long
 UNKNOWN_COUNT = 1000  # the steps to expect of a loop with no bound
@@ -36,12 +36,9 @@ class LoopKernel(Kernel):
         temporaries = dict.fromkeys(b for b, _, _ in accesses(body) if b in written and b not in own)
 
         roots = _in_place(stage, body, temporaries)
-        body = [statement for statement in body if not _copies_onto_itself(statement, roots)]
-        self.inner = [
-            kernel for kernel in inner if not all(_copies_onto_itself(s, roots) for s in kernel.body)
-        ]
+        self.inner = inner
         large = {buffer for buffer in temporaries if buffer.size > EXACT and buffer not in roots}
-        spares = [c.following for c in stage.carries if c.following.size > EXACT and c.following not in roots]
+        spares = [c.following for c in _replaced(stage) if c.following not in roots]
         moments = [[statement] for statement in body]
         offsets, size = allocate(moments, large.union(spares).__contains__, spares)
         room = Buffer(stage.node, size, supported("uint8")) if offsets else None
@@ -66,11 +63,16 @@ def _launched(body: Sequence[Statement]) -> Iterator[Kernel]:
             yield from _launched(statement.body)
 
 
+def _replaced(stage: LoopStage) -> list[Carry]:
+    """The large carries for which the body makes a new array."""
+    return [c for c in stage.carries if c.current.size > EXACT and c.following is not c.current]
+
+
 def _in_place(
     stage: LoopStage, body: Sequence[Statement], temporaries: dict[Buffer, None]
 ) -> dict[Buffer, Buffer]:
     """The buffers that can live in a carry's memory, each with that carry. Tiny ones are in registers."""
-    carries = {carry.following: carry.current for carry in stage.carries if carry.current.size > EXACT}
+    carries = {carry.following: carry.current for carry in _replaced(stage)}
     currents = set(carries.values())
     roots: dict[Buffer, Buffer] = {}
 
@@ -91,15 +93,3 @@ def _in_place(
         if following not in roots and last_use.get(current, -1) < first_use[following]:
             roots[following] = current
     return roots
-
-
-def _copies_onto_itself(statement: Statement, roots: dict[Buffer, Buffer]) -> bool:
-    """As when a scatter starts from a carry, and is done in that carry's memory."""
-    if isinstance(statement, Repeat):
-        return False
-    places = [
-        (roots.get(buffer, buffer), index, is_write) for buffer, index, is_write in accesses([statement])
-    ]
-    if len(places) != 2 or places[0] != (*places[1][:2], False):
-        return False
-    return all(isinstance(each.value, Load) for each in walk([statement]) if isinstance(each, Store))

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
-import math
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 from lazytensor.graph import build, nodes
 from lazytensor.graph.dtypes import INT64, Array
@@ -14,66 +10,64 @@ from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import known
+from lazytensor.schedule.calls import call_stage
 from lazytensor.schedule.expand import expand
-from lazytensor.schedule.index import Index, Lookup, Var, dense_strides
-from lazytensor.schedule.inline import Element, Inliner, MustFactor, MustSplit, MustStore, Stored
-from lazytensor.schedule.sizes import EXACT, TINY, TRIVIAL_WORK, nominal_count
-from lazytensor.schedule.stages import Carry, LoopStage, Part, Row, Stage, axis_vars
-from lazytensor.schedule.storage import choose_stored, is_unrolled
+from lazytensor.schedule.index import Index, Var, dense_strides
+from lazytensor.schedule.inline import Element, Inliner, MustSplit, MustStore, Stored
+from lazytensor.schedule.overwriting import Uses, reads_own_writes
+from lazytensor.schedule.sizes import EXACT
+from lazytensor.schedule.stages import Carry, LoopStage, Row
+from lazytensor.schedule.staging import Staging, dense
+from lazytensor.schedule.storage import choose_stored, has_own_loop, is_unrolled
 from lazytensor.schedule.values import Apply, Buffer, Literal, Load, Value
 
-MAX_PARTS = 32
-MAX_CODE = 900  # values in all the parts of a stage
 
-# From an element of the iteration space to the element of the target, and the value for it.
-Body = Callable[[Inliner, Element], tuple[Element, Value]]
+class Lowering(Staging):
+    """A graph's stages, each after those that it reads, and a write after those that read the old array.
 
+    `homes` has, by position, the outputs that may end up in the memory of an input. With `insist` they do.
+    """
 
-class _Space:
-    """A box within an iteration space. Each dimension is run through by a nest of the stage's axes."""
-
-    def __init__(self, starts: Sequence[int], nests: Sequence[Sequence[int]]) -> None:
-        self.starts = starts
-        self.nests = nests
-        self.extents = [extent for nest in nests for extent in nest]
-        self.dimension_of = [dimension for dimension, nest in enumerate(nests) for _ in nest]
-
-    def axes(self, dimensions: Collection[int]) -> list[int]:
-        return [axis for axis, dimension in enumerate(self.dimension_of) if dimension in dimensions]
-
-    def element(self, box: tuple[Var, ...]) -> Element:
-        remaining = iter(box)
-        return tuple(
-            Index({next(remaining): stride for stride in dense_strides(nest)}, start)
-            for start, nest in zip(self.starts, self.nests, strict=True)
-        )
-
-    def with_axis(self, axis: int, extents: Sequence[int], skip: int = 0) -> _Space:
-        """With other axes in place of this one, which start `skip` of its steps in."""
-        dimension = self.dimension_of[axis]
-        nest, place = self.nests[dimension], axis - self.dimension_of.index(dimension)
-        starts, nests = list(self.starts), list(self.nests)
-        starts[dimension] += skip * dense_strides(nest)[place]
-        nests[dimension] = [*nest[:place], *[extent for extent in extents if extent > 1], *nest[place + 1 :]]
-        return _Space(starts, nests)
-
-
-class Lowering:
-    """The stages of a graph, each after those that it reads."""
-
-    def __init__(self, graph: Graph, inputs: Sequence[Stored]) -> None:
+    def __init__(
+        self, graph: Graph, inputs: Sequence[Stored], homes: Mapping[int, int], insist: bool
+    ) -> None:
+        super().__init__(self._store_unplanned)
         self.reasons = choose_stored(graph)
-        self.stages: list[Stage] = []
-        self.stored: dict[Node, Stored] = dict(zip(graph.inputs, inputs, strict=True))
+        self.stored.update(zip(graph.inputs, inputs, strict=True))
         self.constants: dict[Buffer, Array] = {}
-        self._edges: dict[Node, list[int]] = {}
-        self._loops: dict[Node, tuple[Stage, list[Stored]]] = {}
-        for other in graph.nodes:
-            if isinstance(other, nodes.Constant) and other.value.size > 1:
-                self.stored[other] = dense(other)
-                self.constants[self.stored[other].buffer] = other.value
-            elif other in self.reasons and other not in self.stored:
-                self._store(other)
+        self._homes = {graph.outputs[output]: inputs[position] for output, position in homes.items()}
+        self._direct = {node for node in self._homes if insist and not has_own_loop(node)}
+        self._uses = Uses(graph, self._direct)
+        self._read_only = {place.buffer for place in inputs} - {home.buffer for home in self._homes.values()}
+        self._holders: dict[Buffer, Node] = {place.buffer: node for node, place in self.stored.items()}
+        self._homeward = {write for output in self._homes for write in _writes_behind(output)}
+        for node in graph.nodes:
+            self._visit(node)
+        self._settle(graph.outputs, {place.buffer for place in inputs}, insist)
+
+    def _visit(self, node: Node) -> None:
+        if node in self.stored:
+            return
+        if isinstance(node, nodes.Constant) and node.value.size > 1:
+            self.stored[node] = dense(node)
+            self.constants[self.stored[node].buffer] = node.value
+            self._read_only.add(self.stored[node].buffer)
+        elif node in self.reasons:
+            self._store(node)
+
+    def _settle(self, outputs: Sequence[Node], given: set[Buffer], insist: bool) -> None:
+        """Move each output out of any input that is not its home, and then into its home."""
+        strays = [node for node in outputs if self.stored[node] != self._homes.get(node)]
+        for node in strays:
+            if self.stored[node].buffer in given:
+                self.stored[node] = self.copied(node)
+        for node in strays:
+            if insist and node in self._homes and 0 not in node.shape:
+                self.fill(self._homes[node], node, partial=True, updates=True)
+
+    def _store_unplanned(self, node: Node) -> None:
+        self.reasons[node] = "its reader cannot follow its index arithmetic"
+        self._store(node)
 
     def _store(self, node: Node) -> None:
         place, shape = dense(node), known(node.shape)
@@ -81,27 +75,31 @@ class Lowering:
             pass
         elif isinstance(node, nodes.Loop):
             place = self._loop(node)
-        elif isinstance(node, nodes.Result):
-            stage, results = self._loops[node.operands[0]]
-            stage.covers, place = [*stage.covers, node], results[node.position]
+        elif isinstance(node, nodes.Call):
+            self.stages.append(call_stage(node, place, self))
         elif isinstance(node, nodes.Reduce) and not is_unrolled(node):
             self._reduce(node, place)
         elif isinstance(node, nodes.Matmul):
             self._matmul(node, place)
         elif isinstance(node, nodes.Cumulative):
             self._cumulative(node, place)
-        elif isinstance(node, nodes.Scatter):
-            self._scatter(node, place)
+        elif isinstance(node, nodes.Update | nodes.Scatter):
+            place = self._write(node)
+        elif node in self._direct and self._stored_at_home(node):
+            place = self._homes[node]
         else:
-            self._add(node, place, shape, lambda inliner, at: (at, inliner.compute(node, at)))
-        self.stored[node] = place
+            self.add(node, place, shape, lambda inliner, at: (at, inliner.compute(node, at)))
+        self._keep(node, place)
+
+    def _keep(self, node: Node, place: Stored) -> None:
+        self.stored[node], self._holders[place.buffer] = place, node
 
     def _reduce(self, node: nodes.Reduce, place: Stored) -> None:
         def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
             kept = tuple(index * (axis not in node.axes) for axis, index in enumerate(at))
             return kept, inliner.read(node.operands[0], at)
 
-        self._add(node, place, known(node.operands[0].shape), body, reduced=node.axes, combine=node.combine)
+        self.add(node, place, known(node.operands[0].shape), body, reduced=node.axes, combine=node.combine)
 
     def _matmul(self, node: nodes.Matmul, place: Stored) -> None:
         def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
@@ -120,7 +118,7 @@ class Lowering:
         shape = known((*node.shape, node.operands[0].shape[-1]))
         last = len(shape) - 1
         whole = (last - 2, last - 1, last)
-        self._add(node, place, shape, body, whole=whole, reduced=[last], combine=OPS["add"], product=True)
+        self.add(node, place, shape, body, whole=whole, reduced=[last], combine=OPS["add"], product=True)
 
     def _cumulative(self, node: nodes.Cumulative, place: Stored) -> None:
         def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
@@ -134,9 +132,42 @@ class Lowering:
                 value = Apply(node.combine, node.dtype, before, value)
             return at, value
 
-        self._add(node, place, known(node.shape), body, whole=[node.axis], serial=[node.axis])
+        self.add(node, place, known(node.shape), body, whole=[node.axis], serial=[node.axis])
 
-    def _scatter(self, node: nodes.Scatter, place: Stored) -> None:
+    def _write(self, node: nodes.Update | nodes.Scatter) -> Stored:
+        """Write into the base's own memory if that is ours, and otherwise into a copy."""
+        base = node.operands[0]
+        place = self._taken_over(base, node, at_any_cost=node in self._homeward)
+        in_place = place is not None
+        if place is None:
+            self.fill(place := dense(node), base)
+        traits = {"partial": True, "updates": True, "alone": in_place and place.buffer.size > EXACT}
+
+        def add() -> None:
+            if isinstance(node, nodes.Update):
+                self._update(node, place, traits)
+            else:
+                self._scatter(node, place, traits)
+
+        if not self._added_safely(place, add):
+            for operand in node.operands[1:]:
+                if operand.operands or operand is base:
+                    self.reasons.setdefault(operand, "it is read from the array that it is written to")
+                    if self.stored.get(operand, place).buffer is place.buffer:
+                        self._keep(operand, self.copied(operand))
+            add()
+        return place
+
+    def _update(self, node: nodes.Update, place: Stored, traits: Mapping[str, bool]) -> None:
+        value = node.operands[1]
+
+        def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
+            moved = zip(at, node.starts, node.steps, strict=True)
+            return tuple(index * step + start for index, start, step in moved), inliner.read(value, at)
+
+        self.add(node, place, known(value.shape), body, **traits)
+
+    def _scatter(self, node: nodes.Scatter, place: Stored, traits: Mapping[str, bool]) -> None:
         base, updates, *indices = node.operands
 
         def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
@@ -147,32 +178,63 @@ class Lowering:
                 value = Apply(node.combine, node.dtype, there, value)
             return element, value
 
-        self._add(
-            node, place, known(node.shape), lambda inliner, at: (at, inliner.read(base, at)), partial=True
-        )
         shared = [axis for axis in range(node.axis) if base.shape[axis] == 1]
-        serial = [*shared, *range(node.axis, len(indices[0].shape))]
-        self._add(
-            node,
-            place,
-            known(updates.shape),
-            body,
-            serial=serial,
-            partial=True,
-            updates=True,
-            owned=node.axis,
-        )
+        serial = [] if node.distinct else [*shared, *range(node.axis, len(indices[0].shape))]
+        owned = node.axis if serial else None
+        self.add(node, place, known(updates.shape), body, serial=serial, owned=owned, **traits)
+
+    def _stored_at_home(self, node: Node) -> bool:
+        """Compute a whole array straight into the input that it replaces, if nothing stands in the way."""
+        home = self._homes[node]
+        if home.buffer in self._holders and not self._taken_over(self._holders[home.buffer], node):
+            return False
+
+        def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
+            return at, inliner.compute(node, at)
+
+        shape = known(node.shape)
+        return self._added_safely(home, lambda: self.add(node, home, shape, body, partial=True, updates=True))
+
+    def _taken_over(self, old: Node, write: Node, at_any_cost: bool = False) -> Stored | None:
+        """The memory of `old`, once nothing but `write` needs it. At any cost, others may get a copy."""
+        place = self.stored.get(old)
+        if place is None or place.buffer in self._read_only:
+            return None
+        first, need_all = self._uses.readers(old, write, self.stored, self.reasons)
+        if need_all and not at_any_cost:
+            return None
+        if need_all:
+            self._keep(old, self.copied(old))
+            return place
+        for node in first:
+            self.reasons.setdefault(node, "it is needed after the array that it reads is overwritten")
+        for node in self._uses.between(write, first, self.stored):
+            self._visit(node)
+        return place
+
+    def _added_safely(self, place: Stored, add: Callable[[], None]) -> bool:
+        """Add a write's stages, after all that they need, unless they would spoil what they read."""
+        count = len(self.stages)
+        add()
+        writing = [stage for stage in self.stages[count:] if stage.target is place.buffer]
+        self.stages[count:] = [stage for stage in self.stages[count:] if stage.target is not place.buffer]
+        if reads_own_writes(writing):
+            return False
+        self.stages += writing
+        return True
 
     def _loop(self, node: nodes.Loop) -> Stored:
-        body = expand(node.body)[0]
+        homes = {position: 1 + position for position in range(node.carries)}
+        body = expand(node.body, homes)[0]
         count, starts, sequences, invariants = node.split(node.operands)
         step, currents, row_inputs, _ = node.split([dense(each) for each in body.inputs])
-        whole = [self._in_memory(each) for each in sequences]
+        whole = [self.in_memory(each) for each in sequences]
         row_inputs = [
             Stored(own.buffer, place.strides[1:]) for own, place in zip(row_inputs, whole, strict=True)
         ]
-        outer = [self._in_memory(each) for each in invariants]
-        inner = Lowering(body, [step, *currents, *row_inputs, *outer])
+        outer = [self.in_memory(each) for each in invariants]
+        steps = self._count(count)
+        inner = Lowering(body, [step, *currents, *row_inputs, *outer], homes, insist=False)
         self.constants |= inner.constants
         self.reasons |= inner.reasons
 
@@ -181,157 +243,55 @@ class Lowering:
             Row(own.buffer, at.buffer, at.offset, at.strides[0], False)
             for own, at in zip(row_inputs, whole, strict=True)
         ]
+        busy = {place.buffer for place in (*whole, *outer)} | {
+            steps.buffer if isinstance(steps, Load) else None
+        }
         carries = []
         is_full = isinstance(count, nodes.Constant) and count.value == node.length and not node.stops
-        for position, (result, output) in enumerate(zip(results, body.outputs, strict=True)):
-            own, is_carry = inner.stored[output].buffer, position < node.carries
+        for position, output in enumerate(body.outputs):
+            own, result = inner.stored[output].buffer, results[position]
             if not result.buffer.size:
                 continue
-            if is_carry:
-                carries.append(Carry(result.buffer, currents[position].buffer, own))
+            if position < node.carries:
+                results[position] = self._carry_home(node, starts[position], result, busy)
+                busy.add(results[position].buffer)
+                carries.append(Carry(results[position].buffer, currents[position].buffer, own))
             else:
                 rows.append(Row(own, result.buffer, 0, own.size, True))
-            if is_carry or not is_full:
-                self._fill(result, starts[position] if is_carry else build.constant(0, own.dtype))
-        steps: Value = (
-            Literal(INT64, count.value) if isinstance(count, nodes.Constant) else self._only_element(count)
-        )
-        stage = LoopStage(
-            node,
-            steps,
-            step.buffer,
-            carries,
-            rows,
-            [*inner.constants, *[place.buffer for place in outer]],
-            inner.stages,
-        )
+                if not is_full:
+                    self.fill(result, build.constant(0, own.dtype))
+        invariant_buffers = [*inner.constants, *[place.buffer for place in outer]]
+        stage = LoopStage(node, steps, step.buffer, carries, rows, invariant_buffers, inner.stages)
         self.stages.append(stage)
-        self._loops[node] = stage, results
+        for carry in carries:
+            self._holders.pop(carry.home, None)
+        for user in self._uses.users[node]:
+            if isinstance(user, nodes.Result):
+                stage.covers = [*stage.covers, user]
+                self._keep(user, results[user.position])
         return Stored(stage.target, ())
 
-    def _fill(self, place: Stored, source: Node) -> None:
-        node = place.buffer.node
-        self._add(
-            node, place, known(node.shape), lambda inliner, at: (at, inliner.read_broadcast(source, at))
-        )
+    def _carry_home(self, loop: nodes.Loop, start: Node, fresh: Stored, busy: set[Buffer | None]) -> Stored:
+        """Where a carry lives: in the array that it starts from, if the loop may have that, or in a copy."""
+        place = self.stored.get(start)
+        if place and place.buffer.size > EXACT and place.buffer not in busy:
+            is_dense = place.strides == dense_strides(known(start.shape))
+            if is_dense and self._taken_over(start, loop):
+                return place
+        self.fill(fresh, start)
+        return fresh
 
-    def _only_element(self, node: Node) -> Load:
-        place = self._in_memory(node)
+    def _count(self, count: Node) -> Value:
+        if isinstance(count, nodes.Constant):
+            return Literal(INT64, count.value)
+        place = self.in_memory(count)
         return Load(place.buffer, Index.of(place.offset))
 
-    def _in_memory(self, node: Node) -> Stored:
-        """Where the node is: in the array that it is a plain view of, or else in one of its own."""
-        if node not in self.stored and 0 not in node.shape:
-            box = axis_vars(known(node.shape))
-            element = tuple(Index.of(var if var.high else 0) for var in box)
-            with contextlib.suppress(MustSplit, MustStore):
-                value = Inliner(self.stored, self._edges, lambda var: False).read(node, element)
-                if isinstance(value, Load) and value.index.is_affine:
-                    return Stored(
-                        value.buffer, tuple(map(value.index.coefficient, box)), value.index.constant
-                    )
-        if node not in self.stored:
-            self._force(node)
-        return self.stored[node]
 
-    def _add(self, node: Node, place: Stored, shape: Sequence[int], body: Body, **traits: Any) -> None:
-        space = _Space([0] * len(shape), [[size] if size > 1 else [] for size in shape])
-        self._add_space(node, place, space, body, **traits)
-
-    def _add_space(
-        self,
-        node: Node,
-        place: Stored,
-        space: _Space,
-        body: Body,
-        *,
-        whole: Collection[int] = (),
-        reduced: Collection[int] = (),
-        serial: Collection[int] = (),
-        owned: int | None = None,
-        **traits: Any,
-    ) -> None:
-        """Lower the body over the space, changing the space or storing more until that succeeds."""
-        while True:
-            try:
-                parts, covered = self._parts(node, place, space, body, whole, serial, owned)
-                break
-            except MustFactor as need:
-                axis = need.var.number
-                space = space.with_axis(axis, [space.extents[axis] // need.factor, need.factor])
-            except MustStore as need:
-                self._force(need.node)
-            except MustSplit as need:
-                if reduced or serial or len(space.nests[space.dimension_of[need.var.number]]) > 1:
-                    self._force(need.concat)
-                    continue
-                # A stage for each piece: like pieces then share one small kernel, however many they are.
-                axis = need.var.number
-                for start, stop in itertools.pairwise([0, *need.cuts, space.extents[axis]]):
-                    piece = space.with_axis(axis, [stop - start], skip=start)
-                    self._add_space(node, place, piece, body, owned=owned, **{**traits, "partial": True})
-                return
-        reduced, serial, covers = space.axes(reduced), space.axes(serial), [*covered, node]
-        self.stages.append(
-            Stage(
-                node,
-                place.buffer,
-                space.extents,
-                parts,
-                reduced=reduced,
-                serial=serial,
-                covers=covers,
-                **traits,
-            )
-        )
-
-    def _force(self, node: Node) -> None:
-        self.reasons[node] = "its reader cannot follow its index arithmetic"
-        self._store(node)
-
-    def _parts(
-        self,
-        node: Node,
-        place: Stored,
-        space: _Space,
-        body: Body,
-        whole: Collection[int],
-        serial: Collection[int],
-        owned: int | None,
-    ) -> tuple[list[Part], dict[Node, None]]:
-        """Cut the space into boxes. A cut into too many is left to the caller."""
-        full = axis_vars(space.extents)
-        free = {var for var in full if space.dimension_of[var.number] not in whole}
-        many = EXACT if nominal_count(space.extents) <= TRIVIAL_WORK * EXACT else TINY
-        parts: list[Part] = []
-        covered: dict[Node, None] = {}
-        boxes, code = [full], 0
-        last_cut: MustSplit | None = None
-        while boxes:
-            box = boxes.pop()
-            inliner = Inliner(self.stored, self._edges, free.__contains__)
-            try:
-                element, value = body(inliner, space.element(box))
-            except MustSplit as need:
-                if need.var.number in space.axes(serial)[1:]:  # the parts would run out of order
-                    raise MustStore(need.concat) from None
-                if len(need.cuts) >= many:
-                    raise (need if box is full else MustStore(need.concat)) from None
-                axis, ends = need.var.number, [need.var.low, *need.cuts, need.var.high + 1]
-                for start, stop in reversed(list(itertools.pairwise(ends))):
-                    boxes.append((*box[:axis], Var("axis", axis, start, stop - 1), *box[axis + 1 :]))
-                last_cut = last_cut if need.concat is node else need
-                continue
-            owner = element[owned] if owned is not None else None
-            is_looked_up = owner is not None and any(isinstance(atom, Lookup) for atom in owner.terms)
-            parts.append(Part(box, Index.dot(element, place.strides), value, owner if is_looked_up else None))
-            covered.update(inliner.covered)
-            code += len(parts[-1].values)
-            if last_cut and (len(parts) > MAX_PARTS or code > MAX_CODE):
-                raise MustStore(last_cut.concat)
-        return parts, covered
-
-
-def dense(node: Node) -> Stored:
-    shape = known(node.shape)
-    return Stored(Buffer(node, math.prod(shape)), dense_strides(shape))
+def _writes_behind(node: Node) -> list[Node]:
+    """The series of writes that ends in this node."""
+    writes = []
+    while isinstance(node, nodes.Update | nodes.Scatter):
+        writes.append(node)
+        node = node.operands[0]
+    return writes

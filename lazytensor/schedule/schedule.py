@@ -12,10 +12,11 @@ from lazytensor.schedule.fusion import Group, fuse
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.layout import with_copies
 from lazytensor.schedule.loops import LoopKernel
-from lazytensor.schedule.lower import Lowering, dense
+from lazytensor.schedule.lower import Lowering
 from lazytensor.schedule.memory import allocate
 from lazytensor.schedule.sizes import HUGE
 from lazytensor.schedule.stages import LoopStage, Stage
+from lazytensor.schedule.staging import dense
 from lazytensor.schedule.tiling import tile
 from lazytensor.schedule.values import Buffer
 
@@ -28,20 +29,22 @@ class Schedule:
     """The kernels for an optimised graph whose inputs have these strides, in elements.
 
     Each of `launches` is a kernel followed by those that finish its reductions. Each of `waves` is
-    a run of kernels that are independent of each other.
+    a run of kernels that are independent of each other. The last outputs go to the `written` inputs.
     """
 
     def __init__(
         self, graph: Graph, strides: Sequence[tuple[int, ...]], cores: int, written: Sequence[int] = ()
     ) -> None:
-        graph, self._expanded = expand(graph)
+        returned = len(graph.outputs) - len(written)
+        homes = dict(enumerate(written, returned))
+        graph, self._expanded = expand(graph, homes)
         inputs = [dense(node)._replace(strides=own) for node, own in zip(graph.inputs, strides, strict=True)]
-        lowering = Lowering(graph, inputs)
+        lowering = Lowering(graph, inputs, homes, insist=True)
         self.storage_reasons = lowering.reasons
         self.inputs = [place.buffer for place in inputs]
-        self.outputs = [lowering.stored[node].buffer for node in graph.outputs]
+        self.outputs = [lowering.stored[node].buffer for node in graph.outputs[:returned]]
         self.constants = lowering.constants
-        self.launches = _launches(lowering.stages, self.outputs, cores)
+        self.launches = _launches(lowering.stages, [*self.outputs, *self.inputs], cores)
         self.waves = _waves([kernel for launch in self.launches for kernel in launch])
         given = {*self.inputs, *self.outputs, *self.constants}
         given.update(buffer for wave in self.waves for kernel in wave for buffer in kernel.scratch)
@@ -74,6 +77,7 @@ def _launches(all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int
     def kernel_for(group: Group) -> Kernel:
         if isinstance(loop := group.stages[0], LoopStage):
             results = [*[carry.following for carry in loop.carries], *[row.buffer for row in loop.rows]]
+            results += [carry.current for carry in loop.carries]
             inner = [kernel for launch in _launches(loop.body, results, cores) for kernel in launch]
             return LoopKernel(loop, inner, group.reason)
         private = {stage.target for stage in group.stages if user[stage.target] is group}
@@ -102,15 +106,18 @@ def _launches(all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int
 
 def _waves(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
     waves: list[list[Kernel]] = []
+    read: set[Buffer] = set()
     written: set[Buffer] = set()
     for kernel in kernels:
         # Pieces of one concat write to the same buffer, but not to the same elements.
         needs = {buffer for stage in kernel.stages for buffer in stage.reads}
+        is_free = written.isdisjoint(needs) and read.isdisjoint(kernel.written)
         is_short = waves and _is_short(kernel) and _is_short(waves[-1][0])
-        if not (is_short and len(waves[-1]) < MAX_SIDE_BY_SIDE and written.isdisjoint(needs)):
+        if not (is_short and is_free and len(waves[-1]) < MAX_SIDE_BY_SIDE):
             waves.append([])
-            written = set()
+            read, written = set(), set()
         waves[-1].append(kernel)
+        read |= needs
         written |= kernel.written
     return waves
 

@@ -38,7 +38,8 @@ class Stage:
 
     `serial` axes run in order on one thread. A `product` multiplies two loads, and its last three
     axes are rows, columns and the contracted one. A stage is `partial` when others write to its
-    target too, and it `updates` when it must come after them.
+    target too, and it `updates` when it must come after them and their readers. It stays `alone` when
+    it is one of a series of writes, which then share a few compiled kernels.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Stage:
         product: bool = False,
         partial: bool = False,
         updates: bool = False,
+        alone: bool = False,
         covers: Sequence[Node] = (),
         nominals: Sequence[int] | None = None,
     ) -> None:
@@ -67,7 +69,7 @@ class Stage:
         self.reduced = frozenset(reduced)
         self.serial = frozenset(serial)
         self.product = product
-        self.partial = partial
+        self.partial, self.updates, self.alone = partial, updates, alone
         self.covers = covers  # the nodes of the graph that it computes
         loaded = [load.buffer for part in parts for load in part.loads if load.buffer is not target]
         self.reads = list(dict.fromkeys([*loaded, target] if updates else loaded))
@@ -197,6 +199,7 @@ class LoopStage(Stage):
         body: Sequence[Stage],
     ) -> None:
         super().__init__(node, Buffer(node, 1), (), [Part((), ZERO, count)], partial=True, covers=[node])
+        self.updates = True
         self.loop, self.count, self.step, self.carries, self.rows, self.body = (
             node,
             count,

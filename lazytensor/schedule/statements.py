@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from lazytensor.graph.array_ops import InC
+from lazytensor.runtime.plan import Check, HostCall
 from lazytensor.schedule.index import ZERO, Index, Var
 from lazytensor.schedule.stages import LoopStage
 from lazytensor.schedule.tiling import TiledAxis
@@ -98,6 +100,16 @@ class Call:
 
 
 @dataclass(slots=True)
+class Invoke:
+    """A Call's function, on arrays that start at these places. It writes the `written` ones."""
+
+    function: InC | HostCall
+    operands: Sequence[tuple[Buffer, Index]]
+    written: Sequence[tuple[Buffer, Index]]
+    check: Check | None
+
+
+@dataclass(slots=True)
 class Launch:
     """Runs another kernel, on the thread pool, and waits for it."""
 
@@ -119,7 +131,7 @@ class Repeat:
 
 
 Statement: TypeAlias = (
-    Launch | Repeat | Value | Store | Settle | For | Within | Every | SkipUnlessOwned | Call
+    Launch | Repeat | Value | Store | Settle | For | Within | Every | SkipUnlessOwned | Call | Invoke
 )
 
 
@@ -147,6 +159,9 @@ def accesses(statements: Sequence[Statement]) -> Iterator[tuple[Buffer, Index, b
             yield statement.buffer, statement.index, isinstance(statement, Store)
         elif isinstance(statement, Settle):
             yield from ((buffer, statement.index, True) for buffer in (statement.settled, statement.running))
+        elif isinstance(statement, Invoke):
+            yield from ((buffer, index, False) for buffer, index in statement.operands)
+            yield from ((buffer, index, True) for buffer, index in statement.written)
         elif isinstance(statement, Call):
             for position, (buffer, index) in enumerate(statement.operands, 1):
                 yield buffer, index, position == len(statement.operands)

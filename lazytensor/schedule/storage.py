@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import (
+    Broadcast,
+    Call,
     Concat,
     Constant,
     Cumulative,
@@ -19,9 +21,11 @@ from lazytensor.graph.nodes import (
     Reduce,
     Result,
     Scatter,
+    Update,
 )
 from lazytensor.graph.nodes import View as ViewNode
 from lazytensor.graph.shapes import element_count, known
+from lazytensor.schedule.affine import Window
 from lazytensor.schedule.sizes import COSTLY, EXACT, SMALL_WORK, TINY, nominal_count
 
 CHEAP = 4  # loads and additions that are better repeated than stored
@@ -55,8 +59,9 @@ def _terms(node: Reduce) -> int:
     return element_count(node.operands[0].shape[axis] for axis in node.axes)
 
 
-def _has_own_loop(node: Node) -> bool:
-    return isinstance(node, Reduce | Matmul | Cumulative | Scatter | Loop | Result) and not is_unrolled(node)
+def has_own_loop(node: Node) -> bool:
+    kinds = Reduce | Matmul | Cumulative | Scatter | Update | Call | Loop | Result
+    return isinstance(node, kinds) and not is_unrolled(node)
 
 
 def _is_costly_on_short_rows(node: Node) -> bool:
@@ -71,7 +76,7 @@ def _costs(graph: Graph) -> dict[Node, int]:
     users = Counter(operand for node in graph.nodes for operand in set(node.operands))
     costs: dict[Node, int] = {}
     for node in graph.nodes:
-        if _has_own_loop(node) or not node.operands:
+        if has_own_loop(node) or not node.operands:
             is_free = isinstance(node, Iota) or (isinstance(node, Constant) and node.value.size == 1)
             costs[node] = 0 if is_free else 1
             continue
@@ -116,14 +121,14 @@ def choose_stored(graph: Graph) -> dict[Node, str]:
 
 
 def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | None:
-    if _has_own_loop(node):
+    if has_own_loop(node):
         return f"{node.op} has a loop of its own"
     if isinstance(node, ViewNode):
         return None
     if any(isinstance(read.stage, Matmul) for read in reads):
         return "a matrix product reads it"
-    if any(read.in_place for read in reads):
-        return "a loop reads it"
+    if reader := next((read.stage for read in reads if read.in_place), None):
+        return f"{'a loop' if isinstance(reader, Loop) else reader.op} reads it"
     if isinstance(node, Gather) and any(costs[read.stage] > 4 * CHEAP for read in reads):
         trailing = node.operands[0].shape[node.axis + len(node.operands) - 1 :]
         if element_count(trailing) == 1:
@@ -147,7 +152,7 @@ def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | 
         return "each element is read many times"
     if read.copies > TINY and costs[node] > UNROLLED_COST:
         return "it costs too much to write out for each term of a short reduction"
-    if isinstance(node, Map) and node.scalar.escapes(node.dtype) and _has_own_loop(read.stage):
+    if isinstance(node, Map) and node.scalar.escapes(node.dtype) and has_own_loop(read.stage):
         return f"{node.op} may have to run its loop again, which a fold cannot do"
     return None
 
@@ -159,10 +164,12 @@ def _passed_on(read: _Read, node: Node, slot: int) -> _Read:
         return read
     if isinstance(node, Loop):
         return _Read(node, slot, False, 1, in_place=not 0 < slot <= node.carries)
+    if isinstance(node, Call):
+        return _Read(node, slot, False, 1, in_place=True)
     spread = nominal_count(known(node.shape)) > nominal_count(known(operand.shape))
     if isinstance(node, Map):
         return read._replace(path=hash((read.path, node.shape)), repeated=read.repeated or spread)
-    repeats = isinstance(node, Gather) or node.op == "broadcast"
+    repeats = isinstance(node, Gather | Window | Broadcast)
     how = (node.op, node.shape, node.attributes(), slot)
     copies = _terms(node) if isinstance(node, Reduce) and is_unrolled(node) else 1
     repeated = read.repeated or (repeats and spread)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.fusion import (
     ENOUGH_TILES,
     MATMUL_SIDE,
@@ -73,7 +74,9 @@ def tile(group: Group, cores: int) -> list[TiledAxis]:
         axes = kept
     if not axes:
         return []
-    if any(stage.product for stage in group.stages):
+    if isinstance(heaviest, CallStage):
+        tiled = [TiledAxis(0, axes[0], heaviest.count, 1)]
+    elif any(stage.product for stage in group.stages):
         tiled = _for_products(group, axes, cores)
     else:
         tiled = _for_loops(group, axes)

@@ -11,6 +11,7 @@ from lazytensor.frontend.namespace import (
     creation,
     dtypes,
     elementwise,
+    grids,
     indexing,
     inspection,
     joining,
@@ -38,6 +39,7 @@ from lazytensor.frontend.namespace.contraction import *
 from lazytensor.frontend.namespace.creation import *
 from lazytensor.frontend.namespace.dtypes import *
 from lazytensor.frontend.namespace.elementwise import *
+from lazytensor.frontend.namespace.grids import *
 from lazytensor.frontend.namespace.indexing import *
 from lazytensor.frontend.namespace.inspection import *
 from lazytensor.frontend.namespace.joining import *
@@ -66,6 +68,7 @@ __all__ += contraction.__all__
 __all__ += creation.__all__
 __all__ += dtypes.__all__
 __all__ += elementwise.__all__
+__all__ += grids.__all__
 __all__ += indexing.__all__
 __all__ += inspection.__all__
 __all__ += joining.__all__

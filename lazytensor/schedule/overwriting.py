@@ -1,0 +1,98 @@
+"""What must happen before an array is overwritten: whoever still wants its old contents reads them first."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Container, Sequence
+from typing import NamedTuple
+
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Loop, Node, Scatter, Update
+from lazytensor.graph.shapes import element_count
+from lazytensor.schedule.sizes import EXACT
+from lazytensor.schedule.stages import Stage
+
+
+class Readers(NamedTuple):
+    first: list[Node]  # to store before the write
+    need_all: bool  # something that comes after the write reads the old array itself
+
+
+class Uses:
+    """Who reads each node of a graph, and after which write. `also_writes` may overwrite an array too."""
+
+    def __init__(self, graph: Graph, also_writes: Container[Node]) -> None:
+        self.positions = {node: position for position, node in enumerate(graph.nodes)}
+        self.users: dict[Node, dict[Node, None]] = {node: {} for node in graph.nodes}
+        self._outputs = set(graph.outputs)
+        self._last_write: dict[Node, int] = {}
+        for node, position in self.positions.items():
+            for operand in node.operands:
+                self.users[operand][node] = None
+            if isinstance(node, Update | Scatter) or node in also_writes or _has_large_carry(node):
+                self._last_write[node] = position
+            else:
+                self._last_write[node] = max(map(self._last_write.__getitem__, node.operands), default=-1)
+
+    def readers(self, old: Node, write: Node, done: Container[Node], planned: Container[Node]) -> Readers:
+        """The readers of `old` beside `write`, given the nodes that are stored and those that will be.
+
+        What a later reader needs is stored at its smallest, so keeping one row costs one row.
+        """
+        first: set[Node] = set()
+        outlives: dict[Node, bool] = {}
+
+        def visit(node: Node) -> bool:  # storage.MAX_DEPTH bounds this recursion
+            if node not in outlives:
+                outlives[node] = node in self._outputs
+                for user in self.users[node]:
+                    if user is write or user in done:
+                        continue
+                    if self._last_write[user] >= self.positions[write]:
+                        outlives[node] = True
+                    elif user in planned:
+                        first.add(user)
+                    elif visit(user):
+                        if element_count(user.shape) > element_count(node.shape):
+                            outlives[node] = True
+                        else:
+                            first.add(user)
+            return outlives[node]
+
+        need_all = visit(old)
+        return Readers(sorted(first, key=self.positions.__getitem__), need_all)
+
+    def between(self, write: Node, nodes: Collection[Node], done: Container[Node]) -> list[Node]:
+        """The nodes, and what they need from beyond the write, in order."""
+        found, stack = set(nodes), list(nodes)
+        while stack:
+            for operand in stack.pop().operands:
+                if self.positions[operand] > self.positions[write] and not (
+                    operand in found or operand in done
+                ):
+                    found.add(operand)
+                    stack.append(operand)
+        return sorted(found, key=self.positions.__getitem__)
+
+
+def _has_large_carry(node: Node) -> bool:
+    carries = node.split(node.operands)[1] if isinstance(node, Loop) else ()
+    return any(element_count(carry.shape) > EXACT for carry in carries)
+
+
+def reads_own_writes(stages: Sequence[Stage]) -> bool:
+    """Whether the stages of one write read an element that another of their iterations may write."""
+    if sum(stage.iterations for stage in stages) == 1:
+        return False
+    parts = [part for stage in stages for part in stage.parts]
+    low, high = min(part.index.low for part in parts), max(part.index.high for part in parts)
+    return any(
+        load.index.low <= high and load.index.high >= low and (stage.serial or load.index != part.index)
+        for stage in stages
+        for part in stage.parts
+        for load in part.loads
+        if load.buffer is stage.target and not _is_accumulator(stage, part.value.operands[:1], load)
+    )
+
+
+def _is_accumulator(stage: Stage, first_operands: Sequence[object], load: object) -> bool:
+    return isinstance(stage.node, Scatter) and stage.node.combine is not None and load in first_operands
