@@ -79,9 +79,37 @@ def erf_exponent(reach: int, tag: str, terms: int) -> Fit:
     )
 
 
+def inverse_erfcx_slope(t: mpf) -> mpf:
+    x = 4 * (1 + t) / (1 - t)
+    return (mp.exp(-x * x) / mp.erfc(x) - 1) / x
+
+
+def near_gamma_zeros(name: str, meaning: str, function: Callable[[mpf], mpf], **terms: int) -> Fit:
+    """A fit for x from 1/2 to 8, in a variable that keeps the poles far from that interval."""
+
+    def of_s(s: mpf) -> mpf:
+        return function(2 * (1 + s) / (1 - s))
+
+    reach = mpf(3) / 5
+    return Fit(name, f"{meaning}, s = (x - 2) / (x + 2)", of_s, lambda s: 1 / of_s(s), (-reach, reach), terms)
+
+
+def asymptotic(name: str, meaning: str, rest: Callable[[mpf], mpf], power: int, **terms: int) -> Fit:
+    """The fit of rest(x) = p(z) / x^power, with z = 1 / x^2, for x from 8 on."""
+    return Fit(
+        name,
+        f"{meaning}, z = 1 / x^2",
+        lambda z: rest(z**-0.5) / mp.sqrt(z) ** power,
+        lambda z: mp.sqrt(z) ** power / 2,
+        (mpf(0), mpf(1) / 64),
+        terms,
+    )
+
+
 # A range reduction rounds its quotient, so what is left may lie a little outside the ideal interval.
 LN2, PI = mp.ln2 * mpf("1.0001"), mp.pi * mpf("1.01")
 LOG_REACH = 3 - 2 * mp.sqrt(2)  # of (m - 1) / (m + 1), for m within a factor sqrt(2) of 1
+DIGAMMA_ZERO = mp.findroot(mp.digamma, 1.5)
 
 FITS = (
     growth("exp", "exp(x / 2)", mpf(0.5), LN2, f32=6, f64=11),
@@ -116,6 +144,44 @@ FITS = (
     ),
     series_tail("short_atanh", "atanh(x) / x", lambda x: mp.atanh(x) / x, LOG_REACH, f64=4),
     growth("short_exp2", "2^x", +mp.ln2, mpf(0.5), f64=7),
+    Fit(
+        "erfcx",
+        "exp(-x^2) / erfc(x) = 1 + x p(t), t = (x - 4) / (x + 4)",
+        inverse_erfcx_slope,
+        lambda t: 1 / (inverse_erfcx_slope(t) + (1 - t) / (1 + t) / 4),
+        (mpf(-1), mpf(1)),
+        {"f32": 13, "f64": 28},
+    ),
+    near_gamma_zeros(
+        "gammaln",
+        "gammaln(x) = (x - 1) (x - 2) p(s)",
+        lambda x: mp.loggamma(x) / ((x - 1) * (x - 2)),
+        f32=16,
+        f64=32,
+    ),
+    near_gamma_zeros(
+        "digamma",
+        "digamma(x) = (x - zero) p(s) / x",
+        lambda x: mp.digamma(x) * x / (x - DIGAMMA_ZERO),
+        f32=14,
+        f64=32,
+    ),
+    asymptotic(
+        "far_gammaln",
+        "gammaln(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + p(z) / x",
+        lambda x: mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2,
+        1,
+        f32=2,
+        f64=6,
+    ),
+    asymptotic(
+        "far_digamma",
+        "digamma(x) = log(x) - 1 / (2 x) - z p(z)",
+        lambda x: mp.log(x) - 0.5 / x - mp.digamma(x),
+        2,
+        f32=2,
+        f64=6,
+    ),
 )
 
 
@@ -195,6 +261,9 @@ def constants(bits: int) -> dict[str, mpf | list[mpf]]:
         "log2_e": rounded(1 / mp.ln2, bits),
         "log10_e": rounded(1 / mp.ln10, bits),
         "root_half": rounded(mp.sqrt(0.5), bits),
+        "root_two_over_pi": rounded(mp.sqrt(2 / mp.pi), bits),
+        "stirling": rounded((mp.log(2 * mp.pi) - 1) / 2, bits),
+        "digamma_zero_parts": parts(DIGAMMA_ZERO, bits, bits),
         "pi_parts": parts(mp.pi, bits, bits, bits),
         "ln2_parts": parts(mp.ln2, short, bits),
         "log10_2_parts": parts(mp.log10(2), short, bits),

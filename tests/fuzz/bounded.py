@@ -143,6 +143,9 @@ def scalar(name, *operands):
         error = error + ULPS * rounding(value)
     if name == "logaddexp":  # NumPy too adds a logarithm to the greater operand, and the two may cancel
         error = error + ULPS * rounding(np.clip(np.maximum(*values), -1, 0).astype(value.dtype))
+    if name in ("gammaln", "digamma"):  # left of zero each is a difference of two terms, which may cancel
+        term = np.where(values[0] < 0, np.maximum(np.abs(function(1 - values[0])), 1), 0)
+        error = error + ULPS * rounding(term.astype(value.dtype))
     if name in _UP_TO_THE_PLATFORM:
         error = np.where(_UP_TO_THE_PLATFORM[name](*values), np.inf, error)
     return Bounded(value, error, has_loose_zeros(*operands) or name in ("maximum", "minimum", "chain"))

@@ -66,7 +66,7 @@ def check_to_second_order(function, *shapes, n=5, low=0.2, high=0.9):
 @pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.partials and name != "where"])
 def test_every_row_of_the_table(name):
     arity = len(inspect.signature(OPS[name].partials).parameters) - 2
-    positive_only = name in ("sqrt", "log", "log2", "log10", "pow")
+    positive_only = name in ("sqrt", "log", "log2", "log10", "pow", "logit", "gammaln", "digamma")
     ranges = [(1.2, 3)] if name == "acosh" else [(0.2, 0.9)] if positive_only else [(0.2, 0.9), (-0.9, 0.9)]
     for low, high in ranges:
         for shapes in ([(2, 3)] * 3, [(2, 3), (2, 1), ()], [(3,), (2, 3), (3,)]):

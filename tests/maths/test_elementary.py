@@ -18,6 +18,7 @@ UNARY = [
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "sigmoid"),
 ]
 BINARY = ["pow", "atan2", "hypot", "logaddexp"]
+SPECIAL = ["erfc", "ndtr", "log_ndtr", "log_ndtr_slope", "logit", "gammaln", "digamma"]
 CASES = [(name, (dtype,) * (1 + (name in BINARY)), dtype) for name in UNARY + BINARY for dtype in (F32, F64)]
 COMPILERS = [name for name in ("gcc", "clang") if shutil.which(name)]
 X86 = platform.machine() == "x86_64"
@@ -282,6 +283,7 @@ def test_every_function_vectorises(make_loops, compiler, target):
     cases = CASES + [
         (name, (dtype, dtype), dtype) for name in ("remainder", "floor_divide") for dtype in (F32, F64)
     ]
+    cases += [(name, (dtype,), dtype) for name in SPECIAL for dtype in (F32, F64)]
     loops = make_loops(cases, escapes=False)
     report = loops.build(
         compiler,

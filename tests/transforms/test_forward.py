@@ -61,7 +61,7 @@ def test_every_row_of_the_table(name):
         return [lt.Tensor(build.apply(name, *[t.node for t in mix[:arity]])) for mix in mixes[: arity * 2]]
 
     check_to_second_order(fn, x=X + 1.5 if name == "acosh" else X)
-    if name not in ("sqrt", "log", "log2", "log10", "pow", "acosh"):
+    if name not in ("sqrt", "log", "log2", "log10", "pow", "acosh", "logit", "gammaln", "digamma"):
         check_to_second_order(fn, x=X - 0.5)
 
 

@@ -1,3 +1,225 @@
 """Elementwise functions that are compositions of others."""
 
-__all__: list[str] = []
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazytensor.errors import user_line
+from lazytensor.frontend.namespace import elementwise, ufuncs
+from lazytensor.frontend.namespace.arguments import Operand, distinct, node_as, operands, tensor
+from lazytensor.frontend.namespace.elementwise import astype, where
+from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.promotion import loop_dtypes
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import DType
+
+__all__ = [
+    "cbrt", "deg2rad", "degrees", "fabs", "fix", "float_power", "fmax", "fmin", "fmod", "frexp", "heaviside",
+    "isneginf", "isposinf", "ldexp", "logaddexp2", "modf", "nan_to_num", "rad2deg", "radians", "sinc",
+]  # fmt: skip
+
+# The dtype for each operand, from the operands and the keyword `dtype`.
+DTypeRule = Callable[[Sequence[Operand], Any], Sequence[DType]]
+
+
+def as_ufunc(formula: Callable[..., Any], rule: DTypeRule | None = None, results: int = 1) -> Any:
+    """`formula` with a ufunc's keywords. It gets Tensors, promoted by `rule` or as for NumPy's namesake."""
+    name, arity = formula.__name__, formula.__code__.co_argcount
+    dtypes_for = rule or functools.partial(loop_dtypes, getattr(np, name))
+
+    def function(*values: Any, out: Any = None, dtype: Any = None, **keywords: Any) -> Any:
+        if len(values) == arity + results and out is None:
+            values, out = values[:arity], values[arity:]
+        if len(values) != arity:
+            raise TypeError(
+                f"{user_line()}: {name}() takes {arity} operand{'s' * (arity > 1)}, not {len(values)}"
+            )
+        ufuncs.check_keywords(name, keywords)
+        given = operands(values)
+        pairs = zip(given, dtypes_for(given, dtype), strict=True)
+        found = formula(*[Tensor(node_as(x, wanted, given)) for x, wanted in pairs])
+        if results == 1:
+            return delivered(found, out)
+        return tuple([delivered(*pair) for pair in zip(found, out or [None] * results, strict=True)])
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = formula.__doc__
+    return function
+
+
+def _with_two_results(formula: Callable[..., Any]) -> Any:
+    return as_ufunc(formula, functools.partial(loop_dtypes, np.fabs), results=2)
+
+
+def _unit_sign(x: Tensor) -> Tensor:
+    """1 or -1. Multiplying by it is an `abs` whose slope is not lost at zero."""
+    return ufuncs.copysign(1, x)
+
+
+@as_ufunc
+def fabs(x: Tensor) -> Tensor:
+    """The size of each real element, as a float."""
+    return ufuncs.abs(x)
+
+
+def _passing_over_nan(extreme: Callable[..., Tensor], a: Tensor, b: Tensor) -> Tensor:
+    return where(ufuncs.isnan(b), a, where(ufuncs.isnan(a), b, extreme(a, b)))
+
+
+@as_ufunc
+def fmax(a: Tensor, b: Tensor) -> Tensor:
+    """The greater operand. A NaN gives way to the other."""
+    return _passing_over_nan(ufuncs.maximum, a, b)
+
+
+@as_ufunc
+def fmin(a: Tensor, b: Tensor) -> Tensor:
+    """The lesser operand. A NaN gives way to the other."""
+    return _passing_over_nan(ufuncs.minimum, a, b)
+
+
+@as_ufunc
+def fmod(a: Tensor, b: Tensor) -> Tensor:
+    """The remainder that has the sign of the dividend, as in C."""
+    if a.dtype.kind == "f":
+        sign = _unit_sign(a)
+        return sign * ((sign * a) % abs(b))
+    rest = a % b
+    return where((rest != 0) & ((a < 0) != (b < 0)), rest - b, rest)
+
+
+@as_ufunc
+def cbrt(x: Tensor) -> Tensor:
+    """The real cube root."""
+    sign = _unit_sign(x)
+    size = sign * x
+    root = size ** (1 / 3)
+    # A third is not a float, and one step of Newton's method makes up for that.
+    return sign * where((size > 0) & (size < math.inf), root + (size / (root * root) - root) / 3, root)
+
+
+@as_ufunc
+def float_power(a: Tensor, b: Tensor) -> Tensor:
+    """`a ** b` in double precision, whatever the dtypes."""
+    return ufuncs.pow(a, b)
+
+
+@as_ufunc
+def logaddexp2(a: Tensor, b: Tensor) -> Tensor:
+    """`log2(2**a + 2**b)`, without overflow."""
+    larger, smaller = where(a > b, a, b), where(a > b, b, a)
+    # Equal infinities have no difference.
+    gap = where(ufuncs.isinf(a) & (a == b), 0, smaller - larger)
+    return larger + ufuncs.log1p(ufuncs.exp2(gap)) * math.log2(math.e)
+
+
+@as_ufunc
+def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
+    """0 for negative elements, 1 for positive ones, and the second operand for zeros."""
+    return where(x == 0, at_zero, where(x < 0, 0, ufuncs.sign(x)))
+
+
+@as_ufunc
+def deg2rad(x: Tensor) -> Tensor:
+    """Degrees as radians."""
+    return ufuncs.multiply(x, x.dtype.type(math.pi) / 180)
+
+
+@as_ufunc
+def rad2deg(x: Tensor) -> Tensor:
+    """Radians as degrees."""
+    return ufuncs.multiply(x, 180 / x.dtype.type(math.pi))
+
+
+radians, degrees = deg2rad, rad2deg
+
+
+def _scaled(x: Tensor, octaves: Tensor) -> Tensor:
+    """Three factors span the range. The largest step comes last, so that a subnormal is rounded once."""
+    limits, steps = np.finfo(x.dtype), []
+    for _ in range(3):
+        steps.append(elementwise.clip(octaves, limits.minexp, limits.maxexp - 1))
+        octaves = octaves - steps[-1]
+    for step in reversed(steps):
+        x = x * ufuncs.exp2(step)
+    return x
+
+
+@as_ufunc
+def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
+    """`x * 2**exponent`, for integer exponents."""
+    return _scaled(x, astype(exponent, x.dtype))
+
+
+@_with_two_results
+def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The mantissa, whose size is from 1/2 up to 1, and the exponent of two."""
+    is_ordinary = ufuncs.isfinite(x) & (x != 0)
+    nearest = ufuncs.rint(ufuncs.log2(abs(x)))
+    exponent = where(is_ordinary, nearest + (abs(_scaled(x, -nearest)) >= 1), 0)
+    return _scaled(x, -exponent), astype(exponent, np.int32)
+
+
+@_with_two_results
+def modf(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The fractional and the whole part, each with the sign of `x`."""
+    sign = _unit_sign(x)
+    size = sign * x
+    return sign * where(ufuncs.isinf(x), 0, size - ufuncs.trunc(size)), ufuncs.trunc(x)
+
+
+def fix(x: Any, out: Any = None) -> Tensor:
+    """Each element rounded towards zero."""
+    return ufuncs.trunc(x, out=out)
+
+
+def sinc(x: Any) -> Tensor:
+    """`sin(pi x) / (pi x)`, and 1 at zero."""
+    angle = math.pi * tensor(x)
+    # Near zero the quotient's derivatives cancel, and those of its Taylor series do not.
+    square, series = angle * angle, 1
+    for k in range(14, 0, -2):
+        series = 1 - square * series * (1 / (k * (k + 1)))
+    return where(abs(angle) < 0.5, series, ufuncs.sin(angle) / angle)
+
+
+def _is_infinity(name: str, x: Any, infinity: float, out: Any) -> Tensor:
+    found = tensor(x)
+    if found.dtype.kind == "c":
+        raise TypeError(f"{user_line()}: {name} is ambiguous for {found.dtype}: test x.real or x.imag")
+    return ufuncs.equal(found, infinity, out=out)
+
+
+def isposinf(x: Any, out: Any = None) -> Tensor:
+    """Whether each element is positive infinity."""
+    return _is_infinity("isposinf", x, math.inf, out)
+
+
+def isneginf(x: Any, out: Any = None) -> Tensor:
+    """Whether each element is negative infinity."""
+    return _is_infinity("isneginf", x, -math.inf, out)
+
+
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    """NaN and the infinities replaced, by default with 0 and the largest floats. In place unless `copy`."""
+    source = tensor(x)
+
+    def replaced(part: Tensor) -> Tensor:
+        most = float(np.finfo(part.dtype).max)
+        values = (nan, most if posinf is None else posinf, -most if neginf is None else neginf)
+        places = (ufuncs.isnan(part), isposinf(part), isneginf(part))
+        for place, value in zip(places, operands(values), strict=True):
+            filler = build.broadcast(node_as(value, part.dtype, [part]), part.shape)
+            part = where(place, Tensor(filler), part)
+        return part
+
+    if source.dtype.kind == "c":
+        parts = [replaced(part(source)).node for part in (elementwise.real, elementwise.imag)]
+        result = Tensor(build.apply("complex", *parts))
+    else:
+        result = replaced(source) if source.dtype.kind == "f" else distinct(source.node, source)
+    return delivered(result, source if isinstance(x, Tensor) and not copy else None)

@@ -1,0 +1,96 @@
+"""The functions that are ufuncs in SciPy."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lazytensor.errors import user_line
+from lazytensor.frontend.namespace import ufuncs
+from lazytensor.frontend.namespace.arguments import Operand, promoted
+from lazytensor.frontend.namespace.arithmetic import as_ufunc
+from lazytensor.frontend.namespace.elementwise import where
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
+
+
+def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
+    """The dtype that SciPy computes in: integers of any width become float64."""
+    found = promoted(given) if dtype is None else supported(dtype)
+    if "c" in (found.kind, promoted(given).kind) or (dtype is not None and found.kind != "f"):
+        raise TypeError(
+            f"{user_line()}: lazytensor's {name} computes only in float32 and float64. For complex numbers, "
+            "call SciPy's on NumPy arrays outside the traced code (x.numpy())"
+        )
+    return found if found == FLOAT32 else FLOAT64
+
+
+def _ufunc(formula: Callable[..., Tensor]) -> Any:
+    def loop(given: Sequence[Operand], dtype: Any) -> list[DType]:
+        found = real_float(formula.__name__, given, dtype)
+        # SciPy lists the double loop first, so any other operand chooses that one, even a Python number.
+        is_single = all(promoted([x]) == FLOAT32 for x in given)
+        return [found if is_single or dtype is not None else FLOAT64] * len(given)
+
+    return as_ufunc(formula, loop)
+
+
+def _row(name: str, x: Tensor) -> Tensor:
+    return Tensor(build.apply(name, x.node))
+
+
+@_ufunc
+def erf(x: Tensor) -> Tensor:
+    """The error function."""
+    return _row("erf", x)
+
+
+@_ufunc
+def erfc(x: Tensor) -> Tensor:
+    """`1 - erf(x)`, accurate until it underflows."""
+    return _row("erfc", x)
+
+
+@_ufunc
+def ndtr(x: Tensor) -> Tensor:
+    """The standard normal distribution's probability of a value below `x`."""
+    return _row("ndtr", x)
+
+
+@_ufunc
+def log_ndtr(x: Tensor) -> Tensor:
+    """`log(ndtr(x))`, also where `ndtr` underflows or rounds to 1."""
+    return _row("log_ndtr", x)
+
+
+@_ufunc
+def gammaln(x: Tensor) -> Tensor:
+    """The logarithm of the size of the gamma function."""
+    return _row("gammaln", x)
+
+
+@_ufunc
+def digamma(x: Tensor) -> Tensor:
+    """The derivative of `gammaln`."""
+    return _row("digamma", x)
+
+
+psi = digamma
+
+
+@_ufunc
+def expit(x: Tensor) -> Tensor:
+    """`1 / (1 + exp(-x))`. It and its derivatives are accurate in both tails."""
+    return _row("expit", x)
+
+
+@_ufunc
+def logit(x: Tensor) -> Tensor:
+    """`log(x / (1 - x))`, the inverse of `expit`."""
+    return _row("logit", x)
+
+
+@_ufunc
+def xlogy(x: Tensor, y: Tensor) -> Tensor:
+    """`x * log(y)`, which is 0 where `x` is, unless `y` is NaN."""
+    # Unlike a `where` on x, this product keeps the slope by x at zero.
+    return where(ufuncs.isnan(y), y, Tensor(build.apply("chain", x.node, ufuncs.log(y).node)))
