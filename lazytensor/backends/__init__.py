@@ -10,6 +10,7 @@ from lazytensor.errors import user_line
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.graph import Graph
 from lazytensor.passes import optimize
+from lazytensor.passes.complex_parts import has_complex, split_complex
 from lazytensor.runtime import compiler
 
 __all__ = ["Executable", "optimized", "prepare"]
@@ -39,7 +40,10 @@ def optimized(graph: Graph, backend: str | None = None) -> Graph:
 def _executable(
     graph: Graph, strides: Strides | None, backend: str, written: Sequence[int] = ()
 ) -> Executable:
-    return CompiledExecutable(graph, strides, written) if backend == "c" else Executable(graph, written)
+    if backend != "c":
+        return Executable(graph, written)
+    real = optimized(split_complex(graph), backend) if has_complex(graph) else graph
+    return CompiledExecutable(real, strides, written, given=graph)
 
 
 def _chosen_backend() -> str:

@@ -52,12 +52,16 @@ class Executable:
 
 
 class CompiledExecutable(Executable):
-    """An optimised graph as C kernels. Scheduling waits until it is needed, and compiling until a call."""
+    """An optimised graph as C kernels. Scheduling waits until it is needed, and compiling until a call.
 
-    def __init__(self, graph: Graph, strides: Strides | None, written: Sequence[int] = ()) -> None:
+    The arrays that go in and out have the types of `given`. `graph` is its real form.
+    """
+
+    def __init__(self, graph: Graph, strides: Strides | None, written: Sequence[int], given: Graph) -> None:
         super().__init__(graph, written)
+        self._given = given
         self._strides = [
-            tuple(step // node.dtype.itemsize for step in strides[n])
+            (*[step // node.dtype.itemsize for step in strides[n]], 1)[: len(node.shape)]
             if strides
             else dense_strides(known(node.shape))
             for n, node in enumerate(graph.inputs)
@@ -65,7 +69,7 @@ class CompiledExecutable(Executable):
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_for(self.graph, self._schedule)
+        return plan_for(self._given, self._schedule)
 
     @cached_property
     def _schedule(self) -> Schedule:

@@ -14,7 +14,7 @@ from lazytensor.frontend.derive import grad
 from lazytensor.frontend.jit import jit, name_of
 from lazytensor.frontend.streams import RandomSource
 from lazytensor.frontend.tensor import Tensor, as_tensor
-from lazytensor.graph.dtypes import Array
+from lazytensor.graph.dtypes import Array, is_inexact
 
 _DIRECTIONS = 3
 
@@ -26,7 +26,7 @@ class GradientMismatch(LazyTensorError, AssertionError):
 def check_grad(fn: Callable[..., Any], *args: Any) -> None:
     """Raise an AssertionError unless the gradient of `fn` at `args` agrees with central differences.
 
-    Each floating-point leaf of `args` is widened to float64 and moved in a few random directions.
+    Each floating-point leaf of `args` is widened to double precision and moved in a few random directions.
     Results that are not scalars are summed with random weights, so `check_grad(grad(fn), x)` checks
     the second order. Random draws are the same at every point.
     """
@@ -36,25 +36,25 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
     names = [
         n for n, leaf in zip(call.leaf_names(), call.leaves, strict=True) if not isinstance(leaf, Static)
     ]
-    varied = [position for position, value in enumerate(values) if np.result_type(value).kind == "f"]
+    varied = [position for position, value in enumerate(values) if is_inexact(np.result_type(value))]
     if not varied:
         raise TypeError(f"{user_line()}: check_grad needs at least one floating-point argument")
     for position in varied:
-        values[position] = np.array(values[position], np.float64)
+        values[position] = np.array(values[position], np.result_type(values[position], np.float64))
 
     def outputs(*tensors: Tensor) -> list[Tensor]:
         assert current.trace is not None
         current.trace.repeats_draws = True
         leaves = [as_tensor(leaf) for leaf in tree.leaves(call.apply(fn, tensors))]
-        return [leaf for leaf in leaves if leaf.dtype.kind == "f"]
+        return [leaf for leaf in leaves if is_inexact(leaf.dtype)]
 
     forward, random = jit(outputs), np.random.default_rng(0)
     results = forward(*values)
     if not results:
         raise TypeError(f"{user_line()}: check_grad needs {name_of(fn)} to return a floating-point value")
-    weights = [random.uniform(0.5, 1.5, result.shape) for result in results]
+    weights = [_drawn(functools.partial(random.uniform, 0.5, 1.5), result) for result in results]
     precision = max(float(np.finfo(result.dtype).eps) for result in results)
-    noise = precision * _weighted([np.abs(result) for result in results], weights)
+    noise = precision * _weighted([np.abs(result) for result in results], [*map(np.abs, weights)])
     slopes = grad(lambda *tensors: _weighted(outputs(*tensors), weights), varied)(*values)
 
     def moved(position: int, direction: Array, step: float) -> float:
@@ -65,9 +65,9 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
         for position, slope in zip(varied, slopes, strict=True):
             for _ in range(_DIRECTIONS):
                 scale = np.maximum(np.abs(np.nan_to_num(values[position], posinf=0, neginf=0)), 1)
-                direction = random.standard_normal(slope.shape) * scale
+                direction = _drawn(random.standard_normal, slope) * scale
                 error, measured = _difference(functools.partial(moved, position, direction), precision, noise)
-                claimed = np.sum(slope * direction)
+                claimed = np.sum(slope * direction).real
                 allowed = 10 * error + precision**0.4 * np.linalg.norm(np.ravel(slope * direction))
                 if not abs(claimed - measured) <= allowed < np.inf:
                     raise GradientMismatch(
@@ -76,8 +76,13 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
                     )
 
 
+def _drawn(draw: Callable[[tuple[int, ...]], Array], like: Array) -> Array:
+    """Random numbers in the shape of `like`, and complex if it is."""
+    return draw(like.shape) + 1j * draw(like.shape) if like.dtype.kind == "c" else draw(like.shape)
+
+
 def _weighted(results: list[Any], weights: list[Array]) -> Any:
-    return sum((result * weight).sum() for result, weight in zip(results, weights, strict=True))
+    return sum((result * weight).real.sum() for result, weight in zip(results, weights, strict=True))
 
 
 def _difference(along: Callable[[float], float], precision: float, noise: float) -> tuple[float, float]:

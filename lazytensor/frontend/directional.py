@@ -16,6 +16,7 @@ from lazytensor.frontend.jit import Jitted, name_of
 from lazytensor.frontend.splice import splice
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.frontend.variables import direction, fresh_variables, result_tensors, without_aux
+from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.transforms.forward import pushforward
@@ -131,6 +132,6 @@ class _Backward:
         }
         leaves = self._results.flatten_up_to(cotangent, "cotangent")
         for node, path, leaf, weak in zip(inputs, self._results.paths(), leaves, self._weak, strict=False):
-            if node.dtype.kind == "f":  # the others are never read
+            if is_inexact(node.dtype):  # the others are never read
                 given[node] = direction(leaf, node, f"cotangent{path}", f"result{path}", weak)
         return self._primals.unflatten(map(Tensor, splice(self._graph, given)))

@@ -5,13 +5,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from lazytensor import tree
 from lazytensor.errors import user_line
-from lazytensor.frontend.arguments import as_positions
+from lazytensor.frontend.arguments import WEAK_DTYPES, as_positions
 from lazytensor.frontend.arrays import is_array_like
 from lazytensor.frontend.jit import name_of
 from lazytensor.frontend.tensor import Tensor, as_tensor
 from lazytensor.graph import build
+from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.nodes import Node
 
 
@@ -67,10 +70,19 @@ def fresh_variables(argument: Any, position: int) -> Any:
 
 
 def check_float(x: Tensor, name: str) -> None:
-    if x.dtype.kind != "f":
+    if not is_inexact(x.dtype):
         raise TypeError(
             f"{user_line()}: gradients need floating-point values, but {name} has dtype {x.dtype}. "
             "Cast it, as with .astype(float)"
+        )
+
+
+def check_real(y: Tensor, name: str) -> None:
+    check_float(y, name)
+    if y.dtype.kind == "c":
+        raise TypeError(
+            f"{user_line()}: a gradient is that of a real number, but {name} has dtype {y.dtype}. Take its "
+            ".real or abs, or use lt.jvp or lt.vjp. For a holomorphic f, the gradient of f(z).real is f'(z)"
         )
 
 
@@ -86,7 +98,7 @@ def result_tensors(value: Any, name: str) -> tuple[list[Tensor], tree.Structure]
     """The leaves of what the function `name` returned, which must be arrays or numbers."""
     leaves, structure = tree.flatten(value)
     for path, leaf in zip(structure.paths(), leaves, strict=True):
-        if not isinstance(leaf, Tensor | int | float) and not is_array_like(leaf):
+        if not isinstance(leaf, Tensor | int | float | complex) and not is_array_like(leaf):
             raise TypeError(
                 f"{user_line()}: result{path} of {name} is a {type(leaf).__name__}, which has no "
                 "derivative. Return only arrays and numbers"
@@ -96,7 +108,7 @@ def result_tensors(value: Any, name: str) -> tuple[list[Tensor], tree.Structure]
 
 def direction(given: Any, primal: Node, name: str, owner: str, any_float: bool = False) -> Node:
     """The tangent or cotangent `name`, which must have the shape and dtype of its `owner`, `primal`."""
-    if not isinstance(given, Tensor | float) and not is_array_like(given):
+    if not isinstance(given, Tensor | float | complex) and not is_array_like(given):
         raise TypeError(
             f"{user_line()}: {name} has type {type(given).__name__}. "
             "Pass a float (1.0, not 1) or a floating-point array"
@@ -106,7 +118,8 @@ def direction(given: Any, primal: Node, name: str, owner: str, any_float: bool =
         raise ValueError(
             f"{user_line()}: {name} has shape {tensor.shape}, but must have that of {owner}, {primal.shape}"
         )
-    if tensor.dtype != primal.dtype and not (tensor.dtype.kind == "f" and (tensor.weak or any_float)):
+    fits = is_inexact(tensor.dtype) and np.can_cast(tensor.dtype, primal.dtype, "same_kind")
+    if tensor.dtype != primal.dtype and not (fits and (tensor.weak or any_float)):
         raise TypeError(
             f"{user_line()}: {name} has dtype {tensor.dtype}, but must have that of {owner}. "
             f"Cast it, as with .astype(np.{primal.dtype})"
@@ -115,4 +128,4 @@ def direction(given: Any, primal: Node, name: str, owner: str, any_float: bool =
 
 
 def _as_number(leaf: Any) -> Tensor:
-    return Tensor(as_tensor(leaf).node, weak=True) if type(leaf) is float else as_tensor(leaf)
+    return Tensor(as_tensor(leaf).node, weak=True) if type(leaf) in WEAK_DTYPES else as_tensor(leaf)
