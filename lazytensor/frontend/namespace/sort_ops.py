@@ -7,11 +7,13 @@ import numpy as np
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, InC, registered
 from lazytensor.graph.dtypes import INT64, Array
-from lazytensor.graph.nodes import Call, Node
+from lazytensor.graph.nodes import Broadcast, Call, Node
 from lazytensor.graph.shapes import NamedSize, element_count
 
 # As in radix_sort.c.j2.
 _DIGITS, _SHORT_RUN = 1 << 11, 16
+# Threads share calls, not the work within one, so many searches are cut into pieces.
+_PIECES, _MIN_SHARED_SEARCHES = 64, 1 << 14
 
 
 def _sort_in_c(function: str, row: Core) -> InC:
@@ -79,15 +81,29 @@ def _search_in_c(row: Core, values: Core, *, right: bool) -> InC:
 
 def search(row: Node, values: Node, *, right: bool) -> Node:
     """Where each value belongs in the one sorted `row`."""
-    has_names = NamedSize in map(type, values.shape)
-    flat = values if has_names else build.reshape(values, (element_count(values.shape),))
-    return build.reshape(build.call(SEARCHSORTED, row, flat, right=right), values.shape)
+    if NamedSize in map(type, values.shape):
+        return build.call(SEARCHSORTED, row, values, right=right)
+    count = element_count(values.shape)
+    pieces = _PIECES if count >= _MIN_SHARED_SEARCHES else 1
+    padded = build.pad(build.reshape(values, (count,)), 0, 0, -count % pieces)
+    in_pieces = build.reshape(padded, (pieces, -(-count // pieces))) if pieces > 1 else padded
+    places = build.reshape(build.call(SEARCHSORTED, row, in_pieces, right=right), padded.shape)
+    return build.reshape(build.slice_axis(places, 0, slice(count)), values.shape)
 
 
 def _search_in_lanes(call: Call, operands: Sequence[Node], batched: Sequence[bool]) -> Node | None:
-    if batched[0] or call.batch:
+    (rows, values), right = operands, bool(dict(call.options)["right"])
+    if len(rows.shape) == 1:
+        return search(rows, values, right=right)
+    row = call.operands[0]
+    in_pieces = call.batch == (_PIECES,) and isinstance(row, Broadcast) and len(row.operands[0].shape) == 1
+    if not (in_pieces and batched[0]):
         return None
-    return search(*operands, right=bool(dict(call.options)["right"]))
+    # Threads share the lanes instead, because a row for each piece of each lane would be a copy.
+    lanes, places = rows.shape[0], (rows.shape[0], *call.shape)
+    rows = build.reshape(build.slice_axis(rows, 1, slice(1)), (lanes, rows.shape[-1]))
+    values = build.reshape(build.broadcast(values, places), (lanes, element_count(call.shape)))
+    return build.reshape(build.call(SEARCHSORTED, rows, values, right=right), places)
 
 
 SEARCHSORTED = registered(

@@ -1,0 +1,119 @@
+"""Inspection, exchange with other libraries, and the names that `import lazytensor as np` needs."""
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+
+def test_inspection_agrees_with_numpy():
+    xp = lt.zeros(1).__array_namespace__()
+    ours, theirs = xp.__array_namespace_info__(), np.__array_namespace_info__()
+    assert xp.__array_api_version__ == "2024.12"
+    assert ours.capabilities() == theirs.capabilities()
+    assert ours.default_dtypes() == theirs.default_dtypes()
+    assert ours.default_device() in ours.devices()
+    for kind in (None, "bool", "integral", "complex floating", ("bool", "real floating")):
+        assert ours.dtypes(kind=kind) == theirs.dtypes(kind=kind)
+    with pytest.raises(ValueError, match="device"):
+        ours.dtypes(device="tape")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64, np.float64])
+def test_finfo_gives_python_floats(dtype):
+    ours, theirs = lt.finfo(lt.zeros(1, dtype)), np.finfo(dtype)
+    assert (ours.dtype, ours.bits) == (theirs.dtype, theirs.bits)
+    for name in ("eps", "max", "min", "smallest_normal", "tiny"):
+        assert type(getattr(ours, name)) is float
+        assert getattr(ours, name) == getattr(theirs, name)
+
+
+def test_dlpack_shares_or_copies_as_asked():
+    data = np.arange(6.0) * 1j
+    shared, copied = lt.from_dlpack(data, device="cpu", copy=False), lt.from_dlpack(data, copy=True)
+    assert np.shares_memory(np.from_dlpack(shared, copy=False), data)
+    assert not np.shares_memory(np.from_dlpack(shared, device="cpu", copy=True), data)
+    assert not np.shares_memory(np.from_dlpack(copied), data)
+    np.testing.assert_array_equal(np.from_dlpack(copied[::-1] * 2), data[::-1] * 2)
+    with pytest.raises(BufferError):
+        copied.__dlpack__(max_version=(1, 0), dl_device=(2, 0))
+
+
+def test_like_reaches_every_creation_function(same):
+    def run(x):
+        return [
+            *[make(3, like=x) for make in (np.zeros, np.ones, np.arange, np.eye, np.identity, np.tri)],
+            *[make([1, 2], like=x) for make in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)],
+            np.array([x[1], x[0]], like=x),
+            np.full(2, 1j, like=x),
+            np.fromfunction(lambda i, j: i * 3 + j, (2, 3), like=x),
+        ]
+
+    x = np.array([4.0, 5.0])
+    assert all(isinstance(made, lt.Tensor) for made in run(lt.asarray(x)))
+    same(run(lt.asarray(x)), run(x))
+
+
+def test_grids_and_positions(same):
+    def run(xp):
+        flat = xp.asarray([0, 7, 23])
+        return [
+            *[
+                xp.indices((2, 3)),
+                xp.indices((2, 3), xp.int8, sparse=True),
+                xp.ix_([2, 0], [True, False, True]),
+            ],
+            *[xp.mgrid[:2, 1:7:2], xp.mgrid[-1:1:5j], xp.mgrid[:2, 0:1:0.25], tuple(xp.ogrid[:2, 0:1:3j])],
+            *[xp.unravel_index(flat, (2, 3, 4), order) for order in "CF"],
+            *[xp.ravel_multi_index((flat, -flat), (3, 4), ("clip", "wrap"), order) for order in "CF"],
+            *[xp.tri(2, 4, 1, bool), xp.ptp(flat), xp.ones(2, xp.complex64), xp.zeros_like(flat, complex)],
+            *[xp.linspace(0, 2 + 4j, 3), xp.full((2,), 1j).sum(), xp.full(3, 2j, xp.complex64).cumprod()],
+        ]
+
+    same(run(lt), run(np))
+
+
+def test_logarithmic_spacing():
+    def run(xp):
+        return [
+            xp.logspace(-2, 3, 7),
+            xp.logspace(0, [1, 2], 4, False, base=[2.0, 3.0], axis=1),
+            xp.geomspace(3, 7000, 5),
+            xp.geomspace([-1, 2], [-9, 50], 4, False, axis=-1),
+        ]
+
+    [found] = lt.evaluate(run(lt))
+    for ours, theirs in zip(found, run(np), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-14, strict=True)
+    assert found[2][[0, -1]].tolist() == [3, 7000]
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda xp: xp.geomspace(0, 1),
+        lambda xp: xp.unravel_index(6, (2, 3))[0],
+        lambda xp: xp.ravel_multi_index((2, 0), (2, 3)),
+    ],
+)
+def test_values_out_of_range_raise(mistake):
+    for xp in (np, lt):
+        with pytest.raises(ValueError, match=r"zero|out of bounds|invalid entry"):
+            np.asarray(mistake(xp))
+
+
+def test_out_is_written_and_returned(same):
+    def run(xp):
+        x = xp.asarray([[1, 5], [7, 2]])
+        outs = [xp.zeros(2), xp.zeros(2, int), xp.zeros((2, 2)), xp.zeros((4, 2)), xp.zeros((2, 2, 2), int)]
+        returned = [
+            xp.sum(x, 0, out=outs[0]),
+            xp.argmax(x, 1, out=outs[1]),
+            xp.cumsum(x, 1, out=outs[2]),
+            xp.concatenate([x, x], out=outs[3]),
+            xp.stack([x, x], out=outs[4]),
+        ]
+        assert all(one is other for one, other in zip(returned, outs, strict=True))
+        return outs
+
+    same(run(lt), run(np))
