@@ -10,7 +10,7 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks import compare, footprint, large_graphs, loops, machine, overheads, report
+from benchmarks import compare, footprint, large_graphs, loops, machine, overheads, report, unmodified
 from benchmarks.engines import ENGINES
 from benchmarks.measuring import empty_caches
 
@@ -18,6 +18,7 @@ PARTS = {
     "compare": compare.main_programs,
     "odd": compare.odd_programs,
     "loops": loops.loops,
+    "numpy": unmodified.unmodified,
     "limits": machine.limits,
     "start": overheads.warm_start,
     "lazy": overheads.lazy_arrays,

@@ -1,6 +1,7 @@
 """Timing calls, keeping measurements apart, and stating their results."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import statistics
@@ -9,6 +10,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 SHORTEST_SAMPLE_SECONDS = 2e-4
+SETTLING_SECONDS = 0.25  # for the last engine's threads to stop spinning
 
 
 def seconds(call):
@@ -44,6 +46,28 @@ def new_process():
 def in_new_process(fn, *args):
     with new_process() as process:
         return process.submit(fn, *args).result()
+
+
+def in_turns(make_call, engines, options):
+    """The time of `make_call(engine)()` for each engine, each in a process of its own."""
+    with contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(new_process()) for _ in engines]
+
+        def measure(process, engine):
+            time.sleep(SETTLING_SECONDS)
+            return process.submit(_seconds_of, make_call, engine, options.budget).result()
+
+        pairs = zip(processes, engines, strict=True)
+        return best_of_turns([functools.partial(measure, *pair) for pair in pairs], options.rounds)
+
+
+def _seconds_of(make_call, engine, budget):
+    return median_seconds(_made_once(make_call, engine), budget)
+
+
+@functools.cache
+def _made_once(make_call, engine):
+    return make_call(engine)
 
 
 @contextlib.contextmanager

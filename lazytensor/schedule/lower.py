@@ -290,7 +290,7 @@ class Lowering(Staging):
 
 def _writes_behind(node: Node) -> list[Node]:
     """The series of writes that ends in this node."""
-    writes = []
+    writes: list[Node] = []
     while isinstance(node, nodes.Update | nodes.Scatter):
         writes.append(node)
         node = node.operands[0]
