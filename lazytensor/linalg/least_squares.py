@@ -1,0 +1,159 @@
+"""The pseudo-inverse and least squares. Unlike the SVD's, their gradients allow equal singular values."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from lazytensor.errors import user_line
+from lazytensor.frontend.namespace.arguments import tensor
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph import build
+from lazytensor.graph.array_ops import ArrayOp, Core, registered
+from lazytensor.graph.dtypes import FLOAT64, INT32, Array, real_dtype
+from lazytensor.linalg import formulas
+from lazytensor.linalg.formulas import Value, applied, as_pullback, called, where
+from lazytensor.linalg.operands import (
+    check_dtype,
+    check_matrices,
+    floats,
+    matrices,
+    packed_arrays,
+    packed_core,
+    quietly,
+    sides,
+    unpacked,
+    value_now,
+)
+from lazytensor.linalg.spectra import by_singular_values, singular_triplets
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_NOT_GIVEN: Any = object()
+
+
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT_GIVEN) -> Tensor:
+    """The pseudo-inverse. Singular values up to `rcond`, or `rtol`, times the largest count as zero."""
+    x = matrices(a, square=hermitian)
+    if rcond is not None and rtol is not _NOT_GIVEN:
+        raise ValueError(f"{user_line()}: `rtol` and `rcond` can't be both set")
+    if rcond is None:
+        rcond = 1e-15 if rtol is _NOT_GIVEN else rtol
+    if rcond is None:
+        rcond = max(x.sides) * float(np.finfo(x.dtype).eps)
+    cutoff = Value(tensor(rcond).node).cast(FLOAT64)
+    return Tensor(called(PINV, formulas.hermitian(x) if hermitian else x, cutoff).node)
+
+
+def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The shortest `x` that minimises `norm(b - a @ x)`, the squared residuals, rank and singular values.
+
+    NumPy gives no residuals where the rank is deficient. Under a trace, using them then raises.
+    """
+    matrix, given = floats(a, b)
+    targets = given.column if len(given.shape) == 1 else given
+    if len(matrix.shape) != 2 or len(targets.shape) != 2:
+        raise LinAlgError(
+            f"{user_line()}: lstsq needs two-dimensional arrays, not {matrix.shape} and {given.shape}"
+        )
+    n, dtype = matrix.shape[1], matrix.dtype
+    matrix, targets = (x.cast(np.promote_types(dtype, FLOAT64)) for x in (matrix, targets))
+    cutoff = Value(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond).node).cast(FLOAT64)
+    if cutoff.shape:
+        raise ValueError(f"{user_line()}: lstsq's rcond must be one number, but has shape {cutoff.shape}")
+    x, s, rank = unpacked(
+        called(LSTSQ, matrix, targets, cutoff), _lstsq_shapes(*matrix.sides, targets.sides[1])
+    )
+    rank = rank.real.cast(INT32)
+    residuals = _residuals(matrix, targets, x, rank).cast(real_dtype(dtype))
+    x = x.reshaped(2, n, *given.shape[1:]).cast(dtype)
+    return (
+        Tensor(x.node),
+        Tensor(residuals.node),
+        Tensor(rank.node),
+        Tensor(s.real.cast(residuals.dtype).node),
+    )
+
+
+def _residuals(a: Value, b: Value, x: Value, rank: Value) -> Value:
+    m, n = a.sides
+    if m <= n or ((known := value_now(rank)) is not None and known != n):
+        return Value(build.full((0,), 0, FLOAT64))
+    misses = b - a @ x
+    squares = (misses.conj * misses).real.reduced("add", -2).reshaped(2, b.shape[1])
+    message = (
+        "lstsq has no residuals for a matrix of deficient rank, and a traced shape cannot depend on that. "
+        "Leave them unused, and compute ((b - a @ x) ** 2).sum(axis=0)"
+    )
+    return Value(build.require(squares.node, applied("equal", rank, n).node, LinAlgError, message))
+
+
+def _pinv_core(a: Core, rcond: Core) -> Core:
+    check_dtype(rcond, FLOAT64)
+    return Core(sides(a)[::-1], a.dtype)
+
+
+def _through_pinv(g: Value, inverse: Value, a: Value, rcond: Value) -> Value:
+    """Golub and Pereyra's formula, for a rank that stays the same nearby."""
+    m, n = a.sides
+    if m < n:  # so that no product is square in the longer side
+        return _through_pinv(g.H, inverse.H, a.H, rcond).H
+    left, right = g.H @ (inverse @ inverse.H), inverse.H @ (inverse @ g.H)
+    gradient = left - a @ (inverse @ left) + right - right @ (inverse @ a) - inverse.H @ (g @ inverse.H)
+    return gradient + _through_dropped_values(g, a, rcond)
+
+
+def _through_dropped_values(g: Value, a: Value, rcond: Value) -> Value:
+    """What that formula lacks where the singular values under the cutoff are more than rounding error."""
+    u, s, vh = singular_triplets(a)
+    largest = s[:1].column
+    cutoff = largest * rcond.reshaped(0, 1, 1).cast(s.dtype)
+    noise = largest * (max(a.sides) * float(np.finfo(s.dtype).eps))
+    high, low = applied("maximum", s.row, s.column), applied("minimum", s.row, s.column)
+    straddles = (high > cutoff) & applied("less_equal", low, cutoff) & (low > noise)
+    high, low = where(straddles, high, 1), where(straddles, low, 0)
+    inner = vh @ g @ u
+    return u @ ((inner + inner.H * (low / high)) * (low / high / (high - low) / (high + low))) @ vh
+
+
+def _lstsq_shapes(m: int, n: int, columns: int) -> list[tuple[int, ...]]:
+    return [(n, columns), (min(m, n),), ()]
+
+
+def _lstsq_core(a: Core, b: Core, rcond: Core) -> Core:
+    check_dtype(b, a.dtype)
+    check_dtype(rcond, FLOAT64)
+    check_matrices(b.shape)
+    if a.shape[0] != b.shape[0]:
+        raise LinAlgError(f"{user_line()}: lstsq: incompatible dimensions {a.shape} and {b.shape}")
+    return packed_core(_lstsq_shapes(*sides(a), sides(b)[1]), a.dtype)
+
+
+def _lstsq_on_host(a: Array, b: Array, rcond: Array) -> Array:
+    batch, (m, n) = a.shape[:-2], a.shape[-2:]
+    rows = np.empty((*batch, n * b.shape[-1] + min(m, n) + 1), a.dtype)
+    for place in np.ndindex(batch):
+        x, _, rank, s = np.linalg.lstsq(a[place], b[place], float(rcond[place]))
+        rows[place] = packed_arrays([x, s, rank], a[place])
+    return rows
+
+
+def _lstsq_gradient(g: Value, result: Value, a: Value, b: Value, rcond: Value) -> list[Value | None]:
+    by_x, by_s, _ = unpacked(g, _lstsq_shapes(*a.sides, b.sides[1]))
+    rcond = where((rcond > 0) & (rcond < 1), rcond, _EPSILON / 2)  # as LAPACK reads it
+    inverse = called(PINV, a, rcond)
+    by_a = _through_pinv(by_x @ b.H, inverse, a, rcond) + by_singular_values(by_s, *singular_triplets(a))
+    return [by_a, inverse.H @ by_x, None]
+
+
+PINV = registered(
+    ArrayOp(
+        "pinv",
+        (2, 0),
+        quietly(np.linalg.pinv),
+        _pinv_core,
+        pullback=as_pullback(lambda *given: [_through_pinv(*given), None]),
+    )
+)
+LSTSQ = registered(
+    ArrayOp("lstsq", (2, 2, 0), quietly(_lstsq_on_host), _lstsq_core, pullback=as_pullback(_lstsq_gradient))
+)
