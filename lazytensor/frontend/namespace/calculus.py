@@ -1,22 +1,49 @@
 """Differences, interpolation, convolution and polynomials."""
 
+import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace import ufuncs
-from lazytensor.frontend.namespace.arguments import one_axis, tensor
+from lazytensor.frontend.namespace import creation, reductions, ufuncs
+from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.arguments import (
+    Axes,
+    as_tuple,
+    new_shape,
+    one_axis,
+    operands,
+    promoted,
+    require,
+    some_axes,
+    tensor,
+)
+from lazytensor.frontend.namespace.elementwise import astype, clip, conj, where
+from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.joining import concat
-from lazytensor.frontend.namespace.views import broadcast_to
+from lazytensor.frontend.namespace.sorting import argsort, searchsorted
+from lazytensor.frontend.namespace.stacking import atleast_1d
+from lazytensor.frontend.namespace.views import broadcast_to, flip, moved, ravel, reshape
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import BOOL
+from lazytensor.graph.dtypes import BOOL, FLOAT64
+from lazytensor.graph.nodes import Node
 
-__all__ = ["diff"]
+__all__ = [
+    "convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "polyder", "polyint", "polyval",
+    "sliding_window_view", "trapezoid", "unwrap",
+]  # fmt: skip
 
 
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
     return Tensor(build.slice_axis(x.node, axis, slice(start, stop)))
+
+
+def _along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    return reshape(vector, build.resized((1,) * rank, axis, vector.shape[0]))
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
@@ -35,3 +62,260 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     for _ in range(n):
         x = change(_part(x, axis, 1, None), _part(x, axis, None, -1))
     return x
+
+
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
+    """The differences between neighbours in C order, after `to_begin` and before `to_end`."""
+    x = ravel(ary)
+    pieces = (to_begin, ufuncs.subtract(x[1:], x[:-1]), to_end)
+    return concat([piece for piece in pieces if piece is not None], None, dtype=x.dtype)
+
+
+def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
+    """The slope of sampled values along each axis, given each one's spacing or coordinates."""
+    x = tensor(f)
+    axes = some_axes(axis, x.ndim)
+    spacings = operands(varargs or [1.0])
+    if len(spacings) == 1 and not getattr(spacings[0], "ndim", 0):
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError(f"{user_line()}: gradient has {len(spacings)} spacings for {len(axes)} axes")
+    if edge_order not in (1, 2):
+        raise ValueError(f"{user_line()}: edge_order must be 1 or 2, not {edge_order}")
+    if x.dtype.kind in "iu":
+        x = astype(x, FLOAT64)
+    slopes = [_slope(x, each, spacing, edge_order) for each, spacing in zip(axes, spacings, strict=True)]
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
+
+
+def _slope(x: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
+    size = int(x.shape[axis])
+    if size <= edge_order:
+        raise ValueError(
+            f"{user_line()}: gradient needs more than edge_order={edge_order} elements along axis {axis}, "
+            f"but the shape is {x.shape}"
+        )
+    is_even = not getattr(spacing, "ndim", 0)
+    if not is_even:
+        if spacing.shape != (size,):
+            raise ValueError(
+                f"{user_line()}: coordinates of shape {spacing.shape} do not match axis {axis} of {x.shape}"
+            )
+        spacing = astype(spacing, FLOAT64) if spacing.dtype.kind in "iu" else spacing
+        spacing = _along(diff(spacing), axis, x.ndim)
+
+    def gap(start: int, count: int = 1) -> Any:
+        return spacing if is_even else _part(spacing, axis, start, start + count)
+
+    def at(start: int, count: int = 1) -> Any:
+        return _part(x, axis, start, start + count)
+
+    def edge(end: int, inward: int) -> Any:
+        """The slope at one end, of the line or the parabola through the nearest points."""
+        first_gap = min(end, end + inward)
+        near = gap(first_gap)
+        if edge_order == 1:
+            return (at(first_gap + 1) - at(first_gap)) / near
+        far = gap(first_gap + inward)
+        both = near + far
+        weights = (-(near + both) / (near * both), both / (near * far), -near / (far * both))
+        terms = [weight * at(end + step * inward) for step, weight in enumerate(weights)]
+        return inward * (terms[0] + terms[1] + terms[2])
+
+    count = size - 2
+    if is_even:
+        middle = (at(2, count) - at(0, count)) / (2.0 * spacing)
+    else:
+        before, after = gap(0, count), gap(1, count)
+        middle = (
+            -after / (before * (before + after)) * at(0, count)
+            + (after - before) / (before * after) * at(1, count)
+            + before / (after * (before + after)) * at(2, count)
+        )
+    return concat([edge(0, 1), middle, edge(size - 1, -1)], axis, dtype=x.dtype)
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
+    """The integral along `axis` by the trapezium rule, over the points `x` or at the spacing `dx`."""
+    heights = tensor(y)
+    own_axis = one_axis(axis, heights.ndim)
+    if x is not None:
+        points = tensor(x)
+        dx = _along(diff(points), own_axis, heights.ndim) if points.ndim == 1 else diff(points, axis=axis)
+    sides = _part(heights, own_axis, 1, None) + _part(heights, own_axis, None, -1)
+    return reductions.sum(ufuncs.multiply(dx, sides) / 2.0, axis)
+
+
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Tensor:
+    """Phases with whole periods added, so that no jump along `axis` exceeds `discont` or half a period."""
+    x = tensor(p)
+    axis = one_axis(axis, x.ndim)
+    jumps = diff(x, axis=axis)
+    dtype = promoted(operands([jumps, period]))
+    half = period // 2 if dtype.kind in "iu" else period / 2
+    least = (jumps + half) % period - half
+    # A jump of exactly half a period keeps its sign.
+    least = where((least == -half) & (jumps > 0) & (half + half == period), half, least)
+    added = where(abs(jumps) < (period / 2 if discont is None else discont), 0, least - jumps)
+    rest = _part(x, axis, 1, None) + reductions.cumsum(added, axis)
+    return concat([_part(x, axis, None, 1), rest], axis, dtype=dtype, casting="unsafe")
+
+
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tensor:
+    """The values at `x` of the broken line through the points `(xp, fp)`, where `xp` increases."""
+    at, knots, heights = tensor(x), tensor(xp), tensor(fp)
+    if knots.ndim != 1 or knots.shape != heights.shape or knots.shape == (0,):
+        raise ValueError(
+            f"{user_line()}: interp needs xp and fp to be vectors of one length, at least 1, but their "
+            f"shapes are {knots.shape} and {heights.shape}"
+        )
+    at, knots = (astype(each, FLOAT64, casting="safe") for each in (at, knots))
+    heights = astype(heights, np.promote_types(heights.dtype, FLOAT64))
+    if period is not None:
+        if not isinstance(period, Tensor) and period == 0:
+            raise ValueError(f"{user_line()}: interp's period must not be zero")
+        period, left, right = abs(period), None, None
+        at, knots = at % period, knots % period
+        order = argsort(knots)
+        knots, heights = knots[order], heights[order]
+        knots = concat([knots[-1:] - period, knots, knots[:1] + period])
+        heights = concat([heights[-1:], heights, heights[:1]])
+    within = heights[0] if knots.shape == (1,) else _on_segments(at, knots, heights)
+    within = where(at > knots[-1], heights[-1] if right is None else right, within)
+    return where(at < knots[0], heights[0] if left is None else left, within)
+
+
+def _on_segments(at: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
+    last = int(knots.shape[0]) - 1
+    start = clip(searchsorted(knots, at, side="right") - 1, 0, last)
+    end = ufuncs.minimum(start + 1, last)
+    # The last knot starts no segment, and takes the slope of the one that it ends.
+    slope = take(diff(heights) / diff(knots), end - 1)
+    offset, first, second = at - take(knots, start), take(heights, start), take(heights, end)
+    forwards = slope * offset + first
+    # Beside an infinite height, that is NaN though the line has a value.
+    backwards = slope * (at - take(knots, end)) + second
+    is_level = ufuncs.isnan(backwards) & (first == second) & ~ufuncs.isnan(at)
+    return where(ufuncs.isnan(forwards), where((offset == 0) | is_level, first, backwards), forwards)
+
+
+def _windows(x: Node, widths: Sequence[int], axes: Sequence[int]) -> Node:
+    """One gather, whose indices are sums of iotas: the scheduler makes them strides."""
+    slid = sorted(set(axes))
+    batch = len(x.shape) - len(slid)
+    places = range(batch, len(x.shape))
+
+    def counter(size: int, place: int) -> Node:
+        return build.reshape(build.iota(size), build.resized((1,) * (len(x.shape) + len(axes)), place, size))
+
+    indices = []
+    for axis, place in zip(slid, places, strict=True):
+        own = {len(x.shape) + number: width for number, width in enumerate(widths) if axes[number] == axis}
+        count = int(x.shape[axis]) - sum(width - 1 for width in own.values())
+        if count < 1:
+            raise ValueError(f"{user_line()}: a window of shape {widths} does not fit in shape {x.shape}")
+        index = counter(count, place)
+        for window_place, width in own.items():
+            index = build.apply("add", index, counter(width, window_place))
+        indices.append(index)
+    return moved(build.gather(moved(x, slid, places), indices, batch), places, slid) if slid else x
+
+
+def sliding_window_view(
+    x: Any, window_shape: Any, axis: Axes = None, *, subok: bool = False, writeable: bool = False
+) -> Tensor:
+    """Every window of `window_shape` along some axes, or all, with the window's own axes last."""
+    require("sliding_window_view", "writeable", writeable, False)
+    require("sliding_window_view", "subok", subok, False, True)
+    source, widths = tensor(x), tuple(map(int, new_shape(window_shape)))
+    axes = [one_axis(each, source.ndim) for each in as_tuple(range(source.ndim) if axis is None else axis)]
+    if len(axes) != len(widths):
+        raise ValueError(f"{user_line()}: a window of shape {widths} does not match the axes {tuple(axes)}")
+    return view_of(source, _windows(source.node, widths, axes))
+
+
+def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
+    """The sums of `a[n + k] * conj(v[n])`, for the shifts `k` that `mode` keeps: valid, same or full."""
+    signal, taps = _vectors("correlate", tensor(a), tensor(v))
+    taps = conj(taps) if taps.dtype.kind == "c" else taps
+    if len(taps) > len(signal):
+        return flip(_slid_products(taps, signal, mode)).copy()
+    return _slid_products(signal, taps, mode)
+
+
+def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
+    """The sums of `a[k - n] * v[n]`, for the shifts `k` that `mode` keeps: full, same or valid."""
+    signal, taps = sorted(_vectors("convolve", *atleast_1d(a, v)), key=len, reverse=True)
+    return _slid_products(signal, flip(taps), mode)
+
+
+def _vectors(name: str, a: Tensor, v: Tensor) -> list[Tensor]:
+    if a.ndim != 1 or v.ndim != 1 or not a.size or not v.size:
+        raise ValueError(
+            f"{user_line()}: {name} needs vectors that are not empty, not {a.shape} and {v.shape}"
+        )
+    return [astype(each, np.promote_types(a.dtype, v.dtype), copy=False) for each in (a, v)]
+
+
+def _slid_products(signal: Tensor, taps: Tensor, mode: str) -> Tensor:
+    """The dot product of `taps` with each window of the longer `signal`, and with some that overhang it."""
+    width = len(taps)
+    overhangs = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1, width - 1)}
+    if mode not in overhangs:
+        raise ValueError(f"{user_line()}: mode must be 'valid', 'same' or 'full', not {mode!r}")
+
+    def dots(part: Tensor, before: int = 0, after: int = 0) -> Tensor:
+        products = sliding_window_view(Tensor(build.pad(part.node, 0, before, after)), width) * taps
+        if before or after:
+            # The padding must add nothing even beside an infinite tap.
+            place = creation.arange(-before, len(products) - before)[:, None] + creation.arange(width)
+            products = where((place >= 0) & (place < len(part)), products, creation.zeros((), taps.dtype))
+        if len(products) > width:
+            return reductions.sum(products.T, 0, taps.dtype)
+        return reductions.sum(products, 1, taps.dtype)
+
+    before, after = overhangs[mode]
+    head = [dots(signal[: width - 1], before=before)] if before else []
+    tail = [dots(signal[1 - width :], after=after)] if after else []
+    return concat([*head, dots(signal), *tail])
+
+
+def _coefficients(p: Any) -> Tensor:
+    found = tensor(p)
+    if not found.ndim:
+        raise TypeError(f"{user_line()}: a polynomial needs a sequence of coefficients, not a scalar")
+    return found
+
+
+def _order(m: int) -> int:
+    if m < 0:
+        raise ValueError(f"{user_line()}: the order m must not be negative, but is {m}")
+    return int(m)
+
+
+def polyval(p: Any, x: Any) -> Tensor:
+    """The polynomial with the coefficients `p`, highest power first, at each `x`."""
+    at = tensor(x)
+    value = creation.zeros_like(at)
+    for coefficient in _coefficients(p):
+        value = value * at + coefficient
+    return value
+
+
+def polyder(p: Any, m: int = 1) -> Tensor:
+    """The coefficients of a polynomial's `m`-th derivative."""
+    found = _coefficients(p)
+    for _ in range(_order(m)):
+        found = found[:-1] * creation.arange(len(found) - 1, 0, -1)
+    return found
+
+
+def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
+    """The coefficients of a polynomial's `m`-th integral, with the constants of integration `k`."""
+    found, count = _coefficients(p), _order(m)
+    constants = ravel(0.0 if k is None else k)
+    if len(constants) != 1 and len(constants) < count:
+        raise ValueError(f"{user_line()}: k must be a scalar or have m={m} elements, not {len(constants)}")
+    for step in range(count):
+        found = concat([found / creation.arange(len(found), 0, -1), constants[step % len(constants)]], None)
+    return found
