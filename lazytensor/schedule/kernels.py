@@ -75,7 +75,8 @@ class Kernel:
         if isinstance(function, HostCall):
             return Invoke(function, places[:-1], places[-1:], Check(HostFailure, ""))
         room = Buffer(stage.node, max(1, ceil_div(function.scratch_bytes, 8)), FLOAT64)
-        self._placement.scratch.add(room)
+        if batch:  # a lone call's may be large, and every thread would get as much
+            self._placement.scratch.add(room)
         check = Check(function.error[0], located(function.error[1], stage.node)) if function.error else None
         invoke = Invoke(function, places[:-1], [places[-1], (room, ZERO)], check)
         return For(batch.var(0), batch, [invoke]) if batch else invoke
