@@ -79,7 +79,7 @@ def logit(x: Array) -> Any:
 def _taylor_at_two() -> list[float]:
     """The coefficients of gammaln(2 + t), highest first. They hold zeta(k) - 1, by Euler and Maclaurin."""
     found = [0.0, 1 - np.euler_gamma]
-    for k in range(2, 30):
+    for k in range(2, 46):
         terms = [n**-k for n in range(2, FAR)] + [FAR ** (1 - k) / (k - 1), FAR**-k / 2]
         terms += [b * math.comb(k + j - 2, j - 1) / j * FAR ** (1 - k - j) for j, b in BERNOULLI.items()]
         found.append((-1) ** k * math.fsum(terms) / k)
@@ -89,11 +89,11 @@ def _taylor_at_two() -> list[float]:
 @_in_doubles
 def gammaln(x: Array) -> Any:
     size = np.abs(x)
-    whole = np.rint(size)
-    fraction = size - whole
+    fraction = size - np.rint(size)
+    whole = np.where(np.abs(size - 1.5) < 0.3, 2, np.rint(size))  # stepping up from 1 would cancel there
     product = math.prod(np.where(whole > k, fraction + k, 1) for k in range(2, FAR))
     logarithm = np.where(whole < 2, -np.log(size) - (whole == 0) * np.log1p(size), np.log(product))
-    near = np.polyval(_taylor_at_two(), fraction) + logarithm
+    near = np.polyval(_taylor_at_two(), size - whole) + logarithm
     series = sum(b / (j * (j - 1)) * size ** (1 - j) for j, b in reversed(BERNOULLI.items()))
     far = (size - 0.5) * (np.log(size) - 1) + (series + (math.log(2 * math.pi) - 1) / 2)
     right = np.where(size < FAR, near, far)

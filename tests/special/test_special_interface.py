@@ -83,7 +83,7 @@ def test_sums_of_exponentials():
         [0, -40, -50], [1000, 1000, 999], [-1000, -1001, -INF], [-INF] * 3, [INF, 0, 1], [INF, INF, -INF],
         [NAN, 0, 1], [2, 2, 2],
     ])  # fmt: skip
-    signed = np.array([[1, 0.5, 2], [1, -1, -3], [-1, -1, 0], [0, 0, 0]])[:, None]
+    signed = np.array([[1, 0.5, 2], [1, -2, -3], [-1, -1, 0], [0, 0, 0]])[:, None]
 
     def table(special, x, hard, signed):
         found = {}
@@ -104,6 +104,11 @@ def test_sums_of_exponentials():
 
     got = lt.jit(lambda *args: table(lt.special, *args))(X, hard, signed)
     assert_same(got, table(scipy.special, X, hard, signed))
+
+
+def test_leading_terms_that_cancel():
+    size, sign = lt.special.logsumexp([1000.0, 1000, 999], b=[1, -1, -3], return_sign=True)
+    assert_allclose([float(size), float(sign)], [999 + np.log(3), -1], rtol=1e-15)
 
 
 def test_derivatives_of_sums_of_exponentials():

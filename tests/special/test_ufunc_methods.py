@@ -40,8 +40,7 @@ def quiet():
 
 
 def assert_same(got, expected, note=""):
-    rtol = {np.float16: 2e-3, np.float32: 2e-6}.get(expected.dtype.type, 1e-12)
-    expected = expected.astype(np.float32) if expected.dtype == np.float16 else expected
+    rtol = 2e-6 if expected.dtype == np.float32 else 1e-12
     assert_allclose(got, expected, rtol=rtol, strict=True, err_msg=note)
 
 
@@ -52,6 +51,8 @@ def check(ufuncs, arrays, uses):
         use, ufunc, x = uses[key[0]], ufuncs[key[1]], arrays[key[2]]
         try:
             expected[key] = use(ufunc, x)
+            if expected[key].dtype == np.float16:
+                expected[key] = use(ufunc, x.astype(np.float32))
         except (TypeError, ValueError) as error:
             with pytest.raises(TypeError if isinstance(error, TypeError) else ValueError):
                 use(ufunc, lt.asarray(x))
