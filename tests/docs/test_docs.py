@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -72,10 +73,16 @@ def test_relative_links_lead_somewhere(page):
             assert not anchor or target.suffix != ".md" or anchor in anchors_of(target), link
 
 
-def test_the_table_of_numpy_functions_is_what_is_supported():
-    rows = [line.split("|")[2] for line in section("NumPy functions").splitlines() if line.startswith("|")]
-    assert names_in_code(" ".join(rows)) == set(namespace.__all__)
-    assert all(hasattr(np, name) for name in namespace.__all__)
+def test_the_table_of_functions_is_fresh():
+    tool = runpy.run_path(str(ROOT / "tools/list_functions.py"))
+    text = read(tool["PAGE"])
+    assert text == tool["updated"](text), "run python tools/list_functions.py"
+    exported = {name for module in (namespace, lt.linalg, lt.fft, lt.special) for name in module.__all__}
+    assert names_in_code(tool["table"]()) == exported
+
+
+def test_the_namespace_has_only_numpys_names():
+    assert {name for name in namespace.__all__ if not hasattr(np, name)} == {"sliding_window_view"}
 
 
 def test_every_public_name_is_in_the_manual():
@@ -86,4 +93,4 @@ def test_every_public_name_is_in_the_manual():
 @pytest.mark.parametrize("kind", [lt.Tensor, lt.Graph, lt.Program], ids=lambda kind: kind.__name__)
 def test_every_method_is_in_the_reference(kind):
     public = {name for name in dir(kind) if not name.startswith("_")} - set(vars(kind).get("__slots__", ()))
-    assert public - names_in_code(section(kind.__name__)) == set()
+    assert public - names_in_code(section(kind.__name__)) <= {"node"}  # for the other layers, not for users

@@ -9,7 +9,7 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation, reductions, ufuncs
-from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.aliasing import read_only_view
 from lazytensor.frontend.namespace.arguments import (
     Axes,
     as_tuple,
@@ -231,7 +231,7 @@ def sliding_window_view(
     axes = [one_axis(each, source.ndim) for each in as_tuple(range(source.ndim) if axis is None else axis)]
     if len(axes) != len(widths):
         raise ValueError(f"{user_line()}: a window of shape {widths} does not match the axes {tuple(axes)}")
-    return view_of(source, _windows(source.node, widths, axes))
+    return read_only_view(source, _windows(source.node, widths, axes))
 
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:

@@ -1,5 +1,6 @@
 """`einsum`: diagonals and sums within each operand, then one batched matrix product for each pair."""
 
+import functools
 import operator
 import re
 import string
@@ -85,8 +86,15 @@ def einsum(
         terms += chosen
     node = terms[0].arranged([[label] for label in output])
     if len(tensors) == 1 and out is None and dtype is None and len(output) == len(sizes) and output:
-        return view_of(tensors[0], node)
+        return view_of(tensors[0], node, functools.partial(_written_through, inputs[0], output))
     return delivered(distinct(node, *tensors), out)
+
+
+def _written_through(labels: Sequence[_Label], output: Sequence[_Label], base: Node, value: Node) -> Node:
+    """`base` after a write of `value` to a diagonal of it, such as `einsum("ii->i", base)`."""
+    counters = [_Term(build.iota(size), [label]) for label, size in zip(labels, base.shape, strict=True)]
+    indices = [counter.arranged([[label] for label in output]) for counter in counters]
+    return build.scatter(base, value, indices, distinct=True)
 
 
 def _mistake(what: str) -> ValueError:

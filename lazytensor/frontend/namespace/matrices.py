@@ -8,7 +8,7 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation, reductions
-from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.aliasing import read_only_view
 from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.joining import concat, stack, unstack
@@ -52,7 +52,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     first, second = one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
     if first == second:
         raise ValueError(f"{user_line()}: axis1 and axis2 cannot be the same")
-    return view_of(x, diagonal_node(x.node, first, second, operator.index(offset)))
+    return read_only_view(x, diagonal_node(x.node, first, second, operator.index(offset)))
 
 
 def trace(

@@ -1,0 +1,5 @@
+"""The part of `numpy.lib` that is supported, so that `import lazytensor as np` finds it."""
+
+from lazytensor.lib import stride_tricks
+
+__all__ = ["stride_tricks"]

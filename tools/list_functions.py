@@ -1,0 +1,66 @@
+"""Writes the reference's table of supported functions, from the names that the code exports.
+
+Run `python tools/list_functions.py` after adding one. A test fails until then.
+"""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from types import ModuleType
+
+import lazytensor as lt
+from lazytensor.frontend import namespace
+
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference.md"
+START, END = "<!-- Written by tools/list_functions.py -->", "<!-- End of the table -->"
+
+# The rows in order, and the modules of the namespace that each lists. Any other module gets its own row.
+ROWS = {
+    "Creation": ("creation", "grids"),
+    "Elementwise": ("ufuncs", "elementwise", "arithmetic"),
+    "Equality": ("closeness",),
+    "Reductions": ("reductions", "moments"),
+    "Reductions that skip NaN": ("nan_reductions",),
+    "Statistics": ("statistics", "quantiles"),
+    "Products and diagonals": ("products", "contraction", "matrices"),
+    "Calculus, windows and polynomials": ("calculus",),
+    "Views": ("views",),
+    "Joining and rearranging": ("joining", "stacking", "padding"),
+    "Indexing and choosing": ("indexing", "choosing"),
+    "Writing in place": ("writing",),
+    "Sorting and searching": ("sorting", "searching"),
+    "Sets": ("sets",),
+    "Questions": ("dtypes", "inspection"),
+    "Types, constants and helpers": ("constants",),
+}
+
+
+def families() -> dict[str, set[str]]:
+    titles = {module: title for title, modules in ROWS.items() for module in modules}
+    found: dict[str, set[str]] = defaultdict(set, {title: set() for title in ROWS})
+    for name, module in sorted(vars(namespace).items()):
+        if isinstance(module, ModuleType):
+            exported = set(getattr(module, "__all__", ())) & set(namespace.__all__)
+            found[titles.get(name, name.replace("_", " ").capitalize())] |= exported
+    return found | {f"lt.{name}": set(getattr(lt, name).__all__) for name in ("linalg", "fft", "special")}
+
+
+def table() -> str:
+    rows = [
+        f"| {title} | {', '.join(f'`{name}`' for name in sorted(names))} |"
+        for title, names in families().items()
+        if names
+    ]
+    return "\n".join([START, "", "| Family | Names |", "|---|---|", *rows, "", END])
+
+
+def updated(text: str) -> str:
+    """The page with a fresh table."""
+    new, count = re.subn(f"{START}.*{END}", lambda _: table(), text, flags=re.DOTALL)
+    if count != 1:
+        raise ValueError(f"{PAGE} needs the lines {START} and {END}")
+    return new
+
+
+if __name__ == "__main__":
+    PAGE.write_text(updated(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
