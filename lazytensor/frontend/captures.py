@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazytensor.frontend.context import moments
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, supported
 from lazytensor.graph.nodes import Constant
 
 if TYPE_CHECKING:
     from lazytensor.frontend.streams import Stream
+    from lazytensor.frontend.tensor import Tensor
 
 _UNBOUND: Any = object()
 
@@ -34,7 +36,7 @@ class Snapshot:
         """Whether `array` has these very bits, so that a NaN equals itself and the two zeros differ."""
         if array.shape != self.shape or array.dtype != self.dtype:
             return False
-        if array.flags.c_contiguous and self.dtype.kind in "biuf":
+        if array.flags.c_contiguous and self.dtype.kind in "biufc":
             return self.contents.startswith(array.data)  # one memcmp, and no copy
         return self.contents == array.tobytes()
 
@@ -61,6 +63,9 @@ class Trace:
     def __init__(self, name: str) -> None:
         self.name = name
         self.finished = False
+        self.start = next(moments)
+        self.tensors: dict[int, Tensor] = {}  # the outer ones that it has used, by id
+        self.reads_values = False  # Python may have seen the value of one of those
         self.repeats_draws = False  # each call draws the same numbers, and no generator advances
         self.streams: dict[Stream, Stream] = {}  # what stands for each outer one that it draws from
         self._functions: list[Callable[..., Any]] = []
@@ -84,6 +89,7 @@ class Trace:
         for function in self._functions:
             captures.add_function(function)
         self.finished, self.streams, self._functions, self._arrays = True, {}, [], []
+        self.tensors = {}
         return captures
 
 
@@ -101,6 +107,10 @@ class Captures:
     @property
     def has_arrays(self) -> bool:
         return bool(self._arrays)
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [array for _, array, _ in self._arrays.values()]
 
     def change(self) -> str | None:
         """What has changed, if anything has."""
@@ -189,4 +199,4 @@ def _contents(cell: CellType) -> Any:
 
 
 def _same_scalar(a: Any, b: Any) -> bool:
-    return type(a) is type(b) and type(a) in (int, float, str) and repr(a) == repr(b)
+    return type(a) is type(b) and type(a) in (int, float, complex, str) and repr(a) == repr(b)

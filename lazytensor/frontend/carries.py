@@ -20,7 +20,9 @@ def as_leaf(value: Any) -> Any:
     """Arrays and numbers as Tensors, weak for a Python int or float. All else is static, and stays."""
     if type(value) in PYTHON_NUMBERS:
         node = tensor(value).node
-        return Tensor(node, weak=node.dtype.kind in "fi")
+        number = Tensor(node, weak=node.dtype.kind in "fic")
+        number._is_scalar = True
+        return number
     return tensor(value) if isinstance(value, int | float | complex) or is_array_like(value) else value
 
 
@@ -96,11 +98,15 @@ def _describe(leaf: Any) -> str:
     if not isinstance(leaf, Tensor):
         return repr(leaf)
     if leaf.weak:
-        return "a Python float" if leaf.dtype.kind == "f" else "a Python int"
+        return "a Python " + {"f": "float", "c": "complex"}.get(leaf.dtype.kind, "int")
     return f"{leaf.dtype}{list(leaf.shape)}"
 
 
 def settled(x: Tensor, beside: Tensor) -> Tensor:
     """`x` in the type that it shares with `beside`. It is `x` itself if it has that type already."""
     dtype, weak = promoted([x, beside]), x.weak and beside.weak
-    return x if (dtype, weak) == (x.dtype, x.weak) else Tensor(node_as(x, dtype, ()), weak)
+    if (dtype, weak) == (x.dtype, x.weak):
+        return x
+    result = Tensor(node_as(x, dtype, ()), weak)
+    result._is_scalar = x._is_scalar
+    return result

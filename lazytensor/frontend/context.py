@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ class _Context(threading.local):
     pinned = False  # no chain evaluates itself, however long
     nested = False  # a body is being traced on blanks, perhaps with no trace around it
     floats_are_data = False  # that body belongs to a lazy graph, in which a new float compiles nothing
-    writable: Sequence[Tensor] = ()  # that body's carries, which are its own to update
+    scope = 0  # the Tensors born before this moment are not the running function's to write
     # The step of each loop body and the lane of each vmap being traced, outermost first, as int64 scalars.
     positions: tuple[Node, ...] = ()
     recorders: tuple[Callable[[Tensor], None], ...] = ()
@@ -29,6 +30,7 @@ class _Context(threading.local):
 
 
 current = _Context()
+moments = itertools.count(1)
 
 
 @contextmanager
@@ -40,3 +42,8 @@ def changed(**fields: Any) -> Iterator[None]:
         yield
     finally:
         vars(current).update(previous)
+
+
+def own_scope() -> AbstractContextManager[None]:
+    """A block that may write only to the Tensors that it makes."""
+    return changed(scope=next(moments))

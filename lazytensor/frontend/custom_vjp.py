@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.arguments import Static, as_positions, static_key
-from lazytensor.frontend.context import current
+from lazytensor.frontend.arguments import WEAK_DTYPES, Static, as_positions, static_key
+from lazytensor.frontend.context import current, own_scope
 from lazytensor.frontend.derive import stop_gradient
 from lazytensor.frontend.history import carries_gradient, history_of
 from lazytensor.frontend.jit import Jitted, name_of
@@ -19,6 +19,7 @@ from lazytensor.frontend.subtrace import blank, enclosed, nested
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.frontend.variables import direction, result_tensors
 from lazytensor.graph import build
+from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Input, Loop, Node
 
@@ -88,7 +89,7 @@ def _signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
 
 
 def _static_float(leaf: Any) -> Any:
-    return Static(leaf, static_key(leaf)) if type(leaf) is float else leaf
+    return Static(leaf, static_key(leaf)) if type(leaf) in WEAK_DTYPES else leaf
 
 
 class _Frame(NamedTuple):
@@ -133,10 +134,10 @@ class _Ruled:
         args = tuple([stop_gradient(x) if at in self._constant else x for at, x in enumerate(args)])
         given = [leaf for leaf in tree.leaves(self._varying(args)) if _is_float(leaf)]
         if not given:
-            return self._function(*args)
+            return self._call(self._function, args)
         copies = [build.apply("copy", leaf.node) for leaf in given]
         start = history_of(copies[0]).serial
-        values, nesting = result_tensors(self._function(*self._with(args, copies)), self.__name__)
+        values, nesting = result_tensors(self._call(self._function, self._with(args, copies)), self.__name__)
 
         backward, captured = None, list[Node]()
         if sum(frame.owner._code == self._code for frame in _tracing.frames) < _MAX_RULE_DEPTH:
@@ -154,6 +155,11 @@ class _Ruled:
             [Tensor(node, value.weak) for node, value in zip(build.ruled(rule), values, strict=True)]
         )
 
+    @staticmethod
+    def _call(function: Callable[..., Any], args: Sequence[Any]) -> Any:
+        with own_scope():  # a write to an argument would be lost
+            return function(*args)
+
     def _varying(self, args: Sequence[Any]) -> tuple[Any, ...]:
         return tuple([x for position, x in enumerate(args) if position not in self._constant])
 
@@ -162,7 +168,7 @@ class _Ruled:
         supply = iter(nodes)
 
         def replaced(leaf: Any) -> Any:
-            return Tensor(next(supply), leaf.weak) if _is_float(leaf) else leaf
+            return leaf._like(next(supply)) if _is_float(leaf) else leaf
 
         return [x if position in self._constant else tree.map(replaced, x) for position, x in enumerate(args)]
 
@@ -188,7 +194,7 @@ class _Ruled:
             leaves = tree.leaves(self._varying(args))
             _tracing.frames = (*outer, _Frame(self, _key(args), result))
             try:
-                residuals = self._residuals(self._fwd(*args), values, nesting)
+                residuals = self._residuals(self._call(self._fwd, args), values, nesting)
                 constants = [args[position] for position in self._constant]
                 found = self._bwd(*constants, residuals, nesting.unflatten(map(Tensor, cotangents)))
             finally:
@@ -246,7 +252,7 @@ class _Ruled:
 
 
 def _is_float(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor) and leaf.dtype.kind == "f"
+    return isinstance(leaf, Tensor) and is_inexact(leaf.dtype)
 
 
 def _key(args: Sequence[Any]) -> Hashable:
@@ -255,7 +261,7 @@ def _key(args: Sequence[Any]) -> Hashable:
     def identity(leaf: Any) -> Hashable:
         if isinstance(leaf, Tensor):
             return leaf.node
-        return static_key(leaf) if isinstance(leaf, int | float | str) else id(leaf)
+        return static_key(leaf) if isinstance(leaf, int | float | complex | str) else id(leaf)
 
     leaves, structure = tree.flatten(list(args))
     return structure, tuple(map(identity, leaves))
@@ -270,7 +276,7 @@ def _closed_over(values: Sequence[Node], copies: Sequence[Node], start: int) -> 
             continue
         seen.add(node)
         if history_of(node).serial < start:
-            found += [node] if node.dtype.kind == "f" else []
+            found += [node] if is_inexact(node.dtype) else []
         elif carries_gradient(node):
             stack += node.operands
     return found

@@ -14,7 +14,7 @@ from lazytensor.frontend.arrays import is_array_like
 from lazytensor.frontend.history import Variable, carries_gradient, history_of
 from lazytensor.frontend.jit import Jitted
 from lazytensor.frontend.tensor import Tensor, as_tensor
-from lazytensor.frontend.variables import Differentiated, check_float
+from lazytensor.frontend.variables import Differentiated, check_float, check_real
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Node
 from lazytensor.transforms.reverse import pullback
@@ -58,12 +58,15 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure) -> list[
     positions = {x._variable: position for position, x in enumerate(xs)}
     oldest = min(positions, key=lambda variable: variable.serial, default=None)
     found: defaultdict[Variable | None, list[Node]] = defaultdict(list)
+    overwritten: set[int] = set()
     seen, stack = {y}, [y]
     while stack:
         node = stack.pop()
         history = history_of(node)
         if history.variable in positions:
             found[history.variable].append(node)
+        if history.was is not None:
+            overwritten.add(id(history.was()))
         if not carries_gradient(node):
             continue
         if history.sources and oldest:
@@ -74,6 +77,12 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure) -> list[
         fresh = [operand for operand in dict.fromkeys(node.operands) if operand not in seen]
         seen.update(fresh)
         stack += fresh
+    for path, x in zip(structure.paths(), xs, strict=True):
+        if id(x) in overwritten and not found[x._variable]:
+            raise LazyTensorError(
+                f"{user_line()}: y depends only on what xs{path} held before it was written to. Call "
+                "lt.gradients before the write, or write to a copy"
+            )
     return [found[x._variable] or [x.node] for x in xs]
 
 
@@ -92,16 +101,14 @@ def _check_scalar(y: Tensor, name: str) -> None:
             f"{user_line()}: a gradient is that of a scalar, but {name} has shape {y.shape}. "
             "Reduce it first, as with .sum() or .mean()"
         )
-    check_float(y, name)
+    check_real(y, name)
 
 
 def stop_gradient(x: Any) -> Any:
     """The same values, which derivatives treat as constants. `x` may be nested."""
 
     def stopped(leaf: Any) -> Any:
-        return (
-            Tensor(build.apply("stop_gradient", leaf.node), leaf.weak) if isinstance(leaf, Tensor) else leaf
-        )
+        return leaf._like(build.apply("stop_gradient", leaf.node)) if isinstance(leaf, Tensor) else leaf
 
     return tree.map(stopped, x)
 
@@ -122,7 +129,7 @@ class _Derivative(Differentiated):
         return (slopes, aux) if self._has_aux else slopes
 
     def _scalar(self, value: Any) -> Tensor:
-        if not isinstance(value, int | float) and not is_array_like(value):
+        if not isinstance(value, int | float | complex) and not is_array_like(value):
             raise TypeError(
                 f"{user_line()}: a gradient is that of a scalar, but {self.__name__} returned a "
                 f"{type(value).__name__}. To return more beside it, return (value, aux) with has_aux=True"

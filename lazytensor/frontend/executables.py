@@ -21,14 +21,16 @@ def is_large_constant(node: Node) -> bool:
     return isinstance(node, Constant) and not isinstance(node.attributes()[0], bytes)
 
 
-def executable_for(graph: Graph, strides: Strides | None, *, with_lines: bool) -> Executable:
+def executable_for(
+    graph: Graph, strides: Strides | None, *, with_lines: bool, written: tuple[int, ...] = ()
+) -> Executable:
     """The Executable for `graph`. With `with_lines`, its reports name this very graph's source lines."""
     key = _structure(graph, with_lines)
     if key is None:
-        return backends.prepare(_without_data(graph), strides)
-    key = (key, None if strides is None else tuple(strides), settings.backend())
+        return backends.prepare(_without_data(graph), strides, written=written)
+    key = (key, None if strides is None else tuple(strides), settings.backend(), written)
     return _known.get(key) or _known.put(
-        key, backends.prepare(_without_data(graph), strides), len(graph.nodes)
+        key, backends.prepare(_without_data(graph), strides, written=written), len(graph.nodes)
     )
 
 

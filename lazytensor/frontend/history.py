@@ -5,13 +5,17 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lazytensor.frontend.captures import Trace
 from lazytensor.frontend.context import current
+from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input, Loop, Node, SizeOf
 from lazytensor.graph.shapes import NamedSize
+
+if TYPE_CHECKING:
+    from lazytensor.frontend.tensor import Tensor
 
 # What a node may depend on: run-time data, data that its owner can still change, or no value at all.
 DATA, SHARED, UNKNOWN = 1, 2, 4
@@ -24,7 +28,7 @@ _serials = itertools.count(1)
 
 
 class Variable:
-    """A Tensor's identity for gradients. It stays the same when evaluation replaces the Tensor's node."""
+    """A Tensor's identity for gradients. Evaluation leaves it the same, and a write gives a new one."""
 
     __slots__ = ("__weakref__", "serial")
 
@@ -43,7 +47,7 @@ class Sources(NamedTuple):
 
 
 class History:
-    __slots__ = ("_variable", "depends_on", "depth", "is_blank", "serial", "sources", "trace")
+    __slots__ = ("_variable", "depends_on", "depth", "is_blank", "serial", "sources", "trace", "was")
 
     def __init__(self, depends_on: int, depth: int) -> None:
         self.depends_on = depends_on
@@ -52,6 +56,7 @@ class History:
         self.serial = next(_serials)
         self.trace: Trace | None = current.trace
         self.sources: Sources | None = None
+        self.was: weakref.ref[Tensor] | None = None  # the Tensor that held the node until it was written
         self._variable: weakref.ref[Variable] | None = None
 
     @property
@@ -131,7 +136,7 @@ def _depth_of_operands(node: Node) -> int:
 
 
 def carries_gradient(node: Node) -> bool:
-    return isinstance(node, Loop) or (node.dtype.kind == "f" and node.op != "stop_gradient")
+    return isinstance(node, Loop) or (is_inexact(node.dtype) and node.op != "stop_gradient")
 
 
 def sources_of(outputs: Sequence[Node], nodes: Sequence[Node]) -> list[Sources]:

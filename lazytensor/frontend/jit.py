@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import sys
@@ -12,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.frontend import context, unknown
-from lazytensor.frontend.arguments import Call, Identity, Signature, Static
+from lazytensor.frontend import context, unknown, write_back
+from lazytensor.frontend.arguments import WEAK_DTYPES, Call, Identity, Signature, Static
 from lazytensor.frontend.bounded import BoundedCache
 from lazytensor.frontend.captures import Captures, Trace
 from lazytensor.frontend.context import current
 from lazytensor.frontend.executables import MAX_CACHED_NODES
 from lazytensor.frontend.history import history_of
+from lazytensor.frontend.namespace.aliasing import memory_of, read_only
 from lazytensor.frontend.parameters import Parameter
 from lazytensor.frontend.program import Program
 from lazytensor.frontend.retracing import RetraceWatch
@@ -27,7 +29,7 @@ from lazytensor.frontend.shortcut import NO_SHORTCUT, Shortcut, shortcut
 from lazytensor.frontend.streams import RandomSource, Stream, stand_in
 from lazytensor.frontend.tensor import Tensor, node_of
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import FLOAT64, Array
+from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Input
 
 
@@ -51,7 +53,10 @@ class Jitted:
         *,
         any_arguments: bool = False,
     ) -> None:
-        """With `any_arguments`, an argument of an unknown type is passed as it is, and nothing is kept."""
+        """`any_arguments` is for the other transforms, whose writes to arguments stay private.
+
+        With it, an argument of an unknown type is passed as it is, and then nothing is kept.
+        """
         self.__name__ = self.__qualname__ = name_of(function)
         functools.update_wrapper(self, function, updated=())
         self._function, self._any_arguments = function, any_arguments
@@ -75,11 +80,12 @@ class Jitted:
             return self._inline(call, current.trace)
         routine, captures, shortcuts = self._traced(call)
         values = call.run_time_values()
+        targets = routine.targets(_as_given(call), captures.arrays) if routine.written else {}
         if routine.must_record(values):
-            return routine.record(values)
+            return routine.record(values, targets)
         arrays = routine.inputs(_as_arrays(values))
         executable = routine.executable(tuple([array.strides for array in arrays]), {})
-        results = executable.run(*arrays)
+        results = routine.run(executable, arrays, targets)
         if not kwargs and None not in call.key[2]:
             found = shortcuts.get(executable)
             # A static argument is one leaf of the call, so the two differ if one of them is a container.
@@ -114,8 +120,15 @@ class Jitted:
             if not self._any_arguments:
                 call.refuse_opaque()
             return self._trace(call)
-        traced = self._traces.get(call.key)
+        key = (call.key, _scalars(call))
+        traced = self._traces.get(key)
         change = traced and traced.captures.change()
+        if traced and not change and traced.routine.is_stale():
+            if routine := traced.routine.refreshed(evaluate=Tensor not in map(type, call.leaves)):
+                traced = _Traced(routine, traced.captures, BoundedCache(8))
+                self._traces.put(key, traced, len(routine.recorded.nodes))
+            else:
+                change = "a Tensor whose value it reads was written to"
         if traced is None or change:
             self._retraces.note(call, change)
             # A function that counts its calls in a variable must not make its other traces stale.
@@ -123,23 +136,34 @@ class Jitted:
             traced = self._trace(call)
             for captures in valid:
                 captures.accept_bindings()
-            self._traces.put(call.key, traced, len(traced.routine.recorded.nodes))
+            self._traces.put(key, traced, len(traced.routine.recorded.nodes))
         return traced
 
     def _trace(self, call: Call) -> _Traced:
         trace = Trace(self.__name__)
         trace.watch_function(self._function)
         try:
-            with context.changed(trace=trace, recorders=(), positions=()), unknown.advice_shown():
+            with (
+                context.changed(trace=trace, recorders=(), positions=(), scope=trace.start),
+                unknown.advice_shown(),
+            ):
                 rows: Iterable[Any] = zip(call.leaves, call.key[2], call.leaf_names(), strict=True)
                 types: list[Any] = [
                     (*kind, name) for leaf, kind, name in rows if not isinstance(leaf, Static)
                 ]
                 inputs = [build.placeholder(shape, dtype, name) for shape, dtype, _, name in types]
                 values = [_traced_argument(node, row[2]) for node, row in zip(inputs, types, strict=True)]
+                tensors = {at: v for at, v in enumerate(values) if isinstance(v, Tensor)}
+                scalars = _scalars(call)
+                for at, tensor in tensors.items():
+                    memory_of(tensor).in_c_order = False  # one trace serves every layout
+                    tensor._is_scalar = at in scalars
+                    if at in scalars and not self._any_arguments:
+                        read_only(tensor, "it is a NumPy scalar. Pass a 0-d array")
                 outputs = call.apply(self._function, values)
+                written = {at: v.node for at, v in tensors.items() if v._writes and not self._any_arguments}
                 keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
-                routine = Routine(inputs, outputs, trace, keys)
+                routine = Routine(inputs, outputs, trace, keys, written)
         finally:
             captures = trace.finish()
         for blank in routine.unbound:
@@ -151,14 +175,20 @@ class Jitted:
         """Within another trace or a loop's body, run the function as a part of that one."""
         if trace is not None:
             trace.watch_function(self._function)
-        tensors = [
-            value
-            if isinstance(value, Tensor | RandomSource)
-            else Tensor(node_of(value), weak=type(value) is float)
-            for value in call.run_time_values()
-        ]
-        leaves, structure = output_leaves(call.apply(self._function, tensors))
+        scalars = _scalars(call)
+        with context.own_scope() if self._any_arguments else contextlib.nullcontext():
+            tensors = [self._inlined(value, at in scalars) for at, value in enumerate(call.run_time_values())]
+            leaves, structure = output_leaves(call.apply(self._function, tensors))
         return structure.unflatten(leaves)
+
+    def _inlined(self, value: Any, is_scalar: bool) -> Tensor | RandomSource:
+        if isinstance(value, RandomSource) or (isinstance(value, Tensor) and not self._any_arguments):
+            return value
+        if isinstance(value, Tensor):
+            return value._like(value.node)
+        tensor = Tensor(node_of(value), weak=type(value) in WEAK_DTYPES)
+        tensor._is_scalar = is_scalar
+        return tensor if self._any_arguments else read_only(tensor, write_back.NOT_TRACED)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -203,8 +233,27 @@ def _traced_argument(node: Input, kind: bool | Callable[[Stream], RandomSource])
     return Tensor(node, kind) if isinstance(kind, bool) else kind(stand_in(node))
 
 
+def _as_given(call: Call) -> list[Any]:
+    """The run-time values before any was converted."""
+    pairs = zip(tree.leaves(call.values), call.leaves, strict=True)
+    return [given for given, leaf in pairs if type(leaf) is not Static]
+
+
+def _scalars(call: Call) -> tuple[int, ...]:
+    """The positions of the run-time values that are scalars, which `+=` rebinds, and not 0-d arrays."""
+    if all(isinstance(x, np.ndarray | Tensor) and x.shape for x in call.run_time_values()):
+        return ()
+    return tuple(
+        [
+            position
+            for position, x in enumerate(_as_given(call))
+            if (x._is_scalar if isinstance(x, Tensor) else isinstance(x, np.generic | float | complex))
+        ]
+    )
+
+
 def _as_arrays(values: list[Any]) -> list[Array]:
-    return [np.array(value, FLOAT64) if type(value) is float else value for value in values]
+    return [np.array(value) if type(value) in WEAK_DTYPES else value for value in values]
 
 
 def name_of(function: Any) -> str:
@@ -227,7 +276,8 @@ def jit(
 
     Arrays, NumPy scalars and Python floats are run-time values. Python ints, bools, strings and None are
     static, as are the parameters in `static_argnums` and `static_argnames`, which must be hashable.
-    A generator from `lt.random`, passed in or captured, advances at each call.
+    A generator from `lt.random`, passed in or captured, advances at each call. A write to an argument
+    updates the caller's array.
 
     A change to an array that `fn` uses, or to a global or closure variable that it names, traces it
     again. All other Python state, such as attributes and containers, is frozen at the time of the trace.

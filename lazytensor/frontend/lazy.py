@@ -6,7 +6,7 @@ from lazytensor import backends, settings
 from lazytensor.frontend.arrays import readable
 from lazytensor.frontend.context import current
 from lazytensor.frontend.executables import executable_for, is_large_constant
-from lazytensor.frontend.history import SHARED, history_of
+from lazytensor.frontend.history import SHARED, UNKNOWN, history_of
 from lazytensor.frontend.splice import splice
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
@@ -22,8 +22,12 @@ MIN_COMPILED_ELEMENTS = 1 << 14
 def held_value(node: Node) -> Array | None:
     """The array that a leaf holds. It is not a copy."""
     value = node.value if isinstance(node, Input | Constant) else None
-    if value is not None and current.trace is not None and history_of(node).depends_on & SHARED:
-        current.trace.watch_array(value)  # read now, it becomes part of the trace
+    if (trace := current.trace) is not None:
+        history = history_of(node)
+        if value is not None and history.depends_on & SHARED:
+            trace.watch_array(value)  # read now, it becomes part of the trace
+        is_own_constant = value is not None and history.trace is trace
+        trace.reads_values |= bool(trace.tensors) and not (history.depends_on & UNKNOWN or is_own_constant)
     return value
 
 

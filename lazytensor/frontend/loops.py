@@ -53,7 +53,9 @@ class _Call:
         array = to_array(leaf)
         node = build.data(array)
         self._borrowed[node] = array
-        return Tensor(node)
+        tensor = Tensor(node)
+        tensor._is_scalar = isinstance(leaf, np.generic)
+        return tensor
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -95,10 +97,11 @@ def _trace(
         step = blank((), INT64, "step")
         carries = [blank(x.shape, x.dtype, name) for x, name in zip(start, init.names, strict=True)]
         rows = [blank(x.shape[1:], x.dtype, name) for x, name in zip(xs.tensors, xs.names, strict=True)]
+        row = [Tensor(node) for node in rows]  # made outside the body, which must not write to them
+        for x in row:
+            x._is_scalar = not x.shape
         with nested(step):
-            given = [Tensor(node, x.weak) for node, x in zip(carries, start, strict=True)]
-            with context.changed(writable=given):
-                carry, y = body(step, init.nest(given), xs.nest([Tensor(row) for row in rows]))
+            carry, y = body(step, init.nest(_like(carries, start)), xs.nest(row))
             after, stacked = Values(carry, init.name), Values(y, "y")
             Values(init.nest(start), init.name).check_like(
                 after, f"the body of {kind} must keep its carry's type", ("before a step", "after it")
@@ -110,7 +113,7 @@ def _trace(
 
 
 def _like(nodes: Sequence[Node], models: Sequence[Tensor]) -> list[Tensor]:
-    return [Tensor(node, model.weak) for node, model in zip(nodes, models, strict=True)]
+    return [model._like(node) for node, model in zip(nodes, models, strict=True)]
 
 
 def _nodes(tensors: Sequence[Tensor]) -> list[Node]:
@@ -251,7 +254,7 @@ def while_loop(
     """
 
     def goes_on(carries: Sequence[Tensor]) -> Node:
-        with context.changed(writable=()):
+        with context.own_scope():
             answer = cond(first.nest(carries))
         return _scalar(answer, "b", "the condition of while_loop must be one bool").node
 
@@ -284,7 +287,9 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
     call = _Call([yes, no], pred, args)
     if isinstance(pred, int):
         with call.recording():
-            result = (yes if pred else no)(*call.argument(args))
+            given = call.argument(args)
+            with context.own_scope():
+                result = (yes if pred else no)(*given)
         return call.result(result)
     with call.recording():
         taken = build.cast(_scalar(pred, "biuf", "the predicate of cond must be a scalar").node, BOOL)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import user_line
 
 if TYPE_CHECKING:
     from lazytensor.frontend.tensor import Tensor
@@ -21,16 +22,15 @@ _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12")
 
 @functools.lru_cache(maxsize=128)
 def _find(family: str, name: str) -> Callable[..., Tensor]:
-    """A function of the namespace. That imports Tensor, which inherits from here, so it is found late."""
-    found: Callable[..., Tensor] = getattr(
-        importlib.import_module(f"lazytensor.frontend.namespace.{family}"), name
-    )
+    """A function of the namespace, or of one family. That imports Tensor, so it is found late."""
+    module = importlib.import_module(f"lazytensor.frontend.namespace.{family}".rstrip("."))
+    found: Callable[..., Tensor] = getattr(module, name)
     return found
 
 
-def _method(family: str, name: str) -> Callable[..., Tensor]:
+def _method(name: str) -> Callable[..., Tensor]:
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Tensor:
-        return _find(family, name)(self, *args, **kwargs)
+        return _find("", name)(self, *args, **kwargs)
 
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"As `lt.{name}`, with this array first."
@@ -45,25 +45,8 @@ def _reflected(name: str) -> Callable[..., Tensor]:
     return lambda self, other: _find("operators", "operate")(name, other, self)
 
 
-def _augmented(name: str, symbol: str) -> Callable[..., Tensor]:
-    def method(self: Any, other: Any) -> Tensor:
-        alone = sys.getrefcount(self) <= _references_when_alone(other is self)
-        return _find("operators", "augment")(name, symbol, self, other, alone)
-
-    return method
-
-
-@functools.lru_cache(maxsize=2)
-def _references_when_alone(on_both_sides: bool) -> int:
-    """The reference count that this interpreter shows inside `x += v` when only `x` names the object."""
-
-    class Probe:
-        def __iadd__(self, other: Any) -> Any:
-            return sys.getrefcount(self)
-
-    probe: Any = Probe()
-    probe += probe if on_both_sides else None
-    return int(probe)
+def _augmented(name: str) -> Callable[..., Tensor]:
+    return lambda self, other: _find("operators", "augment")(name, self, other)
 
 
 def _one_or_many(values: tuple[Any, ...]) -> Any:
@@ -76,28 +59,28 @@ class ArrayMethods:
 
     __slots__ = ()
 
-    __add__, __radd__, __iadd__ = _operator("add"), _reflected("add"), _augmented("add", "+")
-    __sub__, __rsub__, __isub__ = _operator("subtract"), _reflected("subtract"), _augmented("subtract", "-")
-    __mul__, __rmul__, __imul__ = _operator("multiply"), _reflected("multiply"), _augmented("multiply", "*")
+    __add__, __radd__, __iadd__ = _operator("add"), _reflected("add"), _augmented("add")
+    __sub__, __rsub__, __isub__ = _operator("subtract"), _reflected("subtract"), _augmented("subtract")
+    __mul__, __rmul__, __imul__ = _operator("multiply"), _reflected("multiply"), _augmented("multiply")
     __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
-    __itruediv__ = _augmented("divide", "/")
+    __itruediv__ = _augmented("divide")
     __floordiv__, __rfloordiv__ = _operator("floor_divide"), _reflected("floor_divide")
-    __ifloordiv__ = _augmented("floor_divide", "//")
+    __ifloordiv__ = _augmented("floor_divide")
     __mod__, __rmod__ = _operator("remainder"), _reflected("remainder")
-    __imod__ = _augmented("remainder", "%")
-    __pow__, __rpow__, __ipow__ = _operator("pow"), _reflected("pow"), _augmented("pow", "**")
+    __imod__ = _augmented("remainder")
+    __pow__, __rpow__, __ipow__ = _operator("pow"), _reflected("pow"), _augmented("pow")
     __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
-    __imatmul__ = _augmented("matmul", "@")
+    __imatmul__ = _augmented("matmul")
     __and__, __rand__ = _operator("bitwise_and"), _reflected("bitwise_and")
-    __iand__ = _augmented("bitwise_and", "&")
+    __iand__ = _augmented("bitwise_and")
     __or__, __ror__ = _operator("bitwise_or"), _reflected("bitwise_or")
-    __ior__ = _augmented("bitwise_or", "|")
+    __ior__ = _augmented("bitwise_or")
     __xor__, __rxor__ = _operator("bitwise_xor"), _reflected("bitwise_xor")
-    __ixor__ = _augmented("bitwise_xor", "^")
+    __ixor__ = _augmented("bitwise_xor")
     __lshift__, __rlshift__ = _operator("bitwise_left_shift"), _reflected("bitwise_left_shift")
-    __ilshift__ = _augmented("bitwise_left_shift", "<<")
+    __ilshift__ = _augmented("bitwise_left_shift")
     __rshift__, __rrshift__ = _operator("bitwise_right_shift"), _reflected("bitwise_right_shift")
-    __irshift__ = _augmented("bitwise_right_shift", ">>")
+    __irshift__ = _augmented("bitwise_right_shift")
     __neg__, __pos__ = _operator("negative"), _operator("positive")
     __abs__, __invert__ = _operator("abs"), _operator("bitwise_invert")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
@@ -121,11 +104,11 @@ class ArrayMethods:
     def __getitem__(self, key: Any) -> Tensor:
         return _find("indexing", "index")(self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise LazyTensorError(
-            f"{user_line()}: a Tensor cannot be assigned into. Build a new one instead, as in "
-            "x = lt.where(mask, value, x) or x = lt.concat([x[:i], value, x[j:]])"
-        )
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _find("assignment", "assign")(self, key, value)
+
+    def __delitem__(self, key: Any) -> NoReturn:
+        raise ValueError(f"{user_line()}: cannot delete array elements")
 
     def __len__(self: Any) -> int:
         if not self.shape:
@@ -140,19 +123,62 @@ class ArrayMethods:
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
-    all, any = _method("reductions", "all"), _method("reductions", "any")
-    sum, prod = _method("reductions", "sum"), _method("reductions", "prod")
-    min, max = _method("reductions", "min"), _method("reductions", "max")
-    argmin, argmax = _method("reductions", "argmin"), _method("reductions", "argmax")
-    cumsum, cumprod = _method("reductions", "cumsum"), _method("reductions", "cumprod")
-    mean, var, std = _method("moments", "mean"), _method("moments", "var"), _method("moments", "std")
-    astype, copy = _method("elementwise", "astype"), _method("elementwise", "copy")
-    clip, round = _method("elementwise", "clip"), _method("elementwise", "round")
-    conj = conjugate = _method("elementwise", "conj")
-    ravel, squeeze = _method("views", "ravel"), _method("views", "squeeze")
-    swapaxes = _method("views", "swapaxes")
-    take, repeat = _method("indexing", "take"), _method("joining", "repeat")
-    dot = _method("products", "dot")
+    all, any = _method("all"), _method("any")
+    sum, prod = _method("sum"), _method("prod")
+    min, max = _method("min"), _method("max")
+    argmin, argmax = _method("argmin"), _method("argmax")
+    cumsum, cumprod = _method("cumsum"), _method("cumprod")
+    mean, var, std = _method("mean"), _method("var"), _method("std")
+    astype = _method("astype")
+    clip, round = _method("clip"), _method("round")
+    conj = conjugate = _method("conj")
+    ravel, squeeze = _method("ravel"), _method("squeeze")
+    swapaxes = _method("swapaxes")
+    take, repeat = _method("take"), _method("repeat")
+    dot = _method("dot")
+    argsort, argpartition = _method("argsort"), _method("argpartition")
+    nonzero, searchsorted = _method("nonzero"), _method("searchsorted")
+    trace, diagonal = _method("trace"), _method("diagonal")
+    choose, put = _method("choose"), _method("put")
+
+    def copy(self: Any, order: str = "C") -> Tensor:
+        """The same values as another array, and another variable."""
+        copy = _find("elementwise", "copy")(self, order)
+        if order == "C":
+            _find("aliasing", "in_c_order")(copy)
+        copy._is_scalar = self._is_scalar
+        return copy
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
+        """The slices along `axis` for which `condition` holds."""
+        return _find("", "compress")(condition, self, axis, out)
+
+    def fill(self, value: Any) -> None:
+        """Set every element to the scalar `value`."""
+        if np.ndim(value):
+            raise ValueError(f"{user_line()}: fill takes a scalar. For an array, write x[...] = value")
+        self[...] = value
+
+    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        """Sort along `axis`, in place."""
+        self[...] = _find("", "sort")(self, operator.index(axis), *args, **kwargs)
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        """Partition along `axis`, in place."""
+        self[...] = _find("", "partition")(self, kth, operator.index(axis), *args, **kwargs)
+
+    def view(self) -> Tensor:
+        """Another Tensor for the same elements."""
+        return self[...]
+
+    @property
+    def flat(self) -> Any:
+        """The elements in C order, to index, assign to or iterate over."""
+        return _find("writing", "Flat")(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[:] = value
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
         """The same elements in another shape, given as a tuple or as separate sizes."""
@@ -183,10 +209,20 @@ class ArrayMethods:
         """The real part."""
         return _find("elementwise", "real")(self)
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
     @property
     def imag(self) -> Tensor:
         """The imaginary part."""
         return _find("elementwise", "imag")(self)
+
+    @imag.setter
+    def imag(self: Any, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"{user_line()}: an array of {self.dtype} has no imaginary part to set")
+        self.imag[...] = value
 
     @property
     def itemsize(self: Any) -> int:

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.errors import LazyTensorError, user_line
@@ -47,10 +49,11 @@ class Program:
         if not kwargs and current.trace is None and (results := attempt(*args)) is not None:
             return pack(results)
         bound = self._bind(args, kwargs)
+        targets = self._targets(bound, (args, kwargs)) if self._routine.written else {}
         if current.trace is not None or self._routine.must_record(bound.values):
-            return self._routine.record(bound.values, bound.sizes)
+            return self._routine.record(bound.values, targets, bound.sizes)
         executable, arrays = self._select(bound)
-        results = executable.run(*arrays)
+        results = self._routine.run(executable, arrays, targets)
         # An argument that is a list may stand for one array, which only `bind` can tell.
         if not kwargs and self._has_layout(args):
             self._shortcut = self._shortcuts.get(executable) or self._shortcuts.put(
@@ -60,6 +63,21 @@ class Program:
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
         return bind(self._parameters, args, kwargs, self._routine.generators)
+
+    def _targets(self, bound: Bound, arguments: Any) -> dict[int, Array | Tensor]:
+        """What the call writes to. That must be the caller's own array, not one converted from it."""
+        given = [leaf for leaf in tree.leaves(arguments) if isinstance(leaf, np.ndarray | Tensor)]
+        arrays = [leaf for leaf in given if isinstance(leaf, np.ndarray)]
+        for position, name in self._routine.written.items():
+            value = bound.values[position]
+            if not any(value is leaf for leaf in given) and not (
+                isinstance(value, np.ndarray) and any(np.may_share_memory(value, leaf) for leaf in arrays)
+            ):
+                raise TypeError(
+                    f"{user_line()}: the program writes to its argument {name!r}, which must therefore be a "
+                    "Tensor, or a NumPy array that is aligned and in native byte order"
+                )
+        return self._routine.targets(bound.values)
 
     def _has_layout(self, args: tuple[Any, ...]) -> bool:
         return tree.structure(args).layout == (tuple, None, self._layouts, None)
@@ -98,12 +116,16 @@ class Program:
 
     def profile(self, /, *args: Any, **kwargs: Any) -> str:
         """Run on these arguments, and report each kernel's time, bytes per second and source line."""
-        executable, arrays = self._select(self._bind(args, kwargs))
+        bound = self._bind(args, kwargs)
+        for position in self._routine.written:  # the many runs must leave the caller's arrays alone
+            bound.values[position] = np.array(bound.values[position], order="K")
+        executable, arrays = self._select(bound)
         return executable.profile(*arrays)
 
     def __repr__(self) -> str:
         inputs = [f"{node.name or '_'}: {node.dtype}{list(node.shape)}" for node in self._routine.arguments]
-        outputs = [f"{node.dtype}{list(node.shape)}" for node in self._routine.recorded.outputs]
+        nodes = self._routine.recorded.outputs
+        outputs = [f"{x.dtype}{list(x.shape)}" for x in nodes[: len(nodes) - len(self._routine.written)]]
         return f"Program({', '.join(inputs)}) -> {', '.join(outputs) or 'None'}"
 
 

@@ -57,8 +57,8 @@ class Graph:
         current.recorders = tuple(recorders)
 
     def _record(self, tensor: Tensor) -> None:
-        self._recorded[tensor.node] = None
-        self._nodes_of.setdefault(tensor._variable, tensor.node)
+        self._recorded[tensor._node] = None
+        self._nodes_of.setdefault(tensor._identity, tensor._node)
         self._built = None
 
     def mark_output(self, *outputs: Any) -> None:

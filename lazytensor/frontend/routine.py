@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import operator
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +14,14 @@ from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.caching import cached_property
 from lazytensor.errors import user_line
-from lazytensor.frontend import unknown
+from lazytensor.frontend import context, unknown, write_back
 from lazytensor.frontend.arrays import as_result, is_array_like, readable
 from lazytensor.frontend.bounded import BoundedCache
 from lazytensor.frontend.captures import Trace
 from lazytensor.frontend.executables import MAX_CACHED_NODES, executable_for
 from lazytensor.frontend.history import DATA, history_of
 from lazytensor.frontend.lazy import compute
+from lazytensor.frontend.namespace.aliasing import view_in
 from lazytensor.frontend.splice import splice
 from lazytensor.frontend.streams import KEY, RandomSource, Share, must_record, renewed_keys
 from lazytensor.frontend.tensor import Tensor, as_tensor, node_of
@@ -33,7 +36,7 @@ def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
     """The leaves of a result: strings as they are, and arrays and numbers as Tensors."""
     leaves, structure = tree.flatten(outputs)
     for position, leaf in enumerate(leaves):
-        if not isinstance(leaf, Tensor | str | int | float) and not is_array_like(leaf):
+        if not isinstance(leaf, Tensor | str | int | float | complex) and not is_array_like(leaf):
             raise TypeError(
                 f"{user_line()}: result{structure.paths()[position]} is a {type(leaf).__name__}. Return "
                 "arrays, numbers and strings, alone or in tuples, lists, dicts, named tuples and dataclasses"
@@ -41,11 +44,26 @@ def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
     return [leaf if isinstance(leaf, str) else as_tensor(leaf) for leaf in leaves], structure
 
 
+class _Reading(NamedTuple):
+    """A captured Tensor, its node in the graph, and how many writes its root had had by then."""
+
+    tensor: weakref.ref[Tensor]
+    root: weakref.ref[Tensor]
+    node: Node
+    writes: int
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> _Reading:
+        root = view_in(tensor).root
+        return cls(weakref.ref(tensor), weakref.ref(root), tensor._node, root._writes)
+
+
 class Routine:
     """`arguments` are given at each call. The data of other lazy arrays in the graph is read afresh.
 
     `generators` has the positions of the arguments that are random generators, with the keys that a call
-    takes from each. `renewed` has the inputs for the keys of captured generators.
+    takes from each. `renewed` has the inputs for the keys of captured generators. `written` has, by position,
+    the last values of the arguments that are written to, which follow the graph's other outputs.
     """
 
     def __init__(
@@ -54,11 +72,14 @@ class Routine:
         outputs: Any,
         trace: Trace | None = None,
         generators: Mapping[int, int] | None = None,
+        written: Mapping[int, Node] | None = None,
     ) -> None:
         leaves, structure = output_leaves(outputs)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         self.arguments = tuple(arguments)
-        self.recorded = Graph([tensor.node for tensor in tensors], arguments)
+        self.written = {position: arguments[position].name for position in written or ()}
+        self.recorded = Graph([*[tensor.node for tensor in tensors], *(written or {}).values()], arguments)
+        self.readings = [*map(_Reading.of, trace.tensors.values())] if trace else []
         self.generators, self.renewed = generators or {}, renewed_keys(self.recorded.nodes, trace)
         self.draws = bool(self.generators or self.renewed)
         self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
@@ -70,6 +91,41 @@ class Routine:
     def _other_inputs(self, graph: Graph) -> list[Input]:
         others = graph.nodes[len(self.arguments) :]
         return [node for node in others if isinstance(node, Input) and node not in self.renewed]
+
+    def is_stale(self) -> bool:
+        """Whether a Tensor that it captures has been written to."""
+        for _, reference, _, writes in self.readings:
+            if (root := reference()) is not None and root._writes != writes:
+                return True
+        return False
+
+    def refreshed(self, evaluate: bool) -> Routine | None:
+        """The routine on what its captured Tensors hold now, or None if that takes a new trace."""
+        if self._trace is None or self._trace.reads_values:
+            return None
+        other = copy.copy(self)
+        other.readings, new = [], dict[Node, Node]()
+        for reading in self.readings:
+            tensor, root = reading.tensor(), reading.root()
+            if root is not None and root._writes != reading.writes:
+                if tensor is None:
+                    return None
+                if evaluate and root._is_known():  # or else each call would repeat all the writes so far
+                    root._value("a call")
+                new[reading.node] = tensor.node
+                reading = _Reading.of(tensor)
+            other.readings.append(reading)
+        for node in self.recorded.nodes:
+            if history_of(node).trace is self._trace and any(operand in new for operand in node.operands):
+                new[node] = node.replaced([new.get(operand, operand) for operand in node.operands])
+        other.recorded = Graph([new.get(node, node) for node in self.recorded.outputs], self.arguments)
+        with context.changed(trace=self._trace):
+            for node in other.recorded.outputs:
+                history_of(node)
+        other.unbound = [node for node in self._other_inputs(other.recorded) if node.value is None]
+        other._executables = BoundedCache(128, MAX_CACHED_NODES)
+        vars(other).pop("graph", None)
+        return other
 
     @cached_property
     def graph(self) -> Graph:
@@ -129,11 +185,35 @@ class Routine:
         key = (strides, *sizes.values())
         found = self._executables.get(key)
         if found is None:
-            found = executable_for(self.graph.bound(sizes) if sizes else self.graph, strides, with_lines=True)
+            graph = self.graph.bound(sizes) if sizes else self.graph
+            found = executable_for(graph, strides, with_lines=True, written=tuple(self.written))
             self._executables.put(key, found, len(self.graph.nodes))
         return found
 
-    def record(self, values: Sequence[Any], sizes: Mapping[str, Size] | None = None) -> Any:
+    def targets(self, given: Sequence[Any], captured: Sequence[Array] = ()) -> dict[int, Array | Tensor]:
+        """By position, what the written ones among the caller's own arguments are written to."""
+        if not self.written:
+            return {}
+        tensors = [tensor for reading in self.readings if (tensor := reading.tensor()) is not None]
+        shared = [node.value for node in self._other_inputs(self.recorded) if node.value is not None]
+        return write_back.targets(given, self.written, [*captured, *tensors, *shared])
+
+    def run(
+        self, executable: Executable, arrays: Sequence[Array], targets: Mapping[int, Array | Tensor]
+    ) -> Sequence[Array]:
+        """The results on `arrays`, some of which may be aligned or native copies of their `targets`."""
+        results = executable.run(*arrays)
+        for position, target in targets.items():
+            if not np.may_share_memory(target, arrays[position]):
+                target[...] = arrays[position]
+        return results
+
+    def record(
+        self,
+        values: Sequence[Any],
+        targets: Mapping[int, Array | Tensor],
+        sizes: Mapping[str, Size] | None = None,
+    ) -> Any:
         """Apply the routine to Tensors, or to arrays that become Tensors, and give Tensors."""
         operands: list[Any] = [
             value if isinstance(value, RandomSource) else node_of(value) for value in values
@@ -146,9 +226,11 @@ class Routine:
         outputs = splice(self.recorded, dict(zip(inputs, operands, strict=True)), sizes)
         # Each result is a new variable, even one that the function passed through.
         given, tensors = set(operands), []
-        for node, weak in zip(outputs, self._weak, strict=True):
+        for node, weak in zip(outputs, self._weak, strict=False):
             taken = node in given or history_of(node).variable is not None
             tensors.append(Tensor(build.apply("copy", node) if taken else node, weak))
+        for (position, target), node in zip(targets.items(), outputs[len(tensors) :], strict=True):
+            write_back.deliver(target, node, self.written[position])
         return self._nest(tensors)
 
 

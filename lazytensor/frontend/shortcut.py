@@ -13,6 +13,7 @@ from lazytensor.frontend.arguments import Static, static_key
 from lazytensor.frontend.captures import Captures
 from lazytensor.frontend.routine import Routine
 from lazytensor.frontend.streams import RandomSource, must_record
+from lazytensor.frontend.write_back import safety_check
 from lazytensor.graph.dtypes import Array
 
 Attempt = Callable[..., Sequence[Array] | None]
@@ -44,6 +45,9 @@ def shortcut(
     if executable.loaded is None or len(leaves) != len(routine.arguments) + len(static):
         return NO_SHORTCUT
     attempt: Attempt = executable.loaded.guarded(*arrays)
+    if routine.written:
+        captured = captures.arrays if captures else ()
+        attempt = _if_safe(attempt, safety_check(tuple(routine.written), len(arrays), captured))
     if routine.held:
         attempt = _with_held(attempt, routine.held)
     if routine.draws:
@@ -54,7 +58,13 @@ def shortcut(
         attempt = _with_nesting(attempt, structure.layout)
     if captures:
         attempt = _while_unchanged(attempt, captures.change if captures.has_arrays else captures.rebinding)
+    if captures is not None and routine.readings:
+        attempt = _while_unchanged(attempt, routine.is_stale)
     return Shortcut(attempt, routine.pack)
+
+
+def _if_safe(attempt: Attempt, is_safe: Callable[..., bool]) -> Attempt:
+    return lambda *arrays: attempt(*arrays) if is_safe(*arrays) else None
 
 
 def _with_held(attempt: Attempt, held: Sequence[Array]) -> Attempt:
@@ -95,7 +105,7 @@ def _with_scalars(
     scalars = [
         (position, type(value), array.dtype)
         for position, (value, array) in enumerate(zip(values, arrays, strict=False))
-        if type(value) in (float, int, bool, array.dtype.type)
+        if type(value) in (float, complex, int, bool, array.dtype.type)
     ]
 
     def converted(*given: Any) -> Sequence[Array] | None:
@@ -122,5 +132,5 @@ def _with_nesting(attempt: Attempt, layout: tree.Layout) -> Attempt:
     return flattened
 
 
-def _while_unchanged(attempt: Attempt, change: Callable[[], str | None]) -> Attempt:
+def _while_unchanged(attempt: Attempt, change: Callable[[], object]) -> Attempt:
     return lambda *args: None if change() else attempt(*args)

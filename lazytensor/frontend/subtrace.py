@@ -25,7 +25,7 @@ def blank(shape: Shape, dtype: DType, name: str | None = None) -> Input:
 def nested(position: Node | None) -> Iterator[None]:
     """The block in which blanks may be used. `position` is its step or lane, if it runs more than once."""
     positions = current.positions if position is None else (*current.positions, position)
-    with context.changed(nested=True, positions=positions, pinned=True, recorders=(), writable=()):
+    with context.changed(nested=True, positions=positions, pinned=True, recorders=()), context.own_scope():
         yield
 
 

@@ -5,21 +5,24 @@ from __future__ import annotations
 import functools
 import operator
 import sys
+import weakref
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend import temporaries, unknown
 from lazytensor.frontend.arrays import MAX_AXES, check_device, fresh, readable, to_array
-from lazytensor.frontend.context import current
-from lazytensor.frontend.history import DATA, UNKNOWN, history_of, is_overgrown, sources_of
+from lazytensor.frontend.context import changed, current, moments
+from lazytensor.frontend.history import DATA, UNKNOWN, Variable, history_of, is_overgrown, sources_of
 from lazytensor.frontend.lazy import compute, held_value
+from lazytensor.frontend.memory import Memory, View
 from lazytensor.frontend.methods import ArrayMethods
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, DType, supported
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Input, Node
+from lazytensor.graph.nodes import Constant, Input, Node
 from lazytensor.graph.shapes import Shape, element_count
 
 # From this size, having the kernels write a result twice is quicker than copying it afterwards.
@@ -33,41 +36,95 @@ class Tensor(ArrayMethods):
     Make one with `asarray`, `constant`, `placeholder` or a creation function such as `zeros`.
     """
 
-    __slots__ = ("__weakref__", "_variable", "node", "weak")
+    __slots__ = (
+        "__weakref__",
+        "_born",
+        "_identity",
+        "_is_scalar",
+        "_memory",
+        "_node",
+        "_view",
+        "_writes",
+        "weak",
+    )
 
     def __init__(self, node: Node, weak: bool = False) -> None:
         if not isinstance(node, Node):
             raise TypeError("make a Tensor with lt.asarray(data), not by calling lt.Tensor")
         if len(node.shape) > MAX_AXES:
             raise ValueError(f"an array may have at most {MAX_AXES} axes, but this has {len(node.shape)}")
-        history = history_of(node)
-        self.node = node
         self.weak = weak  # a traced Python float or int, which promotes as one
-        self._variable = history.claim()
+        # NumPy's operations give scalars for 0-d arrays, and `s += v` leaves a scalar as it is.
+        self._is_scalar = weak or (not node.shape and not isinstance(node, Input | Constant))
+        self._born = next(moments)
+        self._view: View | None = None
+        self._memory: Memory | None = None
+        self._writes = 0  # how many a root has had, and how many of those a view has seen
+        self._hold(node)
+
+    def _hold(self, node: Node) -> None:
+        history = history_of(node)
+        self._node, self._identity = node, history.claim()
         for record in current.recorders:
             record(self)
         if is_overgrown(node, history):
             self._value("evaluation")
 
+    def _rebind(self, node: Node, writes: int | None = None) -> None:
+        """Take the value that a write has left. To gradients, that is a new variable."""
+        history_of(self._node).was = weakref.ref(self)
+        self._writes = self._writes + 1 if writes is None else writes
+        self._is_scalar = False
+        is_taken = not node.operands or history_of(node)._variable is not None
+        self._hold(build.apply("copy", node) if is_taken else node)
+
+    @property
+    def node(self) -> Node:
+        """What gives the present value."""
+        if self._view is not None:
+            if self._writes != self._view.root._writes:
+                self._catch_up(self._view)
+        elif self._memory is not None and self._memory.spoiled:
+            raise LazyTensorError(f"{user_line()}: {self._memory.spoiled}")
+        trace = current.trace
+        if trace is not None and self._born < trace.start:
+            trace.tensors[id(self)] = self
+        return self._node
+
+    def _catch_up(self, view: View) -> None:
+        node = view.root.node
+        for lens in view.lenses:
+            node = lens.read(node)
+        # An outer view's new node is no part of the trace that happens to ask for it.
+        trace = current.trace if current.trace and self._born > current.trace.start else None
+        with changed(trace=trace, pinned=True):
+            self._rebind(node, view.root._writes)
+
+    @property
+    def _variable(self) -> Variable:
+        if self._view is not None and self._writes != self._view.root._writes:
+            self._catch_up(self._view)
+        return self._identity
+
     @property
     def shape(self) -> Shape:
         """The size along each axis: an integer, or a placeholder's named size."""
-        return self.node.shape
+        return self._node.shape
 
     @property
     def dtype(self) -> DType:
         """The type of the elements."""
-        return self.node.dtype
+        return self._node.dtype
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self.node.shape)
+        return len(self._node.shape)
 
     @property
     def size(self) -> int:
         """The number of elements."""
-        return element_count(self.node.shape)
+        return element_count(self._node.shape)
 
     @property
     def device(self) -> str:
@@ -120,14 +177,20 @@ class Tensor(ArrayMethods):
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return operator.index(self._value("a size, count or list index"))
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
         value = readable(self._value("DLPack"))
         # A consumer may write to what it gets, and some cannot take negative strides.
-        if options.get("copy") is not False and (
-            not value.flags.writeable or min(value.strides, default=0) < 0
-        ):
+        if copy is not False and (not value.flags.writeable or min(value.strides, default=0) < 0):
             value = fresh(value)
-        return value.__dlpack__(**options)
+        return value.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_DLPACK_CPU, 0)
@@ -136,7 +199,13 @@ class Tensor(ArrayMethods):
         return as_tensor, (self._value("pickling"),)
 
     def __copy__(self) -> Tensor:
-        return Tensor(build.apply("copy", self.node), self.weak)
+        return self._like(build.apply("copy", self.node))
+
+    def _like(self, node: Node) -> Tensor:
+        """A Tensor for `node` that is a Python number, a NumPy scalar or an array, as this one is."""
+        other = Tensor(node, self.weak)
+        other._is_scalar = self._is_scalar
+        return other
 
     def __deepcopy__(self, memo: Any) -> Tensor:
         return self.__copy__()
@@ -208,13 +277,17 @@ def _keep(tensors: Sequence[Tensor], values: Sequence[Array], graph: Graph) -> N
         leaf = build.data(value)
         history = history_of(leaf)
         history.sources = sources
-        history.claim(tensor._variable)
-        tensor.node = leaf
+        history.claim(tensor._identity)
+        tensor._node = leaf
 
 
 def as_tensor(x: Any) -> Tensor:
     """An operand as a Tensor: a snapshot of data, or in a trace a constant whose source is watched."""
-    return x if isinstance(x, Tensor) else Tensor(node_of(x))
+    if isinstance(x, Tensor):
+        return x
+    tensor = Tensor(node_of(x))
+    tensor._is_scalar = isinstance(x, np.generic | int | float | complex)
+    return tensor
 
 
 def node_of(x: Any, dtype: DType | None = None, depth: int = 0) -> Node:
@@ -264,12 +337,12 @@ def scalar_node(value: Any, dtype: DType, beside: Sequence[Tensor]) -> Node:
     with np.errstate(all="ignore"):
         array = np.array(value, dtype)
     depends_on = functools.reduce(operator.or_, [history_of(t.node).depends_on for t in beside], 0)
-    if current.floats_are_data and current.trace is None and isinstance(value, float):
+    if current.floats_are_data and current.trace is None and isinstance(value, float | complex):
         return build.data(array)
     if (
         current.trace is not None
         or depends_on & UNKNOWN
-        or not (depends_on & DATA or isinstance(value, float))
+        or not (depends_on & DATA or isinstance(value, float | complex))
     ):
         return build.constant(array)
     return build.data(array)

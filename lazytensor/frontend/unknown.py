@@ -15,15 +15,24 @@ from lazytensor.graph.nodes import Input, Node
 
 _STATIC = "if it is a setting rather than data, name the argument in lt.jit(..., static_argnames=...)"
 
+_LIKE = (
+    "to write traced values into an array, make it with np.zeros(n, like=x) or np.zeros_like(x), "
+    "not with a plain np.zeros"
+)
+PLAIN_WRITE = "a write into a NumPy array (`a += x` or `out=a`)"
+
 # What was asked, and what to write instead.
 _FIXES = {
     "bool()": (
         "choose between values with lt.where(condition, a, b), branch with lt.cond, repeat with "
         "lt.while_loop, write &, | and ~ for and, or and not, and "
-        f"np.maximum and np.minimum for max and min; {_STATIC}"
+        f"np.maximum and np.minimum for max and min, and {_LIKE}; {_STATIC}"
     ),
-    "float()": f"use NumPy's functions (np.exp for math.exp), and join elements with np.stack; {_STATIC}",
-    "int()": f"use x.astype(int) to stay an array; {_STATIC}",
+    "float()": (
+        f"use NumPy's functions (np.exp for math.exp), join elements with np.stack, and {_LIKE}; {_STATIC}"
+    ),
+    "int()": f"use x.astype(int) to stay an array, and {_LIKE}; {_STATIC}",
+    PLAIN_WRITE: f"write a = a + x, or {_LIKE}",
     "a size, count or list index": (
         "pass a Python int, which is static, look up with lt.asarray(table)[i], take x[i + np.arange(k)] "
         f"for x[i:i + k], or write lt.fori_loop for a loop over range(n); {_STATIC}"
@@ -31,10 +40,10 @@ _FIXES = {
     "a shift, count or width": f"pass Python ints, which are static, or select with x[indices]; {_STATIC}",
     "np.asarray()": (
         "use lt.asarray for np.asarray, np.array and casts like np.float32(x), lt.asarray(table)[i] to "
-        "index a NumPy array, a @ x for a.dot(x), and np.stack to join a list or results rather than "
-        "writing them into a NumPy array"
+        f"index a NumPy array, a @ x for a.dot(x), np.stack to join a list, and {_LIKE}"
     ),
 }
+_SCIPY_PLAIN = ("logsumexp", "softmax", "log_softmax")  # no ufuncs, so they ask for values
 _INSTALLED = ("site-packages", "dist-packages")
 
 
@@ -73,6 +82,10 @@ def refuse(node: Node, request: str) -> NoReturn:
     else:
         cause = f"the argument {names}, which has none while {trace.name} is traced"
         fix = _FIXES.get(request, f"return it from the function and read it there; {_STATIC}")
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        name = frame.f_code.co_name
+        if name in _SCIPY_PLAIN and frame.f_globals.get("__name__", "").startswith("scipy.special"):
+            fix = f"call lt.special.{name}, which takes the same arguments as SciPy's"
     raise LazyTensorError(f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}")
 
 

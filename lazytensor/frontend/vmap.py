@@ -47,6 +47,7 @@ class _Mapped:
             blank = subtrace.blank(node.shape[1:], node.dtype, name)
             given[blank] = node
             leaves[position] = Tensor(blank)
+            leaves[position]._is_scalar = not blank.shape
         args, kwargs = structure.unflatten(leaves)
         with subtrace.nested(lane):
             result = self._function(*args, **kwargs)

@@ -11,8 +11,9 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.history import UNKNOWN, history_of
-from lazytensor.frontend.namespace.arguments import one_axis, refuse_out, tensor
+from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.indexing import take
+from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.streams import KEY, RandomSource, Stream, is_numpy_generator
 from lazytensor.frontend.tensor import Tensor, scalar_node
 from lazytensor.graph import build
@@ -40,26 +41,25 @@ class Generator(RandomSource):
         else:
             self._stream = Stream(_first_key(seed), local=True)
 
-    def random(self, size: Any = None, dtype: Any = np.float64, out: None = None) -> Tensor:
+    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Tensor:
         """Floats spread evenly over [0, 1)."""
         return self._standard("random", variates.uniform, size, dtype, out)
 
-    def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: None = None) -> Tensor:
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Tensor:
         """Normal floats with mean 0 and standard deviation 1."""
         return self._standard("standard_normal", variates.normal, size, dtype, out)
 
     def standard_exponential(
-        self, size: Any = None, dtype: Any = np.float64, method: str = "zig", out: None = None
+        self, size: Any = None, dtype: Any = np.float64, method: str = "zig", out: Any = None
     ) -> Tensor:
         """Exponential floats with mean 1. Every `method` inverts the distribution function."""
         return self._standard("standard_exponential", variates.exponential, size, dtype, out)
 
     def _standard(self, name: str, variate: Callable[..., Node], size: Any, dtype: Any, out: Any) -> Tensor:
-        refuse_out(name, out)
         if np.dtype(dtype) not in (FLOAT32, FLOAT64):
             raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for {name}: use float32 or float64")
-        draw = Draw(self._stream, size)
-        return draw.result(variate(draw.key(), draw.shape, supported(dtype)))
+        draw = Draw(self._stream, out.shape if size is None and out is not None else size)
+        return delivered(draw.result(variate(draw.key(), draw.shape, supported(dtype))), out, casting="no")
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Tensor:
         """Floats spread evenly from `low` to `high`. Gradients reach both."""
@@ -170,6 +170,10 @@ class Generator(RandomSource):
         key = Draw(self._stream, population).key(*([] if items is None else [items.node]))
         order = Tensor(sampling.even_distinct(key, population, population))
         return order if items is None else take(items, order, axis)
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Put the array `x` in a random order along `axis`, in place."""
+        delivered(self.permutation(tensor(x), axis), x)
 
     def __getattr__(self, name: str) -> Any:
         raise unsupported(name, of_generator=True)

@@ -1,37 +1,147 @@
-"""Which Tensors would share memory in NumPy, where an update of one would show in the other."""
+"""Views: the Tensors that would share memory in NumPy, so that a write to one shows in the other."""
 
-import sys
 import weakref
+from collections.abc import Callable, Sequence
 
-from lazytensor.frontend.context import current
+from lazytensor.frontend import layouts
 from lazytensor.frontend.history import SHARED, history_of
+from lazytensor.frontend.lenses import Cut, Derived, Lens, Reshaped, Stretched, joined
+from lazytensor.frontend.memory import Memory, View
 from lazytensor.frontend.namespace.arguments import distinct
 from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph import nodes
+from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input, Node
 
-# By the id of each living view. Holding its base makes that count as having a second name.
-_views: dict[int, tuple["weakref.ref[Tensor]", Tensor]] = {}
+
+def view_of(
+    base: Tensor, node: Node, write: Callable[[Node, Node], Node] | None = None, *, contiguous: bool = False
+) -> Tensor:
+    """The result of an operation that gives a view of `base` in NumPy. `node` is made from `base.node`.
+
+    Slices, permutations and reshapes can be written through. Any other view is read-only, unless
+    `write(base, value)` gives the base's new value. With `contiguous`, a reshape copies what is not.
+    """
+    steps, step, source = [], node, base.node
+    while step is not source and isinstance(step, nodes.View):
+        steps.append(step)
+        step = step.operands[0]
+    if step is not source:
+        return seen_through(base, node, [Derived(node.shape, _replay(source, node), write)])
+    root, lenses = view_in(base)
+    added: list[Lens] = [_lens(step) for step in reversed(steps)]
+    if 0 not in node.shape and (contiguous or Reshaped in map(type, added)):
+        is_known = memory_of(root).in_c_order
+        for count, lens in enumerate(added):
+            if isinstance(lens, Reshaped):
+                layout = layouts.layout_of(root.shape, is_known, [*lenses, *added[:count]])
+                if layouts.reshaped(layout, lens.shape) is None:
+                    return _copy_or_view(
+                        base, node, is_known or any(n > 1 and not step for n, step in layout)
+                    )
+        if contiguous and not layouts.is_contiguous(
+            layouts.layout_of(root.shape, is_known, [*lenses, *added])
+        ):
+            return _copy_or_view(base, node, is_known)
+    return seen_through(base, node, added)
 
 
-def view_of(base: Tensor, node: Node) -> Tensor:
-    """The result of an operation that gives a view of `base` in NumPy."""
+def read_only_view(base: Tensor, node: Node) -> Tensor:
+    """As `view_of`, for a view that NumPy makes read-only."""
+    read: Lens = Derived(node.shape, _replay(base.node, node))
+    if node is base.node or (isinstance(node, nodes.Broadcast) and node.operands[0] is base.node):
+        read = Stretched(node.shape)
+    return seen_through(base, node, [read])
+
+
+def seen_through(base: Tensor, node: Node, added: Sequence[Lens]) -> Tensor:
+    """The view of `base` through some lenses, whose present value is `node`."""
     view = distinct(node, base)
-    key, entry, forget = id(view), _views.get(id(base)), _views.pop
-    _views[key] = (weakref.ref(view, lambda _: forget(key)), base if entry is None else entry[1])
+    view._is_scalar = False
+    if not base._is_scalar:  # NumPy makes a new array of a scalar
+        root, lenses = view_in(base)
+        for lens in added:
+            lenses = joined(lenses, lens)
+        view._view, view._writes = View(root, lenses), root._writes
     return view
 
 
-def is_writable(x: Tensor) -> bool:
-    """Whether `x` is a carry of the body being traced, and no view of it could miss an update."""
-    return any(x is carry for carry in current.writable) and not any(x is base for _, base in _views.values())
+def view_in(x: Tensor) -> View:
+    return x._view or View(x, ())
 
 
-def is_shared(x: Tensor) -> bool:
-    """Whether the memory that `x` stands for belongs to another array, or to a traced function's caller."""
-    node, history = x.node, history_of(x.node)
-    if id(x) in _views or history.trace is not current.trace:
-        return True
-    if not isinstance(node, Input):
-        return False
-    # Beyond the node's and this call's, a reference to the data is a view that NumPy or DLPack was given.
-    return node.value is None or bool(history.depends_on & SHARED) or sys.getrefcount(node.value) > 2
+def memory_of(root: Tensor) -> Memory:
+    if root._memory is None:
+        node = root._node
+        is_shared = isinstance(node, Input) and history_of(node).depends_on & SHARED
+        root._memory = Memory(in_c_order=not is_shared and sum(size != 1 for size in node.shape) <= 1)
+        if is_shared:
+            root._memory.read_only = (
+                "it shares another array's memory, which pending results may have yet to read. Write to "
+                "that array, or take a snapshot with lt.asarray(a) or x.copy()"
+            )
+    return root._memory
+
+
+def in_c_order(x: Tensor) -> Tensor:
+    """Note that NumPy would lay the new array `x` out in C order, so that its reshapes are views."""
+    memory_of(x).in_c_order = True
+    x._is_scalar = False
+    return x
+
+
+def read_only(x: Tensor, reason: str) -> Tensor:
+    """Make the new array `x` refuse writes. `reason` says why, and what to do."""
+    memory_of(x).read_only = reason
+    return x
+
+
+def may_overlap(a: Tensor, b: Tensor) -> bool:
+    (root, lenses), (other_root, others) = view_in(a), view_in(b)
+    if root is not other_root:
+        return id(other_root) in (memory_of(root).kin or ())
+    first, second = lenses[:1], others[:1]
+    return not any(
+        isinstance(x, Cut) and isinstance(y, Cut) and x.misses(y) for x, y in zip(first, second, strict=False)
+    )
+
+
+def _copy_or_view(base: Tensor, node: Node, is_copy: bool) -> Tensor:
+    """A reshape that copies, or that does so for some layouts of `base` and not for others."""
+    result, root = distinct(node, base), view_in(base).root
+    if is_copy or base._is_scalar:
+        return in_c_order(result)
+    memory = memory_of(root)
+    if memory.kin is None:
+        memory.kin = weakref.WeakValueDictionary({id(root): root})
+    memory.kin[id(result)] = result
+    result._memory = Memory(read_only=memory.read_only, kin=memory.kin)
+    return result
+
+
+def _lens(step: Node) -> Lens:
+    old = step.operands[0].shape
+    if isinstance(step, nodes.Slice):
+        return Cut.of_slice(step)
+    if isinstance(step, nodes.Permute):
+        return Cut(Cut.whole(old).runs, step.axes)
+    if isinstance(step, nodes.Broadcast):
+        return Stretched(step.shape)
+    kept = [axis for axis, size in enumerate(old) if size != 1]
+    if [old[axis] for axis in kept] != [size for size in step.shape if size != 1]:
+        return Reshaped(step.shape)
+    axes = iter(kept)
+    return Cut(Cut.whole(old).runs, tuple([None if size == 1 else next(axes) for size in step.shape]))
+
+
+def _replay(source: Node, node: Node) -> Callable[[Node], Node]:
+    """The function that does to another node what was done to `source` to give `node`."""
+
+    def read(base: Node) -> Node:
+        new = {source: base}
+        for step in topological_order([node], [source])[1:]:
+            operands = tuple([new[operand] for operand in step.operands])
+            new[step] = step if operands == step.operands else step.replaced(operands)
+        return new[node]
+
+    return read

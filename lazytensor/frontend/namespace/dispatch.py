@@ -10,6 +10,8 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.frontend import namespace
 from lazytensor.frontend.inputs import asarray
+from lazytensor.frontend.namespace.assignment import at
+from lazytensor.frontend.namespace.ufunc_methods import METHODS
 
 _OURS: dict[Any, Callable[..., Any]] = {
     getattr(np, name): getattr(namespace, name)
@@ -43,9 +45,27 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     ours = _counterpart(ufunc)
-    if ours is None or method != "__call__":
-        raise _unsupported(f"the ufunc {ufunc.__name__}" + ("" if method == "__call__" else f".{method}"))
-    return ours(*inputs, **kwargs)
+    if ours is None:
+        raise _unsupported(f"the ufunc {ufunc.__name__}")
+    return (
+        ours(*inputs, **kwargs) if method == "__call__" else call_method(ours, ufunc, method, inputs, kwargs)
+    )
+
+
+def call_method(
+    ours: Callable[..., Any],
+    ufunc: np.ufunc | None,
+    method: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    """A method of `ufunc`, whose counterpart is `ours`."""
+    if method == "at":
+        at(ours, *args, **kwargs)
+        return None
+    if ufunc is None or method not in METHODS:
+        raise _unsupported(f"the ufunc {ours.__name__}.{method}")
+    return METHODS[method](ufunc, *args, **kwargs)
 
 
 def _unsupported(name: str) -> TypeError:

@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.arrays import is_array_like
-from lazytensor.frontend.namespace.aliasing import is_shared, is_writable
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS
+from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.products import matmul
 from lazytensor.frontend.namespace.promotion import record
 from lazytensor.frontend.tensor import Tensor
-from lazytensor.graph import build
 
 _ARRAY_LIKE = (Tensor, int, float, complex, np.ndarray, np.generic, list, tuple, range)
 
@@ -29,7 +27,7 @@ def operate(name: str, *values: Any) -> Any:
         # ndarray's `**` does the same, which shows in the dtype of a squared bool.
         name, values = "square", values[:1]
     node = record(name, values)
-    return Tensor(node, weak and node.dtype.kind in "fi")
+    return Tensor(node, weak and node.dtype.kind in "fic")
 
 
 def _offers_array(x: Any) -> bool:
@@ -37,34 +35,9 @@ def _offers_array(x: Any) -> bool:
     return is_array_like(x) and getattr(x, "__array_ufunc__", True) is not None
 
 
-def augment(name: str, symbol: str, x: Tensor, other: Any, alone: bool) -> Any:
-    """`x += other` as a new Tensor, where nothing could tell that from NumPy's update in place.
-
-    `alone` says that the name being assigned is the only reference to `x`.
-    """
+def augment(name: str, x: Tensor, other: Any) -> Any:
+    """`x += other`, which writes to an array and leaves a scalar as it is."""
     result = operate(name, x, other)
-    if x.weak or result is NotImplemented:
+    if x._is_scalar or result is NotImplemented:
         return result
-    fix = f"write `x = x {symbol} v`"
-    writable = is_writable(x)
-    if not writable and (not alone or is_shared(x)):
-        raise LazyTensorError(
-            f"{user_line()}: `x {symbol}= v` cannot update this Tensor in place, and NumPy's update would "
-            f"show elsewhere: x is an argument, shares memory, or has another name. To rebind x, {fix}"
-        )
-    # NumPy would widen a scalar but not a 0-d array, and a 0-d Tensor may stand for either.
-    if result.shape != x.shape:
-        raise ValueError(
-            f"{user_line()}: `x {symbol}= v` cannot fit a result of shape {result.shape} in {x.shape}: {fix}"
-        )
-    if not np.can_cast(result.dtype, x.dtype, "same_kind" if x.shape else "no"):
-        raise TypeError(
-            f"{user_line()}: `x {symbol}= v` cannot fit a result of dtype {result.dtype} in {x.dtype}: {fix}"
-        )
-    if result.dtype != x.dtype:
-        result = Tensor(build.cast(result.node, x.dtype))
-    if not writable or not x.shape:
-        return result
-    # A loop's carry has other names, in its container at least, and they all see the update.
-    x.node, x._variable = result.node, result._variable
-    return x
+    return delivered(result, x)

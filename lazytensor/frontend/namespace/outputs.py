@@ -1,12 +1,57 @@
-"""The keyword `out`."""
+"""The keywords `out` and `where`."""
 
-from typing import Any
+from typing import Any, cast
 
-from lazytensor.frontend.namespace.arguments import refuse_out
+import numpy as np
+
+from lazytensor.errors import user_line
+from lazytensor.frontend import unknown
+from lazytensor.frontend.namespace.arguments import check_cast, tensor
+from lazytensor.frontend.namespace.stores import assigned, store
 from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import BOOL
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import broadcast_shapes
 
 
-def delivered(result: Tensor, out: Any) -> Tensor:
-    """What a function returns: `result`, or `out` with that written into it."""
-    refuse_out("this function", out)
-    return result
+def delivered(
+    result: Tensor, out: Any, *, where: Any = True, casting: Any = "same_kind", broadcast: bool = False
+) -> Tensor:
+    """What a function returns: `result`, or `out` with that written into it.
+
+    An elementwise function's result may `broadcast` to `out`, and is written only `where` that holds.
+    """
+    if isinstance(out, tuple) and len(out) == 1:
+        [out] = out
+    if out is None:
+        if where is True:
+            return result
+        return Tensor(build.apply("where", mask_of(where), result.node, build.constant(0, result.dtype)))
+    if not isinstance(out, Tensor | np.ndarray):
+        raise TypeError(f"{user_line()}: out must be an array, not a {type(out).__name__}")
+    check_cast(result.dtype, out.dtype, casting)
+    mask = None if where is True else mask_of(where)
+    shape = broadcast_shapes(result.shape, () if mask is None else mask.shape)
+    if (broadcast_shapes(shape, out.shape) if broadcast else shape) != out.shape:
+        raise ValueError(
+            f"{user_line()}: a result of shape {shape} does not fit an output of shape {out.shape}"
+        )
+    if isinstance(out, Tensor):
+        value = assigned(result, out)
+        store(out, value if mask is None else build.apply("where", mask, value, out.node))
+    else:
+        np.copyto(out, _value(result), casting, True if mask is None else _value(Tensor(mask)))
+    return cast(Tensor, out)
+
+
+def _value(x: Tensor) -> Any:
+    return x._value(unknown.PLAIN_WRITE)
+
+
+def mask_of(where: Any) -> Node:
+    """The keyword `where`, which takes bools, or Python values that stand for them."""
+    mask = tensor(where)
+    if isinstance(where, Tensor | np.ndarray):
+        check_cast(mask.dtype, BOOL, "safe")
+    return build.cast(mask.node, BOOL)

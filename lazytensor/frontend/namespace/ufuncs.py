@@ -1,12 +1,14 @@
 """The elementwise functions that are rows of the op table, under the standard's names and NumPy's."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import refuse_out, require
+from lazytensor.frontend.namespace.arguments import require
+from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.promotion import record
 from lazytensor.frontend.tensor import Tensor
 
@@ -103,21 +105,39 @@ def check_keywords(name: str, keywords: dict[str, Any]) -> None:
         require(name, keyword, value, _DEFAULTS[keyword])
 
 
-def _ufunc(name: str) -> Callable[..., Tensor]:
-    arity: int = getattr(np, name).nin
+def as_ufunc(name: str, arity: int, compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`compute(*operands, dtype=...)` with a ufunc's `out`, `where`, other keywords and methods."""
 
     def function(*values: Any, out: Any = None, dtype: Any = None, **keywords: Any) -> Tensor:
+        if len(values) == arity + 1 and out is None:
+            values, out = values[:-1], values[-1]
         if len(values) != arity:
-            refuse_out(name, values[-1] if len(values) == arity + 1 else None)
             raise TypeError(
                 f"{user_line()}: {name}() takes {arity} operand{'s' * (arity > 1)}, not {len(values)}"
             )
-        if keywords or out is not None:
-            refuse_out(name, out)
-            check_keywords(name, keywords)
-        return Tensor(record(name, values, dtype))
+        if not keywords and out is None:
+            return compute(*values, dtype=dtype)
+        where, casting = keywords.pop("where", True), "same_kind"
+        if keywords.get("casting") == "unsafe":
+            casting = keywords.pop("casting")
+        check_keywords(name, keywords)
+        return delivered(compute(*values, dtype=dtype), out, where=where, casting=casting, broadcast=True)
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = compute.__doc__
+    for method in ("at", "reduce", "accumulate", "reduceat", "outer"):
+        setattr(function, method, functools.partial(_call_method, function, method))
+    return function
+
+
+def _call_method(function: Callable[..., Tensor], method: str, /, *args: Any, **kwargs: Any) -> Any:
+    from lazytensor.frontend.namespace import dispatch  # which imports every family
+
+    return dispatch.call_method(function, getattr(np, function.__name__, None), method, args, kwargs)
+
+
+def _ufunc(name: str) -> Callable[..., Tensor]:
+    function = as_ufunc(name, getattr(np, name).nin, lambda *x, dtype: Tensor(record(name, x, dtype)))
     function.__doc__ = f"`np.{name}` of each element, with NumPy's broadcasting and promotion."
     return function
 

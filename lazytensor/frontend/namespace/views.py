@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.aliasing import in_c_order, read_only_view, view_of
 from lazytensor.frontend.namespace.arguments import (
     Axes,
     as_tuple,
@@ -82,14 +82,16 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     node = build.reshape(x.node, new)
     if order == "F":
         node = _reversed_axes(build.reshape(_reversed_axes(x.node), new[::-1]))
-    return distinct(node, x) if copy else view_of(x, node)
+    if not copy:
+        return view_of(x, node)
+    return in_c_order(distinct(node, x)) if order == "C" else distinct(node, x)
 
 
 def ravel(a: Any, order: str = "C") -> Tensor:
     """The elements along one axis."""
     require("ravel", "order", order, "C", "F")
     x = tensor(a)
-    return view_of(x, flattened(_reversed_axes(x.node) if order == "F" else x.node))
+    return view_of(x, flattened(_reversed_axes(x.node) if order == "F" else x.node), contiguous=True)
 
 
 def transpose(a: Any, axes: Axes = None) -> Tensor:
@@ -162,11 +164,11 @@ def expand_dims(a: Any, axis: int | Sequence[int] = 0) -> Tensor:
 def broadcast_to(array: Any, shape: Any) -> Tensor:
     """The array repeated along new leading axes and along axes of size 1."""
     x = tensor(array)
-    return view_of(x, build.broadcast(x.node, new_shape(shape)))
+    return read_only_view(x, build.broadcast(x.node, new_shape(shape)))
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
     """The arrays, each broadcast to their common shape."""
     tensors = [tensor(array) for array in arrays]
     shape = broadcast_shapes(*[x.shape for x in tensors])
-    return tuple(broadcast_to(x, shape) for x in tensors)
+    return tuple([x if x.shape == shape and not x._is_scalar else broadcast_to(x, shape) for x in tensors])

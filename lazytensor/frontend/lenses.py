@@ -1,0 +1,206 @@
+"""How a view's elements lie in the array behind it: reading them, and writing to just them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import INT64
+from lazytensor.graph.nodes import Node, Slice
+from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, with_rank
+
+
+class Run(NamedTuple):
+    """The positions `start + i * step` along an axis, for `i` below `size`, or only for `i = pick`."""
+
+    start: int
+    step: int
+    size: Size
+    pick: Node | None = None
+
+    def is_all(self, extent: Size) -> bool:
+        return (self.start, self.step, self.size) == (0, 1, extent)
+
+    def at(self, index: Node) -> Node:
+        if self.step != 1:
+            index = build.apply("multiply", index, build.constant(self.step, INT64))
+        return build.apply("add", index, build.constant(self.start, INT64)) if self.start else index
+
+    def positions(self, index: Node, extent: Size) -> Node:
+        """Where along the whole axis an index into this run points. It may count from the end."""
+        index = build.cast(index, INT64)
+        if self.is_all(extent):
+            return index
+        zero, size = build.constant(0, INT64), build.size_of(self.size)
+        index = build.apply("where", build.apply("less", index, zero), build.apply("add", index, size), index)
+        inside = build.apply(
+            "logical_and", build.apply("greater_equal", index, zero), build.apply("less", index, size)
+        )
+        message = f"an index is out of bounds for an axis with size {self.size}"
+        return build.require(self.at(index), inside, IndexError, message)
+
+
+class Cut(NamedTuple):
+    """Any chain of basic indices and transposes, as one run along each axis of the base.
+
+    `axes` has, for each axis of the view, the base's axis that it runs along, or None for a new one.
+    """
+
+    runs: tuple[Run, ...]
+    axes: tuple[int | None, ...]
+
+    @classmethod
+    def whole(cls, shape: Shape) -> Cut:
+        return cls(tuple([Run(0, 1, size) for size in shape]), tuple(range(len(shape))))
+
+    @classmethod
+    def of_slice(cls, node: Slice) -> Cut:
+        return cls(tuple(map(Run, node.starts, node.steps, node.shape)), tuple(range(len(node.shape))))
+
+    @property
+    def shape(self) -> Shape:
+        return tuple([1 if axis is None else self.runs[axis].size for axis in self.axes])
+
+    def then(self, other: Cut) -> Cut | None:
+        """The one cut that does this and then `other`. There is none that empties or picks a new axis."""
+        runs = list(self.runs)
+        for axis, (start, step, size, pick) in zip(self.axes, other.runs, strict=True):
+            if axis is not None:
+                outer = runs[axis]
+                runs[axis] = Run(outer.start + start * outer.step, step * outer.step, size, pick)
+            elif size == 0 or pick is not None:
+                return None
+        return Cut(tuple(runs), tuple([None if axis is None else self.axes[axis] for axis in other.axes]))
+
+    def misses(self, other: Cut) -> bool:
+        """Whether two cuts of one base surely have no element in common."""
+        return any(
+            set(_places(a)).isdisjoint(_places(b))
+            for a, b in zip(self.runs, other.runs, strict=True)
+            if not isinstance(a.size, NamedSize) and not isinstance(b.size, NamedSize)
+        )
+
+    def read(self, base: Node) -> Node:
+        node = base
+        if not all(map(Run.is_all, self.runs, base.shape)):
+            starts = tuple([run.start if run.size != 0 else 0 for run in self.runs])
+            steps = tuple([1 if run.size in (0, 1) else run.step for run in self.runs])
+            node = Slice((base,), tuple([run.size for run in self.runs]), base.dtype, starts, steps)
+        picks = {axis: run.pick for axis, run in enumerate(self.runs) if run.pick is not None}
+        shown = [axis for axis in self.axes if axis is not None]
+        hidden = [axis for axis in range(len(self.runs)) if axis not in picks and axis not in shown]
+        node = build.permute(node, [*picks, *hidden, *shown])
+        if picks:
+            node = build.gather(node, [build.cast(pick, INT64) for pick in picks.values()])
+        return build.reshape(node, self.shape)
+
+    def write(self, base: Node, value: Node) -> Node:
+        """`base` with `value`, which has the view's shape, in the view's place."""
+        if any(run.pick is not None for run in self.runs):
+            return self.scatter(base, value, {})
+        shown = [axis for axis in self.axes if axis is not None]
+        value = build.reshape(value, tuple([self.runs[axis].size for axis in shown]))
+        value = build.permute(value, sorted(range(len(shown)), key=shown.__getitem__))
+        value = build.reshape(value, tuple([run.size for run in self.runs]))
+        return build.update(base, value, [run.start for run in self.runs], [run.step for run in self.runs])
+
+    def scatter(
+        self,
+        base: Node,
+        value: Node,
+        indices: Mapping[int, Node],
+        combine: str | None = None,
+        distinct: bool = True,
+    ) -> Node:
+        """`base` with `value` at `indices` along some axes of the view, and everywhere along the others.
+
+        The axes of `value` are the indices' common ones, and then the view's others.
+        """
+        if 0 in value.shape:
+            return base
+        common = broadcast_shapes(*[index.shape for index in indices.values()])
+        chosen = {self.axes[axis]: index for axis, index in indices.items()}
+        if None in chosen:  # a new axis is none of the base's
+            view = self.read(base)
+            return self.write(base, Cut.whole(view.shape).scatter(view, value, indices, combine, distinct))
+
+        others = [axis for axis in self.axes if axis is not None and axis not in chosen]
+        indexed = [a for a, run in enumerate(self.runs) if a not in others or not run.is_all(base.shape[a])]
+        first, last = indexed[0], indexed[-1]
+        between = [axis for axis in range(first, last + 1) if axis in others]
+        rank = first + len(common) + len(between)
+        found = []
+        for axis in range(first, last + 1):
+            run = self.runs[axis]
+            if axis in between:
+                index, after = run.at(build.iota(run.size)), len(between) - 1 - between.index(axis)
+            elif (given := chosen.get(axis, run.pick)) is not None:
+                index, after = run.positions(given, base.shape[axis]), len(between)
+            else:
+                index, after = build.constant(run.start, INT64), 0
+            found.append(build.reshape(index, with_rank(index.shape + (1,) * after, rank)))
+
+        value = build.reshape(value, (*common, *[self.runs[axis].size for axis in others]))
+        places = [len(common) + others.index(axis) for axis in sorted(others)]
+        value = build.permute(value, [*places[:first], *range(len(common)), *places[first:]])
+        return build.scatter(base, value, found, first, combine, distinct=distinct)
+
+
+def _places(run: Run) -> range:
+    return range(run.start, run.start + int(run.size) * run.step, run.step)
+
+
+class Reshaped(NamedTuple):
+    """The same elements in C order."""
+
+    shape: Shape
+
+    def read(self, base: Node) -> Node:
+        return build.reshape(base, self.shape)
+
+    def write(self, base: Node, value: Node) -> Node:
+        return build.reshape(value, base.shape)
+
+
+class Stretched(NamedTuple):
+    """A broadcast, which cannot be written."""
+
+    shape: Shape
+    write: None = None
+
+    def read(self, base: Node) -> Node:
+        return build.broadcast(base, self.shape)
+
+
+class Derived(NamedTuple):
+    """Any other function of the base. `write(base, value)` gives the new base, unless it is read-only."""
+
+    shape: Shape
+    read: Callable[[Node], Node]
+    write: Callable[[Node, Node], Node] | None = None
+
+
+Lens: TypeAlias = Cut | Reshaped | Stretched | Derived
+
+
+def joined(lenses: tuple[Lens, ...], lens: Lens) -> tuple[Lens, ...]:
+    """`lenses` and then `lens`, which merges with the last of them if it can."""
+    last = lenses[-1] if lenses else None
+    if isinstance(last, Cut) and isinstance(lens, Cut) and (both := last.then(lens)) is not None:
+        return (*lenses[:-1], both)
+    if isinstance(last, Reshaped) and isinstance(lens, Reshaped):
+        return (*lenses[:-1], lens)
+    return (*lenses, lens)
+
+
+def written(base: Node, lenses: Sequence[Lens], change: Callable[[Node], Node]) -> Node:
+    """`base` after `change` is made to what the `lenses` show of it."""
+    seen = [base]
+    for lens in lenses:
+        seen.append(lens.read(seen[-1]))
+    node = change(seen.pop())
+    for lens in reversed(lenses):
+        assert lens.write is not None
+        node = lens.write(seen.pop(), node)
+    return node
