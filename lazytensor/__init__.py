@@ -2,7 +2,7 @@
 
 import numpy as _numpy
 
-from lazytensor import cache, fft, linalg, nn, random, special, tree
+from lazytensor import cache, fft, lib, linalg, nn, random, special, tree
 from lazytensor.errors import LazyTensorError
 from lazytensor.frontend import namespace as _namespace
 from lazytensor.frontend.checking import check_grad
@@ -50,6 +50,7 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "lib",
     "linalg",
     "nn",
     "placeholder",

@@ -29,6 +29,7 @@ from lazytensor.frontend.namespace import (
     statistics,
     ufuncs,
     views,
+    writing,
 )
 from lazytensor.frontend.namespace.arithmetic import *
 from lazytensor.frontend.namespace.calculus import *
@@ -57,6 +58,7 @@ from lazytensor.frontend.namespace.stacking import *
 from lazytensor.frontend.namespace.statistics import *
 from lazytensor.frontend.namespace.ufuncs import *
 from lazytensor.frontend.namespace.views import *
+from lazytensor.frontend.namespace.writing import *
 
 __all__: list[str] = []
 __all__ += arithmetic.__all__
@@ -86,3 +88,4 @@ __all__ += stacking.__all__
 __all__ += statistics.__all__
 __all__ += ufuncs.__all__
 __all__ += views.__all__
+__all__ += writing.__all__
