@@ -11,7 +11,7 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.arguments import Call, Signature, Static
 from lazytensor.frontend.context import current
 from lazytensor.frontend.derive import grad
-from lazytensor.frontend.jit import jit, name_of
+from lazytensor.frontend.jit import Jitted, name_of
 from lazytensor.frontend.streams import RandomSource
 from lazytensor.frontend.tensor import Tensor, as_tensor
 from lazytensor.graph.dtypes import Array, is_inexact
@@ -48,7 +48,7 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
         leaves = [as_tensor(leaf) for leaf in tree.leaves(call.apply(fn, tensors))]
         return [leaf for leaf in leaves if is_inexact(leaf.dtype)]
 
-    forward, random = jit(outputs), np.random.default_rng(0)
+    forward, random = Jitted(outputs, any_arguments=True), np.random.default_rng(0)
     results = forward(*values)
     if not results:
         raise TypeError(f"{user_line()}: check_grad needs {name_of(fn)} to return a floating-point value")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.errors import LazyTensorError
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.c_expression import CExpression
 from lazytensor.frontend.namespace.arguments import node_as, operands, promoted
 from lazytensor.frontend.tensor import Tensor
@@ -57,9 +57,11 @@ def custom_op(
     @functools.lru_cache(maxsize=len(SUPPORTED))
     def dtypes_for(common: DType) -> tuple[DType, DType]:
         """The dtype to compute in, and the result's."""
+        _refuse_complex(name, common)
         with np.errstate(all="ignore"):
             result = np.asarray(numpy(*[np.ones(2, common) for _ in range(arity)])).dtype
         result = FLOAT32 if result == np.float16 else supported(result)
+        _refuse_complex(name, result)
         working = supported(np.promote_types(common, result))
         expression.check(floats=working.kind == "f")
         return working, result
@@ -76,6 +78,14 @@ def custom_op(
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"The custom elementwise operation `{c}`."
     return function
+
+
+def _refuse_complex(name: str, dtype: DType) -> None:
+    if dtype.kind == "c":
+        raise TypeError(
+            f"{user_line()}: custom_op {name!r} computes with real numbers, not {dtype}: "
+            "define one operation for each part, and pass x.real and x.imag"
+        )
 
 
 def _signature(name: str, numpy: Callable[..., Any]) -> inspect.Signature:

@@ -24,6 +24,7 @@ def jacobian(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: 
     In place of each array `y` of the result stands the argument's nesting, with for each `x` an array of
     shape `y.shape + x.shape` and `x`'s dtype. With `has_aux`, `fn` returns `(value, aux)` and the new
     function `(jacobian, aux)`. Of forward and reverse mode, it uses the cheaper one that is possible.
+    Either the arguments or the results may be complex, but not both.
     """
     return Jitted(_Jacobian(fn, argnums, has_aux), any_arguments=True)
 
@@ -45,6 +46,27 @@ class _Jacobian(Differentiated):
 
 
 def _blocks(outputs: Sequence[Node], variables: Sequence[Node]) -> list[list[Node]]:
+    has_complex_outputs = any(y.dtype.kind == "c" for y in outputs)
+    if any(x.dtype.kind == "c" for x in variables):
+        if has_complex_outputs:
+            raise TypeError(
+                f"{user_line()}: no matrix holds the derivatives of complex results by complex arguments. "
+                "Pass or return the real and imaginary parts. For a holomorphic f, that of f(z).real is f'(z)"
+            )
+        return _by_rows(outputs, variables)
+    if not has_complex_outputs:
+        return _real_blocks(outputs, variables)
+    parts = [part for y in outputs for part in (build.real(y), build.imag(y))[: 1 + (y.dtype.kind == "c")]]
+    rows = iter(_real_blocks(parts, variables))
+    return [
+        [build.apply("complex", *pair) for pair in zip(next(rows), next(rows), strict=True)]
+        if y.dtype.kind == "c"
+        else next(rows)
+        for y in outputs
+    ]
+
+
+def _real_blocks(outputs: Sequence[Node], variables: Sequence[Node]) -> list[list[Node]]:
     modes = [_by_columns, _by_rows] if _count(variables) <= _count(outputs) else [_by_rows, _by_columns]
     obstacles: list[LazyTensorError] = []
     for mode in modes:

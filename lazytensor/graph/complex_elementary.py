@@ -5,6 +5,7 @@ Infinities, NaN and signed zeros are as in the array API standard.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from lazytensor.graph.complex_arithmetic import (
     Pair,
@@ -17,10 +18,22 @@ from lazytensor.graph.complex_arithmetic import (
     safe_scale,
     select,
 )
+from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.terms import Term
 
 MOST_FACTORS = 99  # NumPy multiplies out the whole powers up to this
 _LN2 = math.log(2)
+
+
+def _closer(name: str, c: str) -> Callable[[Term], Term]:
+    """A real function by slower and more accurate C, since a formula adds up the errors of several."""
+    op = replace(OPS[name], c=c)
+    return lambda x: Term(x.dtype, op, x)
+
+
+_close_exp = _closer("exp", "lt_long_exp_{t}({0}, 0)")
+_close_sin = _closer("sin", "lt_turned_sin_{t}({0}, 0)")
+_close_cos = _closer("cos", "lt_turned_sin_{t}({0}, 1)")
 
 
 def _sqrt(z: Pair) -> Pair:
@@ -40,21 +53,21 @@ def _log_of_size(z: Pair) -> Term:
     return f.log(f.hypot(z[0] * scale, z[1] * scale)) + shift
 
 
-def _log_given(excess: Term, z: Pair) -> Pair:
-    """`excess` is `abs(z)**2 - 1`, which keeps the digits that matter near the unit circle."""
-    return f.where((excess > -0.5) & (excess < 8), 0.5 * f.log1p(excess), _log_of_size(z)), f.atan2(
+def _log_given(excess: Term, least: float, z: Pair) -> Pair:
+    """`excess` is `abs(z)**2 - 1`, which from `least` to 8 keeps more digits than `z` does."""
+    return f.where((excess > least) & (excess < 8), 0.5 * f.log1p(excess), _log_of_size(z)), f.atan2(
         z[1], z[0]
     )
 
 
 def _log(z: Pair) -> Pair:
     larger, smaller = larger_part(z), f.minimum(abs(z[0]), abs(z[1]))
-    return _log_given((larger - 1) * (larger + 1) + smaller * smaller, z)
+    return _log_given((larger - 1) * (larger + 1) + smaller * smaller, -0.5, z)
 
 
 def _log1p(z: Pair) -> Pair:
     x, y = z
-    return _log_given(2 * x + (x * x + y * y), (1 + x, y))
+    return _log_given(2 * x + (x * x + y * y), -0.7, (1 + x, y))
 
 
 def _scaled(z: Pair, factor: Term | float) -> Pair:
@@ -64,7 +77,7 @@ def _scaled(z: Pair, factor: Term | float) -> Pair:
 def _direction(z: Pair) -> Pair:
     """The cosine and sine of the imaginary part. An infinite real part has a sign even without them."""
     x, y = z
-    return f.where(f.isinf(x) & ~f.isfinite(y), 1, f.cos(y)), f.sin(y)
+    return f.where(f.isinf(x) & ~f.isfinite(y), 1, _close_cos(y)), _close_sin(y)
 
 
 def _short_of_overflow(x: Term) -> tuple[Term, Term]:
@@ -82,7 +95,7 @@ def _polar(size: Term, z: Pair) -> Pair:
 
 def _exp(z: Pair) -> Pair:
     x, rest = _short_of_overflow(z[0])
-    return _scaled(_polar(f.exp(x), z), rest)
+    return _scaled(_polar(_close_exp(x), z), rest)
 
 
 def _exp2(z: Pair) -> Pair:
@@ -92,7 +105,7 @@ def _exp2(z: Pair) -> Pair:
 def _expm1(z: Pair) -> Pair:
     (real, imag), (cos, sin) = _exp(z), _direction(z)
     near_zero = f.expm1(z[0]) * cos + (0 - sin * sin / (1 + cos))
-    return f.where((abs(z[0]) < 1) & (cos > 0), near_zero, real - 1), imag
+    return f.where((abs(z[0]) < 0.5) & (cos > 0.5), near_zero, real - 1), imag
 
 
 def _pow(z: Pair, w: Pair) -> Pair:
@@ -137,13 +150,15 @@ def _cosh(z: Pair) -> Pair:
 
 
 def _tanh(z: Pair) -> Pair:
-    """By the addition formula."""
+    """By the addition formula, from the real tanh and its slope."""
     x, y = z
-    tanh, tan, sech = f.tanh(x), f.tan(y), 1 / f.cosh(x)
+    near, tan, decay = f.tanh(x), f.tan(y), _close_exp(-2 * abs(x))
+    gap = 2 * decay / (1 + decay)  # between the real tanh and its limit
+    tanh, slope = select(abs(x) < 0.5, (near, 1 - near * near), (f.copysign(1 - gap, x), gap * (2 - gap)))
     divisor = 1 + f.square(tanh * tan)
-    real = f.where(f.equal(x, 0), x, tanh * (1 + tan * tan) / divisor)
-    imag = f.where(f.equal(y, 0), y, tan * f.where(abs(x) < 1, 1 - tanh * tanh, sech * sech) / divisor)
-    return select(f.isinf(x), (tanh, f.copysign(0, y)), (real, imag))
+    real = f.where(f.equal(x, 0), x, tanh + tanh * tan * (tan * slope / divisor))
+    imag = f.where(tanh * real < 0.5, tan - tan * (tanh * real), tan * slope / divisor)
+    return select(f.isinf(x), (tanh, f.copysign(0, y)), (real, f.where(f.equal(y, 0), y, imag)))
 
 
 def _arc(z: Pair) -> Pair:

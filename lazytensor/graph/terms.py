@@ -8,6 +8,7 @@ from lazytensor.caching import cached_property
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.scalar_ops import ScalarOp
 from lazytensor.graph.shapes import Shape, broadcast_shapes
 
 
@@ -21,7 +22,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Term]:
 class Term:
     """A value in a formula: the op `name` applied to `arguments`. Numbers among them take `dtype`."""
 
-    def __init__(self, dtype: DType, name: str, *arguments: Term | float) -> None:
+    def __init__(self, dtype: DType, name: str | ScalarOp, *arguments: Term | float) -> None:
         self.dtype = dtype
         self.name = name
         self.arguments = arguments

@@ -209,4 +209,4 @@ def test_unsupported_dtypes_name_the_cast():
     with pytest.raises(TypeError, match="float32"):
         lt.ones(2).astype(np.float16)
     with pytest.raises(TypeError, match="complex128"):
-        lt.ones(2) * 1j
+        lt.ones(2) * np.clongdouble(1j)
