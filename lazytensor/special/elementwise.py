@@ -6,7 +6,7 @@ from typing import Any
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.arguments import Operand, promoted
-from lazytensor.frontend.namespace.arithmetic import as_ufunc
+from lazytensor.frontend.namespace.arithmetic import composed
 from lazytensor.frontend.namespace.elementwise import where
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
@@ -24,14 +24,14 @@ def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
     return found if found == FLOAT32 else FLOAT64
 
 
-def _ufunc(formula: Callable[..., Tensor]) -> Any:
+def _ufunc(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def loop(given: Sequence[Operand], dtype: Any) -> list[DType]:
         found = real_float(formula.__name__, given, dtype)
         # SciPy lists the double loop first, so any other operand chooses that one, even a Python number.
         is_single = all(promoted([x]) == FLOAT32 for x in given)
         return [found if is_single or dtype is not None else FLOAT64] * len(given)
 
-    return as_ufunc(formula, loop)
+    return composed(formula, loop)
 
 
 def _row(name: str, x: Tensor) -> Tensor:

@@ -6,7 +6,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lazytensor as lt
 
-EXACT = ["fabs", "deg2rad", "radians", "rad2deg", "degrees", "fix", "isposinf", "isneginf", "nan_to_num"]
+EXACT = [
+    "spacing",
+    "fabs",
+    "deg2rad",
+    "radians",
+    "rad2deg",
+    "degrees",
+    "fix",
+    "isposinf",
+    "isneginf",
+    "nan_to_num",
+]
 EXACT_PAIRS = ["fmod", "heaviside"]
 UFUNCS = [
     "fabs",
@@ -73,9 +84,15 @@ def test_rounded_functions(dtype):
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64])
 def test_integers(dtype):
     def table(x):
-        return [f(x[:, None], x) for f in (np.fmod, np.fmax, np.fmin)], np.nan_to_num(x), np.isposinf(x)
+        return (
+            [f(x[:, None], x) for f in (np.fmod, np.fmax, np.fmin, np.gcd, np.lcm)],
+            np.nan_to_num(x),
+            np.isposinf(x),
+        )
 
-    x = np.array([0, 1, -1, 3, -3, 7, -7, np.iinfo(dtype).max, np.iinfo(dtype).min]).astype(dtype)
+    x = np.array([0, 1, -1, 3, -3, 7, -7, 55, 89, -84, 36, np.iinfo(dtype).max, np.iinfo(dtype).min]).astype(
+        dtype
+    )
     for got, expected in zip(*map(lt.tree.leaves, (lt.jit(table)(x), table(x))), strict=True):
         assert_array_equal(got, expected, strict=True)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace import elementwise, ufuncs
+from lazytensor.frontend.namespace import elementwise, reductions, ufuncs, views
 from lazytensor.frontend.namespace.arguments import Operand, distinct, node_as, operands, tensor
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.outputs import delivered
@@ -18,41 +18,37 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
 
 __all__ = [
-    "cbrt", "deg2rad", "degrees", "fabs", "fix", "float_power", "fmax", "fmin", "fmod", "frexp", "heaviside",
-    "isneginf", "isposinf", "ldexp", "logaddexp2", "modf", "nan_to_num", "rad2deg", "radians", "sinc",
+    "cbrt", "deg2rad", "degrees", "fabs", "fix", "float_power", "fmax", "fmin", "fmod", "frexp", "gcd",
+    "heaviside", "isneginf", "isposinf", "lcm", "ldexp", "logaddexp2", "modf", "nan_to_num", "rad2deg",
+    "radians", "sinc", "spacing",
 ]  # fmt: skip
 
 # The dtype for each operand, from the operands and the keyword `dtype`.
 DTypeRule = Callable[[Sequence[Operand], Any], Sequence[DType]]
 
 
-def as_ufunc(formula: Callable[..., Any], rule: DTypeRule | None = None, results: int = 1) -> Any:
-    """`formula` with a ufunc's keywords. It gets Tensors, promoted by `rule` or as for NumPy's namesake."""
-    name, arity = formula.__name__, formula.__code__.co_argcount
-    dtypes_for = rule or functools.partial(loop_dtypes, getattr(np, name))
+def composed(formula: Callable[..., Tensor], rule: DTypeRule | None = None) -> Callable[..., Tensor]:
+    """`formula` as a ufunc. It gets Tensors, promoted by `rule` or as for NumPy's namesake."""
+    dtypes_for = rule or functools.partial(loop_dtypes, getattr(np, formula.__name__))
 
-    def function(*values: Any, out: Any = None, dtype: Any = None, **keywords: Any) -> Any:
-        if len(values) == arity + results and out is None:
-            values, out = values[:arity], values[arity:]
-        if len(values) != arity:
-            raise TypeError(
-                f"{user_line()}: {name}() takes {arity} operand{'s' * (arity > 1)}, not {len(values)}"
-            )
-        ufuncs.check_keywords(name, keywords)
+    @functools.wraps(formula)
+    def compute(*values: Any, dtype: Any) -> Tensor:
         given = operands(values)
         pairs = zip(given, dtypes_for(given, dtype), strict=True)
-        found = formula(*[Tensor(node_as(x, wanted, given)) for x, wanted in pairs])
-        if results == 1:
-            return delivered(found, out)
-        return tuple([delivered(*pair) for pair in zip(found, out or [None] * results, strict=True)])
+        return formula(*[Tensor(node_as(x, wanted, given)) for x, wanted in pairs])
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = formula.__doc__
-    return function
+    return ufuncs.as_ufunc(formula.__name__, formula.__code__.co_argcount, compute)
 
 
-def _with_two_results(formula: Callable[..., Any]) -> Any:
-    return as_ufunc(formula, functools.partial(loop_dtypes, np.fabs), results=2)
+def _as_float(x: Any) -> Tensor:
+    given = tensor(x)
+    return Tensor(build.cast(given.node, loop_dtypes(np.fabs, [given])[0]))
+
+
+def _both_delivered(results: tuple[Tensor, Tensor], outs: Any) -> tuple[Tensor, Tensor]:
+    if not isinstance(outs, tuple) or len(outs) != 2:
+        raise TypeError(f"{user_line()}: there are two results, so out must be a tuple of two arrays")
+    return delivered(results[0], outs[0], broadcast=True), delivered(results[1], outs[1], broadcast=True)
 
 
 def _unit_sign(x: Tensor) -> Tensor:
@@ -60,7 +56,7 @@ def _unit_sign(x: Tensor) -> Tensor:
     return ufuncs.copysign(1, x)
 
 
-@as_ufunc
+@composed
 def fabs(x: Tensor) -> Tensor:
     """The size of each real element, as a float."""
     return ufuncs.abs(x)
@@ -70,19 +66,19 @@ def _passing_over_nan(extreme: Callable[..., Tensor], a: Tensor, b: Tensor) -> T
     return where(ufuncs.isnan(b), a, where(ufuncs.isnan(a), b, extreme(a, b)))
 
 
-@as_ufunc
+@composed
 def fmax(a: Tensor, b: Tensor) -> Tensor:
     """The greater operand. A NaN gives way to the other."""
     return _passing_over_nan(ufuncs.maximum, a, b)
 
 
-@as_ufunc
+@composed
 def fmin(a: Tensor, b: Tensor) -> Tensor:
     """The lesser operand. A NaN gives way to the other."""
     return _passing_over_nan(ufuncs.minimum, a, b)
 
 
-@as_ufunc
+@composed
 def fmod(a: Tensor, b: Tensor) -> Tensor:
     """The remainder that has the sign of the dividend, as in C."""
     if a.dtype.kind == "f":
@@ -92,7 +88,7 @@ def fmod(a: Tensor, b: Tensor) -> Tensor:
     return where((rest != 0) & ((a < 0) != (b < 0)), rest - b, rest)
 
 
-@as_ufunc
+@composed
 def cbrt(x: Tensor) -> Tensor:
     """The real cube root."""
     sign = _unit_sign(x)
@@ -102,13 +98,13 @@ def cbrt(x: Tensor) -> Tensor:
     return sign * where((size > 0) & (size < math.inf), root + (size / (root * root) - root) / 3, root)
 
 
-@as_ufunc
+@composed
 def float_power(a: Tensor, b: Tensor) -> Tensor:
     """`a ** b` in double precision, whatever the dtypes."""
     return ufuncs.pow(a, b)
 
 
-@as_ufunc
+@composed
 def logaddexp2(a: Tensor, b: Tensor) -> Tensor:
     """`log2(2**a + 2**b)`, without overflow."""
     larger, smaller = where(a > b, a, b), where(a > b, b, a)
@@ -117,19 +113,19 @@ def logaddexp2(a: Tensor, b: Tensor) -> Tensor:
     return larger + ufuncs.log1p(ufuncs.exp2(gap)) * math.log2(math.e)
 
 
-@as_ufunc
+@composed
 def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
     """0 for negative elements, 1 for positive ones, and the second operand for zeros."""
     return where(x == 0, at_zero, where(x < 0, 0, ufuncs.sign(x)))
 
 
-@as_ufunc
+@composed
 def deg2rad(x: Tensor) -> Tensor:
     """Degrees as radians."""
     return ufuncs.multiply(x, x.dtype.type(math.pi) / 180)
 
 
-@as_ufunc
+@composed
 def rad2deg(x: Tensor) -> Tensor:
     """Radians as degrees."""
     return ufuncs.multiply(x, 180 / x.dtype.type(math.pi))
@@ -149,27 +145,59 @@ def _scaled(x: Tensor, octaves: Tensor) -> Tensor:
     return x
 
 
-@as_ufunc
+@composed
 def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
     """`x * 2**exponent`, for integer exponents."""
     return _scaled(x, astype(exponent, x.dtype))
 
 
-@_with_two_results
-def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+def frexp(x: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None) -> tuple[Tensor, Tensor]:
     """The mantissa, whose size is from 1/2 up to 1, and the exponent of two."""
+    x = _as_float(x)
     is_ordinary = ufuncs.isfinite(x) & (x != 0)
     nearest = ufuncs.rint(ufuncs.log2(abs(x)))
     exponent = where(is_ordinary, nearest + (abs(_scaled(x, -nearest)) >= 1), 0)
-    return _scaled(x, -exponent), astype(exponent, np.int32)
+    return _both_delivered(
+        (_scaled(x, -exponent), astype(exponent, np.int32)), (out1, out2) if out is None else out
+    )
 
 
-@_with_two_results
-def modf(x: Tensor) -> tuple[Tensor, Tensor]:
+def modf(x: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None) -> tuple[Tensor, Tensor]:
     """The fractional and the whole part, each with the sign of `x`."""
+    x = _as_float(x)
     sign = _unit_sign(x)
-    size = sign * x
-    return sign * where(ufuncs.isinf(x), 0, size - ufuncs.trunc(size)), ufuncs.trunc(x)
+    fraction = sign * where(ufuncs.isinf(x), 0, sign * x - ufuncs.trunc(sign * x))
+    return _both_delivered((fraction, ufuncs.trunc(x)), (out1, out2) if out is None else out)
+
+
+@composed
+def spacing(x: Tensor) -> Tensor:
+    """The step to the next float further from zero."""
+    return where(ufuncs.isinf(x), math.nan, ufuncs.nextafter(x, ufuncs.copysign(math.inf, x + 0.0)) - x)
+
+
+def _magnitude(x: Tensor) -> Tensor:
+    """Unsigned, so that even the least integer has one."""
+    return astype(abs(x), f"u{x.dtype.itemsize}")
+
+
+@composed
+def gcd(a: Tensor, b: Tensor) -> Tensor:
+    """The greatest common divisor of the sizes."""
+    from lazytensor.frontend.loops import while_loop  # which imports this package
+
+    def step(pair: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        kept, rest = pair
+        return where(rest == 0, kept, rest), kept % rest
+
+    start = views.broadcast_arrays(_magnitude(a), _magnitude(b))
+    return astype(while_loop(lambda pair: reductions.any(pair[1]), step, start)[0], a.dtype)
+
+
+@composed
+def lcm(a: Tensor, b: Tensor) -> Tensor:
+    """The least common multiple of the sizes."""
+    return astype(_magnitude(a) // _magnitude(gcd(a, b)) * _magnitude(b), a.dtype)
 
 
 def fix(x: Any, out: Any = None) -> Tensor:
@@ -181,7 +209,8 @@ def sinc(x: Any) -> Tensor:
     """`sin(pi x) / (pi x)`, and 1 at zero."""
     angle = math.pi * tensor(x)
     # Near zero the quotient's derivatives cancel, and those of its Taylor series do not.
-    square, series = angle * angle, 1
+    square = angle * angle
+    series: Any = 1
     for k in range(14, 0, -2):
         series = 1 - square * series * (1 / (k * (k + 1)))
     return where(abs(angle) < 0.5, series, ufuncs.sin(angle) / angle)

@@ -41,6 +41,10 @@ def _result_dtype(method: Any, x: Tensor, dtype: Any, out: Any, *args: Any, **ke
     return FLOAT32 if found.dtype == np.float16 else supported(found.dtype)
 
 
+def _delivered(result: Tensor, out: Any) -> Tensor:
+    return delivered(result, out, casting="unsafe")
+
+
 def _has_reduction(ufunc: np.ufunc) -> bool:
     return ufunc.__name__ in OPS and OPS[ufunc.__name__].reduction is not None
 
@@ -125,7 +129,7 @@ def reduce(
         result = found if start is None or initial is _NOT_GIVEN else ufunc(start, found)
     else:
         result = Tensor(build.reshape(_reduced_in_order(ufunc, x, axes, mask, start).node, kept))
-    return delivered(distinct(result.node if keepdims else without_axes(result.node, axes), source), out)
+    return _delivered(distinct(result.node if keepdims else without_axes(result.node, axes), source), out)
 
 
 def accumulate(ufunc: Any, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Tensor:
@@ -135,12 +139,12 @@ def accumulate(ufunc: Any, array: Any, axis: int = 0, dtype: Any = None, out: An
     [axis] = some_axes(axis, x.ndim)
     # A Cumulative extreme has no derivative, and a scan has.
     if ufunc in (np.add, np.multiply) or (_has_reduction(ufunc) and x.dtype.kind in "biu"):
-        return delivered(Tensor(build.cumulative(ufunc.__name__, x.node, axis)), out)
+        return _delivered(Tensor(build.cumulative(ufunc.__name__, x.node, axis)), out)
     if x.shape[axis] in (0, 1):
-        return delivered(distinct(x.node, source), out)
+        return _delivered(distinct(x.node, source), out)
     rows = moveaxis(x, axis, 0)
     _, later = scan(lambda total, row: (ufunc(total, row),) * 2, rows[0], rows[1:])
-    return delivered(
+    return _delivered(
         Tensor(build.concat([moveaxis(part, 0, axis).node for part in (rows[:1], later)], axis)), out
     )
 
@@ -173,7 +177,7 @@ def reduceat(
 
     blank = Tensor(build.full(rows.shape[1:], 0, rows.dtype))
     _, totals = scan(step, blank, (rows[np.repeat(starts, lengths) + offsets], tensor(offsets > 0)))
-    return delivered(astype(moveaxis(totals[ends - 1], 0, axis), dtype), out)
+    return _delivered(astype(moveaxis(totals[ends - 1], 0, axis), dtype), out)
 
 
 def outer(ufunc: Any, a: Any, b: Any, /, **keywords: Any) -> Any:
