@@ -66,7 +66,13 @@ def test_grids_and_positions(same):
             *[xp.mgrid[:2, 1:7:2], xp.mgrid[-1:1:5j], xp.mgrid[:2, 0:1:0.25], tuple(xp.ogrid[:2, 0:1:3j])],
             *[xp.unravel_index(flat, (2, 3, 4), order) for order in "CF"],
             *[xp.ravel_multi_index((flat, -flat), (3, 4), ("clip", "wrap"), order) for order in "CF"],
-            *[xp.tri(2, 4, 1, bool), xp.ptp(flat), xp.ones(2, xp.complex64), xp.zeros_like(flat, complex)],
+            *[
+                xp.tri(2, 4, 1, bool),
+                xp.eye(2, k=2**70),
+                xp.ptp(flat),
+                xp.ones(2, xp.complex64),
+                xp.zeros_like(flat, complex),
+            ],
             *[xp.linspace(0, 2 + 4j, 3), xp.full((2,), 1j).sum(), xp.full(3, 2j, xp.complex64).cumprod()],
         ]
 
@@ -115,5 +121,18 @@ def test_out_is_written_and_returned(same):
         ]
         assert all(one is other for one, other in zip(returned, outs, strict=True))
         return outs
+
+    same(run(lt), run(np))
+
+
+def test_new_arrays_are_written_through_their_reshapes(same):
+    def run(xp):
+        base = xp.zeros((2, 3))
+        made = [base, xp.eye(2), xp.ones_like(base), xp.array([[1, 2], [3, 4]]), xp.array(base), xp.tri(3)]
+        for position, x in enumerate(made):
+            x.ravel()[1::2] = position + 5
+        xp.ascontiguousarray(base)[0, 0] = -1  # the same memory
+        xp.ascontiguousarray(base.T)[0, 1] = -2  # a copy
+        return made
 
     same(run(lt), run(np))

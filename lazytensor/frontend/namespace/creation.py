@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.arrays import check_device
+from lazytensor.frontend.arrays import check_device, is_array_like
 from lazytensor.frontend.inputs import asarray
 from lazytensor.frontend.namespace import ufuncs
+from lazytensor.frontend.namespace.aliasing import in_c_order, memory_of, view_in, view_of
 from lazytensor.frontend.namespace.arguments import (
     PYTHON_NUMBERS,
     distinct,
@@ -37,6 +38,13 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _is_in_c_order(model: Any) -> bool:
+    """Whether NumPy would surely lay out a copy of `model` in C order."""
+    if isinstance(model, Tensor):
+        return model.ndim <= 1 or (view_in(model).root is model and memory_of(model).in_c_order)
+    return model.flags.c_contiguous if isinstance(model, np.ndarray) else not is_array_like(model)
+
+
 def array(
     object: Any,
     dtype: Any = None,
@@ -50,6 +58,10 @@ def array(
     """As `asarray`, but always another variable, and with at least `ndmin` axes."""
     require("array", "order", order, "C", "K", "A", None)
     x = asarray(object, dtype, copy=copy)
+    if x is object:
+        x = view_of(x, x.node, contiguous=True) if order == "C" else x
+    elif copy is not False and (order == "C" or _is_in_c_order(object)):
+        in_c_order(x)
     return x if x.ndim >= ndmin else reshape(x, with_rank(x.shape, ndmin))
 
 
@@ -69,13 +81,17 @@ def asanyarray(
 
 def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tensor:
     """As `asarray`, with at least one axis. The compiler chooses the layout."""
-    return array(a, dtype, copy=None, ndmin=1)
+    return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None
 ) -> Tensor:
     """An array of `shape` that holds `fill_value` everywhere."""
+    return in_c_order(_filled(shape, fill_value, dtype, order, device))
+
+
+def _filled(shape: Any, fill_value: Any, dtype: Any, order: str, device: Any) -> Tensor:
     require("array creation", "order", order, "C", "K", "A", None)
     check_device(device)
     dtype = None if dtype is None else supported(dtype)
@@ -115,7 +131,8 @@ def full_like(
     """`fill_value` everywhere, in the shape and dtype of `a` unless others are given."""
     x = tensor(a)
     shape, dtype = x.shape if shape is None else shape, x.dtype if dtype is None else dtype
-    return full(shape, fill_value, dtype, order, device=device)
+    filled = _filled(shape, fill_value, dtype, order, device)
+    return in_c_order(filled) if order == "C" or filled.ndim != x.ndim or _is_in_c_order(a) else filled
 
 
 def zeros_like(
@@ -217,7 +234,8 @@ def linspace(
 def _diagonals(rows: Size, columns: Size, relation: str, k: int) -> Node:
     """Where in a matrix the number of the diagonal has this relation to `k`."""
     numbers = build.apply("subtract", build.iota(columns), build.reshape(build.iota(rows), (rows, 1)))
-    return build.apply(relation, numbers, build.constant(operator.index(k), INT64))
+    beyond = 1 << 62  # further than any array reaches, yet within int64
+    return build.apply(relation, numbers, build.constant(max(-beyond, min(operator.index(k), beyond)), INT64))
 
 
 def eye(
@@ -235,7 +253,7 @@ def eye(
     check_device(device)
     rows, columns = new_shape((N, N if M is None else M))
     dtype = FLOAT64 if dtype is None else supported(dtype)
-    return Tensor(build.cast(_diagonals(rows, columns, "equal", k), dtype))
+    return in_c_order(Tensor(build.cast(_diagonals(rows, columns, "equal", k), dtype)))
 
 
 def identity(n: int, dtype: Any = None, *, like: Any = None) -> Tensor:
@@ -245,7 +263,7 @@ def identity(n: int, dtype: Any = None, *, like: Any = None) -> Tensor:
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, like: Any = None) -> Tensor:
     """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above it."""
-    return tril(ones((N, N if M is None else M), dtype), k)
+    return in_c_order(tril(ones((N, N if M is None else M), dtype), k))
 
 
 def _triangle(m: Any, relation: str, k: int) -> Tensor:
@@ -277,4 +295,4 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
         reshape(x, build.resized((1,) * len(xi), axis, -1)) for x, axis in zip(xi, axes, strict=True)
     )
     grids = grids if sparse else broadcast_arrays(*grids)
-    return tuple(grid.copy() for grid in grids) if copy else grids
+    return tuple(in_c_order(grid.copy()) for grid in grids) if copy else grids

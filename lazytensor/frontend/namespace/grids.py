@@ -9,6 +9,7 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import ufuncs
+from lazytensor.frontend.namespace.aliasing import in_c_order
 from lazytensor.frontend.namespace.arguments import as_tuple, new_shape, operands, promoted, require, tensor
 from lazytensor.frontend.namespace.creation import arange, full, linspace, meshgrid, zeros
 from lazytensor.frontend.namespace.elementwise import where
@@ -65,7 +66,7 @@ def geomspace(
 
 def _grid(vectors: list[Tensor], sparse: bool) -> Any:
     grids = meshgrid(*vectors, sparse=sparse, indexing="ij")
-    return grids if sparse else stack(grids)
+    return grids if sparse else in_c_order(stack(grids))
 
 
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
@@ -108,7 +109,7 @@ class SlicedGrid:
     def _points(cut: slice) -> Tensor:
         start, step = 0 if cut.start is None else cut.start, 1 if cut.step is None else cut.step
         if isinstance(step, complex | np.complexfloating):
-            count = int(abs(step))
+            count = int(abs(complex(step)))
             step = (cut.stop - start) / max(count - 1, 1)
         else:
             count = max(math.ceil((cut.stop - start) / step), 0)

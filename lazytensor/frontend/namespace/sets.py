@@ -155,6 +155,7 @@ def isin(
     if kind not in (None, "sort", "table"):
         raise ValueError(f"{user_line()}: kind must be None, 'sort' or 'table', not {kind!r}")
     x, members = tensor(element), tensor(test_elements).ravel()
+    found: Tensor
     if not isinstance(members.shape[0], int) or members.size <= _MAX_COMPARED:
         found = (x[..., None] == members).any(-1)
     else:
