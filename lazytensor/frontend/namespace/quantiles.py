@@ -56,10 +56,10 @@ _PLACES: dict[str, _Place] = _WHOLE_PLACES | {
 
 
 class _Sorted(NamedTuple):
-    """Lines in order along the last axis, of which the first `count` elements are used."""
+    """Lines in order along the last axis, of which the first `used` elements count."""
 
     lines: Tensor
-    count: Tensor
+    used: Tensor
 
     @staticmethod
     def of(lines: Tensor, skips_nan: bool) -> "_Sorted":
@@ -69,12 +69,12 @@ class _Sorted(NamedTuple):
 
     def at(self, places: Tensor) -> Tensor:
         """The elements at whole `places`, or the nearest in use."""
-        places = ufuncs.maximum(ufuncs.minimum(astype(places, INT64), self.count - 1), 0)
+        places = ufuncs.maximum(ufuncs.minimum(astype(places, INT64), self.used - 1), 0)
         return take_along_axis(self.lines, reshape(places, with_rank(places.shape, self.lines.ndim)))
 
     def spoiled(self, result: Tensor) -> Tensor:
         """`result`, but NaN for a line that uses one."""
-        last = self.at(self.count - 1)
+        last = self.at(self.used - 1)
         return where(ufuncs.isnan(last), last, result) if self.lines.dtype.kind in "fc" else result
 
 
@@ -96,8 +96,8 @@ def _median(a: Any, axis: Axes, out: Any, keepdims: bool, skips_nan: bool) -> Te
         return mean(x, axes, None, out, keepdims)
     ordered = _Sorted.of(sort(_lines(x, axes)), skips_nan)
     dtype = x.dtype if x.dtype.kind in "fc" else FLOAT64
-    low, high = (astype(ordered.at(place // 2), dtype) for place in (ordered.count - 1, ordered.count))
-    middle = ordered.spoiled(where(ordered.count % 2 == 1, low, (low + high) / 2))
+    low, high = (astype(ordered.at(place // 2), dtype) for place in (ordered.used - 1, ordered.used))
+    middle = ordered.spoiled(where(ordered.used % 2 == 1, low, (low + high) / 2))
     return delivered(Tensor(build.reshape(middle.node, _reduced_shape(x, axes, keepdims))), out)
 
 
@@ -129,7 +129,7 @@ def _fractions(q: Any, whole: int) -> Tensor:
 
 def _unweighted(ordered: _Sorted, q: Tensor, method: str, is_weak: bool) -> Tensor:
     is_fraction = q.dtype.kind == "f"
-    place = _PLACES[method](astype(ordered.count, q.dtype) if is_fraction else ordered.count, q)
+    place = _PLACES[method](astype(ordered.used, q.dtype) if is_fraction else ordered.used, q)
     if method in _WHOLE_PLACES or (method == "linear" and not is_fraction):
         return ordered.at(place)
     below = ufuncs.floor(place)
@@ -147,7 +147,7 @@ def _weighted(lines: Tensor, weights: Tensor, q: Tensor, skips_nan: bool) -> tup
     weights = take_along_axis(weights, order)
     running = reductions.cumsum(where(ufuncs.isnan(ordered.lines) & skips_nan, 0, weights), -1, FLOAT64)
     total = running[..., -1:]
-    usable = (ufuncs.isfinite(total) & (total > 0)) | (ordered.count == 0)
+    usable = (ufuncs.isfinite(total) & (total > 0)) | (ordered.used == 0)
     total = required(total, usable, ValueError, "Weights included NaN, inf or were all zero")
     shares = astype(running / total, q.dtype if q.dtype.kind == "f" else FLOAT64)[..., None, :]
     return ordered, ordered.at(reductions.sum((shares < q[:, None]) | (shares == 0), -1))

@@ -214,9 +214,10 @@ def _outer_edges(x: Tensor, limits: Any) -> tuple[Any, Any]:
     message = "the range of a histogram must be finite, and must not decrease"
     if limits is None:
         limits = (0, 1) if 0 in x.shape else (reductions.min(x), reductions.max(x))
-    first, last = operands(limits)
+    ends: list[Any] = operands(limits)
+    first, last = ends
     if not isinstance(first, Tensor) and not isinstance(last, Tensor):
-        if not -math.inf < first.real <= last.real < math.inf:
+        if not -math.inf < first <= last < math.inf:
             raise ValueError(f"{user_line()}: {message}, but is {limits}")
         return (first - 0.5, last + 0.5) if first == last else (first, last)
     is_valid = ufuncs.isfinite(first) & ufuncs.isfinite(last) & (first <= last)
