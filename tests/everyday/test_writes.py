@@ -5,7 +5,6 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import lazytensor as lt
-import lazytensor.lib
 
 
 def test_writes_go_through_views(agree, normal):
