@@ -135,6 +135,7 @@ def test_out():
     assert_array_equal(lt.jit(write)(x), write(x))
 
 
+@pytest.mark.slow
 def test_first_and_second_derivatives():
     def table(x):
         y = 0.7 * x[::-1] + 0.4

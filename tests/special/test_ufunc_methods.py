@@ -77,6 +77,7 @@ def test_every_ufunc_in_kernels():
     check(BINARY, [X.astype(np.float32), N.astype(np.int32)], [USES[0], USES[9]])
 
 
+@pytest.mark.slow
 def test_nan_infinity_and_large_values():
     x = np.array([[np.nan, 1, 2], [np.nan] * 3, [-np.inf] * 3, [np.inf, 0, np.inf], [1000, 1001, -1000]])
     uses = [lambda f, x: f.reduce(x, 1), lambda f, x: f.accumulate(x, 1)]
@@ -101,6 +102,7 @@ def test_lazytensors_own_names_have_the_methods():
     assert_same(lt.fmax.outer(x[0, 0], x[1, 1]).numpy(), np.fmax.outer(X[0, 0], X[1, 1]))
 
 
+@pytest.mark.slow
 def test_gradients():
     def total(x):
         folds = [f.reduce(x, 1) for f in (np.logaddexp, np.divide, np.hypot, np.fmax)]
