@@ -52,7 +52,7 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
     results = forward(*values)
     if not results:
         raise TypeError(f"{user_line()}: check_grad needs {name_of(fn)} to return a floating-point value")
-    weights = [_drawn(functools.partial(random.uniform, 0.5, 1.5), result) for result in results]
+    weights = [_drawn(lambda shape: random.uniform(0.5, 1.5, shape), result) for result in results]
     precision = max(float(np.finfo(result.dtype).eps) for result in results)
     noise = precision * _weighted([np.abs(result) for result in results], [*map(np.abs, weights)])
     slopes = grad(lambda *tensors: _weighted(outputs(*tensors), weights), varied)(*values)

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazytensor import settings, tree
-from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.runtime.memory import fresh_array
 

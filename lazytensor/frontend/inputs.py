@@ -13,15 +13,24 @@ from lazytensor.frontend import temporaries
 from lazytensor.frontend.arrays import as_result, check_device, fresh, to_array
 from lazytensor.frontend.context import current
 from lazytensor.frontend.history import SHARED, history_of
+from lazytensor.frontend.namespace.aliasing import read_only
+from lazytensor.frontend.namespace.arguments import require
 from lazytensor.frontend.tensor import Tensor, node_of, results
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
-from lazytensor.graph.nodes import Constant
+from lazytensor.graph.nodes import Constant, Node
 from lazytensor.graph.shapes import NamedSize, Size
 
 
 def asarray(
-    obj: Any, /, dtype: DTypeLike | None = None, *, device: str | None = None, copy: bool | None = None
+    obj: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+    like: Any = None,
 ) -> Tensor:
     """A lazy array with a snapshot of `obj`: an array, a number, or nested lists of those or of Tensors.
 
@@ -29,13 +38,14 @@ def asarray(
     evaluated. Either way the data is a run-time input, so new values compile nothing.
     """
     check_device(device)
+    require("asarray", "order", order, None, "C", "K", "A")
+    if not isinstance(like, Tensor | None):
+        raise TypeError(f"{user_line()}: lazytensor's asarray makes Tensors, so like= must be one")
     wanted = None if dtype is None else supported(dtype)
     if isinstance(obj, Tensor) and (wanted is None or wanted == obj.dtype):
-        if copy or obj.weak:
-            return Tensor(build.apply("copy", obj.node))
-        return obj
+        return _array(build.apply("copy", obj.node)) if copy or obj._is_scalar else obj
     if copy is None or copy:
-        return Tensor(node_of(obj, wanted))
+        return _array(node_of(obj, wanted))
     if isinstance(obj, Tensor | list | tuple | int | float | complex):
         raise ValueError(f"cannot share memory with this {type(obj).__name__}: leave out copy=False")
     shared = to_array(obj, copy=False)
@@ -44,6 +54,13 @@ def asarray(
     node = build.data(shared.view())  # a view of our own, whose shape nobody can set
     history_of(node).depends_on |= SHARED
     return Tensor(node)
+
+
+def _array(node: Node) -> Tensor:
+    """A Tensor that is an array even without axes, and not a NumPy scalar."""
+    result = Tensor(node)
+    result._is_scalar = False
+    return result
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
@@ -58,12 +75,13 @@ def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     """A read-only copy of `value` that the compiler may fold into the operations around it."""
     wanted = None if dtype is None else supported(dtype)
     if current.trace is None and isinstance(value, np.ndarray):
-        return Tensor(build.constant(to_array(value, wanted)))
-    node = node_of(value, wanted)
+        node: Node = build.constant(to_array(value, wanted))
+    else:
+        node = node_of(value, wanted)
     if not isinstance(node, Constant):
         # Evaluating a copy leaves the history of a Tensor that was passed in as it is.
         node = build.constant(Tensor(node)._value("lt.constant()"))
-    return Tensor(node)
+    return read_only(Tensor(node), "it is an lt.constant. Write to a copy, as in x = x.copy()")
 
 
 def placeholder(

@@ -149,10 +149,18 @@ def _cosh(z: Pair) -> Pair:
     return _hyperbolic(z, is_odd=False)
 
 
+def _small_tanh(x: Term) -> Term:
+    """Eight terms of Lambert's continued fraction, which up to 0.5 are closer than the real function."""
+    u = x * x
+    return x - x * u * (675675 + u * (45045 + u * (594 + u))) / (
+        2027025 + u * (945945 + u * (51975 + u * (630 + u)))
+    )
+
+
 def _tanh(z: Pair) -> Pair:
     """By the addition formula, from the real tanh and its slope."""
     x, y = z
-    near, tan, decay = f.tanh(x), f.tan(y), _close_exp(-2 * abs(x))
+    near, tan, decay = _small_tanh(x), f.tan(y), _close_exp(-2 * abs(x))
     gap = 2 * decay / (1 + decay)  # between the real tanh and its limit
     tanh, slope = select(abs(x) < 0.5, (near, 1 - near * near), (f.copysign(1 - gap, x), gap * (2 - gap)))
     divisor = 1 + f.square(tanh * tan)

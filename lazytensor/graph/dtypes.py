@@ -18,14 +18,13 @@ FLOAT64: DType = np.dtype(np.float64)
 COMPLEX64: DType = np.dtype(np.complex64)
 COMPLEX128: DType = np.dtype(np.complex128)
 
-SUPPORTED: tuple[DType, ...] = (
+REAL: tuple[DType, ...] = (
     BOOL,
     *(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)),
     FLOAT32,
     FLOAT64,
-    COMPLEX64,
-    COMPLEX128,
 )
+SUPPORTED: tuple[DType, ...] = (*REAL, COMPLEX64, COMPLEX128)
 _CANONICAL = {(dtype.kind, dtype.itemsize): dtype for dtype in SUPPORTED}
 _NEAREST = {"m": "int64", "M": "int64", "c": "complex128"}
 

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.complex_maps import map_in_parts
 from lazytensor.graph.dtypes import INT64, Array, is_inexact
 from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
+
+# For complex numbers, NumPy's versions lose digits or depart from the array API standard's special cases.
+_BY_OUR_FORMULAS = frozenset(("expm1", "log1p", "sign", "tanh"))
 
 
 def evaluate(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
@@ -143,6 +147,10 @@ def _part(x: Array, cut: nodes.Slice | nodes.Update, shape: Sequence[int]) -> Ar
 def _map(node: nodes.Map, operands: Sequence[Array]) -> Any:
     if node.op == "astype":
         return (operands[0] if node.dtype.kind in "bc" else operands[0].real).astype(node.dtype)
+    if node.dtype.kind == "c" and node.op in _BY_OUR_FORMULAS:
+        z = build.placeholder(node.shape, node.dtype)
+        parts = map_in_parts(node, [(build.real(z), build.imag(z))])
+        return _Walk(Graph([build.apply("complex", *parts)], [z])).outputs(operands)[0]
     function = node.scalar.numpy
     if isinstance(function, np.ufunc):
         return function(*operands)

@@ -22,7 +22,7 @@ class ScalarOp:
     `c` is one C expression, or one for each group of dtype kinds ("b", "i", "u", "f") of the last
     operand. `{0}`, `{1}` are the operands, `{T}` the result's C type, `{U}` an unsigned type in
     which it wraps, and `{t}` the last operand's tag (f32, i64, ...). A call of `lt_NAME_{t}` brings
-    in the template `functions/NAME.c.j2`. No C sees a complex number: `passes/complex_formulas.py`
+    in the template `functions/NAME.c.j2`. No C sees a complex number: `complex_maps.py`
     puts each row in terms of the parts.
 
     `partials(f, y, a, b, ...)` gives the slope by each operand, None where there is none. `y` is the

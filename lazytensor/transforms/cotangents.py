@@ -81,9 +81,24 @@ def _cotangent_of(position: int, node: Node, cotangent: Node) -> Node:
             return build.apply("where", _is_last_write(node), read, build.constant(0, x.dtype))
         case nodes.Scatter(combine=combine) if combine and combine.name == "add":
             return build.gather(cotangent, node.operands[2:], node.axis) if position else cotangent
+        case nodes.Scatter(combine=combine) if combine and combine.reduction in ("max", "min"):
+            winners, count = scatter_winners(node)
+            share = build.apply("divide", cotangent, count)
+            share = build.gather(share, node.operands[2:], node.axis) if position else share
+            return build.apply("where", winners[position], share, build.constant(0, x.dtype))
     what = f"{node.combine}.at" if isinstance(node, nodes.Scatter) else node.op
     place = f"{node.origin}: " if node.origin else ""
     raise LazyTensorError(f"{place}{what} has no derivative. Pass its operands through lt.stop_gradient")
+
+
+def scatter_winners(node: nodes.Scatter) -> tuple[list[Node], Node]:
+    """Which elements of the base and of the updates are the extreme, and how many are at each place."""
+    base, updates, *indices = node.operands
+    reached = build.gather(node, indices, node.axis)
+    wins = [build.apply("equal", base, node), build.apply("equal", updates, reached)]
+    kept, written = (build.cast(each, node.dtype) for each in wins)
+    count = build.scatter(kept, written, indices, node.axis, "add")
+    return wins, build.apply("maximum", count, build.constant(1, node.dtype))  # nothing equals a NaN
 
 
 def _summed_to(shape: Shape, cotangent: Node, slope: Slope = 1) -> Node:

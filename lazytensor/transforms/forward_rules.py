@@ -6,6 +6,7 @@ from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build, nodes
 from lazytensor.graph.nodes import Node
 from lazytensor.transforms import complex_rules, products
+from lazytensor.transforms.cotangents import scatter_winners
 from lazytensor.transforms.placement import added
 from lazytensor.transforms.reverse import pullback
 from lazytensor.transforms.slopes import slopes_of, times
@@ -28,6 +29,13 @@ def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             return linear_in(1)
         case nodes.Scatter(combine=combine) if combine is None or combine.name == "add":
             return linear_in(2)
+        case nodes.Scatter(combine=combine) if combine and combine.reduction in ("max", "min"):
+            wins, count = scatter_winners(node)
+            zero = build.constant(0, node.dtype)
+            kept, written = (build.apply("where", wins[n], filled(n), zero) for n in range(2))
+            return build.apply(
+                "divide", build.scatter(kept, written, node.operands[2:], node.axis, "add"), count
+            )
         case nodes.Concat() | nodes.Update():
             return linear_in(len(tangents))
         case nodes.Call() if node.function.pullback:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lazytensor.backends import functions
-from lazytensor.graph.dtypes import BOOL, FLOAT32, FLOAT64, SUPPORTED
+from lazytensor.graph.dtypes import BOOL, FLOAT32, FLOAT64, REAL
 from lazytensor.graph.scalar_ops import OPS
 
 COMPILER = "gcc" if shutil.which("gcc") else "clang"
@@ -21,7 +21,7 @@ BUILDS = {
 
 def cases_of(op):
     """Each dtype for which NumPy has a loop of this op that needs no cast."""
-    for dtype in SUPPORTED:
+    for dtype in REAL:
         dtypes = (dtype,) * op.numpy.nin
         takes_only_bool = op.name.startswith("logical")
         result = BOOL if op.predicate else dtype
@@ -96,7 +96,7 @@ def test_functions_give_numpys_bits_without_undefined_behaviour(make_loops, capf
 
 
 def test_casts_match_numpy_for_every_value_in_range(make_loops):
-    pairs = list(itertools.product(SUPPORTED, repeat=2))
+    pairs = list(itertools.product(REAL, repeat=2))
     run = make_loops(("astype", (source,), target) for source, target in pairs)
     run.build(COMPILER, NATIVE)
     for source, target in pairs:
@@ -121,12 +121,12 @@ def test_casts_match_numpy_for_every_value_in_range(make_loops):
 
 
 def test_literals_are_exact(make_loops):
-    run = make_loops(("astype", (dtype,), dtype) for dtype in SUPPORTED)
-    for dtype in SUPPORTED:  # each loop now copies from a table of literals
+    run = make_loops(("astype", (dtype,), dtype) for dtype in REAL)
+    for dtype in REAL:  # each loop now copies from a table of literals
         table = ", ".join(functions.literal(value, dtype) for value in interesting(dtype))
         run.source = run.source.replace("x0[i]", f"(({functions.c_type(dtype)}[]){{{table}}})[i]", 1)
     run.build(COMPILER, "-O0")
-    for dtype in SUPPORTED:
+    for dtype in REAL:
         values = interesting(dtype)
         assert_same_bits(run("astype", np.zeros_like(values)), values, str(dtype))
 

@@ -7,7 +7,7 @@ import lazytensor as lt
 def _assert_same(got, want, rtol, label):
     got, want = np.asarray(got), np.asarray(want)
     assert (got.shape, got.dtype) == (want.shape, want.dtype), label
-    if rtol and want.dtype.kind == "f":
+    if rtol and want.dtype.kind in "fc":
         tiny = np.finfo(want.dtype).smallest_subnormal
         np.testing.assert_allclose(got, want, rtol=rtol, atol=4 * tiny, err_msg=label)
         return

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import lazytensor as lt
 from lazytensor.frontend import namespace
-from lazytensor.graph.dtypes import SUPPORTED
+from lazytensor.graph.dtypes import REAL, SUPPORTED
 from lazytensor.graph.scalar_ops import OPS
 
 ROWS = [name for name, op in OPS.items() if isinstance(op.numpy, np.ufunc)]
@@ -43,7 +43,9 @@ def numpy_dtype(ufunc, *operands):
 @pytest.mark.parametrize("name", ROWS)
 def test_promotion_is_numpys(name):
     ufunc = getattr(np, name)
-    for operands in itertools.product([*[np.ones(1, d) for d in SUPPORTED], True, 3, 2.5], repeat=ufunc.nin):
+    for operands in itertools.product(
+        [*[np.ones(1, d) for d in SUPPORTED], True, 3, 2.5, 1j], repeat=ufunc.nin
+    ):
         want = numpy_dtype(ufunc, *operands)
         if want is None:
             with pytest.raises(TypeError):
@@ -52,7 +54,7 @@ def test_promotion_is_numpys(name):
             assert getattr(lt, name)(*operands).dtype == want, operands
 
 
-@pytest.mark.parametrize("dtype", SUPPORTED, ids=str)
+@pytest.mark.parametrize("dtype", REAL, ids=str)
 def test_exact_functions_on_edge_values(agree, dtype):
     def every(xp, a, b):
         found = {}
@@ -159,7 +161,7 @@ def test_where_clip_and_logic(agree):
 
 def test_every_cast(agree):
     arrays = [
-        np.resize(edges(d) if d.kind != "f" else np.array([0, -0.0, 0.9, 2.5, 127], d), 10) for d in SUPPORTED
+        np.resize(edges(d) if d.kind != "f" else np.array([0, -0.0, 0.9, 2.5, 127], d), 10) for d in REAL
     ]
     agree(lambda xp, *xs: [xp.astype(x, dtype) for x in xs for dtype in SUPPORTED], *arrays)
 

@@ -112,14 +112,6 @@ def new_shape(shape: Any) -> Shape:
     return found
 
 
-def refuse_out(function: str, out: Any) -> None:
-    if out is not None:
-        raise TypeError(
-            f"{user_line()}: {function} cannot write a Tensor into an existing array (out=, or `a += x` on "
-            f"a NumPy array). Use the result instead: `a = {function}(...)`, or `a = a + x`"
-        )
-
-
 def require(function: str, keyword: str, value: Any, *allowed: Any) -> None:
     """Refuse the values of a NumPy keyword that would ask for something other than what is done."""
     if not any(type(value) is type(choice) and value == choice for choice in allowed):

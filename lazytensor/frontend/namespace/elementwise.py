@@ -3,7 +3,7 @@
 import math
 import operator
 import warnings
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -22,23 +22,41 @@ from lazytensor.frontend.namespace.arguments import (
 )
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.promotion import truth
+from lazytensor.frontend.namespace.searching import nonzero
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 
 __all__ = [
-    "around", "astype", "clip", "copy", "divmod", "round", "where",
-    "angle", "conj", "conjugate", "imag", "iscomplex", "iscomplexobj", "isreal", "isrealobj", "real",
+    "angle",
+    "around",
+    "astype",
+    "clip",
+    "conj",
+    "conjugate",
+    "copy",
+    "divmod",
+    "imag",
+    "iscomplex",
+    "iscomplexobj",
+    "isreal",
+    "isrealobj",
+    "real",
+    "round",
+    "where",
 ]  # fmt: skip
 
 
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor:
-    """`x` where `condition` holds and `y` elsewhere."""
+@overload
+def where(condition: Any, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Any, x: Any, y: Any, /) -> Tensor: ...
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor | tuple[Tensor, ...]:
+    """`x` where `condition` holds and `y` elsewhere. Without them, `nonzero(condition)`."""
+    if x is None and y is None:
+        return nonzero(condition)
     if x is None or y is None:
-        raise TypeError(
-            f"{user_line()}: lazytensor's where needs all three arguments, because the shape of "
-            "where(condition) depends on the values. Write where(condition, x, y)"
-        )
+        raise ValueError(f"{user_line()}: either both or neither of x and y should be given")
     given = operands((condition, x, y))
     dtype = promoted(given[1:])
     choices = [node_as(choice, dtype, given) for choice in given[1:]]
@@ -67,7 +85,7 @@ def copy(a: Any, order: str = "K") -> Tensor:
 
 
 def clip(
-    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+    a: Any, min: Any = None, max: Any = None, out: Any = None, *, a_min: Any = None, a_max: Any = None
 ) -> Tensor:
     """Each element limited to the interval from `min` to `max`. Either may be None."""
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
@@ -130,13 +148,15 @@ def divmod(x: Any, y: Any, /, *, out: Any = None) -> tuple[Tensor, Tensor]:
 def real(val: Any) -> Tensor:
     """The real part: a real array's own values."""
     x = tensor(val)
-    return view_of(x, build.real(x.node))
+    return view_of(x, build.real(x.node), lambda z, part: build.apply("complex", part, build.imag(z)))
 
 
 def imag(val: Any) -> Tensor:
     """The imaginary part: zeros for a real array."""
     x = tensor(val)
-    return view_of(x, build.imag(x.node)) if x.dtype.kind == "c" else Tensor(build.imag(x.node))
+    if x.dtype.kind != "c":
+        return Tensor(build.imag(x.node))
+    return view_of(x, build.imag(x.node), lambda z, part: build.apply("complex", build.real(z), part))
 
 
 def conj(x: Any, /, out: Any = None) -> Tensor:

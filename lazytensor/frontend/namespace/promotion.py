@@ -10,6 +10,7 @@ from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, Operand, node_as, operands, python_kind
 from lazytensor.frontend.tensor import Tensor, as_tensor
 from lazytensor.graph import build
+from lazytensor.graph.complex_elementary import MOST_FACTORS
 from lazytensor.graph.dtypes import BOOL, FLOAT32, INT64, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS
@@ -19,7 +20,6 @@ _COMPARISONS = frozenset(("equal", "not_equal", "less", "less_equal", "greater",
 _LOGICAL = frozenset(("logical_and", "logical_or", "logical_xor", "logical_not"))
 # Powers of a float with a cheaper form, as the steps to take from the base.
 _FLOAT_POWERS = {1: ("copy",), 2: ("square",), 4: ("square", "square"), 0.5: ("sqrt",), -1: ("reciprocal",)}
-_MOST_FACTORS = 99
 
 
 def record(name: str, values: Sequence[Any], dtype: Any = None) -> Node:
@@ -101,7 +101,7 @@ def _power(given: Sequence[Operand], exponent: Any, dtype: DType) -> Node:
         if (
             dtype.kind == "c"
             and exponent.imag == 0
-            and abs(exponent) <= _MOST_FACTORS
+            and abs(exponent) <= MOST_FACTORS
             and exponent.real % 1 == 0
         ):
             return _whole_power(base, int(exponent.real))

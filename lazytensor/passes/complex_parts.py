@@ -1,0 +1,161 @@
+"""Put a graph in terms of real and imaginary parts, so that no scheduler or kernel meets a complex dtype.
+
+A complex input or output becomes its *pairs*: the same bytes, as a real array with a last axis of 2.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from lazytensor.graph import build, nodes
+from lazytensor.graph.array_ops import ArrayOp, Option
+from lazytensor.graph.complex_maps import Parts, map_in_parts
+from lazytensor.graph.dtypes import Array, DType, complex_dtype, real_dtype
+from lazytensor.graph.graph import Graph, topological_order
+from lazytensor.graph.nodes import Node, attributed_to
+from lazytensor.passes.complex_folds import unfolded
+
+
+def has_complex(graph: Graph) -> bool:
+    return any(_is_complex(x) or (isinstance(x, nodes.Loop) and has_complex(x.body)) for x in graph.nodes)
+
+
+def split_complex(graph: Graph) -> Graph:
+    """The real form of an optimised graph without named sizes."""
+    split = _Split()
+    inputs = [
+        replace(x, shape=(*x.shape, 2), dtype=real_dtype(x.dtype), value=None) if _is_complex(x) else x
+        for x in graph.inputs
+    ]
+    for old, new in zip(graph.inputs, inputs, strict=True):
+        split.keep_whole(old, new)
+    split.extend(graph.nodes)
+    return Graph([split.whole(x) for x in graph.outputs], inputs)
+
+
+def _is_complex(node: Node) -> bool:
+    return node.dtype.kind == "c"
+
+
+class _Split:
+    """What the nodes of one graph have become."""
+
+    def __init__(self) -> None:
+        self.parts: dict[Node, Parts] = {}
+        self._pairs: dict[Node, Node] = {}  # of the values whose parts lie side by side in memory
+        self._results: dict[Node, list[Parts]] = {}
+
+    def keep_whole(self, node: Node, whole: Node) -> None:
+        self.parts[node] = (whole,)
+        if _is_complex(node):
+            self._pairs[node] = whole
+            halves = [build.slice_axis(whole, len(node.shape), slice(n, n + 1)) for n in range(2)]
+            self.parts[node] = tuple([build.reshape(half, node.shape) for half in halves])
+
+    def whole(self, node: Node) -> Node:
+        """The one node that stands for this one: its pairs, if it is complex."""
+        if not _is_complex(node):
+            return self.parts[node][0]
+        with attributed_to(node.origin):
+            columns = [build.reshape(part, (*node.shape, 1)) for part in self.parts[node]]
+            return self._pairs.get(node) or build.concat(columns, len(node.shape))
+
+    def extend(self, order: Sequence[Node]) -> None:
+        for node in order:
+            if node in self.parts:
+                continue
+            with attributed_to(node.origin):
+                if (equal := unfolded(node)) is not None:
+                    self.extend(topological_order([equal], node.operands))
+                    self.parts[node] = self.parts[equal]
+                elif (whole := self._on_pairs(node)) is not None:
+                    self.keep_whole(node, whole)
+                else:
+                    self.parts[node] = self._on_parts(node, [self.parts[x] for x in node.operands])
+
+    def _on_pairs(self, node: Node) -> Node | None:
+        """Views of pairs and writes to them stay on the pairs, so that a write can be made in place."""
+        changes: dict[str, Any]
+        if isinstance(node, nodes.Call) and any(map(_is_complex, (node, *node.operands))):
+            function = _taking_pairs(node.function, tuple(map(_is_complex, node.operands)), node.dtype)
+            changes = {"function": function}
+        elif not node.operands or node.operands[0] not in self._pairs:
+            return None
+        elif isinstance(node, nodes.Slice | nodes.Update):
+            changes = {"starts": (*node.starts, 0), "steps": (*node.steps, 1)}
+        elif isinstance(node, nodes.Permute):
+            changes = {"axes": (*node.axes, len(node.axes))}
+        elif isinstance(node, nodes.Reshape | nodes.Broadcast | nodes.Scatter):
+            changes = {}
+        else:
+            return None
+        operands, shape = tuple(map(self.whole, node.operands)), node.shape + (2,) * _is_complex(node)
+        return replace(node, operands=operands, shape=shape, dtype=real_dtype(node.dtype), **changes)
+
+    def _on_parts(self, node: Node, operands: Sequence[Parts]) -> Parts:
+        if isinstance(node, nodes.Loop):
+            return (self._loop(node, operands),)
+        if isinstance(node, nodes.Result):
+            return self._results[node.operands[0]][node.position]
+        if not any(map(_is_complex, (node, *node.operands))):
+            return (node.replaced([x for (x,) in operands]),)
+        match node:
+            case nodes.Map():
+                return map_in_parts(node, operands)
+            case nodes.Constant():
+                return build.constant(node.value.real), build.constant(node.value.imag)
+            case nodes.Iota():
+                positions = build.iota(node.shape[0], real_dtype(node.dtype))
+                return positions, build.imag(positions)
+            case nodes.Matmul():
+                (a, b), (c, d) = operands
+                real = build.apply("subtract", build.matmul(a, c), build.matmul(b, d))
+                return real, build.apply("add", build.matmul(a, d), build.matmul(b, c))
+        # The rest move or add elements. A real operand, such as an index, serves both parts.
+        dtype = real_dtype(node.dtype)
+        return tuple([replace(node, operands=tuple([x[n] for x in operands]), dtype=dtype) for n in (0, -1)])
+
+    def _loop(self, loop: nodes.Loop, operands: Sequence[Parts]) -> Node:
+        inside = _Split()
+        inputs: list[nodes.Input] = []
+        for x in loop.body.inputs:
+            names = (
+                [x.name and f"{x.name}_{part}" for part in ("real", "imag")] if _is_complex(x) else [x.name]
+            )
+            inputs += [build.placeholder(x.shape, real_dtype(x.dtype), name) for name in names]
+            inside.parts[x] = tuple(inputs[-len(names) :])
+        inside.extend(loop.body.nodes)
+        outputs = [inside.parts[x] for x in loop.body.outputs]
+        _, carries, sequences, _ = loop.split(operands)
+        new = replace(
+            loop,
+            operands=tuple([part for x in operands for part in x]),
+            body=Graph([part for x in outputs for part in x], inputs),
+            carries=sum(map(len, carries)),
+            sequences=sum(map(len, sequences)),
+        )
+        results, ends = build.results(new), accumulate(map(len, outputs))
+        self._results[loop] = [
+            tuple(results[end - len(x) : end]) for x, end in zip(outputs, ends, strict=True)
+        ]
+        return new
+
+
+@functools.lru_cache(maxsize=256)
+def _taking_pairs(function: ArrayOp, are_complex: tuple[bool, ...], result: DType) -> ArrayOp:
+    """`function` as a host step, with pairs for its complex operands and result."""
+
+    def on_pairs(*arrays: Array, **options: Option) -> Array:
+        operands = [
+            np.ascontiguousarray(x).view(complex_dtype(x.dtype))[..., 0] if is_complex else x
+            for x, is_complex in zip(arrays, are_complex, strict=True)
+        ]
+        found = np.asarray(function.numpy(*operands, **options), result)
+        return found[..., None].view(real_dtype(result)) if result.kind == "c" else found
+
+    ranks = tuple([rank + is_complex for rank, is_complex in zip(function.ranks, are_complex, strict=True)])
+    return replace(function, ranks=ranks, numpy=on_pairs, in_c=None)
