@@ -109,7 +109,7 @@ def ifftn(a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, ou
 
 
 def rfftn(a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, out: Any = None) -> Tensor:
-    """The transform of real input over several axes, by default all. The last keeps half of its frequencies."""
+    """The transform of real input over several axes, by default all. The last keeps half its spectrum."""
     return delivered(_over("rfft", a, s, axes, norm), out)
 
 

@@ -25,7 +25,7 @@ from lazytensor.linalg.operands import (
     unpacked,
     value_now,
 )
-from lazytensor.linalg.spectra import by_singular_values, singular_triplets
+from lazytensor.linalg.spectra import singular_triplets, singular_values
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _NOT_GIVEN: Any = object()
@@ -60,18 +60,13 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Te
     cutoff = Value(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond).node).cast(FLOAT64)
     if cutoff.shape:
         raise ValueError(f"{user_line()}: lstsq's rcond must be one number, but has shape {cutoff.shape}")
-    x, s, rank = unpacked(
-        called(LSTSQ, matrix, targets, cutoff), _lstsq_shapes(*matrix.sides, targets.sides[1])
-    )
+    x, rank = unpacked(called(LSTSQ, matrix, targets, cutoff), [(n, targets.sides[1]), ()])
     rank = rank.real.cast(INT32)
     residuals = _residuals(matrix, targets, x, rank).cast(real_dtype(dtype))
     x = x.reshaped(2, n, *given.shape[1:]).cast(dtype)
-    return (
-        Tensor(x.node),
-        Tensor(residuals.node),
-        Tensor(rank.node),
-        Tensor(s.real.cast(residuals.dtype).node),
-    )
+    # Apart from `x`, whose second derivative would otherwise pass through the singular vectors.
+    s = singular_values(matrix).cast(residuals.dtype)
+    return Tensor(x.node), Tensor(residuals.node), Tensor(rank.node), Tensor(s.node)
 
 
 def _residuals(a: Value, b: Value, x: Value, rank: Value) -> Value:
@@ -111,12 +106,11 @@ def _through_dropped_values(g: Value, a: Value, rcond: Value) -> Value:
     high, low = applied("maximum", s.row, s.column), applied("minimum", s.row, s.column)
     straddles = (high > cutoff) & applied("less_equal", low, cutoff) & (low > noise)
     high, low = where(straddles, high, 1), where(straddles, low, 0)
+    # Where this term is zero, it must not bring the vectors' infinite slopes into a second derivative.
+    is_needed = straddles.reduced("logical_or", -2, -1)
+    u, vh = where(is_needed, u, 0), where(is_needed, vh, 0)
     inner = vh @ g @ u
     return u @ ((inner + inner.H * (low / high)) * (low / high / (high - low) / (high + low))) @ vh
-
-
-def _lstsq_shapes(m: int, n: int, columns: int) -> list[tuple[int, ...]]:
-    return [(n, columns), (min(m, n),), ()]
 
 
 def _lstsq_core(a: Core, b: Core, rcond: Core) -> Core:
@@ -125,24 +119,23 @@ def _lstsq_core(a: Core, b: Core, rcond: Core) -> Core:
     check_matrices(b.shape)
     if a.shape[0] != b.shape[0]:
         raise LinAlgError(f"{user_line()}: lstsq: incompatible dimensions {a.shape} and {b.shape}")
-    return packed_core(_lstsq_shapes(*sides(a), sides(b)[1]), a.dtype)
+    return packed_core([(sides(a)[1], sides(b)[1]), ()], a.dtype)
 
 
 def _lstsq_on_host(a: Array, b: Array, rcond: Array) -> Array:
-    batch, (m, n) = a.shape[:-2], a.shape[-2:]
-    rows = np.empty((*batch, n * b.shape[-1] + min(m, n) + 1), a.dtype)
+    batch = a.shape[:-2]
+    rows = np.empty((*batch, a.shape[-1] * b.shape[-1] + 1), a.dtype)
     for place in np.ndindex(batch):
-        x, _, rank, s = np.linalg.lstsq(a[place], b[place], float(rcond[place]))
-        rows[place] = packed_arrays([x, s, rank], a[place])
+        x, _, rank, _ = np.linalg.lstsq(a[place], b[place], float(rcond[place]))
+        rows[place] = packed_arrays([x, rank], a[place])
     return rows
 
 
 def _lstsq_gradient(g: Value, result: Value, a: Value, b: Value, rcond: Value) -> list[Value | None]:
-    by_x, by_s, _ = unpacked(g, _lstsq_shapes(*a.sides, b.sides[1]))
+    by_x, _ = unpacked(g, [(a.sides[1], b.sides[1]), ()])
     rcond = where((rcond > 0) & (rcond < 1), rcond, _EPSILON / 2)  # as LAPACK reads it
     inverse = called(PINV, a, rcond)
-    by_a = _through_pinv(by_x @ b.H, inverse, a, rcond) + by_singular_values(by_s, *singular_triplets(a))
-    return [by_a, inverse.H @ by_x, None]
+    return [_through_pinv(by_x @ b.H, inverse, a, rcond), inverse.H @ by_x, None]
 
 
 PINV = registered(

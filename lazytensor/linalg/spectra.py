@@ -103,14 +103,14 @@ def _svd_on_host(a: Array, *, mode: str) -> Array:
     return packed_arrays(np.linalg.svd(a, full_matrices=mode == "full"), a)
 
 
-def by_singular_values(g: Value, u: Value, s: Value, vh: Value) -> Value:
+def _by_singular_values(g: Value, u: Value, s: Value, vh: Value) -> Value:
     """The gradient through the singular values alone. Like `abs`, each has slope 0 at 0."""
     return (u * where(applied("equal", s, 0), 0, g.real).row) @ vh
 
 
 def _svd_gradient(g: Value, result: Value, a: Value, *, mode: str) -> list[Value]:
     if mode == "values":
-        return [by_singular_values(g, *singular_triplets(a))]
+        return [_by_singular_values(g, *singular_triplets(a))]
     m, n = a.sides
     k = min(m, n)
     (u, s, vh), (by_u, by_s, by_vh) = (unpacked(x, _svd_shapes(m, n, mode)) for x in (result, g))
@@ -120,7 +120,7 @@ def _svd_gradient(g: Value, result: Value, a: Value, *, mode: str) -> list[Value
     twist = apart - apart.H if a.is_complex else off_diagonal(apart - apart.H)
     sums = s.row + s.column if a.is_complex else where(eye(k), 1, s.row + s.column)
     inner = (over_gaps(together - together.H, s) + divided(twist, sums)) * 0.5
-    gradient = u @ inner @ v.H + by_singular_values(by_s, u, s, v.H)
+    gradient = u @ inner @ v.H + _by_singular_values(by_s, u, s, v.H)
     if m > k:
         gradient += divided(by_u - u @ left, s.row) @ v.H
     if n > k:
