@@ -196,7 +196,7 @@ def test_activations():
         lambda xp, x, i: xp.add(x, x, dtype=xp.int32),
         lambda xp, x, i: xp.where(x > 0, x, x.T),
         lambda xp, x, i: x.astype(xp.int8, casting="safe"),
-        lambda xp, x, i: xp.clip(x, 0, 1, min=0),
+        lambda xp, x, i: xp.clip(x, a_min=0, a_max=1, min=0),
     ],
 )
 def test_mistakes_raise_numpys_error(same_error, mistake):
