@@ -165,6 +165,6 @@ def as_pullback(gradient: Callable[..., Sequence[Value | None]]) -> Callable[[Ca
     def pullback(call: Call, cotangent: Node) -> list[Node | None]:
         parts = gradient(Value(cotangent).conj, Value(call), *map(Value, call.operands), **dict(call.options))
         pairs = zip(parts, call.operands, strict=True)
-        return [part and build.broadcast(part.conj.cast(x.dtype).node, x.shape) for part, x in pairs]
+        return [build.broadcast(part.conj.cast(x.dtype).node, x.shape) if part else None for part, x in pairs]
 
     return pullback

@@ -55,7 +55,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Te
         raise LinAlgError(
             f"{user_line()}: lstsq needs two-dimensional arrays, not {matrix.shape} and {given.shape}"
         )
-    n, dtype = matrix.shape[1], matrix.dtype
+    n, dtype = matrix.sides[1], matrix.dtype
     matrix, targets = (x.cast(np.promote_types(dtype, FLOAT64)) for x in (matrix, targets))
     cutoff = Value(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond).node).cast(FLOAT64)
     if cutoff.shape:

@@ -87,7 +87,7 @@ def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Tensor:
     if len(factors) < 2:
         raise ValueError(f"{user_line()}: multi_dot needs at least two arrays")
     if len(factors) == 2:
-        return namespace.dot(*factors, out=out)
+        return namespace.dot(factors[0], factors[1], out)
     first, *middle, last = factors
     if first.ndim not in (1, 2) or last.ndim not in (1, 2) or any(x.ndim != 2 for x in middle):
         shapes = [x.shape for x in factors]
