@@ -7,11 +7,13 @@ import dis
 import functools
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.context import moments
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, supported
@@ -180,6 +182,22 @@ class Captures:
         positional = code.co_varnames[: code.co_argcount]
         yield from zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
         yield from (function.__kwdefaults__ or {}).items()
+
+
+@contextmanager
+def outer_arrays_kept(*functions: Callable[..., Any]) -> Iterator[None]:
+    """Refuse a write to a NumPy array that the functions name: only their tracing would make it."""
+    captures = Captures()
+    for function in functions:
+        captures.add_function(function)
+    yield
+    for label, array, snapshot in captures._arrays.values():
+        if not snapshot.matches(array):
+            raise LazyTensorError(
+                f"{user_line()}: a traced function wrote to {label}, which it did not make. That happens "
+                "only while it is traced. Pass the array as an argument of jit or as a loop's carry, or "
+                "write to a copy, as in x = x.copy()"
+            )
 
 
 @functools.lru_cache(maxsize=256)

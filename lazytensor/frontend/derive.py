@@ -65,8 +65,8 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure) -> list[
         history = history_of(node)
         if history.variable in positions:
             found[history.variable].append(node)
-        if history.was is not None:
-            overwritten.add(id(history.was()))
+        if history.holder is not None:
+            overwritten.add(id(history.holder()))
         if not carries_gradient(node):
             continue
         if history.sources and oldest:

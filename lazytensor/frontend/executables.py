@@ -27,10 +27,10 @@ def executable_for(
     """The Executable for `graph`. With `with_lines`, its reports name this very graph's source lines."""
     key = _structure(graph, with_lines)
     if key is None:
-        return backends.prepare(_without_data(graph), strides, written=written)
+        return backends.prepare(_without_data(graph), strides, None, written)
     key = (key, None if strides is None else tuple(strides), settings.backend(), written)
     return _known.get(key) or _known.put(
-        key, backends.prepare(_without_data(graph), strides, written=written), len(graph.nodes)
+        key, backends.prepare(_without_data(graph), strides, None, written), len(graph.nodes)
     )
 
 

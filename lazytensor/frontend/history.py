@@ -47,7 +47,7 @@ class Sources(NamedTuple):
 
 
 class History:
-    __slots__ = ("_variable", "depends_on", "depth", "is_blank", "serial", "sources", "trace", "was")
+    __slots__ = ("_variable", "depends_on", "depth", "holder", "is_blank", "serial", "sources", "trace")
 
     def __init__(self, depends_on: int, depth: int) -> None:
         self.depends_on = depends_on
@@ -56,7 +56,8 @@ class History:
         self.serial = next(_serials)
         self.trace: Trace | None = current.trace
         self.sources: Sources | None = None
-        self.was: weakref.ref[Tensor] | None = None  # the Tensor that held the node until it was written
+        # The Tensor that got the node from a write, or lost it to one.
+        self.holder: weakref.ref[Tensor] | None = None
         self._variable: weakref.ref[Variable] | None = None
 
     @property

@@ -16,11 +16,12 @@ from lazytensor import tree
 from lazytensor.frontend import context, unknown, write_back
 from lazytensor.frontend.arguments import WEAK_DTYPES, Call, Identity, Signature, Static
 from lazytensor.frontend.bounded import BoundedCache
-from lazytensor.frontend.captures import Captures, Trace
+from lazytensor.frontend.captures import Captures, Trace, outer_arrays_kept
 from lazytensor.frontend.context import current
 from lazytensor.frontend.executables import MAX_CACHED_NODES
 from lazytensor.frontend.history import history_of
-from lazytensor.frontend.namespace.aliasing import memory_of, read_only
+from lazytensor.frontend.memory import memory_of
+from lazytensor.frontend.namespace.aliasing import read_only
 from lazytensor.frontend.parameters import Parameter
 from lazytensor.frontend.program import Program
 from lazytensor.frontend.retracing import RetraceWatch
@@ -146,6 +147,7 @@ class Jitted:
             with (
                 context.changed(trace=trace, recorders=(), positions=(), scope=trace.start),
                 unknown.advice_shown(),
+                outer_arrays_kept(self._function),
             ):
                 rows: Iterable[Any] = zip(call.leaves, call.key[2], call.leaf_names(), strict=True)
                 types: list[Any] = [
@@ -176,7 +178,10 @@ class Jitted:
         if trace is not None:
             trace.watch_function(self._function)
         scalars = _scalars(call)
-        with context.own_scope() if self._any_arguments else contextlib.nullcontext():
+        with contextlib.ExitStack() as rules:
+            if self._any_arguments:
+                rules.enter_context(context.own_scope())
+                rules.enter_context(outer_arrays_kept(self._function))
             tensors = [self._inlined(value, at in scalars) for at, value in enumerate(call.run_time_values())]
             leaves, structure = output_leaves(call.apply(self._function, tensors))
         return structure.unflatten(leaves)

@@ -13,6 +13,7 @@ from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend import context, unknown
 from lazytensor.frontend.arrays import as_result, fresh, is_array_like, to_array
+from lazytensor.frontend.captures import outer_arrays_kept
 from lazytensor.frontend.carries import Values, as_leaf, settled
 from lazytensor.frontend.context import current
 from lazytensor.frontend.jit import name_of
@@ -33,6 +34,7 @@ class _Call:
     """One call of a loop. It runs at once if it is given no Tensor, and nothing is being traced."""
 
     def __init__(self, functions: Sequence[Callable[..., Any]], *arguments: Any) -> None:
+        self._functions = functions
         for function in functions:
             name_of(function)
             if current.trace is not None:
@@ -59,7 +61,11 @@ class _Call:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with context.changed(floats_are_data=self._lazy, pinned=True), unknown.advice_shown():
+        with (
+            context.changed(floats_are_data=self._lazy, pinned=True),
+            unknown.advice_shown(),
+            outer_arrays_kept(*self._functions),
+        ):
             yield
 
     def result(self, value: Any) -> Any:

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from lazytensor.errors import LazyTensorError
+from lazytensor.frontend.history import SHARED, history_of
 from lazytensor.frontend.lenses import Lens
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.nodes import Input
 
 if TYPE_CHECKING:
     from lazytensor.frontend.tensor import Tensor
@@ -32,4 +35,19 @@ class Memory:
     read_only: str | None = None  # why, and what to do
     # By id, the roots that are reshapes of one another, and share memory or not as their layout has it.
     kin: weakref.WeakValueDictionary[int, Tensor] | None = None
+    loans: tuple[weakref.ref[Array], ...] = ()  # the views of its value that other libraries were given
+    recomputed: int = 0  # how often its pending writes were run for the sake of some other value
     spoiled: str | None = None  # why a write to one of those has left this one's value open
+
+
+def memory_of(root: Tensor) -> Memory:
+    if root._memory is None:
+        node = root._node
+        is_shared = isinstance(node, Input) and history_of(node).depends_on & SHARED
+        root._memory = Memory(in_c_order=not is_shared and sum(size != 1 for size in node.shape) <= 1)
+        if is_shared:
+            root._memory.read_only = (
+                "it shares another array's memory, which pending results may have yet to read. Write to "
+                "that array, or take a snapshot with lt.asarray(a) or x.copy()"
+            )
+    return root._memory

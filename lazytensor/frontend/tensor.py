@@ -17,7 +17,7 @@ from lazytensor.frontend.arrays import MAX_AXES, check_device, fresh, readable, 
 from lazytensor.frontend.context import changed, current, moments
 from lazytensor.frontend.history import DATA, UNKNOWN, Variable, history_of, is_overgrown, sources_of
 from lazytensor.frontend.lazy import compute, held_value
-from lazytensor.frontend.memory import Memory, View
+from lazytensor.frontend.memory import Memory, View, memory_of
 from lazytensor.frontend.methods import ArrayMethods
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, DType, supported
@@ -28,6 +28,7 @@ from lazytensor.graph.shapes import Shape, element_count
 # From this size, having the kernels write a result twice is quicker than copying it afterwards.
 _MIN_BYTES_WRITTEN_TWICE = 1 << 20
 _DLPACK_CPU = 1
+_MAX_RECOMPUTED, _MAX_RECOMPUTED_DEPTH = 8, 16
 
 
 class Tensor(ArrayMethods):
@@ -72,11 +73,12 @@ class Tensor(ArrayMethods):
 
     def _rebind(self, node: Node, writes: int | None = None) -> None:
         """Take the value that a write has left. To gradients, that is a new variable."""
-        history_of(self._node).was = weakref.ref(self)
         self._writes = self._writes + 1 if writes is None else writes
         self._is_scalar = False
         is_taken = not node.operands or history_of(node)._variable is not None
-        self._hold(build.apply("copy", node) if is_taken else node)
+        node = build.apply("copy", node) if is_taken else node
+        history_of(self._node).holder = history_of(node).holder = weakref.ref(self)
+        self._hold(node)
 
     @property
     def node(self) -> Node:
@@ -154,7 +156,7 @@ class Tensor(ArrayMethods):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         temporary = sys.getrefcount(self) <= temporaries.IN_ASARRAY
         if copy is False:
-            view = self._value("np.asarray()").view()
+            view = self._lent(self._value("np.asarray()"))
             view.flags.writeable = False
             return np.asarray(view, dtype, copy=False)
         return np.asarray(results([self], "np.asarray()", [id(self)] if temporary else [])[0], dtype)
@@ -190,7 +192,15 @@ class Tensor(ArrayMethods):
         # A consumer may write to what it gets, and some cannot take negative strides.
         if copy is not False and (not value.flags.writeable or min(value.strides, default=0) < 0):
             value = fresh(value)
+        elif not copy:
+            value = self._lent(value)
         return value.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def _lent(self, value: Array) -> Array:
+        """A view of the value for another library. While it lives, a write, which it would miss, raises."""
+        view, memory = value.view(), memory_of(self._view.root if self._view else self)
+        memory.loans = (*[loan for loan in memory.loans if loan() is not None], weakref.ref(view))
+        return view
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_DLPACK_CPU, 0)
@@ -237,10 +247,27 @@ class Tensor(ArrayMethods):
         value = held_value(self.node)
         if value is None:
             graph = _graph_of([self], request)
-            [value] = compute(graph)
-            if not current.keeps_history:
-                _keep([self], [value], graph)
+            if current.keeps_history:
+                return compute(graph)[0]
+            tensors = [self, *_often_recomputed(graph)]
+            graph = _graph_of(tensors, request) if len(tensors) > 1 else graph
+            values = compute(graph)
+            _keep(tensors, values, graph)
+            value = values[0]
         return value
+
+
+def _often_recomputed(graph: Graph) -> list[Tensor]:
+    """The written arrays that should keep their values, or a loop that reads as it writes is quadratic."""
+    found = []
+    for node in graph.nodes[:-1]:
+        history = history_of(node)
+        root = None if history.holder is None else history.holder()
+        if root is not None and root._node is node and root._memory is not None and node.operands:
+            root._memory.recomputed += 1
+            if root._memory.recomputed >= _MAX_RECOMPUTED and history.depth >= _MAX_RECOMPUTED_DEPTH:
+                found.append(root)
+    return found
 
 
 def results(tensors: Sequence[Tensor], request: str, temporary: Collection[int] = ()) -> list[Array]:

@@ -257,7 +257,7 @@ def test_a_body_may_update_its_carry(on_numpy):
     agrees(program, (XS[0],))
 
 
-def test_updates_that_would_show_elsewhere_raise():
+def test_a_body_writes_to_its_carry_and_nothing_else():
     def with_view(i, x):
         head = x[:1]
         x += 1
@@ -275,12 +275,12 @@ def test_updates_that_would_show_elsewhere_raise():
         return total, x
 
     for loop in (
-        lambda: lt.fori_loop(0, 2, with_view, XS[0]),
         lambda: lt.fori_loop(0, 2, of_outer_carry, [XS[0]]),
         lambda: lt.scan(of_row, 0, XS),
     ):
-        with pytest.raises(lt.LazyTensorError, match="in place"):
+        with pytest.raises(lt.LazyTensorError, match="read-only"):
             loop()
+    assert_same(lt.fori_loop(0, 2, with_view, XS[0]), with_view(1, with_view(0, XS[0].copy())))
 
 
 @pytest.mark.parametrize(

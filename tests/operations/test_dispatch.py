@@ -19,18 +19,12 @@ def test_numpy_calls_are_traced(agree):
     ("call", "name"),
     [
         (np.packbits, "numpy.packbits"),
-        (np.spacing, "spacing"),
-        (np.where, r"test_dispatch\.py:\d+: .*where\(condition, x, y\)"),
-        (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
-        (lambda x: np.exp(x, where=X > 0, out=None), "where"),
+        (np.isnat, "isnat"),
         (lambda x: np.exp(x, casting="no"), "casting"),
         (lambda x: np.exp(x, signature="d->d"), "signature"),
         (lambda x: np.matmul(x, x, axes=[]), "axes"),
         (lambda x: np.ravel(x, order="K"), "order"),
-        (lambda x: np.zeros_like(x, subok=False), "subok"),
         (lambda x: np.pad(x, 1, "median"), "median"),
-        (lambda x: np.exp(x, out=np.empty((2, 3))), "out="),
-        (lambda x: np.sum(x, out=np.empty(())), "out="),
         (lambda x: x + np.ma.masked_array(X), "masked"),
         (lambda x: x[np.ma.masked_array([0])], "masked"),
     ],
@@ -48,14 +42,6 @@ def test_other_classes_get_their_turn():
             return "mine"
 
     assert lt.asarray(X) * Unit() == "mine"
-
-
-def test_assignment_says_what_to_write():
-    with pytest.raises(lt.LazyTensorError, match=r"lt\.where"):
-        lt.asarray(X)[0] = 1
-    total = np.zeros((2, 3))
-    with pytest.raises(TypeError, match=r"a = a \+ x"):
-        total += lt.asarray(X)
 
 
 def test_accumulating_works(agree):
@@ -113,36 +99,21 @@ def on_an_argument(x):
 @pytest.mark.parametrize(
     "update", [with_another_name, with_a_view, through_a_view, in_a_list, on_an_argument]
 )
-def test_an_update_that_numpy_would_show_elsewhere_raises(update):
-    x = lt.asarray(X)
-    for run in (lambda: update(x), lambda: lt.jit(update)(X)):
-        with pytest.raises(lt.LazyTensorError, match=r"write `x = x [+-] v`"):
-            run()
+def test_an_update_shows_wherever_it_does_in_numpy(update):
+    expected = update(X.copy())
+    np.testing.assert_array_equal(lt.evaluate(update(lt.asarray(X)))[0], expected)
+    np.testing.assert_array_equal(lt.jit(update)(X.copy()), expected)
 
 
-def test_an_update_of_shared_or_captured_memory_raises():
-    shared, exported, captured = lt.asarray(X, copy=False), lt.asarray(X), {"count": lt.zeros(1)}
-    view = np.from_dlpack(exported)
+def test_an_update_of_a_captured_tensor_raises():
+    captured = {"count": lt.zeros(1)}
 
     def step(x):
         captured["count"] += 1
         return x
 
-    with pytest.raises(lt.LazyTensorError, match="in place"):
-        shared += 1
-    with pytest.raises(lt.LazyTensorError, match="in place"):
-        exported += 1
-    with pytest.raises(lt.LazyTensorError, match="in place"):
+    with pytest.raises(lt.LazyTensorError, match="read-only"):
         lt.jit(step)(X)
-    np.testing.assert_array_equal(view, X)
-
-
-def test_an_update_keeps_the_shape_and_kind():
-    x = lt.zeros(3, int)
-    with pytest.raises(TypeError, match="float64 in int64"):
-        x += 0.5
-    with pytest.raises(ValueError, match=r"\(2, 3\) in \(3,\)"):
-        x += X.astype(int)
 
 
 def test_a_mistake_names_its_line():

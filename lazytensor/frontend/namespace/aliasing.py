@@ -4,14 +4,13 @@ import weakref
 from collections.abc import Callable, Sequence
 
 from lazytensor.frontend import layouts
-from lazytensor.frontend.history import SHARED, history_of
 from lazytensor.frontend.lenses import Cut, Derived, Lens, Reshaped, Stretched, joined
-from lazytensor.frontend.memory import Memory, View
+from lazytensor.frontend.memory import Memory, View, memory_of
 from lazytensor.frontend.namespace.arguments import distinct
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import nodes
 from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import Input, Node
+from lazytensor.graph.nodes import Node
 
 
 def view_of(
@@ -68,19 +67,6 @@ def seen_through(base: Tensor, node: Node, added: Sequence[Lens]) -> Tensor:
 
 def view_in(x: Tensor) -> View:
     return x._view or View(x, ())
-
-
-def memory_of(root: Tensor) -> Memory:
-    if root._memory is None:
-        node = root._node
-        is_shared = isinstance(node, Input) and history_of(node).depends_on & SHARED
-        root._memory = Memory(in_c_order=not is_shared and sum(size != 1 for size in node.shape) <= 1)
-        if is_shared:
-            root._memory.read_only = (
-                "it shares another array's memory, which pending results may have yet to read. Write to "
-                "that array, or take a snapshot with lt.asarray(a) or x.copy()"
-            )
-    return root._memory
 
 
 def in_c_order(x: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """Writing by index: `x[key] = value` and `ufunc.at`."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +17,7 @@ from lazytensor.frontend.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Constant, Node
-from lazytensor.graph.shapes import Shape, with_rank
+from lazytensor.graph.shapes import Shape, element_count, with_rank
 
 
 def assign(x: Tensor, given: Any, value: Any) -> None:
@@ -113,7 +112,7 @@ def at(function: Callable[..., Tensor], a: Any, indices: Any, b: Any = None, /) 
         return
     check_writable(a)
     key = Key(a.shape, indices)
-    operands = () if b is None else (tensor(b),)  # a Python number is not weak here
+    operands = [] if b is None else [tensor(b)]  # a Python number is not weak here
     dtype = function(a, *[Tensor(build.full((), 0, x.dtype)) for x in operands]).dtype
     if key.basic is not None:
         assign(a, indices, function(a[indices], *operands))
@@ -143,7 +142,7 @@ def _combination(name: str, target: DType, computed: DType, b: Any) -> str | Non
     return name if name == "multiply" and wraps else None
 
 
-def _in_turn(function: Callable[..., Tensor], a: Tensor, indices: Any, operands: tuple[Tensor, ...]) -> None:
+def _in_turn(function: Callable[..., Tensor], a: Tensor, indices: Any, operands: list[Tensor]) -> None:
     from lazytensor.frontend.loops import scan  # which is built on the namespace
 
     def step(flat: Tensor, row: list[Tensor]) -> tuple[Tensor, None]:
@@ -156,4 +155,4 @@ def _in_turn(function: Callable[..., Tensor], a: Tensor, indices: Any, operands:
 
 
 def _line(node: Node, shape: Shape) -> Tensor:
-    return Tensor(build.reshape(fitted(node, shape), (math.prod(map(int, shape)),)))
+    return Tensor(build.reshape(fitted(node, shape), (element_count(shape),)))

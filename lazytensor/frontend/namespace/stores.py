@@ -10,8 +10,8 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.context import current
 from lazytensor.frontend.history import history_of
 from lazytensor.frontend.lenses import Cut, joined, written
-from lazytensor.frontend.memory import ReadOnlyError
-from lazytensor.frontend.namespace.aliasing import memory_of, view_in
+from lazytensor.frontend.memory import ReadOnlyError, memory_of
+from lazytensor.frontend.namespace.aliasing import view_in
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, node_as
 from lazytensor.frontend.tensor import Tensor, node_of
 from lazytensor.graph import build
@@ -60,6 +60,8 @@ def _refusal(x: Tensor) -> str | None:
         return f"it is a view such as broadcast_to or diagonal gives. {_COPY_FIRST}"
     if reason := memory_of(root).read_only:
         return reason
+    if any(loan() is not None for loan in memory_of(root).loans):
+        return f"an array from DLPack or np.asarray(x, copy=False) shares its memory. {_COPY_FIRST}"
     if root._born < current.scope:
         return (
             "a transformed function, a loop's body or a branch did not make it. Of the other arrays, jit and "

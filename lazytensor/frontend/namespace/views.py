@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.aliasing import in_c_order, read_only_view, view_of
 from lazytensor.frontend.namespace.arguments import (
@@ -19,8 +21,9 @@ from lazytensor.frontend.namespace.arguments import (
 )
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
+from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, element_count
+from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, element_count, known
 
 __all__ = [
     "broadcast_arrays", "broadcast_to", "expand_dims", "flip", "matrix_transpose", "moveaxis",
@@ -167,8 +170,20 @@ def broadcast_to(array: Any, shape: Any) -> Tensor:
     return read_only_view(x, build.broadcast(x.node, new_shape(shape)))
 
 
-def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
-    """The arrays, each broadcast to their common shape."""
-    tensors = [tensor(array) for array in arrays]
-    shape = broadcast_shapes(*[x.shape for x in tensors])
-    return tuple([x if x.shape == shape and not x._is_scalar else broadcast_to(x, shape) for x in tensors])
+def broadcast_arrays(*arrays: Any) -> tuple[Any, ...]:
+    """The arrays, each broadcast to their common shape. Those that hold no numbers stay in NumPy."""
+    given = [np.asarray(x) if _holds_no_numbers(x) else tensor(x) for x in arrays]
+    shape = broadcast_shapes(*[x.shape for x in given])
+    return tuple([_stretched(x, shape) for x in given])
+
+
+def _holds_no_numbers(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return any(map(_holds_no_numbers, x))
+    return x is None or isinstance(x, str) or (isinstance(x, np.ndarray) and x.dtype.kind in "OSU")
+
+
+def _stretched(x: Tensor | Array, shape: Shape) -> Tensor | Array:
+    if isinstance(x, np.ndarray):
+        return np.broadcast_to(x, known(shape))
+    return view_of(x, x.node) if x.shape == shape else broadcast_to(x, shape)

@@ -24,7 +24,7 @@ from lazytensor.frontend.namespace.views import flattened
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64
-from lazytensor.graph.shapes import Shape
+from lazytensor.graph.shapes import Shape, element_count
 
 __all__ = ["copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"]
 
@@ -52,7 +52,7 @@ def _cycled(values: Any, like: Tensor, shape: Shape) -> Tensor | None:
     given = Tensor(flattened(assigned(values, like)))
     if given.size <= 1:
         return given[0] if given.size else None
-    places = Tensor(build.iota(int(np.prod(shape))))
+    places = Tensor(build.iota(element_count(shape)))
     line = given if places.size == given.size else given[places % given.size]
     return Tensor(build.reshape(line.node, shape))
 
@@ -74,9 +74,9 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         line = _line(self.base)
-        found = _cycled(value, line, line[key].shape) if np.ndim(value) else value
-        if found is not None:
-            line[key] = found
+        given = Tensor(assigned(value, line))
+        if given.size:
+            line[key] = _cycled(given, line, () if given.size == 1 else line[key].shape)
 
 
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
