@@ -64,6 +64,12 @@ def test_grids_and_positions(same):
                 xp.ix_([2, 0], [True, False, True]),
             ],
             *[xp.mgrid[:2, 1:7:2], xp.mgrid[-1:1:5j], xp.mgrid[:2, 0:1:0.25], tuple(xp.ogrid[:2, 0:1:3j])],
+            *[
+                xp.r_[0, flat, 2:5, 0:1:3j],
+                xp.r_[1, flat.astype("i1")],
+                xp.c_[flat, xp.eye(3)],
+                xp.c_[1, 2.5],
+            ],
             *[xp.unravel_index(flat, (2, 3, 4), order) for order in "CF"],
             *[xp.ravel_multi_index((flat, -flat), (3, 4), ("clip", "wrap"), order) for order in "CF"],
             *[
@@ -111,13 +117,19 @@ def test_values_out_of_range_raise(mistake):
 def test_out_is_written_and_returned(same):
     def run(xp):
         x = xp.asarray([[1, 5], [7, 2]])
-        outs = [xp.zeros(2), xp.zeros(2, int), xp.zeros((2, 2)), xp.zeros((4, 2)), xp.zeros((2, 2, 2), int)]
+        outs = [
+            xp.zeros(2),
+            xp.zeros(2, int),
+            xp.zeros((2, 2), int),
+            xp.zeros((4, 2)),
+            xp.zeros((2, 2, 2), int),
+        ]
         returned = [
             xp.sum(x, 0, out=outs[0]),
             xp.argmax(x, 1, out=outs[1]),
-            xp.cumsum(x, 1, out=outs[2]),
+            xp.cumsum(x * 0.7, 1, out=outs[2]),
             xp.concatenate([x, x], out=outs[3]),
-            xp.stack([x, x], out=outs[4]),
+            xp.stack([x, x / 2], out=outs[4], casting="unsafe"),
         ]
         assert all(one is other for one, other in zip(returned, outs, strict=True))
         return outs

@@ -13,8 +13,9 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.frontend.arrays import check_device, is_array_like
 from lazytensor.frontend.inputs import asarray
+from lazytensor.frontend.memory import memory_of
 from lazytensor.frontend.namespace import ufuncs
-from lazytensor.frontend.namespace.aliasing import in_c_order, memory_of, view_in, view_of
+from lazytensor.frontend.namespace.aliasing import in_c_order, view_in, view_of
 from lazytensor.frontend.namespace.arguments import (
     PYTHON_NUMBERS,
     distinct,

@@ -13,7 +13,7 @@ from lazytensor.frontend.namespace.aliasing import in_c_order
 from lazytensor.frontend.namespace.arguments import as_tuple, new_shape, operands, promoted, require, tensor
 from lazytensor.frontend.namespace.creation import arange, full, linspace, meshgrid, zeros
 from lazytensor.frontend.namespace.elementwise import where
-from lazytensor.frontend.namespace.joining import stack
+from lazytensor.frontend.namespace.joining import concat, stack
 from lazytensor.frontend.namespace.searching import flatnonzero
 from lazytensor.frontend.namespace.views import broadcast_arrays, moveaxis
 from lazytensor.frontend.tensor import Tensor
@@ -21,8 +21,8 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, supported
 
 __all__ = [
-    "fromfunction", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "ravel_multi_index",
-    "unravel_index",
+    "c_", "fromfunction", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "r_",
+    "ravel_multi_index", "unravel_index",
 ]  # fmt: skip
 
 
@@ -118,6 +118,27 @@ class SlicedGrid:
 
 
 mgrid, ogrid = SlicedGrid(sparse=False), SlicedGrid(sparse=True)
+
+
+class Joiner:
+    """Indexed with arrays, numbers and slices, it joins them: end to end, or side by side as columns."""
+
+    def __init__(self, columns: bool) -> None:
+        self._columns = columns
+
+    def __getitem__(self, key: Any) -> Tensor:
+        items = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(item, str) for item in items):
+            raise TypeError(f"{user_line()}: r_ and c_ take no strings here: use np.concatenate with axis=")
+        given = operands([mgrid[item] if isinstance(item, slice) else item for item in items])
+        dtype = promoted(given)
+        pieces = [x.astype(dtype) if isinstance(x, Tensor) else full((), x, dtype) for x in given]
+        least = (-1, 1) if self._columns else (-1,)
+        pieces = [x.reshape(least) if x.ndim < len(least) else x for x in pieces]
+        return concat(pieces, -1 if self._columns else 0)
+
+
+r_, c_ = Joiner(columns=False), Joiner(columns=True)
 
 
 def _positions(function: str, given: Any) -> Tensor:

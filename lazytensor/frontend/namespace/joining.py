@@ -41,7 +41,12 @@ def known_values(values: Any) -> Array:
     return np.asarray(values)
 
 
-def _pieces(name: str, arrays: Iterable[Any], dtype: Any, casting: Any) -> tuple[list[Tensor], list[Node]]:
+def _pieces(
+    name: str, arrays: Iterable[Any], out: Any, dtype: Any, casting: Any
+) -> tuple[list[Tensor], list[Node]]:
+    if out is not None and dtype is not None:
+        raise TypeError(f"{user_line()}: {name} takes out= or dtype=, not both")
+    dtype = getattr(out, "dtype", dtype)
     tensors = [tensor(array) for array in arrays]
     if not tensors:
         raise ValueError(f"{user_line()}: need at least one array to {name}")
@@ -62,7 +67,7 @@ def concat(
     casting: str = "same_kind",
 ) -> Tensor:
     """The arrays end to end along an existing axis, or flattened if `axis` is None."""
-    tensors, pieces = _pieces("concatenate", arrays, dtype, casting)
+    tensors, pieces = _pieces("concatenate", arrays, out, dtype, casting)
     if axis is None:
         pieces, axis = [flattened(piece) for piece in pieces], 0
     if not pieces[0].shape:
@@ -77,7 +82,7 @@ def stack(
     arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Tensor:
     """Arrays of one shape side by side along a new axis."""
-    _, pieces = _pieces("stack", arrays, dtype, casting)
+    _, pieces = _pieces("stack", arrays, out, dtype, casting)
     shape = pieces[0].shape
     for position, piece in enumerate(pieces):
         if piece.shape != shape:

@@ -63,7 +63,7 @@ def _accumulator(x: Tensor, dtype: Any, out: Any = None) -> DType:
     """The dtype that sums and products work in: narrow integers are widened."""
     if dtype is not None:
         return supported(dtype)
-    if isinstance(out, Tensor):
+    if isinstance(out, Tensor | np.ndarray):
         return supported(np.promote_types(x.dtype, out.dtype))
     return x.dtype if x.dtype.kind in "fc" else _UINT64 if x.dtype.kind == "u" else INT64
 
@@ -86,7 +86,7 @@ def _reduction(
             node = build.broadcast(start, tuple(1 if i in axes else size for i, size in enumerate(x.shape)))
         else:
             node = build.apply(combine, start, folded(combine, node, axes, mask))
-    return delivered(distinct(node if keepdims else without_axes(node, axes), x), out)
+    return delivered(distinct(node if keepdims else without_axes(node, axes), x), out, casting="unsafe")
 
 
 def sum(
@@ -200,7 +200,7 @@ def _running(
     node = build.cumulative(combine, node, axis)
     if include_initial:
         node = build.pad(node, axis, 1, 0, OPS[combine].identity(node.dtype))
-    return delivered(Tensor(node), out)
+    return delivered(Tensor(node), out, casting="unsafe")
 
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:

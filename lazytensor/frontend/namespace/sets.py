@@ -17,6 +17,7 @@ from lazytensor.frontend.namespace.searching import (
     settled,
 )
 from lazytensor.frontend.namespace.sorting import argsort, lexsort, searchsorted, sort
+from lazytensor.frontend.namespace.ufuncs import logical_not
 from lazytensor.frontend.namespace.views import moveaxis
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
@@ -165,7 +166,7 @@ def isin(
         ordered = sort(members.astype(dtype))
         nearest = take(ordered, searchsorted(ordered[:-1], x.astype(dtype)))
         found = x == (nearest.astype(members.dtype) if dtype.kind == "u" else nearest)
-    return ~found if invert else found
+    return logical_not(found) if invert else found
 
 
 def _as_set(function: str, x: Any, assume_unique: bool) -> Tensor:
