@@ -199,7 +199,10 @@ class Statements:
 
     def _call(self, call: Call) -> Context:
         dtype = call.operands[-1][0].dtype
-        source = routines.matmul(dtype) if call.routine == "matmul" else routines.transpose(dtype.itemsize)
+        if call.routine == "matmul":
+            source = routines.matmul(dtype, bool(call.tables[0]), bool(call.tables[1]), call.is_packed)
+        else:
+            source = routines.transpose(dtype.itemsize)
         self.routines.setdefault(source.digest, source)
         operands = [
             {
@@ -216,6 +219,7 @@ class Statements:
             "loops": [self._bounds(var, own) for var, own in call.loops],
             "operands": operands,
             "accumulates": call.accumulates,
+            "tables": [self.names.place(*place) for tables in call.tables for place in tables],
         }
 
     def _invoke(self, invoke: Invoke) -> Context:

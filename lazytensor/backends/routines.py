@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from lazytensor.runtime import target, templates
 from lazytensor.runtime.plan import Source
+from lazytensor.schedule.products import TILE_ROWS, panel_columns
 
 LINE_BYTES = 64
 SHUFFLE_LANE_BYTES = 16  # shuffles are cheapest when no element leaves its part of the vector this wide
@@ -19,10 +20,11 @@ SHUFFLE_LANE_BYTES = 16  # shuffles are cheapest when no element leaves its part
 class Blocking(NamedTuple):
     """How the matrix product cuts up its work. Sizes count elements unless they say bytes."""
 
-    tile_rows: int = 6
+    tile_rows: int = TILE_ROWS
     short_tile_rows: int = 4  # two of these take the last 8 rows, so an even count wastes nothing
     depth: int = 256  # this much of a tile's rows of A stays in L1
     b_block_bytes: int = 256 << 10  # this much of packed B stays in L2
+    packed_block_bytes: int = 128 << 10  # or this much of a constant, and as much again on its way there
     a_block_rows: int = 48  # a transposed A is packed this many rows at a time: whole tiles, whole lines
     a_in_place_bytes: int = 16 << 10  # a transposed A that spans less is not packed
     b_in_place_rows: int = 8  # no more rows of A than this do not repay packing B
@@ -46,7 +48,9 @@ class Shuffle(NamedTuple):
     lanes: tuple[int, ...]
 
 
-def matmul(dtype: DTypeLike) -> Source:
+def matmul(
+    dtype: DTypeLike, a_windows: bool = False, b_windows: bool = False, b_packed: bool = False
+) -> Source:
     """C = A B, or C += A B, for float32 or float64.
 
     `void f(int64_t m, int64_t n, int64_t k, const T *a, int64_t a_row, int64_t a_col, const T *b,
@@ -55,8 +59,14 @@ def matmul(dtype: DTypeLike) -> Source:
     Strides count elements and may have any sign, or be zero in A and B; m, n and k are at least 1.
     The order of summation depends on the sizes and strides, so a kernel must cut its tiles in the same
     way at every thread count.
+
+    With windows there is a last argument, `const int64_t *const *offsets`: for each such factor, a table of
+    where its rows start and one of where its columns are in them. A packed B starts at a panel, of
+    `b_row` columns and `b_col` rows.
     """
-    return _source("matmul", _matmul_context(np.dtype(dtype).itemsize))
+    forms = {"a_windows": a_windows, "b_windows": b_windows, "b_packed": b_packed}
+    context = _matmul_context(np.dtype(dtype).itemsize) | forms
+    return _source("matmul", context, "".join(f"_{name}" for name, chosen in forms.items() if chosen))
 
 
 def matmul_scratch_bytes(dtype: DTypeLike) -> int:
@@ -74,13 +84,14 @@ def transpose(itemsize: int) -> Source:
     return _source("transpose", _vector_context(itemsize))
 
 
-def _source(name: str, context: dict[str, Any]) -> Source:
-    symbol = f"lt_{name}_{context['t']}"
+def _source(name: str, context: dict[str, Any], form: str = "") -> Source:
+    suffix = context["t"] + form  # several forms may share a file
+    symbol = f"lt_{name}_{suffix}"
     identity = repr((symbol, templates.fingerprint(), context))
 
     def render() -> str:
         rounds = _transposing_rounds(context["lanes"], SHUFFLE_LANE_BYTES // context["itemsize"])
-        return templates.render(f"c/routines/{name}.c.j2", symbol=symbol, rounds=rounds, **context)
+        return templates.render(f"c/routines/{name}.c.j2", symbol=symbol, s=suffix, rounds=rounds, **context)
 
     return Source(hashlib.sha256(identity.encode()).hexdigest(), symbol, render)
 
@@ -98,9 +109,8 @@ def _vector_context(itemsize: int) -> dict[str, Any]:
 def _matmul_context(itemsize: int) -> dict[str, Any]:
     context, blocking = _vector_context(itemsize), BLOCKING
     line = context["line"]
-    # A tile keeps in registers its sums, one row of B, and one element of A.
-    tile_vectors = max(1, (target.host().vector_registers - 1) // (blocking.tile_rows + 1))
-    tile_columns = tile_vectors * context["lanes"]
+    tile_columns = panel_columns(np.dtype(f"f{itemsize}"))
+    tile_vectors = tile_columns // context["lanes"]
     panels = max(1, blocking.b_block_bytes // (blocking.depth * tile_columns * itemsize))
     # A spare line after each panel and group keeps neighbours out of each other's cache sets.
     panel_elements = blocking.depth * tile_columns + line

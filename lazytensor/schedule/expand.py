@@ -30,7 +30,7 @@ from lazytensor.graph.shapes import element_count, known
 from lazytensor.schedule.affine import as_window
 from lazytensor.schedule.sizes import EXACT, TINY
 
-MAX_SEARCH = 64  # nodes behind a written value
+MAX_SEARCH = 64  # nodes behind a value
 
 
 def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, Node]]:

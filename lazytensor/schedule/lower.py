@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 
 from lazytensor.graph import build, nodes
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.scalar_ops import OPS
-from lazytensor.graph.shapes import known
+from lazytensor.graph.shapes import element_count, known
 from lazytensor.schedule.calls import call_stage
-from lazytensor.schedule.expand import expand
-from lazytensor.schedule.index import Index, Var, dense_strides
-from lazytensor.schedule.inline import Element, Inliner, MustSplit, MustStore, Stored
+from lazytensor.schedule.expand import MAX_SEARCH, expand
+from lazytensor.schedule.index import Index, Var, dense_strides, reshaped
+from lazytensor.schedule.inline import Element, Inliner, MustSplit, Stored
 from lazytensor.schedule.overwriting import Uses, reads_own_writes
+from lazytensor.schedule.products import add_product
 from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.stages import Carry, LoopStage, Row
 from lazytensor.schedule.staging import Staging, dense
@@ -29,12 +31,17 @@ class Lowering(Staging):
     """
 
     def __init__(
-        self, graph: Graph, inputs: Sequence[Stored], homes: Mapping[int, int], insist: bool
+        self,
+        graph: Graph,
+        inputs: Sequence[Stored],
+        homes: Mapping[int, int],
+        insist: bool,
+        outer_constants: Mapping[Buffer, Array] | None = None,
     ) -> None:
         super().__init__(self._store_unplanned)
         self.reasons = choose_stored(graph)
         self.stored.update(zip(graph.inputs, inputs, strict=True))
-        self.constants: dict[Buffer, Array] = {}
+        self._known = ChainMap(self.constants, dict(outer_constants or {}))
         self._homes = {graph.outputs[output]: inputs[position] for output, position in homes.items()}
         self._direct = {node for node in self._homes if insist and not has_own_loop(node)}
         self._uses = Uses(graph, self._direct)
@@ -80,7 +87,7 @@ class Lowering(Staging):
         elif isinstance(node, nodes.Reduce) and not is_unrolled(node):
             self._reduce(node, place)
         elif isinstance(node, nodes.Matmul):
-            self._matmul(node, place)
+            add_product(node, place, self, self._known)
         elif isinstance(node, nodes.Cumulative):
             self._cumulative(node, place)
         elif isinstance(node, nodes.Update | nodes.Scatter):
@@ -88,11 +95,32 @@ class Lowering(Staging):
         elif node in self._direct and self._stored_at_home(node):
             place = self._homes[node]
         else:
-            self.add(node, place, shape, lambda inliner, at: (at, inliner.compute(node, at)))
+            self._elementwise(node, place)
         self._keep(node, place)
 
     def _keep(self, node: Node, place: Stored) -> None:
         self.stored[node], self._holders[place.buffer] = place, node
+
+    def _elementwise(self, node: Node, place: Stored) -> None:
+        """Beside a product that it has reshaped, it keeps the product's axes, so that the two can fuse."""
+        shape = known(node.shape)
+        space = known(self._product_behind(node).shape)
+
+        def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
+            return at, inliner.compute(node, reshaped(at, space, shape))
+
+        self.add(node, place._replace(strides=dense_strides(space)), space, body)
+
+    def _product_behind(self, node: Node) -> Node:
+        """The latest product whose elements `node` reads in their own order, or else `node`."""
+        size, nearby = element_count(node.shape), [node]
+        for each in itertools.islice(nearby, MAX_SEARCH):
+            if isinstance(each, nodes.Map | nodes.Reshape) and each not in self.stored:
+                nearby += [x for x in each.operands if element_count(x.shape) == size and x not in nearby]
+        products = [
+            each for each in nearby if isinstance(each, nodes.Matmul) and each in self._uses.positions
+        ]
+        return max(products, key=self._uses.positions.__getitem__, default=node)
 
     def _reduce(self, node: nodes.Reduce, place: Stored) -> None:
         def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
@@ -100,25 +128,6 @@ class Lowering(Staging):
             return kept, inliner.read(node.operands[0], at)
 
         self.add(node, place, known(node.operands[0].shape), body, reduced=node.axes, combine=node.combine)
-
-    def _matmul(self, node: nodes.Matmul, place: Stored) -> None:
-        def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
-            *batch, row, column, step = at
-            factors = []
-            for operand, element in zip(node.operands, [(row, step), (step, column)], strict=True):
-                try:
-                    factor = inliner.read_broadcast(operand, (*batch, *element))
-                except MustSplit:
-                    raise MustStore(operand) from None
-                if not (isinstance(factor, Load) and factor.index.is_affine):
-                    raise MustStore(operand)
-                factors.append(factor)
-            return at[:-1], Apply(OPS["multiply"], node.dtype, *factors)
-
-        shape = known((*node.shape, node.operands[0].shape[-1]))
-        last = len(shape) - 1
-        whole = (last - 2, last - 1, last)
-        self.add(node, place, shape, body, whole=whole, reduced=[last], combine=OPS["add"], product=True)
 
     def _cumulative(self, node: nodes.Cumulative, place: Stored) -> None:
         def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
@@ -234,7 +243,7 @@ class Lowering(Staging):
         ]
         outer = [self.in_memory(each) for each in invariants]
         steps = self._count(count)
-        inner = Lowering(body, [step, *currents, *row_inputs, *outer], homes, insist=False)
+        inner = Lowering(body, [step, *currents, *row_inputs, *outer], homes, False, self._known)
         self.constants |= inner.constants
         self.reasons |= inner.reasons
 

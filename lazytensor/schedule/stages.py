@@ -69,6 +69,7 @@ class Stage:
         self.reduced = frozenset(reduced)
         self.serial = frozenset(serial)
         self.product = product
+        self.panel = 0  # for a product by a packed constant, the columns that tiles must not part
         self.partial, self.updates, self.alone = partial, updates, alone
         self.covers = covers  # the nodes of the graph that it computes
         loaded = [load.buffer for part in parts for load in part.loads if load.buffer is not target]

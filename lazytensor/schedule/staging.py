@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
 from lazytensor.schedule.index import Index, Lookup, Var, dense_strides
@@ -58,8 +59,15 @@ class Staging:
     def __init__(self, force: Callable[[Node], None]) -> None:
         self.stages: list[Stage] = []
         self.stored: dict[Node, Stored] = {}
+        self.constants: dict[Buffer, Array] = {}
         self._force = force
         self._edges: dict[Node, list[int]] = {}
+
+    def constant(self, node: Node, values: Array) -> Buffer:
+        """A buffer for values that the schedule has worked out on behalf of `node`."""
+        buffer = Buffer(node, values.size, values.dtype)
+        self.constants[buffer] = values
+        return buffer
 
     def fill(self, place: Stored, source: Node, **traits: Any) -> None:
         node = place.buffer.node

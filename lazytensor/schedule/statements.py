@@ -91,12 +91,17 @@ class SkipUnlessOwned:
 
 @dataclass(slots=True)
 class Call:
-    """A routine that does the work of these loops on these operands, of which it writes the last."""
+    """A routine that does the work of these loops on these operands, of which it writes the last.
+
+    A product's factor may have `tables`: the offsets of its rows and of its columns, in place of strides.
+    """
 
     routine: Routine
     loops: Sequence[tuple[Var, Range]]
     operands: Sequence[tuple[Buffer, Index]]
     accumulates: bool = False
+    tables: Sequence[Sequence[tuple[Buffer, Index]]] = ()
+    is_packed: bool = False
 
 
 @dataclass(slots=True)
@@ -163,5 +168,6 @@ def accesses(statements: Sequence[Statement]) -> Iterator[tuple[Buffer, Index, b
             yield from ((buffer, index, False) for buffer, index in statement.operands)
             yield from ((buffer, index, True) for buffer, index in statement.written)
         elif isinstance(statement, Call):
+            yield from ((buffer, index, False) for tables in statement.tables for buffer, index in tables)
             for position, (buffer, index) in enumerate(statement.operands, 1):
                 yield buffer, index, position == len(statement.operands)

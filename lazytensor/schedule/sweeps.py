@@ -133,11 +133,7 @@ class _Body:
 
     def add(self, nest: Nest, binding: Binding) -> None:
         if nest.routine_depth:
-            loads = [v for v in nest.part.value.operands or [nest.part.value] if isinstance(v, Load)]
-            places = [*map(nest.loads.__getitem__, loads), (nest.target, nest.index)]
-            operands = [(buffer, _bound(index, binding)) for buffer, index in places]
-            routine: Routine = "matmul" if nest.stage.product else "transpose"
-            self.blocks[self.depth].append(Call(routine, self.routine_loops, operands, bool(nest.totals)))
+            self.blocks[self.depth].append(self._call(nest, binding))
             return
         made: dict[Value, Value] = {}
 
@@ -180,6 +176,17 @@ class _Body:
             if nest.totals.settled:
                 self._settle(nest, Settle(nest.totals.settled, nest.target, index))
         self.store(nest.target, index, result, level)
+
+    def _call(self, nest: Nest, binding: Binding) -> Call:
+        loads = [v for v in nest.part.value.operands or [nest.part.value] if isinstance(v, Load)]
+        operands, tables = [], []
+        for buffer, index in [*map(nest.loads.__getitem__, loads), (nest.target, nest.index)]:
+            lookups = [atom for atom in index.terms if isinstance(atom, Lookup)]
+            places = [nest.loads[atom.value] for atom in lookups if isinstance(atom.value, Load)]
+            tables.append([(table, _bound(position, binding)) for table, position in places])
+            operands.append((buffer, _bound(index - Index(dict.fromkeys(lookups, 1)), binding)))
+        routine: Routine = "matmul" if nest.stage.product else "transpose"
+        return Call(routine, self.routine_loops, operands, bool(nest.totals), tables, bool(nest.stage.panel))
 
     def _copy(self, value: Value, operands: Sequence[Value], index: Index) -> Value:
         if isinstance(value, Literal):

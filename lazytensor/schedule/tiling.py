@@ -146,7 +146,8 @@ def _for_products(group: Group, axes: Sequence[SharedAxis], cores: int) -> list[
         if not divisible:
             break
         axis = max(divisible, key=lambda axis: axis.size / grain(axis.own) + (grain(axis.own) == 1) * HUGE)
-        axis.size = round_up(ceil_div(axis.size, 2), min(grain(axis.own), 16))
+        panels = [stage.panel for stage, own in axis.own.items() if own == len(stage.extents) - 2]
+        axis.size = round_up(ceil_div(axis.size, 2), max(min(grain(axis.own), 16), *panels, 1))
     return tiled
 
 

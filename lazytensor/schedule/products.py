@@ -1,0 +1,147 @@
+"""The stage of a matrix product, and the form in which the shared routine gets each factor.
+
+A factor is read through strides. But one made of windows is read through two tables of offsets, so that it
+is never unfolded, and a constant on the right is packed once, into the panels that the routine works on.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from lazytensor.graph.dtypes import INT64, Array, DType
+from lazytensor.graph.nodes import Matmul, Node, View
+from lazytensor.graph.scalar_ops import OPS
+from lazytensor.graph.shapes import known
+from lazytensor.runtime import target
+from lazytensor.schedule.affine import Window
+from lazytensor.schedule.index import Division, Index, Lookup, Var, dense_strides
+from lazytensor.schedule.inline import Element, Inliner, MustSplit, MustStore, Stored
+from lazytensor.schedule.sizes import EXACT, round_up
+from lazytensor.schedule.staging import Staging
+from lazytensor.schedule.values import Apply, Buffer, Load, Value
+
+TILE_ROWS = 6
+MOST_ROWS_UNPACKED = 8  # so few rows do not repay packing, nor a second copy of the weights
+CACHE_LINE = 64
+
+# Programs for other sizes share these. An entry lasts as long as some plan holds its array.
+_packed: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
+
+
+def panel_columns(dtype: DType) -> int:
+    """The width of a tile that keeps in registers its sums, one row of B and one element of A."""
+    machine = target.host()
+    return max(1, (machine.vector_registers - 1) // (TILE_ROWS + 1)) * machine.vector_bytes // dtype.itemsize
+
+
+def add_product(node: Matmul, place: Stored, staging: Staging, constants: Mapping[Buffer, Array]) -> None:
+    """`constants` has the contents of the buffers that never change."""
+    shape = known((*node.shape, node.operands[0].shape[-1]))
+    packs = shape[-3] > MOST_ROWS_UNPACKED and min(shape[-2:]) > EXACT
+    packed: set[Buffer] = set()
+
+    def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
+        *batch, row, column, step = at
+        a = _factor(node.operands[0], (*batch, row, step), inliner, staging)
+        b = _factor(node.operands[1], (*batch, step, column), inliner, staging)
+        if packs and b.buffer in constants and b.index.is_affine:
+            b = _in_panels(b, constants[b.buffer], (*batch, step, column), staging)
+            packed.add(b.buffer)
+        return at[:-1], Apply(OPS["multiply"], node.dtype, a, b)
+
+    last = len(shape) - 1
+    whole = (last - 2, last - 1, last)
+    staging.add(node, place, shape, body, whole=whole, reduced=[last], combine=OPS["add"], product=True)
+    staging.stages[-1].panel = panel_columns(node.dtype) if packed else 0
+
+
+def _factor(operand: Node, element: Element, inliner: Inliner, staging: Staging) -> Load:
+    try:
+        factor = inliner.read_broadcast(operand, element)
+    except MustSplit:
+        raise MustStore(operand) from None
+    if isinstance(factor, Load) and factor.index.is_affine:
+        return factor
+    if isinstance(factor, Load) and _is_windows(operand):
+        rest = factor.index
+        lookups = []
+        for along in element[-2:]:
+            [var] = [atom for atom in along.terms if isinstance(atom, Var)]
+            own = Index({atom: c for atom, c in rest.terms.items() if _variables(Index.of(atom)) == {var}})
+            rest -= own
+            lookups.append((var, _values(own, np.arange(var.high + 1))))
+        if rest.is_affine:
+            for var, offsets in lookups:
+                table = Load(staging.constant(operand, offsets), Index.of(var))
+                rest += Index.of(Lookup(table, int(offsets.min()), int(offsets.max())))
+            return Load(factor.buffer, rest)
+    raise MustStore(operand)
+
+
+def _is_windows(node: Node) -> bool:
+    while isinstance(node, View) and not isinstance(node, Window):
+        node = node.operands[0]
+    return isinstance(node, Window)
+
+
+def _variables(index: Index) -> set[Var | Lookup]:
+    return {atom for atom in index.atoms() if not isinstance(atom, Division)}
+
+
+def _values(index: Index, positions: Array) -> Array:
+    """An index of one variable, at each of these values of that."""
+    total = np.full(positions.shape, index.constant, INT64)
+    for atom, coefficient in index.terms.items():
+        values = positions
+        if isinstance(atom, Division):
+            values = np.divmod(_values(atom.dividend, positions), atom.divisor)[atom.remainder]
+        total += coefficient * values
+    return total
+
+
+def _in_panels(factor: Load, values: Array, element: Element, staging: Staging) -> Load:
+    """The factor in a packed copy. The index is right for the first column of each panel."""
+    axes = [atom for index in element for atom in index.terms if isinstance(atom, Var)]
+    *batch, step, column = axes
+    batch = [var for var in batch if factor.index.coefficient(var)]
+    shape = tuple(var.high + 1 for var in (*batch, step, column))
+    strides = tuple(factor.index.coefficient(var) * values.itemsize for var in (*batch, step, column))
+    source = as_strided(values.reshape(-1)[factor.index.constant :], shape, strides, writeable=False)
+    width = panel_columns(values.dtype)
+    panels = _once(
+        (source.ctypes.data, shape, strides, values.dtype, width), values, lambda: _panels(source, width)
+    )
+    steps = (*dense_strides(panels.shape)[: len(batch)], width, shape[-2])
+    index = Index(dict(zip((*batch, step, column), steps, strict=True)))
+    return Load(staging.constant(factor.buffer.node, panels), index)
+
+
+def _once(key: Hashable, source: Array, pack: Callable[[], Array]) -> Array:
+    packed = _packed.get(key)
+    if packed is None:
+        packed = _packed[key] = pack()
+        weakref.finalize(packed, id, source)  # while the key is in use, no other array gets its address
+    return packed
+
+
+def _panels(matrices: Array, width: int) -> Array:
+    """Runs of `width` columns, each in C order. The last is padded with zeros."""
+    *batch, depth, columns = matrices.shape
+    panels = _aligned_zeros((*batch, round_up(columns, width) // width, depth, width), matrices.dtype)
+    whole = columns - columns % width
+    runs = matrices[..., :whole].reshape(*batch, depth, whole // width, width)
+    panels[..., : whole // width, :, :] = runs.swapaxes(-2, -3)
+    panels[..., -1, :, : columns - whole] = matrices[..., whole:]
+    return panels
+
+
+def _aligned_zeros(shape: Sequence[int], dtype: DType) -> Array:
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
