@@ -22,6 +22,7 @@ from lazytensor.graph.nodes import (
     Reshape,
     Result,
     Scatter,
+    Slice,
     Update,
     View,
 )
@@ -78,11 +79,18 @@ def _is_better_rebuilt(node: Update, is_writable: bool) -> bool:
     nearby = [value]
     for reader in itertools.islice(nearby, MAX_SEARCH):
         if base in reader.operands and isinstance(reader, View):
-            if (reader.shape, reader.attributes()) != own_place:
+            if (reader.shape, reader.attributes()) != own_place and not _is_beside(reader, node):
                 return True
         elif isinstance(reader, Map | View | Concat) and reader is not base:
             nearby += [operand for operand in reader.operands if operand not in nearby]
     return False
+
+
+def _is_beside(read: View, write: Update) -> bool:
+    if not isinstance(read, Slice) or set(read.steps) != {1}:
+        return False
+    spans = zip(read.starts, known(read.shape), write.starts, known(write.operands[1].shape), strict=True)
+    return any(a + a_size <= b or b + b_size <= a for a, a_size, b, b_size in spans)
 
 
 def _rebuilt(node: Update) -> Node:

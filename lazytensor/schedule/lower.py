@@ -28,6 +28,7 @@ class Lowering(Staging):
     """A graph's stages, each after those that it reads, and a write after those that read the old array.
 
     `homes` has, by position, the outputs that may end up in the memory of an input. With `insist` they do.
+    `known_outside` has the inputs that are constants, or is None if no constant may be packed.
     """
 
     def __init__(
@@ -36,12 +37,12 @@ class Lowering(Staging):
         inputs: Sequence[Stored],
         homes: Mapping[int, int],
         insist: bool,
-        outer_constants: Mapping[Buffer, Array] | None = None,
+        known_outside: Mapping[Buffer, Array] | None,
     ) -> None:
         super().__init__(self._store_unplanned)
         self.reasons = choose_stored(graph)
         self.stored.update(zip(graph.inputs, inputs, strict=True))
-        self._known = ChainMap(self.constants, dict(outer_constants or {}))
+        self._known = None if known_outside is None else ChainMap(self.constants, dict(known_outside))
         self._homes = {graph.outputs[output]: inputs[position] for output, position in homes.items()}
         self._direct = {node for node in self._homes if insist and not has_own_loop(node)}
         self._uses = Uses(graph, self._direct)
@@ -87,7 +88,7 @@ class Lowering(Staging):
         elif isinstance(node, nodes.Reduce) and not is_unrolled(node):
             self._reduce(node, place)
         elif isinstance(node, nodes.Matmul):
-            add_product(node, place, self, self._known)
+            add_product(node, place, self, self._known or {})
         elif isinstance(node, nodes.Cumulative):
             self._cumulative(node, place)
         elif isinstance(node, nodes.Update | nodes.Scatter):
@@ -227,7 +228,7 @@ class Lowering(Staging):
         add()
         writing = [stage for stage in self.stages[count:] if stage.target is place.buffer]
         self.stages[count:] = [stage for stage in self.stages[count:] if stage.target is not place.buffer]
-        if reads_own_writes(writing):
+        if reads_own_writes(writing, place):
             return False
         self.stages += writing
         return True

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import NamedTuple
 
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Loop, Node, Scatter, Update
 from lazytensor.graph.shapes import element_count
+from lazytensor.schedule.index import Index
+from lazytensor.schedule.inline import Stored
 from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.stages import Stage
 
@@ -79,18 +81,32 @@ def _has_large_carry(node: Node) -> bool:
     return any(element_count(carry.shape) > EXACT for carry in carries)
 
 
-def reads_own_writes(stages: Sequence[Stage]) -> bool:
+def reads_own_writes(stages: Sequence[Stage], place: Stored) -> bool:
     """Whether the stages of one write read an element that another of their iterations may write."""
     if sum(stage.iterations for stage in stages) == 1:
         return False
-    parts = [part for stage in stages for part in stage.parts]
-    low, high = min(part.index.low for part in parts), max(part.index.high for part in parts)
+    written = [part.index for stage in stages for part in stage.parts]
     return any(
-        load.index.low <= high and load.index.high >= low and (stage.serial or load.index != part.index)
+        (stage.serial or load.index != part.index) and not _is_apart(load.index, written, place)
         for stage in stages
         for part in stage.parts
         for load in part.loads
         if load.buffer is stage.target and not _is_accumulator(stage, part.value.operands[:1], load)
+    )
+
+
+def _is_apart(read: Index, written: Sequence[Index], place: Stored) -> bool:
+    """Whether their ranges do not meet, in memory or along one of the array's axes."""
+
+    def is_outside(seen: Callable[[Index], Index]) -> bool:
+        own, others = seen(read), list(map(seen, written))
+        return own.high < min(other.low for other in others) or own.low > max(other.high for other in others)
+
+    def is_outside_rows(length: int) -> bool:
+        return is_outside(lambda index: index % length)
+
+    return is_outside(lambda index: index) or any(
+        is_outside_rows(abs(s)) for s in place.strides if abs(s) > 1
     )
 
 

@@ -14,7 +14,7 @@ from lazytensor.schedule.layout import with_copies
 from lazytensor.schedule.loops import LoopKernel
 from lazytensor.schedule.lower import Lowering
 from lazytensor.schedule.memory import allocate
-from lazytensor.schedule.sizes import HUGE
+from lazytensor.schedule.sizes import EXACT, HUGE, TINY, nominal
 from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.staging import dense
 from lazytensor.schedule.tiling import tile
@@ -30,20 +30,27 @@ class Schedule:
 
     Each of `launches` is a kernel followed by those that finish its reductions. Each of `waves` is
     a run of kernels that are independent of each other. The last outputs go to the `written` inputs.
+    Without `packs`, no constant is laid out for this machine's matrix product.
     """
 
     def __init__(
-        self, graph: Graph, strides: Sequence[tuple[int, ...]], cores: int, written: Sequence[int] = ()
+        self,
+        graph: Graph,
+        strides: Sequence[tuple[int, ...]],
+        cores: int,
+        written: Sequence[int] = (),
+        packs: bool = True,
     ) -> None:
         returned = len(graph.outputs) - len(written)
         homes = dict(enumerate(written, returned))
         graph, self._expanded = expand(graph, homes)
         inputs = [dense(node)._replace(strides=own) for node, own in zip(graph.inputs, strides, strict=True)]
-        lowering = Lowering(graph, inputs, homes, insist=True)
+        lowering = Lowering(graph, inputs, homes, insist=True, known_outside={} if packs else None)
         self.storage_reasons = lowering.reasons
         self.inputs = [place.buffer for place in inputs]
         self.outputs = [lowering.stored[node].buffer for node in graph.outputs[:returned]]
         self.constants = lowering.constants
+        _merge_small_classes(lowering.stages)
         self.launches = _launches(lowering.stages, [*self.outputs, *self.inputs], cores)
         self.waves = _waves([kernel for launch in self.launches for kernel in launch])
         given = {*self.inputs, *self.outputs, *self.constants}
@@ -64,6 +71,14 @@ class Schedule:
     def as_given(self, nodes: Sequence[Node]) -> list[Node]:
         """The nodes of the given graph that these scheduled ones stand for."""
         return list(dict.fromkeys(self._given[node] for node in nodes if node in self._given))
+
+
+def _merge_small_classes(stages: Sequence[Stage]) -> None:
+    """Where sizes sweep through the small ones, as along a triangle, they do not get a kernel each."""
+    sizes = {extent for stage in stages for extent in stage.extents if 1 < extent <= EXACT}
+    for stage in stages if len(sizes) >= EXACT - TINY else ():
+        if stage.is_small and not stage.product:
+            stage.nominals = tuple([max(size, nominal(EXACT + 1)) for size in stage.nominals])
 
 
 def _launches(all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int) -> list[list[Kernel]]:
