@@ -27,7 +27,7 @@ demo: $(VENV)/extra-demo $(COMPILER)
 test: $(VENV)/extra-test $(COMPILER)
 	$(PYTEST) -n 2 -m "not slow" $(ARGS)
 
-test-all: test
+test-all: test $(VENV)/extra-test-all
 	$(PYTEST) -n 2 -m slow $(ARGS)
 
 fuzz: $(VENV)/extra-test $(COMPILER)

@@ -94,7 +94,10 @@ class Kernel:
         stage = nest.stage
         is_open = len(stage.parts) == 1 and not (stage.serial or stage.partial or nest.routine_depth)
         first = max([self._last_write.get(buffer, 0) for buffer, _ in nest.loads.values()], default=0)
-        for position in range(first, len(self._sweeps)) if is_open else ():
+        choices = range(first, len(self._sweeps)) if is_open else range(0)
+        if self._sweeps and self._sweeps[-1].interleaves(nest):
+            choices = range(len(self._sweeps) - 1, len(self._sweeps))
+        for position in choices:
             written = {buffer for buffer, last in self._last_write.items() if last == position}
             if self._sweeps[position].accepts(nest, written):
                 self._sweeps[position].nests.append(nest)

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from lazytensor.schedule.index import ZERO, Index, Lookup, Var
 from lazytensor.schedule.nests import Nest
-from lazytensor.schedule.sizes import COSTLY, EXACT
+from lazytensor.schedule.sizes import COSTLY, EXACT, TINY
 from lazytensor.schedule.statements import (
     Call,
     Every,
@@ -35,10 +35,17 @@ class Sweep:
         self.before: list[Nest] = []
         self.after: list[Nest] = []
 
+    def interleaves(self, nest: Nest) -> bool:
+        """Whether it is another part of this stage, with elements between these, as in complex numbers."""
+        first, stage = self.nests[0], nest.stage
+        if stage is not first.stage or stage.serial or stage.reduced or stage.updates or not nest.axes:
+            return False
+        return 1 < abs(nest.index.coefficient(nest.part.box[nest.axes[-1]])) <= TINY
+
     def accepts(self, nest: Nest, written: set[Buffer]) -> bool:
         """Whether the nest can run in these loops, given the buffers that this sweep writes."""
         first = self.nests[0]
-        if not self.is_open or (nest.ranges, nest.guards, nest.vector) != (
+        if not (self.is_open or self.interleaves(nest)) or (nest.ranges, nest.guards, nest.vector) != (
             first.ranges,
             first.guards,
             first.vector,
