@@ -19,6 +19,7 @@ LAYOUTS = (
     "dlpack",
     "array-like",
 )
+WRITABLE_LAYOUTS = tuple(x for x in LAYOUTS if x not in ("broadcast", "read-only", "dlpack", "array-like"))
 
 
 def data(shape, dtype, fill="whole", layout="c", seed=0):
@@ -36,6 +37,10 @@ def plain(given):
 def _values(random, shape, dtype, fill):
     if isinstance(fill, range):
         return random.integers(fill.start, fill.stop, shape)
+    if dtype.kind == "c":
+        values = np.empty(shape, dtype)
+        values.real, values.imag = [_values(random, shape, values.real.dtype, fill) for _ in range(2)]
+        return values
     if dtype.kind == "b":
         return random.random(shape) < (0.5 if fill == "whole" else random.choice([0.001, 0.5, 0.999]))
     if fill == "real" and dtype.kind == "f":

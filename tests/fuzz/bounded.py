@@ -55,6 +55,9 @@ class Bounded:
     @np.errstate(all="ignore")
     def rejects(self, found):
         """Where `found` is not a right answer."""
+        if self.dtype.kind == "c":
+            parts = [Bounded(part(self.value), self.error, loose_zeros=True) for part in (np.real, np.imag)]
+            return parts[0].rejects(found.real) | parts[1].rejects(found.imag)
         if self.dtype.kind != "f":
             return (found.view(f"u{found.itemsize}") != self.value.view(f"u{found.itemsize}")) & ~self.unknown
         same = (found == self.value) & (self.loose_zeros | (np.signbit(found) == np.signbit(self.value)))

@@ -6,11 +6,12 @@ from random import Random
 
 from hypothesis import strategies
 
-from lazytensor.graph.dtypes import SUPPORTED
+from lazytensor.graph.dtypes import REAL, SUPPORTED
 from tests.fuzz import moves, patterns
-from tests.fuzz.nesting import Nester
+from tests.fuzz.nesting import SHAPES, Nester
 from tests.fuzz.program import NAME, Builder, Program, Unfit
 from tests.fuzz.shapes import large_shape, small_shape
+from tests.fuzz.writing import Writer
 
 WAYS = ("jit", "jit", "jit", "jit", "dispatch", "dispatch", "lazy", "placeholders")
 CORES = (1, 2, 2, 8, 64)  # tiles are cut for the machine's cores, however many threads then run
@@ -32,7 +33,7 @@ WITH_NAMED_SIZES = (
 def small(random):
     """Many operations on every dtype, with awkward values."""
     fills = ("whole", "real", "spiked", "extreme", "extreme")
-    b = Builder(random, random.choice([*SUPPORTED, *["float32", "float64"] * 4]), fills)
+    b = Builder(random, random.choice([*REAL, *["float32", "float64"] * 4]), fills)
     outputs = _grow(b, small_shape(random), moves.MOVES if b.chance(0.8) else FUSING, random.randint(6, 24))
     return _program(b, outputs, "check_values", way=random.choice(WAYS))
 
@@ -71,7 +72,35 @@ def nested(random):
     )
 
 
-FAMILIES = {family.__name__: family for family in (small, large, named, gradient, nested)}
+def writes(random):
+    """Assignments and views among exact operations, on every dtype."""
+    is_large = random.random() < 0.4
+    dtype = random.choice([*SUPPORTED, *["float32", "float64"] * 4])
+    b = Writer(random, (large_shape if is_large else small_shape)(random) or (7,), dtype)
+    outputs = _grow_writes(b, random.randint(2, 7 if is_large else 16))
+    return _program(b, outputs, "check_writes", way=random.choice(WAYS[:7]))
+
+
+def nested_writes(random):
+    """Writes in and around loops, branches and `vmap`, and their derivatives."""
+    derivative = random.choice([None, None, None, "jvp", "grad", "grad"])
+    shape, depth = random.choice(SHAPES[1:]), random.choice([0 if derivative else 1, 1, 1, 2, 2, 3])
+    b = Writer(random, shape, "float64", depth, smooth=True, is_reversed=derivative == "grad")
+    outputs = _grow_writes(b, random.randint(0, 3) if depth else random.randint(3, 8))
+    way = random.choice(WAYS[:4] if derivative else WAYS[:4] + WAYS[6:7])
+    return _program(b, outputs, "check_nested_writes", way=way, derivative=derivative)
+
+
+def _grow_writes(b, count):
+    """The outputs: all that nothing reads, and some earlier values, which later writes may have changed."""
+    b.results.append(b.input(b.shape))
+    unread = b.grow(count) or b.results[-1:]
+    return [x.name for x in b.results if x in unread or b.chance(0.15)]
+
+
+FAMILIES = {
+    family.__name__: family for family in (small, large, named, gradient, nested, writes, nested_writes)
+}
 
 
 def sample(family, count):
@@ -89,7 +118,7 @@ def programs(family):
 
 
 def _for_large(random, **options):
-    dtype = random.choice([*SUPPORTED, *["float32"] * 14, *["float64"] * 7, "int32", "int64"])
+    dtype = random.choice([*REAL, *["float32"] * 14, *["float64"] * 7, "int32", "int64"])
     fills = random.choice(
         [("whole",), ("whole",), ("whole",), ("whole", "spiked"), ("real",), ("real", "extreme")]
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lazytensor.graph.dtypes import SUPPORTED
+from lazytensor.graph.dtypes import REAL
 from lazytensor.graph.scalar_ops import OPS
 from tests.fuzz.bounded import MONOTONIC
 from tests.fuzz.namespaces import arity
@@ -24,7 +24,9 @@ NEAR_IDENTITIES = (
     ),
 )
 MAX_PRODUCT_WORK = 30_000_000
-ROWS = {name: op for name, op in OPS.items() if name != "threefry"}  # only random draws reach that one
+# Only random draws reach the first, and the others need complex values, which only programs that write have.
+ELSEWHERE = ("threefry", "real", "imag", "conj", "complex")
+ROWS = {name: op for name, op in OPS.items() if name not in ELSEWHERE}
 
 
 def any_row(b, x):
@@ -73,7 +75,7 @@ def near_identity(b, x):
 
 
 def cast(b, x):
-    return b.add(f"xp.astype({x}, '{b.one_of(*SUPPORTED, b.dtype)}')")
+    return b.add(f"xp.astype({x}, '{b.one_of(*REAL, b.dtype)}')")
 
 
 def clip(b, x):

@@ -34,6 +34,9 @@ class Plain:
 class Library:
     """lazytensor. A row without a public name is recorded directly."""
 
+    def look_at(self, x):
+        """Nothing can be looked at under a trace."""
+
     def grad_along(self, function, primals, directions):
         """What `jvp` gives for a scalar function, by reverse mode."""
         value, slopes = lt.value_and_grad(function, argnums=tuple(range(len(primals))))(*primals)
@@ -41,6 +44,12 @@ class Library:
 
     def __getattr__(self, name):
         return getattr(lt, name, None) or getattr(lt.nn, name, None) or functools.partial(_record, name)
+
+
+class Lazy(Library):
+    """lazytensor outside any trace."""
+
+    look_at = staticmethod(lt.evaluate)
 
 
 class Dispatched(Library):

@@ -21,13 +21,22 @@ TRIPS = (0, 1, 2, 2, 3, 3, 4, 5, 6, 7, 10, 17)
 class Nester(Builder):
     """Writes nested functions of moderate float64 arrays, and of indices that have known bounds."""
 
-    def __init__(self, random, depth, *, is_reversed):
+    def __init__(self, random, depth, *, is_reversed, shape=None):
         super().__init__(random, REAL, ("real",), smooth=True)
-        self.shape = random.choice(SHAPES)
+        self.shape = random.choice(SHAPES) if shape is None else shape
         self.level, self.depth = 0, depth
         self.is_reversed = is_reversed  # so every loop needs a bound
         self.repeats = 150 if math.prod(self.shape) < 1000 else 30  # how often a line may yet be run
         self.bounds = {}  # of the indices in sight
+        self.plain, self.nested = PLAIN, NESTED
+        self.inside = ""  # the name of the innermost function
+        self.roots = {}  # for each array that this function may write to, the one that owns its memory
+
+    def own(self, x):
+        """Allow writes to `x`, unless it is a scalar."""
+        if x.rank:
+            self.roots[x] = x
+        return x
 
     def write(self, text, shape=None, dtype=REAL, name=None):
         if shape is not None and math.prod(shape) > 20 * MAX_ELEMENTS:
@@ -82,9 +91,11 @@ class Nester(Builder):
     def grow(self, count):
         """Make plain moves around at most two nested ones, and return the results that nothing reads."""
         start = len(self.results)
-        chosen = self.random.choices(list(PLAIN), list(PLAIN.values()), k=count)
+        chosen = self.random.choices(list(self.plain), list(self.plain.values()), k=count)
         if self.level < self.depth:
-            chosen += self.random.choices(list(NESTED), list(NESTED.values()), k=1 + self.chance(0.1))
+            chosen += self.random.choices(
+                list(self.nested), list(self.nested.values()), k=1 + self.chance(0.1)
+            )
         self.random.shuffle(chosen)
         for move in chosen:
             x = self.one_of(*self.results[-self.one_of(1, 2, 4) :])
@@ -102,6 +113,7 @@ class Nester(Builder):
         parameters = [f"{name}_{letter}" for letter in "abcd"[:count]]
         self.write(f"def {name}({', '.join(parameters)}):")
         self.level += 1
+        self.inside, self.roots = name, {}
         self.depth *= not is_leaf
         self.repeats //= max(repeats, 1)
         self.is_reversed |= is_reversed
@@ -226,9 +238,9 @@ def timed(b, x):
     return b.add(f"{x} * xp.cos(0.3 * {b.index()[0]})")
 
 
-def _step(b, carry, paths, shapes):
+def _step(b, carry, paths, shapes, *, is_carry=True):
     given = [b.take(f"{carry}{path}", shape) for path, shape in zip(paths, shapes, strict=True)]
-    return b.answers(shapes, given)
+    return b.answers(shapes, list(map(b.own, given)) if is_carry else given)
 
 
 def _carries(b, x):
@@ -307,7 +319,7 @@ def cond(b, x):
             if by_index and not side:
                 b.take(at.name, (), cut)  # out of range when the other branch is taken
                 b.results.append(gather(b, x))
-            b.close(branch, tree.format(*_step(b, operands, paths, shapes)))
+            b.close(branch, tree.format(*_step(b, operands, paths, shapes, is_carry=False)))
         branches.append(branch)
     holds = f"{at} < {cut}" if by_index else f"xp.mean({x}) > 0.01"
     found = b.write(f"xp.cond({holds}, {', '.join(branches)}, {tree.format(*given)})")
@@ -317,7 +329,7 @@ def cond(b, x):
 def jit(b, x):
     given, shapes, tree, paths = _carries(b, x)
     with b.function(1) as (function, operands):
-        b.close(function, tree.format(*_step(b, operands, paths, shapes)))
+        b.close(function, tree.format(*_step(b, operands, paths, shapes, is_carry=False)))
     return _some(b, b.leaves(b.write(f"xp.jit({function})({tree.format(*given)})"), paths, shapes))
 
 

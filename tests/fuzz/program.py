@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lazytensor.graph.dtypes import SUPPORTED
+from lazytensor.graph.dtypes import REAL
 from tests.fuzz.arrays import LAYOUTS, data
 from tests.fuzz.reference import Reference, exactly
 
@@ -38,10 +38,12 @@ class Line(NamedTuple):
     shape: tuple[int, ...] | None  # None for a tree, and for the `def` and `return` that share a name
     dtype: np.dtype
     level: int = 0  # of local functions around it
+    is_statement: bool = False  # a write, which has the name of the function that it is in, or none
 
     @property
     def source(self):
-        statement = self.text if self.text.startswith(("def ", "return ")) else f"{self} = {self.text}"
+        is_bare = self.is_statement or self.text.startswith(("def ", "return "))
+        statement = self.text if is_bare else f"{self} = {self.text}"
         remark = "" if self.shape is None else f"  # {self.dtype}{list(self.shape)}"
         return "    " * (1 + self.level) + statement + remark
 
@@ -69,8 +71,8 @@ class Program:
     options: dict  # and its keywords
 
     def pruned(self):
-        """Without the lines that no output needs."""
-        needed = set(self.outputs)
+        """Without the lines that no output or write needs."""
+        needed = {"", *self.outputs}
         for line in reversed(self.lines):
             if line.name in needed:
                 needed.update(NAME.findall(line.text))
@@ -129,7 +131,7 @@ class Builder:
         if math.prod(shape) > MAX_ELEMENTS:
             raise Unfit
         if dtype is None:
-            dtype = self.dtype if self.smooth or self.chance(0.85) else self.one_of(*SUPPORTED)
+            dtype = self.dtype if self.smooth or self.chance(0.85) else self.one_of(*REAL)
         text = f"{tuple(shape)}, '{dtype}', {fill or self.one_of(*self.fills)!r}"
         seed = self.random.randrange(1000)
         if self.constants and self.lines and self.chance(0.1):

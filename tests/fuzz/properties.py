@@ -15,9 +15,9 @@ from lazytensor.frontend import executables
 from lazytensor.runtime import target
 from tests.fuzz.arrays import plain
 from tests.fuzz.bounded import Bounded
-from tests.fuzz.namespaces import Dispatched, Library, Plain
+from tests.fuzz.namespaces import Dispatched, Lazy, Library, Plain
 from tests.fuzz.reference import Reference, exactly
-from tests.fuzz.stepwise import Stepwise
+from tests.fuzz.stepwise import Copying, Stepwise
 
 THREADS = (1, 2, 3)
 STEP = 1e-6
@@ -32,15 +32,17 @@ def check_values(program, inputs, way="jit", named=(), cores=2, unoptimized=None
     """The results are NumPy's, also without the passes on the backend that `unoptimized` names."""
     with np.errstate(all="ignore"):
         expected = program(Reference(), *map(exactly, inputs))
-    _check_against(expected, program, inputs, way, named, cores, unoptimized)
+    _check_against(
+        expected, functools.partial(_WAYS[way], program, inputs, named), inputs, cores, unoptimized
+    )
 
 
-def _check_against(expected, program, inputs, way, named, cores, unoptimized):
-    with _machine(cores), _steady_results(_WAYS[way](program, inputs, named), inputs) as results:
+def _check_against(expected, prepare, inputs, cores, unoptimized):
+    with _machine(cores), _steady_results(prepare(), inputs) as results:
         _compare("optimised", results, expected)
     if unoptimized:
         with _machine(cores), _without_passes(unoptimized):
-            _compare("unoptimised", _WAYS[way](program, inputs, named)(), expected)
+            _compare("unoptimised", prepare()(), expected)
 
 
 def check_gradients(program, inputs, cores=2, unoptimized=None):
@@ -79,7 +81,66 @@ def check_gradients(program, inputs, cores=2, unoptimized=None):
 
 def check_nesting(program, inputs, way="jit", derivative=None, cores=2, unoptimized=None):
     """The results are those of Python loops, and their slope by `derivative` that of finite differences."""
-    random, run = np.random.default_rng(0), lambda arrays: program(Stepwise(), *arrays)
+    expected, sloped = _stepwise(lambda arrays: program(Stepwise(), *arrays), program, inputs, derivative)
+    _check_against(expected, functools.partial(_WAYS[way], sloped, inputs, ()), inputs, cores, unoptimized)
+
+
+def check_writes(program, inputs, way="jit", cores=2, unoptimized=None):
+    """The results, and the final contents of the arguments, are exactly NumPy's."""
+    with np.errstate(all="ignore"):
+        expected = _with_contents(program, inputs, [exactly(given).value for given in inputs])
+    expected = [Bounded(y, loose_zeros=True) for y in expected]
+    _check_against(expected, functools.partial(_writing, way, program, inputs), inputs, cores, unoptimized)
+
+
+def check_nested_writes(program, inputs, way="jit", derivative=None, cores=2, unoptimized=None):
+    """As `check_nesting`, with the final contents of the arguments too."""
+    arrays = [exactly(given).value for given in inputs]
+    expected, sloped = _stepwise(
+        lambda arrays: program(Copying(), *map(np.copy, arrays)), program, arrays, derivative
+    )
+    contents, _ = _stepwise(
+        functools.partial(_with_contents, lambda *args: program(*args)[:0], inputs), None, arrays, None
+    )
+    prepare = functools.partial(_writing, way, sloped, inputs)
+    _check_against(expected + contents, prepare, inputs, cores, unoptimized)
+
+
+def _writable(inputs):
+    return [at for at, x in enumerate(inputs) if isinstance(x, np.ndarray) and x.ndim and x.flags.writeable]
+
+
+def _with_contents(program, inputs, arrays):
+    """NumPy's results on copies of the arrays, and then what the writable ones hold."""
+    copies = list(map(np.copy, arrays))
+    return [*program(Copying(), *copies), *[copies[at] for at in _writable(inputs)]]
+
+
+def _writing(way, program, inputs):
+    """A call that gives the results and then what the writable arguments hold, and puts those back."""
+    writable = _writable(inputs)
+
+    def lazily():
+        tensors = [lt.asarray(given) for given in inputs]
+        return lt.evaluate(*program(Lazy(), *tensors), *[tensors[at] for at in writable])
+
+    def restoring(call):
+        arrays = [inputs[at] for at in writable]
+        before = list(map(np.copy, arrays))
+        around = [x.base.tobytes() for x in arrays if isinstance(x.base, np.ndarray)]
+        results = [*call(), *[exactly(x).value for x in arrays]]
+        for x, old in zip(arrays, before, strict=True):
+            x[...] = old
+        after = [x.base.tobytes() for x in arrays if isinstance(x.base, np.ndarray)]
+        _require(after == around, "memory between an argument's elements changed")
+        return results
+
+    return lazily if way == "lazy" else functools.partial(restoring, _WAYS[way](program, inputs, ()))
+
+
+def _stepwise(run, program, inputs, derivative):
+    """What `run` gives, with bounds, and the program to compare. A derivative adds a result to both."""
+    random = np.random.default_rng(0)
     directions = {at: random.standard_normal(x.shape) for at, x in enumerate(inputs) if x.dtype.kind == "f"}
     expected = run(inputs)
     # A long recurrence magnifies rounding, about as much as it magnifies a nudge to the inputs.
@@ -88,13 +149,15 @@ def check_nesting(program, inputs, way="jit", derivative=None, cores=2, unoptimi
     if derivative:
         weights = [random.standard_normal(np.shape(y)) for y in expected]
         slope, doubt = _finite_difference(run, inputs, weights, directions)
+        if doubt > max(abs(slope), 1):  # the recurrence is chaotic, so the step says nothing of the slope
+            doubt = np.inf
         program = _with_slope(program, derivative, weights, directions)
         expected, doubts = [*expected, slope], [*doubts, doubt]
     expected = [
         Bounded(np.asarray(y), np.full(np.shape(y), doubt + 1e-10 * np.max(np.abs(y), initial=1)))
         for y, doubt in zip(expected, doubts, strict=True)
     ]
-    _check_against(expected, program, inputs, way, (), cores, unoptimized)
+    return expected, program
 
 
 def _with_slope(program, derivative, weights, directions):
@@ -108,7 +171,8 @@ def _with_slope(program, derivative, weights, directions):
 
         along = xp.jvp if derivative == "jvp" else xp.grad_along
         primals, tangents = [inputs[at] for at in directions], map(lt.constant, directions.values())
-        return [*program(xp, *inputs), along(loss, tuple(primals), tuple(tangents))[1]]
+        slope = along(loss, tuple(primals), tuple(tangents))[1]  # before the program writes to its inputs
+        return [*program(xp, *inputs), slope]
 
     return extended
 

@@ -52,15 +52,18 @@ def _simpler(program):
     outputs, steps = program.outputs, [line for line in arrays.values() if not line.is_input]
     for option in program.options:
         yield changed(options={name: value for name, value in program.options.items() if name != option})
-    if len(outputs) > 1:
+    if len(outputs) > 1 or any(line.is_statement for line in program.lines):
         yield from (changed(outputs=(name,)) for name in outputs)
         yield from (changed(outputs=outputs[:at] + outputs[at + 1 :]) for at in range(len(outputs)))
+    for line in reversed(program.lines):
+        if line.is_statement:
+            yield changed(lines=tuple(x for x in program.lines if x is not line))
     for line in reversed(steps):
         operands = [name for name in NAME.findall(line.text) if name in arrays]
         for operand in operands if line.name in outputs else ():
             yield changed(outputs=tuple(operand if name == line.name else name for name in outputs))
     for line in reversed(steps):
-        fill = "whole" if program.check == "check_values" else "real"
+        fill = "whole" if program.check in ("check_values", "check_writes") else "real"
         if line.dtype.kind == "f" or fill == "whole":
             yield rewritten(line, f"data({line.shape}, '{line.dtype}', {fill!r}, 'c', seed={line.name[1:]})")
     for line in steps:

@@ -170,3 +170,29 @@ class Stepwise:
         return columns
 
     grad, grad_along = jacobian, jvp
+
+
+class Copying(Stepwise):
+    """For programs that write: a carry is a private copy, and so is what a loop or a branch returns."""
+
+    def __getattr__(self, name):
+        return getattr(np, name)
+
+    def look_at(self, x):
+        """It has been computed already."""
+
+    def cond(self, *args):
+        return _copied(super().cond(*args))
+
+    def fori_loop(self, low, high, body, carry):
+        return _copied(super().fori_loop(low, high, lambda step, c: body(step, _copied(c)), carry))
+
+    def while_loop(self, goes_on, body, carry, max_steps=None):
+        return _copied(super().while_loop(goes_on, lambda c: body(_copied(c)), carry))
+
+    def scan(self, body, *args, **options):
+        return _copied(super().scan(lambda c, row: body(_copied(c), row), *args, **options))
+
+
+def _copied(tree):
+    return _map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, tree)

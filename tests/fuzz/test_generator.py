@@ -59,6 +59,26 @@ def test_every_loop_and_transform_is_drawn_inside_every_other():
     assert pairs == set(itertools.product(forms, forms))
 
 
+@pytest.mark.parametrize(("family", "level"), [("writes", 0), ("nested_writes", 2)])
+def test_every_kind_of_write_is_drawn(family, level):
+    lines = [line for program in sample(family, 150) for line in program.lines]
+    writes = "\n".join(line.text for line in lines if line.is_statement and line.level == level)
+    for form in (r"\] = ", r"\] \+= ", r"\d -= ", r"0\.1\] = ", r"\.at\(", "out=", r"\], v\d+\[.*\] = "):
+        assert re.search(form, writes), form
+
+
+def test_the_rows_for_complex_values_are_drawn():
+    ops = set()
+    for program in sample("writes", 300):
+        if "complex" in program.lines[0].text:
+            scope = {}
+            exec(program.snippet.rpartition("check_writes(")[0], scope)
+            blanks = [lt.placeholder(x.shape, x.dtype.name) for x in map(plain, scope["inputs"])]
+            outputs = scope["program"](Library(), *[blank.copy() for blank in blanks])
+            ops.update(op for _, op in lt.Graph(outputs).dag.nodes(data="op"))
+    assert ops >= set(moves.ELSEWHERE) - {"threefry"}
+
+
 def test_dual_numbers_keep_nested_derivatives_apart():
     xp, x = Stepwise(), np.array(0.7)
     found = xp.grad(lambda a: a * xp.grad(lambda b: xp.sin(a * b))(a))(x)

@@ -11,9 +11,9 @@ from tests.fuzz.generator import FAMILIES, programs
 
 MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
 # How many the seeded run takes. A long run divides its time in the same proportion.
-COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 8}
+COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 8, "writes": 16, "nested_writes": 8}
 ON_EVALUATOR = 7  # nested programs for each one that is compiled: they test the transforms cheaply
-RUNS = [("nested", "numpy"), *[(family, "c") for family in FAMILIES]]
+RUNS = [("nested", "numpy"), ("nested_writes", "numpy"), *[(family, "c") for family in FAMILIES]]
 
 
 class Failed(BaseException):

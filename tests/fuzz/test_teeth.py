@@ -6,7 +6,7 @@ import pytest
 
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.passes import algebra
-from lazytensor.schedule import loops, memory, sweeps
+from lazytensor.schedule import loops, lower, memory, overwriting, sweeps
 from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import For, walk
 from tests.fuzz import shrink
@@ -63,6 +63,16 @@ def always_in_place(monkeypatch):
     monkeypatch.setattr(loops, "_in_place", overwritten)
 
 
+def overlap_overlooked(monkeypatch):
+    """A write goes straight into the array that it is still reading."""
+    monkeypatch.setattr(lower, "reads_own_writes", lambda *args: False)
+
+
+def readers_forgotten(monkeypatch):
+    """An array is overwritten before those who want its old contents have read it."""
+    monkeypatch.setattr(overwriting.Uses, "readers", lambda *args: overwriting.Readers([], need_all=False))
+
+
 @pytest.mark.parametrize(
     ("plant", "family"),
     [
@@ -71,6 +81,8 @@ def always_in_place(monkeypatch):
         (early_reuse, "large"),
         (wrong_slope, "gradient"),
         (always_in_place, "nested"),
+        (overlap_overlooked, "writes"),
+        (readers_forgotten, "writes"),
     ],
 )
 def test_a_planted_fault_is_caught(plant, family, monkeypatch):
