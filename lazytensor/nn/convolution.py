@@ -1,0 +1,85 @@
+"""Convolutions, as matrix products of the weights with the input's windows."""
+
+import math
+from typing import Any
+
+from lazytensor.frontend import namespace as xp
+from lazytensor.frontend.namespace.arguments import tensor
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.nn.arguments import check, per_axis, shaped
+from lazytensor.nn.windows import check_spatial, padded, spans, windows
+
+
+def conv1d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`conv2d` along one axis: the input is ([batch,] channels, length)."""
+    return _convolution(1, tensor(input), tensor(weight), bias, stride, padding, dilation, groups)
+
+
+def conv2d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """The cross-correlation of ([batch,] channels, height, width) with a weight, plus `bias`.
+
+    The weight's shape is (out_channels, channels / groups, kernel_height, kernel_width). `stride`,
+    `padding` and `dilation` are one integer, or one for each axis. `padding` may also be "valid" or "same".
+    """
+    return _convolution(2, tensor(input), tensor(weight), bias, stride, padding, dilation, groups)
+
+
+def _convolution(
+    rank: int, x: Tensor, weight: Tensor, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
+) -> Tensor:
+    _check_shapes(rank, x, weight, groups)
+    stride, dilation = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
+    outputs, inputs, *kernel = map(int, weight.shape)
+    batch, depth = x.shape[: -rank - 1], inputs * math.prod(kernel)
+    source = padded(x, _widths(padding, spans(kernel, dilation), stride))
+    if max(kernel) == 1:
+        patches = source[(..., *[slice(None, None, step) for step in stride])]
+    else:  # (..., channels, *kernel, *positions)
+        patches = windows(source, kernel, stride, dilation)
+        patches = xp.moveaxis(patches, range(-2 * rank, -rank), range(-rank, 0))
+    positions = patches.shape[-rank:]
+    split = (groups,) if groups > 1 else ()
+    columns = patches.reshape(*batch, *split, depth, math.prod(map(int, positions)))
+    y = (weight.reshape(*split, outputs // groups, depth) @ columns).reshape(*batch, outputs, *positions)
+    return y if bias is None else y + shaped(bias, (outputs,), "bias", x).reshape(outputs, *[1] * rank)
+
+
+def _check_shapes(rank: int, x: Tensor, weight: Tensor, groups: int) -> None:
+    check_spatial(x, rank, "conv")
+    check(groups > 0, f"groups must be positive, not {groups}")
+    channels = x.shape[-rank - 1]
+    check(
+        weight.ndim == rank + 2 and int(weight.shape[1]) * groups == channels and 0 not in weight.shape[2:],
+        f"an input of shape {x.shape} has {channels} channels, so with groups={groups} conv{rank}d needs a "
+        f"weight of shape (out_channels, {int(channels) / groups:g}{', size' * rank}), not {weight.shape}",
+    )
+    check(
+        len(weight) % groups == 0,
+        f"the {len(weight)} output channels of the weight do not split into {groups} equal groups",
+    )
+
+
+def _widths(padding: Any, reach: list[int], stride: tuple[int, ...]) -> list[tuple[int, int]]:
+    if not isinstance(padding, str):
+        return [(width, width) for width in per_axis(padding, len(reach), "padding", least=0)]
+    check(padding in ("valid", "same"), f"padding must be integers, 'valid' or 'same', not {padding!r}")
+    if padding == "valid":
+        return [(0, 0)] * len(reach)
+    check(max(stride) == 1, f"padding='same' needs a stride of 1, not {stride}. Give the padding as integers")
+    return [((span - 1) // 2, span // 2) for span in reach]

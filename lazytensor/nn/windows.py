@@ -1,0 +1,40 @@
+"""The sliding windows that convolutions and pools read. They are views, so nothing is unfolded in memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lazytensor.frontend import namespace as xp
+from lazytensor.frontend.tensor import Tensor
+from lazytensor.nn.arguments import check
+
+_AXIS_NAMES = {1: "length", 2: "height, width"}
+
+
+def check_spatial(x: Tensor, rank: int, name: str) -> None:
+    check(
+        x.ndim in (rank + 1, rank + 2) and 0 not in x.shape[-rank:],
+        f"{name}{rank}d needs an input of shape ([batch,] channels, {_AXIS_NAMES[rank]}), not {x.shape}",
+    )
+
+
+def spans(kernel: Sequence[int], dilation: Sequence[int]) -> list[int]:
+    """How far a window reaches along each axis."""
+    return [gap * (size - 1) + 1 for size, gap in zip(kernel, dilation, strict=True)]
+
+
+def padded(x: Tensor, widths: Sequence[tuple[int, int]], fill: Any = None) -> Tensor:
+    """`x` with `widths` more elements before and after each of its last axes."""
+    if not any(map(any, widths)):
+        return x
+    return xp.pad(x, [(0, 0)] * (x.ndim - len(widths)) + list(widths), constant_values=fill)
+
+
+def windows(x: Tensor, kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]) -> Tensor:
+    """The windows over the last axes of `x`, in the shape (..., *positions, *kernel)."""
+    rank, reach = len(kernel), spans(kernel, dilation)
+    check(
+        all(span <= int(size) for span, size in zip(reach, x.shape[-rank:], strict=True)),
+        f"a window that spans {tuple(reach)} does not fit in an input of shape {x.shape}, padding included",
+    )
+    every = xp.sliding_window_view(x, reach, tuple(range(-rank, 0)))
+    return every[(..., *[slice(None, None, step) for step in (*stride, *dilation)])]
