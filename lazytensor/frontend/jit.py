@@ -200,13 +200,14 @@ class Jitted:
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Pickle a decorated function by its name, and any other by what it wraps."""
-        home: Any = sys.modules.get(self.__module__)
-        for name in self.__qualname__.split("."):
-            home = getattr(home, name, None)
-        if home is self:
+        from lazytensor.frontend import pickling
+
+        caller = sys._getframe(1)
+        if pickling.has_importable_name(self, caller):
             return str(self.__qualname__)
+        static = sorted(self._signature.static_positions), sorted(self._signature.static_names)
         rebuild = functools.partial(Jitted, any_arguments=self._any_arguments)
-        return rebuild, (self._function, self._signature.static_positions, self._signature.static_names)
+        return pickling.built_once((rebuild, (self._function, *static)), caller)
 
     def __repr__(self) -> str:
         return f"<compiled function {self.__qualname__}>"
@@ -231,6 +232,11 @@ class _Method:
         if program._parameters[0].is_static:
             return Program(program._routine, program._parameters[1:], program._last)
         return program
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from lazytensor.frontend import pickling
+
+        return pickling.built_once((_Method, (self._function, self.__wrapped__.__self__)), sys._getframe(1))
 
 
 def _traced_argument(node: Input, kind: bool | Callable[[Stream], RandomSource]) -> Tensor | RandomSource:

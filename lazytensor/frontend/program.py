@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend import unknown
+from lazytensor.frontend.blueprint import Blueprint
 from lazytensor.frontend.bounded import BoundedCache
 from lazytensor.frontend.context import current
 from lazytensor.frontend.parameters import Bound, Parameter, bind
@@ -122,11 +124,21 @@ class Program:
         executable, arrays = self._select(bound)
         return executable.profile(*arrays)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from lazytensor.frontend import pickling
+
+        blueprint = Blueprint.of(self._routine, self._parameters)
+        return pickling.built_once((_program_from, (blueprint,)), sys._getframe(1))
+
     def __repr__(self) -> str:
         inputs = [f"{node.name or '_'}: {node.dtype}{list(node.shape)}" for node in self._routine.arguments]
         nodes = self._routine.recorded.outputs
         outputs = [f"{x.dtype}{list(x.shape)}" for x in nodes[: len(nodes) - len(self._routine.written)]]
         return f"Program({', '.join(inputs)}) -> {', '.join(outputs) or 'None'}"
+
+
+def _program_from(blueprint: Blueprint) -> Program:
+    return Program(*blueprint.built())
 
 
 def compile(inputs: Any, outputs: Any) -> Program:

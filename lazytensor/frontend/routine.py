@@ -73,6 +73,7 @@ class Routine:
         trace: Trace | None = None,
         generators: Mapping[int, int] | None = None,
         written: Mapping[int, Node] | None = None,
+        renewed: dict[Input, Share] | None = None,
     ) -> None:
         leaves, structure = output_leaves(outputs)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
@@ -80,10 +81,12 @@ class Routine:
         self.written = {position: arguments[position].name for position in written or ()}
         self.recorded = Graph([*[tensor.node for tensor in tensors], *(written or {}).values()], arguments)
         self.readings = [*map(_Reading.of, trace.tensors.values())] if trace else []
-        self.generators, self.renewed = generators or {}, renewed_keys(self.recorded.nodes, trace)
+        self.generators, self.renewed = generators or {}, renewed or renewed_keys(self.recorded.nodes, trace)
         self.draws = bool(self.generators or self.renewed)
         self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
         self._trace = trace
+        self.structure = structure
+        self.results = [leaf if isinstance(leaf, str) else leaf.weak for leaf in leaves]
         self._weak = [tensor.weak for tensor in tensors]
         self._nest, self.pack = _nester(structure, leaves), _packer(structure, leaves)
         self._executables: BoundedCache[Executable] = BoundedCache(128, MAX_CACHED_NODES)

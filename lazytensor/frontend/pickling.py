@@ -1,0 +1,78 @@
+"""Pickles without machine code, from which each process builds a function or Program only once.
+
+The state travels as a pickle within the pickle. Equal bytes mean an equal object, so a worker that gets
+them with every task reuses the object that it has, with its traces and schedules.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import pickle
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType, ModuleType
+from typing import Any
+
+from lazytensor.frontend.bounded import BoundedCache
+from lazytensor.frontend.streams import RandomSource, Stream
+
+Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
+
+_received: BoundedCache[Any] = BoundedCache(64, 256 << 20)
+
+
+class _Sending(threading.local):
+    active = False
+
+
+_sending = _Sending()
+
+
+def cloudpickle_in(caller: FrameType) -> ModuleType | None:
+    """The copy of cloudpickle, such as joblib's own, that called `__reduce__` from this frame."""
+    name = caller.f_globals.get("__name__", "")
+    return sys.modules[name] if name.rpartition(".")[2] == "cloudpickle" else None
+
+
+def has_importable_name(function: Any, caller: FrameType) -> bool:
+    """Whether a decorated function is pickled by name, by the rule that the pickler has for plain ones."""
+    home: Any = sys.modules.get(function.__module__)
+    for name in function.__qualname__.split("."):
+        home = getattr(home, name, None)
+    cloud = cloudpickle_in(caller)
+    by_value = ["__main__", *cloud.list_registry_pickle_by_value()] if cloud else []
+    return home is function and not any(f"{function.__module__}.".startswith(f"{m}.") for m in by_value)
+
+
+def built_once(recipe: Recipe, caller: FrameType) -> Recipe:
+    """What `__reduce__` returns in place of `recipe`, so that a process that meets it again reuses it."""
+    if _sending.active:
+        return recipe
+    draws = []
+
+    def persistent_id(_: Any, value: Any) -> None:
+        if isinstance(value, RandomSource | Stream):
+            draws.append(value)
+
+    base = (cloudpickle_in(caller) or pickle).Pickler
+    buffer = io.BytesIO()
+    _sending.active = True
+    try:
+        type("Watching", (base,), {"persistent_id": persistent_id})(buffer, protocol=5).dump(recipe)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return recipe  # the caller's own pickler may know better, or else says what is wrong
+    finally:
+        _sending.active = False
+    # Each copy of a generator goes on from the same place, so copies cannot be one object.
+    return recipe if draws else (_built, (buffer.getvalue(),))
+
+
+def _built(payload: bytes) -> Any:
+    key = hashlib.sha256(payload).digest()
+    found = _received.get(key)
+    if found is None:
+        make, arguments = pickle.loads(payload)
+        found = _received.put(key, make(*arguments), len(payload))
+    return found
