@@ -10,7 +10,7 @@ COMPILER := $(if $(HAS_COMPILER),,$(VENV)/extra-compiler)
 # Tests start from an empty kernel cache, and leave the user's own alone.
 PYTEST = cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && export LAZYTENSOR_CACHE_DIR="$$cache" && $(BIN)/python -m pytest
 
-.PHONY: help demo test test-all fuzz bench lint
+.PHONY: help demo test test-all fuzz bench bench-models lint
 .NOTPARALLEL:
 
 help:
@@ -19,6 +19,7 @@ help:
 	@echo "make test-all  run the slow tests too"
 	@echo "make fuzz      compare random programs with NumPy, for FUZZ_MINUTES (20)"
 	@echo "make bench     time lazytensor beside its peers; ARGS=--help lists the parts"
+	@echo "make bench-models  time pretrained models beside PyTorch and ONNX Runtime"
 	@echo "make lint      check style, types and layers"
 
 demo: $(VENV)/extra-demo $(COMPILER)
@@ -35,6 +36,9 @@ fuzz: $(VENV)/extra-test $(COMPILER)
 
 bench: $(VENV)/extra-bench $(COMPILER)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-models: $(VENV)/extra-bench $(COMPILER)
+	$(BIN)/python -m benchmarks.models $(ARGS)
 
 lint: $(VENV)/extra-lint
 	$(BIN)/ruff check .

@@ -2,7 +2,8 @@
 
 import numpy as _numpy
 
-from lazytensor import cache, fft, lib, linalg, nn, random, special, tree
+from lazytensor import cache, fft, lib, linalg, nn, optim, random, special, tree
+from lazytensor import dask as dask  # not in __all__, where it would hide Dask itself
 from lazytensor.errors import LazyTensorError
 from lazytensor.frontend import namespace as _namespace
 from lazytensor.frontend.checking import check_grad
@@ -53,6 +54,7 @@ __all__ = [
     "lib",
     "linalg",
     "nn",
+    "optim",
     "placeholder",
     "random",
     "scan",

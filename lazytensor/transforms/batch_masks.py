@@ -8,6 +8,7 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, is_inexact
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Size
+from lazytensor.transforms.among_lanes import among_lanes
 
 
 class Mask:
@@ -16,7 +17,9 @@ class Mask:
     def __init__(self, active: Node) -> None:
         self.active = active
         [size] = active.shape
-        last = largest(build.apply("where", active, build.iota(size), build.constant(0, INT64)))
+        with among_lanes(active):
+            lanes = build.iota(size)
+        last = largest(build.apply("where", active, lanes, build.constant(0, INT64)))
         # From no lanes at all, only an empty index can take.
         self._model = build.broadcast(last, (size if _may_be_zero(size) else 1,))
 
@@ -27,12 +30,14 @@ class Mask:
 
     def imitated(self, x: Node) -> Node:
         """`x`, with an active lane's value in the idle ones. No derivative passes through those."""
-        model = build.gather(x, [self._model])
+        with among_lanes(self.active):
+            model = build.gather(x, [self._model])
         return self.chosen(x, build.apply("stop_gradient", model) if is_inexact(x.dtype) else model)
 
 
 def any_of(flags: Node) -> Node:
-    return build.reshape(build.reduce("logical_or", flags, [0]), ())
+    with among_lanes(flags):
+        return build.reshape(build.reduce("logical_or", flags, [0]), ())
 
 
 def largest(numbers: Node) -> Node:
@@ -41,7 +46,8 @@ def largest(numbers: Node) -> Node:
     if _may_be_zero(size):  # unlike a reduction, a scatter has a value to start from
         places = build.full((size,), 0, INT64)
         return build.reshape(build.scatter(build.full((1,), 0, INT64), numbers, [places], 0, "maximum"), ())
-    return build.reshape(build.reduce("maximum", numbers, [0]), ())
+    with among_lanes(numbers):
+        return build.reshape(build.reduce("maximum", numbers, [0]), ())
 
 
 def _may_be_zero(size: Size) -> bool:
