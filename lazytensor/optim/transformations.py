@@ -1,0 +1,171 @@
+"""The steps that optimizers chain together."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.errors import user_line
+from lazytensor.optim.base import (
+    EmptyState,
+    GradientTransformation,
+    like,
+    next_count,
+    paired,
+    squared_size,
+    without_state,
+    zeros,
+)
+
+
+class TraceState(NamedTuple):
+    """The decayed sum of past updates."""
+
+    trace: Any
+
+
+class ScaleByAdamState(NamedTuple):
+    """The number of steps taken, and the moving averages of the gradients and of their squares."""
+
+    count: Any  # type: ignore[assignment]
+    mu: Any
+    nu: Any
+
+
+class ScaleByScheduleState(NamedTuple):
+    """The number of steps taken."""
+
+    count: Any  # type: ignore[assignment]
+
+
+def scale(step_size: Any) -> GradientTransformation:
+    """Multiply the updates by `step_size`."""
+    return without_state(lambda updates: _times(step_size, updates))
+
+
+def scale_by_schedule(step_size_fn: Callable[[Any], Any]) -> GradientTransformation:
+    """Multiply the updates by a function of the number of steps taken, which starts at 0."""
+
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        return _times(step_size_fn(state.count), updates), ScaleByScheduleState(next_count(state.count))
+
+    return GradientTransformation(lambda params: ScaleByScheduleState(np.int32(0)), update)
+
+
+def scale_by_learning_rate(learning_rate: Any, *, flip_sign: bool = True) -> GradientTransformation:
+    """Multiply the updates by minus a rate, or minus a schedule's, so that adding them goes downhill."""
+    sign = -1 if flip_sign else 1
+    if callable(learning_rate):
+        return scale_by_schedule(lambda count: sign * learning_rate(count))
+    return without_state(lambda updates: _times(sign * learning_rate, updates))
+
+
+def trace(decay: Any, nesterov: bool = False, accumulator_dtype: Any = None) -> GradientTransformation:
+    """Momentum: each update gains `decay` times the last. With `nesterov` it looks one step ahead."""
+
+    def gained(past: Any, new: Any) -> Any:
+        return new + like(decay, new) * past
+
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        totals = paired(gained, state.trace, updates, "gradients")
+        result = tree.map(gained, totals, updates) if nesterov else totals
+        return result, TraceState(tree.map(like, totals, state.trace))
+
+    return GradientTransformation(lambda params: TraceState(zeros(params, accumulator_dtype)), update)
+
+
+def scale_by_adam(
+    b1: Any = 0.9,
+    b2: Any = 0.999,
+    eps: Any = 1e-8,
+    eps_root: Any = 0.0,
+    mu_dtype: Any = None,
+    *,
+    nesterov: bool = False,
+) -> GradientTransformation:
+    """The moving average of the gradients, over the root of that of their squares, both without bias."""
+
+    def init(params: Any) -> ScaleByAdamState:
+        return ScaleByAdamState(np.int32(0), zeros(params, mu_dtype), zeros(tree.map(np.real, params)))
+
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        count = next_count(state.count)
+        mu = paired(lambda old, new: _moved(old, new, b1), state.mu, updates, "gradients")
+        nu = tree.map(lambda old, new: _moved(old, squared_size(new), b2), state.nu, updates)
+        # In float32, 1 - 0.999 ** 1 would have only four right digits.
+        steps = np.astype(count, np.float64)
+        if nesterov:
+            ahead = _times(b1 / (1 - b1 ** (steps + 1)), mu)
+            means = tree.map(np.add, ahead, _times((1 - b1) / (1 - b1**steps), updates))
+        else:
+            means = _times(1 / (1 - b1**steps), mu)
+        result = tree.map(direction, means, _times(1 / (1 - b2**steps), nu))
+        return result, ScaleByAdamState(count, tree.map(like, mu, state.mu), tree.map(like, nu, state.nu))
+
+    def direction(mean: Any, power: Any) -> Any:
+        return mean / (np.sqrt(power + like(eps_root, power)) + like(eps, power))
+
+    return GradientTransformation(init, update)
+
+
+def add_decayed_weights(weight_decay: Any = 0.0, mask: Any = None) -> GradientTransformation:
+    """Add `weight_decay`, a number or a schedule, times the parameters to their updates.
+
+    `mask` says which decay: bools nested as the parameters are, or a function of them that gives those.
+    One bool may stand for a whole branch.
+    """
+    scheduled = callable(weight_decay)
+
+    def init(params: Any) -> Any:
+        return ScaleByScheduleState(np.int32(0)) if scheduled else EmptyState()
+
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        if params is None:
+            raise ValueError(
+                f"{user_line()}: weight decay needs the parameters: call update(gradients, state, params)"
+            )
+        rate = weight_decay(state.count) if scheduled else weight_decay
+
+        def decayed(chosen: bool, weights: Any, changes: Any) -> Any:
+            return paired(np.add, _times(rate, weights), changes, "gradients") if chosen else changes
+
+        chosen = True if mask is None else mask(params) if callable(mask) else mask
+        result = tree.map(decayed, chosen, params, updates)
+        return result, ScaleByScheduleState(next_count(state.count)) if scheduled else state
+
+    return GradientTransformation(init, update)
+
+
+def clip(max_delta: Any) -> GradientTransformation:
+    """Keep each element of the updates between `-max_delta` and `max_delta`."""
+
+    def clipped(leaf: Any) -> Any:
+        bound = like(max_delta, leaf)
+        return np.clip(leaf, -bound, bound)
+
+    return without_state(lambda updates: tree.map(clipped, updates))
+
+
+def global_norm(updates: Any) -> Any:
+    """The Euclidean norm of all the leaves together."""
+    return np.sqrt(sum(np.sum(squared_size(leaf)) for leaf in tree.leaves(updates)))
+
+
+def clip_by_global_norm(max_norm: Any) -> GradientTransformation:
+    """Shrink all the updates by one factor, if that is needed to bring their norm down to `max_norm`."""
+
+    def clipped(updates: Any) -> Any:
+        norm = global_norm(updates)
+        fits = norm <= max_norm
+        return _times(np.where(fits, 1, max_norm / np.where(fits, 1, norm)), updates)
+
+    return without_state(clipped)
+
+
+def _times(factor: Any, updates: Any) -> Any:
+    return tree.map(lambda leaf: like(factor, leaf) * leaf, updates)
+
+
+def _moved(average: Any, value: Any, decay: Any) -> Any:
+    return like(decay, value) * average + like(1 - decay, value) * value
