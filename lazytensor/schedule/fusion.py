@@ -128,6 +128,8 @@ class _Fuser:
             needed = sources.get(group, [])
             axes = _shared(group, stage, _divisible(stage), needed)
             reason = _objection(group, Group(stage, 0, ""), axes, needed)
+            if not reason and _repeats(stage, group):
+                reason = "like layers share their compiled kernel only if they stay apart"
             if not reason and group.position < latest and group.has_readers:
                 reason = "it also needs a later kernel"
             if reason:
@@ -153,6 +155,12 @@ class _Fuser:
         group.reason = source.reason
         self.group_of.update(dict.fromkeys(source.stages, group))
         return True
+
+
+def _repeats(stage: Stage, group: Group) -> bool:
+    """Whether the stage is a product by a matrix of a shape that the group has multiplied by already."""
+    shapes = [member.extents[-2:] for member in group.stages if member.product]
+    return stage.product and not stage.is_small and stage.extents[-2:] in shapes
 
 
 def _shared(group: Group, stage: Stage, free: list[int], needed: Sequence[Stage]) -> list[SharedAxis]:

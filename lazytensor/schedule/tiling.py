@@ -161,5 +161,11 @@ def _deal(tiled: Sequence[TiledAxis], nanoseconds: float, cores: int) -> None:
     others = math.prod(axis.shares for axis in tiled if axis is not looped)
     tasks = min(int(nanoseconds / TASK_NANOSECONDS), TASKS_PER_CORE * cores)
     span = ceil_div(looped.extent, max(1, ceil_div(tasks, others)))
-    has_wide_totals = any(own in stage.reduced and stage.kept for stage, own in looped.own.items())
-    looped.span = round_up(max(span, ROWS_PER_SHARE if has_wide_totals else 1), looped.size)
+    wide = [stage for stage, own in looped.own.items() if own in stage.reduced and stage.kept]
+    rows = min((_terms(stage) // looped.extent for stage in wide), default=ROWS_PER_SHARE)  # in each step
+    shortest = min(ceil_div(ROWS_PER_SHARE, rows), ceil_div(looped.extent, cores))
+    looped.span = round_up(max(span, shortest), looped.size)
+
+
+def _terms(stage: Stage) -> int:
+    return math.prod(stage.extents[axis] for axis in stage.reduced)
