@@ -93,7 +93,7 @@ def gpt2(engine, folder):
             if extra := cache.get_seq_length() - start:
                 cache.crop(-extra)
             ids = torch.tensor([tokens[start:stop]])
-            return model(ids, past_key_values=cache, use_cache=True, logits_to_keep=1).logits[0, -1].numpy()
+            return model(ids, cache, use_cache=True, logits_to_keep=1).logits[0, -1].numpy()
 
     def steps():
         feed(0, PROMPT)

@@ -79,6 +79,10 @@ def prepare(image, preparation):
     if size >= 384:  # models of this size were trained on whole pictures
         image = image.resize((size, size), resample)
     else:
+        if max(image.size) > 16 * min(image.size):  # a thin strip would be enlarged to gigabytes
+            kept = [min(side, 16 * min(image.size)) for side in image.size]
+            left, top = (image.width - kept[0]) // 2, (image.height - kept[1]) // 2
+            image = image.crop((left, top, left + kept[0], top + kept[1]))
         short = int(size / preparation.get("crop_pct", 0.875))
         width, height = (short * side // min(image.size) for side in image.size)
         left, top = (width - size) // 2, (height - size) // 2

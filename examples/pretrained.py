@@ -10,8 +10,7 @@ import numpy as np
 
 import lazytensor as lt
 
-EXTRA = {"huggingface_hub", "safetensors", "tokenizers", "PIL", "charset_normalizer", "tqdm"}
-LIKELY_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+EXTRA = {"huggingface_hub", "safetensors", "tokenizers", "PIL", "tqdm"}
 
 
 class Mistake(Exception):
@@ -28,7 +27,7 @@ def first_line(error):
 
 def run(main):
     """Call an example's `main`. A mistake gets one line on standard error and exit status 2."""
-    sys.stdout.reconfigure(errors="replace")
+    sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return main()
     except ModuleNotFoundError as error:
@@ -59,22 +58,22 @@ def legible(typed):
 
 def read_text(path, encoding=None):
     """A file's text, or standard input's for `-`, with no byte-order mark and with Unix line ends."""
-    from charset_normalizer import from_bytes
-
     try:
         data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
-        if encoding:
-            text = data.decode(encoding)
-        elif (found := from_bytes(data, cp_isolation=LIKELY_ENCODINGS).best()) is None:
-            raise Mistake(f"{path} is not UTF-8 or UTF-16 text: name its encoding, as in --encoding cp1251")
-        else:
-            text = str(found)
-            if found.encoding == "cp1252":
-                note(f"Reading {path} as Windows-1252; if that is wrong, pass --encoding")
-    except (OSError, LookupError, UnicodeError) as error:
+        found = encoding or json.detect_encoding(data)  # tells UTF-8, UTF-16 and UTF-32 apart, in any text
+        try:
+            text = data.decode(found)
+        except UnicodeDecodeError:
+            if encoding or found != "utf-8" or b"\0" in data:
+                raise
+            text = data.decode("cp1252")
+            note(f"{path} is not UTF-8, so it is read as Windows-1252; if that is wrong, pass --encoding")
+    except UnicodeError as error:
+        raise Mistake(f"{path} is not text in {found}: name its encoding, as in --encoding cp1251") from error
+    except (OSError, LookupError) as error:
         raise Mistake(f"cannot read {path}: {first_line(error)}") from error
     if "\0" in text:
-        raise Mistake(f"{path} is not plain text; if it is UTF-16 with no mark, pass --encoding utf-16-le")
+        raise Mistake(f"{path} has NUL characters: save it as plain text, or name its --encoding")
     return re.sub("\r\n?", "\n", text.replace("\ufeff", ""))
 
 
@@ -107,10 +106,14 @@ class Source:
                 raise Mistake(f"the folder {self.folder} has no {name}")
             return None
 
-        from huggingface_hub import errors, hf_hub_download, logging
+        from huggingface_hub import errors, hf_hub_download, logging, try_to_load_from_cache
 
         logging.set_verbosity_error()
         try:
+            if isinstance(cached := try_to_load_from_cache(self.name, name), str):
+                return Path(cached)
+            if cached is None:  # otherwise the cache knows that the model has no such file
+                note(f"Downloading {name} of {self.name}")
             return Path(hf_hub_download(self.name, name))
         except Exception as error:  # the hub's client passes on those of its HTTP library too
             if not required and isinstance(error, errors.EntryNotFoundError):
