@@ -68,7 +68,8 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     classes = integers(tensor, "one_hot's input")
     count = int(classes.max()) + 1 if num_classes == -1 else operator.index(num_classes)
     check(count > 0, f"num_classes must be positive, not {count}")
-    return (within(classes, count, "a class of one_hot")[..., None] == xp.arange(count)).astype(xp.int64)
+    is_class: Tensor = within(classes, count, "a class of one_hot")[..., None] == xp.arange(count)
+    return is_class.astype(xp.int64)
 
 
 def pad(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> Tensor:

@@ -36,5 +36,16 @@ def windows(x: Tensor, kernel: Sequence[int], stride: Sequence[int], dilation: S
         all(span <= int(size) for span, size in zip(reach, x.shape[-rank:], strict=True)),
         f"a window that spans {tuple(reach)} does not fit in an input of shape {x.shape}, padding included",
     )
+    if tuple(stride) == tuple(kernel) and max(dilation) == 1:
+        return _tiles(x, kernel)
     every = xp.sliding_window_view(x, reach, tuple(range(-rank, 0)))
     return every[(..., *[slice(None, None, step) for step in (*stride, *dilation)])]
+
+
+def _tiles(x: Tensor, kernel: Sequence[int]) -> Tensor:
+    """Windows that lie side by side are a reshape, whose gradient needs no scatter."""
+    rank = len(kernel)
+    grid = [(int(size) // width, width) for size, width in zip(x.shape[-rank:], kernel, strict=True)]
+    covered = x[(..., *[slice(count * width) for count, width in grid])]
+    tiles = covered.reshape(*x.shape[:-rank], *[size for pair in grid for size in pair])
+    return xp.moveaxis(tiles, range(1 - 2 * rank, 0, 2), range(-rank, 0))

@@ -120,7 +120,8 @@ def join_schedules(schedules: Sequence[Schedule], boundaries: Sequence[int]) -> 
     def schedule(count: Any) -> Any:
         value = schedules[0](count)
         for boundary, later in zip(boundaries, schedules[1:], strict=True):
-            value = np.where(count < boundary, value, later(count - boundary))[()]
+            chosen: Any = np.where(count < boundary, value, later(count - boundary))
+            value = chosen[()]
         return value
 
     return schedule

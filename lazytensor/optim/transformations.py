@@ -28,7 +28,7 @@ class TraceState(NamedTuple):
 class ScaleByAdamState(NamedTuple):
     """The number of steps taken, and the moving averages of the gradients and of their squares."""
 
-    count: Any  # type: ignore[assignment]
+    count: Any
     mu: Any
     nu: Any
 
@@ -36,7 +36,7 @@ class ScaleByAdamState(NamedTuple):
 class ScaleByScheduleState(NamedTuple):
     """The number of steps taken."""
 
-    count: Any  # type: ignore[assignment]
+    count: Any
 
 
 def scale(step_size: Any) -> GradientTransformation:
