@@ -6,7 +6,9 @@ import operator
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, SupportsIndex
 
@@ -19,6 +21,13 @@ _DEFAULT_CACHE_BYTES = 1 << 30
 _SIZE = r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?) *(?:(?P<prefix>[kmgt])(?P<suffix>ib?|b)?|b)?"
 
 _chosen_threads: int | None = None
+
+
+class _Share(threading.local):
+    threads: int | None = None
+
+
+_share = _Share()
 
 
 class SettingError(LazyTensorError, ValueError):
@@ -94,9 +103,19 @@ def set_num_threads(n: SupportsIndex | None) -> None:
     _chosen_threads = n
 
 
+@contextmanager
+def sharing_threads(calls: int) -> Iterator[None]:
+    """In this thread, keep to an equal share of the threads among so many calls that run at once."""
+    previous, _share.threads = _share.threads, max(1, num_threads() // calls)
+    try:
+        yield
+    finally:
+        _share.threads = previous
+
+
 def chosen_threads() -> int | None:
-    """What `set_num_threads` was last given. Unlike the environment, it is cheap to ask at every call."""
-    return _chosen_threads
+    """This thread's share, or what `set_num_threads` was given. Unlike the environment, it is cheap to ask."""
+    return _share.threads or _chosen_threads
 
 
 def default_threads() -> int:
@@ -113,7 +132,7 @@ def default_threads() -> int:
 
 def num_threads() -> int:
     """The most threads that one call may use."""
-    return _chosen_threads or default_threads()
+    return chosen_threads() or default_threads()
 
 
 def available_cpus() -> int:
