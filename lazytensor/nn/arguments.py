@@ -55,7 +55,11 @@ def broadcasting(value: Any, shape: Shape, name: str) -> Tensor:
 
 def per_axis(value: Any, rank: int, name: str, least: int = 1) -> tuple[int, ...]:
     """One integer for each of `rank` axes, from one for all or one for each."""
-    found = tuple(map(operator.index, as_tuple(value)))
+    given = as_tuple(value)
+    check(
+        all(hasattr(each, "__index__") for each in given), f"{name} takes integers, not {value!r}", TypeError
+    )
+    found = tuple(map(operator.index, given))
     check(len(found) in (1, rank), f"{name} must be one integer or {rank}, not {value}")
     check(min(found) >= least, f"{name} must be at least {least}, not {value}")
     return found * (rank // len(found))

@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend import namespace as xp
 from lazytensor.frontend.derive import stop_gradient
 from lazytensor.frontend.namespace.arguments import as_tuple, require
@@ -66,7 +67,10 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     A traced function cannot see the greatest class, so it must give `num_classes`.
     """
     classes = integers(tensor, "one_hot's input")
-    count = int(classes.max()) + 1 if num_classes == -1 else operator.index(num_classes)
+    try:
+        count = int(classes.max()) + 1 if num_classes == -1 else operator.index(num_classes)
+    except LazyTensorError as error:
+        raise LazyTensorError(f"{user_line()}: under a trace, one_hot needs num_classes as an int") from error
     check(count > 0, f"num_classes must be positive, not {count}")
     is_class: Tensor = within(classes, count, "a class of one_hot")[..., None] == xp.arange(count)
     return is_class.astype(xp.int64)

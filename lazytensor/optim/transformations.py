@@ -130,8 +130,10 @@ def add_decayed_weights(weight_decay: Any = 0.0, mask: Any = None) -> GradientTr
         def decayed(chosen: bool, weights: Any, changes: Any) -> Any:
             return paired(np.add, _times(rate, weights), changes, "gradients") if chosen else changes
 
-        chosen = True if mask is None else mask(params) if callable(mask) else mask
-        result = tree.map(decayed, chosen, params, updates)
+        chosen, branches = tree.flatten(True if mask is None else mask(params) if callable(mask) else mask)
+        weights = branches.flatten_up_to(params, f"{user_line()}: the mask does not fit: params")
+        changes = branches.flatten_up_to(updates, f"{user_line()}: the mask does not fit: gradients")
+        result = branches.unflatten(map(decayed, chosen, weights, changes))
         return result, ScaleByScheduleState(next_count(state.count)) if scheduled else state
 
     return GradientTransformation(init, update)

@@ -200,6 +200,8 @@ IMAGES, ROWS = zeros(2, 3, 5, 5), zeros(4, 3)
         (TypeError, "mask != 0", lambda: nn.scaled_dot_product_attention(ROWS, ROWS, ROWS, [1, 1, 1, 0])),
         (TypeError, "needs rng=", lambda: nn.scaled_dot_product_attention(ROWS, ROWS, ROWS, dropout_p=0.1)),
         (TypeError, "needs rng=", lambda: nn.dropout(ROWS, rng=np.random.default_rng(0))),
+        (TypeError, "stride takes integers", lambda: nn.max_pool2d(IMAGES, 2, 1.5)),
+        (lt.LazyTensorError, "num_classes", lambda: lt.jit(nn.one_hot)(np.arange(3))),
         (TypeError, "dim=-1", lambda: nn.softmax(IMAGES)),
         (TypeError, "inplace", lambda: nn.relu(ROWS, inplace=True)),
         (TypeError, "max_norm", lambda: nn.embedding([0], ROWS, max_norm=1.0)),

@@ -124,6 +124,11 @@ STATE = ADAMW.init(PARAMS)
             r"updates\['w'\] has shape",
             lambda: optim.apply_updates(PARAMS, PARAMS | {"w": np.ones(2)}),
         ),
+        (
+            ValueError,
+            "mask does not fit",
+            lambda: optim.adamw(1, mask={"w": True}).update(PARAMS, STATE, PARAMS),
+        ),
         (TypeError, "separate arguments", lambda: optim.chain([ADAMW])),
         (ValueError, "includes the warm-up", lambda: optim.warmup_cosine_decay_schedule(0, 1, 10, 10)),
         (ValueError, "one boundary", lambda: optim.join_schedules([abs, abs], [])),
