@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from lazytensor.backends import functions
 from lazytensor.backends.c_names import Context, Names, memory_type
-from lazytensor.runtime import target
 from lazytensor.schedule.memory import CACHE_LINE
 from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import For
@@ -22,7 +21,7 @@ LEAST_STRIPS = (
 
 
 def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
-    width = target.host().vector_bytes // max(fold.dtype.itemsize for fold in loop.folds)
+    width = names.vector_bytes // max(fold.dtype.itemsize for fold in loop.folds)
     vectors = 4 if loop.cost < LIGHT_COST and len(loop.folds) <= 2 else 2
     while vectors > 1 and width * vectors * LEAST_STRIPS > loop.range.nominal:
         vectors //= 2

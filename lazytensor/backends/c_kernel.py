@@ -45,13 +45,13 @@ def readable_source(kernels: Iterable[tuple[Kernel, str, Sequence[str]]]) -> str
     return _rendered(
         [
             _context(kernel, Statements(Names(kernel, _scratch(kernel)[0], for_reading=True)))
-            | {"symbol": symbol, "comment": [_as_comment(line) for line in comment]}
+            | {"symbol": symbol, "comment": [as_comment(line) for line in comment]}
             for kernel, symbol, comment in kernels
         ]
     )
 
 
-def _as_comment(text: str) -> str:
+def as_comment(text: str) -> str:
     printable = "".join(c if c.isprintable() and c != "\\" else " " for c in text)
     return printable.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
 
@@ -82,8 +82,11 @@ def _rendered(contexts: Sequence[Context]) -> str:
 
 
 def _scratch(kernel: Kernel) -> tuple[dict[Buffer, int], int]:
-    """Offsets in a task's scratch memory, and its size. A product's packing room comes first."""
-    packing = max(map(routines.matmul_scratch_bytes, kernel.product_dtypes), default=0)
+    return scratch_for(kernel, max(map(routines.matmul_scratch_bytes, kernel.product_dtypes), default=0))
+
+
+def scratch_for(kernel: Kernel, packing: int) -> tuple[dict[Buffer, int], int]:
+    """Offsets in a task's scratch memory, and its size. A product's `packing` room comes first."""
     if not kernel.scratch:
         return {}, packing
     throughout = [buffer for buffer, _, _ in accesses(kernel.before)]

@@ -13,6 +13,7 @@ from typing import Any
 from lazytensor.backends import functions
 from lazytensor.graph.dtypes import INT64, DType
 from lazytensor.graph.nodes import Input
+from lazytensor.runtime import target
 from lazytensor.schedule.index import Atom, Division, Index, Lookup, Var
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.sizes import EXACT
@@ -51,6 +52,14 @@ class Names:
         self.buffer_declarations = [
             self._declare(kernel, buffer, scratch_offsets) for buffer in kernel.buffers
         ]
+
+    @property
+    def vector_bytes(self) -> int:
+        return target.host().vector_bytes
+
+    def off_the_stack(self, buffer: Buffer) -> str | None:
+        """The address for one of a loop's small arrays, unless it is to be a local variable."""
+        return None
 
     def _declare(self, kernel: Kernel, buffer: Buffer, scratch_offsets: Mapping[Buffer, int]) -> Context:
         is_scratch, is_written = buffer in kernel.scratch, buffer in kernel.written

@@ -28,7 +28,6 @@ def repeat_context(repeat: Repeat, names: Names) -> Context:
         "reverse": stage.loop.reverse,
         "stops": stage.loop.stops,
         "steps_run": names.name(stage.target),
-        "room": names.name(repeat.room) if repeat.room else None,
         "nanoseconds": names.number("nanoseconds", stage, min(repeat.nanoseconds, 10**9)),
         "carries": carries,
         "rows": [_row(row, names) for row in stage.rows],
@@ -36,20 +35,23 @@ def repeat_context(repeat: Repeat, names: Names) -> Context:
     }
 
 
-def _offset(buffer: Buffer, repeat: Repeat, names: Names) -> str | None:
-    return names.number("offset", buffer, repeat.offsets[buffer]) if buffer in repeat.offsets else None
+def _address(buffer: Buffer, repeat: Repeat, names: Names) -> str | None:
+    """None for a local variable, and for an array in a carry's memory."""
+    if repeat.room and buffer in repeat.offsets:
+        return f"{names.name(repeat.room)} + {names.number('offset', buffer, repeat.offsets[buffer])}"
+    return names.off_the_stack(buffer) if buffer.size <= EXACT else None
 
 
 def _carry(carry: Carry, repeat: Repeat, names: Names) -> Context:
-    size = carry.home.size
+    size, address = carry.home.size, _address(carry.following, repeat, names)
     return {
         "type": memory_type(carry.home.dtype),
         "home": names.name(carry.home),
         "current": names.name(carry.current, "state"),
         "following": None if carry.following is carry.current else names.name(carry.following, "next"),
-        "local": size <= EXACT,
+        "local": size <= EXACT and address is None,
         "size": names.integer("n", carry, size),
-        "spare": _offset(carry.following, repeat, names),
+        "spare": None if carry.following is carry.current else address,
     }
 
 
@@ -68,7 +70,7 @@ def _temporary(buffer: Buffer, repeat: Repeat, names: Names) -> Context:
     return {
         "type": memory_type(buffer.dtype),
         "name": names.name(buffer, "tile"),
-        "offset": _offset(buffer, repeat, names),
+        "address": _address(buffer, repeat, names),
         "carry": carry and names.name(carry),
         "size": buffer.size if buffer.size <= EXACT else None,
     }

@@ -8,6 +8,7 @@ from lazytensor.backends import functions, routines
 from lazytensor.backends.c_folds import fold_context
 from lazytensor.backends.c_names import Context, Names
 from lazytensor.backends.c_repeat import repeat_context
+from lazytensor.graph.dtypes import DType
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.runtime.plan import Check, HostCall, Source
 from lazytensor.schedule.index import Var
@@ -94,12 +95,9 @@ class Statements:
             case SkipUnlessOwned(tile, row):
                 return [{"kind": "skip", "row": names.index(row), **self._ends(tile)}]
             case Launch(kernel):
-                self.launched.append(kernel)
-                buffers = [f"(void *){names.name(b)}" for b in kernel.buffers if b not in kernel.scratch]
-                return [{"kind": "launch", "number": len(self.launched) - 1, "buffers": buffers}]
+                return [self._launch(kernel)]
             case Repeat():
-                self._weight_sizes |= statement.stage.weight_sizes
-                return [repeat_context(statement, names) | {"body": self.block(statement.body)}]
+                return [self._repeat(statement)]
             case Call():
                 return [self._call(statement)]
             case Invoke():
@@ -117,6 +115,18 @@ class Statements:
                     text = f"(int32_t)({text})"  # AVX2 converts no wider integer
                 return [self._let(statement, text)]
         raise AssertionError(f"no C for {statement}")
+
+    def _launch(self, kernel: Kernel) -> Context:
+        self.launched.append(kernel)
+        buffers = [f"(void *){self.names.name(b)}" for b in kernel.buffers if b not in kernel.scratch]
+        return {"kind": "launch", "number": len(self.launched) - 1, "buffers": buffers}
+
+    def _repeat(self, repeat: Repeat) -> Context:
+        self._weight_sizes |= repeat.stage.weight_sizes
+        return repeat_context(repeat, self.names) | {"body": self.block(repeat.body)}
+
+    def _cast(self, source: DType, result: DType) -> str | None:
+        return _CASTS.get((source.kind, result.kind))
 
     def _name(self, value: Value, stem: str = "v") -> str:
         return self.names.values.setdefault(value, f"{stem}{len(self.names.values)}")
@@ -138,7 +148,7 @@ class Statements:
             operands = [self.names.value(operand) for operand in value.operands]
         template = op.expression(last.dtype.kind)
         if op.name == "astype":
-            template = _CASTS.get((last.dtype.kind, value.dtype.kind), template)
+            template = self._cast(last.dtype, value.dtype) or template
         if op.name == "chain" and not self._is_vectorised:
             template = template.replace("lt_select_", "lt_branch_")  # a tangent is rarely zero by turns
 
@@ -204,13 +214,7 @@ class Statements:
         else:
             source = routines.transpose(dtype.itemsize)
         self.routines.setdefault(source.digest, source)
-        operands = [
-            {
-                "place": self.names.place(buffer, index),
-                "strides": [self._stride(buffer, index.coefficient(var)) for var, _ in call.loops],
-            }
-            for buffer, index in call.operands
-        ]
+        operands = self._operands(call)
         return {
             "kind": "call",
             "routine": call.routine,
@@ -221,6 +225,15 @@ class Statements:
             "accumulates": call.accumulates,
             "tables": [self.names.place(*place) for tables in call.tables for place in tables],
         }
+
+    def _operands(self, call: Call) -> list[Context]:
+        return [
+            {
+                "place": self.names.place(buffer, index),
+                "strides": [self._stride(buffer, index.coefficient(var)) for var, _ in call.loops],
+            }
+            for buffer, index in call.operands
+        ]
 
     def _invoke(self, invoke: Invoke) -> Context:
         function, names = invoke.function, self.names

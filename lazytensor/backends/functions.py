@@ -77,10 +77,11 @@ _DTYPES = {tag(dtype): dtype for dtype in SUPPORTED}
 _CALL = re.compile(rf"\blt_(\w+)_({'|'.join(_DTYPES)})\s*\(")
 
 
-def definitions(text: str) -> str:
+def definitions(text: str, portable: bool = False) -> str:
     """The C of every `lt_NAME_TAG` function that `text` calls, directly or not, with callees first.
 
-    Each is behind an include guard, so the definitions for several kernels may share a file.
+    Each is behind an include guard, so the definitions for several kernels may share a file. The `portable`
+    ones are for an exported model: they have no guards and no prelude, and its own forms take precedence.
     """
     seen: set[tuple[str, str]] = set()
     sources: list[str] = []
@@ -89,13 +90,13 @@ def definitions(text: str) -> str:
         for call in _CALL.findall(caller):
             if call not in seen:
                 seen.add(call)
-                source = _definition(*call)
+                source = _definition(*call, portable)
                 if source is not None:
                     define_callees(source)
                     sources.append(source)
 
     define_callees(text)
-    return "\n".join([_prelude(), *sources]) if sources else ""
+    return "\n".join([_prelude(), *sources] if sources and not portable else sources)
 
 
 @lru_cache(maxsize=1)
@@ -104,11 +105,14 @@ def _prelude() -> str:
 
 
 @lru_cache(maxsize=1024)
-def _definition(name: str, dtype_tag: str) -> str | None:
-    path = f"c/functions/{name}.c.j2"
-    if not templates.exists(path):
+def _definition(name: str, dtype_tag: str, portable: bool) -> str | None:
+    paths = [f"c/export/functions/{name}.c.j2"] * portable + [f"c/functions/{name}.c.j2"]
+    path = next(filter(templates.exists, paths), None)
+    if path is None:
         return None
     source = templates.render(path, **_template_names(_DTYPES[dtype_tag]))
+    if portable:
+        return source
     return templates.render("c/functions/guard.h.j2", name=f"{name}_{dtype_tag}", source=source)
 
 
@@ -117,6 +121,7 @@ def _template_names(dtype: DType) -> dict[str, Any]:
     width = 8 * dtype.itemsize
     names: dict[str, Any] = {
         "T": c_type(dtype),
+        "M": "uint8_t" if dtype.kind == "b" else c_type(dtype),  # as an element of an array
         "t": tag(dtype),
         "U": _wrapping_type(dtype),
         "I": f"int{width}_t",

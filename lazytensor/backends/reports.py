@@ -33,18 +33,18 @@ class Launch:
     @cached_property
     def source(self) -> str:
         """The kernel's C, with the user's names."""
-        comments = [[f"{self.name}: {_operations(self.nodes)}", *_lines(self.nodes)]]
+        comments = [[f"{self.name}: {operations(self.nodes)}", *source_lines(self.nodes)]]
         comments += [[f"{self.name}: combines the tasks' partial results"]] * (len(self._kernels) - 1)
         symbols = [step.source.symbol for step in self._steps]
         parts = list(zip(self._kernels, symbols, comments, strict=True))
         if isinstance(loop := self._kernels[0], LoopKernel):
             for number, (inner, step) in enumerate(zip(loop.launched, self._steps[0].inner, strict=True)):
                 nodes = [node for stage in inner.stages for node in stage.covers]
-                parts.append((inner, step.source.symbol, [f"inner step {number}: {_operations(nodes)}"]))
+                parts.append((inner, step.source.symbol, [f"inner step {number}: {operations(nodes)}"]))
         return readable_source({part[1]: part for part in parts}.values())  # like steps share a symbol
 
     def __repr__(self) -> str:
-        return f"<{self.name}: {_operations(self.nodes)}>"
+        return f"<{self.name}: {operations(self.nodes)}>"
 
 
 def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
@@ -69,8 +69,8 @@ def _explained(
     name: str, kernels: Sequence[Kernel], nodes: Sequence[Node], schedule: Schedule, is_first: bool
 ) -> list[str]:
     kernel = kernels[0]
-    lines = [f"{name}: {_operations(nodes)}"]
-    lines += [f"  from     {', '.join(found)}" for found in [_lines(nodes)] if found]
+    lines = [f"{name}: {operations(nodes)}"]
+    lines += [f"  from     {', '.join(found)}" for found in [source_lines(nodes)] if found]
     if reads := [buffer.node for buffer in kernel.buffers if buffer not in kernel.written]:
         lines.append(f"  reads    {_listed(map(_described, reads))}")
     if isinstance(kernel, LoopKernel):
@@ -131,7 +131,7 @@ def profile(launches: Sequence[Launch], step_seconds: Sequence[float]) -> str:
         rate = _bytes_moved(launch._kernels[0]) / seconds / 1e9
         figures = f"{seconds * 1e6:9.1f} µs{seconds / sum(times):7.0%}{rate:8.1f}"
         lines.append(
-            f"{launch.name:10}{figures}  {_listed(_lines(launch.nodes))}: {_operations(launch.nodes)}"
+            f"{launch.name:10}{figures}  {_listed(source_lines(launch.nodes))}: {operations(launch.nodes)}"
         )
     return "\n".join([*lines, f"{'total':10}{sum(times) * 1e6:9.1f} µs"])
 
@@ -147,12 +147,12 @@ def _bytes_moved(kernel: Kernel) -> int:
     )
 
 
-def _operations(nodes: Sequence[Node]) -> str:
+def operations(nodes: Sequence[Node]) -> str:
     counts = Counter(node.op for node in nodes if not isinstance(node, View | Result))
     return ", ".join(op if count == 1 else f"{op} x{count}" for op, count in counts.items()) or "copy"
 
 
-def _lines(nodes: Sequence[Node]) -> list[str]:
+def source_lines(nodes: Sequence[Node]) -> list[str]:
     return [str(origin) for origin in sorted({node.origin for node in nodes if node.origin})]
 
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from lazytensor.cli import doctor, targets
 from lazytensor.cli.inputs import parse_input, rejoined
-from lazytensor.errors import LazyTensorError
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.pictures import as_program, stage_dot
 from lazytensor.graph.dot import draw
 from lazytensor.runtime import cache
@@ -76,6 +76,14 @@ def _parser() -> _Parser:
     explain.add_argument("--source", action="store_true", help="also print each kernel's C")
     explain.set_defaults(command=_explain)
 
+    export = commands.add_parser("export", parents=[target], help="write portable C: NAME.c and NAME.h")
+    export.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write them to")
+    export.add_argument("--name", default="model", help="the C function's name (default: model)")
+    export.add_argument(
+        "--size", action="append", default=[], type=_size, metavar="NAME=N", help="the value of a named size"
+    )
+    export.set_defaults(command=_export)
+
     kernel_cache = commands.add_parser("cache", help="describe or empty the kernel cache")
     kernel_cache.add_argument("action", choices=["info", "clear"])
     kernel_cache.set_defaults(command=_cache)
@@ -107,6 +115,23 @@ def _explain(options: argparse.Namespace) -> None:
         [f"/* {kernel.name} */\n{kernel.source}" for kernel in program.kernels] if options.source else []
     )
     print(program.explain(), *sources, sep="\n\n")
+
+
+def _size(text: str) -> tuple[str, int]:
+    name, _, size = map(str.strip, text.partition("="))
+    if not (name and size.isdecimal()):
+        raise argparse.ArgumentTypeError(f"write it as n=8, not {text!r}")
+    return name, int(size)
+
+
+def _export(options: argparse.Namespace) -> None:
+    program = as_program(targets.load(options.target, list(map(parse_input, options.input))))
+    try:
+        program.export_c(options.output, options.name, dict(options.size))
+    except (LazyTensorError, OSError, ValueError) as error:
+        # No line of the user's is running, so the one that the message starts with is the launcher's.
+        raise LazyTensorError(str(error).removeprefix(f"{user_line()}: ")) from None
+    print(*[Path(options.output, f"{options.name}.{suffix}") for suffix in "ch"], sep="\n")
 
 
 def _cache(options: argparse.Namespace) -> None:
