@@ -18,7 +18,7 @@ from lazytensor.frontend.jit import jit
 from lazytensor.frontend.loops import cond, fori_loop, scan, while_loop
 from lazytensor.frontend.namespace import *  # noqa: F403
 from lazytensor.frontend.namespace import dispatch as _dispatch
-from lazytensor.frontend.program import Program, compile
+from lazytensor.frontend.program import Program, compile, load
 from lazytensor.frontend.recording import Graph
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.frontend.vmap import vmap
@@ -53,6 +53,7 @@ __all__ = [
     "jvp",
     "lib",
     "linalg",
+    "load",
     "nn",
     "optim",
     "placeholder",

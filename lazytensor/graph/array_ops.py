@@ -38,6 +38,7 @@ class InC(NamedTuple):
     scratch_bytes: int
     nanoseconds: int  # a rough time for one core
     error: tuple[type[Exception], str] | None = None
+    outrun: bool = False  # NumPy is faster at this size, so only exported code uses it
 
 
 @dataclass(frozen=True, eq=False, repr=False)

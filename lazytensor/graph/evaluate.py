@@ -110,7 +110,7 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
         case nodes.Call():
             if 0 in node.shape:
                 return np.zeros(known(node.shape), node.dtype)
-            return node.function.numpy(*operands, **dict(node.options))
+            return node.computed(*operands)
         case nodes.Concat():
             return np.concatenate(operands, node.axis)
         case nodes.Gather():

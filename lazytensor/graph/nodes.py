@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import numpy as np
+
 from lazytensor.errors import Origin, user_line
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.shapes import NamedSize, Shape, Size
@@ -249,6 +251,13 @@ class Call(Node):
     def batch(self) -> Shape:
         shape = self.operands[0].shape
         return shape[: len(shape) - self.function.ranks[0]]
+
+    def computed(self, *arrays: Array) -> Array:
+        """NumPy's result. Its errors name the user's line."""
+        try:
+            return self.function.numpy(*arrays, **dict(self.options))
+        except np.linalg.LinAlgError as error:
+            raise type(error)(f"{error} ({self.origin})" if self.origin else error) from None
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -44,9 +43,9 @@ def call_stage(node: Call, result: Stored, staging: Staging) -> CallStage:
     places = [*map(staging.in_memory, node.operands), result]
     arrays = [*node.operands, node]
     in_c = function.in_c(*function.cores(node.operands), **options) if function.in_c else None
-    if in_c is None:
+    if in_c is None or in_c.outrun:
         views = [Strided(known(x.shape), at.strides, x.dtype) for x, at in zip(arrays, places, strict=True)]
-        host = HostCall(functools.partial(function.numpy, **options), tuple(views))
+        host = HostCall(node.computed, tuple(views))
         return CallStage(node, host, [place._replace(strides=(0,)) for place in places], 1)
     rank = len(node.batch)
     by_core = []
