@@ -191,8 +191,8 @@ def _objection(
         return "pieces of one array share their compiled kernel only if they stay apart"
     if first.is_small and second.is_small:
         return None
-    if any(member.updates for member in members):
-        return "a write must wait for the whole of the array that it changes"
+    if any(member.main.owner is not None for member in members):
+        return "a scatter divides its work in its own way"
     if not needed and (len(axes) < len(first.axes) or any(member.product for member in members)):
         return "it would gain nothing beside the kernel that reads the same data"
     if not axes:
@@ -207,7 +207,8 @@ def _aligned(axis: SharedAxis, stage: Stage, free: Sequence[int], producers: Seq
     """The stage's axis whose value is, in every read of the producers, their position along this one."""
     for producer in producers:
         own = axis[producer]
-        if producer.partial or own in producer.reduced or stage.updates:
+        is_overwritten = stage.updates and stage.target in (*producer.targets, *producer.reads)
+        if producer.partial or own in producer.reduced or is_overwritten:
             return None
         stride, extent = producer.target_strides[own], producer.extents[own]
         free = [candidate for candidate in free if stage.extents[candidate] == extent]

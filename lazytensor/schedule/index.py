@@ -191,5 +191,10 @@ def reshaped(position: tuple[Index, ...], shape: tuple[int, ...], into: tuple[in
     if [size for size in shape if size != 1] == [size for size in into if size != 1]:
         remaining = (index for index, size in zip(position, shape, strict=True) if size != 1)
         return tuple(ZERO if size == 1 else next(remaining) for size in into)
-    flat = Index.dot(position, dense_strides(shape)).recombined()
-    return tuple(flat // stride % size for stride, size in zip(dense_strides(into), into, strict=True))
+    flat = Index.dot(position, dense_strides(shape))
+    # Recombining can remove divisions, but it can also hide the bounds that would.
+    ways = [
+        tuple(each // stride % size for stride, size in zip(dense_strides(into), into, strict=True))
+        for each in dict.fromkeys([flat.recombined(), flat])
+    ]
+    return min(ways, key=lambda way: sum(index.divisions() for index in way))

@@ -85,3 +85,17 @@ def test_programs_share_a_packed_constant():
     plans = [compiled.program(numbers(rows, 300))._executable.plan for rows in (20, 600)]
     [first], [second] = ([array for array in plan.constants if array.ndim > 2] for plan in plans)
     assert first is second
+
+
+def test_a_convolutions_gradient_unfolds_one_sample_at_most():
+    x, w = numbers(8, 16, 30, 30), numbers(24, 16, 3, 3)
+    seed = numbers(8, 24, 28, 28)
+    program = lt.grad(lambda x, w: (lt.nn.conv2d(x, w) * seed).sum(), (0, 1)).program(x, w)
+    by_x, by_w = program(x, w)
+    windows = sliding_window_view(x, (3, 3), axis=(2, 3))
+    np.testing.assert_array_equal(by_w, np.einsum("nchwij,nohw->ocij", windows, seed, optimize=True))
+    around = sliding_window_view(np.pad(seed, [(0, 0), (0, 0), (2, 2), (2, 2)]), (3, 3), axis=(2, 3))
+    np.testing.assert_array_equal(
+        by_x, np.einsum("nohwij,ocij->nchw", around, w[..., ::-1, ::-1], optimize=True)
+    )
+    assert program._executable.plan.arena_bytes < 2 * seed.nbytes
