@@ -13,7 +13,7 @@ from lazytensor.frontend import temporaries
 from lazytensor.frontend.arrays import as_result, check_device, fresh, to_array
 from lazytensor.frontend.context import current
 from lazytensor.frontend.history import SHARED, history_of
-from lazytensor.frontend.namespace.aliasing import read_only
+from lazytensor.frontend.namespace.aliasing import never_scalar, read_only
 from lazytensor.frontend.namespace.arguments import require
 from lazytensor.frontend.tensor import Tensor, node_of, results
 from lazytensor.graph import build
@@ -43,9 +43,9 @@ def asarray(
         raise TypeError(f"{user_line()}: lazytensor's asarray makes Tensors, so like= must be one")
     wanted = None if dtype is None else supported(dtype)
     if isinstance(obj, Tensor) and (wanted is None or wanted == obj.dtype):
-        return _array(build.apply("copy", obj.node)) if copy or obj._is_scalar else obj
+        return never_scalar(Tensor(build.apply("copy", obj.node))) if copy or obj._is_scalar else obj
     if copy is None or copy:
-        return _array(node_of(obj, wanted))
+        return never_scalar(Tensor(node_of(obj, wanted)))
     if isinstance(obj, Tensor | list | tuple | int | float | complex):
         raise ValueError(f"cannot share memory with this {type(obj).__name__}: leave out copy=False")
     shared = to_array(obj, copy=False)
@@ -54,13 +54,6 @@ def asarray(
     node = build.data(shared.view())  # a view of our own, whose shape nobody can set
     history_of(node).depends_on |= SHARED
     return Tensor(node)
-
-
-def _array(node: Node) -> Tensor:
-    """A Tensor that is an array even without axes, and not a NumPy scalar."""
-    result = Tensor(node)
-    result._is_scalar = False
-    return result
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:

@@ -7,7 +7,7 @@ import importlib
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import GenericAlias, ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -58,6 +58,9 @@ class ArrayMethods:
     """What a Tensor has in common with an ndarray."""
 
     __slots__ = ()
+
+    def __class_getitem__(cls, parameters: Any) -> GenericAlias:
+        return GenericAlias(cls, parameters)
 
     __add__, __radd__, __iadd__ = _operator("add"), _reflected("add"), _augmented("add")
     __sub__, __rsub__, __isub__ = _operator("subtract"), _reflected("subtract"), _augmented("subtract")
@@ -131,7 +134,6 @@ class ArrayMethods:
     mean, var, std = _method("mean"), _method("var"), _method("std")
     astype = _method("astype")
     clip, round = _method("clip"), _method("round")
-    conj = conjugate = _method("conj")
     ravel, squeeze = _method("ravel"), _method("squeeze")
     swapaxes = _method("swapaxes")
     take, repeat = _method("take"), _method("repeat")
@@ -144,10 +146,15 @@ class ArrayMethods:
     def copy(self: Any, order: str = "C") -> Tensor:
         """The same values as another array, and another variable."""
         copy = _find("elementwise", "copy")(self, order)
-        if order == "C":
-            _find("aliasing", "in_c_order")(copy)
         copy._is_scalar = self._is_scalar
         return copy
+
+    def conj(self: Any) -> Tensor:
+        """The complex conjugate. As in NumPy, that of a real array is the array itself."""
+        found: Tensor = _find("elementwise", "conj")(self) if self.dtype.kind == "c" else self
+        return found
+
+    conjugate = conj
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
         """The slices along `axis` for which `condition` holds."""
@@ -167,8 +174,13 @@ class ArrayMethods:
         """Partition along `axis`, in place."""
         self[...] = _find("", "partition")(self, kth, operator.index(axis), *args, **kwargs)
 
-    def view(self) -> Tensor:
+    def view(self: Any, dtype: Any = None) -> Any:
         """Another Tensor for the same elements."""
+        if dtype is not None and np.dtype(dtype) != self.dtype:
+            raise TypeError(
+                f"{user_line()}: lazytensor cannot view the bytes of {self.dtype} as {np.dtype(dtype)}. "
+                "Convert the values with x.astype(dtype), or take x.real and x.imag"
+            )
         return self[...]
 
     @property

@@ -113,6 +113,10 @@ class Tensor(ArrayMethods):
         """The size along each axis: an integer, or a placeholder's named size."""
         return self._node.shape
 
+    @shape.setter
+    def shape(self, value: Any) -> None:
+        raise AttributeError(f"{user_line()}: a Tensor's shape cannot be set: write x = x.reshape({value})")
+
     @property
     def dtype(self) -> DType:
         """The type of the elements."""
@@ -152,6 +156,10 @@ class Tensor(ArrayMethods):
     def tolist(self) -> Any:
         """The value, as nested lists of Python numbers."""
         return self._value(".tolist()").tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The value's bytes."""
+        return self.numpy().tobytes(order)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         temporary = sys.getrefcount(self) <= temporaries.IN_ASARRAY
@@ -361,8 +369,11 @@ def scalar_node(value: Any, dtype: DType, beside: Sequence[Tensor]) -> Node:
 
     As data, a new value compiles nothing. An integer beside nothing but constants folds with them.
     """
-    with np.errstate(all="ignore"):
-        array = np.array(value, dtype)
+    try:
+        with np.errstate(all="ignore"):
+            array = np.array(value, dtype)
+    except (OverflowError, ValueError, TypeError) as error:
+        raise type(error)(f"{user_line()}: {error}") from None
     depends_on = functools.reduce(operator.or_, [history_of(t.node).depends_on for t in beside], 0)
     if current.floats_are_data and current.trace is None and isinstance(value, float | complex):
         return build.data(array)

@@ -44,6 +44,7 @@ _FIXES = {
     ),
 }
 _SCIPY_PLAIN = ("logsumexp", "softmax", "log_softmax")  # no ufuncs, so they ask for values
+_IN_PLACE = ("fill_diagonal", "place", "put", "put_along_axis")  # their target is what must change
 _INSTALLED = ("site-packages", "dist-packages")
 
 
@@ -55,6 +56,26 @@ def _place() -> str:
         if line and not any(folder in line.file for folder in _INSTALLED):
             return str(line) if line == asking else f"{line}, through another library's {asking}"
     return str(asking)
+
+
+def _namesake() -> str | None:
+    """The advice when it is a function of NumPy or SciPy that asked, and ours would not have."""
+    called = None
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_qualname.partition(".")[0]
+        if name in _SCIPY_PLAIN and module.startswith("scipy.special"):
+            return f"call lt.special.{name}, which takes the same arguments as SciPy's"
+        if module.startswith("numpy."):
+            called = name
+        elif module.startswith("lazytensor."):
+            called = None
+        elif called:
+            break
+    if called == "AxisConcatenator":
+        return "write lt.r_ and lt.c_ for np.r_ and np.c_"
+    if called in _IN_PLACE or called not in sys.modules["lazytensor"].__all__:
+        return None
+    return f"call lt.{called}: NumPy's does not look for traced values in a list, nor in every argument"
 
 
 def refuse(node: Node, request: str) -> NoReturn:
@@ -82,10 +103,7 @@ def refuse(node: Node, request: str) -> NoReturn:
     else:
         cause = f"the argument {names}, which has none while {trace.name} is traced"
         fix = _FIXES.get(request, f"return it from the function and read it there; {_STATIC}")
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        name = frame.f_code.co_name
-        if name in _SCIPY_PLAIN and frame.f_globals.get("__name__", "").startswith("scipy.special"):
-            fix = f"call lt.special.{name}, which takes the same arguments as SciPy's"
+    fix = _namesake() or fix
     raise LazyTensorError(f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}")
 
 

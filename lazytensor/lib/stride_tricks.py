@@ -1,5 +1,5 @@
 """Windows on an array, where `numpy.lib.stride_tricks` has them."""
 
-from lazytensor.frontend.namespace.calculus import sliding_window_view
+from lazytensor.frontend.namespace.windows import sliding_window_view
 
 __all__ = ["sliding_window_view"]

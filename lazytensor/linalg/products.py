@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
 from lazytensor.frontend import namespace
-from lazytensor.frontend.namespace.arguments import distinct, one_axis, tensor
+from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
@@ -73,12 +73,14 @@ def matrix_power(a: Any, n: int) -> Tensor:
     if not hasattr(n, "__index__"):
         raise TypeError(f"{user_line()}: matrix_power's exponent must be an integer, not {n!r}")
     n = operator.index(n)
+    if n == 1:
+        return x
     if n == 0:
         return Tensor(build.broadcast(eye(x.shape[-1]).cast(x.dtype).node, x.shape))
     base = power = Value((inv(x) if n < 0 else x).node)
     for bit in f"{abs(n):b}"[1:]:
         power = power @ power @ base if bit == "1" else power @ power
-    return distinct(power.node, x)
+    return Tensor(power.node)
 
 
 def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Tensor:

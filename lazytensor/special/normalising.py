@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.frontend.namespace import reductions, ufuncs
+from lazytensor.frontend.namespace.aliasing import scalar_if_0d
 from lazytensor.frontend.namespace.arguments import Axes, node_as, operands, some_axes, tensor
 from lazytensor.frontend.namespace.elementwise import where
 from lazytensor.frontend.namespace.exponential_sums import log_of_sum, peak
@@ -31,7 +32,7 @@ def logsumexp(
     axes = some_axes(axis, len(shape))
     logarithm, sign = log_of_sum(x, axes, *weights)
     if weights and not return_sign:
-        logarithm = where(sign < 0, np.nan, logarithm)
+        logarithm = scalar_if_0d(where(sign < 0, np.nan, logarithm))
     if 0 in shape:  # SciPy gives the sign of the logarithm here
         sign = ufuncs.sign(logarithm)
     if not keepdims:

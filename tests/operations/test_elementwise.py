@@ -93,7 +93,7 @@ def test_narrow_integers_compute_in_float32():
 
 def test_numpys_names_are_the_same_functions():
     for name in namespace.__all__:
-        ufunc = getattr(np, name)
+        ufunc = getattr(np, name, None)
         if isinstance(ufunc, np.ufunc):
             assert getattr(lt, name) is getattr(lt, ufunc.__name__), name
 

@@ -21,6 +21,8 @@ def view_of(
     Slices, permutations and reshapes can be written through. Any other view is read-only, unless
     `write(base, value)` gives the base's new value. With `contiguous`, a reshape copies what is not.
     """
+    if base._is_scalar and not node.shape:
+        return scalar_if_0d(distinct(node, base))
     steps, step, source = [], node, base.node
     while step is not source and isinstance(step, nodes.View):
         steps.append(step)
@@ -69,11 +71,22 @@ def view_in(x: Tensor) -> View:
     return x._view or View(x, ())
 
 
+def scalar_if_0d(x: Tensor) -> Tensor:
+    """Note that NumPy gives the new `x` as a scalar if it has no axes, which `x += v` does not write to."""
+    x._is_scalar = not x.shape
+    return x
+
+
+def never_scalar(x: Tensor) -> Tensor:
+    """Note that NumPy gives the new `x` as an array, even if it has no axes."""
+    x._is_scalar = False
+    return x
+
+
 def in_c_order(x: Tensor) -> Tensor:
     """Note that NumPy would lay the new array `x` out in C order, so that its reshapes are views."""
     memory_of(x).in_c_order = True
-    x._is_scalar = False
-    return x
+    return never_scalar(x)
 
 
 def read_only(x: Tensor, reason: str) -> Tensor:

@@ -1,6 +1,7 @@
 """Reading the arguments that many functions share: operands, axes, shapes and refused keywords."""
 
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -79,6 +80,12 @@ def check_cast(source: DType, target: DType, casting: Any) -> None:
         raise TypeError(
             f"{user_line()}: cannot cast an array from {source} to {target} according to the rule {casting!r}"
         )
+
+
+def warn_if_imaginary_is_lost(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "cb":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn_explicit(message, np.exceptions.ComplexWarning, *(user_line() or ("lazytensor", 0)))
 
 
 def one_axis(axis: Any, rank: int) -> int:

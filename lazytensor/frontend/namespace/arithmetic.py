@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.errors import user_line
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.namespace import elementwise, reductions, ufuncs, views
+from lazytensor.frontend.namespace.aliasing import scalar_if_0d
 from lazytensor.frontend.namespace.arguments import Operand, distinct, node_as, operands, tensor
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.outputs import delivered
@@ -19,8 +20,8 @@ from lazytensor.graph.dtypes import DType
 
 __all__ = [
     "cbrt", "deg2rad", "degrees", "fabs", "fix", "float_power", "fmax", "fmin", "fmod", "frexp", "gcd",
-    "heaviside", "isneginf", "isposinf", "lcm", "ldexp", "logaddexp2", "modf", "nan_to_num", "rad2deg",
-    "radians", "sinc", "spacing",
+    "heaviside", "i0", "isneginf", "isposinf", "lcm", "ldexp", "logaddexp2", "modf", "nan_to_num", "rad2deg",
+    "radians", "real_if_close", "sinc", "spacing",
 ]  # fmt: skip
 
 # The dtype for each operand, from the operands and the keyword `dtype`.
@@ -213,7 +214,7 @@ def sinc(x: Any) -> Tensor:
     series: Any = 1
     for k in range(14, 0, -2):
         series = 1 - square * series * (1 / (k * (k + 1)))
-    return where(abs(angle) < 0.5, series, ufuncs.sin(angle) / angle)
+    return scalar_if_0d(where(abs(angle) < 0.5, series, ufuncs.sin(angle) / angle))
 
 
 def _is_infinity(name: str, x: Any, infinity: float, out: Any) -> Tensor:
@@ -252,3 +253,38 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     else:
         result = replaced(source) if source.dtype.kind == "f" else distinct(source.node, source)
     return delivered(result, source if isinstance(x, Tensor) and not copy else None)
+
+
+_I0_SWITCH, _I0_TERMS = 19.0, 36  # on its side of the switch, each series has converged by then
+
+
+def i0(x: Any) -> Tensor:
+    """The modified Bessel function of the first kind and order 0."""
+    given = tensor(x)
+    if given.dtype.kind == "c":
+        raise TypeError(f"{user_line()}: i0 needs real numbers, not {given.dtype}")
+    wide = astype(given, np.float64)
+    is_near = abs(wide) < _I0_SWITCH
+    near, far = where(is_near, wide, 0), where(is_near, _I0_SWITCH, abs(wide))
+    square, inverse = near * near, 1 / far
+    rising: Any = 1.0
+    falling: Any = 1.0
+    for k in range(_I0_TERMS, 0, -1):
+        rising = 1 + rising * square / (4 * k * k)
+        falling = 1 + falling * inverse * ((2 * k - 1) ** 2 / (8 * k))
+    found = where(is_near, rising, ufuncs.exp(far) / ufuncs.sqrt(2 * math.pi * far) * falling)
+    return astype(found, given.dtype if given.dtype.kind == "f" else np.float64, copy=False)
+
+
+def real_if_close(a: Any, tol: float = 100) -> Tensor:
+    """The real part, if every imaginary part is below `tol`. A `tol` above 1 counts machine epsilons."""
+    x = tensor(a)
+    if x.dtype.kind != "c":
+        return x
+    limit = tol * float(np.finfo(x.dtype).eps) if tol > 1 else tol
+    if not x._is_known():
+        raise LazyTensorError(
+            f"{user_line()}: the dtype of real_if_close depends on values that are not known while tracing. "
+            "Write x.real"
+        )
+    return x.real if reductions.all(abs(x.imag) < limit) else x

@@ -1,41 +1,32 @@
-"""Differences, interpolation, convolution and polynomials."""
+"""Differences, integrals and interpolation of sampled values."""
 
 import math
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace import creation, reductions, ufuncs
-from lazytensor.frontend.namespace.aliasing import read_only_view
+from lazytensor.frontend.namespace import reductions, ufuncs
+from lazytensor.frontend.namespace.aliasing import scalar_if_0d
 from lazytensor.frontend.namespace.arguments import (
     Axes,
-    as_tuple,
-    new_shape,
     one_axis,
     operands,
     promoted,
-    require,
     some_axes,
     tensor,
 )
-from lazytensor.frontend.namespace.elementwise import astype, clip, conj, where
+from lazytensor.frontend.namespace.elementwise import astype, clip, where
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.sorting import argsort, searchsorted
-from lazytensor.frontend.namespace.stacking import atleast_1d
-from lazytensor.frontend.namespace.views import broadcast_to, flip, moved, ravel, reshape
+from lazytensor.frontend.namespace.views import broadcast_to, ravel, reshape
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64
-from lazytensor.graph.nodes import Node
 
-__all__ = [
-    "convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "polyder", "polyint", "polyval",
-    "sliding_window_view", "trapezoid", "unwrap",
-]  # fmt: skip
+__all__ = ["diff", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
 
 
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
@@ -182,7 +173,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         heights = concat([heights[-1:], heights, heights[:1]])
     within = heights[0] if knots.shape == (1,) else _on_segments(at, knots, heights)
     within = where(at > knots[-1], heights[-1] if right is None else right, within)
-    return where(at < knots[0], heights[0] if left is None else left, within)
+    return scalar_if_0d(where(at < knots[0], heights[0] if left is None else left, within))
 
 
 def _on_segments(at: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
@@ -197,125 +188,3 @@ def _on_segments(at: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
     backwards = slope * (at - take(knots, end)) + second
     is_level = ufuncs.isnan(backwards) & (first == second) & ~ufuncs.isnan(at)
     return where(ufuncs.isnan(forwards), where((offset == 0) | is_level, first, backwards), forwards)
-
-
-def _windows(x: Node, widths: Sequence[int], axes: Sequence[int]) -> Node:
-    """One gather, whose indices are sums of iotas: the scheduler makes them strides."""
-    slid = sorted(set(axes))
-    batch = len(x.shape) - len(slid)
-    places = range(batch, len(x.shape))
-
-    def counter(size: int, place: int) -> Node:
-        return build.reshape(build.iota(size), build.resized((1,) * (len(x.shape) + len(axes)), place, size))
-
-    indices = []
-    for axis, place in zip(slid, places, strict=True):
-        own = {len(x.shape) + number: width for number, width in enumerate(widths) if axes[number] == axis}
-        count = int(x.shape[axis]) - sum(width - 1 for width in own.values())
-        if count < 1:
-            raise ValueError(f"{user_line()}: a window of shape {widths} does not fit in shape {x.shape}")
-        index = counter(count, place)
-        for window_place, width in own.items():
-            index = build.apply("add", index, counter(width, window_place))
-        indices.append(index)
-    return moved(build.gather(moved(x, slid, places), indices, batch), places, slid) if slid else x
-
-
-def sliding_window_view(
-    x: Any, window_shape: Any, axis: Axes = None, *, subok: bool = False, writeable: bool = False
-) -> Tensor:
-    """Every window of `window_shape` along some axes, or all, with the window's own axes last."""
-    require("sliding_window_view", "writeable", writeable, False)
-    require("sliding_window_view", "subok", subok, False, True)
-    source, widths = tensor(x), tuple(map(int, new_shape(window_shape)))
-    axes = [one_axis(each, source.ndim) for each in as_tuple(range(source.ndim) if axis is None else axis)]
-    if len(axes) != len(widths):
-        raise ValueError(f"{user_line()}: a window of shape {widths} does not match the axes {tuple(axes)}")
-    return read_only_view(source, _windows(source.node, widths, axes))
-
-
-def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
-    """The sums of `a[n + k] * conj(v[n])`, for the shifts `k` that `mode` keeps: valid, same or full."""
-    signal, taps = _vectors("correlate", tensor(a), tensor(v))
-    taps = conj(taps) if taps.dtype.kind == "c" else taps
-    if len(taps) > len(signal):
-        return flip(_slid_products(taps, signal, mode)).copy()
-    return _slid_products(signal, taps, mode)
-
-
-def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
-    """The sums of `a[k - n] * v[n]`, for the shifts `k` that `mode` keeps: full, same or valid."""
-    signal, taps = sorted(_vectors("convolve", *atleast_1d(a, v)), key=len, reverse=True)
-    return _slid_products(signal, flip(taps), mode)
-
-
-def _vectors(name: str, a: Tensor, v: Tensor) -> list[Tensor]:
-    if a.ndim != 1 or v.ndim != 1 or not a.size or not v.size:
-        raise ValueError(
-            f"{user_line()}: {name} needs vectors that are not empty, not {a.shape} and {v.shape}"
-        )
-    return [astype(each, np.promote_types(a.dtype, v.dtype), copy=False) for each in (a, v)]
-
-
-def _slid_products(signal: Tensor, taps: Tensor, mode: str) -> Tensor:
-    """The dot product of `taps` with each window of the longer `signal`, and with some that overhang it."""
-    width = len(taps)
-    overhangs = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1, width - 1)}
-    if mode not in overhangs:
-        raise ValueError(f"{user_line()}: mode must be 'valid', 'same' or 'full', not {mode!r}")
-
-    def dots(part: Tensor, before: int = 0, after: int = 0) -> Tensor:
-        products = sliding_window_view(Tensor(build.pad(part.node, 0, before, after)), width) * taps
-        if before or after:
-            # The padding must add nothing even beside an infinite tap.
-            place = creation.arange(-before, len(products) - before)[:, None] + creation.arange(width)
-            products = where((place >= 0) & (place < len(part)), products, creation.zeros((), taps.dtype))
-        if len(products) > width:
-            return reductions.sum(products.T, 0, taps.dtype)
-        return reductions.sum(products, 1, taps.dtype)
-
-    before, after = overhangs[mode]
-    head = [dots(signal[: width - 1], before=before)] if before else []
-    tail = [dots(signal[1 - width :], after=after)] if after else []
-    return concat([*head, dots(signal), *tail])
-
-
-def _coefficients(p: Any) -> Tensor:
-    found = tensor(p)
-    if not found.ndim:
-        raise TypeError(f"{user_line()}: a polynomial needs a sequence of coefficients, not a scalar")
-    return found
-
-
-def _order(m: int) -> int:
-    if m < 0:
-        raise ValueError(f"{user_line()}: the order m must not be negative, but is {m}")
-    return int(m)
-
-
-def polyval(p: Any, x: Any) -> Tensor:
-    """The polynomial with the coefficients `p`, highest power first, at each `x`."""
-    at = tensor(x)
-    value = creation.zeros_like(at)
-    for coefficient in _coefficients(p):
-        value = value * at + coefficient
-    return value
-
-
-def polyder(p: Any, m: int = 1) -> Tensor:
-    """The coefficients of a polynomial's `m`-th derivative."""
-    found = _coefficients(p)
-    for _ in range(_order(m)):
-        found = found[:-1] * creation.arange(len(found) - 1, 0, -1)
-    return found
-
-
-def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
-    """The coefficients of a polynomial's `m`-th integral, with the constants of integration `k`."""
-    found, count = _coefficients(p), _order(m)
-    constants = ravel(0.0 if k is None else k)
-    if len(constants) != 1 and len(constants) < count:
-        raise ValueError(f"{user_line()}: k must be a scalar or have m={m} elements, not {len(constants)}")
-    for step in range(count):
-        found = concat([found / creation.arange(len(found), 0, -1), constants[step % len(constants)]], None)
-    return found

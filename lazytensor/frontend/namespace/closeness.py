@@ -3,12 +3,13 @@
 from typing import Any
 
 from lazytensor.frontend.namespace import reductions, ufuncs
+from lazytensor.frontend.namespace.aliasing import scalar_if_0d
 from lazytensor.frontend.namespace.arguments import operands, tensor
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64, is_inexact
 
-__all__ = ["allclose", "array_equal", "isclose"]
+__all__ = ["allclose", "array_equal", "array_equiv", "isclose"]
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
@@ -33,8 +34,19 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Tensor:
     x, y = tensor(a1), tensor(a2)
     # A named size may turn out to equal another size, so int() refuses it.
     if x.ndim != y.ndim or any(m != n and int(m) != int(n) for m, n in zip(x.shape, y.shape, strict=True)):
-        return Tensor(build.constant(False, BOOL))
+        return scalar_if_0d(Tensor(build.constant(False, BOOL)))
     return reductions.all(_equal(x, y, equal_nan))
+
+
+def array_equiv(a1: Any, a2: Any) -> Tensor:
+    """Whether the shapes broadcast and all the elements are then equal, as a 0-d Tensor."""
+    x, y = tensor(a1), tensor(a2)
+    if any(
+        m != n and 1 not in (m, n) and int(m) != int(n)
+        for m, n in zip(x.shape[::-1], y.shape[::-1], strict=False)
+    ):
+        return scalar_if_0d(Tensor(build.constant(False, BOOL)))
+    return reductions.all(x == y)
 
 
 def _equal(x: Any, y: Any, equal_nan: bool) -> Tensor:

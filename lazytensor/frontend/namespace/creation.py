@@ -26,7 +26,7 @@ from lazytensor.frontend.namespace.arguments import (
     tensor,
 )
 from lazytensor.frontend.namespace.elementwise import astype, where
-from lazytensor.frontend.namespace.views import broadcast_arrays, moveaxis, reshape
+from lazytensor.frontend.namespace.views import broadcast_arrays, in_f_order, moveaxis, reshape
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, supported
@@ -34,8 +34,9 @@ from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, with_rank
 
 __all__ = [
-    "arange", "array", "asanyarray", "ascontiguousarray", "empty", "empty_like", "eye", "full", "full_like",
-    "identity", "linspace", "meshgrid", "ones", "ones_like", "tri", "tril", "triu", "zeros", "zeros_like",
+    "arange", "array", "asanyarray", "ascontiguousarray", "asfortranarray", "empty", "empty_like", "eye",
+    "full", "full_like", "identity", "linspace", "meshgrid", "ones", "ones_like", "tri", "tril", "triu",
+    "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -57,7 +58,10 @@ def array(
     like: Any = None,
 ) -> Tensor:
     """As `asarray`, but always another variable, and with at least `ndmin` axes."""
-    require("array", "order", order, "C", "K", "A", None)
+    require("array", "order", order, "C", "F", "K", "A", None)
+    if order == "F":
+        x = asarray(object, dtype)
+        return array(reshape(x, with_rank(x.shape, max(ndmin, x.ndim))).T, copy=copy, order="C").T
     x = asarray(object, dtype, copy=copy)
     if x is object:
         x = view_of(x, x.node, contiguous=True) if order == "C" else x
@@ -85,15 +89,24 @@ def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tensor:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
+def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tensor:
+    """As `ascontiguousarray`, for Fortran's order. That decides only which reshapes are views."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: Any = None
 ) -> Tensor:
     """An array of `shape` that holds `fill_value` everywhere."""
-    return in_c_order(_filled(shape, fill_value, dtype, order, device))
+    return _laid_out(_filled(shape, fill_value, dtype, order, device), order)
+
+
+def _laid_out(x: Tensor, order: str) -> Tensor:
+    return in_f_order(x) if order == "F" else in_c_order(x)
 
 
 def _filled(shape: Any, fill_value: Any, dtype: Any, order: str, device: Any) -> Tensor:
-    require("array creation", "order", order, "C", "K", "A", None)
+    require("array creation", "order", order, "C", "F", "K", "A", None)
     check_device(device)
     dtype = None if dtype is None else supported(dtype)
     if type(fill_value) in PYTHON_NUMBERS:
@@ -133,7 +146,8 @@ def full_like(
     x = tensor(a)
     shape, dtype = x.shape if shape is None else shape, x.dtype if dtype is None else dtype
     filled = _filled(shape, fill_value, dtype, order, device)
-    return in_c_order(filled) if order == "C" or filled.ndim != x.ndim or _is_in_c_order(a) else filled
+    is_known = order in ("C", "F") or filled.ndim != x.ndim or _is_in_c_order(a)
+    return _laid_out(filled, order) if is_known else filled
 
 
 def zeros_like(
@@ -250,11 +264,11 @@ def eye(
     like: Any = None,
 ) -> Tensor:
     """An `N` by `M` matrix with ones on diagonal `k` and zeros elsewhere."""
-    require("eye", "order", order, "C")
+    require("eye", "order", order, "C", "F")
     check_device(device)
     rows, columns = new_shape((N, N if M is None else M))
     dtype = FLOAT64 if dtype is None else supported(dtype)
-    return in_c_order(Tensor(build.cast(_diagonals(rows, columns, "equal", k), dtype)))
+    return _laid_out(Tensor(build.cast(_diagonals(rows, columns, "equal", k), dtype)), order)
 
 
 def identity(n: int, dtype: Any = None, *, like: Any = None) -> Tensor:

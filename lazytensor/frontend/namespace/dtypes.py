@@ -15,11 +15,16 @@ __all__ = [
     "finfo",
     "iinfo",
     "isscalar",
+    "iterable",
+    "ndarray",
     "ndim",
     "result_type",
     "shape",
     "size",
 ]
+
+ndarray = Tensor  # for annotations and `isinstance`, in code that imports lazytensor as np
+iterable = np.iterable
 
 
 def _dtype_of(x: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import warnings
 from typing import Any, overload
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.frontend.arrays import check_device
 from lazytensor.frontend.namespace import ufuncs
-from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.aliasing import in_c_order, never_scalar, view_of
 from lazytensor.frontend.namespace.arguments import (
     check_cast,
     distinct,
@@ -19,10 +18,12 @@ from lazytensor.frontend.namespace.arguments import (
     promoted,
     require,
     tensor,
+    warn_if_imaginary_is_lost,
 )
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.promotion import truth
 from lazytensor.frontend.namespace.searching import nonzero
+from lazytensor.frontend.namespace.views import in_f_order
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
@@ -60,7 +61,7 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor | tuple[Ten
     given = operands((condition, x, y))
     dtype = promoted(given[1:])
     choices = [node_as(choice, dtype, given) for choice in given[1:]]
-    return Tensor(build.apply("where", truth(given[0], given), *choices))
+    return never_scalar(Tensor(build.apply("where", truth(given[0], given), *choices)))
 
 
 def astype(
@@ -70,18 +71,21 @@ def astype(
     check_device(device)
     source, dtype = tensor(x), supported(dtype)
     check_cast(source.dtype, dtype, casting)
-    if source.dtype.kind == "c" and dtype.kind not in "bc":
-        message = "Casting complex values to real discards the imaginary part"
-        warnings.warn_explicit(message, np.exceptions.ComplexWarning, *(user_line() or ("lazytensor", 0)))
+    warn_if_imaginary_is_lost(source.dtype, dtype)
     if not copy and source.dtype == dtype and not source.weak:
         return source
-    return distinct(build.cast(source.node, dtype), source)
+    result = distinct(build.cast(source.node, dtype), source)
+    result._is_scalar = source._is_scalar
+    return result
 
 
 def copy(a: Any, order: str = "K") -> Tensor:
     """The same values as another variable."""
-    require("copy", "order", order, "K", "C")
-    return Tensor(build.apply("copy", tensor(a).node))
+    require("copy", "order", order, "K", "C", "F")
+    if order == "F":
+        return in_f_order(tensor(a))
+    result = Tensor(build.apply("copy", tensor(a).node))
+    return in_c_order(result) if order == "C" else never_scalar(result)
 
 
 def clip(
@@ -155,7 +159,7 @@ def imag(val: Any) -> Tensor:
     """The imaginary part: zeros for a real array."""
     x = tensor(val)
     if x.dtype.kind != "c":
-        return Tensor(build.imag(x.node))
+        return x._like(build.imag(x.node))
     return view_of(x, build.imag(x.node), lambda z, part: build.apply("complex", build.real(z), part))
 
 

@@ -1,7 +1,6 @@
 """Grids of positions, and points evenly spaced on a logarithmic scale."""
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.aliasing import in_c_order
-from lazytensor.frontend.namespace.arguments import as_tuple, new_shape, operands, promoted, require, tensor
+from lazytensor.frontend.namespace.arguments import as_tuple, new_shape, operands, promoted, tensor
+from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.creation import arange, full, linspace, meshgrid, zeros
 from lazytensor.frontend.namespace.elementwise import where
 from lazytensor.frontend.namespace.joining import concat, stack
@@ -22,13 +22,7 @@ from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, supported
 
 __all__ = [
     "c_", "fromfunction", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "r_",
-    "ravel_multi_index", "unravel_index",
 ]  # fmt: skip
-
-
-def _checked(x: Tensor, holds: Tensor, message: str) -> Tensor:
-    """`x`, and a ValueError unless `holds`: at run time, because the values may not be known before."""
-    return Tensor(build.require(x.node, holds.node, ValueError, message))
 
 
 def logspace(
@@ -55,7 +49,9 @@ def geomspace(
     ends = [tensor(start), tensor(stop)]
     working = supported(np.result_type(promoted(ends), FLOAT64, FLOAT64 if dtype is None else dtype))
     first, last = broadcast_arrays(*[x.astype(working) for x in ends])
-    first = _checked(first, (first != 0) & (last != 0), "a geometric sequence cannot include zero")
+    first = required(
+        first, (first != 0) & (last != 0), ValueError, "a geometric sequence cannot include zero"
+    )
     sign = ufuncs.sign(first)
     values = logspace(ufuncs.log10(first / sign), ufuncs.log10(last / sign), num, endpoint) * sign
     # The ends are exact, which a power of their logarithm is not.
@@ -139,40 +135,3 @@ class Joiner:
 
 
 r_, c_ = Joiner(columns=False), Joiner(columns=True)
-
-
-def _positions(function: str, given: Any) -> Tensor:
-    x = tensor(given)
-    if x.dtype.kind not in "biu":
-        raise TypeError(f"{user_line()}: {function} needs integer indices, not {x.dtype}")
-    return x.astype(INT64)
-
-
-def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
-    """For each axis of `shape`, the positions along it of the elements at these flat positions."""
-    require("unravel_index", "order", order, "C", "F")
-    rest, sizes = _positions("unravel_index", indices), [operator.index(size) for size in new_shape(shape)]
-    total, direction = math.prod(sizes), -1 if order == "C" else 1
-    rest = _checked(
-        rest, (rest >= 0) & (rest < total), f"an index is out of bounds for an array of size {total}"
-    )
-    found = []
-    for size in sizes[::direction]:
-        found.append(rest % size)
-        rest = rest // size
-    return tuple(found[::direction])
-
-
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Tensor:
-    """The flat positions of the elements at these positions along each axis of the shape `dims`."""
-    require("ravel_multi_index", "order", order, "C", "F")
-    along, sizes = [_positions("ravel_multi_index", x) for x in multi_index], new_shape(dims)
-    modes = [mode] * len(sizes) if isinstance(mode, str) else mode
-    if not len(along) == len(sizes) == len(modes):
-        raise ValueError(f"{user_line()}: the shape {sizes} needs an index and a mode for each of its axes")
-    flat = full((), 0)
-    for x, size, each in list(zip(along, map(int, sizes), modes, strict=True))[:: 1 if order == "C" else -1]:
-        require("ravel_multi_index", "mode", each, "raise", "wrap", "clip")
-        x = x % size if each == "wrap" else x.clip(0, size - 1) if each == "clip" else x
-        flat = flat * size + _checked(x, (x >= 0) & (x < size), "invalid entry in coordinates array")
-    return flat

@@ -14,6 +14,7 @@ from lazytensor.frontend.lenses import Cut, Run
 from lazytensor.frontend.namespace.aliasing import seen_through
 from lazytensor.frontend.namespace.arguments import distinct, one_axis, require, tensor
 from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.positions import coordinates
 from lazytensor.frontend.namespace.views import flattened, moved
 from lazytensor.frontend.tensor import Tensor, as_tensor
 from lazytensor.graph import build
@@ -73,11 +74,12 @@ def _index_array(item: Any) -> Tensor | Array:
     return array
 
 
-def _mask_value(mask: Tensor | Array) -> Array:
+def _selected_by(mask: Tensor | Array) -> Sequence[Tensor | Array]:
+    """For each axis of a mask, the positions along it at which that holds."""
     # Even a NumPy mask goes through as_tensor, so that a trace notices when a captured one changes.
     recorded = as_tensor(mask)
     if isinstance(mask, np.ndarray):
-        return mask
+        return np.nonzero(np.atleast_1d(mask))
     if not recorded._is_known():
         raise LazyTensorError(
             f"{user_line()}: the shape of x[mask] depends on the mask's values, which are not known while "
@@ -85,7 +87,7 @@ def _mask_value(mask: Tensor | Array) -> Array:
             "x[mask] += v write x[...] = np.where(mask, x + v, x), and for x[mask] = y[mask] write "
             "x[...] = np.where(mask, y, x)"
         )
-    return recorded.numpy()
+    return coordinates("x[mask]", recorded)
 
 
 def _read_item(item: Any) -> _Item:
@@ -167,7 +169,7 @@ class Key:
         found: list[tuple[int, _Positions]] = []
         for place, item in self.advanced:
             if is_mask(item):
-                along = np.nonzero(np.atleast_1d(_mask_value(item)))
+                along = _selected_by(item)
                 found += enumerate([_Positions(each, is_distinct=True) for each in along], place)
             else:
                 found.append((place, item))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import view_of
+from lazytensor.frontend.namespace.aliasing import never_scalar, view_of
 from lazytensor.frontend.namespace.arguments import (
     Axes,
     as_tuple,
@@ -20,7 +20,7 @@ from lazytensor.frontend.namespace.arguments import (
 )
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.namespace.searching import deciding_shape, settled
+from lazytensor.frontend.namespace.positions import deciding_shape, settled
 from lazytensor.frontend.namespace.sort_ops import search
 from lazytensor.frontend.namespace.views import flattened, merged_size
 from lazytensor.frontend.tensor import Tensor
@@ -131,7 +131,7 @@ def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
         if places and node.shape[each] != 0 and (cut := -places % int(node.shape[each])):
             halves = (slice(cut, None), slice(cut))
             node = build.concat([build.slice_axis(node, each, half) for half in halves], each)
-    return distinct(build.reshape(node, x.shape), x)
+    return never_scalar(distinct(build.reshape(node, x.shape), x))
 
 
 def repeated(x: Node, axis: int, count: Size, *, each: bool) -> Node:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation, reductions
-from lazytensor.frontend.namespace.aliasing import read_only_view
+from lazytensor.frontend.namespace.aliasing import read_only_view, scalar_if_0d
 from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.joining import concat, stack, unstack
@@ -154,7 +154,7 @@ def cross(
 def inner(a: Any, b: Any, /) -> Tensor:
     """The sum of products over the last axis of each."""
     left, right = tensor(a), tensor(b)
-    return tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else dot(left, right)
+    return scalar_if_0d(tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else dot(left, right))
 
 
 def kron(a: Any, b: Any) -> Tensor:

@@ -37,7 +37,12 @@ def _count(x: Tensor, axes: Sequence[int], mask: Node | None) -> Node:
 def _average(x: Node, axes: Sequence[int], mask: Node | None, count: Node) -> Node:
     total = folded("add", x, axes, mask)
     if x.dtype.kind == "c":
-        return build.apply("complex", _divided(build.real(total), count), _divided(build.imag(total), count))
+        # NumPy's complex division multiplies by the reciprocal, in double precision.
+        share = build.apply("reciprocal", build.cast(count, FLOAT64))
+        parts = [build.cast(part, FLOAT64) for part in (build.real(total), build.imag(total))]
+        return build.cast(
+            build.apply("complex", *[build.apply("multiply", p, share) for p in parts]), x.dtype
+        )
     return _divided(total, count)
 
 

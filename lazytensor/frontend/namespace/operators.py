@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from lazytensor.frontend.arrays import is_array_like
+from lazytensor.frontend.namespace.aliasing import scalar_if_0d
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.products import matmul
 from lazytensor.frontend.namespace.promotion import record
 from lazytensor.frontend.tensor import Tensor
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import BOOL
 
 _ARRAY_LIKE = (Tensor, int, float, complex, np.ndarray, np.generic, list, tuple, range)
 
@@ -19,6 +22,8 @@ def operate(name: str, *values: Any) -> Any:
     weak = True
     for x in values:
         if not isinstance(x, _ARRAY_LIKE) and not _offers_array(x):
+            if x is None and name in ("equal", "not_equal"):
+                return Tensor(build.full(values[0].shape, name == "not_equal", BOOL))
             return NotImplemented
         weak = weak and (x.weak if isinstance(x, Tensor) else type(x) in PYTHON_NUMBERS)
     if name == "matmul":
@@ -27,7 +32,7 @@ def operate(name: str, *values: Any) -> Any:
         # ndarray's `**` does the same, which shows in the dtype of a squared bool.
         name, values = "square", values[:1]
     node = record(name, values)
-    return Tensor(node, weak and node.dtype.kind in "fic")
+    return scalar_if_0d(Tensor(node, weak and node.dtype.kind in "fic"))
 
 
 def _offers_array(x: Any) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend import unknown
+from lazytensor.frontend.namespace.aliasing import scalar_if_0d
 from lazytensor.frontend.namespace.arguments import check_cast, tensor
 from lazytensor.frontend.namespace.stores import assigned, store
 from lazytensor.frontend.tensor import Tensor
@@ -26,7 +27,7 @@ def delivered(
         [out] = out
     if out is None:
         if where is True:
-            return result
+            return scalar_if_0d(result)
         return Tensor(build.apply("where", mask_of(where), result.node, build.constant(0, result.dtype)))
     if not isinstance(out, Tensor | np.ndarray):
         raise TypeError(f"{user_line()}: out must be an array, not a {type(out).__name__}")

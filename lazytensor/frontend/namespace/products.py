@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
+from lazytensor.frontend.namespace.aliasing import never_scalar
 from lazytensor.frontend.namespace.arguments import check_cast, one_axis, some_axes, tensor
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.reductions import folded
@@ -17,7 +18,7 @@ from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import broadcast_shapes
 
-__all__ = ["dot", "matmul", "outer", "tensordot", "vdot", "vecdot"]
+__all__ = ["dot", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
 
 
 def _in_one_dtype(a: Any, b: Any, dtype: Any = None) -> tuple[Node, Node]:
@@ -50,6 +51,22 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, **keyword
     return delivered(Tensor(build.reshape(build.matmul(left, right), shape)), out)
 
 
+def matvec(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Tensor:
+    """Each matrix of `x1` times each vector of `x2`. The leading axes broadcast."""
+    a, b = _in_one_dtype(x1, x2, dtype)
+    if len(a.shape) < 2 or not b.shape:
+        raise _mismatch("matvec", a, b, "are not those of matrices and vectors")
+    return delivered(matmul(Tensor(a), Tensor(b)[..., None])[..., 0], out)
+
+
+def vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Tensor:
+    """Each vector of `x1`, conjugated, times each matrix of `x2`. The leading axes broadcast."""
+    a, b = _in_one_dtype(x1, x2, dtype)
+    if not a.shape or len(b.shape) < 2:
+        raise _mismatch("vecmat", a, b, "are not those of vectors and matrices")
+    return delivered(matmul(Tensor(build.conj(a))[..., None, :], Tensor(b))[..., 0, :], out)
+
+
 def dot(a: Any, b: Any, out: Any = None) -> Tensor:
     """The sum of products over the last axis of `a` and the last but one, or only, axis of `b`."""
     left, right = _in_one_dtype(a, b)
@@ -80,7 +97,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     product = build.matmul(
         build.reshape(left, (merged_size(rows), inner)), build.reshape(right, (inner, merged_size(columns)))
     )
-    return Tensor(build.reshape(product, rows + columns))
+    return never_scalar(Tensor(build.reshape(product, rows + columns)))
 
 
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, dtype: Any = None) -> Tensor:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor.errors import user_line
+from lazytensor.frontend.namespace.aliasing import never_scalar
 from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.joining import concat
-from lazytensor.frontend.namespace.searching import (
+from lazytensor.frontend.namespace.positions import (
     count_of,
     deciding_shape,
     flat_positions,
@@ -166,7 +167,7 @@ def isin(
         ordered = sort(members.astype(dtype))
         nearest = take(ordered, searchsorted(ordered[:-1], x.astype(dtype)))
         found = x == (nearest.astype(members.dtype) if dtype.kind == "u" else nearest)
-    return logical_not(found) if invert else found
+    return never_scalar(logical_not(found) if invert else found)
 
 
 def _as_set(function: str, x: Any, assume_unique: bool) -> Tensor:

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace import creation
+from lazytensor.frontend.namespace import arguments, creation
 from lazytensor.frontend.namespace.arguments import Axes, as_tuple, one_axis, some_axes, tensor
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.indexing import take
-from lazytensor.frontend.namespace.joining import concat, known_values, split
+from lazytensor.frontend.namespace.joining import concat, known_values, split, tile
 from lazytensor.frontend.namespace.views import broadcast_to, flip, moveaxis, ravel, reshape, swapaxes
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, Array
-from lazytensor.graph.shapes import Shape, with_rank
+from lazytensor.graph.shapes import Shape, element_count, with_rank
 
 __all__ = [
     "append", "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "block", "column_stack", "delete",
-    "dsplit", "dstack", "fliplr", "flipud", "hsplit", "hstack", "insert", "rot90", "vsplit", "vstack",
+    "dsplit", "dstack", "fliplr", "flipud", "hsplit", "hstack", "insert", "resize", "rot90", "vsplit",
+    "vstack",
 ]  # fmt: skip
 
 _MOST_SLICES = 4  # a selection with more runs of neighbours than this is a gather
@@ -219,3 +220,12 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
     each, start = creation.arange(size + count), _traced_position(obj, size, size)
     later = where(each < start + count, each - start + size, each - count)
     return take(both, where(each < start, each, later), axis)
+
+
+def resize(a: Any, new_shape: Any) -> Tensor:
+    """The elements in C order, repeated or cut short to fill `new_shape`."""
+    x, shape = ravel(a), arguments.new_shape(new_shape)
+    count = element_count(shape)
+    if not x.size:
+        return creation.zeros(shape, x.dtype)
+    return reshape(tile(x, -(-count // x.size))[:count], shape)

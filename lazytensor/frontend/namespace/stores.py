@@ -1,10 +1,7 @@
 """Writing to a Tensor: whether it is allowed, and the new node that its root gets."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
-
-from numpy.exceptions import ComplexWarning
 
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.context import current
@@ -12,10 +9,9 @@ from lazytensor.frontend.history import history_of
 from lazytensor.frontend.lenses import Cut, joined, written
 from lazytensor.frontend.memory import ReadOnlyError, memory_of
 from lazytensor.frontend.namespace.aliasing import view_in
-from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, node_as
+from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, node_as, warn_if_imaginary_is_lost
 from lazytensor.frontend.tensor import Tensor, node_of
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import Shape
 
@@ -93,17 +89,11 @@ def assigned(value: Any, x: Tensor) -> Node:
     if type(value) in PYTHON_NUMBERS:
         return node_as(value, x.dtype, [x])
     if isinstance(value, Tensor):
-        _check_imaginary(value.dtype, x.dtype, value.weak)
+        if value.weak and value.dtype.kind == "c" and x.dtype.kind not in "cb":
+            raise TypeError(f"{user_line()}: cannot write a Python complex into an array of {x.dtype}")
+        warn_if_imaginary_is_lost(value.dtype, x.dtype)
         return node_as(value, x.dtype, [x])
     return node_of(value, x.dtype)
-
-
-def _check_imaginary(source: DType, target: DType, weak: bool) -> None:
-    if source.kind == "c" and target.kind not in "cb":
-        if weak:
-            raise TypeError(f"{user_line()}: cannot write a Python complex into an array of {target}")
-        message = "Casting complex values to real discards the imaginary part"
-        warnings.warn_explicit(message, ComplexWarning, *(user_line() or ("lazytensor", 0)))
 
 
 def trimmed(value: Node, rank: int) -> Node:

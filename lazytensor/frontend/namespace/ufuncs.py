@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
+from lazytensor.frontend.namespace.aliasing import scalar_if_0d
 from lazytensor.frontend.namespace.arguments import require
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.promotion import record
@@ -115,13 +116,14 @@ def as_ufunc(name: str, arity: int, compute: Callable[..., Tensor]) -> Callable[
             raise TypeError(
                 f"{user_line()}: {name}() takes {arity} operand{'s' * (arity > 1)}, not {len(values)}"
             )
+        result = scalar_if_0d(compute(*values, dtype=dtype))
         if not keywords and out is None:
-            return compute(*values, dtype=dtype)
+            return result
         where, casting = keywords.pop("where", True), "same_kind"
         if keywords.get("casting") == "unsafe":
             casting = keywords.pop("casting")
         check_keywords(name, keywords)
-        return delivered(compute(*values, dtype=dtype), out, where=where, casting=casting, broadcast=True)
+        return delivered(result, out, where=where, casting=casting, broadcast=True)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = compute.__doc__

@@ -27,7 +27,7 @@ from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, el
 
 __all__ = [
     "broadcast_arrays", "broadcast_to", "expand_dims", "flip", "matrix_transpose", "moveaxis",
-    "permute_dims", "ravel", "reshape", "squeeze", "swapaxes", "transpose",
+    "permute_dims", "ravel", "reshape", "rollaxis", "squeeze", "swapaxes", "transpose",
 ]  # fmt: skip
 
 
@@ -54,6 +54,11 @@ def moved(x: Node, sources: Sequence[int], destinations: Sequence[int]) -> Node:
 
 def _reversed_axes(x: Node) -> Node:
     return build.permute(x, range(len(x.shape))[::-1])
+
+
+def in_f_order(x: Tensor) -> Tensor:
+    """A copy that NumPy would lay out in Fortran order: the transpose of one in C order."""
+    return transpose(in_c_order(distinct(_reversed_axes(x.node), x)))
 
 
 def _inferred(old: Shape, new: Shape) -> Shape:
@@ -137,12 +142,20 @@ def moveaxis(a: Any, source: int | Sequence[int], destination: int | Sequence[in
     return view_of(x, moved(x.node, sources, destinations))
 
 
+def rollaxis(a: Any, axis: int, start: int = 0) -> Tensor:
+    """One axis moved to just before the one that is now at `start`."""
+    x = tensor(a)
+    source = one_axis(axis, x.ndim)
+    before = x.ndim if start == x.ndim else one_axis(start, x.ndim)
+    return moveaxis(x, source, before - (source < before))
+
+
 def flip(m: Any, axis: Axes = None) -> Tensor:
     """The elements in reverse order along some axes, or all."""
     x = tensor(m)
     axes = some_axes(axis, x.ndim)
     cuts = [slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)]
-    return view_of(x, build.sliced(x.node, cuts))
+    return view_of(x, build.sliced(x.node, cuts)) if cuts else x[()]
 
 
 def squeeze(a: Any, axis: Axes = None) -> Tensor:
