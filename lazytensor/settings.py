@@ -114,7 +114,7 @@ def sharing_threads(calls: int) -> Iterator[None]:
 
 
 def chosen_threads() -> int | None:
-    """This thread's share, or what `set_num_threads` was given. Unlike the environment, it is cheap to ask."""
+    """This thread's share, or what `set_num_threads` was given. Unlike the environment, it is cheap."""
     return _share.threads or _chosen_threads
 
 

@@ -132,6 +132,10 @@ def ravel(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
     return np.concatenate([array.reshape(-1) for array in arrays] or [np.zeros(0)]), unravel
 
 
+class StandIn(type):
+    """The type of a loaded program's named tuples and dataclasses, which match by their fields alone."""
+
+
 class _Mapping(NamedTuple):
     order: tuple[Any, ...]
     default_factory: Any
@@ -226,6 +230,8 @@ def _match(layout: Layout, value: Any, path: str, found: list[Any]) -> None:
         return
     kind, keys, layouts, state = layout
     opened = _open(value) if type(value) is kind else None
+    if opened is None and isinstance(kind, StandIn):
+        opened = _opened_like(value, kind, keys or (), state)
     if (
         opened is None
         or (opened[0], len(opened[1])) != (keys, len(layouts))
@@ -234,6 +240,17 @@ def _match(layout: Layout, value: Any, path: str, found: list[Any]) -> None:
         raise ValueError(f"{path} is nested as {structure(value)}, but should be {_describe(layout)}")
     for step, child, item in zip(_steps(kind, keys, len(layouts)), layouts, opened[1], strict=True):
         _match(child, item, path + step, found)
+
+
+def _opened_like(value: Any, kind: type, names: tuple[str, ...], state: Any) -> Any:
+    """`_open` for any container with these field names, and for a plain tuple in place of a named one."""
+    if type(value) is tuple and issubclass(kind, tuple):
+        return names, value, state
+    keys, children, own = _open(value) or (None, (), None)
+    if keys is None or set(keys) != set(names):
+        return None
+    named = dict(zip(keys, children, strict=True))
+    return names, [named[name] for name in names], own if type(own) is tuple and (own or state) else state
 
 
 def _unordered(layout: Layout) -> Any:

@@ -12,10 +12,11 @@ from types import ModuleType
 from typing import Any
 
 from lazytensor.cli.inputs import InputType
-from lazytensor.errors import LazyTensorError
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.inputs import placeholder
 from lazytensor.frontend.jit import jit
 from lazytensor.frontend.program import Program
+from lazytensor.frontend.program import load as load_program
 from lazytensor.frontend.recording import Graph
 from lazytensor.frontend.tensor import Tensor
 
@@ -23,10 +24,12 @@ _MOST_NAMES_LISTED = 12
 
 
 def load(target: str, inputs: Sequence[InputType]) -> Tensor | Graph | Program:
-    """The object that `file.py:name` or `module:name` names. A function is traced on `inputs`."""
+    """The object that `file.py:name`, `module:name` or `file.lt` names. A function is traced on `inputs`."""
     place, _, name = target.rpartition(":")
+    if _is_saved(target, place):
+        return _saved(target, inputs)
     if not place or not name:
-        raise LazyTensorError(f"TARGET must be file.py:name or module:name, not {target!r}")
+        raise LazyTensorError(f"TARGET must be file.py:name or module:name, or a .lt file, not {target!r}")
     with _as_a_script(place):
         found: Any = _import(place)
         for part in name.split("."):
@@ -42,6 +45,22 @@ def load(target: str, inputs: Sequence[InputType]) -> Tensor | Graph | Program:
                 f"{name} has type {type(found).__name__}, but TARGET is a Tensor, Graph, Program or function"
             )
         return _traced(found, name, inputs)
+
+
+def _is_saved(target: str, place: str) -> bool:
+    exists = os.path.exists(os.path.expanduser(target))
+    return (exists and not target.endswith(".py")) or (not place and target.lower().endswith(".lt"))
+
+
+def _saved(target: str, inputs: Sequence[InputType]) -> Program:
+    if inputs:
+        raise LazyTensorError(f"--input is for functions, and {target} is a saved Program")
+    try:
+        return load_program(os.path.expanduser(target))
+    except OSError as error:
+        raise LazyTensorError(f"cannot read {target!r}: {error.strerror}") from None
+    except LazyTensorError as error:  # no line of the user's led here
+        raise LazyTensorError(str(error).removeprefix(f"{user_line()}: ")) from None
 
 
 @contextlib.contextmanager

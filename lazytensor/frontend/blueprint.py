@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph.array_ops import ARRAY_OPS, ArrayOp
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Constant, Input, Node
+from lazytensor.graph.nodes import Input, Loop, Map, Node, Rule
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 
 
@@ -84,6 +85,25 @@ class Blueprint(NamedTuple):
         return Blueprint, (_Flat(self.graph), arguments, *self[2:])
 
 
+def nodes_within(graph: Graph) -> list[Node]:
+    """The nodes of a graph and of the graphs within it, each once and after all that it needs."""
+    found: dict[Node, None] = {}
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(graph.nodes))]
+    while stack:
+        owner, remaining = stack[-1]
+        for node in remaining:
+            inner = node.body if isinstance(node, Loop) else node.backward if isinstance(node, Rule) else None
+            if inner is not None and node not in found:
+                stack.append((node, iter(inner.nodes)))
+                break
+            found[node] = None
+        else:
+            stack.pop()
+            if owner is not None:
+                found[owner] = None
+    return list(found)
+
+
 class _Flat:
     """A graph that pickles as a table, since pickle would recurse along its operands."""
 
@@ -91,13 +111,34 @@ class _Flat:
         self._graph = graph
 
     def __reduce__(self) -> tuple[Any, ...]:
-        graph = self._graph
-        number = {node: position for position, node in enumerate(graph.nodes)}
+        from lazytensor.frontend.pickling import can_pickle
+
+        number = {node: position for position, node in enumerate(nodes_within(self._graph))}
+        custom = {x.scalar for x in number if isinstance(x, Map) and x.op not in OPS}
+        if custom and not can_pickle(list(custom), sys._getframe(1)):
+            from lazytensor.frontend.saving import interface
+
+            return interface.read_graph, interface.written_graph(self._graph)
+
+        def portable(value: Any) -> Any:
+            if isinstance(value, ArrayOp) or (isinstance(value, ScalarOp) and value.name in OPS):
+                return _Named(isinstance(value, ScalarOp), value.name)
+            if isinstance(value, Graph):
+                return _Ends([number[x] for x in value.outputs], [number[x] for x in value.inputs])
+            return value
+
         rows = [
-            (type(x), [number[operand] for operand in x.operands], x.shape, x.dtype, x.origin, *_fields(x))
-            for x in graph.nodes
+            (
+                type(x),
+                [number[y] for y in x.operands],
+                x.shape,
+                x.dtype,
+                x.origin,
+                [*map(portable, x._own_fields())],
+            )
+            for x in number
         ]
-        return _graph_from, (rows, [number[x] for x in graph.outputs], [number[x] for x in graph.inputs])
+        return _graph_from, (rows, portable(self._graph))
 
 
 class _Named(NamedTuple):
@@ -107,23 +148,28 @@ class _Named(NamedTuple):
     name: str
 
 
-def _fields(node: Node) -> list[Any]:
-    def portable(value: Any) -> Any:
-        if isinstance(value, ArrayOp) or (isinstance(value, ScalarOp) and value is OPS.get(value.name)):
-            return _Named(isinstance(value, ScalarOp), value.name)
-        return _Flat(value) if isinstance(value, Graph) else value
+class _Ends(NamedTuple):
+    """A graph, by the numbers of its nodes."""
 
-    return [*map(portable, node._own_fields())]
+    outputs: list[int]
+    inputs: list[int]
 
 
-def _graph_from(rows: Sequence[tuple[Any, ...]], outputs: Sequence[int], inputs: Sequence[int]) -> Graph:
+def _graph_from(rows: Sequence[tuple[Any, ...]], ends: _Ends) -> Graph:
     nodes: list[Any] = []
-    for kind, operands, shape, dtype, origin, *fields in rows:
-        fields = [(OPS if x.is_scalar else ARRAY_OPS)[x.name] if type(x) is _Named else x for x in fields]
-        if kind is Constant:
-            fields = [np.require(fields[0], requirements="CA")]
-            fields[0].flags.writeable = False
-        nodes.append(
-            kind(tuple([nodes[i] for i in operands]), shape, supported(dtype), *fields, origin=origin)
-        )
-    return Graph([nodes[i] for i in outputs], [nodes[i] for i in inputs])
+
+    def restored(value: Any) -> Any:
+        if isinstance(value, _Named):
+            return OPS[value.name] if value.is_scalar else ARRAY_OPS[value.name]
+        if isinstance(value, _Ends):
+            return Graph([nodes[at] for at in value.outputs], [nodes[at] for at in value.inputs])
+        if isinstance(value, np.ndarray):
+            value = np.require(value, requirements="A").view()
+            value.flags.writeable = False
+        return value
+
+    for kind, operands, shape, dtype, origin, fields in rows:
+        given = tuple([nodes[at] for at in operands])
+        nodes.append(kind(given, shape, supported(dtype), *map(restored, fields), origin=origin))
+    graph: Graph = restored(ends)
+    return graph

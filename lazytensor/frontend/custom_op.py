@@ -1,8 +1,11 @@
 """Elementwise operations that users define by a C expression. They fuse like the built-in ones."""
 
-import functools
+from __future__ import annotations
+
 import inspect
+import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ from lazytensor.frontend.c_expression import CExpression
 from lazytensor.frontend.namespace.arguments import node_as, operands, promoted
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import FLOAT32, SUPPORTED, Array, DType, supported
+from lazytensor.graph.dtypes import FLOAT32, Array, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.graph.shapes import Shape
@@ -34,50 +37,86 @@ def custom_op(
     if not isinstance(name, str) or not isinstance(c, str):
         raise TypeError("custom_op needs its name and its C expression as strings")
     signature = _signature(name, numpy)
-    arity = len(signature.parameters)
-    expression = CExpression(name, c, list(signature.parameters))
-
-    def evaluate(*arrays: Array) -> Array:
-        result = np.asarray(numpy(*arrays)).astype(arrays[-1].dtype)
-        return np.broadcast_to(result, np.broadcast(*arrays).shape)
-
-    def slopes(_: Any, result: Any, *terms: Any) -> tuple[Node | None, ...]:
-        return _slopes(name, partials, [Tensor(term.node) for term in terms], result.node.shape)
-
-    op = ScalarOp(
-        # Passes know built-in ops by name, and must not take this for one.
-        f"custom_{name}" if name in OPS else name,
-        evaluate,
-        {"fiu": f"({{T}})({expression.template})", "b": f"({expression.template}) != 0"},
-        slopes,
-        cost=_COST_OF_A_LIBM_CALL,
-        exact=False,
-    )
-
-    @functools.lru_cache(maxsize=len(SUPPORTED))
-    def dtypes_for(common: DType) -> tuple[DType, DType]:
-        """The dtype to compute in, and the result's."""
-        _refuse_complex(name, common)
-        with np.errstate(all="ignore"):
-            result = np.asarray(numpy(*[np.ones(2, common) for _ in range(arity)])).dtype
-        result = FLOAT32 if result == np.float16 else supported(result)
-        _refuse_complex(name, result)
-        working = supported(np.promote_types(common, result))
-        expression.check(floats=working.kind == "f")
-        return working, result
+    definition = Definition(name, c, list(signature.parameters), numpy, partials)
 
     def function(*args: Any, **kwargs: Any) -> Tensor:
-        if kwargs or len(args) != arity:
+        if kwargs or len(args) != len(definition.operands):
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             args = bound.args
-        given = operands(args)
-        working, result = dtypes_for(promoted(given))
-        return Tensor(build.cast(build.apply(op, *[node_as(x, working, given) for x in given]), result))
+        return definition.applied(args)
 
     function.__name__ = function.__qualname__ = name
+    function.__module__ = sys._getframe(1).f_globals.get("__name__", __name__)  # where pickle will look
     function.__doc__ = f"The custom elementwise operation `{c}`."
     return function
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CustomScalarOp(ScalarOp):
+    definition: Definition = field(kw_only=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.definition, "scalar")
+
+
+class Definition:
+    """What the user gave `custom_op`, and the row of the op table that is made of it."""
+
+    def __init__(
+        self,
+        name: str,
+        c: str,
+        operands: Sequence[str],
+        numpy: Callable[..., Any],
+        partials: Callable[..., Any] | None,
+    ) -> None:
+        self.name, self.c, self.operands, self.numpy, self._partials = name, c, operands, numpy, partials
+        self.expression = expression = CExpression(name, c, operands)
+        self._dtypes: dict[DType, tuple[DType, DType]] = {}
+        self.scalar = CustomScalarOp(
+            # Passes know built-in ops by name, and must not take this for one.
+            f"custom_{name}" if name in OPS else name,
+            self._evaluate,
+            {"fiu": f"({{T}})({expression.template})", "b": f"({expression.template}) != 0"},
+            lambda _, result, *terms: self.slopes([Tensor(term.node) for term in terms], result.node.shape),
+            cost=_COST_OF_A_LIBM_CALL,
+            exact=False,
+            definition=self,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The functions come afterwards, because they may name the op itself.
+        return Definition, (self.name, self.c, self.operands, None, None), (self.numpy, self._partials)
+
+    def __setstate__(self, functions: tuple[Any, Any]) -> None:
+        self.numpy, self._partials = functions
+
+    def applied(self, values: Sequence[Any]) -> Tensor:
+        given = operands(values)
+        working, result = self._dtypes_for(promoted(given))
+        node = build.apply(self.scalar, *[node_as(x, working, given) for x in given])
+        return Tensor(build.cast(node, result))
+
+    def slopes(self, inputs: Sequence[Tensor], shape: Shape) -> tuple[Node | None, ...]:
+        return _slopes(self.name, self._partials, inputs, shape)
+
+    def _evaluate(self, *arrays: Array) -> Array:
+        result = np.asarray(self.numpy(*arrays)).astype(arrays[-1].dtype)
+        return np.broadcast_to(result, np.broadcast(*arrays).shape)
+
+    def _dtypes_for(self, common: DType) -> tuple[DType, DType]:
+        """The dtype to compute in, and the result's."""
+        if common not in self._dtypes:
+            _refuse_complex(self.name, common)
+            with np.errstate(all="ignore"):
+                result = np.asarray(self.numpy(*[np.ones(2, common) for _ in self.operands])).dtype
+            result = FLOAT32 if result == np.float16 else supported(result)
+            _refuse_complex(self.name, result)
+            working = supported(np.promote_types(common, result))
+            self.expression.check(floats=working.kind == "f")
+            self._dtypes[common] = working, result
+        return self._dtypes[common]
 
 
 def _refuse_complex(name: str, dtype: DType) -> None:

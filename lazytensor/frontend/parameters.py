@@ -11,6 +11,7 @@ from lazytensor import tree
 from lazytensor.errors import user_line
 from lazytensor.frontend.arguments import Static, static_key
 from lazytensor.frontend.arrays import readable, to_array
+from lazytensor.frontend.stand_ins import Described, description
 from lazytensor.frontend.streams import RandomSource
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph import build
@@ -94,8 +95,11 @@ def _misuse(parameters: Sequence[Parameter], problem: str) -> TypeError:
 
 
 def _check_static(fixed: Static, value: Any, label: _Label) -> None:
-    same_type = type(value) is type(fixed.value)
-    if value is not fixed.value and not (same_type and static_key(value) == static_key(fixed.value)):
+    if isinstance(fixed.value, Described):
+        is_same = description(value) == fixed.value.text
+    else:
+        is_same = type(value) is type(fixed.value) and static_key(value) == static_key(fixed.value)
+    if value is not fixed.value and not is_same:
         raise ValueError(
             f"{user_line()}: argument {label} is static, and this program was traced for {fixed.value!r}, "
             f"not {value!r}. Call the jitted function, which traces for each value"

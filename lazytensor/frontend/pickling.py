@@ -20,6 +20,8 @@ from lazytensor.frontend.streams import RandomSource, Stream
 
 Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
 
+_REFUSALS = (pickle.PicklingError, AttributeError, TypeError)
+
 _received: BoundedCache[Any] = BoundedCache(64, 256 << 20)
 
 
@@ -46,6 +48,14 @@ def has_importable_name(function: Any, caller: FrameType) -> bool:
     return home is function and not any(f"{function.__module__}.".startswith(f"{m}.") for m in by_value)
 
 
+def can_pickle(value: Any, caller: FrameType) -> bool:
+    try:
+        (cloudpickle_in(caller) or pickle).dumps(value)
+    except _REFUSALS:
+        return False
+    return True
+
+
 def built_once(recipe: Recipe, caller: FrameType) -> Recipe:
     """What `__reduce__` returns in place of `recipe`, so that a process that meets it again reuses it."""
     if _sending.active:
@@ -61,7 +71,7 @@ def built_once(recipe: Recipe, caller: FrameType) -> Recipe:
     _sending.active = True
     try:
         type("Watching", (base,), {"persistent_id": persistent_id})(buffer, protocol=5).dump(recipe)
-    except (pickle.PicklingError, AttributeError, TypeError):
+    except _REFUSALS:
         return recipe  # the caller's own pickler may know better, or else says what is wrong
     finally:
         _sending.active = False

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,23 @@ class Program:
         executable, arrays = self._select(bound)
         return executable.profile(*arrays)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the program to a `.lt` file, for `lt.load`. If that fails, an older file stays whole.
+
+        The file holds the graph and the data that it captures as they are now, and no machine code.
+        """
+        from lazytensor.frontend import saving
+
+        saving.save(Blueprint.of(self._routine, self._parameters), path)
+
+    def export_c(
+        self, directory: str | os.PathLike[str], name: str = "model", sizes: Mapping[str, int] | None = None
+    ) -> None:
+        """Write the program as portable C99, in `name`.c and `name`.h. `sizes` fixes the named sizes."""
+        from lazytensor.frontend.export import export_c
+
+        export_c(self._routine, self._parameters, directory, name, sizes)
+
     def __reduce__(self) -> tuple[Any, ...]:
         from lazytensor.frontend import pickling
 
@@ -139,6 +157,18 @@ class Program:
 
 def _program_from(blueprint: Blueprint) -> Program:
     return Program(*blueprint.built())
+
+
+def load(path: str | os.PathLike[str], trusted: bool = False) -> Program:
+    """The Program that `Program.save` wrote. It is compiled for this machine when it is first called.
+
+    Everything in the file is checked. One that holds a custom op's C loads only with `trusted=True`.
+    """
+    from lazytensor.frontend import saving
+
+    if not isinstance(trusted, bool):
+        raise TypeError(f"{user_line()}: trusted must be True or False, not {trusted!r}")
+    return _program_from(saving.load(path, trusted))
 
 
 def compile(inputs: Any, outputs: Any) -> Program:
