@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -64,6 +65,13 @@ class custom_vjp:
                 )
             arguments[position] = tree.map(_static_float, arguments[position])
         return self._compiled(*arguments)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from lazytensor.frontend import pickling
+
+        if hasattr(self, "__qualname__") and pickling.has_importable_name(self, sys._getframe(1)):
+            return str(self.__qualname__)
+        return object.__new__, (custom_vjp,), vars(self)
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """The arguments as fwd gets them: by position, with the defaults filled in."""

@@ -84,9 +84,10 @@ def _as_real(a: Value) -> Value:
 
 def _in_c(function: str, n: int, beside: int, error: Any = None) -> InC | None:
     """A function that works on rows of doubles, which hold the matrix and `beside` more columns."""
-    if not 0 < n <= LARGEST_IN_C:
+    if not n:
         return None
-    return InC(function, (n,), 8 * n * (n + beside + 3), 20 * n + n * n * (n + 3 * beside) // 10, error)
+    nanoseconds = 20 * n + n * n * (n + 3 * beside) // 10
+    return InC(function, (n,), 8 * n * (n + beside + 3), nanoseconds, error, outrun=n > LARGEST_IN_C)
 
 
 def _solve_in_c(a: Core, b: Core) -> InC | None:

@@ -242,3 +242,8 @@ def test_mistakes_raise_what_numpy_raises(mistake):
 def test_operations_check_what_they_are_given(name, dtypes, options):
     with pytest.raises((TypeError, ValueError)):
         build.call(ARRAY_OPS[name], *[build.placeholder((2, 2), np.dtype(d)) for d in dtypes], **options)
+
+
+def test_a_host_step_names_the_line_that_failed():
+    with pytest.raises(la.LinAlgError, match=r"not positive definite \(test_values\.py:\d+\)"):
+        lt.jit(lambda a: la.cholesky(a))(np.zeros((60, 60)))

@@ -1,5 +1,7 @@
 """custom_vjp. Most rules here are deliberately not the true derivative, so that a lost rule shows."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -281,3 +283,15 @@ def test_mistakes_in_a_call():
         with_rule(lambda x: x, lambda _, g: (g,), nondiff_argnums=2)(X)
     with pytest.raises(TypeError, match="keyword-only"):
         with_rule(lambda x, *, scale=1: x * scale, lambda _, g: (g,))(X, scale=2)
+
+
+@lt.custom_vjp
+def doubled_with_slope_seven(x):
+    return x * 2
+
+
+doubled_with_slope_seven.defvjp(lambda x: (x * 2, None), lambda _, g: (g * 7,))
+
+
+def test_a_decorated_function_is_pickled_by_name():
+    assert pickle.loads(pickle.dumps(doubled_with_slope_seven)) is doubled_with_slope_seven
