@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import is_dask_collection
 
 from lazytensor import tree
 from lazytensor.dask.cutting import refusal
@@ -36,7 +36,7 @@ class Spread:
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if current.trace is not None or current.nested:
-            if not any(map(dask.is_dask_collection, tree.leaves((args, kwargs)))):
+            if not any(map(is_dask_collection, tree.leaves((args, kwargs)))):
                 return self._jitted(*args, **kwargs)
             raise LazyTensorError(
                 f"{user_line()}: a Dask array cannot be used under another transform. Put lt.dask.jit "
@@ -45,7 +45,7 @@ class Spread:
         lazy: dict[Node, Any] = {}
 
         def traced(leaf: Any) -> Any:
-            if not dask.is_dask_collection(leaf):
+            if not is_dask_collection(leaf):
                 return leaf
             _check(leaf)
             node = build.placeholder(tuple(map(int, leaf.shape)), supported(leaf.dtype))

@@ -189,7 +189,7 @@ class Cutter:
 
     def position(self, local: Node, rows: Rows) -> Node:
         """Positions along the whole axis, for those along a chunk's."""
-        before = self.start
+        before: Node = self.start
         if rows.outer > 1:
             run = build.apply("floor_divide", local, build.size_of(Rows(0, 1, rows.inner).size))
             others = build.apply("subtract", build.size_of(self.total), build.size_of(Rows(0).size))

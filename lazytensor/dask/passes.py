@@ -91,7 +91,7 @@ class _Reducer(Cutter):
         x, mean = squares.operands[0].operands
         if x.shape != squares.shape or not self._is_mean(mean, x, partial):
             return None
-        count = build.constant(1.0)
+        count: Node = build.constant(1.0)
         for axis in partial.axes:
             count = build.apply("multiply", count, build.cast(build.size_of(x.shape[axis]), FLOAT64))
         centre = build.apply("divide", partial.replaced([x]), build.cast(count, x.dtype))

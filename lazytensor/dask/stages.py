@@ -10,7 +10,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 import dask.config
 import numpy as np
 from dask.system import CPU_COUNT
@@ -89,17 +89,19 @@ def _tasks_at_once() -> int:
 
 
 def run_chunk(stage: Stage, state: Mapping[int, Any], span: tuple[slice], *blocks: Any) -> Sequence[Array]:
-    """The stage's outputs for the rows in `span`. Dask nests a block in a list for each further axis."""
+    """The stage's outputs for the rows in `span`."""
     start, rows = span[0].start, span[0].stop - span[0].start
     if not rows:  # only the row-wise outputs will be read
-        return [np.zeros(stage.shape(shape, 0), dtype) for shape, dtype in stage.outputs]
-    return stage.run(state, [np.array(start, np.int64), *map(_unnested, blocks)], rows)
+        return tuple([np.zeros(stage.shape(shape, 0), dtype) for shape, dtype in stage.outputs])
+    return tuple(stage.run(state, [np.array(start, np.int64), *blocks], rows))
 
 
-def _unnested(block: Any) -> Any:
-    while isinstance(block, list):
-        [block] = block
-    return block
+def row_wise(outputs: Any, place: int) -> Array:
+    """One of a chunk's outputs, which Dask nests in a list for each of their further axes."""
+    while isinstance(outputs, list):
+        [outputs] = outputs
+    result: Array = outputs[place]
+    return result
 
 
 def stored(state: Mapping[int, Any], slots: Sequence[int], values: Sequence[Any]) -> dict[int, Any]:

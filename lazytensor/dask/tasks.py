@@ -1,8 +1,9 @@
 """Passes as a Dask graph. Every name is a hash of what the task computes."""
 
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -41,6 +42,8 @@ class Tasks:
         self._layers: dict[str, Any] = {}
         self._needs: dict[str, set[str]] = {}
         self._chunks = chunks
+        # Dask fuses a chunk's task with those that read the chunk only if it keeps all their axes.
+        self._blocks = (len(chunks), *[1] * max([x.ndim - 1 for x in chunked.values()], default=0))
         self._states: list[str] = []  # for each pass, the state that it starts from
         self._mapped: list[str] = []  # and the name of its chunks' tasks
         state = self._arguments(wholes)
@@ -91,12 +94,18 @@ class Tasks:
     def _map(self, stage: Stage, state: str, arrays: Sequence[Any]) -> str:
         """One task for each chunk. Dask fuses it with the tasks that read that chunk, where it can."""
         program = self._program(stage)
-        name = f"lazytensor-chunk-{tokenize(program, state, self._chunks, [x.name for x in arrays])}"
-        pairs = [TaskRef(program), None, TaskRef(state), None, ArraySliceDep((self._chunks,)), (0,)]
+        token = tokenize(program, state, self._chunks, self._blocks, [x.name for x in arrays])
+        name = f"lazytensor-chunk-{token}"
+        pairs: list[Any] = [TaskRef(program), None, TaskRef(state), None]
+        pairs += [ArraySliceDep((self._chunks,)), (0,)]
         for array in arrays:
             pairs += [array.name, tuple(range(array.ndim))]
+        axes = tuple(range(len(self._blocks)))
         layer = blockwise(
-            stages.run_chunk, name, (0,), *pairs, numblocks={x.name: x.numblocks for x in arrays}
+            stages.run_chunk,
+            *(name, axes, *pairs),
+            numblocks={x.name: x.numblocks for x in arrays},
+            new_axes=dict.fromkeys(axes[max([x.ndim for x in arrays], default=1) :], 1),
         )
         return self._add(name, layer, program, state, *map(self._include, arrays))
 
@@ -104,8 +113,10 @@ class Tasks:
         """A tree over neighbouring chunks, so that the order is fixed and few partial results wait."""
         mapped = self._mapped[-1]
         name = f"lazytensor-merge-{tokenize(mapped, step.folds)}"
-        keys: list[Any] = [(mapped, at) for at, size in enumerate(self._chunks) if size]
-        merge, layer = partial(merged, step.folds), {}
+        others = [0] * (len(self._blocks) - 1)
+        keys: list[Any] = [(mapped, at, *others) for at, size in enumerate(self._chunks) if size]
+        merge = partial(merged, step.folds)
+        layer: dict[Any, Task] = {}
         while len(keys) > _FAN_IN:
             groups = [keys[at : at + _FAN_IN] for at in range(0, len(keys), _FAN_IN)]
             keys = [(name, len(layer) + at) for at in range(len(groups))]
@@ -144,7 +155,8 @@ class Tasks:
         return da.Array(self._graph(name), name, array.chunks, meta=array._meta)
 
     def _result(self, output: Output, step: Pass) -> Any:
-        rank, chunks = len(output.shape), [(size,) for size in output.shape]
+        rank = len(output.shape)
+        chunks: list[tuple[int, ...]] = [(int(size),) for size in output.shape]
         if output.rows is None:
             source = self._states[output.number]
             name = f"lazytensor-result-{tokenize(source, output.place)}"
@@ -153,10 +165,11 @@ class Tasks:
         else:
             source, place = self._mapped[output.number], len(step.totals) + output.place
             name, axis = f"lazytensor-rows-{tokenize(source, place)}", output.rows.axis
+            further = range(rank, rank + len(self._blocks) - 1)
             layer = blockwise(
-                operator.getitem,
-                *(name, tuple(range(rank)), source, (axis,), place, None),
-                numblocks={source: (len(self._chunks),)},
+                stages.row_wise,
+                *(name, tuple(range(rank)), source, (axis, *further), place, None),
+                numblocks={source: self._blocks},
                 new_axes={at: size for at, size in enumerate(output.shape) if at != axis},
             )
             chunks[axis] = tuple([size * output.rows.inner for size in self._chunks])

@@ -70,6 +70,16 @@ def test_loss_and_gradient_take_one_task_for_each_chunk(scheduler, monkeypatch):
     assert source.reads == runs.count((20,)) == 3
 
 
+def test_reading_a_chunk_is_part_of_its_task(interpreted):
+    def tasks(chunks):
+        x, y = da.ones((10 * chunks, 5), chunks=(10, 5)) * 2, da.zeros(10 * chunks, chunks=10)
+        gradient = lt.dask.jit(lt.grad(loss))(W, x, y)
+        np.testing.assert_allclose(gradient.compute(), 2 / (1 + np.exp(-2 * W.sum())))
+        return len(dask.optimize(gradient)[0].dask)
+
+    assert tasks(8) - tasks(3) == 5
+
+
 @pytest.mark.parametrize(
     ("fn", "passes"),
     [
