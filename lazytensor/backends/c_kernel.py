@@ -53,7 +53,7 @@ def readable_source(kernels: Iterable[tuple[Kernel, str, Sequence[str]]]) -> str
 
 def as_comment(text: str) -> str:
     printable = "".join(c if c.isprintable() and c != "\\" else " " for c in text)
-    return printable.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
+    return printable.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ? ")
 
 
 def _context(kernel: Kernel, statements: Statements) -> Context:

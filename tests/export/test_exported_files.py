@@ -12,7 +12,7 @@ import pytest
 import lazytensor as lt
 from lazytensor.cli import main
 from lazytensor.runtime import target
-from tests.export.harness import STRICT, assert_close, built, documented, run
+from tests.export.harness import STRICT, Rejected, assert_close, built, documented, run
 
 ROOT = Path(__file__).parents[2]
 CORTEX_M4 = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
@@ -83,7 +83,7 @@ def test_it_links_for_a_cortex_m4_with_a_small_stack(level, tmp_path):
     needed = run("arm-none-eabi-nm", "-u", "model.o", cwd=tmp_path).decode().split()
     assert "fma" not in needed  # this processor has it only for floats, and newlib's rounds twice
     frames = [int(line.split("\t")[1]) for line in (tmp_path / "model.su").read_text().splitlines()]
-    assert max(frames) < (2048 if level == "-Os" else 40 * 2 * 64 * 4)
+    assert max(frames) < 4096  # the carries alone are 5,120 bytes
 
 
 def test_the_text_depends_on_neither_this_machine_nor_a_compiler(tmp_path, monkeypatch):
@@ -131,6 +131,24 @@ def test_the_header_documents_each_leaf_under_a_safe_name(tmp_path):
     header = (tmp_path / "model.h").read_text()
     assert all(text in header for text in ("a random key", "as pairs", "MODEL_RESULT_Z_SIZE 4", "float *P,"))
     built(tmp_path)
+
+
+def test_no_name_escapes_its_comment_or_string(tmp_path):
+    text = '*/ "\\\n/*/ ???/ \u202e%s'
+    x, i = lt.placeholder(3, "float64", text), lt.placeholder((), "int64", "v0")
+    lt.compile([x, i], {text: eval(compile("x[i]", text.replace("/", "") + "???", "eval"))}).export_c(
+        tmp_path
+    )
+    call = built(tmp_path)
+    assert call([4, 5, 6], 1) == [5]
+    with pytest.raises(Rejected, match=re.escape('* "')):
+        call([4, 5, 6], 3)
+
+
+def test_a_saved_program_exports_by_the_command(program, tmp_path):
+    program.save(tmp_path / "saved.lt")
+    assert main(["export", str(tmp_path / "saved.lt"), "--size", "n=0", "-o", str(tmp_path)]) == 0
+    assert_close(built(tmp_path)([])[0], np.zeros(3))
 
 
 def test_a_program_may_have_no_inputs_and_no_work(tmp_path):

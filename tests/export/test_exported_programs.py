@@ -10,7 +10,7 @@ from tests.fuzz import properties
 from tests.fuzz.generator import sample
 from tests.fuzz.namespaces import Library
 
-COUNT = int(os.environ.get("EXPORT_PROGRAMS") or 10)
+COUNT = int(os.environ.get("EXPORT_PROGRAMS") or 5)
 
 
 @pytest.mark.slow

@@ -11,7 +11,10 @@ from tests.export.harness import BUILDS, Rejected, assert_close, built, exported
 
 every_build = pytest.mark.parametrize(
     "build",
-    [pytest.param(b, id=name, marks=() if name == "gcc" else pytest.mark.slow) for name, b in BUILDS.items()],
+    [
+        pytest.param(BUILDS[name], id=name, marks=() if name == "gcc" else pytest.mark.slow)
+        for name in ("gcc", "clang", "gcc-O3-native", "clang-O3-native")
+    ],
 )
 
 
@@ -102,7 +105,14 @@ def test_views_folds_and_indexing(build, tmp_path):
             (counts, x[rows], np.where(mask, rows, -1), mask.all(), ~mask, x, np.float32(2)),
             [(x * 20).astype(dtype) for dtype in (np.int8, np.int32, np.int64, np.float64, bool)],
             [np.abs(x * 20).astype(dtype) for dtype in (np.uint8, np.uint32, np.uint64)],
-            (x[:0].sum(0), x[:0] + 1, rows == rows, rows.astype(np.uint8) >= 0, np.isnan(rows)),
+            (
+                x[:0].sum(0),
+                x[:0] + 1,
+                (long[:, None] > np.ones(70))[:9].sum(1),
+                rows == rows,
+                rows.astype(np.uint8) >= 0,
+                np.isnan(rows),
+            ),
         )
 
     rows, long = np.array([3, -1, 3, 0, 8]), normal(100_003, dtype=np.float32) + 1
@@ -113,7 +123,7 @@ def test_views_folds_and_indexing(build, tmp_path):
 
 @every_build
 def test_products(build, tmp_path):
-    weights = normal(300, 37, dtype=np.float32)
+    weights = normal(300, 37, dtype=np.float32) / 20  # so that tanh keeps the scale of the sums
 
     def function(a, b, batch, image, filters, integers):
         windows = np.lib.stride_tricks.sliding_window_view(image, (3, 3), (0, 1))
@@ -151,6 +161,21 @@ def test_sorts_linear_algebra_and_complex_numbers(build, tmp_path):
     a, batch = normal(5, 5) + 4 * np.eye(5), normal(7, 4, 4, dtype=np.float32) + 5 * np.eye(4, dtype="f4")
     x, z = normal(200), normal(3, 4) + 1j * normal(3, 4, seed=1)
     check(function, [x, x > 0, a, batch, z], tmp_path, build)
+
+
+def test_matrices_that_python_leaves_to_lapack(tmp_path):
+    def function(a, b, twice=lambda step, x: lt.fori_loop(0, 2, lambda _, x: step(x), x)):
+        return twice(lambda x: np.linalg.solve(a, x), b), np.linalg.cholesky(a @ a.T), np.linalg.slogdet(a)
+
+    arguments = [normal(70, 70) + 30 * np.eye(70), normal(70, 150)]
+    check(function, arguments, tmp_path, BUILDS["gcc"], lambda a, b: function(a, b, lambda f, x: f(f(x))))
+
+
+@pytest.mark.parametrize("build", ["gcc-O3-native", "clang-O3-native"])
+def test_nothing_is_contracted(build, tmp_path):
+    a, b = normal(100), normal(100, seed=1)
+    [found] = exported(lambda a, b, c: a * b - c, [a, b, a * b], tmp_path, BUILDS[build])(a, b, a * b)
+    assert not found.any()
 
 
 @every_build

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lazytensor.backends import functions, optimized
 from lazytensor.backends.c_names import Context, memory_type
 from lazytensor.backends.export import dialect
 from lazytensor.backends.export.identifiers import check_model_name, identifier, unique
 from lazytensor.backends.export.kernels import Kernels
+from lazytensor.graph.array_ops import InC
 from lazytensor.graph.dtypes import real_dtype
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Node
+from lazytensor.graph.nodes import Call, Loop, Node
 from lazytensor.graph.shapes import known
 from lazytensor.passes.complex_parts import has_complex, split_complex
 from lazytensor.runtime import templates
@@ -86,7 +88,21 @@ def _schedule(graph: Graph, inputs: Sequence[Argument]) -> Schedule:
         graph = optimized(split_complex(graph), "numpy")
     homes = {each.written: position for position, each in enumerate(inputs) if each.written is not None}
     strides = [dense_strides(known(node.shape)) for node in graph.inputs]
-    return Schedule(graph, strides, 1, [homes[n] for n in range(len(homes))], packs=False)
+    return Schedule(graph.rewritten(_in_c), strides, 1, [homes[n] for n in range(len(homes))], packs=False)
+
+
+def _in_c(node: Node) -> Node:
+    """The node with its C at every size, also where NumPy would be faster."""
+    if isinstance(node, Loop):
+        return dataclasses.replace(node, body=node.body.rewritten(_in_c))
+    if not isinstance(node, Call) or (choose := node.function.in_c) is None:
+        return node
+
+    def in_c(*cores: Any, **options: Any) -> InC | None:
+        found = choose(*cores, **options)
+        return found and found._replace(outrun=False)
+
+    return dataclasses.replace(node, function=dataclasses.replace(node.function, in_c=in_c))
 
 
 def _arguments(model: str, given: Sequence[Argument], nodes: Sequence[Node], inputs: int) -> list[Context]:

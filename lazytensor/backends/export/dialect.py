@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from collections import Counter
 
 import numpy as np
 
@@ -54,18 +53,19 @@ def literals(values: Array) -> list[str]:
 
 def without_unused(body: str) -> str:
     """A function's body, less the variables that nothing mentions. No initialiser has a side effect."""
-    lines = [
-        (line, found and found[1])
-        for line in body.rstrip().splitlines()
-        for found in [_DECLARATION.fullmatch(line)]
-    ]
-    while True:
-        mentions = Counter(word for line, _ in lines for word in _WORD.findall(line))
-        declared = Counter(name for _, name in lines if name)
-        unused = {name for name, count in declared.items() if mentions[name] == count}
-        if not unused:
-            return "\n".join(line for line, _ in lines)
-        lines = [(line, name) for line, name in lines if name not in unused]
+    kept: list[str] = []
+    later: dict[int, set[str]] = {}  # by indentation, the words in the rest of each open block
+    for line in filter(str.strip, reversed(body.splitlines())):
+        depth = len(line) - len(line.lstrip())
+        mentioned = later.setdefault(depth, set())
+        for inner in [each for each in later if each > depth]:
+            mentioned |= later.pop(inner)
+        declared = _DECLARATION.fullmatch(line)
+        if not declared or declared[1] in mentioned:
+            kept.append(line)
+            mentioned |= words(line)
+            mentioned -= set(declared.groups() if declared else ())
+    return "\n".join(reversed(kept))
 
 
 def wrapped(line: str) -> str:

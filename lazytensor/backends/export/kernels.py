@@ -11,6 +11,7 @@ from lazytensor.backends.c_names import Context
 from lazytensor.backends.export import dialect
 from lazytensor.backends.export.statements import ExportedNames, ExportedStatements
 from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.graph.nodes import Call, Input
 from lazytensor.runtime import templates
 from lazytensor.runtime.plan import Check, HostCall
 from lazytensor.schedule.calls import CallStage
@@ -110,6 +111,7 @@ def _rendered(context: Context) -> str:
 
 def _about(kernel: Kernel) -> str:
     nodes = list(dict.fromkeys(node for stage in kernel.stages for node in stage.covers or [stage.node]))
+    nodes = [node for node in nodes if not isinstance(node, Input)]
     lines = ", ".join(reports.source_lines(nodes))
     return reports.operations(nodes) + (f" ({lines})" if lines else "")
 
@@ -120,8 +122,10 @@ def _refuse_host_steps(kernel: Kernel) -> None:
     for stage in kernel.stages:
         if isinstance(stage, CallStage) and isinstance(stage.function, HostCall):
             node = stage.node
+            assert isinstance(node, Call)
+            options = ", ".join(f"{name}={value!r}" for name, value in node.options)
             raise LazyTensorError(
-                f"{node.origin or user_line()}: export_c cannot carry {node.op}, which NumPy runs for these "
-                "operands and which has no C of its own. Do it outside the exported function, and pass in "
-                "its result"
+                f"{node.origin or user_line()}: export_c cannot carry {node.op}{options and f'({options})'}, "
+                "which NumPy runs for these operands. Do it outside the exported function, and pass in its "
+                "result"
             )

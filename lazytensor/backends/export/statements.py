@@ -112,7 +112,7 @@ class ExportedStatements(Statements):
         return context | {"nanoseconds": None, "body": context["body"] + unread}
 
     def _for(self, loop: For) -> Context:
-        return _loop(*self._bounds(loop.var, loop.range).values(), self.block(loop.body))
+        return _loop(**self._bounds(loop.var, loop.range), body=self.block(loop.body))
 
     def _fold(self, loop: For) -> Context:
         return super()._fold(loop) | {"prefetches": []}
@@ -146,7 +146,7 @@ class ExportedStatements(Statements):
         if call.routine == "transpose":
             copy = {"kind": "store", "place": operands[1]["place"], "value": operands[0]["place"]}
             for loop in reversed(loops):
-                copy = _loop(loop["var"], loop["begin"], loop["end"], [copy])
+                copy = _loop(**loop, body=[copy])
             return copy
         dtype, depth = call.operands[-1][0].dtype, call.loops[-1][1]
         panel = min(depth.high * depth.scale, PANEL_DEPTH) * PANEL_COLUMNS * dtype.itemsize
