@@ -236,7 +236,11 @@ def test_constants_and_custom_operations(build, tmp_path):
     table = np.array([np.nan, np.inf, -np.inf, -0.0, 1e-45, 0.1, 3.4028235e38], np.float32)
     integers = np.array([-(2**63), 2**63 - 1, 5])
     held = lt.asarray(np.arange(3.0))
-    blend = lt.custom_op("blend", "a > 0 && b > 0 || a < -1 ? cbrt(a) * M_PI : b", lambda a, b: a + b)
+    blend = lt.custom_op(
+        "blend",
+        "a > 0 && b > 0 || a < -1 ? cbrt(a) * M_PI : b",
+        lambda a, b: np.where((a > 0) & (b > 0) | (a < -1), np.cbrt(a) * np.pi, b),
+    )
 
     def function(exp, i):
         constants = [table, integers, integers.astype(np.uint64), integers > 0]
