@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from lazytensor.frontend import context
 from lazytensor.frontend.arguments import Static
 from lazytensor.frontend.parameters import Parameter
 from lazytensor.frontend.routine import Routine
+from lazytensor.frontend.splice import splice
 from lazytensor.frontend.streams import Share
 from lazytensor.frontend.tensor import Tensor
 from lazytensor.graph.array_ops import ARRAY_OPS, ArrayOp
@@ -51,8 +53,11 @@ class Blueprint(NamedTuple):
             Argument(name, structure, [leaf if isinstance(leaf, Static) else None for leaf in leaves])
             for name, structure, leaves in parameters
         ]
+        graph = routine.graph
+        if keys := {key: replace(key, value=None) for key in routine.renewed if key.value is not None}:
+            graph = Graph(splice(graph, {**keys}), [keys.get(node, node) for node in graph.inputs])
         return cls(
-            routine.graph,
+            graph,
             arguments,
             routine.structure,
             routine.results,

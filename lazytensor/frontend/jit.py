@@ -70,6 +70,7 @@ class Jitted:
         self._traces: BoundedCache[_Traced] = BoundedCache(128, 2 * MAX_CACHED_NODES)
         self._retraces = RetraceWatch(self.__name__)
         self._shortcut = NO_SHORTCUT
+        self._pickler: str | None = None  # the module that brought this copy here
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         attempt, pack = self._shortcut
@@ -121,9 +122,11 @@ class Jitted:
             if not self._any_arguments:
                 call.refuse_opaque()
             return self._trace(call)
-        key = (call.key, _scalars(call))
+        # Gradients must reach this copy's own Tensors, so only a call on arrays shares a twin's trace.
+        pickler = self._pickler if self._pickler and Tensor not in map(type, call.leaves) else None
+        key = (call.key, _scalars(call), pickler)
         traced = self._traces.get(key)
-        change = traced and traced.captures.change()
+        change = traced.captures.change() if traced else None
         if traced and not change and traced.routine.is_stale():
             if routine := traced.routine.refreshed(evaluate=Tensor not in map(type, call.leaves)):
                 traced = _Traced(routine, traced.captures, BoundedCache(8))
@@ -131,13 +134,27 @@ class Jitted:
             else:
                 change = "a Tensor whose value it reads was written to"
         if traced is None or change:
-            self._retraces.note(call, change)
-            # A function that counts its calls in a variable must not make its other traces stale.
-            valid = [other.captures for other in self._traces.values() if not other.captures.rebinding()]
-            traced = self._trace(call)
-            for captures in valid:
-                captures.accept_bindings()
+            traced = self._shared(call, change, pickler) if pickler else self._retrace(call, change)
             self._traces.put(key, traced, len(traced.routine.recorded.nodes))
+        return traced
+
+    def _shared(self, call: Call, change: str | None, pickler: str) -> _Traced:
+        from lazytensor.frontend.twins import Twin
+
+        twin = Twin(self, call, _scalars(call), pickler)
+        if found := twin.borrow():
+            return _Traced(*found, BoundedCache(8))
+        traced = self._retrace(call, change)
+        twin.lend(traced.routine, traced.captures)
+        return traced
+
+    def _retrace(self, call: Call, change: str | None) -> _Traced:
+        self._retraces.note(call, change)
+        # A function that counts its calls in a variable must not make its other traces stale.
+        valid = [other.captures for other in self._traces.values() if not other.captures.rebinding()]
+        traced = self._trace(call)
+        for captures in valid:
+            captures.accept_bindings()
         return traced
 
     def _trace(self, call: Call) -> _Traced:
@@ -207,7 +224,7 @@ class Jitted:
             return str(self.__qualname__)
         static = sorted(self._signature.static_positions), sorted(self._signature.static_names)
         rebuild = functools.partial(Jitted, any_arguments=self._any_arguments)
-        return pickling.built_once((rebuild, (self._function, *static)), caller)
+        return rebuild, (self._function, *static), {"_pickler": pickling.pickler_in(caller).__name__}
 
     def __repr__(self) -> str:
         return f"<compiled function {self.__qualname__}>"
@@ -236,7 +253,13 @@ class _Method:
     def __reduce__(self) -> tuple[Any, ...]:
         from lazytensor.frontend import pickling
 
-        return pickling.built_once((_Method, (self._function, self.__wrapped__.__self__)), sys._getframe(1))
+        pickler = pickling.pickler_in(sys._getframe(1)).__name__
+        return _received_method, (self._function, self.__wrapped__.__self__, pickler)
+
+
+def _received_method(function: Jitted, instance: Any, pickler: str) -> _Method:
+    function._pickler = pickler
+    return _Method(function, instance)
 
 
 def _traced_argument(node: Input, kind: bool | Callable[[Stream], RandomSource]) -> Tensor | RandomSource:

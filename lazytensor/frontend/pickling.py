@@ -1,7 +1,7 @@
-"""Pickles without machine code, from which each process builds a function or Program only once.
+"""Pickles without machine code, from which each process builds a Program only once.
 
-The state travels as a pickle within the pickle. Equal bytes mean an equal object, so a worker that gets
-them with every task reuses the object that it has, with its traces and schedules.
+A Program travels as a pickle within the pickle. It never changes, so a worker that gets equal bytes with
+every task reuses the Program that it has, with its schedules. For functions, see `twins`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ import hashlib
 import io
 import pickle
 import sys
-import threading
 from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
@@ -25,17 +24,10 @@ _REFUSALS = (pickle.PicklingError, AttributeError, TypeError)
 _received: BoundedCache[Any] = BoundedCache(64, 256 << 20)
 
 
-class _Sending(threading.local):
-    active = False
-
-
-_sending = _Sending()
-
-
-def cloudpickle_in(caller: FrameType) -> ModuleType | None:
-    """The copy of cloudpickle, such as joblib's own, that called `__reduce__` from this frame."""
+def pickler_in(caller: FrameType) -> ModuleType:
+    """The copy of cloudpickle, such as joblib's own, that called `__reduce__` from this frame, or pickle."""
     name = caller.f_globals.get("__name__", "")
-    return sys.modules[name] if name.rpartition(".")[2] == "cloudpickle" else None
+    return sys.modules[name] if name.rpartition(".")[2] == "cloudpickle" else pickle
 
 
 def has_importable_name(function: Any, caller: FrameType) -> bool:
@@ -43,14 +35,14 @@ def has_importable_name(function: Any, caller: FrameType) -> bool:
     home: Any = sys.modules.get(function.__module__)
     for name in function.__qualname__.split("."):
         home = getattr(home, name, None)
-    cloud = cloudpickle_in(caller)
-    by_value = ["__main__", *cloud.list_registry_pickle_by_value()] if cloud else []
+    pickler = pickler_in(caller)
+    by_value = [] if pickler is pickle else ["__main__", *pickler.list_registry_pickle_by_value()]
     return home is function and not any(f"{function.__module__}.".startswith(f"{m}.") for m in by_value)
 
 
 def can_pickle(value: Any, caller: FrameType) -> bool:
     try:
-        (cloudpickle_in(caller) or pickle).dumps(value)
+        pickler_in(caller).dumps(value)
     except _REFUSALS:
         return False
     return True
@@ -58,23 +50,18 @@ def can_pickle(value: Any, caller: FrameType) -> bool:
 
 def built_once(recipe: Recipe, caller: FrameType) -> Recipe:
     """What `__reduce__` returns in place of `recipe`, so that a process that meets it again reuses it."""
-    if _sending.active:
-        return recipe
     draws = []
 
     def persistent_id(_: Any, value: Any) -> None:
         if isinstance(value, RandomSource | Stream):
             draws.append(value)
 
-    base = (cloudpickle_in(caller) or pickle).Pickler
+    base = pickler_in(caller).Pickler
     buffer = io.BytesIO()
-    _sending.active = True
     try:
         type("Watching", (base,), {"persistent_id": persistent_id})(buffer, protocol=5).dump(recipe)
     except _REFUSALS:
         return recipe  # the caller's own pickler may know better, or else says what is wrong
-    finally:
-        _sending.active = False
     # Each copy of a generator goes on from the same place, so copies cannot be one object.
     return recipe if draws else (_built, (buffer.getvalue(),))
 

@@ -27,7 +27,7 @@ class Reader:
         self.nodes: list[Node] = []
         rows = document.get("nodes", list)
         # Graphs may share nodes, so a few lines could stand for a vast program.
-        self._work_left = vocabulary.MAX_SHARING * (1000 + len(rows))
+        self._work, self._work_allowed = 0, vocabulary.MAX_SHARING * 1000
         self._costs: dict[Node, tuple[int, int]] = {}  # of a node with a graph: its work, and its depth
         self._cost = (0, 0)  # of the graph that was read last
         self._inner_inputs: set[Node] = set()
@@ -75,6 +75,7 @@ class Reader:
         operands = record.items("operands", self.nodes)
         entry = Entry(self, record, operands, record.choice("dtype", vocabulary.DTYPES), self._shape(record))
         self._cost = (0, 0)
+        self._work_allowed += vocabulary.MAX_SHARING * (1 + len(operands))
         with nodes.attributed_to(_origin(record.optional("line", list))):
             node = make(entry)
         record.close()
@@ -101,11 +102,9 @@ class Reader:
         costs = [self._costs.get(node, (0, 0)) for node in graph.nodes]
         own = sum([1 + len(node.operands) for node in graph.nodes])
         self._cost = (own + sum(work for work, _ in costs), 1 + max((depth for _, depth in costs), default=0))
-        self._work_left -= own
+        self._work += own
         check(self._cost[1] <= vocabulary.MAX_NESTING, "loops and rules are nested too deeply")
-        is_backed = self._work_left >= 0 and self._cost[0] <= vocabulary.MAX_SHARING * (
-            1000 + len(self.nodes)
-        )
+        is_backed = max(self._work, self._cost[0]) <= self._work_allowed
         check(is_backed, "its graphs repeat more nodes than a file of this size can back")
         if inner:
             check(all(node.value is None for node in inputs), "data is the input of an inner graph")

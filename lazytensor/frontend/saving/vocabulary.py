@@ -23,7 +23,7 @@ ALIGNMENT = 16  # of each array in arrays.bin
 MAX_AXES = 64
 MAX_ELEMENTS = 2**56  # so that no count of bytes overflows
 MAX_NESTING = 64  # of graphs within graphs
-MAX_SHARING = 64  # how many times its own size a file's graphs may have between them
+MAX_SHARING = 256  # how many times its own size a file's graphs may have between them
 
 
 class Operands(NamedTuple):
