@@ -10,7 +10,17 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks import compare, footprint, large_graphs, loops, machine, overheads, report, unmodified
+from benchmarks import (
+    cluster,
+    compare,
+    footprint,
+    large_graphs,
+    loops,
+    machine,
+    overheads,
+    report,
+    unmodified,
+)
 from benchmarks.engines import ENGINES
 from benchmarks.measuring import empty_caches
 
@@ -19,6 +29,7 @@ PARTS = {
     "odd": compare.odd_programs,
     "loops": loops.loops,
     "numpy": unmodified.unmodified,
+    "cluster": cluster.cluster,
     "limits": machine.limits,
     "start": overheads.warm_start,
     "lazy": overheads.lazy_arrays,
