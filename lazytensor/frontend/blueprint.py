@@ -55,7 +55,9 @@ class Blueprint(NamedTuple):
         ]
         graph = routine.graph
         if keys := {key: replace(key, value=None) for key in routine.renewed if key.value is not None}:
-            graph = Graph(splice(graph, {**keys}), [keys.get(node, node) for node in graph.inputs])
+            graph = Graph(
+                splice(graph, dict[Node, Node](keys.items())), [keys.get(node, node) for node in graph.inputs]
+            )
         return cls(
             graph,
             arguments,

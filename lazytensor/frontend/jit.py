@@ -103,6 +103,8 @@ class Jitted:
         """The Program for arguments like these, which may be placeholders. Captured values stay as now."""
         call = Call(self._signature, args, kwargs)
         routine, values = self._traced(call).routine, call.run_time_values()
+        if routine.readings and self._pickler:
+            routine = self._traced(call, on_tensors=True).routine
         example = None
         if Tensor not in map(type, values):
             arrays = routine.inputs(_as_arrays(values), advance=False)
@@ -117,13 +119,17 @@ class Jitted:
             )
         return Program(routine, parameters, example)
 
-    def _traced(self, call: Call) -> _Traced:
+    def _traced(self, call: Call, *, on_tensors: bool = False) -> _Traced:
         if None in call.key[2]:
             if not self._any_arguments:
                 call.refuse_opaque()
             return self._trace(call)
         # Gradients must reach this copy's own Tensors, so only a call on arrays shares a twin's trace.
-        pickler = self._pickler if self._pickler and Tensor not in map(type, call.leaves) else None
+        pickler = (
+            self._pickler
+            if self._pickler and not on_tensors and Tensor not in map(type, call.leaves)
+            else None
+        )
         key = (call.key, _scalars(call), pickler)
         traced = self._traces.get(key)
         change = traced.captures.change() if traced else None

@@ -1,8 +1,10 @@
 """Writing is atomic, and a file that is damaged, foreign or invalid says which it is."""
 
+import contextlib
 import copy
 import errno
 import hashlib
+import itertools
 import json
 import os
 import pickle
@@ -18,6 +20,7 @@ from numpy.testing import assert_array_equal
 
 import lazytensor as lt
 from lazytensor.frontend.saving import container
+from tests.saving import samples
 from tests.saving.editing import opened, sealed
 from tests.saving.samples import FILES
 
@@ -67,6 +70,50 @@ def test_every_changed_byte_says_so(path):
         refused(path, contents[:at] + bytes([byte ^ 0x41]) + contents[at + 1 :], "has been altered")
     for changed in (contents + b"\n", contents.replace(b"\n", b"\r\n"), contents[:200] + contents[210:]):
         refused(path, changed, "has been altered")
+
+
+def test_a_changed_archive_with_a_right_checksum_is_refused_or_means_the_same(path):
+    body, loaded = path.read_bytes()[:-64], 0
+    for at, flip in itertools.product([*range(110), *range(len(body) - 220, len(body))], [1, 8, 0xFF]):
+        changed = body[:at] + bytes([body[at] ^ flip]) + body[at + 1 :]
+        path.write_bytes(changed + hashlib.sha256(changed).hexdigest().encode())
+        with contextlib.suppress(lt.LazyTensorError):
+            assert_array_equal(lt.load(path)(X), X * X)
+            loaded += 1
+    assert 0 < loaded < 700
+
+
+@pytest.mark.parametrize("fields", [["x=print(1)"], ["__class__"], ["if"], [3], ["fi", "\ufb01"]], ids=ascii)
+@pytest.mark.parametrize("kind", [{"kind": "named_tuple"}, {"kind": "dataclass", "static": []}], ids=len)
+def test_field_names_are_only_names(path, kind, fields):
+    document, arrays = opened(path)
+    document["results"] = {**kind, "name": "A", "items": [[field, document["results"]] for field in fields]}
+    with pytest.raises(lt.LazyTensorError, match="not a plain field name"):
+        lt.load(sealed(path, document, arrays))
+
+
+@pytest.mark.parametrize(("shape", "count"), [([4], 4), ([2**50, 0], 1)])
+def test_true_positions_must_fill_its_result(path, shape, count):
+    samples.of_cases(calls=["true_positions"])[0].save(path)
+    document, arrays = opened(path)
+    mask, call = document["nodes"]
+    mask["shape"] = document["arrays"][0]["shape"] = shape
+    call.update(options={"count": count}, shape=[*shape[:-1], count])
+    with pytest.raises(lt.LazyTensorError, match="count must be that of its mask"):
+        lt.load(sealed(path, document, arrays if all(shape) else b""))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_loop_with_no_bound_and_a_negative_count_takes_no_step(tmp_path, reverse):
+    function = lt.jit(lambda count, x: lt.fori_loop(0, count, lambda i, total: total + x[i], 0.0))
+    function.program(np.int64(0), X).save(tmp_path / "model.lt")
+    document, arrays = opened(tmp_path / "model.lt")
+    loop = next(row for row in document["nodes"] if row["kind"] == "loop")
+    loop["operands"][0], loop["reverse"] = 0, reverse
+    loaded = lt.load(sealed(tmp_path / "model.lt", document, arrays))
+    assert [loaded(count, X) for count in (-(2**63), -5, 4)] == [0, 0, 6]
+    with pytest.raises(IndexError):
+        loaded(5, X)
 
 
 def test_foreign_files(path):

@@ -110,7 +110,8 @@ def test_gradients_reach_a_copy_of_its_own_tensors(on_numpy):
     models = [cloned(Model(lt.asarray(X))) for _ in range(2)]
     for model in models:
         model.predict(X)
-        assert_array_equal(lt.gradients(model.predict(lt.asarray(X)).sum(), model.weights).numpy(), X)
+        for function in (model.predict, model.predict.program(X)):
+            assert_array_equal(lt.gradients(function(lt.asarray(X)).sum(), model.weights).numpy(), X)
 
 
 def test_a_method_is_traced_once_for_equal_instances(on_numpy):
@@ -155,7 +156,8 @@ def check(run, threads):
     for count, (function, right) in enumerate([(power, 3), (slope, 2), (program, 3)], 1):
         for x, (y, traces, schedules, most) in zip(rows, run(functools.partial(task, function), rows)):
             assert np.array_equal(y, x**3 if right == 3 else 3 * x**2)
-            assert traces <= min(count, 2) and 1 <= schedules <= count and most == threads, (traces, schedules, most)
+            assert traces <= min(count, 2) and 1 <= schedules <= count, (traces, schedules)
+            assert most == threads, most
 
 if __name__ == "__main__":
     way = sys.argv[1]
@@ -165,7 +167,8 @@ if __name__ == "__main__":
         check(lambda f, rows: parallel(joblib.delayed(f)(x) for x in rows), max(joblib.cpu_count() // 2, 1))
     elif way == "dask":
         import dask.array, distributed
-        with distributed.Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        local = {"host": "127.0.0.1", "dashboard_address": None}
+        with distributed.Client(n_workers=1, threads_per_worker=1, **local) as client:
             check(lambda f, rows: client.gather(client.map(f, rows)), 1)
             blocks = dask.array.arange(7.0, chunks=3)
             assert np.array_equal(blocks.map_blocks(power).compute(), np.arange(7.0) ** 3)

@@ -240,9 +240,15 @@ def _call(entry: Entry) -> Node:
     check(has_cores and len(set(batches)) == 1, "its operands must have the same leading axes")
     _check_dtypes(operands if name == "searchsorted" else operands[:1], kinds)
     if name == "true_positions":  # which leaves the rest of its result unwritten if there are too few
-        mask = operands[0].value if isinstance(operands[0], nodes.Constant | nodes.Input) else None
-        check(mask is not None and (mask.sum(-1) == options["count"]).all(), "count must be that of its mask")
+        check(_holds_at(operands[0], options["count"]), "count must be that of its mask")
     return build.call(function, *operands, **options)
+
+
+def _holds_at(mask: Node, count: int) -> bool:
+    if not isinstance(mask, nodes.Constant | nodes.Input) or mask.value is None:
+        return False
+    # An empty array may claim any number of rows, for which a sum would take memory.
+    return bool((mask.value.sum(-1) == count).all()) if mask.value.size else count == 0
 
 
 def _require(entry: Entry) -> Node:

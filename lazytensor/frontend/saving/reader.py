@@ -52,7 +52,8 @@ class Reader:
         return check_shape(tuple(map(self.size, record.get("shape", list))))
 
     def _arrays(self, rows: Sequence[Any], contents: bytes) -> list[Array]:
-        arrays, offset = [], 0
+        arrays: list[Array] = []
+        offset = 0
         for row in rows:
             record = Record(row, "an array")
             dtype, shape = record.choice("dtype", vocabulary.DTYPES), self._shape(record)
@@ -125,7 +126,7 @@ class Reader:
 
         positions = record.items("slopes_by", range(len(op.operands)))
         found.meaning, slopes = formula("meaning", 1), formula("slopes", len(positions))
-        found.slopes = slopes and (slopes, positions)
+        found.slopes = (slopes, positions) if slopes else None
         record.close()
 
 
