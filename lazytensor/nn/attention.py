@@ -40,24 +40,24 @@ def scaled_dot_product_attention(
     )
     if enable_gqa:
         k, v = _shared_heads(k, q), _shared_heads(v, q)
-    scores = q @ k.mT
-    scores = scores * (1 / math.sqrt(int(q.shape[-1]) or 1) if scale is None else like(scale, scores))
+    scores = (q * (1 / math.sqrt(int(q.shape[-1]) or 1) if scale is None else like(scale, q))) @ k.mT
     if attn_mask is not None:
         mask = broadcasting(attn_mask, scores.shape, "attn_mask")
         message = f"attn_mask must hold bools or floats, not {mask.dtype}. For ones and zeros, pass mask != 0"
         check(mask.dtype.kind in "bf", message, TypeError)
-        scores = xp.where(mask, scores, -math.inf) if mask.dtype.kind == "b" else scores + like(mask, scores)
+        scores = scores + (like(mask, scores) if mask.dtype.kind == "f" else _barrier(mask, scores))
     if is_causal:
-        scores = xp.where(xp.arange(q.shape[-2])[:, None] >= xp.arange(k.shape[-2]), scores, -math.inf)
-    return dropout(_shares(scores), dropout_p, rng=rng) @ v
-
-
-def _shares(scores: Tensor) -> Tensor:
-    """A softmax that gives zeros, not NaN, for a row that is all minus infinity."""
+        queries, keys = (xp.arange(x.shape[-2], dtype=xp.int32) for x in (q, k))
+        scores = xp.where(queries[:, None] >= keys, scores, -math.inf)
+    # A softmax whose division waits for the smaller product, and which gives zeros where no key is seen.
     most = stop_gradient(scores.max(-1, keepdims=True, initial=xp.finfo(scores.dtype).min))
     terms = xp.exp(scores - most)
     total = terms.sum(-1, keepdims=True)
-    return terms * (1 / xp.where(total == 0, 1, total))
+    return (dropout(terms, dropout_p, rng=rng) @ v) * (1 / xp.where(total == 0, 1, total))
+
+
+def _barrier(mask: Tensor, scores: Tensor) -> Tensor:
+    return xp.where(mask, 0, xp.full((), -math.inf, scores.dtype))
 
 
 def _shared_heads(x: Tensor, query: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ from lazytensor.graph.nodes import (
 from lazytensor.graph.nodes import View as ViewNode
 from lazytensor.graph.shapes import element_count, known
 from lazytensor.schedule.affine import Window
-from lazytensor.schedule.sizes import COSTLY, EXACT, SMALL_WORK, TINY, nominal_count
+from lazytensor.schedule.sizes import COSTLY, EXACT, HUGE, SMALL_WORK, TINY, nominal_count
 
 CHEAP = 4  # loads and additions that are better repeated than stored
 ROUND_TRIP = 16  # what writing an element to memory and reading it back costs
@@ -69,6 +69,17 @@ def _is_costly_on_short_rows(node: Node) -> bool:
     if not (isinstance(node, Map) and node.scalar.cost >= COSTLY and node.shape):
         return False
     return TINY < int(node.shape[-1]) <= EXACT and nominal_count(known(node.shape)) > SMALL_WORK // 8
+
+
+def _widens_bytes(node: Node) -> bool:
+    """Whether it makes a small array of wide elements from one of bytes in memory, such as a mask."""
+    if not (isinstance(node, Map) and node.dtype.itemsize >= 4):
+        return False
+    source = node.operands[0]
+    while isinstance(source, ViewNode):
+        source = source.operands[0]
+    is_small = EXACT < nominal_count(known(node.shape)) <= HUGE
+    return is_small and source.dtype.itemsize == 1 and not source.operands and source.shape != ()
 
 
 def _costs(graph: Graph) -> dict[Node, int]:
@@ -135,6 +146,8 @@ def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | 
             return "looking elements up would keep the arithmetic from being vectorised"
     if any(read.path is None and _is_costly_on_short_rows(read.stage) for read in reads):
         return "the costly function of it then runs over many short rows as one"
+    if _widens_bytes(node) and any(read.repeated for read in reads):
+        return "bytes would keep the loops that read it many times from filling their vectors"
     if costs[node] <= CHEAP:
         return None
     if _is_costly_on_short_rows(node):
