@@ -24,7 +24,7 @@ class Blocking(NamedTuple):
     short_tile_rows: int = 4  # two of these take the last 8 rows, so an even count wastes nothing
     depth: int = 256  # this much of a tile's rows of A stays in L1
     b_block_bytes: int = 256 << 10  # this much of packed B stays in L2
-    packed_block_bytes: int = 128 << 10  # or this much of a constant, and as much again on its way there
+    packed_block_bytes: int = 96 << 10  # or this much of a constant, and as much again on its way there
     a_block_rows: int = 48  # a transposed A is packed this many rows at a time: whole tiles, whole lines
     a_in_place_bytes: int = 16 << 10  # a transposed A that spans less is not packed
     b_in_place_rows: int = 8  # no more rows of A than this do not repay packing B
@@ -34,7 +34,7 @@ class Blocking(NamedTuple):
     dot_least_depth: int = 64  # below this, adding up each vector's lanes costs too much
     dot_depth: int = 1024
     prefetch_rows: int = 8  # how far ahead packing fetches
-    unroll: int = 1
+    unroll: int = 4  # of the whole tile's loop
 
 
 BLOCKING = Blocking()
