@@ -49,7 +49,10 @@ def in_new_process(fn, *args):
 
 
 def in_turns(make_call, engines, options):
-    """The time of `make_call(engine)()` for each engine, each in a process of its own."""
+    """The time of `make_call(engine)()` for each engine, each in a process of its own.
+
+    It is the median of its turns. With calls this long, the best turn is whichever met a quiet spell.
+    """
     with contextlib.ExitStack() as stack:
         processes = [stack.enter_context(new_process()) for _ in engines]
 
@@ -57,8 +60,8 @@ def in_turns(make_call, engines, options):
             time.sleep(SETTLING_SECONDS)
             return process.submit(_seconds_of, make_call, engine, options.budget).result()
 
-        pairs = zip(processes, engines, strict=True)
-        return best_of_turns([functools.partial(measure, *pair) for pair in pairs], options.rounds)
+        turns = [list(map(measure, processes, engines)) for _ in range(options.rounds)]
+        return [statistics.median(results) for results in zip(*turns, strict=True)]
 
 
 def _seconds_of(make_call, engine, budget):

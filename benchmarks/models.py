@@ -147,7 +147,7 @@ def parse_options():
     add("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)} (default: all)")
     add("--measures", type=names, default=list(MEASURES), help=f"of {','.join(MEASURES)} (default: all)")
     add("--engines", type=names, default=list(TITLES), help=f"of {','.join(TITLES)} (default: all)")
-    add("--rounds", type=int, default=5, help="turns that each engine takes (%(default)s)")
+    add("--rounds", type=int, default=11, help="turns that each engine takes (%(default)s)")
     add("--budget", type=float, default=1.0, help="seconds per engine and round (%(default)s)")
     add("--out", type=Path, default=Path("out/bench-models"), help="the output folder (%(default)s)")
     options = parser.parse_args()

@@ -23,6 +23,7 @@ class Blocking(NamedTuple):
     tile_rows: int = TILE_ROWS
     short_tile_rows: int = 4  # two of these take the last 8 rows, so an even count wastes nothing
     depth: int = 256  # this much of a tile's rows of A stays in L1
+    packed_depth: int = 384  # with nothing to pack, fewer trips to C are worth more
     b_block_bytes: int = 256 << 10  # this much of packed B stays in L2
     packed_block_bytes: int = 96 << 10  # or this much of a constant, and as much again on its way there
     a_block_rows: int = 48  # a transposed A is packed this many rows at a time: whole tiles, whole lines
