@@ -1,5 +1,7 @@
 """A call on Dask arrays: its arguments are sorted into chunked and whole, and the function is traced."""
 
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import math
@@ -8,6 +10,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from dask.base import is_dask_collection
 
 from lazytensor import tree
@@ -89,7 +92,7 @@ def _check(leaf: Any) -> None:
             f"{user_line()}: a Dask array of shape {leaf.shape} has unknown chunk sizes. Call its "
             "compute_chunk_sizes() first"
         )
-    if isinstance(leaf._meta, np.ma.MaskedArray):
+    if isinstance(meta_from_array(leaf), np.ma.MaskedArray):
         raise TypeError(
             f"{user_line()}: masked arrays are not supported, because the mask would be lost: pass "
             "dask.array.ma.filled(x, value)"

@@ -103,6 +103,9 @@ class _Reducer(Cutter):
         slope = build.apply("add", distances, build.apply("multiply", count, shift))
         slope = build.apply("add", distances, slope)
         total = build.apply("add", summed, build.apply("multiply", shift, slope))
+        # Finite data gives a NaN here only where squares overflow, and their terms cancel.
+        overflows = build.apply("logical_and", build.apply("isnan", total), build.apply("isfinite", centre))
+        total = build.apply("where", overflows, build.constant(float("inf")), total)
         return build.cast(build.apply("maximum", total, build.constant(0.0)), partial.dtype)
 
     def _is_mean(self, mean: Node, x: Node, partial: nodes.Reduce) -> bool:

@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 import dask.array as da
+import dask.config
 import numpy as np
-from dask._task_spec import convert_legacy_graph
 from dask.blockwise import blockwise
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
@@ -27,6 +27,7 @@ from lazytensor.frontend.arrays import as_result
 from lazytensor.graph.dtypes import Array
 
 _FAN_IN = 8
+_FUSES = "optimization.fuse.active"
 _STATE = "lazytensor-state-"
 
 
@@ -129,7 +130,7 @@ class Tasks:
         Data that is in memory anyway stays as it is, and so do the reductions of earlier calls.
         """
         keys = list(flatten(array.__dask_keys__()))
-        tasks = convert_legacy_graph(dict(array.__dask_optimize__(array.__dask_graph__(), keys)))
+        tasks = _task_objects(array, keys)
         token = tokenize(array.name, state)
         new: dict[Any, Any] = {}
         pending = list(keys)
@@ -152,7 +153,7 @@ class Tasks:
             layer[key] = task
         needs = [self._include(array)] if used else []
         self._add(name, layer, state, *needs)
-        return da.Array(self._graph(name), name, array.chunks, meta=array._meta)
+        return da.Array(self._graph(name), name, array.chunks, meta=array)
 
     def _result(self, output: Output, step: Pass) -> Any:
         rank = len(output.shape)
@@ -184,6 +185,13 @@ class Tasks:
                 needs[layer] = self._needs[layer]
                 pending += sorted(needs[layer])
         return HighLevelGraph({layer: self._layers[layer] for layer in reversed(needs)}, needs)
+
+
+def _task_objects(array: Any, keys: list[Any]) -> dict[Any, Any]:
+    """The tasks that make `keys`. Dask turns those that are written as tuples into objects as it fuses."""
+    is_off = dask.config.get(_FUSES, None) is False
+    with dask.config.set({_FUSES: True} if is_off else {}):
+        return dict(da.optimize(array.__dask_graph__(), keys))
 
 
 def _is_kept(task: Any) -> bool:

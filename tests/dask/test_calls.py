@@ -112,14 +112,18 @@ SOURCES = {
     "random": lambda: da.random.default_rng(0).normal(size=(60, 5), chunks=(7, 3)),
     "derived": lambda: (x := da.from_array(X, (7, 5)))[::-2].cumsum(0) - x.mean(0),
     "ours": lambda: lt.dask.jit(lambda x: x / x.max(0))(da.from_array(X, (7, 5))),
+    "tuples": lambda: da.Array({("rows", 0, 0): (np.negative, "X"), "X": X}, "rows", ((60,), (5,)), float),
     "swapped": lambda: da.from_array(np.asfortranarray(X, ">f8"), (7, 5)),
 }
 
 
+@pytest.mark.parametrize("fuses", [None, False])
 @pytest.mark.parametrize("make", SOURCES.values(), ids=SOURCES)
-def test_any_dask_array_can_be_read_twice(make, interpreted):
+def test_any_dask_array_can_be_read_twice(make, fuses, interpreted):
     x = make()
-    centred, known = lt.dask.jit(lambda x: x - x.mean(0))(x), x.compute()
+    with dask.config.set({"optimization.fuse.active": fuses}):
+        centred, known = lt.dask.jit(lambda x: x - x.mean(0))(x), x.compute()
+        assert dask.config.get("optimization.fuse.active") is fuses
     assert centred.chunks == (x.chunks[0], (5,))
     np.testing.assert_allclose((centred + x).compute(), 2 * known - known.mean(0), atol=1e-12)
 

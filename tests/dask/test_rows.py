@@ -199,6 +199,13 @@ def test_variance_keeps_its_digits_far_from_zero():
     assert got == pytest.approx(x.astype(float).var(), rel=5e-6)
 
 
+def test_a_variance_that_overflows_is_infinite(backend):
+    x = RNG.normal(size=(ROWS, 20)) * 1e200
+    x[3, 0], x[7, 1] = np.nan, np.inf
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(spread(lambda x: x.var(0), x), x.var(0))
+
+
 @pytest.mark.parametrize("chunks", [(0,), (0, 0), (1,), (0, 1), (1, 1)])
 def test_hardly_any_rows(chunks, backend):
     def fn(x):
