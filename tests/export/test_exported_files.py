@@ -133,6 +133,16 @@ def test_the_header_documents_each_leaf_under_a_safe_name(tmp_path):
     built(tmp_path)
 
 
+def test_an_argument_may_be_named_as_any_macro_of_the_headers(tmp_path):
+    headers = "".join(f"#include <{name}.h>\n" for name in ("float", "math", "stdbool", "stdint", "string"))
+    defined = run("gcc", "-D_GNU_SOURCE", "-dM", "-E", "-", given=headers.encode()).decode()
+    names = sorted(set(re.findall(r"#define ([A-Za-z]\w*)", defined)))
+    assert "MATH_ERRNO" in names
+    inputs = [lt.placeholder((), "float64", name) for name in names]
+    lt.compile(inputs, inputs[names.index("MATH_ERRNO")] + 1).export_c(tmp_path)
+    run("gcc", "-D_GNU_SOURCE", *STRICT, "-fsyntax-only", "model.c", cwd=tmp_path)
+
+
 def test_no_name_escapes_its_comment_or_string(tmp_path):
     text = '*/ "\\\n/*/ ???/ \u202e%s'
     x, i = lt.placeholder(3, "float64", text), lt.placeholder((), "int64", "v0")

@@ -18,6 +18,7 @@ _MACROS = """
     BUFSIZ DOMAIN EDOM EOF ERANGE HUGE I INFINITY MAXFLOAT NAN NULL OVERFLOW UNDERFLOW assert complex errno
     fpclassify i386 imaginary isfinite isgreater isgreaterequal isinf isless islessequal islessgreater isnan
     isnormal isunordered linux math_errhandling noreturn offsetof signbit signgam stderr stdin stdout unix
+    CHAR_BIT DECIMAL_DIG MATH_ERREXCEPT MATH_ERRNO
 """
 _MATHS = """
     acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor
@@ -40,7 +41,8 @@ _LIBRARY = r"""
 _RESERVED = re.compile(
     "|".join([*_KEYWORDS.split(), *_MACROS.split(), *[f"{name}[fl]?" for name in _MATHS.split()]])
     + r"|memcpy|(u?int\w+|w?char\d*|size|ptrdiff|float|double)_t|(M|FP|FLT|L?DBL|HUGE)_[A-Z0-9_]*[A-Z0-9]"
-    + r"|[A-Z0-9_]+_(MIN|MAX)"
+    + r"|[A-Z0-9_]+_(MIN|MAX)|(U?INT\w*|PTRDIFF|SIG_ATOMIC|SIZE|WCHAR|WINT)_WIDTH"
+    + r"|M_[A-Z0-9_]+(l|f\d*x?)|SNAN(L|F\d*X?)?|DEC(32|64|128)?_[A-Z_]*[A-Z]"
 )
 _OUR_OWN = r"kernel\d+|constant\d+|min|max|status|\w+_[biuf]\d+"
 _LONGEST = 60
