@@ -1,6 +1,7 @@
 """The loss and gradient of a logistic regression over a file, on a local Dask cluster."""
 
 import contextlib
+import logging
 import resource
 import tempfile
 from pathlib import Path
@@ -63,6 +64,7 @@ def workers():
     local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=WORKERS, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
         yield client
+        client.run(logging.disable)  # a worker that closes during a heartbeat logs a traceback
 
 
 def peak_megabytes():

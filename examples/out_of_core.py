@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import logging
 import time
 from pathlib import Path
 
@@ -100,10 +101,12 @@ def main():
             )
         )
         try:
-            stack.enter_context(Client(cluster))
+            client = stack.enter_context(Client(cluster))
         except (OSError, ValueError) as error:
             raise SystemExit(f"cannot reach the scheduler {options.scheduler}: {error}") from None
         w = fit(table, options.steps)
+        if not options.scheduler:
+            client.run(logging.disable)  # a worker that closes during a heartbeat logs a traceback
     print("weights, then intercept:", np.array2string(w, precision=3, suppress_small=True))
     if not options.file:
         print(f"largest error: {np.abs(w - TRUE_WEIGHTS).max():.4f}")
