@@ -190,7 +190,6 @@ def _gather(entry: Entry) -> Node:
 
 
 def _scatter(entry: Entry) -> Node:
-    """No promise that the indices are distinct is kept, since none could be checked."""
     base, updates, *indices = entry.at_least(3)
     axis = _indexed_axis(entry.record, base, indices)
     check_types([updates], [Type(build.gathered_shape(base.shape, indices, axis), base.dtype)], "its updates")
@@ -198,7 +197,11 @@ def _scatter(entry: Entry) -> Node:
     if name is not None:
         check(name in vocabulary.FOLDS, "it cannot combine with this op")
         _check_dtypes([base], vocabulary.ELEMENTWISE[name].kinds)
-    return build.scatter(base, updates, indices, axis, name)
+    scatter = build.scatter(base, updates, indices, axis, name)
+    if isinstance(scatter, nodes.Scatter) and scatter.distinct:
+        return scatter
+    distinct = entry.reader.prover.proves(base.shape, indices, axis)
+    return build.scatter(base, updates, indices, axis, name, distinct=distinct)
 
 
 def _fold(entry: Entry, names: Sequence[str] = vocabulary.FOLDS) -> tuple[str, Node]:

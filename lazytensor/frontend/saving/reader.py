@@ -11,6 +11,7 @@ import numpy as np
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.frontend.custom_op import Definition
 from lazytensor.frontend.saving import formulas, vocabulary
+from lazytensor.frontend.saving.distinctness import Prover
 from lazytensor.frontend.saving.kinds import KINDS, Entry, Type, check_shape, check_types
 from lazytensor.frontend.saving.records import Record, Refused, check, typed, within
 from lazytensor.graph import nodes
@@ -25,6 +26,7 @@ class Reader:
         self.size_names: set[str] = set()
         self.arrays = self._arrays(document.get("arrays", list), contents)
         self.nodes: list[Node] = []
+        self.prover = Prover(len(contents))
         rows = document.get("nodes", list)
         # Graphs may share nodes, so a few lines could stand for a vast program.
         self._work, self._work_allowed = 0, vocabulary.MAX_SHARING * 1000
