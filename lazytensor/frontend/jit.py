@@ -103,7 +103,7 @@ class Jitted:
         """The Program for arguments like these, which may be placeholders. Captured values stay as now."""
         call = Call(self._signature, args, kwargs)
         routine, values = self._traced(call).routine, call.run_time_values()
-        if routine.readings and self._pickler:
+        if routine.readings and self._pickler_of(call):
             routine = self._traced(call, on_tensors=True).routine
         example = None
         if Tensor not in map(type, values):
@@ -125,11 +125,9 @@ class Jitted:
                 call.refuse_opaque()
             return self._trace(call)
         # Gradients must reach this copy's own Tensors, so only a call on arrays shares a twin's trace.
-        pickler = (
-            self._pickler
-            if self._pickler and not on_tensors and Tensor not in map(type, call.leaves)
-            else None
-        )
+        pickler = self._pickler_of(call)
+        if pickler and (on_tensors or Tensor in map(type, call.leaves)):
+            pickler = None
         key = (call.key, _scalars(call), pickler)
         traced = self._traces.get(key)
         change = traced.captures.change() if traced else None
@@ -143,6 +141,11 @@ class Jitted:
             traced = self._shared(call, change, pickler) if pickler else self._retrace(call, change)
             self._traces.put(key, traced, len(traced.routine.recorded.nodes))
         return traced
+
+    def _pickler_of(self, call: Call) -> str | None:
+        """The module that brought this copy of the function here, or of the instance that it is bound to."""
+        kinds = call.key[2]
+        return kinds[0].pickler if kinds and type(kinds[0]) is _Received else self._pickler
 
     def _shared(self, call: Call, change: str | None, pickler: str) -> _Traced:
         from lazytensor.frontend.twins import Twin
@@ -236,15 +239,26 @@ class Jitted:
         return f"<compiled function {self.__qualname__}>"
 
 
+class _Received(Identity):
+    """The key of an instance that came in a pickle, with its method."""
+
+    __slots__ = ("pickler",)
+
+    def __init__(self, value: Any, pickler: str) -> None:
+        super().__init__(value)
+        self.pickler = pickler
+
+
 class _Method:
     """A jitted function bound to an instance, which is static by identity unless it is a container."""
 
-    def __init__(self, function: Jitted, instance: Any) -> None:
+    def __init__(self, function: Jitted, instance: Any, pickler: str | None = None) -> None:
         self.__wrapped__ = MethodType(function._function, instance)
         self.__name__ = function.__name__
         self._function = function
         opaque = not function._signature.is_static(0, 0) and tree.structure(instance).layout is None
-        self._instance = Static(instance, Identity(instance)) if opaque else instance
+        key = _Received(instance, pickler) if pickler else Identity(instance)
+        self._instance = Static(instance, key) if opaque else instance
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._function(self._instance, *args, **kwargs)
@@ -260,12 +274,7 @@ class _Method:
         from lazytensor.frontend import pickling
 
         pickler = pickling.pickler_in(sys._getframe(1)).__name__
-        return _received_method, (self._function, self.__wrapped__.__self__, pickler)
-
-
-def _received_method(function: Jitted, instance: Any, pickler: str) -> _Method:
-    function._pickler = pickler
-    return _Method(function, instance)
+        return _Method, (self._function, self.__wrapped__.__self__, pickler)
 
 
 def _traced_argument(node: Input, kind: bool | Callable[[Stream], RandomSource]) -> Tensor | RandomSource:

@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+import types
 
 import cloudpickle
 import numpy as np
@@ -128,6 +129,66 @@ def test_a_changed_capture_is_another_function(on_numpy):
     assert_array_equal([first(X), pickle.loads(cloudpickle.dumps(function))(X)], [X * X, X * (X + 1)])
     noisy = cloudpickle.dumps(lt.jit(lambda x: x + rng.normal()))
     assert_array_equal(pickle.loads(noisy)(X), pickle.loads(noisy)(X))
+
+
+@pytest.mark.parametrize("edit", ["define", "defaults", "method"])
+def test_a_name_that_has_a_new_meaning_is_traced_again(edit, on_numpy, monkeypatch):
+    monkeypatch.setitem(sys.modules, "edited", module := types.ModuleType("edited"))
+    source = "def f(x, k=2): return x * k\nclass A:\n    def __call__(self, x): return x * 2"
+    exec(source, vars(module))
+
+    def result():
+        return cloned(lt.jit(module.A() if edit == "method" else module.f))(X)
+
+    assert_array_equal(result(), 2 * X)
+    if edit == "define":
+        exec(source.replace("x * k", "x * 3"), vars(module))
+    elif edit == "defaults":
+        module.f.__defaults__ = (3,)
+    else:
+        module.A.__call__ = lambda self, x: x * 3
+    assert_array_equal(result(), 3 * X)
+
+
+UP, DOWN = object(), object()
+
+
+def signed(x, way):
+    return x if way is UP else -x
+
+
+def test_static_arguments_that_pickle_alike_stay_apart(on_numpy):
+    function = cloned(lt.jit(signed, static_argnames="way"))
+    assert_array_equal([function(X, UP), function(X, DOWN)], [X, -X])
+
+
+class Forgetful(Scaler):
+    def __getstate__(self):
+        return {"factor": 1}
+
+
+def test_state_that_is_not_pickled_still_counts(on_numpy):
+    methods = [cloned(Forgetful(0).apply) for _ in range(2)]
+    methods[1].__wrapped__.__self__.factor = 2
+    assert_array_equal([method(X) for method in methods], [X, 2 * X])
+
+
+def test_a_received_method_leaves_other_instances_alone(on_numpy):
+    local = Scaler(7)
+    local.apply(X)
+    cloned(Scaler(8).apply)
+    traces = Scaler.traces
+    assert_array_equal(local.apply(X), 7 * X)
+    assert Scaler.traces == traces
+
+
+def test_a_copy_does_not_see_writes_to_the_memory_of_another(on_numpy):
+    models, memory = [cloned(Model(None)) for _ in range(2)], np.ones((2, 3))
+    for model, row in zip(models, memory, strict=True):
+        model.weights = lt.asarray(row, copy=False)
+        model.predict(X)
+    memory[0] = 5
+    assert_array_equal([model.predict(X) for model in models], [5 * X, X])
 
 
 WORKERS = """
