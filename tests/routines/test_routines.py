@@ -13,14 +13,17 @@ import pytest
 
 from lazytensor.backends import routines
 from lazytensor.runtime import compiler, target
+from lazytensor.schedule import products
 
 FLAGS = ["-O2", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-Wno-psabi", "-x", "c", "-"]
 # Vector types work at any width, so every shape runs on every machine.
 REGISTER_FILES = {"sse2": (16, 16), "avx2": (32, 16), "neon": (16, 32), "avx512": (64, 32)}
+FORMS = ["a_windows", "b_windows", "a_windows b_windows", "b_packed", "a_windows b_packed"]
 INSTALLED = [name for name in ("gcc", "clang") if shutil.which(name)]
 
 
-def sources(register_file):
+def sources(register_file, forms=()):
+    """The routines by name and item size, and by item size the scratch bytes and a panel's columns."""
     machine = target.host()
     if register_file != "host":
         vector_bytes, registers = REGISTER_FILES[register_file]
@@ -29,7 +32,13 @@ def sources(register_file):
         patch.setattr(target, "host", lambda: machine)
         functions = {("matmul", size): routines.matmul(f"f{size}") for size in (4, 8)}
         functions |= {("transpose", size): routines.transpose(size) for size in (4, 8)}
-        return functions, {size: routines.matmul_scratch_bytes(f"f{size}") for size in (4, 8)}
+        for form, size in itertools.product(forms, (4, 8)):
+            functions[form, size] = routines.matmul(f"f{size}", **dict.fromkeys(form.split(), True))
+        return (
+            functions,
+            {size: routines.matmul_scratch_bytes(f"f{size}") for size in (4, 8)},
+            {size: products.panel_columns(np.dtype(f"f{size}")) for size in (4, 8)},
+        )
 
 
 def joined(functions):
@@ -65,6 +74,7 @@ def memory():
 class Library(NamedTuple):
     functions: dict
     scratch: dict
+    panel_columns: dict
 
     def call(self, name, itemsize, *arguments):
         plain = [a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]
@@ -90,11 +100,16 @@ class Library(NamedTuple):
     ids="-".join,
 )
 def library(request, tmp_path_factory):
-    name, register_file = request.param
+    return built(*request.param, tmp_path_factory)
+
+
+def built(name, register_file, tmp_path_factory, forms=()):
     command = [*compiler.find().command] if name == "default" else [name]
     if register_file == "host":
         command.append("-march=native")
-    functions, scratch_bytes = sources(register_file)
+    functions, scratch_bytes, panel_columns = sources(register_file, forms)
+    if forms:
+        functions = {key: source for key, source in functions.items() if key[0] in forms}
     path = tmp_path_factory.mktemp("routines") / "routines.so"
     subprocess.run(
         [*command, *FLAGS, "-shared", "-fPIC", "-o", path], input=joined(functions), text=True, check=True
@@ -103,6 +118,7 @@ def library(request, tmp_path_factory):
     return Library(
         {key: loaded[source.symbol] for key, source in functions.items()},
         {size: Fenced(needed).bytes[-needed:] for size, needed in scratch_bytes.items()},
+        panel_columns,
     )
 
 
@@ -154,6 +170,53 @@ def test_product_across_blocks(library, memory, dtype, sizes):
     rng = np.random.default_rng(1)
     for layouts in [*itertools.product(["rows", "columns"], repeat=2), *zip(LAYOUTS, LAYOUTS, strict=True)]:
         check_product(library, memory, rng, dtype, sizes, layouts)
+
+
+def window_offsets(rng, count):
+    """Runs of neighbours, short or long, with gaps or overlaps between them, in either direction."""
+    run, gap = rng.choice([1, 2, 3, 7, 20, 1000]), rng.choice([-2, 1, 2, 5])
+    offsets = np.arange(count) + np.arange(count) // run * gap
+    return (offsets - offsets.min())[:: rng.choice([1, 1, 1, -1])].copy()
+
+
+def factor(fenced, rng, shape, dtype, form, width):
+    """A matrix that touches a fence, its three arguments, and its tables of offsets."""
+    at_end, values = rng.integers(2), rng.integers(-8, 9, shape, np.int8).astype(dtype)
+    if form == "windows":
+        rows, columns = (window_offsets(rng, count) for count in shape)
+        span = fenced.matrix((int(rows.max() + columns.max()) + 1,), (1,), dtype, at_end)
+        span[...] = rng.integers(-8, 9, span.shape)
+        return span[rows[:, None] + columns], [span, 0, 0], [rows, columns]
+    if form == "packed":
+        panels = products._panels(values, width).ravel()
+        span = fenced.matrix(panels.shape, (1,), dtype, at_end)
+        span[...] = panels
+        return values, [span, width, shape[0]], []
+    steps = LAYOUTS[rng.choice(list(LAYOUTS))](*shape)
+    matrix = fenced.matrix(shape, steps, dtype, at_end)
+    matrix[...] = values
+    return matrix, [matrix, *steps], []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("register_file", REGISTER_FILES)
+def test_window_and_packed_products(register_file, memory, tmp_path_factory):
+    library, rng = built("default", register_file, tmp_path_factory, FORMS), np.random.default_rng(4)
+    rows, columns = [1, 4, 5, 7, 9, 13, 54, 55], [1, 3, 8, 15, 16, 17, 33, 64, 67, 130]
+    sizes = [(m, n, int(rng.choice([1, 2, 9, 16, 27, 67]))) for m in rows for n in columns]
+    sizes += [(103, 531, 270), (9, 300, 1031), (12, 5003, 35), (131, 10, 513), (60, 256, 384), (54, 257, 256)]
+    for form, dtype, (m, n, k) in itertools.product(FORMS, map(np.dtype, "fd"), sizes):
+        kinds, width = dict(part.split("_") for part in form.split()), library.panel_columns[dtype.itemsize]
+        a, a_arguments, a_tables = factor(memory[0], rng, (m, k), dtype, kinds.get("a"), width)
+        b, b_arguments, b_tables = factor(memory[1], rng, (k, n), dtype, kinds.get("b"), width)
+        tables = np.array([table.ctypes.data for table in a_tables + b_tables], np.uintp)
+        accumulate, scratch = int(rng.integers(2)), library.scratch[dtype.itemsize]
+        c = memory[2].matrix((m, n), (n, 1), dtype, rng.integers(2))
+        c[...] = 3 if accumulate else np.nan
+        scratch.fill(0xFF)
+        arguments = [m, n, k, *a_arguments, *b_arguments, c, n, accumulate, scratch]
+        library.call(form, dtype.itemsize, *arguments, *[tables] * ("windows" in form))
+        assert np.array_equal(c, a.astype(float) @ b.astype(float) + 3 * accumulate), (form, dtype, m, n, k)
 
 
 @pytest.mark.parametrize("order", "CF")
