@@ -38,6 +38,7 @@ def scaled_dot_product_attention(
         "attention needs a query, key and value of shapes (..., heads, L, E), (..., heads, S, E) and "
         f"(..., heads, S, V), but they have shapes {q.shape}, {k.shape} and {v.shape}",
     )
+    q = q.astype(xp.result_type(q, k, v), copy=False)  # a float64 result is not rounded to float32 on the way
     if enable_gqa:
         k, v = _shared_heads(k, q), _shared_heads(v, q)
     scores = (q * (1 / math.sqrt(int(q.shape[-1]) or 1) if scale is None else like(scale, q))) @ k.mT

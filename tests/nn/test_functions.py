@@ -106,7 +106,7 @@ def test_attention_stores_no_scores(batch, heads, length):
     for arguments, keywords in [
         ((x, x, x), {}),
         ((x, x, x), {"is_causal": True}),
-        ((x, x, x, zeros(batch, 1, 1, length) == 0), {}),
+        ((x, x, x, zeros(batch, 1, length, length) == 0), {}),
         ((x, x, x, zeros(length, length)), {}),
         ((x, few, few), {"enable_gqa": True}),
     ]:
@@ -114,6 +114,40 @@ def test_attention_stores_no_scores(batch, heads, length):
         assert len(program.kernels) == 1
         assert " 0 bytes of temporaries" in program.explain()
         assert "in tiles of" in program.explain()
+    padding = zeros(batch, 1, 1, length)  # so small a mask may be stored as floats
+    program = lt.jit(nn.scaled_dot_product_attention).program(x, x, x, padding == 0)
+    assert len(program.kernels) <= 2
+    assert program._executable.plan.arena_bytes < 2 * padding.nbytes
+
+
+@pytest.mark.parametrize("dtypes", ["fdd", "dff", "ffd", "fdf"])
+def test_attention_in_mixed_dtypes_is_as_exact_as_the_widest(dtypes):
+    q, k, v = (rng.standard_normal((9, 6)).astype(dtype) for dtype in dtypes)
+    seen = np.tri(9, dtype=bool)
+    barrier = np.where(seen, 0, -np.inf)
+    expected = special.softmax(q.astype(float) @ k.T / np.sqrt(6) + barrier, -1) @ v
+    attend = lt.jit(lambda *qkv: [nn.scaled_dot_product_attention(*qkv, mask) for mask in (seen, barrier)])
+    for found in attend(q, k, v):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-14, strict=True)
+
+
+def test_identical_layers_share_their_kernels():
+    def stack(layers, x):
+        for qkv, out, up, down in layers:
+            heads = nn.linear(nn.layer_norm(x, 64), qkv).reshape(2, 48, 3, 4, 16).transpose(2, 0, 3, 1, 4)
+            seen = nn.scaled_dot_product_attention(*heads, is_causal=True)
+            x = x + nn.linear(seen.swapaxes(1, 2).reshape(x.shape), out)
+            x = x + nn.linear(nn.gelu(nn.linear(nn.layer_norm(x, 64), up)), down)
+        return x
+
+    def distinct_kernels(depth):
+        shapes, x = [(192, 64), (64, 64), (256, 64), (64, 256)], zeros(2, 48, 64)
+        layers = [[normal(*shape) for shape in shapes] for _ in range(depth)]
+        constants = lt.tree.map(lt.constant, layers)
+        programs = lt.jit(stack).program(layers, x), lt.jit(lambda x: stack(constants, x)).program(x)
+        return [{step.source.digest for step in each._executable.plan.all_steps} for each in programs]
+
+    assert distinct_kernels(12) == distinct_kernels(2)
 
 
 def test_convolution_unfolds_nothing():

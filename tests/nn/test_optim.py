@@ -109,6 +109,12 @@ def test_schedules():
         np.testing.assert_allclose(found, expected)
 
 
+def test_a_schedule_of_an_int32_count_is_exact_in_float64():
+    counts, schedule = np.arange(8, dtype=np.int32), optim.linear_schedule(1.0, 0.1, 7)
+    for rates in (schedule(counts), lt.jit(schedule)(counts)):
+        np.testing.assert_allclose(rates, np.linspace(1, 0.1, 8), rtol=1e-14, strict=True)
+
+
 ADAMW = optim.adamw(0.1)
 STATE = ADAMW.init(PARAMS)
 
