@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import unicodedata
 
 import numpy as np
 import pretrained
@@ -92,10 +93,15 @@ def nearest(encoder, vectors, owners, query, count):
     return [(at, scores[at]) for at in np.argsort(-scores, kind="stable")[:count]]
 
 
+def is_blank(text):
+    """Whether nothing shows. Text pasted from the web has lines with only a zero-width space."""
+    return all(unicodedata.category(letter) in ("Zs", "Cc", "Cf") for letter in text)
+
+
 def read_lines(path, encoding=None):
     """The lines that are not blank, by their numbers."""
-    numbered = enumerate(pretrained.read_text(path, encoding).split("\n"), 1)
-    if lines := {number: " ".join(line.split()) for number, line in numbered if line.strip()}:
+    texts = (" ".join(line.split()) for line in pretrained.read_text(path, encoding).split("\n"))
+    if lines := {number: text for number, text in enumerate(texts, 1) if not is_blank(text)}:
         return lines
     raise pretrained.Mistake(f"{path} has no text to search")
 

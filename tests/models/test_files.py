@@ -42,6 +42,10 @@ def test_lines_keep_their_text_and_numbers(saved, encoding, newline):
     assert search.read_lines(saved(TEXT.replace("\n", newline).encode(encoding))) == LINES
 
 
+def test_lines_of_invisible_characters_are_blank(saved):
+    assert search.read_lines(saved("\u200b\none\n\u200e \xad\n🙂\n\x1a".encode())) == {2: "one", 4: "🙂"}
+
+
 def test_big_endian_utf16(saved):
     assert search.read_lines(saved(codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"))) == LINES
 
