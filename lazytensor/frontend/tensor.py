@@ -214,7 +214,11 @@ class Tensor(ArrayMethods):
         return (_DLPACK_CPU, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return as_tensor, (self._value("pickling"),)
+        return (
+            as_tensor,
+            (self._value("pickling"),),
+            (None, {"weak": self.weak, "_is_scalar": self._is_scalar}),
+        )
 
     def __copy__(self) -> Tensor:
         return self._like(build.apply("copy", self.node))

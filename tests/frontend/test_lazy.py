@@ -214,3 +214,8 @@ def test_the_cpu_is_the_only_device():
     assert x.to_device("cpu") is x
     with pytest.raises(ValueError, match="'tpu'"):
         x.to_device("tpu")
+
+
+def test_a_pickled_python_float_stays_weak():
+    half = lt.jit(lambda x, rate: rate / 2)(lt.asarray([1.0]), 0.5)
+    assert (lt.ones(2, lt.float32) * pickle.loads(pickle.dumps(half))).dtype == np.float32
