@@ -6,22 +6,22 @@ from lazytensor import cache, fft, lib, linalg, nn, optim, random, special, tree
 from lazytensor import dask as dask  # not in __all__, where it would hide Dask itself
 from lazytensor.errors import LazyTensorError
 from lazytensor.frontend import namespace as _namespace
-from lazytensor.frontend.checking import check_grad
 from lazytensor.frontend.collate import collate
 from lazytensor.frontend.custom_op import custom_op
-from lazytensor.frontend.custom_vjp import custom_vjp
-from lazytensor.frontend.derive import grad, gradients, stop_gradient, value_and_grad
-from lazytensor.frontend.directional import jvp, vjp
+from lazytensor.frontend.functions.checking import check_grad
+from lazytensor.frontend.functions.custom_vjp import custom_vjp
+from lazytensor.frontend.functions.derive import grad, gradients, stop_gradient, value_and_grad
+from lazytensor.frontend.functions.directional import jvp, vjp
+from lazytensor.frontend.functions.jacobians import hessian, jacobian
+from lazytensor.frontend.functions.loops import cond, fori_loop, scan, while_loop
+from lazytensor.frontend.functions.vmap import vmap
 from lazytensor.frontend.inputs import asarray, constant, evaluate, from_dlpack, placeholder
-from lazytensor.frontend.jacobians import hessian, jacobian
-from lazytensor.frontend.jit import jit
-from lazytensor.frontend.loops import cond, fori_loop, scan, while_loop
 from lazytensor.frontend.namespace import *  # noqa: F403
 from lazytensor.frontend.namespace import dispatch as _dispatch
-from lazytensor.frontend.program import Program, compile, load
-from lazytensor.frontend.recording import Graph
-from lazytensor.frontend.tensor import Tensor
-from lazytensor.frontend.vmap import vmap
+from lazytensor.frontend.programs.jit import jit
+from lazytensor.frontend.programs.program import Program, compile, load
+from lazytensor.frontend.tensors.recording import Graph
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.settings import set_num_threads
 from lazytensor.version import VERSION as _VERSION
 

@@ -1,6 +1,6 @@
 """The kernel cache."""
 
-from lazytensor.frontend import executables as _executables
+from lazytensor.frontend.tensors import executables as _executables
 from lazytensor.runtime import cache as _kernels
 from lazytensor.runtime.cache import info
 

@@ -14,11 +14,11 @@ from typing import Any
 from lazytensor.cli.inputs import InputType
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.inputs import placeholder
-from lazytensor.frontend.jit import jit
-from lazytensor.frontend.program import Program
-from lazytensor.frontend.program import load as load_program
-from lazytensor.frontend.recording import Graph
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.programs.jit import jit
+from lazytensor.frontend.programs.program import Program
+from lazytensor.frontend.programs.program import load as load_program
+from lazytensor.frontend.tensors.recording import Graph
+from lazytensor.frontend.tensors.tensor import Tensor
 
 _MOST_NAMES_LISTED = 12
 

@@ -18,13 +18,13 @@ from lazytensor.dask.cutting import refusal
 from lazytensor.dask.passes import Passes
 from lazytensor.dask.tasks import Tasks
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.arguments import Call
-from lazytensor.frontend.bounded import BoundedCache
-from lazytensor.frontend.context import current
-from lazytensor.frontend.executables import MAX_CACHED_NODES
-from lazytensor.frontend.jit import Jitted
-from lazytensor.frontend.routine import Routine
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.programs.arguments import Call
+from lazytensor.frontend.programs.jit import Jitted
+from lazytensor.frontend.programs.routine import Routine
+from lazytensor.frontend.tensors.bounded import BoundedCache
+from lazytensor.frontend.tensors.context import current
+from lazytensor.frontend.tensors.executables import MAX_CACHED_NODES
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
@@ -61,7 +61,7 @@ class Spread:
             why = f"writes to the argument {next(iter(routine.written.values()))!r}. Write to a copy instead"
             raise refusal(routine.recorded.outputs[-len(routine.written)], why, "assignment")
         given = [
-            (lazy[x.node] if x.node in lazy else x.numpy()) if isinstance(x, Tensor) else x
+            (lazy[x._node] if x._node in lazy else x.numpy()) if isinstance(x, Tensor) else x
             for x in call.run_time_values()
         ]
         arrays = {at: x for at, x in enumerate(given) if isinstance(x, da.Array)}

@@ -18,10 +18,10 @@ from dask.system import CPU_COUNT
 from lazytensor import settings
 from lazytensor.backends import Executable
 from lazytensor.errors import LazyTensorError
-from lazytensor.frontend.arrays import readable, to_array
-from lazytensor.frontend.blueprint import _Flat
-from lazytensor.frontend.bounded import BoundedCache
-from lazytensor.frontend.executables import MAX_CACHED_NODES, executable_for
+from lazytensor.frontend.programs.blueprint import _Flat
+from lazytensor.frontend.tensors.arrays import readable, to_array
+from lazytensor.frontend.tensors.bounded import BoundedCache
+from lazytensor.frontend.tensors.executables import MAX_CACHED_NODES, executable_for
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.shapes import NamedSize, Shape

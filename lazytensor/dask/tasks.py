@@ -23,7 +23,7 @@ from lazytensor.dask import stages
 from lazytensor.dask.folds import merged
 from lazytensor.dask.passes import Output, Pass, Passes
 from lazytensor.dask.stages import Stage
-from lazytensor.frontend.arrays import as_result
+from lazytensor.frontend.tensors.arrays import as_result
 from lazytensor.graph.dtypes import Array
 
 _FAN_IN = 8

@@ -6,9 +6,9 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend import namespace
-from lazytensor.frontend.arrays import check_device
 from lazytensor.frontend.namespace.arguments import Axes, as_tuple, one_axis, tensor
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.arrays import check_device
+from lazytensor.frontend.tensors.tensor import Tensor
 
 
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Tensor:

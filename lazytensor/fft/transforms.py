@@ -9,7 +9,7 @@ from lazytensor.fft.fourier import FOURIER, OPPOSITE, points_read
 from lazytensor.frontend.namespace.arguments import distinct, one_axis, tensor
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.views import moved
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, complex_dtype, is_inexact
 from lazytensor.graph.nodes import Node
@@ -46,7 +46,7 @@ def _along(kind: str, x: Node, n: int | None, axis: int, norm: str | None) -> No
 def _over(kind: str, a: Any, s: Ints, axes: Ints, norm: str | None) -> Tensor:
     """Transforms along several axes, of which only the last can be a real one."""
     source = tensor(a)
-    x = source.node
+    x = source._node
     if axes is None:
         axes = range(-(source.ndim if s is None else len(s)), 0)
     if s is not None and len(s) != len(axes):
@@ -68,33 +68,33 @@ def _over(kind: str, a: Any, s: Ints, axes: Ints, norm: str | None) -> Tensor:
 
 def fft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The discrete Fourier transform."""
-    return delivered(Tensor(_along("fft", tensor(a).node, n, axis, norm)), out)
+    return delivered(Tensor(_along("fft", tensor(a)._node, n, axis, norm)), out)
 
 
 def ifft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The inverse of `fft`."""
-    return delivered(Tensor(_along("ifft", tensor(a).node, n, axis, norm)), out)
+    return delivered(Tensor(_along("ifft", tensor(a)._node, n, axis, norm)), out)
 
 
 def rfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The transform of real input, at the `n // 2 + 1` frequencies that are not negative."""
-    return delivered(Tensor(_along("rfft", tensor(a).node, n, axis, norm)), out)
+    return delivered(Tensor(_along("rfft", tensor(a)._node, n, axis, norm)), out)
 
 
 def irfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The inverse of `rfft`, with `n` real points: by default an even number."""
-    return delivered(Tensor(_along("irfft", tensor(a).node, n, axis, norm)), out)
+    return delivered(Tensor(_along("irfft", tensor(a)._node, n, axis, norm)), out)
 
 
 def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The real spectrum of a Hermitian signal, from its first half."""
-    signal = build.conj(tensor(a).node)
+    signal = build.conj(tensor(a)._node)
     return delivered(Tensor(_along("irfft", signal, n, axis, OPPOSITE[_checked(norm)])), out)
 
 
 def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The inverse of `hfft`."""
-    signal = _along("rfft", tensor(a).node, n, axis, OPPOSITE[_checked(norm)])
+    signal = _along("rfft", tensor(a)._node, n, axis, OPPOSITE[_checked(norm)])
     return delivered(Tensor(build.conj(signal)), out)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.c_expression import CExpression
 from lazytensor.frontend.namespace.arguments import node_as, operands, promoted
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, Array, DType, supported
 from lazytensor.graph.nodes import Node

@@ -9,13 +9,13 @@ from numpy.typing import DTypeLike
 
 from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend import temporaries
-from lazytensor.frontend.arrays import as_result, check_device, fresh, to_array
-from lazytensor.frontend.context import current
-from lazytensor.frontend.history import SHARED, history_of
 from lazytensor.frontend.namespace.aliasing import never_scalar, read_only
 from lazytensor.frontend.namespace.arguments import require
-from lazytensor.frontend.tensor import Tensor, node_of, results
+from lazytensor.frontend.tensors import temporaries
+from lazytensor.frontend.tensors.arrays import as_result, check_device, fresh, to_array
+from lazytensor.frontend.tensors.context import current
+from lazytensor.frontend.tensors.history import SHARED, history_of
+from lazytensor.frontend.tensors.tensor import Tensor, node_of, results
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Constant, Node
@@ -43,7 +43,7 @@ def asarray(
         raise TypeError(f"{user_line()}: lazytensor's asarray makes Tensors, so like= must be one")
     wanted = None if dtype is None else supported(dtype)
     if isinstance(obj, Tensor) and (wanted is None or wanted == obj.dtype):
-        return never_scalar(Tensor(build.apply("copy", obj.node))) if copy or obj._is_scalar else obj
+        return never_scalar(Tensor(build.apply("copy", obj._node))) if copy or obj._is_scalar else obj
     if copy is None or copy:
         return never_scalar(Tensor(node_of(obj, wanted)))
     if isinstance(obj, Tensor | list | tuple | int | float | complex):

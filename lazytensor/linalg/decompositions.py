@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from lazytensor.frontend import namespace
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.linalg.elimination import lower_root
 from lazytensor.linalg.factorisations import EIG, general_eigenpairs, qr_factors
 from lazytensor.linalg.formulas import Value, called
@@ -110,7 +110,7 @@ def _hermitian_svd(a: Any) -> SVDResult:
     values = namespace.take_along_axis(values, order, axis=-1)
     u = namespace.take_along_axis(vectors, order[..., None, :], axis=-1)
     v = namespace.where(values[..., None, :] < 0, -u, u)
-    return SVDResult(u, abs(values), Tensor(Value(v.node).H.node))
+    return SVDResult(u, abs(values), Tensor(Value(v._node).H.node))
 
 
 def svdvals(x: Any, /) -> Tensor:

@@ -7,7 +7,7 @@ from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import tensor
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, registered
 from lazytensor.graph.dtypes import FLOAT64, INT32, Array, real_dtype
@@ -40,7 +40,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT
         rcond = 1e-15 if rtol is _NOT_GIVEN else rtol
     if rcond is None:
         rcond = max(x.sides) * float(np.finfo(x.dtype).eps)
-    cutoff = Value(tensor(rcond).node).cast(FLOAT64)
+    cutoff = Value(tensor(rcond)._node).cast(FLOAT64)
     return Tensor(called(PINV, formulas.hermitian(x) if hermitian else x, cutoff).node)
 
 
@@ -57,7 +57,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Te
         )
     n, dtype = matrix.sides[1], matrix.dtype
     matrix, targets = (x.cast(np.promote_types(dtype, FLOAT64)) for x in (matrix, targets))
-    cutoff = Value(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond).node).cast(FLOAT64)
+    cutoff = Value(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond)._node).cast(FLOAT64)
     if cutoff.shape:
         raise ValueError(f"{user_line()}: lstsq's rcond must be one number, but has shape {cutoff.shape}")
     x, rank = unpacked(called(LSTSQ, matrix, targets, cutoff), [(n, targets.sides[1]), ()])

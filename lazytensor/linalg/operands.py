@@ -9,9 +9,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.context import current
 from lazytensor.frontend.namespace.arguments import tensor
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.context import current
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.array_ops import Core, Option
 from lazytensor.graph.dtypes import FLOAT64, Array, DType, is_inexact
 from lazytensor.graph.shapes import Shape
@@ -20,7 +20,7 @@ from lazytensor.linalg.formulas import Value, joined
 
 def floats(*arrays: Any) -> list[Value]:
     """Array-likes in the dtype of NumPy's result: the widest, where integers count as float64."""
-    values = [Value(tensor(x).node) for x in arrays]
+    values = [Value(tensor(x)._node) for x in arrays]
     dtype = np.result_type(*[x.dtype if is_inexact(x.dtype) else FLOAT64 for x in values])
     return [x.cast(dtype) for x in values]
 

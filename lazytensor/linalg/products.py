@@ -10,7 +10,7 @@ from lazytensor.errors import user_line
 from lazytensor.frontend import namespace
 from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import NamedSize
 from lazytensor.linalg.formulas import Value, eye
@@ -77,7 +77,7 @@ def matrix_power(a: Any, n: int) -> Tensor:
         return x
     if n == 0:
         return Tensor(build.broadcast(eye(x.shape[-1]).cast(x.dtype).node, x.shape))
-    base = power = Value((inv(x) if n < 0 else x).node)
+    base = power = Value((inv(x) if n < 0 else x)._node)
     for bit in f"{abs(n):b}"[1:]:
         power = power @ power @ base if bit == "1" else power @ power
     return Tensor(power.node)
@@ -95,7 +95,7 @@ def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Tensor:
         shapes = [x.shape for x in factors]
         raise LinAlgError(f"{user_line()}: multi_dot needs two-dimensional arrays, not {shapes}")
     shape = first.shape[:-1] + last.shape[1:]
-    chain = [Value(x.node) for x in factors]
+    chain = [Value(x._node) for x in factors]
     chain[0] = chain[0].row if first.ndim == 1 else chain[0]
     chain[-1] = chain[-1].column if last.ndim == 1 else chain[-1]
     return delivered(Tensor(_cheapest_product(chain).reshaped(2, *shape).node), out)

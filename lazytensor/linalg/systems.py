@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import some_axes
 from lazytensor.frontend.namespace.views import flattened, moved
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import element_count
 from lazytensor.linalg.elimination import DET, inverted, sign_and_logarithm, solved

@@ -5,7 +5,7 @@ from typing import Any
 
 from lazytensor.frontend import namespace as xp
 from lazytensor.frontend.namespace.arguments import one_axis, tensor
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.nn.arguments import check, floats, like, not_in_place, shaped
 from lazytensor.special import elementwise, normalising
@@ -16,7 +16,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 def relu(input: Any, inplace: bool = False) -> Tensor:
     """The positive elements, and 0 for the rest. NaN comes through, and the slope at 0 is 0."""
     not_in_place(inplace)
-    x = tensor(input).node
+    x = tensor(input)._node
     zero = build.constant(0, x.dtype)
     return Tensor(build.apply("where", build.apply("less_equal", x, zero), zero, x))
 
@@ -82,7 +82,7 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
 
 def sigmoid(input: Any) -> Tensor:
     """`1 / (1 + exp(-x))`, accurate in both tails."""
-    return Tensor(build.apply("sigmoid", floats(input).node))
+    return Tensor(build.apply("sigmoid", floats(input)._node))
 
 
 def logsigmoid(input: Any) -> Tensor:

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.derive import stop_gradient
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.functions.derive import stop_gradient
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.nn.arguments import broadcasting, check, floats, like
 from lazytensor.nn.layers import dropout
 from lazytensor.random.generator import Generator

@@ -8,7 +8,7 @@ from typing import Any
 from lazytensor.frontend import namespace as xp
 from lazytensor.frontend.namespace.arguments import tensor
 from lazytensor.frontend.namespace.checks import required
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.nn.activations import log_softmax, logsigmoid
 from lazytensor.nn.arguments import (
     broadcasting,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.nn.arguments import check
 
 _AXIS_NAMES = {1: "length", 2: "height, width"}

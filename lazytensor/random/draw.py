@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lazytensor.frontend.namespace.arguments import new_shape, tensor
-from lazytensor.frontend.streams import Stream
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.streams import Stream
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64
 from lazytensor.graph.nodes import Node
@@ -22,7 +22,7 @@ def parameter(value: Any) -> Any:
 
 
 def real(value: Any) -> Node:
-    return build.cast(tensor(float(value) if isinstance(value, int) else value).node, FLOAT64)
+    return build.cast(tensor(float(value) if isinstance(value, int) else value)._node, FLOAT64)
 
 
 class Draw:
@@ -43,7 +43,7 @@ class Draw:
         """Raise unless `holds(*values)` everywhere: now if NumPy can tell, and else when the draw runs."""
         values = [parameter(value) for value in values]
         if any(isinstance(value, Tensor) for value in values):
-            self._conditions.append((holds(*values).all().node, error, message))
+            self._conditions.append((holds(*values).all()._node, error, message))
             return
         with np.errstate(all="ignore"):
             if not np.all(holds(*map(np.asarray, values))):

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.history import UNKNOWN, history_of
 from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.streams import KEY, RandomSource, Stream, is_numpy_generator
-from lazytensor.frontend.tensor import Tensor, scalar_node
+from lazytensor.frontend.tensors.history import UNKNOWN, history_of
+from lazytensor.frontend.tensors.streams import KEY, RandomSource, Stream, is_numpy_generator
+from lazytensor.frontend.tensors.tensor import Tensor, scalar_node
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
 from lazytensor.graph.nodes import Node
@@ -106,7 +106,7 @@ class Generator(RandomSource):
             raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for integers")
         dtype = supported(dtype)
         low, high = map(_whole, (0, low) if high is None else (low, high))
-        bounds = [build.constant(0) if isinstance(x, int) else tensor(x).node for x in (low, high)]
+        bounds = [build.constant(0) if isinstance(x, int) else tensor(x)._node for x in (low, high)]
         draw = Draw(self._stream, size, *bounds)
         if 0 not in draw.shape:
             least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -148,7 +148,7 @@ class Generator(RandomSource):
             raise ValueError("Cannot take a larger sample than population when replace is False")
         if count and weights:
             draw.require(lambda x: (x > 0).sum() >= count, [p], "Fewer non-zero entries in p than size")
-        key = draw.key(*weights, build.size_of(population) if items is None else items.node)
+        key = draw.key(*weights, build.size_of(population) if items is None else items._node)
         if 0 in draw.shape:
             picks = build.reshape(build.iota(0), draw.shape)
         elif replace:
@@ -167,7 +167,7 @@ class Generator(RandomSource):
         """`x` in a random order along `axis`, or `arange(x)` in a random order."""
         items, population = _population(x, axis)
         population = max(population, 0) if isinstance(population, int) else population
-        key = Draw(self._stream, population).key(*([] if items is None else [items.node]))
+        key = Draw(self._stream, population).key(*([] if items is None else [items._node]))
         order = Tensor(sampling.even_distinct(key, population, population))
         return order if items is None else take(items, order, axis)
 
@@ -201,11 +201,11 @@ def _restored(start: int, used: int) -> Generator:
 
 
 def _first_key(seed: Any) -> int | Node:
-    if isinstance(seed, Tensor) and history_of(seed.node).depends_on & UNKNOWN:
+    if isinstance(seed, Tensor) and history_of(seed._node).depends_on & UNKNOWN:
         if seed.shape or seed.dtype.kind not in "iu":
             raise TypeError(f"a traced seed must be one integer, not {seed.dtype}{list(seed.shape)}")
         checked = build.require(
-            seed.node, op("greater_equal", seed.node, 0), ValueError, "expected non-negative integer"
+            seed._node, op("greater_equal", seed._node, 0), ValueError, "expected non-negative integer"
         )
         return op("threefry", 0, build.cast(checked, KEY))
     if is_numpy_generator(seed):
@@ -250,7 +250,7 @@ def _weights(draw: Draw, p: Any, population: Size) -> Node:
     draw.require(lambda x: x == x, [p], "Probabilities contain NaN")
     draw.require(lambda x: ~(x < 0), [p], "Probabilities are not non-negative")
     draw.require(lambda x: abs(x.sum(dtype=FLOAT64) - 1) <= tolerance, [p], "Probabilities do not sum to 1")
-    return op("stop_gradient", build.cast(given.node, FLOAT64))
+    return op("stop_gradient", build.cast(given._node, FLOAT64))
 
 
 class _Unsupported(AttributeError, TypeError):

@@ -1,6 +1,6 @@
 """Positions in a population, as nodes: drawn with or without replacement, evenly or by weight."""
 
-from lazytensor.frontend.streams import KEY
+from lazytensor.frontend.tensors.streams import KEY
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64
 from lazytensor.graph.graph import Graph

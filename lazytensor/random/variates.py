@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from lazytensor.frontend.streams import KEY
+from lazytensor.frontend.tensors.streams import KEY
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, INT32, DType
 from lazytensor.graph.nodes import Node

@@ -8,7 +8,7 @@ from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.arguments import Operand, promoted
 from lazytensor.frontend.namespace.arithmetic import composed
 from lazytensor.frontend.namespace.elementwise import where
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
 
@@ -35,7 +35,7 @@ def _ufunc(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _row(name: str, x: Tensor) -> Tensor:
-    return Tensor(build.apply(name, x.node))
+    return Tensor(build.apply(name, x._node))
 
 
 @_ufunc
@@ -93,4 +93,4 @@ def logit(x: Tensor) -> Tensor:
 def xlogy(x: Tensor, y: Tensor) -> Tensor:
     """`x * log(y)`, which is 0 where `x` is, unless `y` is NaN."""
     # Unlike a `where` on x, this product keeps the slope by x at zero.
-    return where(ufuncs.isnan(y), y, Tensor(build.apply("chain", x.node, ufuncs.log(y).node)))
+    return where(ufuncs.isnan(y), y, Tensor(build.apply("chain", x._node, ufuncs.log(y)._node)))

@@ -11,7 +11,7 @@ from lazytensor.frontend.namespace.elementwise import where
 from lazytensor.frontend.namespace.exponential_sums import log_of_sum, peak
 from lazytensor.frontend.namespace.promotion import loop_dtypes
 from lazytensor.frontend.namespace.views import without_axes
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import broadcast_shapes
 from lazytensor.special.elementwise import real_float
@@ -36,20 +36,20 @@ def logsumexp(
     if 0 in shape:  # SciPy gives the sign of the logarithm here
         sign = ufuncs.sign(logarithm)
     if not keepdims:
-        logarithm, sign = (Tensor(without_axes(each.node, axes)) for each in (logarithm, sign))
+        logarithm, sign = (Tensor(without_axes(each._node, axes)) for each in (logarithm, sign))
     return (logarithm, sign) if return_sign else logarithm
 
 
 def _scores(name: str, x: Any) -> Tensor:
     given = tensor(x)
     real_float(name, [given])
-    return Tensor(build.cast(given.node, loop_dtypes(np.exp, [given])[0]))
+    return Tensor(build.cast(given._node, loop_dtypes(np.exp, [given])[0]))
 
 
 def softmax(x: Any, axis: Axes = None) -> Tensor:
     """`exp(x)` as shares of its sum over some axes, or all."""
     scores = _scores("softmax", x)
-    most = build.apply("stop_gradient", reductions.max(scores, axis, keepdims=True).node)
+    most = build.apply("stop_gradient", reductions.max(scores, axis, keepdims=True)._node)
     terms = ufuncs.exp(scores - Tensor(most))
     return ufuncs.divide(terms, reductions.sum(terms, axis, keepdims=True))
 

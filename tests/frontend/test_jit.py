@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazytensor as lt
-from lazytensor.frontend import jit as jit_module
+from lazytensor.frontend.programs import jit as jit_module
 
 X = np.arange(1.0, 5.0)
 Pair = namedtuple("Pair", "left right")

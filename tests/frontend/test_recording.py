@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
-from lazytensor.frontend.pictures import stage_dot
+from lazytensor.frontend.programs.pictures import stage_dot
 
 
 def ops(graph):

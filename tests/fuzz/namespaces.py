@@ -60,4 +60,4 @@ class Dispatched(Library):
 
 
 def _record(name, *operands):
-    return lt.Tensor(build.apply(name, *[operand.node for operand in operands]))
+    return lt.Tensor(build.apply(name, *[operand._node for operand in operands]))

@@ -11,7 +11,7 @@ import numpy as np
 
 import lazytensor as lt
 from lazytensor import backends, settings
-from lazytensor.frontend import executables
+from lazytensor.frontend.tensors import executables
 from lazytensor.runtime import target
 from tests.fuzz.arrays import plain
 from tests.fuzz.bounded import Bounded

@@ -14,7 +14,7 @@ V, M = np.array([0.1, 0.5, 0.9]), np.linspace(-1, 1, 15).reshape(5, 3)
 
 def recorded(function, arrays):
     inputs = [lt.placeholder(np.shape(x), np.asarray(x).dtype) for x in arrays]
-    return Graph([y.node for y in lt.tree.leaves(function(*inputs))], [x.node for x in inputs])
+    return Graph([y._node for y in lt.tree.leaves(function(*inputs))], [x._node for x in inputs])
 
 
 def optimised(function, *arrays):

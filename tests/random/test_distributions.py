@@ -25,7 +25,7 @@ KNOWN = [
 def test_threefry_gives_the_published_answers():
     words = np.array(KNOWN, np.uint64)
     counter, key, expected = (words[:, ::2] | words[:, 1::2] << 32).T
-    compiled = lt.jit(lambda k, c: lt.Tensor(build.apply("threefry", k.node, c.node)))
+    compiled = lt.jit(lambda k, c: lt.Tensor(build.apply("threefry", k._node, c._node)))
     assert compiled(key, counter).tolist() == threefry(key, counter).tolist() == expected.tolist()
     assert list(map(threefry, key.tolist(), counter.tolist())) == expected.tolist()
 

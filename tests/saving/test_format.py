@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lazytensor as lt
-from lazytensor.frontend.blueprint import nodes_within
+from lazytensor.frontend.programs.blueprint import nodes_within
 from lazytensor.frontend.saving import kinds, vocabulary
 from lazytensor.graph import nodes
 from lazytensor.graph.array_ops import ARRAY_OPS

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
-from lazytensor.frontend import routine
-from lazytensor.frontend.blueprint import nodes_within
+from lazytensor.frontend.programs import routine
+from lazytensor.frontend.programs.blueprint import nodes_within
 from lazytensor.frontend.saving import interface, records, vocabulary
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Constant

@@ -207,7 +207,7 @@ def task(function, x):
         prepare, backends.schedules = backends.prepare, []
         backends.prepare = lambda *args: backends.schedules.append(1) or prepare(*args)
         backends.traces = 0
-    from lazytensor.frontend import executables
+    from lazytensor.frontend.tensors import executables
     executables.forget()  # so that only the unpickled object itself can save the work
     return function(x), backends.traces, len(backends.schedules), settings.num_threads()
 

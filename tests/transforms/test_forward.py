@@ -58,7 +58,7 @@ def test_every_row_of_the_table(name):
 
     def fn(x):
         mixes = [(x, x * x + 0.21), (x[0], x * 0.9), (x, lt.constant(0.3)), (lt.constant(X * 0.8), x[:, :1])]
-        return [lt.Tensor(build.apply(name, *[t.node for t in mix[:arity]])) for mix in mixes[: arity * 2]]
+        return [lt.Tensor(build.apply(name, *[t._node for t in mix[:arity]])) for mix in mixes[: arity * 2]]
 
     check_to_second_order(fn, x=X + 1.5 if name == "acosh" else X)
     if name not in ("sqrt", "log", "log2", "log10", "pow", "acosh", "logit", "gammaln", "digamma"):
@@ -97,9 +97,9 @@ def test_each_kind_of_node(fn):
 
 def test_scatters_and_requirements():
     def fn(x):
-        rows, square = build.constant([1, 1]), (x * x).node
-        found = [build.require(square, (x > 0).node, ValueError, "negative")]
-        for base, updates in ((x.node, square), (build.constant(X), square), (square, build.constant(X))):
+        rows, square = build.constant([1, 1]), (x * x)._node
+        found = [build.require(square, (x > 0)._node, ValueError, "negative")]
+        for base, updates in ((x._node, square), (build.constant(X), square), (square, build.constant(X))):
             found += [build.scatter(base, updates, [rows], combine=combine) for combine in (None, "add")]
         return [*map(lt.Tensor, found)]
 
@@ -205,7 +205,7 @@ def test_only_carries_on_a_path_get_tangents():
         return (fed * x, steady * 2, unwanted + x, wanted + fed * steady), None
 
     y = lt.scan(body, (1.0, 1.0, 1.0, 1.0), length=3)[0][3]
-    values, tangents = pushforward([y.node], {x.node: build.constant(1.0)})
+    values, tangents = pushforward([y._node], {x._node: build.constant(1.0)})
     [loop] = [node for node in Graph(values + tangents).nodes if isinstance(node, Loop)]
     assert loop.carries == 4 + 2
 

@@ -3,11 +3,11 @@
 import weakref
 from collections.abc import Callable, Sequence
 
-from lazytensor.frontend import layouts
-from lazytensor.frontend.lenses import Cut, Derived, Lens, Reshaped, Stretched, joined
-from lazytensor.frontend.memory import Memory, View, memory_of
 from lazytensor.frontend.namespace.arguments import distinct
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors import layouts
+from lazytensor.frontend.tensors.lenses import Cut, Derived, Lens, Reshaped, Stretched, joined
+from lazytensor.frontend.tensors.memory import Memory, View, memory_of
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import nodes
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node
@@ -16,14 +16,14 @@ from lazytensor.graph.nodes import Node
 def view_of(
     base: Tensor, node: Node, write: Callable[[Node, Node], Node] | None = None, *, contiguous: bool = False
 ) -> Tensor:
-    """The result of an operation that gives a view of `base` in NumPy. `node` is made from `base.node`.
+    """The result of an operation that gives a view of `base` in NumPy. `node` is made from `base._node`.
 
     Slices, permutations and reshapes can be written through. Any other view is read-only, unless
     `write(base, value)` gives the base's new value. With `contiguous`, a reshape copies what is not.
     """
     if base._is_scalar and not node.shape:
         return scalar_if_0d(distinct(node, base))
-    steps, step, source = [], node, base.node
+    steps, step, source = [], node, base._node
     while step is not source and isinstance(step, nodes.View):
         steps.append(step)
         step = step.operands[0]
@@ -49,8 +49,8 @@ def view_of(
 
 def read_only_view(base: Tensor, node: Node) -> Tensor:
     """As `view_of`, for a view that NumPy makes read-only."""
-    read: Lens = Derived(node.shape, _replay(base.node, node))
-    if node is base.node or (isinstance(node, nodes.Broadcast) and node.operands[0] is base.node):
+    read: Lens = Derived(node.shape, _replay(base._node, node))
+    if node is base._node or (isinstance(node, nodes.Broadcast) and node.operands[0] is base._node):
         read = Stretched(node.shape)
     return seen_through(base, node, [read])
 

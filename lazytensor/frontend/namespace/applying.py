@@ -11,7 +11,7 @@ from lazytensor.frontend.namespace import creation
 from lazytensor.frontend.namespace.arguments import one_axis, require, tensor
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.views import broadcast_arrays, broadcast_to, moveaxis
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import nodes
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.graph.graph import topological_order
@@ -47,9 +47,9 @@ def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: 
 def _elementwise(function: Callable[..., Any], points: Tensor, args: Any, kw: Any) -> Tensor:
     """`function` of all the points. NumPy shows it only some, so it must not mix or count them."""
     argument = points.copy()
-    varying = {argument.node}
+    varying = {argument._node}
     value = tensor(function(argument, *args, **kw))
-    for node in topological_order([value.node], varying)[1:]:
+    for node in topological_order([value._node], varying)[1:]:
         if not varying.isdisjoint(node.operands):
             varying.add(node)
             if not isinstance(node, nodes.Map | nodes.Require):
@@ -61,7 +61,7 @@ def _elementwise(function: Callable[..., Any], points: Tensor, args: Any, kw: An
 
 
 def _mapped(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
-    from lazytensor.frontend.vmap import vmap  # which is built on this namespace
+    from lazytensor.frontend.functions.vmap import vmap  # which is built on this namespace
 
     for _ in range(axes):
         function = vmap(function)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.tensor import Tensor, as_tensor, scalar_node
+from lazytensor.frontend.tensors.tensor import Tensor, as_tensor, scalar_node
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, DType, supported
 from lazytensor.graph.nodes import Node
@@ -38,7 +38,7 @@ def operands(values: Sequence[Any]) -> list[Operand]:
 def python_kind(x: Any) -> type | None:
     """The type of a Python number, or of the one that a weak Tensor stands for."""
     if isinstance(x, Tensor):
-        return _WEAK_KINDS.get(x.dtype.kind, int) if x.weak else None
+        return _WEAK_KINDS.get(x.dtype.kind, int) if x._weak else None
     return type(x) if type(x) in PYTHON_NUMBERS else None
 
 
@@ -52,9 +52,9 @@ def node_as(x: Operand, dtype: DType, among: Sequence[Operand]) -> Node:
     """One of the operands `among`, in the dtype that their operation computes in."""
     if not isinstance(x, Tensor):
         return scalar_node(x, dtype, [other for other in among if isinstance(other, Tensor)])
-    if x.weak and x.dtype == INT64 != dtype and dtype.kind in "iu":
-        return _narrowed(x.node, dtype)
-    return build.cast(x.node, dtype)
+    if x._weak and x.dtype == INT64 != dtype and dtype.kind in "iu":
+        return _narrowed(x._node, dtype)
+    return build.cast(x._node, dtype)
 
 
 def _narrowed(node: Node, dtype: DType) -> Node:
@@ -70,7 +70,7 @@ def _narrowed(node: Node, dtype: DType) -> Node:
 def distinct(node: Node, *sources: Tensor) -> Tensor:
     """The result of an operation. If it changed nothing, it is still another variable to gradients."""
     for source in sources:
-        if node is source.node:
+        if node is source._node:
             return Tensor(build.apply("copy", node))
     return Tensor(node)
 

@@ -14,7 +14,7 @@ from lazytensor.frontend.namespace.arguments import Operand, distinct, node_as, 
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.promotion import loop_dtypes
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
 
@@ -43,7 +43,7 @@ def composed(formula: Callable[..., Tensor], rule: DTypeRule | None = None) -> C
 
 def _as_float(x: Any) -> Tensor:
     given = tensor(x)
-    return Tensor(build.cast(given.node, loop_dtypes(np.fabs, [given])[0]))
+    return Tensor(build.cast(given._node, loop_dtypes(np.fabs, [given])[0]))
 
 
 def _both_delivered(results: tuple[Tensor, Tensor], outs: Any) -> tuple[Tensor, Tensor]:
@@ -185,7 +185,7 @@ def _magnitude(x: Tensor) -> Tensor:
 @composed
 def gcd(a: Tensor, b: Tensor) -> Tensor:
     """The greatest common divisor of the sizes."""
-    from lazytensor.frontend.loops import while_loop  # which imports this package
+    from lazytensor.frontend.functions.loops import while_loop  # which imports this package
 
     def step(pair: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         kept, rest = pair
@@ -248,10 +248,10 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
         return part
 
     if source.dtype.kind == "c":
-        parts = [replaced(part(source)).node for part in (elementwise.real, elementwise.imag)]
+        parts = [replaced(part(source))._node for part in (elementwise.real, elementwise.imag)]
         result = Tensor(build.apply("complex", *parts))
     else:
-        result = replaced(source) if source.dtype.kind == "f" else distinct(source.node, source)
+        result = replaced(source) if source.dtype.kind == "f" else distinct(source._node, source)
     return delivered(result, source if isinstance(x, Tensor) and not copy else None)
 
 

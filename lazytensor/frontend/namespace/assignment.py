@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend import unknown
-from lazytensor.frontend.lenses import Cut, joined
 from lazytensor.frontend.namespace.aliasing import view_in
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, tensor
 from lazytensor.frontend.namespace.indexing import Key, common_shape, is_mask
 from lazytensor.frontend.namespace.stores import assigned, change, check_writable, fitted, store, trimmed
 from lazytensor.frontend.namespace.views import moved
-from lazytensor.frontend.tensor import Tensor, node_of
+from lazytensor.frontend.tensors import unknown
+from lazytensor.frontend.tensors.lenses import Cut, joined
+from lazytensor.frontend.tensors.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Constant, Node
@@ -143,15 +143,15 @@ def _combination(name: str, target: DType, computed: DType, b: Any) -> str | Non
 
 
 def _in_turn(function: Callable[..., Tensor], a: Tensor, indices: Any, operands: list[Tensor]) -> None:
-    from lazytensor.frontend.loops import scan  # which is built on the namespace
+    from lazytensor.frontend.functions.loops import scan  # which is built on the namespace
 
     def step(flat: Tensor, row: list[Tensor]) -> tuple[Tensor, None]:
         flat[row[0]] = function(flat[row[0]], *row[1:])
         return flat, None
 
     places = Tensor(build.reshape(build.iota(a.size), a.shape))[indices]
-    rows = [_line(node, places.shape) for node in (places.node, *[x.node for x in operands])]
-    store(a, build.reshape(scan(step, _line(a.node, a.shape), rows)[0].node, a.shape))
+    rows = [_line(node, places.shape) for node in (places._node, *[x._node for x in operands])]
+    store(a, build.reshape(scan(step, _line(a._node, a.shape), rows)[0]._node, a.shape))
 
 
 def _line(node: Node, shape: Shape) -> Tensor:

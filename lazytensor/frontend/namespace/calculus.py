@@ -22,7 +22,7 @@ from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.sorting import argsort, searchsorted
 from lazytensor.frontend.namespace.views import broadcast_to, ravel, reshape
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64
 
@@ -30,7 +30,7 @@ __all__ = ["diff", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
 
 
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
-    return Tensor(build.slice_axis(x.node, axis, slice(start, stop)))
+    return Tensor(build.slice_axis(x._node, axis, slice(start, stop)))
 
 
 def _along(vector: Tensor, axis: int, rank: int) -> Tensor:

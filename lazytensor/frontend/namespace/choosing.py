@@ -11,7 +11,7 @@ from lazytensor.frontend.namespace.arguments import new_shape, node_as, operands
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.elementwise import astype, clip
 from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.shapes import known
@@ -32,7 +32,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     for condition, value in zip(reversed(conditions), reversed(values), strict=True):
         if condition.dtype != BOOL:
             raise TypeError(f"{user_line()}: select's conditions must be bool arrays, not {condition.dtype}")
-        node = build.apply("where", condition.node, value, node)
+        node = build.apply("where", condition._node, value, node)
     return never_scalar(Tensor(node))
 
 

@@ -16,7 +16,7 @@ from lazytensor.frontend.namespace.matrices import diagonal_node
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.reductions import folded
 from lazytensor.frontend.namespace.views import merged_size, without_axes
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, supported
 from lazytensor.graph.nodes import Node
@@ -76,7 +76,7 @@ def einsum(
     output = _output_labels(written_output, inputs)
     sizes = _label_sizes(inputs, tensors)
 
-    terms = [_term(build.cast(x.node, common), labels) for x, labels in zip(tensors, inputs, strict=True)]
+    terms = [_term(build.cast(x._node, common), labels) for x, labels in zip(tensors, inputs, strict=True)]
     terms = [term.summed(_needed(output, terms[:i] + terms[i + 1 :])) for i, term in enumerate(terms)]
     for step in _path(terms, output, optimize):
         chosen = [terms[position] for position in step]

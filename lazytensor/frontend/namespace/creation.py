@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.arrays import check_device, is_array_like
 from lazytensor.frontend.inputs import asarray
-from lazytensor.frontend.memory import memory_of
 from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.aliasing import in_c_order, view_in, view_of
 from lazytensor.frontend.namespace.arguments import (
@@ -27,7 +25,9 @@ from lazytensor.frontend.namespace.arguments import (
 )
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.views import broadcast_arrays, in_f_order, moveaxis, reshape
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.arrays import check_device, is_array_like
+from lazytensor.frontend.tensors.memory import memory_of
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, supported
 from lazytensor.graph.nodes import Node
@@ -64,7 +64,7 @@ def array(
         return array(reshape(x, with_rank(x.shape, max(ndmin, x.ndim))).T, copy=copy, order="C").T
     x = asarray(object, dtype, copy=copy)
     if x is object:
-        x = view_of(x, x.node, contiguous=True) if order == "C" else x
+        x = view_of(x, x._node, contiguous=True) if order == "C" else x
     elif copy is not False and (order == "C" or _is_in_c_order(object)):
         in_c_order(x)
     return x if x.ndim >= ndmin else reshape(x, with_rank(x.shape, ndmin))
@@ -113,7 +113,7 @@ def _filled(shape: Any, fill_value: Any, dtype: Any, order: str, device: Any) ->
         with np.errstate(all="ignore"):
             return Tensor(build.broadcast(build.constant(np.full((), fill_value, dtype)), new_shape(shape)))
     fill = tensor(fill_value)
-    node = fill.node if dtype is None else build.cast(fill.node, dtype)
+    node = fill._node if dtype is None else build.cast(fill._node, dtype)
     return distinct(build.broadcast(node, new_shape(shape)), fill)
 
 
@@ -286,7 +286,7 @@ def _triangle(m: Any, relation: str, k: int) -> Tensor:
     if x.ndim == 0:
         raise TypeError(f"{user_line()}: a triangle needs an array with at least one axis")
     kept = _diagonals(x.shape[-2:][0], x.shape[-1], relation, k)
-    return Tensor(build.apply("where", kept, x.node, build.constant(0, x.dtype)))
+    return Tensor(build.apply("where", kept, x._node, build.constant(0, x.dtype)))
 
 
 def tril(m: Any, k: int = 0) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.frontend.namespace.arguments import new_shape, python_kind, some_axes
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import shapes
 from lazytensor.graph.dtypes import DType, supported
 
@@ -68,7 +68,7 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 
 def isscalar(element: Any) -> bool:
     """Whether this is a number rather than an array. A traced Python number is one."""
-    return element.weak if isinstance(element, Tensor) else np.isscalar(element)
+    return element._weak if isinstance(element, Tensor) else np.isscalar(element)
 
 
 def shape(a: Any) -> shapes.Shape:

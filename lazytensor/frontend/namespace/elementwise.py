@@ -7,7 +7,6 @@ from typing import Any, overload
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.arrays import check_device
 from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.aliasing import in_c_order, never_scalar, view_of
 from lazytensor.frontend.namespace.arguments import (
@@ -24,7 +23,8 @@ from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.promotion import truth
 from lazytensor.frontend.namespace.searching import nonzero
 from lazytensor.frontend.namespace.views import in_f_order
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.arrays import check_device
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 
@@ -72,9 +72,9 @@ def astype(
     source, dtype = tensor(x), supported(dtype)
     check_cast(source.dtype, dtype, casting)
     warn_if_imaginary_is_lost(source.dtype, dtype)
-    if not copy and source.dtype == dtype and not source.weak:
+    if not copy and source.dtype == dtype and not source._weak:
         return source
-    result = distinct(build.cast(source.node, dtype), source)
+    result = distinct(build.cast(source._node, dtype), source)
     result._is_scalar = source._is_scalar
     return result
 
@@ -84,7 +84,7 @@ def copy(a: Any, order: str = "K") -> Tensor:
     require("copy", "order", order, "K", "C", "F")
     if order == "F":
         return in_f_order(tensor(a))
-    result = Tensor(build.apply("copy", tensor(a).node))
+    result = Tensor(build.apply("copy", tensor(a)._node))
     return in_c_order(result) if order == "C" else never_scalar(result)
 
 
@@ -103,7 +103,7 @@ def _clipped(x: Tensor, low: Any, high: Any) -> Tensor:
         limits = np.iinfo(x.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
-    x = copy(x) if x.weak else x
+    x = copy(x) if x._weak else x
     if low is None:
         return copy(x) if high is None else ufuncs.minimum(x, high)
     if high is None:
@@ -122,7 +122,9 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Tensor:
 
 def _rounded(x: Tensor, decimals: int) -> Tensor:
     if x.dtype.kind == "c":
-        return Tensor(build.apply("complex", *[_rounded(part, decimals).node for part in (real(x), imag(x))]))
+        return Tensor(
+            build.apply("complex", *[_rounded(part, decimals)._node for part in (real(x), imag(x))])
+        )
     if x.dtype.kind in "iu" and decimals >= 0:
         return copy(x)
     if decimals == 0:
@@ -152,21 +154,21 @@ def divmod(x: Any, y: Any, /, *, out: Any = None) -> tuple[Tensor, Tensor]:
 def real(val: Any) -> Tensor:
     """The real part: a real array's own values."""
     x = tensor(val)
-    return view_of(x, build.real(x.node), lambda z, part: build.apply("complex", part, build.imag(z)))
+    return view_of(x, build.real(x._node), lambda z, part: build.apply("complex", part, build.imag(z)))
 
 
 def imag(val: Any) -> Tensor:
     """The imaginary part: zeros for a real array."""
     x = tensor(val)
     if x.dtype.kind != "c":
-        return x._like(build.imag(x.node))
-    return view_of(x, build.imag(x.node), lambda z, part: build.apply("complex", build.real(z), part))
+        return x._like(build.imag(x._node))
+    return view_of(x, build.imag(x._node), lambda z, part: build.apply("complex", build.real(z), part))
 
 
 def conj(x: Any, /, out: Any = None) -> Tensor:
     """The complex conjugate: a real array's own values."""
     x = tensor(x)
-    return delivered(astype(x, np.int8) if x.dtype.kind == "b" else distinct(build.conj(x.node), x), out)
+    return delivered(astype(x, np.int8) if x.dtype.kind == "b" else distinct(build.conj(x._node), x), out)
 
 
 conjugate = conj

@@ -4,14 +4,14 @@ import math
 
 from lazytensor.frontend.namespace import reductions, ufuncs
 from lazytensor.frontend.namespace.elementwise import where
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 
 
 def peak(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """What to subtract before `exp`: the greatest element, or 0 if that is not finite. It has no slope."""
     most = reductions.max(x, axes, keepdims=True, initial=-math.inf)
-    return Tensor(build.apply("stop_gradient", where(ufuncs.isfinite(most), most, 0).node))
+    return Tensor(build.apply("stop_gradient", where(ufuncs.isfinite(most), most, 0)._node))
 
 
 def log_of_sum(

@@ -16,7 +16,7 @@ from lazytensor.frontend.namespace.elementwise import where
 from lazytensor.frontend.namespace.joining import concat, stack
 from lazytensor.frontend.namespace.searching import flatnonzero
 from lazytensor.frontend.namespace.views import broadcast_arrays, moveaxis
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, supported
 

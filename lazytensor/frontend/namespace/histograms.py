@@ -20,7 +20,7 @@ from lazytensor.frontend.namespace.quantiles import percentile
 from lazytensor.frontend.namespace.sorting import searchsorted
 from lazytensor.frontend.namespace.stacking import atleast_2d
 from lazytensor.frontend.namespace.views import flip, ravel, reshape
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, DType, is_inexact, supported
 
@@ -29,8 +29,8 @@ __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_ed
 
 def _totals(places: Tensor, weights: Tensor | None, length: int, dtype: DType) -> Tensor:
     """How many of `places`, or how much of their weight, falls on each of `length` bins."""
-    amounts = build.constant(1, dtype) if weights is None else build.cast(weights.node, dtype)
-    return Tensor(build.scatter(build.full((length,), 0, dtype), amounts, [places.node], combine="add"))
+    amounts = build.constant(1, dtype) if weights is None else build.cast(weights._node, dtype)
+    return Tensor(build.scatter(build.full((length,), 0, dtype), amounts, [places._node], combine="add"))
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:

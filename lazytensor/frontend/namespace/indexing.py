@@ -7,16 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.context import current
-from lazytensor.frontend.history import DATA, SHARED, history_of
-from lazytensor.frontend.lazy import held_value
-from lazytensor.frontend.lenses import Cut, Run
 from lazytensor.frontend.namespace.aliasing import seen_through
 from lazytensor.frontend.namespace.arguments import distinct, one_axis, require, tensor
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.positions import coordinates
 from lazytensor.frontend.namespace.views import flattened, moved
-from lazytensor.frontend.tensor import Tensor, as_tensor
+from lazytensor.frontend.tensors.context import current
+from lazytensor.frontend.tensors.history import DATA, SHARED, history_of
+from lazytensor.frontend.tensors.lazy import held_value
+from lazytensor.frontend.tensors.lenses import Cut, Run
+from lazytensor.frontend.tensors.tensor import Tensor, as_tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.nodes import Node
@@ -34,7 +34,7 @@ class _Positions:
     __slots__ = ("is_distinct", "known", "node", "scalar")
 
     def __init__(self, given: Tensor | Array, is_distinct: bool = False) -> None:
-        node = as_tensor(given).node
+        node = as_tensor(given)._node
         self.is_distinct = is_distinct  # with its fellows from the same mask, it names no place twice
         self.scalar = node if isinstance(given, Tensor) and given._is_scalar else None
         self.node = build.cast(node, INT64)
@@ -197,7 +197,7 @@ def index(x: Tensor, given: Any) -> Tensor:
     x = as_tensor(x)
     key = Key(x.shape, given)
     arrays = key.arrays()
-    node = build.reshape(build.sliced(x.node, key.slices), key.cut.shape)
+    node = build.reshape(build.sliced(x._node, key.slices), key.cut.shape)
     if arrays:
         node = _gathered(node, arrays, key.start, key.layout)
     cut = None if key.is_element else key.basic
@@ -234,7 +234,7 @@ def _gathered(
 def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Tensor:
     """The elements at `indices` along `axis`, or in C order. Out of range, `mode` may wrap or clip."""
     require("take", "mode", mode, "raise", "wrap", "clip")
-    x = tensor(a).node
+    x = tensor(a)._node
     if axis is None or not x.shape:
         x = flattened(x)
     axis = one_axis(0 if axis is None else axis, len(x.shape))
@@ -250,7 +250,7 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
 
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
     """From each line along `axis`, the elements that the matching line of `indices` names."""
-    x, given = tensor(arr).node, _index_array(indices)
+    x, given = tensor(arr)._node, _index_array(indices)
     if given.dtype == BOOL:
         raise IndexError(f"{user_line()}: take_along_axis needs integer indices, not bools")
     if axis is None:

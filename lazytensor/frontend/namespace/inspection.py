@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend.arrays import MAX_AXES, check_device
+from lazytensor.frontend.tensors.arrays import MAX_AXES, check_device
 from lazytensor.graph.dtypes import FLOAT64, INT64, SUPPORTED, DType
 
 __all__ = ["__array_api_version__", "__array_namespace_info__"]

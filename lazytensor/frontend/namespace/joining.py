@@ -23,7 +23,7 @@ from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.positions import deciding_shape, settled
 from lazytensor.frontend.namespace.sort_ops import search
 from lazytensor.frontend.namespace.views import flattened, merged_size
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, Array, supported
 from lazytensor.graph.nodes import Node
@@ -54,7 +54,7 @@ def _pieces(
     common = supported(np.result_type(*dtypes) if dtype is None else dtype)
     for each in dtypes:
         check_cast(each, common, casting)
-    return tensors, [build.cast(x.node, common) for x in tensors]
+    return tensors, [build.cast(x._node, common) for x in tensors]
 
 
 def concat(
@@ -117,13 +117,13 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
                 f"{user_line()}: cannot split axis {axis} of shape {x.shape} into {given} equal parts"
             )
         bounds = [part * size // parts for part in range(parts + 1)]
-    return [view_of(x, build.slice_axis(x.node, axis, slice(*ends))) for ends in itertools.pairwise(bounds)]
+    return [view_of(x, build.slice_axis(x._node, axis, slice(*ends))) for ends in itertools.pairwise(bounds)]
 
 
 def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
     """The elements moved `shift` places along some axes, or in C order, wrapping round at the end."""
     x = tensor(a)
-    node = flattened(x.node) if axis is None else x.node
+    node = flattened(x._node) if axis is None else x._node
     shifts = [0] * len(node.shape)
     for places, each in np.broadcast(known_values(shift), np.array(as_tuple(0 if axis is None else axis))):
         shifts[one_axis(each, len(shifts))] += int(places)
@@ -148,7 +148,7 @@ def tile(A: Any, reps: int | Sequence[int]) -> Tensor:
     """The whole array repeated `reps` times along each axis."""
     x, counts = tensor(A), new_shape(reps)
     rank = max(x.ndim, len(counts))
-    node = build.reshape(x.node, with_rank(x.shape, rank))
+    node = build.reshape(x._node, with_rank(x.shape, rank))
     for axis, count in enumerate(with_rank(counts, rank)):
         node = repeated(node, axis, count, each=False)
     return distinct(node, x)
@@ -157,7 +157,7 @@ def tile(A: Any, reps: int | Sequence[int]) -> Tensor:
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
     """Each element repeated along `axis`, or in C order. `repeats` is one count, or one for each."""
     x = tensor(a)
-    node = flattened(x.node) if axis is None or x.ndim == 0 else x.node
+    node = flattened(x._node) if axis is None or x.ndim == 0 else x._node
     axis = one_axis(0 if axis is None else axis, len(node.shape))
     counts = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
     if counts.shape in ((), (1,)):
@@ -177,7 +177,7 @@ def _repeated_positions(counts: Tensor) -> Tensor:
     counts = counts.astype(INT64)
     fix = "give the total: x[np.searchsorted(np.cumsum(counts), np.arange(total), side='right')]"
     ends, total, least = deciding_shape(
-        "repeat", fix, counts.cumsum().node, counts.sum().node, counts.min(initial=0).node
+        "repeat", fix, counts.cumsum()._node, counts.sum()._node, counts.min(initial=0)._node
     )
     if least < 0:
         raise ValueError(f"{user_line()}: repeats may not be negative, but one is {least}")

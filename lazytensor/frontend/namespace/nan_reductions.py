@@ -9,7 +9,7 @@ from lazytensor.frontend.namespace import elementwise, moments, reductions, ufun
 from lazytensor.frontend.namespace.arguments import Axes, tensor
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.dtypes import is_inexact, supported
 
 __all__ = [

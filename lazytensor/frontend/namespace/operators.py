@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend.arrays import is_array_like
 from lazytensor.frontend.namespace.aliasing import scalar_if_0d
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.products import matmul
 from lazytensor.frontend.namespace.promotion import record
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.arrays import is_array_like
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
 
@@ -25,7 +25,7 @@ def operate(name: str, *values: Any) -> Any:
             if x is None and name in ("equal", "not_equal"):
                 return Tensor(build.full(values[0].shape, name == "not_equal", BOOL))
             return NotImplemented
-        weak = weak and (x.weak if isinstance(x, Tensor) else type(x) in PYTHON_NUMBERS)
+        weak = weak and (x._weak if isinstance(x, Tensor) else type(x) in PYTHON_NUMBERS)
     if name == "matmul":
         return matmul(*values)
     if name == "pow" and type(values[1]) is int and values[1] == 2:

@@ -5,11 +5,11 @@ from typing import Any, cast
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend import unknown
 from lazytensor.frontend.namespace.aliasing import scalar_if_0d
 from lazytensor.frontend.namespace.arguments import check_cast, tensor
 from lazytensor.frontend.namespace.stores import assigned, store
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors import unknown
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.graph.nodes import Node
@@ -28,7 +28,7 @@ def delivered(
     if out is None:
         if where is True:
             return scalar_if_0d(result)
-        return Tensor(build.apply("where", mask_of(where), result.node, build.constant(0, result.dtype)))
+        return Tensor(build.apply("where", mask_of(where), result._node, build.constant(0, result.dtype)))
     if not isinstance(out, Tensor | np.ndarray):
         raise TypeError(f"{user_line()}: out must be an array, not a {type(out).__name__}")
     check_cast(result.dtype, out.dtype, casting)
@@ -40,7 +40,7 @@ def delivered(
         )
     if isinstance(out, Tensor):
         value = assigned(result, out)
-        store(out, value if mask is None else build.apply("where", mask, value, out.node))
+        store(out, value if mask is None else build.apply("where", mask, value, out._node))
     else:
         np.copyto(out, _value(result), casting, True if mask is None else _value(Tensor(mask)))
     return cast(Tensor, out)
@@ -55,4 +55,4 @@ def mask_of(where: Any) -> Node:
     mask = tensor(where)
     if isinstance(where, Tensor | np.ndarray):
         check_cast(mask.dtype, BOOL, "safe")
-    return build.cast(mask.node, BOOL)
+    return build.cast(mask._node, BOOL)

@@ -7,7 +7,7 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import distinct, node_as, one_axis, operands, require, tensor
 from lazytensor.frontend.namespace.joining import known_values, repeated
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Node
 
@@ -37,7 +37,7 @@ def pad(
     if constant_values is not None and mode != "constant":
         raise ValueError(f"{user_line()}: constant_values has no meaning for the padding mode {mode!r}")
     x = tensor(array)
-    node = x.node
+    node = x._node
     for axis, widths in enumerate(_widths(pad_width, x.ndim)):
         if not any(widths):
             continue
@@ -73,7 +73,7 @@ def _fill(values: Any, x: Tensor, axis: int, side: int) -> Node:
         return build.constant(0, x.dtype)
     [given] = operands([values])
     if isinstance(given, Tensor) and given.ndim:
-        given = Tensor(build.broadcast(given.node, (x.ndim, 2)))[axis, side]
+        given = Tensor(build.broadcast(given._node, (x.ndim, 2)))[axis, side]
     return node_as(given, x.dtype, [x])
 
 

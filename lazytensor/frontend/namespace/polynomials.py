@@ -15,7 +15,7 @@ from lazytensor.frontend.namespace.padding import pad
 from lazytensor.frontend.namespace.searching import trim_zeros
 from lazytensor.frontend.namespace.stacking import atleast_1d
 from lazytensor.frontend.namespace.views import ravel
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 
 __all__ = ["polyadd", "polyder", "polyfit", "polyint", "polysub", "polyval", "roots"]
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.context import current
 from lazytensor.frontend.namespace.views import flattened
-from lazytensor.frontend.tensor import Tensor, results
+from lazytensor.frontend.tensors.context import current
+from lazytensor.frontend.tensors.tensor import Tensor, results
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, InC, registered
 from lazytensor.graph.dtypes import BOOL, INT64, Array
@@ -62,7 +62,7 @@ def positions_in(mask: Array, count: Array) -> Tensor:
 
 def flat_positions(function: str, x: Tensor, fix: str = _KEEP_THE_SHAPE) -> Tensor:
     """The C-order positions of the nonzero elements."""
-    mask = build.cast(x.node, BOOL)
+    mask = build.cast(x._node, BOOL)
     if not x._is_known():  # refused before flattening, which a named size would refuse less helpfully
         deciding_shape(function, fix, mask)
     mask = flattened(mask)

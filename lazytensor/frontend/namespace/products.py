@@ -12,7 +12,7 @@ from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.reductions import folded
 from lazytensor.frontend.namespace.ufuncs import check_keywords
 from lazytensor.frontend.namespace.views import flattened, merged_size, moved, without_axes
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
@@ -22,7 +22,7 @@ __all__ = ["dot", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot", "v
 
 
 def _in_one_dtype(a: Any, b: Any, dtype: Any = None) -> tuple[Node, Node]:
-    left, right = tensor(a).node, tensor(b).node
+    left, right = tensor(a)._node, tensor(b)._node
     common = supported(np.promote_types(left.dtype, right.dtype) if dtype is None else dtype)
     for operand in (left, right):
         check_cast(operand.dtype, common, "same_kind")

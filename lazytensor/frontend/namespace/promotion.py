@@ -8,7 +8,7 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, Operand, node_as, operands, python_kind
-from lazytensor.frontend.tensor import Tensor, as_tensor
+from lazytensor.frontend.tensors.tensor import Tensor, as_tensor
 from lazytensor.graph import build
 from lazytensor.graph.complex_elementary import MOST_FACTORS
 from lazytensor.graph.dtypes import BOOL, FLOAT32, INT64, DType, supported
@@ -57,8 +57,8 @@ def _resolve(ufunc: np.ufunc, kinds: tuple[str, ...], result: DType | None) -> t
 def _compare_integers(name: str, given: Sequence[Operand], loop: Sequence[DType]) -> Node:
     """Integers compare by value, even where no dtype holds both."""
     compare = OPS[name].numpy
-    if any(isinstance(x, Tensor) and x.weak for x in given):
-        given = [Tensor(x.node) if isinstance(x, Tensor) else x for x in given]
+    if any(isinstance(x, Tensor) and x._weak for x in given):
+        given = [Tensor(x._node) if isinstance(x, Tensor) else x for x in given]
         loop = loop_dtypes(compare, given)
     for side, x in enumerate(given):
         if isinstance(x, int) and not _holds(loop[side], x):

@@ -15,7 +15,7 @@ from lazytensor.frontend.namespace.moments import mean
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.sorting import argsort, sort
 from lazytensor.frontend.namespace.views import merged_size, moveaxis, moved, ravel, reshape
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64
 from lazytensor.graph.shapes import Shape, with_rank
@@ -81,7 +81,7 @@ class _Sorted(NamedTuple):
 def _lines(x: Tensor, axes: Sequence[int]) -> Tensor:
     """`x` with `axes` made into its last."""
     kept = x.ndim - len(axes)
-    node = moved(x.node, axes, range(kept, x.ndim))
+    node = moved(x._node, axes, range(kept, x.ndim))
     return Tensor(build.reshape(node, (*node.shape[:kept], merged_size(node.shape[kept:]))))
 
 
@@ -98,7 +98,7 @@ def _median(a: Any, axis: Axes, out: Any, keepdims: bool, skips_nan: bool) -> Te
     dtype = x.dtype if x.dtype.kind in "fc" else FLOAT64
     low, high = (astype(ordered.at(place // 2), dtype) for place in (ordered.used - 1, ordered.used))
     middle = ordered.spoiled(where(ordered.used % 2 == 1, low, (low + high) / 2))
-    return delivered(Tensor(build.reshape(middle.node, _reduced_shape(x, axes, keepdims))), out)
+    return delivered(Tensor(build.reshape(middle._node, _reduced_shape(x, axes, keepdims))), out)
 
 
 def median(
@@ -186,7 +186,7 @@ def _quantile_function(name: str, whole: int, skips_nan: bool) -> Callable[..., 
             ordered, found = _weighted(lines, _lines(weights, axes), fractions, skips_nan)
         found = moveaxis(ordered.spoiled(found), -1, 0)
         shape = tensor(q).shape + _reduced_shape(x, axes, keepdims)
-        return delivered(Tensor(build.reshape(found.node, shape)), out)
+        return delivered(Tensor(build.reshape(found._node, shape)), out)
 
     function.__name__ = function.__qualname__ = name
     among = "the elements that are not NaN" if skips_nan else "the elements"

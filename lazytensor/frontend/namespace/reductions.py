@@ -17,7 +17,7 @@ from lazytensor.frontend.namespace.arguments import (
 )
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.views import flattened, without_axes
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64, DType, supported
 from lazytensor.graph.nodes import Node
@@ -40,7 +40,7 @@ def mask_node(where: Any, x: Tensor) -> Node | None:
     mask = tensor(where)
     if mask.dtype != BOOL:
         raise TypeError(f"{user_line()}: where= must be a bool array, but its dtype is {mask.dtype}")
-    return build.broadcast(mask.node, x.shape)
+    return build.broadcast(mask._node, x.shape)
 
 
 def folded(combine: str, x: Node, axes: Sequence[int], mask: Node | None = None) -> Node:
@@ -72,7 +72,7 @@ def _reduction(
     combine: str, x: Tensor, dtype: DType, axis: Axes, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Tensor:
     axes = () if x.ndim == 0 and axis in (0, -1) else some_axes(axis, x.ndim)
-    node, mask = build.cast(x.node, dtype), mask_node(where, x)
+    node, mask = build.cast(x._node, dtype), mask_node(where, x)
     if initial is None:
         if mask is not None and combine in ("maximum", "minimum"):
             raise ValueError(f"{user_line()}: {combine} has no identity, so where= needs initial= as well")
@@ -153,7 +153,7 @@ def all(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, w
 
 
 def _position_of_extreme(combine: str, a: Any, axis: int | None, keepdims: bool) -> Tensor:
-    x = tensor(a).node
+    x = tensor(a)._node
     rank = len(x.shape)
     if axis is not None and rank:
         axis = one_axis(axis, rank)
@@ -193,7 +193,7 @@ def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool =
 def _running(
     combine: str, x: Tensor, axis: int | None, dtype: Any, out: Any, include_initial: bool = False
 ) -> Tensor:
-    node = build.cast(x.node, _accumulator(x, dtype, out))
+    node = build.cast(x._node, _accumulator(x, dtype, out))
     if axis is None or x.ndim == 0:
         node = flattened(node)
     axis = one_axis(0 if axis is None else axis, len(node.shape))

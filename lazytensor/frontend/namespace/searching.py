@@ -7,7 +7,7 @@ from lazytensor.frontend.namespace.arguments import Axes, one_axis, some_axes, t
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.positions import coordinates, flat_positions
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
 
@@ -30,7 +30,7 @@ def nonzero(a: Any) -> tuple[Tensor, ...]:
 def argwhere(a: Any) -> Tensor:
     """A row with the position of each nonzero element, in C order."""
     x = tensor(a)
-    columns = [build.reshape(along.node, (along.size, 1)) for along in coordinates("argwhere", x)]
+    columns = [build.reshape(along._node, (along.size, 1)) for along in coordinates("argwhere", x)]
     return Tensor(build.slice_axis(build.concat(columns, 1), 1, slice(x.ndim)))
 
 

@@ -20,7 +20,7 @@ from lazytensor.frontend.namespace.positions import (
 from lazytensor.frontend.namespace.sorting import argsort, lexsort, searchsorted, sort
 from lazytensor.frontend.namespace.ufuncs import logical_not
 from lazytensor.frontend.namespace.views import moveaxis
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
 
@@ -59,15 +59,15 @@ def _runs(function: str, differs: Tensor, kept: Tensor) -> tuple[Tensor, Tensor,
 
     That vector comes from the same sort, and is computed with them so that the sort runs once.
     """
-    is_first = build.pad(differs.node, 0, min(kept.size, 1), 0, True)
-    mask, count, value = deciding_shape(function, _KEEP_THE_SHAPE, is_first, count_of(is_first), kept.node)
+    is_first = build.pad(differs._node, 0, min(kept.size, 1), 0, True)
+    mask, count, value = deciding_shape(function, _KEEP_THE_SHAPE, is_first, count_of(is_first), kept._node)
     return Tensor(settled(mask)), positions_in(mask, count), Tensor(settled(value))
 
 
 def _grouped(function: str, x: Tensor, equal_nan: bool) -> UniqueAllResult:
     """The distinct items along the first axis."""
     if not x._is_known():
-        deciding_shape(function, _KEEP_THE_SHAPE, x.node)
+        deciding_shape(function, _KEEP_THE_SHAPE, x._node)
     rows = x.reshape(len(x), math.prod(x.shape[1:]))
     order = lexsort(rows.T[::-1]) if rows.shape[1] else Tensor(build.iota(len(x)))
     ordered = take(rows, order, 0)
@@ -77,8 +77,8 @@ def _grouped(function: str, x: Tensor, equal_nan: bool) -> UniqueAllResult:
         differs = differs & (earlier == earlier)  # only NaNs follow a NaN
     is_first, starts, order = _runs(function, differs.any(1), order)
     indices, groups = take(order, starts), is_first.cumsum() - 1
-    inverse = build.scatter(build.full(order.shape, 0, INT64), groups.node, [order.node], distinct=True)
-    ends = Tensor(build.pad(starts.node, 0, 0, 1, len(x)))[1:]
+    inverse = build.scatter(build.full(order.shape, 0, INT64), groups._node, [order._node], distinct=True)
+    ends = Tensor(build.pad(starts._node, 0, 0, 1, len(x)))[1:]
     return UniqueAllResult(take(x, indices, 0), indices, Tensor(inverse), ends - starts)
 
 

@@ -15,7 +15,7 @@ from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.joining import concat, known_values, split, tile
 from lazytensor.frontend.namespace.views import broadcast_to, flip, moveaxis, ravel, reshape, swapaxes
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.shapes import Shape, element_count, with_rank
@@ -190,7 +190,7 @@ def _selected(x: Tensor, positions: Array, axis: int) -> Tensor:
     if len(breaks) >= _MOST_SLICES or not len(positions):
         return take(x, Tensor(build.constant(positions)), axis)
     runs = [slice(int(run[0]), int(run[-1]) + 1) for run in np.split(positions, breaks)]
-    return concat([Tensor(build.slice_axis(x.node, axis, run)) for run in runs], axis)
+    return concat([Tensor(build.slice_axis(x._node, axis, run)) for run in runs], axis)
 
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:

@@ -14,7 +14,7 @@ from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.matrices import diagonal
 from lazytensor.frontend.namespace.stacking import atleast_2d
 from lazytensor.frontend.namespace.views import squeeze
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, is_inexact
 
@@ -103,4 +103,4 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     found = covariance / deviation[:, None] / deviation
     if found.dtype.kind != "c":
         return clip(found, -1, 1)
-    return Tensor(build.apply("complex", clip(found.real, -1, 1).node, clip(found.imag, -1, 1).node))
+    return Tensor(build.apply("complex", clip(found.real, -1, 1)._node, clip(found.imag, -1, 1)._node))

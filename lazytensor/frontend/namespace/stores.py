@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.context import current
-from lazytensor.frontend.history import history_of
-from lazytensor.frontend.lenses import Cut, joined, written
-from lazytensor.frontend.memory import ReadOnlyError, memory_of
 from lazytensor.frontend.namespace.aliasing import view_in
 from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, node_as, warn_if_imaginary_is_lost
-from lazytensor.frontend.tensor import Tensor, node_of
+from lazytensor.frontend.tensors.context import current
+from lazytensor.frontend.tensors.history import history_of
+from lazytensor.frontend.tensors.lenses import Cut, joined, written
+from lazytensor.frontend.tensors.memory import ReadOnlyError, memory_of
+from lazytensor.frontend.tensors.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import Shape
@@ -37,14 +37,14 @@ def change(x: Tensor, cut: Cut, write: Callable[[Cut, Node], Node], source: Any 
     root, lenses = view_in(x)
     *outer, last = joined(lenses, cut)
     assert isinstance(last, Cut)
-    node = written(root.node, outer, lambda base: write(last, base))
-    if node is not root.node:
+    node = written(root._node, outer, lambda base: write(last, base))
+    if node is not root._node:
         _spoil_kin(root, view_in(source).root if isinstance(source, Tensor) else None)
         root._rebind(node)
 
 
 def check_writable(x: Tensor) -> None:
-    if x.weak:
+    if x._weak:
         raise TypeError(f"{user_line()}: this stands for a Python number, which cannot be written into")
     if reason := _refusal(x):
         raise ReadOnlyError(f"{user_line()}: this array is read-only: {reason}")
@@ -64,7 +64,7 @@ def _refusal(x: Tensor) -> str | None:
             f"derivatives may write only to their arguments, and a loop's body to its carry. {_COPY_FIRST}, "
             "and return that"
         )
-    node = root._node
+    node = root._held
     if isinstance(node, Input) and node.value is None:
         history = history_of(node)
         if history.trace is None and not history.is_blank:
@@ -89,7 +89,7 @@ def assigned(value: Any, x: Tensor) -> Node:
     if type(value) in PYTHON_NUMBERS:
         return node_as(value, x.dtype, [x])
     if isinstance(value, Tensor):
-        if value.weak and value.dtype.kind == "c" and x.dtype.kind not in "cb":
+        if value._weak and value.dtype.kind == "c" and x.dtype.kind not in "cb":
             raise TypeError(f"{user_line()}: cannot write a Python complex into an array of {x.dtype}")
         warn_if_imaginary_is_lost(value.dtype, x.dtype)
         return node_as(value, x.dtype, [x])

@@ -19,7 +19,7 @@ from lazytensor.frontend.namespace.arguments import (
     some_axes,
     tensor,
 )
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
@@ -58,7 +58,7 @@ def _reversed_axes(x: Node) -> Node:
 
 def in_f_order(x: Tensor) -> Tensor:
     """A copy that NumPy would lay out in Fortran order: the transpose of one in C order."""
-    return transpose(in_c_order(distinct(_reversed_axes(x.node), x)))
+    return transpose(in_c_order(distinct(_reversed_axes(x._node), x)))
 
 
 def _inferred(old: Shape, new: Shape) -> Shape:
@@ -87,9 +87,9 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     require("reshape", "order", order, "C", "F")
     x = tensor(a)
     new = _inferred(x.shape, sizes(shape))
-    node = build.reshape(x.node, new)
+    node = build.reshape(x._node, new)
     if order == "F":
-        node = _reversed_axes(build.reshape(_reversed_axes(x.node), new[::-1]))
+        node = _reversed_axes(build.reshape(_reversed_axes(x._node), new[::-1]))
     if not copy:
         return view_of(x, node)
     return in_c_order(distinct(node, x)) if order == "C" else distinct(node, x)
@@ -99,13 +99,13 @@ def ravel(a: Any, order: str = "C") -> Tensor:
     """The elements along one axis."""
     require("ravel", "order", order, "C", "F")
     x = tensor(a)
-    return view_of(x, flattened(_reversed_axes(x.node) if order == "F" else x.node), contiguous=True)
+    return view_of(x, flattened(_reversed_axes(x._node) if order == "F" else x._node), contiguous=True)
 
 
 def transpose(a: Any, axes: Axes = None) -> Tensor:
     """The axes in the order `axes`, or reversed."""
     x = tensor(a)
-    node = _reversed_axes(x.node) if axes is None else build.permute(x.node, some_axes(axes, x.ndim))
+    node = _reversed_axes(x._node) if axes is None else build.permute(x._node, some_axes(axes, x.ndim))
     return view_of(x, node)
 
 
@@ -128,7 +128,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
     order = list(range(x.ndim))
     first, second = one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
     order[first], order[second] = second, first
-    return view_of(x, build.permute(x.node, order))
+    return view_of(x, build.permute(x._node, order))
 
 
 def moveaxis(a: Any, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
@@ -139,7 +139,7 @@ def moveaxis(a: Any, source: int | Sequence[int], destination: int | Sequence[in
         raise ValueError(
             f"{user_line()}: moveaxis has the sources {source} but the destinations {destination}"
         )
-    return view_of(x, moved(x.node, sources, destinations))
+    return view_of(x, moved(x._node, sources, destinations))
 
 
 def rollaxis(a: Any, axis: int, start: int = 0) -> Tensor:
@@ -155,7 +155,7 @@ def flip(m: Any, axis: Axes = None) -> Tensor:
     x = tensor(m)
     axes = some_axes(axis, x.ndim)
     cuts = [slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)]
-    return view_of(x, build.sliced(x.node, cuts)) if cuts else x[()]
+    return view_of(x, build.sliced(x._node, cuts)) if cuts else x[()]
 
 
 def squeeze(a: Any, axis: Axes = None) -> Tensor:
@@ -166,7 +166,7 @@ def squeeze(a: Any, axis: Axes = None) -> Tensor:
         axes = tuple(each for each in axes if int(x.shape[each]) == 1)
     elif any(x.shape[each] != 1 for each in axes):
         raise ValueError(f"{user_line()}: cannot squeeze axis {axis} of shape {x.shape}: its size is not 1")
-    return view_of(x, without_axes(x.node, axes))
+    return view_of(x, without_axes(x._node, axes))
 
 
 def expand_dims(a: Any, axis: int | Sequence[int] = 0) -> Tensor:
@@ -174,13 +174,13 @@ def expand_dims(a: Any, axis: int | Sequence[int] = 0) -> Tensor:
     x = tensor(a)
     rank = x.ndim + len(as_tuple(axis))
     axes, old = some_axes(as_tuple(axis), rank), iter(x.shape)
-    return view_of(x, build.reshape(x.node, tuple(1 if each in axes else next(old) for each in range(rank))))
+    return view_of(x, build.reshape(x._node, tuple(1 if each in axes else next(old) for each in range(rank))))
 
 
 def broadcast_to(array: Any, shape: Any) -> Tensor:
     """The array repeated along new leading axes and along axes of size 1."""
     x = tensor(array)
-    return read_only_view(x, build.broadcast(x.node, new_shape(shape)))
+    return read_only_view(x, build.broadcast(x._node, new_shape(shape)))
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[Any, ...]:
@@ -199,4 +199,4 @@ def _holds_no_numbers(x: Any) -> bool:
 def _stretched(x: Tensor | Array, shape: Shape) -> Tensor | Array:
     if isinstance(x, np.ndarray):
         return np.broadcast_to(x, known(shape))
-    return view_of(x, x.node) if x.shape == shape else broadcast_to(x, shape)
+    return view_of(x, x._node) if x.shape == shape else broadcast_to(x, shape)

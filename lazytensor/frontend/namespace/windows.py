@@ -22,7 +22,7 @@ from lazytensor.frontend.namespace.elementwise import astype, conj, where
 from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.stacking import atleast_1d
 from lazytensor.frontend.namespace.views import flip, moved
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64
 from lazytensor.graph.nodes import Node
@@ -64,7 +64,7 @@ def sliding_window_view(
     axes = [one_axis(each, source.ndim) for each in as_tuple(range(source.ndim) if axis is None else axis)]
     if len(axes) != len(widths):
         raise ValueError(f"{user_line()}: a window of shape {widths} does not match the axes {tuple(axes)}")
-    return read_only_view(source, _windows(source.node, widths, axes))
+    return read_only_view(source, _windows(source._node, widths, axes))
 
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
@@ -98,7 +98,7 @@ def _slid_products(signal: Tensor, taps: Tensor, mode: str) -> Tensor:
         raise ValueError(f"{user_line()}: mode must be 'valid', 'same' or 'full', not {mode!r}")
 
     def dots(part: Tensor, before: int = 0, after: int = 0) -> Tensor:
-        products = sliding_window_view(Tensor(build.pad(part.node, 0, before, after)), width) * taps
+        products = sliding_window_view(Tensor(build.pad(part._node, 0, before, after)), width) * taps
         if before or after:
             # The padding must add nothing even beside an infinite tap.
             place = creation.arange(-before, len(products) - before)[:, None] + creation.arange(width)

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend import unknown
-from lazytensor.frontend.lenses import Reshaped
 from lazytensor.frontend.namespace.aliasing import seen_through
 from lazytensor.frontend.namespace.arguments import (
     check_cast,
@@ -21,7 +19,9 @@ from lazytensor.frontend.namespace.arguments import (
 from lazytensor.frontend.namespace.outputs import mask_of
 from lazytensor.frontend.namespace.stores import assigned, fitted, store
 from lazytensor.frontend.namespace.views import flattened
-from lazytensor.frontend.tensor import Tensor
+from lazytensor.frontend.tensors import unknown
+from lazytensor.frontend.tensors.lenses import Reshaped
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.shapes import Shape, element_count
@@ -42,7 +42,7 @@ def _write(target: Any, write: Callable[[Tensor], None]) -> None:
 
 def _line(x: Tensor) -> Tensor:
     """The elements in C order, as a view whatever the layout."""
-    node = flattened(x.node)
+    node = flattened(x._node)
     x._is_scalar = False
     return seen_through(x, node, [] if x.ndim == 1 else [Reshaped(node.shape)])
 
@@ -54,7 +54,7 @@ def _cycled(values: Any, like: Tensor, shape: Shape) -> Tensor | None:
         return given[0] if given.size else None
     places = Tensor(build.iota(element_count(shape)))
     line = given if places.size == given.size else given[places % given.size]
-    return Tensor(build.reshape(line.node, shape))
+    return Tensor(build.reshape(line._node, shape))
 
 
 class Flat:
@@ -70,7 +70,7 @@ class Flat:
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, key: Any) -> Tensor:
-        return Tensor(build.apply("copy", Tensor(flattened(self.base.node))[key].node))
+        return Tensor(build.apply("copy", Tensor(flattened(self.base._node))[key]._node))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         line = _line(self.base)
@@ -87,7 +87,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         check_cast(promoted([value, x] if python_kind(value) else [value]), x.dtype, casting)
         node = fitted(assigned(value, x), x.shape)
         if where is not True:
-            node = build.apply("where", fitted(mask_of(where), x.shape), node, x.node)
+            node = build.apply("where", fitted(mask_of(where), x.shape), node, x._node)
         store(x, node, src)
 
     _write(dst, write)
@@ -97,7 +97,7 @@ def _mask_for(x: Tensor, mask: Any) -> Tensor:
     chosen = tensor(mask)
     if chosen.shape != x.shape and chosen.size != x.size:
         raise ValueError(f"{user_line()}: a mask of shape {chosen.shape} does not fit the shape {x.shape}")
-    return Tensor(build.reshape(build.cast(chosen.node, BOOL), x.shape))
+    return Tensor(build.reshape(build.cast(chosen._node, BOOL), x.shape))
 
 
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
@@ -134,7 +134,7 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
         given = tensor(ind)
         if isinstance(ind, Tensor | np.ndarray):
             check_cast(given.dtype, INT64, "same_kind")
-        places = Tensor(flattened(build.cast(given.node, INT64)))
+        places = Tensor(flattened(build.cast(given._node, INT64)))
         if mode != "raise" and x.size:
             places = places % x.size if mode == "wrap" else places.clip(0, x.size - 1)
         Flat(x)[places] = v

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.blueprint import Blueprint
+from lazytensor.frontend.programs.blueprint import Blueprint
 from lazytensor.frontend.saving import container, interface
 from lazytensor.frontend.saving.records import Refused, parsed, rendered
 

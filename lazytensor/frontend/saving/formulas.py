@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend import context
-from lazytensor.frontend.captures import Trace
 from lazytensor.frontend.custom_op import Definition
-from lazytensor.frontend.tensor import Tensor, node_of
+from lazytensor.frontend.tensors import context
+from lazytensor.frontend.tensors.captures import Trace
+from lazytensor.frontend.tensors.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.evaluate import evaluate
@@ -74,7 +74,7 @@ class Formulas:
                 f"could not be traced. So it needs a C compiler ({HOW_TO_INSTALL}), and LAZYTENSOR_BACKEND=c"
             )
         if isinstance(operands[0], Tensor):
-            return Tensor(_applied(self.meaning, [x.node for x in operands])[0])
+            return Tensor(_applied(self.meaning, [x._node for x in operands])[0])
         arrays = [np.asarray(x) for x in operands]
         inputs = [build.placeholder(x.shape, x.dtype) for x in arrays]
         return evaluate(Graph(_applied(self.meaning, inputs), inputs), arrays)[0]
@@ -86,7 +86,7 @@ class Formulas:
                 "partials, or they were not elementwise. Save the program of the gradient itself"
             )
         graph, positions = self.slopes
-        found = dict(zip(positions, map(Tensor, _applied(graph, [x.node for x in operands])), strict=True))
+        found = dict(zip(positions, map(Tensor, _applied(graph, [x._node for x in operands])), strict=True))
         return [found.get(position) for position in range(len(operands))]
 
     def __reduce__(self) -> NoReturn:

@@ -1,0 +1,1 @@
+"""Transforms of functions: loops, `vmap` and derivatives."""

@@ -1,0 +1,145 @@
+"""Traces shared between equal copies of a function, such as the ones that a worker gets with each task.
+
+Each copy is a whole object, with its own captured arrays, which its owner may change. Two copies are twins
+if they pickle to the same bytes when they are called, and the names in those bytes stand for the same
+objects. A borrowed trace lasts while neither changes.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import pickle
+import sys
+from collections.abc import Hashable
+from enum import Enum
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from lazytensor.frontend.programs.arguments import Call, Identity
+from lazytensor.frontend.programs.routine import Routine
+from lazytensor.frontend.tensors.bounded import BoundedCache
+from lazytensor.frontend.tensors.captures import Captures, Snapshot
+from lazytensor.frontend.tensors.history import SHARED, history_of
+from lazytensor.frontend.tensors.lazy import held_value
+from lazytensor.frontend.tensors.streams import RandomSource
+from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.nodes import Input
+
+_BYTES_OF_A_NODE = 1000
+
+_lent: BoundedCache[tuple[Routine, list[Captures]]] = BoundedCache(64, 256 << 20)
+
+
+class Twin:
+    """A copy of a function, and a call of it. `key` is None if they cannot be compared with others."""
+
+    def __init__(self, function: Any, call: Call, scalars: tuple[int, ...], pickler: str) -> None:
+        self._function = function
+        self._arrays: list[Array] = []
+        self._tensors: list[Tensor] = []
+        digest = hashlib.sha256()
+        self._unwritten: list[Hashable] = []  # what matters, and is not in the bytes
+        # The instance of a method is a part of the copy. Other static values compare as they always do.
+        pairs = zip(call.leaves, call.key[2], strict=True)
+        instances = [leaf.value for leaf, key in pairs if isinstance(key, Identity)]
+        kinds = [None if isinstance(key, Identity) else key for key in call.key[2]]
+        base = importlib.import_module(pickler).Pickler
+        watching = type("Watching", (base,), {"persistent_id": staticmethod(self._note)})
+        try:
+            watching(SimpleNamespace(write=digest.update), 5).dump((function, instances))
+            self.key: Hashable = (digest.digest(), (*self._unwritten,), call.key[:2], (*kinds,), scalars)
+        except Exception:  # from any object's __reduce__; the copy is then simply traced
+            self.key = None
+
+    def _note(self, value: Any) -> None:
+        if isinstance(value, np.ndarray):
+            self._arrays.append(np.asarray(value))
+        elif isinstance(value, Tensor):
+            if value._view is not None or held_value(value._held) is None:
+                raise pickle.PicklingError("it would be evaluated")
+            self._tensors.append(value)
+            self._unwritten.append((value._weak, value._is_scalar))
+        elif isinstance(value, RandomSource):
+            raise pickle.PicklingError("each copy of a generator goes on by itself")
+        elif isinstance(value, ModuleType):
+            self._unwritten.append(Identity(value.__spec__ or value))  # a reload replaces the spec
+        elif callable(value) and _has_its_name(value):
+            self._unwritten += map(Identity, _definition(value))
+        elif _may_hide_state(value):
+            raise pickle.PicklingError("equal bytes would not prove it equal")
+
+    def lend(self, routine: Routine, captures: Captures) -> None:
+        if self.key is not None and not routine.renewed:
+            weight = sum(x.nbytes for x in self._arrays) + _BYTES_OF_A_NODE * len(routine.recorded.nodes)
+            _lent.put(self.key, (routine, [captures, _shared_data(routine)]), weight)
+
+    def borrow(self) -> tuple[Routine, Captures] | None:
+        found = _lent.get(self.key)
+        if found is None:
+            return None
+        captures = _Borrowed(*found, self._tensors)
+        if captures.change():
+            return None
+        captures.add_function(self._function)
+        for array in self._arrays:
+            captures.add_array("an array that it holds", array, Snapshot(array))
+        return found[0], captures
+
+
+def _has_its_name(value: Any) -> bool:
+    """Whether a pickle may hold only its name, which a later definition can take over."""
+    found: Any = sys.modules.get(getattr(value, "__module__", ""))
+    for name in getattr(value, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+def _definition(value: Any) -> list[Any]:
+    """The objects that are replaced when a function or a class is edited."""
+    members = [x for kind in value.__mro__ for x in vars(kind).values()] if isinstance(value, type) else []
+    parts = [value]
+    for each in (value, *members):
+        if isinstance(each, FunctionType):
+            parts += [each.__code__, *(each.__defaults__ or ()), *(each.__kwdefaults__ or {}).values()]
+    return [part for part in parts if part is not None]
+
+
+def _may_hide_state(value: Any) -> bool:
+    """Whether it has attributes, and its class chooses which of them are pickled."""
+    hooks = [getattr(type(value), name) for name in ("__getstate__", "__reduce__", "__reduce_ex__")]
+    chooses = any(isinstance(x, FunctionType) and not x.__module__.startswith("lazytensor.") for x in hooks)
+    return chooses and not isinstance(value, Enum) and bool(getattr(value, "__dict__", None))
+
+
+def _shared_data(routine: Routine) -> Captures:
+    """The lender's arrays that its trace reads afresh at each call. Their changes are not a borrower's."""
+    captures = Captures()
+    for node in routine.recorded.nodes:
+        if isinstance(node, Input) and node.value is not None and history_of(node).depends_on & SHARED:
+            captures.add_array("an array that it holds", node.value, Snapshot(node.value))
+    return captures
+
+
+class _Borrowed(Captures):
+    """What the borrower holds, and also what the lender's trace took from around it."""
+
+    def __init__(self, routine: Routine, lender: list[Captures], tensors: list[Tensor]) -> None:
+        super().__init__()
+        self._routine, self._lender = routine, lender
+        self._writes = [(tensor, tensor._writes) for tensor in tensors]
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [*super().arrays, *[array for each in self._lender for array in each.arrays]]
+
+    def rebinding(self) -> str | None:
+        if self._routine.is_stale() or any(tensor._writes != writes for tensor, writes in self._writes):
+            return "a Tensor that it holds was written to"
+        return next(filter(None, map(Captures.change, self._lender)), None) or super().rebinding()

@@ -1,0 +1,53 @@
+"""What a Tensor's memory would be like in NumPy: whose it is, and whether it may be written."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from lazytensor.errors import LazyTensorError
+from lazytensor.frontend.tensors.history import SHARED, history_of
+from lazytensor.frontend.tensors.lenses import Lens
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.nodes import Input
+
+if TYPE_CHECKING:
+    from lazytensor.frontend.tensors.tensor import Tensor
+
+
+class ReadOnlyError(LazyTensorError, ValueError):
+    """A write that is not allowed. NumPy's error for a read-only array is a ValueError."""
+
+
+class View(NamedTuple):
+    """What the `lenses` show of `root`, which is no view itself."""
+
+    root: Tensor
+    lenses: tuple[Lens, ...]
+
+
+@dataclass(slots=True)
+class Memory:
+    """What is known of a root beyond its value. Most have nothing to note, and get none of these."""
+
+    in_c_order: bool = False
+    read_only: str | None = None  # why, and what to do
+    # By id, the roots that are reshapes of one another, and share memory or not as their layout has it.
+    kin: weakref.WeakValueDictionary[int, Tensor] | None = None
+    loans: tuple[weakref.ref[Array], ...] = ()  # the views of its value that other libraries were given
+    recomputed: int = 0  # how often its pending writes were run for the sake of some other value
+    spoiled: str | None = None  # why a write to one of those has left this one's value open
+
+
+def memory_of(root: Tensor) -> Memory:
+    if root._memory is None:
+        node = root._held
+        is_shared = isinstance(node, Input) and history_of(node).depends_on & SHARED
+        root._memory = Memory(in_c_order=not is_shared and sum(size != 1 for size in node.shape) <= 1)
+        if is_shared:
+            root._memory.read_only = (
+                "it shares another array's memory, which pending results may have yet to read. Write to "
+                "that array, or take a snapshot with lt.asarray(a) or x.copy()"
+            )
+    return root._memory
