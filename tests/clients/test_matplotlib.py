@@ -1,6 +1,7 @@
 """Matplotlib draws the same pixels from lazy Tensors as from NumPy arrays."""
 
 import numpy as np
+import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -26,6 +27,7 @@ def pixels(x):
     return np.array(canvas.buffer_rgba())
 
 
+@pytest.mark.slow
 def test_the_usual_plots():
     x = np.linspace(-2, 2, 17)
     np.testing.assert_array_equal(pixels(lt.asarray(x)), pixels(x))

@@ -49,6 +49,7 @@ def reference(name, z):
 @pytest.mark.parametrize("dtype", [np.complex128, pytest.param(np.complex64, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("names", FAMILIES, ids=lambda names: names[0])
 @np.errstate(all="ignore")
+@pytest.mark.slow
 def test_within_four_ulp_by_norm(names, dtype):
     z = points(dtype)
     for name, got in compiled(names, z).items():

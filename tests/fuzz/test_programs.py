@@ -14,13 +14,16 @@ MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
 COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 8, "writes": 16, "nested_writes": 8}
 ON_EVALUATOR = 7  # nested programs for each one that is compiled: they test the transforms cheaply
 RUNS = [("nested", "numpy"), ("nested_writes", "numpy"), *[(family, "c") for family in FAMILIES]]
+LONG_RUNS = [("nested", "numpy"), ("nested_writes", "numpy"), ("large", "c")]
 
 
 class Failed(BaseException):
     """Passes straight through Hypothesis, which would run the program again."""
 
 
-@pytest.mark.parametrize(("family", "backend"), RUNS)
+@pytest.mark.parametrize(
+    ("family", "backend"), [pytest.param(*run, marks=[pytest.mark.slow] * (run in LONG_RUNS)) for run in RUNS]
+)
 def test_random_programs(family, backend, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
     share = COUNTS[family] / sum(COUNTS[name] for name, _ in RUNS)

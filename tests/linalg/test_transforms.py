@@ -77,6 +77,7 @@ def evaluator(monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "dtype"), cases([*ELIMINATIONS, "eigh", "fft"]))
+@pytest.mark.slow
 def test_both_modes(name, dtype):
     loss, a, direction = loss_of(FUNCTIONS[name]), drawn((2, 5, 5), dtype), drawn((2, 5, 5), dtype, 1)
     gradient, tangent = lt.jit(lambda a, t: (lt.grad(loss)(a), lt.jvp(loss, (a,), (t,))[1]))(a, direction)

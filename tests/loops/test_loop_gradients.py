@@ -289,6 +289,7 @@ def test_a_custom_rule_holds_in_a_body_and_in_hoisted_work():
 
 
 @pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.slow
 def test_a_weights_gradient_is_one_product_after_the_loop(transposed, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
     rng = np.random.default_rng(0)

@@ -279,6 +279,7 @@ VECTOR_TARGETS = [
 
 
 @pytest.mark.parametrize(("compiler", "target"), VECTOR_TARGETS)
+@pytest.mark.slow
 def test_every_function_vectorises(make_loops, compiler, target):
     cases = CASES + [
         (name, (dtype, dtype), dtype) for name in ("remainder", "floor_divide") for dtype in (F32, F64)

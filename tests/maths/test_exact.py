@@ -76,6 +76,7 @@ def assert_same_bits(got, expected, label):
 
 
 @pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.slow
 def test_functions_give_numpys_bits_without_undefined_behaviour(make_loops, capfd, build):
     run = make_loops(CASES)
     run.build(COMPILER, *BUILDS[build])

@@ -37,6 +37,7 @@ def test_offline_with_an_empty_cache(example, tmp_path):
 
 
 @pytest.mark.parametrize("status", [403, 404])
+@pytest.mark.slow
 def test_a_hub_that_refuses(example, tmp_path, status):
     class Refusing(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -71,6 +72,7 @@ def test_a_hub_that_refuses(example, tmp_path, status):
         (["generate", "--temperature", "-1"], "not negative"),
     ],
 )
+@pytest.mark.slow
 def test_wrong_arguments(example, arguments, message):
     assert message in only_line(example(*arguments))
 

@@ -28,6 +28,7 @@ def chain_gradient(x, steps):
 
 
 @pytest.mark.parametrize("steps", [400, pytest.param(25_000, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_long_chain_and_its_gradient_share_a_few_kernels(steps):
     x = np.linspace(0.01, 0.2, 50)
     before = lt.cache.info().compiled
@@ -63,6 +64,7 @@ def test_chained_diamonds_and_stencils_do_not_blow_up():
 
 
 @pytest.mark.parametrize("length", [1, 37])
+@pytest.mark.slow
 def test_stacking_thousands_of_arrays_makes_no_giant_kernel(length):
     arrays = list(np.arange(5000.0 * length).reshape(5000, length))
     stack = lt.jit(lambda arrays: np.stack(arrays) * 2)
