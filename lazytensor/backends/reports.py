@@ -26,14 +26,14 @@ class Launch:
         self, name: str, kernels: Sequence[Kernel], steps: Sequence[Step], nodes: Sequence[Node]
     ) -> None:
         self.name = name
-        self.nodes = nodes
+        self._nodes = nodes
         self._kernels = kernels
         self._steps = steps
 
     @cached_property
     def source(self) -> str:
         """The kernel's C, with the user's names."""
-        comments = [[f"{self.name}: {operations(self.nodes)}", *source_lines(self.nodes)]]
+        comments = [[f"{self.name}: {operations(self._nodes)}", *source_lines(self._nodes)]]
         comments += [[f"{self.name}: combines the tasks' partial results"]] * (len(self._kernels) - 1)
         symbols = [step.source.symbol for step in self._steps]
         parts = list(zip(self._kernels, symbols, comments, strict=True))
@@ -44,7 +44,7 @@ class Launch:
         return readable_source({part[1]: part for part in parts}.values())  # like steps share a symbol
 
     def __repr__(self) -> str:
-        return f"<{self.name}: {operations(self.nodes)}>"
+        return f"<{self.name}: {operations(self._nodes)}>"
 
 
 def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
@@ -52,7 +52,7 @@ def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
     for position, launch in enumerate(launches):
         lines += [
             "",
-            *_explained(launch.name, launch._kernels, launch.nodes, schedule, is_first=position == 0),
+            *_explained(launch.name, launch._kernels, launch._nodes, schedule, is_first=position == 0),
         ]
     scratch = max((step.scratch_bytes for launch in launches for step in launch._steps), default=0)
     lines += [
@@ -75,7 +75,7 @@ def _explained(
         lines.append(f"  reads    {_listed(map(_described, reads))}")
     if isinstance(kernel, LoopKernel):
         return lines + _explained_loop(kernel, schedule)
-    if isinstance(call := kernel.stages[0], CallStage) and isinstance(call.function, HostCall):
+    if _calls_numpy(kernel):
         lines.append("  calls    NumPy, as a host step")
     stored = [stage for each in kernels for stage in each.stages if stage.target in each.written]
     for node in dict.fromkeys(stage.node for stage in stored if stage.updates):
@@ -130,16 +130,24 @@ def profile(launches: Sequence[Launch], step_seconds: Sequence[float]) -> str:
     for launch, seconds in zip(launches, times, strict=True):
         rate = _bytes_moved(launch._kernels[0]) / seconds / 1e9
         figures = f"{seconds * 1e6:9.1f} µs{seconds / sum(times):7.0%}{rate:8.1f}"
-        lines.append(
-            f"{launch.name:10}{figures}  {_listed(source_lines(launch.nodes))}: {operations(launch.nodes)}"
-        )
+        work = operations(launch._nodes) + (" (calls NumPy)" if _calls_numpy(launch._kernels[0]) else "")
+        lines.append(f"{launch.name:10}{figures}  {_listed(source_lines(launch._nodes))}: {work}")
     return "\n".join([*lines, f"{'total':10}{sum(times) * 1e6:9.1f} µs"])
+
+
+def _calls_numpy(kernel: Kernel) -> bool:
+    """Whether it is a host step, or a loop that has one."""
+    if isinstance(kernel, LoopKernel):
+        return any(map(_calls_numpy, kernel.inner))
+    return isinstance(call := kernel.stages[0], CallStage) and isinstance(call.function, HostCall)
 
 
 def _bytes_moved(kernel: Kernel) -> int:
     """Each array that it reads or writes, once, or as much of it as its loops can reach."""
     if isinstance(kernel, LoopKernel):
         return sum(buffer.bytes for buffer in kernel.buffers)
+    if any(isinstance(stage, CallStage) for stage in kernel.stages):  # a routine's reads are not statements
+        return sum(buffer.bytes for buffer in kernel.buffers if buffer not in kernel.scratch)
     iterations = max(stage.iterations for stage in kernel.stages)
     touches = Counter(buffer for buffer, _, _ in accesses(kernel.statements) if buffer not in kernel.scratch)
     return sum(

@@ -312,4 +312,4 @@ def test_a_weights_gradient_is_one_product_after_the_loop(transposed, monkeypatc
 
     for transform in (lt.grad, lambda fn: lt.grad(lambda w: (lt.grad(fn)(w) ** 2).sum())):
         np.testing.assert_allclose(transform(looped)(w), transform(unrolled)(w), rtol=1e-9, atol=1e-9)
-    assert any(node.op == "matmul" for kernel in lt.grad(looped).program(w).kernels for node in kernel.nodes)
+    assert any(node.op == "matmul" for kernel in lt.grad(looped).program(w).kernels for node in kernel._nodes)

@@ -32,7 +32,7 @@ def stage_dot(target: Tensor | Graph | Program, stage: Stage) -> str:
     """DOT text for the operations as recorded, after the passes, or with a box around each kernel."""
     if stage == "fused":
         executable = as_program(target)._executable
-        return dot.to_dot(executable.graph, [(kernel.name, kernel.nodes) for kernel in executable.kernels])
+        return dot.to_dot(executable.graph, [(kernel.name, kernel._nodes) for kernel in executable.kernels])
     if isinstance(target, Program):
         graph = target._sized_graph
         return dot.to_dot(backends.optimized(graph) if stage == "optimized" else graph)

@@ -78,6 +78,18 @@ def _namesake() -> str | None:
     return f"call lt.{called}: NumPy's does not look for traced values in a list, nor in every argument"
 
 
+def _scipy_advice() -> str | None:
+    """The advice when SciPy's own code asked, since the user cannot change that line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    packages = (module.partition(".")[0] for module in modules)
+    if next((package for package in packages if package not in ("lazytensor", "numpy")), None) != "scipy":
+        return None
+    return (
+        "write this step with NumPy's functions (np.linalg and np.fft too) and lt.special, or call SciPy "
+        "outside the traced function: most of SciPy works only on values"
+    )
+
+
 def refuse(node: Node, request: str) -> NoReturn:
     """Say that `request` needs the value of `node`, why it has none, and what to do."""
     blanks = [leaf for leaf in topological_order([node]) if isinstance(leaf, Input) and leaf.value is None]
@@ -92,18 +104,20 @@ def refuse(node: Node, request: str) -> NoReturn:
     if not current.nested:
         refuse_leaks(blanks)
     inner = [blank for blank in blanks if history_of(blank).is_blank]
-    names = ", ".join(repr(blank.name) for blank in (inner or blanks)[:3] if blank.name) or "without a name"
+    named = [repr(blank.name) for blank in (inner or blanks)[:3] if blank.name]
+    names = ", ".join(named) or "without a name"
+    which = f"s {names}, which have none" if len(named) > 1 else f" {names}, which has none"
     if inner:
-        cause = f"the value {names}, which has none while a loop's body, vmap or a custom rule is traced"
+        cause = f"the value{which} while a loop's body, vmap or a custom rule is traced"
         fix = _FIXES.get(request, "return it from the function and read it there").split(";")[0]
     elif (trace := history_of(blanks[0]).trace) is None:
-        cause = f"the placeholder {names}, which has none"
+        cause = f"the placeholder{which}"
         fix = "make a Program with lt.compile(inputs, outputs) and call that with arrays"
         fix += f". Within the graph, {_FIXES[request].split(';')[0]}" if request in _FIXES else ""
     else:
-        cause = f"the argument {names}, which has none while {trace.name} is traced"
+        cause = f"the argument{which} while {trace.name} is traced"
         fix = _FIXES.get(request, f"return it from the function and read it there; {_STATIC}")
-    fix = _namesake() or fix
+    fix = _namesake() or _scipy_advice() or fix
     raise LazyTensorError(f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}")
 
 
