@@ -86,7 +86,7 @@ def test_every_op_and_dtype_has_a_word_and_can_be_saved(tmp_path):
 
 
 def test_the_documentation_has_every_word():
-    page = (FILES.parents[2] / "docs" / "saving.md").read_text()
+    page = (FILES.parents[2] / "docs" / "file-format.md").read_text()
     tables = (
         kinds.KINDS,
         vocabulary.ELEMENTWISE,
