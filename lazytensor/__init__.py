@@ -22,6 +22,8 @@ from lazytensor.frontend.programs.jit import jit
 from lazytensor.frontend.programs.program import Program, compile, load
 from lazytensor.frontend.tensors.recording import Graph
 from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor.linalg import polynomials as _polynomials
+from lazytensor.linalg.polynomials import polyfit, roots
 from lazytensor.settings import set_num_threads
 from lazytensor.version import VERSION as _VERSION
 
@@ -57,7 +59,9 @@ __all__ = [
     "nn",
     "optim",
     "placeholder",
+    "polyfit",
     "random",
+    "roots",
     "scan",
     "set_num_threads",
     "special",
@@ -70,6 +74,7 @@ __all__ = [
 ]
 __all__ += _namespace.__all__
 
+_dispatch.mirror("numpy", _polynomials)
 _dispatch.mirror("numpy.fft", fft)
 _dispatch.mirror("numpy.linalg", linalg)
 _dispatch.mirror("numpy.lib.stride_tricks", _namespace)
@@ -87,3 +92,7 @@ def __getattr__(name: str) -> object:
             "on NumPy arrays outside the traced code (x.numpy())"
         )
     raise AttributeError(f"module 'lazytensor' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "dask", "__version__"]

@@ -11,3 +11,7 @@ def clear() -> None:
     """Remove every cached kernel. Other files stay, and programs that exist go on working."""
     _executables.forget()
     _kernels.clear()
+
+
+def __dir__() -> list[str]:
+    return __all__

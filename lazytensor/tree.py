@@ -30,7 +30,7 @@ _NO_INITIALIZER: Any = object()
 class Structure:
     """A tree without its leaves. Equality ignores the order of a dict's keys, which `layout` keeps."""
 
-    layout: Layout
+    _layout: Layout
     num_leaves: int
 
     def unflatten(self, leaves: Iterable[Any]) -> Any:
@@ -38,26 +38,26 @@ class Structure:
         leaves = list(leaves)
         if len(leaves) != self.num_leaves:
             raise ValueError(f"the structure {self} has {self.num_leaves} leaves, but got {len(leaves)}")
-        return _rebuild(self.layout, iter(leaves))
+        return _rebuild(self._layout, iter(leaves))
 
     def flatten_up_to(self, tree: Any, name: str = "tree") -> list[Any]:
         """What `tree` holds where this structure has leaves. Errors call the tree `name`."""
         found: list[Any] = []
-        _match(self.layout, tree, name, found)
+        _match(self._layout, tree, name, found)
         return found
 
     def paths(self) -> list[str]:
         """How Python reaches each leaf from the root, such as `['layers'][0].bias`."""
-        return list(_paths(self.layout, ""))
+        return list(_paths(self._layout, ""))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Structure) and _unordered(self.layout) == _unordered(other.layout)
+        return isinstance(other, Structure) and _unordered(self._layout) == _unordered(other._layout)
 
     def __hash__(self) -> int:
-        return hash(_unordered(self.layout))
+        return hash(_unordered(self._layout))
 
     def __repr__(self) -> str:
-        return _describe(self.layout)
+        return _describe(self._layout)
 
 
 def flatten(tree: Any, is_leaf: _IsLeaf = None) -> tuple[list[Any], Structure]:
@@ -112,6 +112,8 @@ def ravel(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
     leaves of several each in its own.
     """
     found, treedef = flatten(tree)
+    if any(isinstance(leaf, np.ndarray) and hasattr(leaf, "mask") for leaf in found):
+        raise TypeError("ravel would lose the mask of a masked array: pass x.filled(value)")
     arrays = [leaf if hasattr(leaf, "__array_function__") else np.asarray(leaf) for leaf in found]
     shapes, dtypes = [array.shape for array in arrays], [array.dtype for array in arrays]
     ends = list(itertools.accumulate([array.size for array in arrays], initial=0))
@@ -279,3 +281,7 @@ def _describe(layout: Layout) -> str:
         text = "{" + ", ".join(f"{key!r}: {part}" for key, part in pairs) + "}"
         return text if kind is dict else f"{kind.__name__}({text})"
     return f"{kind.__name__}({', '.join(f'{key}={part}' for key, part in (*pairs, *(state or ())))})"
+
+
+def __dir__() -> list[str]:
+    return __all__

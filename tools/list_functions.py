@@ -10,6 +10,7 @@ from types import ModuleType
 
 import lazytensor as lt
 from lazytensor.frontend import namespace
+from lazytensor.linalg import polynomials
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/reference.md"
 START, END = "<!-- Written by tools/list_functions.py -->", "<!-- End of the table -->"
@@ -43,6 +44,7 @@ def families() -> dict[str, set[str]]:
         if isinstance(module, ModuleType):
             exported = set(getattr(module, "__all__", ())) & set(namespace.__all__)
             found[titles.get(name, name.replace("_", " ").capitalize())] |= exported
+    found[titles["polynomials"]] |= set(polynomials.__all__)
     return found | {f"lt.{name}": set(getattr(lt, name).__all__) for name in ("linalg", "fft", "special")}
 
 

@@ -30,3 +30,7 @@ def jit(fn: Callable[..., Any]) -> Callable[..., Any]:
         return spread(args, kwargs)
 
     return call
+
+
+def __dir__() -> list[str]:
+    return __all__

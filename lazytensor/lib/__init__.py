@@ -3,3 +3,7 @@
 from lazytensor.lib import stride_tricks
 
 __all__ = ["stride_tricks"]
+
+
+def __dir__() -> list[str]:
+    return __all__

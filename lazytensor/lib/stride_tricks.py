@@ -3,3 +3,7 @@
 from lazytensor.frontend.namespace.windows import sliding_window_view
 
 __all__ = ["sliding_window_view"]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -111,3 +111,7 @@ __all__ = [
     "softsign",
     "tanh",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,3 +8,7 @@ __all__ = ["Generator", "default_rng"]
 
 def __getattr__(name: str) -> object:
     raise _unsupported(name, of_generator=False)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -18,3 +18,7 @@ __all__ = [
     "digamma", "erf", "erfc", "expit", "gammaln", "log_ndtr", "log_softmax", "logit", "logsumexp", "ndtr",
     "psi", "softmax", "xlogy",
 ]  # fmt: skip
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,12 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.functions.variables import Differentiated, check_float, check_real
 from lazytensor.frontend.programs.jit import Jitted
 from lazytensor.frontend.tensors import context
 from lazytensor.frontend.tensors.arrays import is_array_like
+from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.history import Variable, carries_gradient, history_of
 from lazytensor.frontend.tensors.tensor import Tensor, as_tensor
 from lazytensor.graph import build
@@ -108,7 +111,10 @@ def stop_gradient(x: Any) -> Any:
     """The same values, which derivatives treat as constants. `x` may be nested."""
 
     def stopped(leaf: Any) -> Any:
-        return leaf._like(build.apply("stop_gradient", leaf._node)) if isinstance(leaf, Tensor) else leaf
+        if isinstance(leaf, Tensor):
+            return leaf._like(build.apply("stop_gradient", leaf._node))
+        # A trace must meet the captured array itself, to notice when it changes.
+        return leaf.copy() if isinstance(leaf, np.ndarray) and current.trace is None else leaf
 
     return tree.map(stopped, x)
 

@@ -128,7 +128,9 @@ def as_ufunc(name: str, arity: int, compute: Callable[..., Tensor]) -> Callable[
     function.__name__ = function.__qualname__ = name
     function.__doc__ = compute.__doc__
     for method in ("at", "reduce", "accumulate", "reduceat", "outer"):
-        setattr(function, method, functools.partial(_call_method, function, method))
+        bound = functools.partial(_call_method, function, method)
+        bound.__doc__ = f"`np.{name}.{method}`, on Tensors."
+        setattr(function, method, bound)
     return function
 
 

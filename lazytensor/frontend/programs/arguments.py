@@ -122,6 +122,12 @@ def as_positions(value: Any, option: str) -> tuple[int, ...]:
         raise TypeError(f"{option} must be an integer or a sequence of integers, not {value!r}") from None
 
 
+def about_argument(label: str, error: TypeError) -> TypeError:
+    """The error again, naming the argument that caused it, and the user's line once."""
+    place = f"{user_line()}: "
+    return TypeError(f"{place}argument {label}: {str(error).removeprefix(place)}")
+
+
 class Call:
     """The arguments of one call. Each leaf is an ndarray, Tensor, float, complex, generator or Static."""
 
@@ -133,7 +139,11 @@ class Call:
         if signature.static_positions or signature.static_names:
             self._mark_static(len(args))
         self.leaves, self.structure = tree.flatten(self.values)
-        self.key = (self.structure.layout, self.keywords, tuple(map(self._classify, range(len(self.leaves)))))
+        self.key = (
+            self.structure._layout,
+            self.keywords,
+            tuple(map(self._classify, range(len(self.leaves)))),
+        )
 
     def _mark_static(self, count: int) -> None:
         marks = [self.signature.is_static(position, count) for position in range(count)]
@@ -162,7 +172,7 @@ class Call:
             try:
                 array = self.leaves[position] = readable(to_array(leaf))
             except TypeError as error:
-                raise TypeError(f"{user_line()}: argument {self.leaf_names()[position]!r}: {error}") from None
+                raise about_argument(repr(self.leaf_names()[position]), error) from None
             return array.shape, array.dtype, False
         if isinstance(leaf, RandomSource):
             return (), KEY, leaf._of

@@ -71,6 +71,7 @@ class Jitted:
         self._traces: BoundedCache[_Traced] = BoundedCache(128, 2 * MAX_CACHED_NODES)
         self._retraces = RetraceWatch(self.__name__)
         self._shortcut = NO_SHORTCUT
+        self._keyword_shortcut: tuple[tuple[str, ...], Shortcut] = (), NO_SHORTCUT
         self._pickler: str | None = None  # the module that brought this copy here
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -78,6 +79,11 @@ class Jitted:
         inline = current.trace is not None or current.nested
         if not kwargs and not inline and (results := attempt(*args)) is not None:
             return pack(results)
+        given = (*args, *kwargs.values())
+        if kwargs and not inline:
+            keywords, (attempt, pack) = self._keyword_shortcut
+            if keywords == tuple(kwargs) and (results := attempt(*given)) is not None:
+                return pack(results)
         call = Call(self._signature, args, kwargs)
         if inline:
             return self._inline(call, current.trace)
@@ -89,15 +95,18 @@ class Jitted:
         arrays = routine.inputs(_as_arrays(values))
         executable = routine.executable(tuple([array.strides for array in arrays]), {})
         results = routine.run(executable, arrays, targets)
-        if not kwargs and None not in call.key[2]:
+        if None not in call.key[2]:
             found = shortcuts.get(executable)
             # A static argument is one leaf of the call, so the two differ if one of them is a container.
-            if found is None and tree.structure(list(args)).layout == call.structure.layout:
+            if found is None and tree.structure(list(given))._layout == call.structure._layout:
                 static = [position for position, leaf in enumerate(call.leaves) if type(leaf) is Static]
                 found = shortcuts.put(
-                    executable, shortcut(routine, executable, args, arrays, static, captures)
+                    executable, shortcut(routine, executable, given, arrays, static, captures)
                 )
-            self._shortcut = found or NO_SHORTCUT
+            if kwargs:
+                self._keyword_shortcut = call.keywords, found or NO_SHORTCUT
+            else:
+                self._shortcut = found or NO_SHORTCUT
         return routine.pack(results)
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
@@ -257,7 +266,7 @@ class _Method:
         self.__wrapped__ = MethodType(function._function, instance)
         self.__name__ = function.__name__
         self._function = function
-        opaque = not function._signature.is_static(0, 0) and tree.structure(instance).layout is None
+        opaque = not function._signature.is_static(0, 0) and tree.structure(instance)._layout is None
         key = _Received(instance, pickler) if pickler else Identity(instance)
         self._instance = Static(instance, key) if opaque else instance
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import user_line
-from lazytensor.frontend.programs.arguments import Static, static_key
+from lazytensor.frontend.programs.arguments import Static, about_argument, static_key
 from lazytensor.frontend.programs.stand_ins import Described, description
 from lazytensor.frontend.tensors.arrays import readable, to_array
 from lazytensor.frontend.tensors.streams import RandomSource
@@ -33,10 +33,11 @@ class Parameter(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """A value for each input, and for each named size."""
+    """A value for each input, and for each named size. `given` has the values before any was converted."""
 
     values: list[Array | Tensor | RandomSource]
     sizes: dict[str, Size]
+    given: list[Any]
 
 
 def bind(
@@ -48,7 +49,7 @@ def bind(
     if len(args) > len(parameters):
         raise _misuse(parameters, f"got {len(args)} arguments")
     unused = dict(kwargs)
-    bound = Bound([], {})
+    bound = Bound([], {}, [])
     setters: dict[str, _Label] = {}
     for position, parameter in enumerate(parameters):
         names = [leaf.name if isinstance(leaf, Input) else None for leaf in parameter.leaves]
@@ -68,7 +69,9 @@ def bind(
             label = _Label(parameter, index)
             if isinstance(leaf, Static):
                 _check_static(leaf, value, label)
-            elif len(bound.values) in generators:
+                continue
+            bound.given.append(value)
+            if len(bound.values) in generators:
                 bound.values.append(_generator(value, label))
             else:
                 bound.values.append(array := _converted(leaf, value, label))
@@ -117,7 +120,7 @@ def _converted(wanted: Input, value: Any, label: _Label) -> Array | Tensor:
     try:
         given = value if isinstance(value, Tensor) else to_array(value)
     except TypeError as error:
-        raise TypeError(f"{user_line()}: argument {label}: {error}") from None
+        raise about_argument(str(label), error) from None
     if supported(given.dtype) == wanted.dtype:
         return given if isinstance(given, Tensor) else readable(given)
     if isinstance(given, Tensor):

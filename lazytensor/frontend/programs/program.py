@@ -18,6 +18,7 @@ from lazytensor.frontend.programs.parameters import Bound, Parameter, bind
 from lazytensor.frontend.programs.routine import Routine
 from lazytensor.frontend.programs.shortcut import NO_SHORTCUT, Shortcut, shortcut
 from lazytensor.frontend.tensors import unknown
+from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.recording import Graph
@@ -42,17 +43,20 @@ class Program:
     ) -> None:
         self._routine, self._parameters = routine, tuple(parameters)
         self._sizes = dict.fromkeys(_size_names(routine.arguments), DEFAULT_SIZE)
-        self._layouts = tuple([parameter.structure.layout for parameter in parameters])
+        self._layouts = tuple([parameter.structure._layout for parameter in parameters])
+        self._names = tuple([parameter.name for parameter in parameters])
         self._last = example
         self._shortcut = NO_SHORTCUT
         self._shortcuts: BoundedCache[Shortcut] = BoundedCache(16)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs and sorted(kwargs) == sorted(rest := self._names[len(args) :]):
+            args, kwargs = (*args, *[kwargs[name] for name in rest]), {}
         attempt, pack = self._shortcut
         if not kwargs and current.trace is None and (results := attempt(*args)) is not None:
             return pack(results)
         bound = self._bind(args, kwargs)
-        targets = self._targets(bound, (args, kwargs)) if self._routine.written else {}
+        targets = self._targets(bound) if self._routine.written else {}
         if current.trace is not None or self._routine.must_record(bound.values):
             return self._routine.record(bound.values, targets, bound.sizes)
         executable, arrays = self._select(bound)
@@ -67,23 +71,21 @@ class Program:
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
         return bind(self._parameters, args, kwargs, self._routine.generators)
 
-    def _targets(self, bound: Bound, arguments: Any) -> dict[int, Array | Tensor]:
+    def _targets(self, bound: Bound) -> dict[int, Array | Tensor]:
         """What the call writes to. That must be the caller's own array, not one converted from it."""
-        given = [leaf for leaf in tree.leaves(arguments) if isinstance(leaf, np.ndarray | Tensor)]
-        arrays = [leaf for leaf in given if isinstance(leaf, np.ndarray)]
         for position, name in self._routine.written.items():
-            value = bound.values[position]
-            if not any(value is leaf for leaf in given) and not (
-                isinstance(value, np.ndarray) and any(np.may_share_memory(value, leaf) for leaf in arrays)
+            given = bound.given[position]
+            if given is not bound.values[position] and (
+                isinstance(given, Tensor | np.generic) or not is_array_like(given)
             ):
                 raise TypeError(
                     f"{user_line()}: the program writes to its argument {name!r}, which must therefore be a "
-                    "Tensor, or a NumPy array that is aligned and in native byte order"
+                    f"Tensor or a NumPy array of dtype {self._routine.arguments[position].dtype}"
                 )
-        return self._routine.targets(bound.values)
+        return self._routine.targets(bound.given)
 
     def _has_layout(self, args: tuple[Any, ...]) -> bool:
-        return tree.structure(args).layout == (tuple, None, self._layouts, None)
+        return tree.structure(args)._layout == (tuple, None, self._layouts, None)
 
     def _select(self, bound: Bound) -> tuple[Executable, list[Array]]:
         arrays = self._routine.inputs([v.numpy() if isinstance(v, Tensor) else v for v in bound.values])
@@ -205,7 +207,7 @@ def _parameter(item: Any, position: int) -> Parameter:
                 f"{user_line()}: inputs[{position}]{path} is {what or f'a {type(leaf).__name__}'}, but "
                 "lt.compile takes placeholders. Make one with lt.placeholder(shape, dtype), or use lt.jit"
             )
-    name = leaves[0]._node.name if structure.layout is None else None
+    name = leaves[0]._node.name if structure._layout is None else None
     return Parameter(name or f"inputs[{position}]", structure, tuple([leaf._node for leaf in leaves]))
 
 

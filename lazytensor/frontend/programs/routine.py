@@ -252,7 +252,7 @@ def _nester(structure: tree.Structure, leaves: Sequence[Tensor | str]) -> Callab
 
 def _packer(structure: tree.Structure, leaves: Sequence[Tensor | str]) -> Callable[[Sequence[Array]], Any]:
     """What turns a run's arrays into the call's result. The usual forms get the shortest way."""
-    layout = structure.layout
+    layout = structure._layout
     ranks = [leaf.ndim for leaf in leaves if isinstance(leaf, Tensor)]
     flat = layout is None or (layout[0] in (tuple, list) and not any(layout[2]))
     if not flat or len(ranks) < len(leaves):

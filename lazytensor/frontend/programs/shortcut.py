@@ -55,7 +55,7 @@ def shortcut(
     if static or any(type(leaf) is not np.ndarray for leaf in leaves):
         attempt = _with_scalars(attempt, leaves, static, arrays)
     if len(leaves) != len(args) or any(leaf is not arg for leaf, arg in zip(leaves, args, strict=True)):
-        attempt = _with_nesting(attempt, structure.layout)
+        attempt = _with_nesting(attempt, structure._layout)
     if captures:
         attempt = _while_unchanged(attempt, captures.change if captures.has_arrays else captures.rebinding)
     if captures is not None and routine.readings:
@@ -127,7 +127,7 @@ def _with_scalars(
 def _with_nesting(attempt: Attempt, layout: tree.Layout) -> Attempt:
     def flattened(*args: Any) -> Sequence[Array] | None:
         leaves, structure = tree.flatten(args)
-        return attempt(*leaves) if structure.layout == layout else None
+        return attempt(*leaves) if structure._layout == layout else None
 
     return flattened
 

@@ -44,7 +44,7 @@ def written(blueprint: Blueprint) -> tuple[Row, bytes]:
     arguments = []
     for name, structure, leaves in blueprint.arguments:
         rows = map(argument_leaf, leaves, [name + path for path in structure.paths()])
-        arguments.append({"name": name, "value": nesting.written(structure.layout, rows)})
+        arguments.append({"name": name, "value": nesting.written(structure._layout, rows)})
     draws: dict[Stream, list[Row]] = {}
     for stream, keys in blueprint.streams:
         check(isinstance(stream.start, int), "it draws from a traced generator. Save it outside the trace")
@@ -52,7 +52,7 @@ def written(blueprint: Blueprint) -> tuple[Row, bytes]:
     tables, arrays = writer.tables()
     return {
         "arguments": arguments,
-        "results": nesting.written(blueprint.structure.layout, map(result_leaf, blueprint.results)),
+        "results": nesting.written(blueprint.structure._layout, map(result_leaf, blueprint.results)),
         "generators": [{"start": s.start, "used": s.used % _KEYS, "draws": d} for s, d in draws.items()],
         **tables,
     }, arrays

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.errors import user_line
 from lazytensor.graph.dtypes import Array, DType, supported
 
 MAX_AXES = 64
@@ -22,8 +23,8 @@ def to_array(value: Any, dtype: DType | None = None, copy: bool | None = None) -
         # Testing the name first spares importing numpy.ma.
         if isinstance(value, np.ndarray) and hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
             raise TypeError(
-                "masked arrays are not supported, because the mask would be lost: pass x.filled(value), "
-                "or x.data and x.mask as two arrays"
+                f"{user_line()}: masked arrays are not supported, because the mask would be lost: "
+                "pass x.filled(value), or x.data and x.mask as two arrays"
             )
         # Some libraries' __array__ cannot promise to share memory, which DLPack does.
         if (
@@ -38,7 +39,7 @@ def to_array(value: Any, dtype: DType | None = None, copy: bool | None = None) -
             raise OverflowError(
                 f"Python integer {value} is too large for int64 or uint64: pass it as a float"
             )
-        raise TypeError(f"cannot make an array of numbers from this {type(value).__name__}")
+        raise TypeError(f"{user_line()}: cannot make an array of numbers from this {type(value).__name__}")
     supported(array.dtype)
     return array
 
@@ -60,4 +61,4 @@ def as_result(array: Array) -> Any:
 
 def check_device(device: Any) -> None:
     if device not in (None, "cpu"):
-        raise ValueError(f"unsupported device {device!r}: the only device is 'cpu'")
+        raise ValueError(f"{user_line()}: unsupported device {device!r}: the only device is 'cpu'")
