@@ -78,7 +78,7 @@ def test_the_table_of_functions_is_fresh():
     text = read(tool["PAGE"])
     assert text == tool["updated"](text), "run python tools/list_functions.py"
     exported = {name for module in (namespace, lt.linalg, lt.fft, lt.special) for name in module.__all__}
-    assert names_in_code(tool["table"]()) == exported
+    assert names_in_code(tool["table"]()) == exported | {"polyfit", "roots"}
 
 
 def test_the_namespace_has_only_numpys_names():

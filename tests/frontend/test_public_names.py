@@ -1,4 +1,5 @@
 import inspect
+import pickle
 import runpy
 from pathlib import Path
 from types import ModuleType
@@ -30,3 +31,9 @@ def test_every_public_module_function_class_and_method_has_a_docstring():
         return text and not (isinstance(value, type) and text.startswith(f"{value.__name__}("))
 
     assert [path for path, value in TOOL["public"]().items() if needs_one(value) and not has_one(value)] == []
+
+
+def test_every_public_function_pickles_by_its_name():
+    for module in filter(inspect.ismodule, [lt, *TOOL["public"]().values()]):
+        for function in filter(inspect.isfunction, [getattr(module, name) for name in dir(module)]):
+            assert pickle.loads(pickle.dumps(function)) is function

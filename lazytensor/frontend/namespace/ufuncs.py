@@ -126,7 +126,7 @@ def as_ufunc(name: str, arity: int, compute: Callable[..., Tensor]) -> Callable[
         return delivered(result, out, where=where, casting=casting, broadcast=True)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = compute.__doc__
+    function.__doc__, function.__module__ = compute.__doc__, compute.__module__  # where pickle looks
     for method in ("at", "reduce", "accumulate", "reduceat", "outer"):
         bound = functools.partial(_call_method, function, method)
         bound.__doc__ = f"`np.{name}.{method}`, on Tensors."

@@ -1,4 +1,4 @@
-"""The `.lt` file format, which docs/saving.md specifies. A file that was once written must load for good."""
+"""The `.lt` file format, which docs/file-format.md specifies. A file once written must load for good."""
 
 import os
 from typing import Any
