@@ -84,7 +84,7 @@ def reshape(x: Node, shape: Shape) -> Node:
     if _runs(shape) != _runs(x.shape):
         for size in (*x.shape, *shape):
             if isinstance(size, NamedSize):
-                size.unknown()
+                size._unknown()
         raise ValueError(f"{user_line()}: cannot reshape array of shape {x.shape} into shape {shape}")
     return nodes.Reshape((x,), shape, x.dtype)
 

@@ -94,7 +94,7 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
         case nodes.Iota():
             return np.arange(int(node.shape[0])).astype(node.dtype, copy=False)
         case nodes.SizeOf():
-            node.size.unknown()
+            node.size._unknown()
         case nodes.Reshape():
             return operands[0].reshape(known(node.shape))
         case nodes.Broadcast():

@@ -24,16 +24,16 @@ class NamedSize:
     def __repr__(self) -> str:
         return self.name
 
-    def unknown(self, *_: object) -> NoReturn:
+    def _unknown(self, *_: object) -> NoReturn:
         raise LazyTensorError(
             f"{user_line()}: this needs the value of the named size {self.name!r}, which is not known "
             "until the call. Use lt.mean to divide by it, give the placeholder a fixed size, or use lt.jit, "
             "which traces for each shape"
         )
 
-    __index__ = __int__ = __float__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = unknown
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __mod__ = unknown
-    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __rmod__ = unknown
+    __index__ = __int__ = __float__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _unknown
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __mod__ = _unknown
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __rmod__ = _unknown
 
 
 Size: TypeAlias = int | NamedSize

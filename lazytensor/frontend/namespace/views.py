@@ -76,7 +76,7 @@ def _inferred(old: Shape, new: Shape) -> Shape:
             names.remove(size)
     total, given = (math.prod(s for s in shape if isinstance(s, int) and s >= 0) for shape in (old, new))
     if names and total != given:
-        names[0].unknown()
+        names[0]._unknown()
     if given == 0 or total % given:
         raise ValueError(f"{user_line()}: cannot reshape array of shape {old} into shape {new}")
     return build.resized(new, new.index(-1), names[0] if names else total // given)
