@@ -14,7 +14,7 @@ from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
 
 
 def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
-    """The dtype that SciPy computes in: integers of any width become float64."""
+    """The dtype that SciPy 1.17 computes in: integers of any width become float64."""
     found = promoted(given) if dtype is None else supported(dtype)
     if "c" in (found.kind, promoted(given).kind) or (dtype is not None and found.kind != "f"):
         raise TypeError(
@@ -27,7 +27,7 @@ def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
 def _ufunc(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def loop(given: Sequence[Operand], dtype: Any) -> list[DType]:
         found = real_float(formula.__name__, given, dtype)
-        # SciPy lists the double loop first, so any other operand chooses that one, even a Python number.
+        # As in SciPy up to 1.17, any other operand chooses the double loop, even a Python number.
         is_single = all(promoted([x]) == FLOAT32 for x in given)
         return [found if is_single or dtype is not None else FLOAT64] * len(given)
 
