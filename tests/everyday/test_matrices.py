@@ -4,6 +4,14 @@ import pytest
 import lazytensor as lt
 
 
+def planar_cross(a, b):
+    """NumPy 2.5 refuses vectors of two components, so it gets their zero third written out."""
+    if isinstance(a, lt.Tensor) or isinstance(b, lt.Tensor):
+        return np.cross(a, b)
+    full = np.cross(*[np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, 3 - x.shape[-1])]) for x in (a, b)])
+    return full[..., 2] if a.shape[-1] == b.shape[-1] == 2 else full
+
+
 def results(a, c, v):
     return [
         [np.diagonal(c, offset, 2, 0) for offset in (-1, 0, 1, 5)],
@@ -17,7 +25,7 @@ def results(a, c, v):
             np.diagflat(a[:2]),
         ],
         [np.cross(a, v), np.cross(a.T, a.T[::-1], axis=0), np.cross(c, v, axisc=0)],
-        [np.cross(a[:, :2], v), np.cross(v, a[:, 1:]), np.cross(a[:, 1:], v[:2])],
+        [planar_cross(a[:, :2], v), planar_cross(v, a[:, 1:]), planar_cross(a[:, 1:], v[:2])],
         [np.inner(c, a), np.inner(v, v), np.inner(v, 2), np.kron(a, v), np.kron(c, a), np.kron(2, v)],
         [np.vander(v), np.vander(v, 5, increasing=True), np.vander(v, 0)],
     ]

@@ -133,3 +133,16 @@ def test_an_array_that_keeps_changing_is_named_in_the_warning(monkeypatch):
         for value in range(12):
             weights[:] = value
             assert_array_equal(function(X), X + value)
+
+
+def test_a_global_that_only_a_class_body_reads_is_watched(monkeypatch):
+    @lt.jit
+    def scaled(x):
+        class Settings:
+            scale = SCALE
+
+        return x * Settings.scale
+
+    for scale in (2.0, 3.0):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert scaled(np.ones(1)) == scale

@@ -2,6 +2,7 @@ import copy
 import gc
 import math
 import pickle
+import sys
 import tracemalloc
 import weakref
 
@@ -119,12 +120,18 @@ def test_evaluation_drops_history(read):
 def test_a_temporary_keeps_no_copy_of_its_value(monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
     x = lt.asarray(np.ones(1 << 18))
-    for read in (lambda: (x + x).numpy(), lambda: np.asarray(x + x), lambda: lt.evaluate(x + x)):
+    # From 3.14 a variable only lends its reference to a call, so a method cannot tell it from a temporary.
+    in_method = 1 if sys.version_info < (3, 14) else 2
+    for read, copies in (
+        (lambda: (x + x).numpy(), in_method),
+        (lambda: np.asarray(x + x), in_method),
+        (lambda: lt.evaluate(x + x), 1),
+    ):
         tracemalloc.start()
         read()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < 1.5 * x.nbytes
+        assert peak < (copies + 0.5) * x.nbytes
 
 
 def test_new_data_and_scalars_reuse_a_known_structure(prepared):

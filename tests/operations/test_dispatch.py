@@ -41,7 +41,15 @@ def test_other_classes_get_their_turn():
         def __rmul__(self, other):
             return "mine"
 
-    assert lt.asarray(X) * Unit() == "mine"
+    class Duck:
+        def __array_ufunc__(self, *args, **kwargs):
+            return "mine"
+
+        __array_function__ = __array_ufunc__
+
+    x = lt.asarray(X)
+    assert x * Unit() == "mine"
+    assert np.add(x, Duck()) == np.exp(x, out=Duck()) == np.concatenate([x, Duck()]) == "mine"
 
 
 def test_accumulating_works(agree):

@@ -44,11 +44,16 @@ def test_scipys_ufuncs_trace_and_keep_their_edges(dtype):
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "float32", "float64"])
 def test_dtypes(dtype):
+    def wanted(*operands):
+        """SciPy's rule up to 1.17. From 1.18 it varies among the ufuncs."""
+        return np.float32 if all(np.asarray(each).dtype == np.float32 for each in operands) else np.float64
+
     x = np.ones(2, dtype)
-    for name in [*UNARY, "logsumexp"]:
-        assert getattr(lt.special, name)(lt.asarray(x)).dtype == getattr(scipy.special, name)(x).dtype, name
+    for name in UNARY:
+        assert getattr(lt.special, name)(lt.asarray(x)).dtype == wanted(x), name
+    assert lt.special.logsumexp(lt.asarray(x)).dtype == scipy.special.logsumexp(x).dtype
     for other in (2, 2.0, np.ones(2, np.float32), np.ones(2, np.int8), np.ones(2, np.int32), np.ones(2)):
-        assert lt.special.xlogy(lt.asarray(x), other).dtype == scipy.special.xlogy(x, other).dtype, other
+        assert lt.special.xlogy(lt.asarray(x), other).dtype == wanted(x, other), other
         assert lt.special.logsumexp(x, b=other).dtype == scipy.special.logsumexp(x, b=other).dtype, other
 
 

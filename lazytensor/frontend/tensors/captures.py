@@ -202,7 +202,8 @@ def outer_arrays_kept(*functions: Callable[..., Any]) -> Iterator[None]:
 
 @functools.lru_cache(maxsize=256)
 def _global_names(code: CodeType) -> tuple[str, ...]:
-    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    loads = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")  # the last two in a class's body
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in loads]
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             names += _global_names(inner)

@@ -54,6 +54,13 @@ def _one_or_many(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+@functools.lru_cache(maxsize=128)
+def _is_foreign(kind: type, protocol: str) -> bool:
+    """Whether a class answers NumPy's calls itself and offers us no array, so NumPy should ask it instead."""
+    offers = ("__array__", "__dlpack__", "__array_interface__")
+    return hasattr(kind, protocol) and not any(hasattr(kind, name) for name in offers)
+
+
 class ArrayMethods:
     """What a Tensor has in common with an ndarray."""
 
@@ -247,9 +254,13 @@ class ArrayMethods:
         return int(self.size * self.itemsize)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        if any(_is_foreign(type(x), "__array_ufunc__") for x in (*inputs, *kwargs.get("out", ()))):
+            return NotImplemented
         return _find("dispatch", "call_ufunc")(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if any(_is_foreign(kind, "__array_function__") for kind in types):
+            return NotImplemented
         return _find("dispatch", "call_function")(function, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:

@@ -196,6 +196,8 @@ class Tensor(ArrayMethods):
         dl_device: Any = None,
         copy: bool | None = None,
     ) -> Any:
+        if dl_device not in (None, self.__dlpack_device__()):  # older NumPy raises ValueError
+            raise BufferError(f"{user_line()}: a Tensor is on the CPU, and cannot go to device {dl_device}")
         value = readable(self._value("DLPack"))
         # A consumer may write to what it gets, and some cannot take negative strides.
         if copy is not False and (not value.flags.writeable or min(value.strides, default=0) < 0):
