@@ -254,7 +254,7 @@ class ArrayMethods:
         return int(self.size * self.itemsize)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-        if any(_is_foreign(type(x), "__array_ufunc__") for x in (*inputs, *kwargs.get("out", ()))):
+        if any(_is_foreign(x.__class__, "__array_ufunc__") for x in (*inputs, *kwargs.get("out", ()))):
             return NotImplemented
         return _find("dispatch", "call_ufunc")(ufunc, method, inputs, kwargs)
 
