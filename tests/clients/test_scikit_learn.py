@@ -43,6 +43,7 @@ for make, y, method in ((classifier, labels, "predict_proba"), (regressor, x[:, 
 
 
 @pytest.mark.parametrize("backend", ["auto", pytest.param("c", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_pipelines_with_array_api_dispatch(backend):
     settings = {"SCIPY_ARRAY_API": "1", "LAZYTENSOR_BACKEND": backend}
     done = subprocess.run(

@@ -52,6 +52,7 @@ def names_in_code(text):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_run(page, tmp_path):
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text(script_of(page), encoding="utf-8")

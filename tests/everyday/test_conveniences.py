@@ -48,6 +48,7 @@ def test_histograms_in_several_dimensions(agree, slopes_agree, same_error, norma
     same_error(lambda points: np.histogramdd(points, [2, 2]), points)
 
 
+@pytest.mark.slow
 def test_small_compositions(agree, agree_lazily, slopes_agree, normal):
     def results(m, v):
         turned = [np.rollaxis(m, 2), np.rollaxis(m, 0, 3), np.rollaxis(m, 0, -1)]

@@ -161,6 +161,7 @@ def test_auto_decides_by_size_alone(monkeypatch, prepared):
 
 
 @pytest.mark.parametrize(("size", "steps", "limit"), [(4, 9000, 6 << 20), (1 << 17, 400, 100 << 20)])
+@pytest.mark.slow
 def test_an_accumulator_that_is_never_read_stays_small(monkeypatch, size, steps, limit):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy" if size > 4 else "auto")
     total, held = lt.zeros(size), 0
@@ -173,6 +174,7 @@ def test_an_accumulator_that_is_never_read_stays_small(monkeypatch, size, steps,
     assert_array_equal(total.numpy(), np.full(size, steps))
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_many_shapes(monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
     jitted, x = lt.jit(lambda a: a + 1), lt.placeholder("n")

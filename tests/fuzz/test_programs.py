@@ -14,7 +14,7 @@ MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
 COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 8, "writes": 16, "nested_writes": 8}
 ON_EVALUATOR = 7  # nested programs for each one that is compiled: they test the transforms cheaply
 RUNS = [("nested", "numpy"), ("nested_writes", "numpy"), *[(family, "c") for family in FAMILIES]]
-LONG_RUNS = [("nested", "numpy"), ("nested_writes", "numpy"), ("large", "c")]
+LONG_RUNS = [("nested", "numpy"), ("nested_writes", "numpy"), ("large", "c"), ("nested_writes", "c")]
 
 
 class Failed(BaseException):

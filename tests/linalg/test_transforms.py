@@ -94,6 +94,7 @@ def test_both_modes_of_complex_factorisations(name, evaluator):
     ("name", "dtype"),
     [*[(name, "f8") for name in FUNCTIONS], *[(name, "c16") for name in ELIMINATIONS | FACTORISATIONS]],
 )
+@pytest.mark.slow
 def test_second_order(name, dtype, evaluator):
     gradient = lt.grad(loss_of(FUNCTIONS[name]))
     a, direction = drawn((2, 5, 5), dtype), drawn((2, 5, 5), dtype, 1)

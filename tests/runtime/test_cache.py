@@ -122,6 +122,7 @@ def test_damage_is_never_loaded_and_heals(sandbox, suffix):
     assert sandbox.compiler_runs() == 0
 
 
+@pytest.mark.slow
 def test_other_cpus_compilers_flags_and_versions_get_their_own_entries(sandbox):
     code = """
         import shlex
@@ -248,6 +249,7 @@ def test_what_others_could_have_written_is_not_loaded(sandbox):
     assert sandbox.run(ONE, warnings=1) == "1 0"
 
 
+@pytest.mark.slow
 def test_what_another_user_owns_is_not_loaded(sandbox):
     sandbox.run("os.umask(0)\n" + ONE)
     assert sandbox.run(ONE) == "0 1"

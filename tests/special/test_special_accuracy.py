@@ -106,6 +106,7 @@ TAILS = {
 
 
 @each_dtype
+@pytest.mark.slow
 def test_first_and_second_derivatives_keep_their_digits_in_the_tails(dtype):
     def slopes(name, x):
         first = lt.grad(lambda x: getattr(lt.special, name)(x).sum())
