@@ -139,16 +139,15 @@ class Source:
         return config
 
     def tokenizer(self):
+        """One that neither pads nor truncates."""
         from tokenizers import Tokenizer
 
-        path = self.file("tokenizer.json")
+        described = self.json("tokenizer.json")
         try:
-            tokenizer = Tokenizer.from_str(path.read_text("utf-8-sig"))
+            tokenizer = Tokenizer.from_str(json.dumps({**described, "padding": None, "truncation": None}))
+            return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from tokenizers 1.0
         except Exception as error:  # tokenizers raises nothing narrower
-            raise Mistake(f"cannot read {path}: {first_line(error)}") from error
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        return tokenizer
+            raise Mistake(f"cannot read {described.path}: {first_line(error)}") from error
 
     def weights(self, prefix, unused):
         """Float32 constants by name, less `prefix`, but for those that match the pattern `unused`."""

@@ -24,7 +24,6 @@ class Encoder:
         trained = source.json("sentence_bert_config.json", required=False)
         self.longest = trained.get("max_seq_length") or self.config["max_position_embeddings"]
         self.tokenizer = source.tokenizer()
-        self.tokenizer.enable_truncation(self.longest, stride=self.longest // 8)
         self.weights = source.weights("bert.", unused=r"pooler\.|cls\.|position_ids")
         self.embed = lt.jit(self.meanings)
 
@@ -62,6 +61,13 @@ class Encoder:
         total = np.sum(self.states(ids, mask) * mask[..., None], axis=1)
         return total / np.sqrt(np.sum(total**2, axis=1, keepdims=True))
 
+    def pieces(self, text):
+        """A text's tokens, in overlapping pieces that fit the model. Each has the start and end marks."""
+        start, *words, end = self.tokenizer.encode(text).ids
+        room, overlap = self.longest - 2, self.longest // 8
+        firsts = range(0, max(len(words) - overlap, 1), room - overlap)
+        return [[start, *words[first : first + room], end] for first in firsts]
+
     def embed_padded(self, rows, batch):
         """Embed lists of tokens, padded to a power of two so that few shapes are compiled."""
         length = min(max(SHORTEST, 1 << (max(map(len, rows)) - 1).bit_length()), self.longest)
@@ -76,8 +82,7 @@ def index(encoder, texts):
     """Vectors, and the text that each is from. A text too long for the model gets one for each piece."""
     from tqdm import tqdm
 
-    encoded = enumerate(map(encoder.tokenizer.encode, texts))
-    pieces = [(piece.ids, at) for at, head in encoded for piece in [head, *head.overflowing]]
+    pieces = [(piece, at) for at, text in enumerate(texts) for piece in encoder.pieces(text)]
     rows, owners = zip(*sorted(pieces, key=lambda piece: len(piece[0])), strict=True)
     starts = tqdm(range(0, len(rows), BATCH), "Embedding", unit="batch", leave=False, disable=None)
     return np.concatenate([encoder.embed_padded(rows[i : i + BATCH], BATCH) for i in starts]), np.array(
@@ -87,7 +92,7 @@ def index(encoder, texts):
 
 def nearest(encoder, vectors, owners, query, count):
     """The best texts' indices and cosines. A long text counts as its best piece."""
-    [wanted] = encoder.embed_padded([encoder.tokenizer.encode(query).ids], 1)
+    [wanted] = encoder.embed_padded(encoder.pieces(query)[:1], 1)
     scores = np.full(owners.max() + 1, -np.inf)
     np.maximum.at(scores, owners, vectors @ wanted)
     return [(at, scores[at]) for at in np.argsort(-scores, kind="stable")[:count]]

@@ -1,6 +1,8 @@
 """The examples read text and pictures as people save them."""
 
 import codecs
+import json
+import types
 
 import classify
 import generate
@@ -9,7 +11,6 @@ import pretrained
 import pytest
 import search
 from PIL import Image
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 TEXT = "A crème brûlée at the café.\n\n  It costs €5, “they” say.\n \t\nThe end"
 LINES = {1: "A crème brûlée at the café.", 3: "It costs €5, “they” say.", 5: "The end"}
@@ -87,13 +88,22 @@ def test_what_is_not_text_is_refused(saved, data, encoding, message):
         search.read_lines(saved(data), encoding)
 
 
+def test_a_tokenizer_neither_pads_nor_truncates_whatever_its_file_says(tmp_path):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    tokenizer = Tokenizer(models.WordLevel({"?": 0, "a": 1, "b": 2}, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    described = json.loads(tokenizer.to_str())
+    described["truncation"] = {"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0}
+    described["padding"] = {"strategy": {"Fixed": 8}, "direction": "Right", "pad_to_multiple_of": None}
+    described["padding"] |= {"pad_id": 0, "pad_type_id": 0, "pad_token": "?"}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(described), "utf-8-sig")
+    assert pretrained.Source(tmp_path).tokenizer().encode("b a c b").ids == [2, 1, 0, 2]
+
+
 def test_streaming_keeps_characters_whole():
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    ids = tokenizer.encode("é 日🙂").ids
-    assert len(ids) == 10
+    tokenizer = types.SimpleNamespace(decode=lambda ids: bytes(ids).decode(errors="replace"))
+    ids = list("é 日🙂".encode())
     assert list(generate.stream(tokenizer, ids)) == ["é", " ", "日", "🙂", ""]
     assert "".join(generate.stream(tokenizer, ids[:-1])) == "é 日"
 

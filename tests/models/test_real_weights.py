@@ -58,6 +58,17 @@ def test_minilm():
     assert_close(vectors[np.argsort(owners)], means / means.norm(dim=1, keepdim=True))
 
 
+def test_long_texts_are_cut_as_transformers_cuts_them():
+    encoder, theirs = (
+        search.Encoder(pretrained.Source(search.MODEL)),
+        reference("AutoTokenizer", search.MODEL),
+    )
+    for count in (0, 1, 254, 255, 476, 477, 900):
+        text = " ".join(str(number % 100) for number in range(count))
+        expected = theirs(text, max_length=256, truncation=True, stride=32, return_overflowing_tokens=True)
+        assert encoder.pieces(text) == expected["input_ids"]
+
+
 def test_resnet():
     from transformers import ConvNextImageProcessorPil
 
