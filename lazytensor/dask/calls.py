@@ -18,7 +18,7 @@ from lazytensor.dask.cutting import refusal
 from lazytensor.dask.passes import Passes
 from lazytensor.dask.tasks import Tasks
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.programs.arguments import Call
+from lazytensor.frontend.programs.calls import Call
 from lazytensor.frontend.programs.jit import Jitted
 from lazytensor.frontend.programs.routine import Routine
 from lazytensor.frontend.tensors.bounded import BoundedCache

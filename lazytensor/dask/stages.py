@@ -18,7 +18,7 @@ from dask.system import CPU_COUNT
 from lazytensor import settings
 from lazytensor.backends import Executable
 from lazytensor.errors import LazyTensorError
-from lazytensor.frontend.programs.blueprint import _Flat
+from lazytensor.frontend.saving.flat_graph import FlatGraph
 from lazytensor.frontend.tensors.arrays import readable, to_array
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.executables import MAX_CACHED_NODES, executable_for
@@ -37,7 +37,7 @@ class Stage:
         self.slots, self.sizes = tuple(slots), dict(sizes)
         self.inputs = [(node.name, node.shape, node.dtype) for node in graph.inputs]
         self.outputs = [(node.shape, node.dtype) for node in graph.outputs]
-        self._payload: bytes = cloudpickle.dumps(_Flat(graph))
+        self._payload: bytes = cloudpickle.dumps(FlatGraph(graph))
         self.token = hashlib.sha256(self._payload).hexdigest()
 
     def run(self, state: Mapping[int, Any], first: Sequence[Any] = (), rows: int = 0) -> Sequence[Array]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend import namespace
-from lazytensor.frontend.namespace.arguments import Axes, as_tuple, one_axis, tensor
+from lazytensor.frontend.tensors.arguments import Axes, as_tuple, one_axis, tensor
 from lazytensor.frontend.tensors.arrays import check_device
 from lazytensor.frontend.tensors.tensor import Tensor
 

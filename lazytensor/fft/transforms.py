@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 from lazytensor.errors import user_line
 from lazytensor.fft.fourier import FOURIER, OPPOSITE, points_read
-from lazytensor.frontend.namespace.arguments import distinct, one_axis, tensor
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.views import moved
+from lazytensor.frontend.tensors.arguments import distinct, one_axis, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, complex_dtype, is_inexact

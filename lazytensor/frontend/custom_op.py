@@ -12,7 +12,7 @@ import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.c_expression import CExpression
-from lazytensor.frontend.namespace.arguments import node_as, operands, promoted
+from lazytensor.frontend.tensors.arguments import node_as, operands, promoted
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, Array, DType, supported

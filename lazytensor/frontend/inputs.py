@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 
 from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.namespace.aliasing import never_scalar, read_only
-from lazytensor.frontend.namespace.arguments import require
 from lazytensor.frontend.tensors import temporaries
+from lazytensor.frontend.tensors.aliasing import never_scalar, read_only
+from lazytensor.frontend.tensors.arguments import require
 from lazytensor.frontend.tensors.arrays import as_result, check_device, fresh, to_array
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.history import SHARED, history_of

@@ -9,9 +9,9 @@ from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
 from lazytensor.frontend import namespace
-from lazytensor.frontend.namespace.arguments import Axes, some_axes, tensor
 from lazytensor.frontend.namespace.reductions import folded
 from lazytensor.frontend.namespace.views import moved, without_axes
+from lazytensor.frontend.tensors.arguments import Axes, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, real_dtype

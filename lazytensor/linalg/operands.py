@@ -9,7 +9,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import tensor
+from lazytensor.frontend.tensors.arguments import tensor
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.array_ops import Core, Option

@@ -8,8 +8,8 @@ from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
 from lazytensor.frontend import namespace
-from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.tensors.arguments import one_axis, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import NamedSize

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import some_axes
 from lazytensor.frontend.namespace.views import flattened, moved
+from lazytensor.frontend.tensors.arguments import some_axes
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import element_count

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.namespace.arguments import one_axis, tensor
+from lazytensor.frontend.tensors.arguments import one_axis, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.nn.arguments import check, floats, like, not_in_place, shaped

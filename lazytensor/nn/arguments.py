@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import as_tuple, tensor
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.promotion import loop_dtypes
+from lazytensor.frontend.tensors.arguments import as_tuple, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.shapes import Shape
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.namespace.arguments import tensor
+from lazytensor.frontend.tensors.arguments import tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.nn.arguments import check, per_axis, shaped
 from lazytensor.nn.windows import check_spatial, padded, spans, windows

@@ -6,8 +6,8 @@ from typing import Any
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend import namespace as xp
 from lazytensor.frontend.functions.derive import stop_gradient
-from lazytensor.frontend.namespace.arguments import as_tuple, require
-from lazytensor.frontend.namespace.arguments import tensor as as_tensor
+from lazytensor.frontend.tensors.arguments import as_tuple, require
+from lazytensor.frontend.tensors.arguments import tensor as as_tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.shapes import Shape
 from lazytensor.nn.arguments import (

@@ -6,8 +6,8 @@ Arguments that follow PyTorch's deprecated `size_average` and `reduce` are keywo
 from typing import Any
 
 from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.namespace.arguments import tensor
 from lazytensor.frontend.namespace.checks import required
+from lazytensor.frontend.tensors.arguments import tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.nn.activations import log_softmax, logsigmoid
 from lazytensor.nn.arguments import (

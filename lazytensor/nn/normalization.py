@@ -7,7 +7,7 @@ import numpy as np
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend import namespace as xp
 from lazytensor.frontend.functions.derive import stop_gradient
-from lazytensor.frontend.namespace.arguments import Axes, sizes
+from lazytensor.frontend.tensors.arguments import Axes, sizes
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.shapes import Shape
 from lazytensor.linalg import vector_norm

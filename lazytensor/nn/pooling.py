@@ -9,7 +9,7 @@ import numpy as np
 
 from lazytensor.frontend import namespace as xp
 from lazytensor.frontend.inputs import constant
-from lazytensor.frontend.namespace.arguments import as_tuple, require, tensor
+from lazytensor.frontend.tensors.arguments import as_tuple, require, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.nn.arguments import check, floats, per_axis
 from lazytensor.nn.windows import check_spatial, padded, spans, windows

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend.namespace.arguments import new_shape, tensor
+from lazytensor.frontend.tensors.arguments import new_shape, tensor
 from lazytensor.frontend.tensors.streams import Stream
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build

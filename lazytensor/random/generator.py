@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.tensors.arguments import one_axis, tensor
 from lazytensor.frontend.tensors.history import UNKNOWN, history_of
 from lazytensor.frontend.tensors.streams import KEY, RandomSource, Stream, is_numpy_generator
 from lazytensor.frontend.tensors.tensor import Tensor, scalar_node

@@ -5,9 +5,9 @@ from typing import Any
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import ufuncs
-from lazytensor.frontend.namespace.arguments import Operand, promoted
 from lazytensor.frontend.namespace.arithmetic import composed
 from lazytensor.frontend.namespace.elementwise import where
+from lazytensor.frontend.tensors.arguments import Operand, promoted
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from lazytensor.frontend.namespace import reductions, ufuncs
-from lazytensor.frontend.namespace.aliasing import scalar_if_0d
-from lazytensor.frontend.namespace.arguments import Axes, node_as, operands, some_axes, tensor
 from lazytensor.frontend.namespace.elementwise import where
 from lazytensor.frontend.namespace.exponential_sums import log_of_sum, peak
 from lazytensor.frontend.namespace.promotion import loop_dtypes
 from lazytensor.frontend.namespace.views import without_axes
+from lazytensor.frontend.tensors.aliasing import scalar_if_0d
+from lazytensor.frontend.tensors.arguments import Axes, node_as, operands, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import broadcast_shapes

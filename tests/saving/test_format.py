@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lazytensor as lt
-from lazytensor.frontend.programs.blueprint import nodes_within
 from lazytensor.frontend.saving import kinds, vocabulary
+from lazytensor.frontend.saving.blueprint import nodes_within
 from lazytensor.graph import nodes
 from lazytensor.graph.array_ops import ARRAY_OPS
 from lazytensor.graph.dtypes import SUPPORTED

@@ -12,8 +12,8 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.frontend.programs import routine
-from lazytensor.frontend.programs.blueprint import nodes_within
 from lazytensor.frontend.saving import interface, records, vocabulary
+from lazytensor.frontend.saving.blueprint import nodes_within
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Constant
 from tests.fuzz.generator import FAMILIES, sample

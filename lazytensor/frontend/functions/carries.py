@@ -9,7 +9,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, node_as, promoted, tensor
+from lazytensor.frontend.tensors.arguments import PYTHON_NUMBERS, node_as, promoted, tensor
 from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.streams import is_numpy_generator, refuse_numpy_generator
 from lazytensor.frontend.tensors.tensor import Tensor

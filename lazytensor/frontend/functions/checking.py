@@ -9,8 +9,9 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.functions.derive import grad
-from lazytensor.frontend.programs.arguments import Call, Signature, Static
+from lazytensor.frontend.programs.calls import Call, Signature
 from lazytensor.frontend.programs.jit import Jitted, name_of
+from lazytensor.frontend.statics import Static
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.streams import RandomSource
 from lazytensor.frontend.tensors.tensor import Tensor, as_tensor

@@ -13,8 +13,9 @@ from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.functions.derive import stop_gradient
 from lazytensor.frontend.functions.variables import direction, result_tensors
-from lazytensor.frontend.programs.arguments import WEAK_DTYPES, Static, as_positions, static_key
+from lazytensor.frontend.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.frontend.programs.jit import Jitted, name_of
+from lazytensor.frontend.statics import Static, static_key
 from lazytensor.frontend.tensors.context import current, own_scope
 from lazytensor.frontend.tensors.history import carries_gradient, history_of
 from lazytensor.frontend.tensors.subtrace import blank, enclosed, nested
@@ -67,7 +68,7 @@ class custom_vjp:
         return self._compiled(*arguments)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        from lazytensor.frontend.programs import pickling
+        from lazytensor.frontend.saving import pickling
 
         if hasattr(self, "__qualname__") and pickling.has_importable_name(self, sys._getframe(1)):
             return str(self.__qualname__)

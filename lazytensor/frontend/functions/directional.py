@@ -10,8 +10,8 @@ from typing import Any
 from lazytensor import tree
 from lazytensor.errors import user_line
 from lazytensor.frontend.functions.variables import direction, fresh_variables, result_tensors, without_aux
-from lazytensor.frontend.programs.arguments import Identity
 from lazytensor.frontend.programs.jit import Jitted, name_of
+from lazytensor.frontend.statics import Identity
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.splice import splice

@@ -9,7 +9,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import user_line
-from lazytensor.frontend.programs.arguments import WEAK_DTYPES, as_positions
+from lazytensor.frontend.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.frontend.programs.jit import name_of
 from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.tensor import Tensor, as_tensor

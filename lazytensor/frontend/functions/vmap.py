@@ -9,7 +9,7 @@ from typing import Any
 
 from lazytensor import tree
 from lazytensor.errors import user_line
-from lazytensor.frontend.programs.arguments import Signature
+from lazytensor.frontend.programs.calls import Signature
 from lazytensor.frontend.programs.jit import Jitted, name_of
 from lazytensor.frontend.programs.routine import output_leaves
 from lazytensor.frontend.tensors import subtrace

@@ -8,9 +8,9 @@ import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.namespace import creation
-from lazytensor.frontend.namespace.arguments import one_axis, require, tensor
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.views import broadcast_arrays, broadcast_to, moveaxis
+from lazytensor.frontend.tensors.arguments import one_axis, require, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import nodes
 from lazytensor.graph.dtypes import BOOL

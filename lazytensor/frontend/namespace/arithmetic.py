@@ -9,11 +9,11 @@ import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.namespace import elementwise, reductions, ufuncs, views
-from lazytensor.frontend.namespace.aliasing import scalar_if_0d
-from lazytensor.frontend.namespace.arguments import Operand, distinct, node_as, operands, tensor
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.promotion import loop_dtypes
+from lazytensor.frontend.tensors.aliasing import scalar_if_0d
+from lazytensor.frontend.tensors.arguments import Operand, distinct, node_as, operands, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType

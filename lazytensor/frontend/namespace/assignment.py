@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import view_in
-from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, tensor
 from lazytensor.frontend.namespace.indexing import Key, common_shape, is_mask
-from lazytensor.frontend.namespace.stores import assigned, change, check_writable, fitted, store, trimmed
 from lazytensor.frontend.namespace.views import moved
 from lazytensor.frontend.tensors import unknown
+from lazytensor.frontend.tensors.aliasing import view_in
+from lazytensor.frontend.tensors.arguments import PYTHON_NUMBERS, tensor
 from lazytensor.frontend.tensors.lenses import Cut, joined
+from lazytensor.frontend.tensors.stores import assigned, change, check_writable, fitted, store, trimmed
 from lazytensor.frontend.tensors.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType

@@ -8,8 +8,13 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import reductions, ufuncs
-from lazytensor.frontend.namespace.aliasing import scalar_if_0d
-from lazytensor.frontend.namespace.arguments import (
+from lazytensor.frontend.namespace.elementwise import astype, clip, where
+from lazytensor.frontend.namespace.indexing import take
+from lazytensor.frontend.namespace.joining import concat
+from lazytensor.frontend.namespace.sorting import argsort, searchsorted
+from lazytensor.frontend.namespace.views import broadcast_to, ravel, reshape
+from lazytensor.frontend.tensors.aliasing import scalar_if_0d
+from lazytensor.frontend.tensors.arguments import (
     Axes,
     one_axis,
     operands,
@@ -17,11 +22,6 @@ from lazytensor.frontend.namespace.arguments import (
     some_axes,
     tensor,
 )
-from lazytensor.frontend.namespace.elementwise import astype, clip, where
-from lazytensor.frontend.namespace.indexing import take
-from lazytensor.frontend.namespace.joining import concat
-from lazytensor.frontend.namespace.sorting import argsort, searchsorted
-from lazytensor.frontend.namespace.views import broadcast_to, ravel, reshape
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import tensor
+from lazytensor.frontend.tensors.arguments import tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 

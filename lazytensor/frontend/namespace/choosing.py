@@ -6,11 +6,11 @@ from typing import Any
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation
-from lazytensor.frontend.namespace.aliasing import never_scalar
-from lazytensor.frontend.namespace.arguments import new_shape, node_as, operands, promoted, tensor
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.elementwise import astype, clip
 from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.tensors.aliasing import never_scalar
+from lazytensor.frontend.tensors.arguments import new_shape, node_as, operands, promoted, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64

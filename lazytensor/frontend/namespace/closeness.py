@@ -3,8 +3,8 @@
 from typing import Any
 
 from lazytensor.frontend.namespace import reductions, ufuncs
-from lazytensor.frontend.namespace.aliasing import scalar_if_0d
-from lazytensor.frontend.namespace.arguments import operands, tensor
+from lazytensor.frontend.tensors.aliasing import scalar_if_0d
+from lazytensor.frontend.tensors.arguments import operands, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64, is_inexact

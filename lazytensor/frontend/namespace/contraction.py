@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import view_of
-from lazytensor.frontend.namespace.arguments import check_cast, distinct, require, tensor
 from lazytensor.frontend.namespace.matrices import diagonal_node
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.reductions import folded
 from lazytensor.frontend.namespace.views import merged_size, without_axes
+from lazytensor.frontend.tensors.aliasing import view_of
+from lazytensor.frontend.tensors.arguments import check_cast, distinct, require, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, supported

@@ -13,8 +13,10 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.frontend.inputs import asarray
 from lazytensor.frontend.namespace import ufuncs
-from lazytensor.frontend.namespace.aliasing import in_c_order, view_in, view_of
-from lazytensor.frontend.namespace.arguments import (
+from lazytensor.frontend.namespace.elementwise import astype, where
+from lazytensor.frontend.namespace.views import broadcast_arrays, in_f_order, moveaxis, reshape
+from lazytensor.frontend.tensors.aliasing import in_c_order, view_in, view_of
+from lazytensor.frontend.tensors.arguments import (
     PYTHON_NUMBERS,
     distinct,
     new_shape,
@@ -23,8 +25,6 @@ from lazytensor.frontend.namespace.arguments import (
     require,
     tensor,
 )
-from lazytensor.frontend.namespace.elementwise import astype, where
-from lazytensor.frontend.namespace.views import broadcast_arrays, in_f_order, moveaxis, reshape
 from lazytensor.frontend.tensors.arrays import check_device, is_array_like
 from lazytensor.frontend.tensors.memory import memory_of
 from lazytensor.frontend.tensors.tensor import Tensor

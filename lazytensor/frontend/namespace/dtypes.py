@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend.namespace.arguments import new_shape, python_kind, some_axes
+from lazytensor.frontend.tensors.arguments import new_shape, python_kind, some_axes
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import shapes
 from lazytensor.graph.dtypes import DType, supported

@@ -8,8 +8,12 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import ufuncs
-from lazytensor.frontend.namespace.aliasing import in_c_order, never_scalar, view_of
-from lazytensor.frontend.namespace.arguments import (
+from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.promotion import truth
+from lazytensor.frontend.namespace.searching import nonzero
+from lazytensor.frontend.namespace.views import in_f_order
+from lazytensor.frontend.tensors.aliasing import in_c_order, never_scalar, view_of
+from lazytensor.frontend.tensors.arguments import (
     check_cast,
     distinct,
     node_as,
@@ -19,10 +23,6 @@ from lazytensor.frontend.namespace.arguments import (
     tensor,
     warn_if_imaginary_is_lost,
 )
-from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.namespace.promotion import truth
-from lazytensor.frontend.namespace.searching import nonzero
-from lazytensor.frontend.namespace.views import in_f_order
 from lazytensor.frontend.tensors.arrays import check_device
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build

@@ -8,14 +8,14 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import ufuncs
-from lazytensor.frontend.namespace.aliasing import in_c_order
-from lazytensor.frontend.namespace.arguments import as_tuple, new_shape, operands, promoted, tensor
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.creation import arange, full, linspace, meshgrid, zeros
 from lazytensor.frontend.namespace.elementwise import where
 from lazytensor.frontend.namespace.joining import concat, stack
 from lazytensor.frontend.namespace.searching import flatnonzero
 from lazytensor.frontend.namespace.views import broadcast_arrays, moveaxis
+from lazytensor.frontend.tensors.aliasing import in_c_order
+from lazytensor.frontend.tensors.arguments import as_tuple, new_shape, operands, promoted, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, supported

@@ -10,8 +10,6 @@ import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.namespace import creation, moments, reductions, ufuncs
-from lazytensor.frontend.namespace.aliasing import scalar_if_0d
-from lazytensor.frontend.namespace.arguments import operands, promoted, require, tensor
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.elementwise import astype, clip, where
 from lazytensor.frontend.namespace.indexing import take
@@ -20,6 +18,8 @@ from lazytensor.frontend.namespace.quantiles import percentile
 from lazytensor.frontend.namespace.sorting import searchsorted
 from lazytensor.frontend.namespace.stacking import atleast_2d
 from lazytensor.frontend.namespace.views import flip, ravel, reshape
+from lazytensor.frontend.tensors.aliasing import scalar_if_0d
+from lazytensor.frontend.tensors.arguments import operands, promoted, require, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, DType, is_inexact, supported

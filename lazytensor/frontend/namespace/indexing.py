@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.namespace.aliasing import seen_through
-from lazytensor.frontend.namespace.arguments import distinct, one_axis, require, tensor
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.positions import coordinates
 from lazytensor.frontend.namespace.views import flattened, moved
+from lazytensor.frontend.tensors.aliasing import seen_through
+from lazytensor.frontend.tensors.arguments import distinct, one_axis, require, tensor
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.history import DATA, SHARED, history_of
 from lazytensor.frontend.tensors.lazy import held_value

@@ -8,8 +8,13 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import never_scalar, view_of
-from lazytensor.frontend.namespace.arguments import (
+from lazytensor.frontend.namespace.indexing import take
+from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.positions import deciding_shape, settled
+from lazytensor.frontend.namespace.sort_ops import search
+from lazytensor.frontend.namespace.views import flattened, merged_size
+from lazytensor.frontend.tensors.aliasing import never_scalar, view_of
+from lazytensor.frontend.tensors.arguments import (
     Axes,
     as_tuple,
     check_cast,
@@ -18,11 +23,6 @@ from lazytensor.frontend.namespace.arguments import (
     one_axis,
     tensor,
 )
-from lazytensor.frontend.namespace.indexing import take
-from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.namespace.positions import deciding_shape, settled
-from lazytensor.frontend.namespace.sort_ops import search
-from lazytensor.frontend.namespace.views import flattened, merged_size
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, Array, supported

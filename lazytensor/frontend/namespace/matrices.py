@@ -8,13 +8,13 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation, reductions
-from lazytensor.frontend.namespace.aliasing import read_only_view, scalar_if_0d
-from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.joining import concat, stack, unstack
 from lazytensor.frontend.namespace.products import dot, tensordot
 from lazytensor.frontend.namespace.ufuncs import multiply, negative, subtract
 from lazytensor.frontend.namespace.views import broadcast_to, flip, moved, ravel, reshape
+from lazytensor.frontend.tensors.aliasing import read_only_view, scalar_if_0d
+from lazytensor.frontend.tensors.arguments import one_axis, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64

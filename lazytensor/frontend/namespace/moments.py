@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import Axes, node_as, operands, some_axes, tensor
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.reductions import folded, mask_node
 from lazytensor.frontend.namespace.views import without_axes
+from lazytensor.frontend.tensors.arguments import Axes, node_as, operands, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, DType, is_inexact, real_dtype, supported

@@ -6,9 +6,9 @@ from typing import Any
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import elementwise, moments, reductions, ufuncs
-from lazytensor.frontend.namespace.arguments import Axes, tensor
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.tensors.arguments import Axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.dtypes import is_inexact, supported
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend.namespace.aliasing import scalar_if_0d
-from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.products import matmul
 from lazytensor.frontend.namespace.promotion import record
+from lazytensor.frontend.tensors.aliasing import scalar_if_0d
+from lazytensor.frontend.tensors.arguments import PYTHON_NUMBERS
 from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build

@@ -5,10 +5,10 @@ from typing import Any, cast
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import scalar_if_0d
-from lazytensor.frontend.namespace.arguments import check_cast, tensor
-from lazytensor.frontend.namespace.stores import assigned, store
 from lazytensor.frontend.tensors import unknown
+from lazytensor.frontend.tensors.aliasing import scalar_if_0d
+from lazytensor.frontend.tensors.arguments import check_cast, tensor
+from lazytensor.frontend.tensors.stores import assigned, store
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import distinct, node_as, one_axis, operands, require, tensor
 from lazytensor.frontend.namespace.joining import known_values, repeated
+from lazytensor.frontend.tensors.arguments import distinct, node_as, one_axis, operands, require, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Node

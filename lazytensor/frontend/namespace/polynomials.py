@@ -4,13 +4,13 @@ from typing import Any
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation, ufuncs
-from lazytensor.frontend.namespace.arguments import (
-    tensor,
-)
 from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.padding import pad
 from lazytensor.frontend.namespace.stacking import atleast_1d
 from lazytensor.frontend.namespace.views import ravel
+from lazytensor.frontend.tensors.arguments import (
+    tensor,
+)
 from lazytensor.frontend.tensors.tensor import Tensor
 
 __all__ = ["polyadd", "polyder", "polyint", "polysub", "polyval"]

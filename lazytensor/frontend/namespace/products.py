@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import never_scalar
-from lazytensor.frontend.namespace.arguments import check_cast, one_axis, some_axes, tensor
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.reductions import folded
 from lazytensor.frontend.namespace.ufuncs import check_keywords
 from lazytensor.frontend.namespace.views import flattened, merged_size, moved, without_axes
+from lazytensor.frontend.tensors.aliasing import never_scalar
+from lazytensor.frontend.tensors.arguments import check_cast, one_axis, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, Operand, node_as, operands, python_kind
+from lazytensor.frontend.tensors.arguments import PYTHON_NUMBERS, Operand, node_as, operands, python_kind
 from lazytensor.frontend.tensors.tensor import Tensor, as_tensor
 from lazytensor.graph import build
 from lazytensor.graph.complex_elementary import MOST_FACTORS

@@ -7,7 +7,6 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation, reductions, ufuncs
-from lazytensor.frontend.namespace.arguments import Axes, python_kind, some_axes, tensor
 from lazytensor.frontend.namespace.checks import matching_weights, required
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.indexing import take_along_axis
@@ -15,6 +14,7 @@ from lazytensor.frontend.namespace.moments import mean
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.sorting import argsort, sort
 from lazytensor.frontend.namespace.views import merged_size, moveaxis, moved, ravel, reshape
+from lazytensor.frontend.tensors.arguments import Axes, python_kind, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64

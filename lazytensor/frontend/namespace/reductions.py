@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import (
+from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.views import flattened, without_axes
+from lazytensor.frontend.tensors.arguments import (
     Axes,
     distinct,
     node_as,
@@ -15,8 +17,6 @@ from lazytensor.frontend.namespace.arguments import (
     some_axes,
     tensor,
 )
-from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.namespace.views import flattened, without_axes
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64, DType, supported

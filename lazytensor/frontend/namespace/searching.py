@@ -3,10 +3,10 @@
 from typing import Any
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import Axes, one_axis, some_axes, tensor
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.positions import coordinates, flat_positions
+from lazytensor.frontend.tensors.arguments import Axes, one_axis, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import never_scalar
-from lazytensor.frontend.namespace.arguments import one_axis, tensor
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.positions import (
@@ -20,6 +18,8 @@ from lazytensor.frontend.namespace.positions import (
 from lazytensor.frontend.namespace.sorting import argsort, lexsort, searchsorted, sort
 from lazytensor.frontend.namespace.ufuncs import logical_not
 from lazytensor.frontend.namespace.views import moveaxis
+from lazytensor.frontend.tensors.aliasing import never_scalar
+from lazytensor.frontend.tensors.arguments import one_axis, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64

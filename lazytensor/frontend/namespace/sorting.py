@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.arguments import one_axis, require, tensor
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.joining import known_values
 from lazytensor.frontend.namespace.sort_ops import ARGSORT, SORT, search
 from lazytensor.frontend.namespace.views import flattened, moved
+from lazytensor.frontend.tensors.arguments import one_axis, require, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, supported

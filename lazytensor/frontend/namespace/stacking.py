@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace import arguments, creation
-from lazytensor.frontend.namespace.arguments import Axes, as_tuple, one_axis, some_axes, tensor
+from lazytensor.frontend.namespace import creation
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.elementwise import astype, where
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.joining import concat, known_values, split, tile
 from lazytensor.frontend.namespace.views import broadcast_to, flip, moveaxis, ravel, reshape, swapaxes
+from lazytensor.frontend.tensors import arguments
+from lazytensor.frontend.tensors.arguments import Axes, as_tuple, one_axis, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, Array

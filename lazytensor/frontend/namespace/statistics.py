@@ -7,13 +7,13 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation, moments, reductions, ufuncs
-from lazytensor.frontend.namespace.arguments import Axes, some_axes, tensor
 from lazytensor.frontend.namespace.checks import matching_weights, required
 from lazytensor.frontend.namespace.elementwise import astype, clip, conj
 from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.matrices import diagonal
 from lazytensor.frontend.namespace.stacking import atleast_2d
 from lazytensor.frontend.namespace.views import squeeze
+from lazytensor.frontend.tensors.arguments import Axes, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, is_inexact

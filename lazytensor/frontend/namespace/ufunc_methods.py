@@ -12,12 +12,12 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.frontend.functions.loops import scan
 from lazytensor.frontend.namespace import reductions
-from lazytensor.frontend.namespace.arguments import Axes, distinct, node_as, operands, some_axes, tensor
 from lazytensor.frontend.namespace.elementwise import astype
 from lazytensor.frontend.namespace.elementwise import where as choose
 from lazytensor.frontend.namespace.exponential_sums import log_of_sum
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.views import moveaxis, without_axes
+from lazytensor.frontend.tensors.arguments import Axes, distinct, node_as, operands, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import scalar_if_0d
-from lazytensor.frontend.namespace.arguments import require
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.promotion import record
+from lazytensor.frontend.tensors.aliasing import scalar_if_0d
+from lazytensor.frontend.tensors.arguments import require
 from lazytensor.frontend.tensors.tensor import Tensor
 
 __all__ = [

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import in_c_order, read_only_view, view_of
-from lazytensor.frontend.namespace.arguments import (
+from lazytensor.frontend.tensors.aliasing import in_c_order, read_only_view, view_of
+from lazytensor.frontend.tensors.arguments import (
     Axes,
     as_tuple,
     distinct,

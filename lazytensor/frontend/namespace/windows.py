@@ -8,8 +8,13 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation, reductions, ufuncs
-from lazytensor.frontend.namespace.aliasing import read_only_view
-from lazytensor.frontend.namespace.arguments import (
+from lazytensor.frontend.namespace.arithmetic import i0
+from lazytensor.frontend.namespace.elementwise import astype, conj, where
+from lazytensor.frontend.namespace.joining import concat
+from lazytensor.frontend.namespace.stacking import atleast_1d
+from lazytensor.frontend.namespace.views import flip, moved
+from lazytensor.frontend.tensors.aliasing import read_only_view
+from lazytensor.frontend.tensors.arguments import (
     Axes,
     as_tuple,
     new_shape,
@@ -17,11 +22,6 @@ from lazytensor.frontend.namespace.arguments import (
     require,
     tensor,
 )
-from lazytensor.frontend.namespace.arithmetic import i0
-from lazytensor.frontend.namespace.elementwise import astype, conj, where
-from lazytensor.frontend.namespace.joining import concat
-from lazytensor.frontend.namespace.stacking import atleast_1d
-from lazytensor.frontend.namespace.views import flip, moved
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import seen_through
-from lazytensor.frontend.namespace.arguments import (
+from lazytensor.frontend.namespace.outputs import mask_of
+from lazytensor.frontend.namespace.views import flattened
+from lazytensor.frontend.tensors import unknown
+from lazytensor.frontend.tensors.aliasing import seen_through
+from lazytensor.frontend.tensors.arguments import (
     check_cast,
     one_axis,
     operands,
@@ -16,11 +19,8 @@ from lazytensor.frontend.namespace.arguments import (
     require,
     tensor,
 )
-from lazytensor.frontend.namespace.outputs import mask_of
-from lazytensor.frontend.namespace.stores import assigned, fitted, store
-from lazytensor.frontend.namespace.views import flattened
-from lazytensor.frontend.tensors import unknown
 from lazytensor.frontend.tensors.lenses import Reshaped
+from lazytensor.frontend.tensors.stores import assigned, fitted, store
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64

@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.frontend.namespace.aliasing import read_only
 from lazytensor.frontend.programs import write_back
-from lazytensor.frontend.programs.arguments import WEAK_DTYPES, Call, Identity, Signature, Static
+from lazytensor.frontend.programs.calls import WEAK_DTYPES, Call, Signature
 from lazytensor.frontend.programs.parameters import Parameter
 from lazytensor.frontend.programs.program import Program
 from lazytensor.frontend.programs.retracing import RetraceWatch
 from lazytensor.frontend.programs.routine import Routine, output_leaves
 from lazytensor.frontend.programs.shortcut import NO_SHORTCUT, Shortcut, shortcut
+from lazytensor.frontend.statics import Identity, Static
 from lazytensor.frontend.tensors import context, unknown
+from lazytensor.frontend.tensors.aliasing import read_only
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.captures import Captures, Trace, outer_arrays_kept
 from lazytensor.frontend.tensors.context import current
@@ -236,7 +237,7 @@ class Jitted:
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Pickle a decorated function by its name, and any other by what it wraps."""
-        from lazytensor.frontend.programs import pickling
+        from lazytensor.frontend.saving import pickling
 
         caller = sys._getframe(1)
         if pickling.has_importable_name(self, caller):
@@ -281,7 +282,7 @@ class _Method:
         return program
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from lazytensor.frontend.programs import pickling
+        from lazytensor.frontend.saving import pickling
 
         pickler = pickling.pickler_in(sys._getframe(1)).__name__
         return _Method, (self._function, self.__wrapped__.__self__, pickler)

@@ -9,8 +9,8 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import user_line
-from lazytensor.frontend.programs.arguments import Static, about_argument, static_key
-from lazytensor.frontend.programs.stand_ins import Described, description
+from lazytensor.frontend.programs.calls import about_argument
+from lazytensor.frontend.statics import Described, Static, description, static_key
 from lazytensor.frontend.tensors.arrays import readable, to_array
 from lazytensor.frontend.tensors.streams import RandomSource
 from lazytensor.frontend.tensors.tensor import Tensor

@@ -6,6 +6,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,17 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.programs.blueprint import Blueprint
 from lazytensor.frontend.programs.parameters import Bound, Parameter, bind
 from lazytensor.frontend.programs.routine import Routine
 from lazytensor.frontend.programs.shortcut import NO_SHORTCUT, Shortcut, shortcut
-from lazytensor.frontend.tensors import unknown
+from lazytensor.frontend.saving.blueprint import Argument, Blueprint
+from lazytensor.frontend.statics import Static
+from lazytensor.frontend.tensors import context, unknown
 from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.recording import Graph
+from lazytensor.frontend.tensors.splice import splice
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import graph as ir
 from lazytensor.graph.dtypes import Array
@@ -132,9 +135,9 @@ class Program:
 
         The file holds the graph and the data that it captures as they are now, and no machine code.
         """
-        from lazytensor.frontend import saving
+        from lazytensor.frontend.saving import files
 
-        saving.save(Blueprint.of(self._routine, self._parameters), path)
+        files.save(self._blueprint(), path)
 
     def export_c(
         self, directory: str | os.PathLike[str], name: str = "model", sizes: Mapping[str, int] | None = None
@@ -144,10 +147,24 @@ class Program:
 
         export_c(self._routine, self._parameters, directory, name, sizes)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from lazytensor.frontend.programs import pickling
+    def _blueprint(self) -> Blueprint:
+        routine, graph = self._routine, self._routine.graph
+        arguments = [
+            Argument(name, structure, [leaf if isinstance(leaf, Static) else None for leaf in leaves])
+            for name, structure, leaves in self._parameters
+        ]
+        if keys := {key: replace(key, value=None) for key in routine.renewed if key.value is not None}:
+            outputs = splice(graph, dict[Node, Node](keys.items()))
+            graph = ir.Graph(outputs, [keys.get(node, node) for node in graph.inputs])
+        written, streams = [*routine.written], [*routine.renewed.values()]
+        return Blueprint(
+            graph, arguments, routine.structure, routine.results, written, routine.generators, streams
+        )
 
-        blueprint = Blueprint.of(self._routine, self._parameters)
+    def __reduce__(self) -> tuple[Any, ...]:
+        from lazytensor.frontend.saving import flat_graph, pickling
+
+        blueprint = flat_graph.picklable(self._blueprint())
         return pickling.built_once((_program_from, (blueprint,)), sys._getframe(1))
 
     def __repr__(self) -> str:
@@ -158,7 +175,18 @@ class Program:
 
 
 def _program_from(blueprint: Blueprint) -> Program:
-    return Program(*blueprint.built())
+    inputs, outputs = iter(blueprint.graph.inputs), iter(blueprint.graph.outputs)
+    parameters = [
+        Parameter(name, structure, tuple([leaf or next(inputs) for leaf in leaves]))
+        for name, structure, leaves in blueprint.arguments
+    ]
+    arguments = [leaf for p in parameters for leaf in p.leaves if isinstance(leaf, Input)]
+    renewed = {next(inputs): share for share in blueprint.streams}
+    with context.changed(trace=None, recorders=(), positions=(), pinned=True):
+        leaves = [x if isinstance(x, str) else Tensor(next(outputs), x) for x in blueprint.results]
+        written = dict(zip(blueprint.written, outputs, strict=True))
+        results = blueprint.structure.unflatten(leaves)
+        return Program(Routine(arguments, results, None, blueprint.generators, written, renewed), parameters)
 
 
 def load(path: str | os.PathLike[str], trusted: bool = False) -> Program:
@@ -166,11 +194,11 @@ def load(path: str | os.PathLike[str], trusted: bool = False) -> Program:
 
     Everything in the file is checked. One that holds a custom op's C loads only with `trusted=True`.
     """
-    from lazytensor.frontend import saving
+    from lazytensor.frontend.saving import files
 
     if not isinstance(trusted, bool):
         raise TypeError(f"{user_line()}: trusted must be True or False, not {trusted!r}")
-    return _program_from(saving.load(path, trusted))
+    return _program_from(files.load(path, trusted))
 
 
 def compile(inputs: Any, outputs: Any) -> Program:

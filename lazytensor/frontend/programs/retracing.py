@@ -6,7 +6,8 @@ from collections import Counter
 from typing import Any
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.programs.arguments import Call, Identity, Static
+from lazytensor.frontend.programs.calls import Call
+from lazytensor.frontend.statics import Identity, Static
 
 # A handful of settings, or of batch sizes, is normal. Shapes get more room, since they share kernels.
 _ALLOWED = {"static": 8, "captured": 8, "nesting": 16, "shape": 24}

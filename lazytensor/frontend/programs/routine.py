@@ -14,9 +14,9 @@ from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.caching import cached_property
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.aliasing import view_in
 from lazytensor.frontend.programs import write_back
 from lazytensor.frontend.tensors import context, unknown
+from lazytensor.frontend.tensors.aliasing import view_in
 from lazytensor.frontend.tensors.arrays import as_result, is_array_like, readable
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.captures import Trace

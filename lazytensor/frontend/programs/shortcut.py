@@ -9,9 +9,9 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.backends import Executable
-from lazytensor.frontend.programs.arguments import Static, static_key
 from lazytensor.frontend.programs.routine import Routine
 from lazytensor.frontend.programs.write_back import safety_check
+from lazytensor.frontend.statics import Static, static_key
 from lazytensor.frontend.tensors.captures import Captures
 from lazytensor.frontend.tensors.streams import RandomSource, must_record
 from lazytensor.graph.dtypes import Array

@@ -18,8 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend.programs.arguments import Call, Identity
+from lazytensor.frontend.programs.calls import Call
 from lazytensor.frontend.programs.routine import Routine
+from lazytensor.frontend.statics import Identity
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.captures import Captures, Snapshot
 from lazytensor.frontend.tensors.history import SHARED, history_of

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.namespace.aliasing import may_overlap
-from lazytensor.frontend.namespace.stores import check_writable, store
+from lazytensor.frontend.tensors.aliasing import may_overlap
 from lazytensor.frontend.tensors.arrays import is_array_like, to_array
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.memory import ReadOnlyError
+from lazytensor.frontend.tensors.stores import check_writable, store
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazytensor import tree
-from lazytensor.frontend.programs.arguments import Static
-from lazytensor.frontend.programs.blueprint import Argument, Blueprint
-from lazytensor.frontend.programs.stand_ins import Described, description
 from lazytensor.frontend.saving import nesting
+from lazytensor.frontend.saving.blueprint import Argument, Blueprint
 from lazytensor.frontend.saving.kinds import Type, check_types
 from lazytensor.frontend.saving.reader import Reader
 from lazytensor.frontend.saving.records import Record, Refused, check, item
 from lazytensor.frontend.saving.writer import Row, Writer
+from lazytensor.frontend.statics import Described, Static, description
 from lazytensor.frontend.tensors.streams import KEY, Share, Stream
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Input, Node

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lazytensor import tree
-from lazytensor.frontend.programs.stand_ins import stand_in
 from lazytensor.frontend.saving.records import Record, Refused, check, typed
+from lazytensor.frontend.saving.stand_ins import stand_in
 
 Row = dict[str, Any]
 

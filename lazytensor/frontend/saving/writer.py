@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from lazytensor.frontend.custom_op import CustomScalarOp, Definition
-from lazytensor.frontend.programs.blueprint import nodes_within
 from lazytensor.frontend.saving import formulas, vocabulary
+from lazytensor.frontend.saving.blueprint import nodes_within
 from lazytensor.frontend.saving.records import Refused
 from lazytensor.graph import nodes
 from lazytensor.graph.dtypes import Array, DType

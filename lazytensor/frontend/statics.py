@@ -1,53 +1,53 @@
-"""What a loaded Program has in place of its author's classes and static values."""
+"""Static values, which a trace fixes: how to tell one from another, in this process or in any."""
 
-from __future__ import annotations
-
-import collections
-import copyreg
 import dataclasses
 import enum
-import functools
-import keyword
-import unicodedata
+import weakref
+from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from lazytensor.tree import StandIn
+
+class Static:
+    """A value that the function sees as it is. `key` tells it from other values, unless it is None."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: Any, key: Hashable) -> None:
+        self.value, self.key = value, key
 
 
-@functools.lru_cache(maxsize=256)
-def stand_in(name: str, is_tuple: bool, fields: tuple[str, ...], static: tuple[str, ...]) -> Any:
-    """A named tuple or dataclass with these fields. Nothing but plain identifiers is let in."""
-    names = (*fields, *static)
-    for each in names:
-        if not _is_plain(each):
-            raise ValueError(f"{each!r} is not a plain field name")
-    if len(set(names)) < len(names) or not name.isprintable():
-        raise ValueError("its name or fields are not valid")
-    namespace: dict[str, Any] = {"__recipe__": (name, is_tuple, fields, static), "__module__": __name__}
-    if is_tuple:
-        # The author's own fields may have been renamed, to _1 and the like.
-        base = collections.namedtuple("Fields", fields, rename=True)  # type: ignore[misc]
-        return StandIn(name, (base,), {**namespace, "__slots__": ()})
-    specs = {each: dataclasses.field(metadata={"static": each in static}) for each in names}
-    made = StandIn(name, (), {**specs, **namespace, "__annotations__": dict.fromkeys(names, Any)})
-    return dataclasses.dataclass(made)
+def static_key(value: Any) -> tuple[Any, ...]:
+    """By type and value, all the way down: 1, 1.0 and True differ, and so do the two zeros."""
+    kind = type(value)
+    if isinstance(value, float | complex | np.inexact):
+        return kind, repr(value)
+    if isinstance(value, tuple):
+        return kind, tuple([static_key(item) for item in value])
+    if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
+        fields = [getattr(value, field.name) for field in dataclasses.fields(kind) if field.compare]
+        return kind, value, tuple([static_key(item) for item in fields if isinstance(item, Hashable)])
+    return kind, value
 
 
-def _is_plain(name: Any) -> bool:
-    """Whether Python reads it as just this identifier, and gives it no special meaning."""
-    if not (isinstance(name, str) and name.isidentifier() and unicodedata.is_normalized("NFKC", name)):
-        return False
-    return not keyword.iskeyword(name) and not name.startswith("__")
+class Identity:
+    """A key that is equal only for the same living object, and if it can does not keep that alive."""
 
+    __slots__ = ("_address", "_fetch")
 
-def _recipe_of(kind: Any) -> tuple[Any, ...]:
-    return stand_in, kind.__recipe__
+    def __init__(self, value: Any) -> None:
+        self._address = id(value)
+        self._fetch: Callable[[], Any] = (
+            weakref.ref(value) if hasattr(value, "__weakref__") else lambda: value
+        )
 
+    def __hash__(self) -> int:
+        return self._address
 
-copyreg.pickle(StandIn, _recipe_of)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identity) and other._fetch() is self._fetch() is not None
 
 
 class Described:

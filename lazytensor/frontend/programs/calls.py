@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import inspect
 import operator
-import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
@@ -15,6 +13,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import user_line
+from lazytensor.frontend.statics import Static, static_key
 from lazytensor.frontend.tensors.arrays import is_array_like, readable, to_array
 from lazytensor.frontend.tensors.streams import KEY, RandomSource, is_numpy_generator, refuse_numpy_generator
 from lazytensor.frontend.tensors.tensor import Tensor
@@ -36,46 +35,6 @@ _ALWAYS_STATIC = (
     FunctionType,
     BuiltinFunctionType,
 )
-
-
-class Static:
-    """A value that the function sees as it is. `key` tells it from other values, unless it is None."""
-
-    __slots__ = ("key", "value")
-
-    def __init__(self, value: Any, key: Hashable) -> None:
-        self.value, self.key = value, key
-
-
-def static_key(value: Any) -> tuple[Any, ...]:
-    """By type and value, all the way down: 1, 1.0 and True differ, and so do the two zeros."""
-    kind = type(value)
-    if isinstance(value, float | complex | np.inexact):
-        return kind, repr(value)
-    if isinstance(value, tuple):
-        return kind, tuple([static_key(item) for item in value])
-    if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
-        fields = [getattr(value, field.name) for field in dataclasses.fields(kind) if field.compare]
-        return kind, value, tuple([static_key(item) for item in fields if isinstance(item, Hashable)])
-    return kind, value
-
-
-class Identity:
-    """A key that is equal only for the same living object, and if it can does not keep that alive."""
-
-    __slots__ = ("_address", "_fetch")
-
-    def __init__(self, value: Any) -> None:
-        self._address = id(value)
-        self._fetch: Callable[[], Any] = (
-            weakref.ref(value) if hasattr(value, "__weakref__") else lambda: value
-        )
-
-    def __hash__(self) -> int:
-        return self._address
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Identity) and other._fetch() is self._fetch() is not None
 
 
 class Signature:

@@ -3,8 +3,8 @@
 import weakref
 from collections.abc import Callable, Sequence
 
-from lazytensor.frontend.namespace.arguments import distinct
 from lazytensor.frontend.tensors import layouts
+from lazytensor.frontend.tensors.arguments import distinct
 from lazytensor.frontend.tensors.lenses import Cut, Derived, Lens, Reshaped, Stretched, joined
 from lazytensor.frontend.tensors.memory import Memory, View, memory_of
 from lazytensor.frontend.tensors.tensor import Tensor

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.namespace.aliasing import view_in
-from lazytensor.frontend.namespace.arguments import PYTHON_NUMBERS, node_as, warn_if_imaginary_is_lost
+from lazytensor.frontend.tensors.aliasing import view_in
+from lazytensor.frontend.tensors.arguments import PYTHON_NUMBERS, node_as, warn_if_imaginary_is_lost
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.history import history_of
 from lazytensor.frontend.tensors.lenses import Cut, joined, written
