@@ -30,6 +30,7 @@ from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import element_count, known
 from lazytensor.schedule.affine import as_window
 from lazytensor.schedule.sizes import EXACT, TINY
+from lazytensor.schedule.spreads import Spreads
 
 MAX_SEARCH = 64  # nodes behind a value
 
@@ -41,6 +42,7 @@ def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, No
     """
     results: dict[tuple[Node, int], Node] = {}
     writable: set[Node] = {graph.inputs[position] for position in homes.values()}
+    spreads = Spreads(graph)
 
     def rule(node: Node) -> Node:
         if isinstance(node, Result):  # equal ones are one buffer
@@ -48,7 +50,7 @@ def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, No
         is_write = isinstance(node, Update | Scatter | Result)
         if isinstance(node, Update) and _is_better_rebuilt(node, node.operands[0] in writable):
             node = _rebuilt(node)
-        node = _expanded(node)
+        node = _expanded(spreads.in_blocks(node) if isinstance(node, Reduce) else node)
         if is_write:
             writable.add(node)
         return node

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.index import Index
-from lazytensor.schedule.sizes import HUGE, TRIVIAL_WORK
+from lazytensor.schedule.sizes import HUGE, OUT_OF_CACHE, TRIVIAL_WORK
 from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.values import Buffer
 
@@ -39,6 +39,14 @@ class Group:
         self.reason = reason  # why its first stage joined no earlier group
         self.has_readers = False
         self.is_small = stage.is_small
+
+    @property
+    def work(self) -> int:
+        return max(stage.work for stage in self.stages)
+
+    def outgrows_cache(self, axes: Iterable[SharedAxis]) -> bool:
+        """Whether the smallest tile is too large for the cache, if only these axes may be cut."""
+        return self.work >= OUT_OF_CACHE * math.prod(map(nominal_extent, axes))
 
     def take(self, stages: list[Stage], axes: list[SharedAxis]) -> None:
         self.stages, self.axes = stages, axes
@@ -200,6 +208,12 @@ def _objection(
         return f"it needs the whole of {whole.node.op} before it can start"
     if parallelism(axes) < min(max(parallelism(first.axes), parallelism(second.axes)), ENOUGH_TILES):
         return "together they would have too few tiles to stream well and to share among threads"
+    if (
+        len(axes) < len(first.axes)
+        and second.work * TRIVIAL_WORK <= first.work
+        and first.outgrows_cache(axes)
+    ):
+        return "for the sake of a little work, the tiles would outgrow the cache"
     return None
 
 

@@ -9,6 +9,7 @@ HUGE = 65536  # what every size above 4,096 counts as
 COSTLY = 20  # additions; what an elementary function costs at least
 TRIVIAL_WORK = 256  # iterations that take about as long as launching a kernel
 SMALL_WORK = 16384  # iterations that one thread does in cache, with no tiling
+OUT_OF_CACHE = 1 << 20  # elements that do not stay in a core's own cache
 
 
 def nominal(size: int) -> int:

@@ -70,7 +70,7 @@ def tile(group: Group, cores: int) -> list[TiledAxis]:
         return [owned]
     axes = sorted(group.axes, key=lambda axis: heaviest.order.index(axis[heaviest]))
     kept = [axis for axis in axes if not _is_reduced(axis)]
-    if parallelism(kept) >= min(ENOUGH_TILES, parallelism(axes)):
+    if parallelism(kept) >= min(ENOUGH_TILES, parallelism(axes)) and not _spills(group, kept):
         axes = kept
     if not axes:
         return []
@@ -82,6 +82,12 @@ def tile(group: Group, cores: int) -> list[TiledAxis]:
         tiled = _for_loops(group, axes)
     _deal(tiled, sum(stage.nanoseconds for stage in group.stages), cores)
     return tiled
+
+
+def _spills(group: Group, axes: Sequence[SharedAxis]) -> bool:
+    """Whether, if only these axes were cut, a tile would leave the cache between the group's passes."""
+    passes = [stage for stage in group.stages if stage.work == group.work and not stage.product]
+    return len(passes) > 1 and group.outgrows_cache(axes)
 
 
 def _is_reduced(axis: SharedAxis) -> bool:
