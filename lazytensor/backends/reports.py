@@ -57,10 +57,10 @@ def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
     scratch = max((step.scratch_bytes for launch in launches for step in launch._steps), default=0)
     lines += [
         "",
-        f"memory: {_size(sum(buffer.bytes for buffer in schedule.outputs))} of results, "
-        f"{_size(schedule.arena_bytes)} of temporaries "
-        f"({_size(sum(map(padded, schedule.arena)))} without reuse), "
-        f"{_size(scratch)} of scratch for each thread",
+        f"memory: {in_units(sum(buffer.bytes for buffer in schedule.outputs))} of results, "
+        f"{in_units(schedule.arena_bytes)} of temporaries "
+        f"({in_units(sum(map(padded, schedule.arena)))} without reuse), "
+        f"{in_units(scratch)} of scratch for each thread",
     ]
     return "\n".join(lines)
 
@@ -178,7 +178,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _size(count: int) -> str:
+def in_units(count: int) -> str:
     for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if count >= scale:
             return f"{count / scale:.1f} {unit}"

@@ -49,7 +49,9 @@ def _parser() -> _Parser:
 
     target = _Parser(add_help=False)
     target.add_argument(
-        "target", metavar="TARGET", help="file.py:name or module:name of a Tensor, Graph, Program or function"
+        "target",
+        metavar="TARGET",
+        help="file.py:name or module:name of a Tensor, Graph, Program or function, or a saved .lt file",
     )
     target.add_argument(
         "--input",
@@ -58,6 +60,7 @@ def _parser() -> _Parser:
         metavar="TYPE",
         help="once for each argument of a function: float32[8,64], f32[n,64], float64[] or a .npy file",
     )
+    target.add_argument("--trusted", action="store_true", help="accept a .lt file that holds a custom op's C")
 
     dot = commands.add_parser("dot", parents=[target], help="draw the graph")
     dot.add_argument(
@@ -92,12 +95,16 @@ def _parser() -> _Parser:
     return parser
 
 
+def _target(options: argparse.Namespace) -> targets.Target:
+    return targets.load(options.target, list(map(parse_input, options.input)), options.trusted)
+
+
 def _dot(options: argparse.Namespace) -> None:
     to_file = options.output not in (None, "-")
     format = Path(options.output).suffix[1:].lower() if to_file else "dot"
     if format not in ("dot", "gv", "svg", "png"):
         raise LazyTensorError(f"-o takes a .dot, .svg or .png file, not {options.output!r}")
-    text = stage_dot(targets.load(options.target, list(map(parse_input, options.input))), options.stage)
+    text = stage_dot(_target(options), options.stage)
     if not to_file:
         # As character references, names mean the same whatever the terminal's encoding.
         sys.stdout.write(text.encode("ascii", "xmlcharrefreplace").decode())
@@ -110,7 +117,7 @@ def _dot(options: argparse.Namespace) -> None:
 
 
 def _explain(options: argparse.Namespace) -> None:
-    program = as_program(targets.load(options.target, list(map(parse_input, options.input))))
+    program = as_program(_target(options))
     sources = (
         [f"/* {kernel.name} */\n{kernel.source}" for kernel in program.kernels] if options.source else []
     )
@@ -125,12 +132,7 @@ def _size(text: str) -> tuple[str, int]:
 
 
 def _export(options: argparse.Namespace) -> None:
-    program = as_program(targets.load(options.target, list(map(parse_input, options.input))))
-    try:
-        program.export_c(options.output, options.name, dict(options.size))
-    except (LazyTensorError, OSError, ValueError) as error:
-        # No line of the user's is running, so the one that the message starts with is the launcher's.
-        raise LazyTensorError(str(error).removeprefix(f"{user_line()}: ")) from None
+    as_program(_target(options)).export_c(options.output, options.name, dict(options.size))
     print(*[Path(options.output, f"{options.name}.{suffix}") for suffix in "ch"], sep="\n")
 
 
@@ -159,8 +161,9 @@ def _print_table(rows: Iterable[tuple[str, str]]) -> None:
 def _one_line(error: Exception) -> str:
     """The error's message, after its type and the user's line unless it is ours and says those itself."""
     message = " ".join(str(error).split())
-    if isinstance(error, LazyTensorError):
-        return message
+    launcher = f"{user_line()}: "  # what our errors name when no line of the user's is running
+    if isinstance(error, LazyTensorError) or message.startswith(launcher):
+        return message.replace(launcher, "")
     message = f"{type(error).__name__}: {message}".removesuffix(": ")
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]

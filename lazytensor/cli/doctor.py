@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from lazytensor import backends, settings
+from lazytensor.backends.reports import in_units
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64
@@ -37,7 +38,7 @@ def examine() -> Iterator[tuple[str, str | LazyTensorError]]:
 
 def cache_facts() -> list[tuple[str, str]]:
     info = cache.info()
-    sizes = [("size", _in_units(info.bytes)), ("limit", _in_units(info.limit))]
+    sizes = [("size", in_units(info.bytes)), ("limit", in_units(info.limit))]
     return [("directory", info.directory), ("entries", str(info.entries)), *sizes]
 
 
@@ -66,17 +67,10 @@ def _test_kernel() -> str:
 
 def _cache() -> str:
     info = cache.info()
-    usage = f"{info.directory}: {info.entries} entries, {_in_units(info.bytes)} of {_in_units(info.limit)}"
+    usage = f"{info.directory}: {info.entries} entries, {in_units(info.bytes)} of {in_units(info.limit)}"
     nearest = info.directory
     while not os.path.exists(nearest):
         nearest = os.path.dirname(nearest)
     if os.path.isdir(nearest) and os.access(nearest, os.W_OK):
         return usage
     return f"{usage}; not writable, so set LAZYTENSOR_CACHE_DIR to keep new kernels"
-
-
-def _in_units(size: int) -> str:
-    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} bytes"

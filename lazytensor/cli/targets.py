@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from lazytensor.cli.inputs import InputType
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import LazyTensorError
 from lazytensor.frontend.inputs import placeholder
 from lazytensor.frontend.programs.jit import jit
 from lazytensor.frontend.programs.program import Program
@@ -20,14 +20,16 @@ from lazytensor.frontend.programs.program import load as load_program
 from lazytensor.frontend.tensors.recording import Graph
 from lazytensor.frontend.tensors.tensor import Tensor
 
+Target = Tensor | Graph | Program
+
 _MOST_NAMES_LISTED = 12
 
 
-def load(target: str, inputs: Sequence[InputType]) -> Tensor | Graph | Program:
+def load(target: str, inputs: Sequence[InputType], trusted: bool) -> Target:
     """The object that `file.py:name`, `module:name` or `file.lt` names. A function is traced on `inputs`."""
     place, _, name = target.rpartition(":")
     if _is_saved(target, place):
-        return _saved(target, inputs)
+        return _saved(target, inputs, trusted)
     if not place or not name:
         raise LazyTensorError(f"TARGET must be file.py:name or module:name, or a .lt file, not {target!r}")
     with _as_a_script(place):
@@ -36,7 +38,7 @@ def load(target: str, inputs: Sequence[InputType]) -> Tensor | Graph | Program:
             if not hasattr(found, part):
                 raise LazyTensorError(f"{place} has no {name!r}{_choices(found)}")
             found = getattr(found, part)
-        if isinstance(found, Tensor | Graph | Program):
+        if isinstance(found, Target):
             if inputs:
                 raise LazyTensorError(f"--input is for functions, and {name} is a {type(found).__name__}")
             return found
@@ -52,15 +54,15 @@ def _is_saved(target: str, place: str) -> bool:
     return (exists and not target.endswith(".py")) or (not place and target.lower().endswith(".lt"))
 
 
-def _saved(target: str, inputs: Sequence[InputType]) -> Program:
+def _saved(target: str, inputs: Sequence[InputType], trusted: bool) -> Program:
     if inputs:
         raise LazyTensorError(f"--input is for functions, and {target} is a saved Program")
     try:
-        return load_program(os.path.expanduser(target))
+        return load_program(os.path.expanduser(target), trusted)
     except OSError as error:
         raise LazyTensorError(f"cannot read {target!r}: {error.strerror}") from None
-    except LazyTensorError as error:  # no line of the user's led here
-        raise LazyTensorError(str(error).removeprefix(f"{user_line()}: ")) from None
+    except LazyTensorError as error:
+        raise LazyTensorError(str(error).replace("lt.load(path, trusted=True)", "--trusted")) from None
 
 
 @contextlib.contextmanager
@@ -96,7 +98,7 @@ def _choices(owner: Any) -> str:
     names = [
         name
         for name, value in getattr(owner, "__dict__", {}).items()
-        if isinstance(value, Tensor | Graph | Program)
+        if isinstance(value, Target)
         or (callable(value) and getattr(value, "__module__", None) == getattr(owner, "__name__", ""))
     ]
     public = [name for name in names if not name.startswith("_")]

@@ -175,6 +175,21 @@ def test_a_mistake_gets_one_line_and_status_2(capsys, line, said):
     assert said in message and printed.out == ""
 
 
+def test_a_saved_custom_op_opens_only_when_trusted(capsys, output_of):
+    doubled = lt.custom_op("doubled", c="a + a", numpy=lambda a: a + a)
+    lt.jit(doubled).program(lt.placeholder((3,), lt.float32)).save("custom.lt")
+    for line in ("dot custom.lt", "explain custom.lt", "export custom.lt -o out"):
+        assert main(line.split()) == 2
+        assert capsys.readouterr().err.endswith("with --trusted\n") and not Path("out").exists()
+        assert "doubled" in output_of(f"{line} --trusted") or "doubled" in Path("out/model.c").read_text()
+
+
+@pytest.mark.parametrize("options", ["--input f16[2] -o out", "--input f32[n,2] -o out"])
+def test_no_message_names_the_launcher(capsys, options):
+    assert main(["export", "cli_model.py:softmax", *options.split()]) == 2
+    assert Path(__file__).name not in capsys.readouterr().err
+
+
 def test_a_picture_without_graphviz(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert main(["dot", "cli_model.py:tensor", "-o", "g.svg"]) == 2

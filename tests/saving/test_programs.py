@@ -190,7 +190,7 @@ def test_the_command_line_takes_a_file(tmp_path, capsys):
         ([path, "--input", "f32[3]"], "--input is for functions"),
         ([str(tmp_path / "missing.lt")], "No such file"),
         ([str(tmp_path / "notes.lt")], "is not a lazytensor file"),
-        ([str(FILES / "format1_custom_op.lt")], "trusted=True"),
+        ([str(FILES / "format1_custom_op.lt")], "--trusted"),
     ]:
         assert main(["dot", *arguments]) == 2
         [line] = capsys.readouterr().err.splitlines()
