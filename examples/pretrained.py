@@ -33,7 +33,7 @@ def run(main):
     except ModuleNotFoundError as error:
         if (package := str(error.name).split(".")[0]) not in EXTRA:
             raise
-        note(f"error: {package} is not installed: run pip install 'lazytensor[models]'")
+        note(f"error: {package} is not installed: in lazytensor's clone, run pip install '.[models]'")
     except Mistake as error:
         note(f"error: {error}")
     except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from lazytensor.errors import user_line
+from lazytensor.errors import LazyTensorError, user_line
 
 __all__ = ["jit"]
 
@@ -16,11 +16,16 @@ def jit(fn: Callable[..., Any]) -> Callable[..., Any]:
     results. Rows may be mapped over or reduced. Any other use of that axis raises, naming the operation.
     """
     try:
-        import dask.array  # noqa: F401
+        import dask.array
     except ImportError as error:
         raise ImportError(
-            f"{user_line()}: lt.dask.jit needs Dask. Install it with: pip install 'lazytensor[dask]'"
+            f"{user_line()}: lt.dask.jit needs Dask. Install it with: pip install 'dask[array,distributed]'"
         ) from error
+    if dask.config.get("array.query-planning", None):
+        raise LazyTensorError(
+            f"{user_line()}: lt.dask.jit does not take Dask's experimental expression arrays. Turn off "
+            "array.query-planning in Dask's configuration"
+        )
     from lazytensor.dask.calls import Spread
 
     spread = Spread(fn)

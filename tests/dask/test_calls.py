@@ -248,6 +248,11 @@ def test_wrong_arguments_say_what_to_change():
         fn(x.map_blocks(lambda block: block[1:], dtype=float)).compute()
 
 
+def test_expression_arrays_are_refused():
+    with dask.config.set({"array.query-planning": True}), pytest.raises(lt.LazyTensorError, match="Turn off"):
+        lt.dask.jit(np.sum)
+
+
 def test_dask_is_needed_only_when_asked_for():
     code = """
 import sys, lazytensor as lt
@@ -258,4 +263,4 @@ try:
 except ImportError as error:
     print(error)
 """
-    assert "pip install 'lazytensor[dask]'" in python(code)
+    assert "pip install 'dask[array,distributed]'" in python(code)

@@ -28,7 +28,7 @@ def test_help_needs_no_extra(example, name):
     "arguments, missing", [(["generate"], "huggingface_hub"), (["classify", "a.png"], "PIL")]
 )
 def test_a_missing_extra_is_named(example, arguments, missing):
-    assert "lazytensor[models]" in only_line(example(*arguments, missing=missing))
+    assert "pip install '.[models]'" in only_line(example(*arguments, missing=missing))
 
 
 def test_offline_with_an_empty_cache(example, tmp_path):
