@@ -120,6 +120,12 @@ def permute(x: Node, axes: Sequence[int]) -> Node:
     return nodes.Permute((x,), tuple(x.shape[axis] for axis in axes), x.dtype, tuple(axes))
 
 
+def transposed(x: Node) -> Node:
+    """With its last two axes swapped."""
+    rank = len(x.shape)
+    return permute(x, [*range(rank - 2), rank - 1, rank - 2])
+
+
 def sliced(x: Node, slices: Sequence[slice]) -> Node:
     """`x[*slices]` with Python's clamping. Axes past the last slice stay whole."""
     shape, starts, steps = list(x.shape), [0] * len(x.shape), [1] * len(x.shape)

@@ -5,11 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lazytensor.graph.terms import Functions, Term
+from lazytensor.graph import build
+from lazytensor.graph.terms import Term, f
 
 Pair: TypeAlias = tuple[Term, Term]
-
-f = Functions()
 
 
 def select(condition: Term, yes: tuple[Term | float, Term | float], no: Pair) -> Pair:
@@ -29,7 +28,11 @@ def larger_part(z: Pair) -> Term:
 
 
 def one_like(z: Pair) -> Pair:
-    return Term(z[0].dtype, "copy", 1), Term(z[0].dtype, "copy", 0)
+    return Term(build.constant(1, z[0].dtype)), Term(build.constant(0, z[0].dtype))
+
+
+def scaled(z: Pair, factor: Term | float) -> Pair:
+    return z[0] * factor, z[1] * factor
 
 
 def multiply(z: Pair, w: Pair) -> Pair:

@@ -9,17 +9,18 @@ from dataclasses import replace
 
 from lazytensor.graph.complex_arithmetic import (
     Pair,
-    f,
     is_zero,
     larger_part,
     multiply,
     one_like,
     quotient,
     safe_scale,
+    scaled,
     select,
 )
+from lazytensor.graph.double_words import refined_log, times, times_ln2
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.graph.terms import Term
+from lazytensor.graph.terms import Applied, Term, f
 
 MOST_FACTORS = 99  # NumPy multiplies out the whole powers up to this
 _LN2 = math.log(2)
@@ -28,7 +29,7 @@ _LN2 = math.log(2)
 def _closer(name: str, c: str) -> Callable[[Term], Term]:
     """A real function by slower and more accurate C, since a formula adds up the errors of several."""
     op = replace(OPS[name], c=c)
-    return lambda x: Term(x.dtype, op, x)
+    return lambda x: Applied(op, x)
 
 
 _close_exp = _closer("exp", "lt_long_exp_{t}({0}, 0)")
@@ -55,9 +56,8 @@ def _log_of_size(z: Pair) -> Term:
 
 def _log_given(excess: Term, least: float, z: Pair) -> Pair:
     """`excess` is `abs(z)**2 - 1`, which from `least` to 8 keeps more digits than `z` does."""
-    return f.where((excess > least) & (excess < 8), 0.5 * f.log1p(excess), _log_of_size(z)), f.atan2(
-        z[1], z[0]
-    )
+    real = f.where((excess > least) & (excess < 8), 0.5 * f.log1p(excess), _log_of_size(z))
+    return real, f.atan2(z[1], z[0])
 
 
 def _log(z: Pair) -> Pair:
@@ -68,10 +68,6 @@ def _log(z: Pair) -> Pair:
 def _log1p(z: Pair) -> Pair:
     x, y = z
     return _log_given(2 * x + (x * x + y * y), -0.7, (1 + x, y))
-
-
-def _scaled(z: Pair, factor: Term | float) -> Pair:
-    return z[0] * factor, z[1] * factor
 
 
 def _direction(z: Pair) -> Pair:
@@ -95,11 +91,22 @@ def _polar(size: Term, z: Pair) -> Pair:
 
 def _exp(z: Pair) -> Pair:
     x, rest = _short_of_overflow(z[0])
-    return _scaled(_polar(_close_exp(x), z), rest)
+    return scaled(_polar(_close_exp(x), z), rest)
+
+
+def _nudged(z: Pair, low: Pair) -> Pair:
+    """`z * exp(low)`, where `low` is the low word of an exponent. A wild one, as at infinity, is left out."""
+    square = multiply(low, scaled(low, 0.5))
+    steps = multiply(z, (low[0] + square[0], low[1] + square[1]))
+    is_tame = (larger_part(low) < 2**-18) & f.isfinite(larger_part(z))
+    real, imag = (f.where(is_tame & f.not_equal(d, 0), x + d, x) for x, d in zip(z, steps, strict=True))
+    return real, imag
 
 
 def _exp2(z: Pair) -> Pair:
-    return _polar(f.exp2(z[0]), (z[0], z[1] * _LN2))
+    x, rest = select(z[0] > 1023, (z[0] - 1000, 2.0**1000), (z[0], one_like(z)[0]))
+    angle, low = times_ln2(z[1])
+    return scaled(_nudged(_polar(f.exp2(x), (x, angle)), (one_like(z)[1], low)), rest)
 
 
 def _expm1(z: Pair) -> Pair:
@@ -108,7 +115,12 @@ def _expm1(z: Pair) -> Pair:
     return f.where((abs(z[0]) < 0.5) & (cos > 0.5), near_zero, real - 1), imag
 
 
-def _pow(z: Pair, w: Pair) -> Pair:
+def _long_power(z: Pair, w: Pair) -> Pair:
+    exponent = times(w, refined_log(z, _log(z)))
+    return _nudged(_exp(exponent.high), exponent.low)
+
+
+def _pow(z: Pair, w: Pair, power: Callable[[Pair, Pair], Pair] = _long_power) -> Pair:
     count = abs(w[0])
     is_whole = f.equal(w[1], 0) & f.equal(count, f.rint(count)) & (count <= MOST_FACTORS)
     product, square = one_like(z), z
@@ -118,9 +130,7 @@ def _pow(z: Pair, w: Pair) -> Pair:
         count, square = half, multiply(square, square)
     whole = select(w[0] < 0, quotient(one_like(z), product), product)
     of_zero = f.where(w[0] > 0, 0, math.nan)
-    return select(
-        is_zero(z) & ~is_zero(w), (of_zero, of_zero), select(is_whole, whole, _exp(multiply(w, _log(z))))
-    )
+    return select(is_zero(z) & ~is_zero(w), (of_zero, of_zero), select(is_whole, whole, power(z, w)))
 
 
 def _times(a: Term, b: Term) -> Term:
@@ -136,9 +146,7 @@ def _hyperbolic(z: Pair, is_odd: bool) -> Pair:
     x, rest = _short_of_overflow(abs(z[0]))
     sinh, cosh = f.copysign(f.sinh(x), z[0]), f.cosh(x)
     cos, sin = _direction(z)
-    return _scaled(
-        (_times(sinh, cos), _times(cosh, sin)) if is_odd else (cosh * cos, _times(sinh, sin)), rest
-    )
+    return scaled((_times(sinh, cos), _times(cosh, sin)) if is_odd else (cosh * cos, _times(sinh, sin)), rest)
 
 
 def _sinh(z: Pair) -> Pair:
@@ -217,8 +225,8 @@ ELEMENTARY: dict[str, Callable[..., Pair]] = {
     "expm1": _expm1,
     "log": _log,
     "log1p": _log1p,
-    "log2": lambda z: _scaled(_log(z), math.log2(math.e)),
-    "log10": lambda z: _scaled(_log(z), math.log10(math.e)),
+    "log2": lambda z: scaled(_log(z), math.log2(math.e)),
+    "log10": lambda z: scaled(_log(z), math.log10(math.e)),
     "pow": _pow,
     "sinh": _sinh,
     "cosh": _cosh,
@@ -233,3 +241,5 @@ ELEMENTARY: dict[str, Callable[..., Pair]] = {
     "acosh": _acosh,
     "atanh": _atanh,
 }
+# For complex64, a float64 exponent has digits to spare.
+FOR_COMPLEX64 = ELEMENTARY | {"pow": lambda z, w: _pow(z, w, lambda z, w: _exp(multiply(w, _log(z))))}

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 from lazytensor.frontend import namespace
 from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor.graph.terms import Term
 from lazytensor.linalg.elimination import lower_root
 from lazytensor.linalg.factorisations import EIG, general_eigenpairs, qr_factors
-from lazytensor.linalg.formulas import Value, called
+from lazytensor.linalg.formulas import called
 from lazytensor.linalg.operands import matrices, value_now
 from lazytensor.linalg.spectra import EIGH, completed, eigenpairs, singular_triplets, singular_values
 
@@ -40,7 +41,7 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _tensors(*values: Value) -> list[Tensor]:
+def _tensors(*values: Term) -> list[Tensor]:
     return [Tensor(x.node) for x in values]
 
 
@@ -86,7 +87,7 @@ def eigvals(a: Any) -> Tensor:
     return Tensor((values.real if _are_real(values, x) else values).node)
 
 
-def _are_real(eigenvalues: Value, matrix: Value) -> bool:
+def _are_real(eigenvalues: Term, matrix: Term) -> bool:
     known = None if matrix.is_complex else value_now(eigenvalues)
     return known is not None and not known.imag.any()
 
@@ -110,7 +111,7 @@ def _hermitian_svd(a: Any) -> SVDResult:
     values = namespace.take_along_axis(values, order, axis=-1)
     u = namespace.take_along_axis(vectors, order[..., None, :], axis=-1)
     v = namespace.where(values[..., None, :] < 0, -u, u)
-    return SVDResult(u, abs(values), Tensor(Value(v._node).H.node))
+    return SVDResult(u, abs(values), Tensor(Term(v._node).H.node))
 
 
 def svdvals(x: Any, /) -> Tensor:

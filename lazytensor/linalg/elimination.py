@@ -13,18 +13,17 @@ from lazytensor.graph.array_ops import ArrayOp, Core, InC, registered
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Call, Node
 from lazytensor.graph.shapes import NamedSize, broadcast_shapes, with_rank
+from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.formulas import (
-    Value,
-    applied,
     as_pullback,
     called,
+    diagonal_of,
     eye,
     half_lower,
     hermitian,
     joined,
     off_diagonal,
     on_diagonal,
-    where,
 )
 from lazytensor.linalg.operands import check_dtype, interleaved, packed_arrays, quietly, sides, unpacked
 from lazytensor.linalg.spectra import singular_triplets
@@ -37,11 +36,11 @@ _SINGULAR = (LinAlgError, "Singular matrix")
 _INDEFINITE = (LinAlgError, "Matrix is not positive definite")
 
 
-def solved(a: Value, b: Value) -> Value:
+def solved(a: Term, b: Term) -> Term:
     """The `x` of `a @ x = b`. Along the axes where one matrix serves many `b`, those become more columns."""
     if _fits_as_real(a):
         x = solved(_as_real(a), interleaved(b.real.T, b.imag.T).T)
-        return applied("complex", x[::2, :], x[1::2, :])
+        return f.complex(x[::2, :], x[1::2, :])
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     rank = len(batch) + 2
     a_shape, b_shape = with_rank(a.shape, rank), with_rank(b.shape, rank)
@@ -52,32 +51,32 @@ def solved(a: Value, b: Value) -> Value:
     places = range(rank - 1 - len(shared), rank - 1)
     wide = moved(build.reshape(b.node, b_shape), shared, places)
     matrix = build.reshape(a.node, tuple(size for axis, size in enumerate(a_shape) if axis not in shared))
-    x = called(SOLVE, Value(matrix), Value(wide).reshaped(len(shared) + 1, merged_size(merged)))
-    return Value(moved(x.reshaped(1, *wide.shape[places.start :]).node, places, shared))
+    x = called(SOLVE, Term(matrix), Term(wide).reshaped(len(shared) + 1, merged_size(merged)))
+    return Term(moved(x.reshaped(1, *wide.shape[places.start :]).node, places, shared))
 
 
-def inverted(a: Value) -> Value:
+def inverted(a: Term) -> Term:
     return solved(a, eye(a.shape[-1]).cast(a.dtype)) if _fits_as_real(a) else called(INV, a)
 
 
-def lower_root(a: Value) -> Value:
+def lower_root(a: Term) -> Term:
     """The Cholesky factor, from the lower triangle."""
     if not _fits_as_real(a):
         return called(CHOLESKY, a)
     root = called(CHOLESKY, _as_real(hermitian(a)))
-    return applied("complex", root[::2, ::2], off_diagonal(root[1::2, ::2]))
+    return f.complex(root[::2, ::2], off_diagonal(root[1::2, ::2]))
 
 
-def sign_and_logarithm(a: Value) -> tuple[Value, Value]:
+def sign_and_logarithm(a: Term) -> tuple[Term, Term]:
     sign, logarithm = unpacked(called(SLOGDET, a), [(), ()])
     return sign, logarithm.real
 
 
-def _fits_as_real(a: Value) -> bool:
+def _fits_as_real(a: Term) -> bool:
     return a.is_complex and 0 < 2 * a.sides[0] <= LARGEST_IN_C
 
 
-def _as_real(a: Value) -> Value:
+def _as_real(a: Term) -> Term:
     """The real matrix that acts as `a` does, on real and imaginary parts in turn."""
     return interleaved(interleaved(a.real, -a.imag).T, interleaved(a.imag, a.real).T).T
 
@@ -107,36 +106,36 @@ def _solution_core(a: Core, b: Core) -> Core:
     return b
 
 
-def _solve_gradient(g: Value, x: Value, a: Value, b: Value) -> list[Value]:
+def _solve_gradient(g: Term, x: Term, a: Term, b: Term) -> list[Term]:
     by_b = solved(a.H, g)
     return [-by_b @ x.H, by_b]
 
 
 def _solve_in_lanes(call: Call, operands: Sequence[Node], batched: Sequence[bool]) -> Node | None:
-    return None if batched[0] else solved(*map(Value, operands)).node
+    return None if batched[0] else solved(*map(Term, operands)).node
 
 
-def _cholesky_gradient(g: Value, root: Value, a: Value) -> list[Value]:
+def _cholesky_gradient(g: Term, root: Term, a: Term) -> list[Term]:
     by_whole = solved(root.H, solved(root.H, half_lower(root.H @ g)).H)
     return [half_lower(by_whole + by_whole.H)]
 
 
-def _slogdet_gradient(g: Value, result: Value, a: Value) -> list[Value]:
+def _slogdet_gradient(g: Term, result: Term, a: Term) -> list[Term]:
     by_sign, by_logarithm = unpacked(g, [(1, 1), (1, 1)])
     if a.is_complex:
         sign = result[:1].column
-        by_logarithm = applied("complex", by_logarithm.real, (by_sign * sign.conj).imag)
+        by_logarithm = f.complex(by_logarithm.real, (by_sign * sign.conj).imag)
     return [by_logarithm * inverted(a).H]
 
 
-def _det_gradient(g: Value, det: Value, a: Value) -> list[Value]:
-    return [applied("chain", g.reshaped(0, 1, 1), _cofactors(a).conj)]
+def _det_gradient(g: Term, det: Term, a: Term) -> list[Term]:
+    return [f.chain(g.reshaped(0, 1, 1), _cofactors(a).conj)]
 
 
-def _cofactors(a: Value) -> Value:
+def _cofactors(a: Term) -> Term:
     """The slope of the determinant by each element."""
     if a.shape[-1] == 2:
-        return where(eye(2), a[::-1, ::-1], -a[::-1, ::-1])
+        return f.where(eye(2), a[::-1, ::-1], -a[::-1, ::-1])
     if a.shape[-1] != 3:
         return called(COFACTORS, a)
     rows = joined([a[1:, :], a], -2)
@@ -155,13 +154,13 @@ def _cofactors_on_host(a: Array) -> Array:
     return result
 
 
-def _cofactors_gradient(g: Value, cofactors: Value, a: Value) -> list[Value]:
+def _cofactors_gradient(g: Term, cofactors: Term, a: Term) -> list[Term]:
     """Between the singular vectors the matrix is diagonal, and the slopes are products with no quotient."""
     u, s, vh = singular_triplets(a)
-    without_one = where(eye(s.shape[-1]), 1, s.row)
-    without_two = off_diagonal(Value(product_of_others(without_one.node, len(a.shape) - 1)))
+    without_one = f.where(eye(s.shape[-1]), 1, s.row)
+    without_two = off_diagonal(Term(product_of_others(without_one.node, len(a.shape) - 1)))
     inner = u.H @ g.conj @ vh.H
-    slopes = on_diagonal((without_two * inner.diagonal.row).reduced("add", -1).reshaped(2, s.shape[-1]))
+    slopes = on_diagonal((without_two * diagonal_of(inner).row).reduced("add", -1).reshaped(2, s.shape[-1]))
     phase = called(DET, u @ vh).reshaped(0, 1, 1)
     return [phase.conj * (u @ (slopes - without_two * inner.T).conj @ vh)]
 
@@ -169,7 +168,7 @@ def _cofactors_gradient(g: Value, cofactors: Value, a: Value) -> list[Value]:
 def _of_one_matrix(
     name: str,
     numpy: Callable[[Array], Any],
-    gradient: Callable[..., list[Value]],
+    gradient: Callable[..., list[Term]],
     *,
     shape: tuple[int, ...] | None = None,
     augmented: bool = False,

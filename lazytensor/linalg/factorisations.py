@@ -8,24 +8,22 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, registered
 from lazytensor.graph.dtypes import Array, complex_dtype
+from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.elimination import solved
 from lazytensor.linalg.formulas import (
-    Value,
-    applied,
     as_pullback,
     called,
     hermitian,
     joined,
     on_diagonal,
-    over_gaps,
     positions,
-    where,
 )
 from lazytensor.linalg.operands import check_option, packed_arrays, packed_core, quietly, sides, unpacked
 from lazytensor.linalg.spectra import leading_columns
+from lazytensor.linalg.ties import Ties, reaches, to_first_order
 
 
-def qr_factors(a: Value, mode: str) -> list[Value]:
+def qr_factors(a: Term, mode: str) -> list[Term]:
     return unpacked(called(QR, a, mode=mode), _qr_shapes(*a.sides, mode))
 
 
@@ -40,14 +38,14 @@ def _qr_on_host(a: Array, *, mode: Any) -> Array:
     return packed_arrays([factors] if mode == "r" else factors, a)
 
 
-def _qr_gradient(g: Value, result: Value, a: Value, *, mode: str) -> list[Value]:
+def _qr_gradient(g: Term, result: Term, a: Term, *, mode: str) -> list[Term]:
     if mode == "raw":
         raise LazyTensorError(f"{user_line()}: qr(mode='raw') has no gradient. Pass mode='reduced'")
     m, n = a.sides
     k = min(m, n)
     if mode == "r":
         (q, r), by_r = qr_factors(a, "reduced"), g.reshaped(1, k, n)
-        by_q = Value(build.full(q.shape, 0, q.dtype))
+        by_q = Term(build.full(q.shape, 0, q.dtype))
     else:
         (q, r), (by_q, by_r) = (unpacked(x, _qr_shapes(m, n, mode)) for x in (result, g))
         (q, by_q), r, by_r = leading_columns(q, by_q, k), r[:k, :], by_r[:k, :]
@@ -59,7 +57,7 @@ def _qr_gradient(g: Value, result: Value, a: Value, *, mode: str) -> list[Value]
     return [joined([by_first, q @ by_r[k:]], -1) if n > k else by_first]
 
 
-def general_eigenpairs(a: Value) -> list[Value]:
+def general_eigenpairs(a: Term) -> list[Term]:
     n, _ = a.sides
     return unpacked(called(EIG, a, vectors=True), [(n,), (n, n)])
 
@@ -75,29 +73,35 @@ def _eig_on_host(a: Array, *, vectors: bool) -> Array:
     return row.astype(complex_dtype(a.dtype), copy=False)
 
 
-def _eig_gradient(g: Value, result: Value, a: Value, *, vectors: bool) -> list[Value | None]:
+def _eig_gradient(g: Term, result: Term, a: Term, *, vectors: bool) -> list[Term | None]:
     n, _ = a.sides
     if n == 0:
         return [None]
     if vectors:
         (w, v), (by_w, by_v) = (unpacked(x, [(n,), (n, n)]) for x in (result, g))
-        inner = on_diagonal(by_w) + over_gaps(v.H @ _before_scaling(v, by_v), w.conj)
+        inner = on_diagonal(by_w)
+        if reaches(g, n):
+            ties, turns = Ties(w.conj, by_v), v.H @ _before_scaling(v, by_v)
+            by_w = ties.checked(by_w, turns) if reaches(g, 0, n) else by_w
+            inner = on_diagonal(by_w) + ties.over_gaps(turns)
     else:
         w, v = general_eigenpairs(a)
         # LAPACK may order the values differently when it finds the vectors too.
         distance = abs(result.column - w.row)
-        nearest = applied("equal", distance, distance.reduced("minimum", -2)).cast(distance.dtype)
-        inner = on_diagonal((g.row @ nearest / nearest.reduced("add", -2)).reshaped(2, n))
+        nearest = f.equal(distance, distance.reduced("minimum", -2)).cast(distance.dtype)
+        inner = on_diagonal(
+            (to_first_order(g, result).row @ nearest / nearest.reduced("add", -2)).reshaped(2, n)
+        )
     return [solved(v.H, inner @ v.H)]
 
 
-def _before_scaling(v: Value, g: Value) -> Value:
+def _before_scaling(v: Term, g: Term) -> Term:
     """The gradient before LAPACK gives each vector length 1, and makes its largest element real."""
     along = (v.conj * g).reduced("add", -2)
-    real_sizes = where(applied("equal", v.imag, 0), abs(v.real), 0)
-    anchor = Value(build.arg_reduce("maximum", real_sizes.node, len(v.shape) - 2))
-    is_anchor = applied("equal", positions(v.shape[-1]).column, anchor)
-    return g - v * along.real - where(is_anchor, along.imag / where(is_anchor, v.real, 1), 0) * 1j
+    real_sizes = f.where(f.equal(v.imag, 0), abs(v.real), 0)
+    anchor = Term(build.arg_reduce("maximum", real_sizes.node, len(v.shape) - 2))
+    is_anchor = f.equal(positions(v.shape[-1]).column, anchor)
+    return g - v * along.real - f.where(is_anchor, along.imag / f.where(is_anchor, v.real, 1), 0) * 1j
 
 
 QR = registered(

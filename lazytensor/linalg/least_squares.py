@@ -11,8 +11,9 @@ from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, registered
 from lazytensor.graph.dtypes import FLOAT64, INT32, Array, real_dtype
+from lazytensor.graph.terms import Term, f
 from lazytensor.linalg import formulas
-from lazytensor.linalg.formulas import Value, applied, as_pullback, called, where
+from lazytensor.linalg.formulas import as_pullback, called
 from lazytensor.linalg.operands import (
     check_dtype,
     check_matrices,
@@ -40,7 +41,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT
         rcond = 1e-15 if rtol is _NOT_GIVEN else rtol
     if rcond is None:
         rcond = max(x.sides) * float(np.finfo(x.dtype).eps)
-    cutoff = Value(tensor(rcond)._node).cast(FLOAT64)
+    cutoff = Term(tensor(rcond)._node).cast(FLOAT64)
     return Tensor(called(PINV, formulas.hermitian(x) if hermitian else x, cutoff).node)
 
 
@@ -57,7 +58,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Te
         )
     n, dtype = matrix.sides[1], matrix.dtype
     matrix, targets = (x.cast(np.promote_types(dtype, FLOAT64)) for x in (matrix, targets))
-    cutoff = Value(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond)._node).cast(FLOAT64)
+    cutoff = Term(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond)._node).cast(FLOAT64)
     if cutoff.shape:
         raise ValueError(f"{user_line()}: lstsq's rcond must be one number, but has shape {cutoff.shape}")
     x, rank = unpacked(called(LSTSQ, matrix, targets, cutoff), [(n, targets.sides[1]), ()])
@@ -69,17 +70,17 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Te
     return Tensor(x.node), Tensor(residuals.node), Tensor(rank.node), Tensor(s.node)
 
 
-def _residuals(a: Value, b: Value, x: Value, rank: Value) -> Value:
+def _residuals(a: Term, b: Term, x: Term, rank: Term) -> Term:
     m, n = a.sides
     if m <= n or ((known := value_now(rank)) is not None and known != n):
-        return Value(build.full((0,), 0, FLOAT64))
+        return Term(build.full((0,), 0, FLOAT64))
     misses = b - a @ x
     squares = (misses.conj * misses).real.reduced("add", -2).reshaped(2, b.shape[1])
     message = (
         "lstsq has no residuals for a matrix of deficient rank, and a traced shape cannot depend on that. "
         "Leave them unused, and compute ((b - a @ x) ** 2).sum(axis=0)"
     )
-    return Value(build.require(squares.node, applied("equal", rank, n).node, LinAlgError, message))
+    return squares.required(f.equal(rank, n), LinAlgError, message)
 
 
 def _pinv_core(a: Core, rcond: Core) -> Core:
@@ -87,7 +88,7 @@ def _pinv_core(a: Core, rcond: Core) -> Core:
     return Core(sides(a)[::-1], a.dtype)
 
 
-def _through_pinv(g: Value, inverse: Value, a: Value, rcond: Value) -> Value:
+def _through_pinv(g: Term, inverse: Term, a: Term, rcond: Term) -> Term:
     """Golub and Pereyra's formula, for a rank that stays the same nearby."""
     m, n = a.sides
     if m < n:  # so that no product is square in the longer side
@@ -97,18 +98,18 @@ def _through_pinv(g: Value, inverse: Value, a: Value, rcond: Value) -> Value:
     return gradient + _through_dropped_values(g, a, rcond)
 
 
-def _through_dropped_values(g: Value, a: Value, rcond: Value) -> Value:
+def _through_dropped_values(g: Term, a: Term, rcond: Term) -> Term:
     """What that formula lacks where the singular values under the cutoff are more than rounding error."""
     u, s, vh = singular_triplets(a)
     largest = s[:1].column
     cutoff = largest * rcond.reshaped(0, 1, 1).cast(s.dtype)
     noise = largest * (max(a.sides) * float(np.finfo(s.dtype).eps))
-    high, low = applied("maximum", s.row, s.column), applied("minimum", s.row, s.column)
-    straddles = (high > cutoff) & applied("less_equal", low, cutoff) & (low > noise)
-    high, low = where(straddles, high, 1), where(straddles, low, 0)
+    high, low = f.maximum(s.row, s.column), f.minimum(s.row, s.column)
+    straddles = (high > cutoff) & f.less_equal(low, cutoff) & (low > noise)
+    high, low = f.where(straddles, high, 1), f.where(straddles, low, 0)
     # Where this term is zero, it must not bring the vectors' infinite slopes into a second derivative.
     is_needed = straddles.reduced("logical_or", -2, -1)
-    u, vh = where(is_needed, u, 0), where(is_needed, vh, 0)
+    u, vh = f.where(is_needed, u, 0), f.where(is_needed, vh, 0)
     inner = vh @ g @ u
     return u @ ((inner + inner.H * (low / high)) * (low / high / (high - low) / (high + low))) @ vh
 
@@ -131,9 +132,9 @@ def _lstsq_on_host(a: Array, b: Array, rcond: Array) -> Array:
     return rows
 
 
-def _lstsq_gradient(g: Value, result: Value, a: Value, b: Value, rcond: Value) -> list[Value | None]:
+def _lstsq_gradient(g: Term, result: Term, a: Term, b: Term, rcond: Term) -> list[Term | None]:
     by_x, _ = unpacked(g, [(a.sides[1], b.sides[1]), ()])
-    rcond = where((rcond > 0) & (rcond < 1), rcond, _EPSILON / 2)  # as LAPACK reads it
+    rcond = f.where((rcond > 0) & (rcond < 1), rcond, _EPSILON / 2)  # as LAPACK reads it
     inverse = called(PINV, a, rcond)
     return [_through_pinv(by_x @ b.H, inverse, a, rcond), inverse.H @ by_x, None]
 

@@ -15,9 +15,10 @@ from lazytensor.frontend.tensors.arguments import Axes, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, real_dtype
+from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.decompositions import svd, svdvals
 from lazytensor.linalg.elimination import inverted, sign_and_logarithm
-from lazytensor.linalg.formulas import Value, applied, eye, where
+from lazytensor.linalg.formulas import eye
 from lazytensor.linalg.operands import floats, matrices
 from lazytensor.linalg.spectra import singular_values
 
@@ -48,42 +49,42 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Tenso
     return norm(x, ord, (-2, -1), keepdims)
 
 
-def _total(x: Value, axes: Sequence[int]) -> Value:
-    return Value(folded("add", x.node, axes))
+def _total(x: Term, axes: Sequence[int]) -> Term:
+    return Term(folded("add", x.node, axes))
 
 
-def _extreme(sizes: Value, ord: float, axes: Sequence[int]) -> Value:
+def _extreme(sizes: Term, ord: float, axes: Sequence[int]) -> Term:
     """The largest size for a positive `ord`, which is 0 of none, and else the smallest."""
     if ord > 0 and any(sizes.shape[axis] == 0 for axis in axes):
         return _total(sizes, axes)
-    return Value(folded("maximum" if ord > 0 else "minimum", sizes.node, axes))
+    return Term(folded("maximum" if ord > 0 else "minimum", sizes.node, axes))
 
 
-def _power(sizes: Value, exponent: Value) -> Value:
+def _power(sizes: Term, exponent: Term) -> Term:
     """`sizes ** exponent`, with slope 0 at 0."""
-    at_zero = applied("stop_gradient", applied("pow", 0, exponent))
-    return where(applied("equal", sizes, 0), at_zero, applied("pow", sizes, exponent))
+    at_zero = f.stop_gradient(f.pow(0, exponent))
+    return f.where(f.equal(sizes, 0), at_zero, f.pow(sizes, exponent))
 
 
-def _vector_norm(x: Value, ord: Any, axes: Sequence[int]) -> Value:
+def _vector_norm(x: Term, ord: Any, axes: Sequence[int]) -> Term:
     if isinstance(ord, str):
         raise ValueError(f"{user_line()}: invalid norm order {ord!r} for vectors")
     ord = float(ord)
     if ord == 2:
-        squares = applied("square", x.real)
-        total = _total(squares + applied("square", x.imag) if x.is_complex else squares, axes)
-        return where(applied("equal", total, 0), 0, applied("sqrt", total))
+        squares = f.square(x.real)
+        total = _total(squares + f.square(x.imag) if x.is_complex else squares, axes)
+        return f.where(f.equal(total, 0), 0, f.sqrt(total))
     if math.isinf(ord):
         return _extreme(abs(x), ord, axes)
     if ord == 0:
-        return _total(applied("not_equal", x, 0).cast(real_dtype(x.dtype)), axes)
+        return _total(f.not_equal(x, 0).cast(real_dtype(x.dtype)), axes)
     if ord == 1:
         return _total(abs(x), axes)
-    exponent = Value(build.constant(ord, real_dtype(x.dtype)))
-    return _power(_total(_power(abs(x), exponent), axes), applied("reciprocal", exponent))
+    exponent = Term(build.constant(ord, real_dtype(x.dtype)))
+    return _power(_total(_power(abs(x), exponent), axes), f.reciprocal(exponent))
 
 
-def _matrix_norm(x: Value, ord: Any, rows: int, columns: int) -> Value:
+def _matrix_norm(x: Term, ord: Any, rows: int, columns: int) -> Term:
     if ord in (None, "fro", "f"):
         return _vector_norm(x, 2, (rows, columns))
     if ord in (1, -1):
@@ -93,9 +94,9 @@ def _matrix_norm(x: Value, ord: Any, rows: int, columns: int) -> Value:
     if ord not in (2, -2, "nuc"):
         raise ValueError(f"{user_line()}: invalid norm order {ord!r} for matrices")
     last = [len(x.shape) - 2, len(x.shape) - 1]
-    values = singular_values(Value(moved(x.node, [rows, columns], last))).column
+    values = singular_values(Term(moved(x.node, [rows, columns], last))).column
     result = _total(values, last[:1]) if ord == "nuc" else _extreme(values, ord, last[:1])
-    return Value(moved(result.node, last, [rows, columns]))
+    return Term(moved(result.node, last, [rows, columns]))
 
 
 def cond(x: Any, p: Any = None) -> Tensor:
@@ -109,11 +110,11 @@ def cond(x: Any, p: Any = None) -> Tensor:
         ratio = values[-1:] / values[:1] if p == -2 else values[:1] / values[-1:]
     else:
         wide, axes = a.cast(np.promote_types(a.dtype, FLOAT64)), (len(a.shape) - 2, len(a.shape) - 1)
-        is_singular = applied("equal", sign_and_logarithm(wide)[0], 0).reshaped(0, 1, 1)
-        inverse = inverted(where(is_singular, eye(a.shape[-1]), wide))
-        ratio = where(is_singular, math.nan, _matrix_norm(a, p, *axes) * _matrix_norm(inverse, p, *axes))
-    is_clean = applied("equal", a, a).reduced("logical_and", -2, -1)
-    ratio = where(applied("isnan", ratio) & is_clean, math.inf, ratio)
+        is_singular = f.equal(sign_and_logarithm(wide)[0], 0).reshaped(0, 1, 1)
+        inverse = inverted(f.where(is_singular, eye(a.shape[-1]), wide))
+        ratio = f.where(is_singular, math.nan, _matrix_norm(a, p, *axes) * _matrix_norm(inverse, p, *axes))
+    is_clean = f.equal(a, a).reduced("logical_and", -2, -1)
+    ratio = f.where(f.isnan(ratio) & is_clean, math.inf, ratio)
     return Tensor(ratio.reshaped(2).cast(real_dtype(a.dtype)).node)
 
 

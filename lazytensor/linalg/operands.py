@@ -15,12 +15,13 @@ from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.array_ops import Core, Option
 from lazytensor.graph.dtypes import FLOAT64, Array, DType, is_inexact
 from lazytensor.graph.shapes import Shape
-from lazytensor.linalg.formulas import Value, joined
+from lazytensor.graph.terms import Term
+from lazytensor.linalg.formulas import joined
 
 
-def floats(*arrays: Any) -> list[Value]:
+def floats(*arrays: Any) -> list[Term]:
     """Array-likes in the dtype of NumPy's result: the widest, where integers count as float64."""
-    values = [Value(tensor(x)._node) for x in arrays]
+    values = [Term(tensor(x)._node) for x in arrays]
     dtype = np.result_type(*[x.dtype if is_inexact(x.dtype) else FLOAT64 for x in values])
     return [x.cast(dtype) for x in values]
 
@@ -32,7 +33,7 @@ def check_matrices(shape: Shape, *, square: bool = False) -> None:
         raise LinAlgError(f"{user_line()}: the last 2 dimensions of the array must be square, not {shape}")
 
 
-def matrices(a: Any, *, square: bool = False) -> Value:
+def matrices(a: Any, *, square: bool = False) -> Term:
     [x] = floats(a)
     check_matrices(x.shape, square=square)
     return x
@@ -78,17 +79,17 @@ def packed_arrays(parts: Sequence[Any], matrix: Array) -> Array:
     return np.concatenate(rows, axis=-1)
 
 
-def unpacked(row: Value, shapes: Sequence[tuple[int, ...]]) -> list[Value]:
+def unpacked(row: Term, shapes: Sequence[tuple[int, ...]]) -> list[Term]:
     starts = list(accumulate(map(math.prod, shapes), initial=0))
     return [row[starts[i] : starts[i + 1]].reshaped(1, *shape) for i, shape in enumerate(shapes)]
 
 
-def interleaved(*vectors: Value) -> Value:
+def interleaved(*vectors: Term) -> Term:
     """Element `i` of each, then element `i + 1` of each."""
     return joined([x.column for x in vectors], -1).reshaped(2, len(vectors) * int(vectors[0].shape[-1]))
 
 
-def value_now(x: Value) -> Array | None:
+def value_now(x: Term) -> Array | None:
     """The value of a lazy array, for results whose type depends on it. None while tracing."""
     held = Tensor(x.node)
     return held._peek() if current.trace is None and not current.nested and held._is_known() else None

@@ -13,7 +13,8 @@ from lazytensor.frontend.tensors.arguments import one_axis, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import NamedSize
-from lazytensor.linalg.formulas import Value, eye
+from lazytensor.graph.terms import Term
+from lazytensor.linalg.formulas import eye
 from lazytensor.linalg.operands import check_matrices
 from lazytensor.linalg.systems import inv
 
@@ -77,7 +78,7 @@ def matrix_power(a: Any, n: int) -> Tensor:
         return x
     if n == 0:
         return Tensor(build.broadcast(eye(x.shape[-1]).cast(x.dtype).node, x.shape))
-    base = power = Value((inv(x) if n < 0 else x)._node)
+    base = power = Term((inv(x) if n < 0 else x)._node)
     for bit in f"{abs(n):b}"[1:]:
         power = power @ power @ base if bit == "1" else power @ power
     return Tensor(power.node)
@@ -95,13 +96,13 @@ def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Tensor:
         shapes = [x.shape for x in factors]
         raise LinAlgError(f"{user_line()}: multi_dot needs two-dimensional arrays, not {shapes}")
     shape = first.shape[:-1] + last.shape[1:]
-    chain = [Value(x._node) for x in factors]
+    chain = [Term(x._node) for x in factors]
     chain[0] = chain[0].row if first.ndim == 1 else chain[0]
     chain[-1] = chain[-1].column if last.ndim == 1 else chain[-1]
     return delivered(Tensor(_cheapest_product(chain).reshaped(2, *shape).node), out)
 
 
-def _cheapest_product(chain: Sequence[Value]) -> Value:
+def _cheapest_product(chain: Sequence[Term]) -> Term:
     sizes = [chain[0].shape[0], *[x.shape[1] for x in chain]]
     side = [_TYPICAL_NAMED_SIZE if isinstance(size, NamedSize) else size for size in sizes]
     # For each run of factors, the least number of multiplications and the product that takes so many.

@@ -1,34 +1,32 @@
 """The Hermitian eigendecomposition and the singular value decomposition, which LAPACK does as host steps."""
 
+import math
 from typing import Literal, NoReturn
 
 import numpy as np
 
 from lazytensor.errors import LazyTensorError
-from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, registered
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Call, Node
+from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.formulas import (
-    Value,
-    applied,
     as_pullback,
     called,
-    divided,
+    diagonal_of,
     eye,
     half_lower,
     off_diagonal,
     on_diagonal,
-    over_gaps,
-    where,
 )
 from lazytensor.linalg.operands import check_option, packed_arrays, packed_core, quietly, sides, unpacked
+from lazytensor.linalg.ties import Ties, reaches, to_first_order
 
 # The share of a gradient that may turn the vectors' phases and still pass for rounding error.
 _PHASE_TOLERANCE = 1e-3
 
 
-def eigenpairs(a: Value, triangle: str) -> tuple[Value, Value]:
+def eigenpairs(a: Term, triangle: str) -> tuple[Term, Term]:
     n, _ = a.sides
     values, vectors = unpacked(called(EIGH, a, triangle=triangle, vectors=True), [(n,), (n, n)])
     return values.real, vectors
@@ -48,39 +46,40 @@ def _eigh_on_host(a: Array, *, triangle: str, vectors: bool) -> Array:
     return np.linalg.eigvalsh(a, uplo).astype(a.dtype, copy=False)
 
 
-def _eigh_gradient(g: Value, result: Value, a: Value, *, triangle: str, vectors: bool) -> list[Value]:
+def _eigh_gradient(g: Term, result: Term, a: Term, *, triangle: str, vectors: bool) -> list[Term]:
     n, _ = a.sides
-    if vectors:
-        (w, v), (by_w, by_v) = (unpacked(x, [(n,), (n, n)]) for x in (result, g))
-        turns = v.H @ by_v
-        by_whole = v @ (on_diagonal(by_w.real) + over_gaps((turns - turns.H) * 0.5, w.real)) @ v.H
-        by_whole = _unless_phases_matter(by_whole, [turns])
+    w, v = unpacked(result, [(n,), (n, n)]) if vectors else eigenpairs(a, triangle)
+    if reaches(g, n):
+        by_w, by_v = unpacked(g, [(n,), (n, n)])
+        ties, turns = Ties(w.real, by_v), v.H @ by_v
+        by_w = ties.checked(by_w.real, turns) if reaches(g, 0, n) else by_w.real
+        inner = on_diagonal(by_w) + ties.over_gaps((turns - turns.H) * 0.5)
+        by_whole = _unless_phases_matter(v @ inner @ v.H, [turns])
     else:
-        _, v = eigenpairs(a, triangle)
-        by_whole = (v * g.real.row) @ v.H
+        by_whole = (v * to_first_order(g[:n].real, result[:n].real).row) @ v.H
     by_lower = half_lower(by_whole + by_whole.H)
     return [by_lower if triangle == "L" else by_lower.H]
 
 
-def _unless_phases_matter(gradient: Value, turns: list[Value]) -> Value:
+def _unless_phases_matter(gradient: Term, turns: list[Term]) -> Term:
     """`gradient`, or an error at run time if the function changes with the phases of complex vectors."""
     if not gradient.is_complex:
         return gradient
-    turned = abs(sum(turns[1:], turns[0]).diagonal.imag).row.reduced("add", -1)
+    turned = abs(diagonal_of(sum(turns[1:], turns[0])).imag).row.reduced("add", -1)
     scale = sum(map(abs, turns[1:]), abs(turns[0])).reduced("add", -2, -1)
-    holds = applied("logical_not", turned > scale * _PHASE_TOLERANCE)
+    holds = f.logical_not(turned > scale * _PHASE_TOLERANCE)
     message = (
         "complex eigenvectors and singular vectors have arbitrary phases, so a function that depends on "
         "those has no gradient. Use what does not, such as abs(v) or v @ v.conj().T"
     )
-    return Value(build.require(gradient.node, holds.node, LazyTensorError, message))
+    return gradient.required(holds, LazyTensorError, message)
 
 
-def singular_values(a: Value) -> Value:
+def singular_values(a: Term) -> Term:
     return called(SVD, a, mode="values").real
 
 
-def singular_triplets(a: Value, mode: str = "reduced") -> tuple[Value, Value, Value]:
+def singular_triplets(a: Term, mode: str = "reduced") -> tuple[Term, Term, Term]:
     u, s, vh = unpacked(called(SVD, a, mode=mode), _svd_shapes(*a.sides, mode))
     return u, s.real, vh
 
@@ -88,13 +87,9 @@ def singular_triplets(a: Value, mode: str = "reduced") -> tuple[Value, Value, Va
 def _svd_shapes(m: int, n: int, mode: str) -> list[tuple[int, ...]]:
     check_option("mode", mode, "values", "reduced", "full")
     k = min(m, n)
-    return (
-        [(k,)]
-        if mode == "values"
-        else [(m, k), (k,), (k, n)]
-        if mode == "reduced"
-        else [(m, m), (k,), (n, n)]
-    )
+    if mode == "values":
+        return [(k,)]
+    return [(m, k), (k,), (k, n)] if mode == "reduced" else [(m, m), (k,), (n, n)]
 
 
 def _svd_on_host(a: Array, *, mode: str) -> Array:
@@ -103,32 +98,37 @@ def _svd_on_host(a: Array, *, mode: str) -> Array:
     return packed_arrays(np.linalg.svd(a, full_matrices=mode == "full"), a)
 
 
-def _by_singular_values(g: Value, u: Value, s: Value, vh: Value) -> Value:
+def _by_singular_values(g: Term, u: Term, s: Term, vh: Term) -> Term:
     """The gradient through the singular values alone. Like `abs`, each has slope 0 at 0."""
-    return (u * where(applied("equal", s, 0), 0, g.real).row) @ vh
+    return (u * f.where(f.equal(s, 0), 0, g.real).row) @ vh
 
 
-def _svd_gradient(g: Value, result: Value, a: Value, *, mode: str) -> list[Value]:
+def _svd_gradient(g: Term, result: Term, a: Term, *, mode: str) -> list[Term]:
     if mode == "values":
-        return [_by_singular_values(g, *singular_triplets(a))]
+        return [_by_singular_values(to_first_order(g.real, result.real), *singular_triplets(a))]
     m, n = a.sides
     k = min(m, n)
     (u, s, vh), (by_u, by_s, by_vh) = (unpacked(x, _svd_shapes(m, n, mode)) for x in (result, g))
+    start = math.prod(u.sides)
+    if not k or not (reaches(g, 0, start) or reaches(g, start + k)):
+        return [_by_singular_values(by_s, u[:k], s.real, vh[:k, :])]
     (u, by_u), (v, by_v), s = leading_columns(u, by_u, k), leading_columns(vh.H, by_vh.H, k), s.real
-    left, right = u.H @ by_u, v.H @ by_v
+    ties, left, right = Ties(s, by_u, by_v), u.H @ by_u, v.H @ by_v
     together, apart = left + right, left - right
     twist = apart - apart.H if a.is_complex else off_diagonal(apart - apart.H)
-    sums = s.row + s.column if a.is_complex else where(eye(k), 1, s.row + s.column)
-    inner = (over_gaps(together - together.H, s) + divided(twist, sums)) * 0.5
-    gradient = u @ inner @ v.H + _by_singular_values(by_s, u, s, v.H)
+    sums = s.row + s.column if a.is_complex else f.where(eye(k), 1, s.row + s.column)
+    inner = (ties.over_gaps(together - together.H) + ties.divided(twist, sums)) * 0.5
+    if reaches(g, start, start + k):
+        by_s = ties.checked_at_zero(ties.checked(by_s.real, left, right))
+    gradient = u @ (inner + on_diagonal(by_s.real)) @ v.H
     if m > k:
-        gradient += divided(by_u - u @ left, s.row) @ v.H
+        gradient += ties.divided(by_u - u @ left, s.row) @ v.H
     if n > k:
-        gradient += u @ divided(by_v - v @ right, s.row).H
+        gradient += u @ ties.divided(by_v - v @ right, s.row).H
     return [_unless_phases_matter(gradient, [left, right])]
 
 
-def leading_columns(basis: Value, g: Value, count: int) -> tuple[Value, Value]:
+def leading_columns(basis: Term, g: Term, count: int) -> tuple[Term, Term]:
     """The first columns of an orthonormal basis, and their gradient. The rest turn to stay orthogonal."""
     if basis.shape[-1] == count:
         return basis, g
@@ -142,7 +142,7 @@ _WITHOUT_GRADIENT = {
 }
 
 
-def completed(basis: Value, determined: int, source: str) -> Value:
+def completed(basis: Term, determined: int, source: str) -> Term:
     """A square basis, of which the matrix fixes only some vectors. One more real one is fixed by those."""
     is_unique = basis.sides[0] - determined <= (0 if basis.is_complex else 1)
     return basis if is_unique else called(ARBITRARY_BASIS, basis, source=source)

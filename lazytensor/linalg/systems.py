@@ -12,8 +12,9 @@ from lazytensor.frontend.tensors.arguments import some_axes
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import element_count
+from lazytensor.graph.terms import Term
 from lazytensor.linalg.elimination import DET, inverted, sign_and_logarithm, solved
-from lazytensor.linalg.formulas import Value, called
+from lazytensor.linalg.formulas import called
 from lazytensor.linalg.operands import check_matrices, floats, matrices
 
 
@@ -68,7 +69,7 @@ def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Tensor:
             f"{user_line()}: tensorsolve needs prod(a.shape[b.ndim:]) == prod(a.shape[:b.ndim]), "
             f"but the shapes are {coefficients.shape} and {given.shape}"
         )
-    x = solved(Value(build.reshape(coefficients, (n, n))), Value(flattened(given)).column)
+    x = solved(Term(build.reshape(coefficients, (n, n))), Term(flattened(given)).column)
     return Tensor(x.reshaped(2, *shape).node)
 
 

@@ -63,7 +63,7 @@ def _cotangent_of(position: int, node: Node, cotangent: Node) -> Node:
         case nodes.Cumulative(op="cumulative_prod"):
             return products.running_product_cotangent(x, cotangent, node.axis)
         case nodes.Matmul() if position == 0:
-            return _contracted(_transposed(cotangent), _transposed(node.operands[1]), x.shape)
+            return _contracted(build.transposed(cotangent), build.transposed(node.operands[1]), x.shape)
         case nodes.Matmul():
             return _contracted(node.operands[0], cotangent, x.shape)
         case nodes.Update() if position == 0:
@@ -137,11 +137,6 @@ def _product_cotangent(x: Node, axes: Sequence[int], cotangent: Node) -> Node:
     return cotangent
 
 
-def _transposed(x: Node) -> Node:
-    rank = len(x.shape)
-    return build.permute(x, [*range(rank - 2), rank - 1, rank - 2])
-
-
 def _contracted(left: Node, right: Node, shape: Shape) -> Node:
     """`left.mT @ right`, summed over the batch axes where `shape` has size 1.
 
@@ -151,14 +146,14 @@ def _contracted(left: Node, right: Node, shape: Shape) -> Node:
     summed = [axis for axis in range(rank - 2) if shape[axis] == 1 and left.shape[axis] != 1]
     sizes = [left.shape[axis] for axis in (*summed, rank - 2)]
     if not summed or any(isinstance(size, NamedSize) for size in sizes):
-        return _summed_to(shape, build.matmul(_transposed(left), right))
+        return _summed_to(shape, build.matmul(build.transposed(left), right))
     kept = [axis for axis in range(rank - 2) if axis not in summed]
 
     def stacked(x: Node) -> Node:
         moved = build.permute(x, [*kept, *summed, rank - 2, rank - 1])
         return build.reshape(moved, (*moved.shape[: len(kept)], element_count(sizes), x.shape[-1]))
 
-    return build.reshape(build.matmul(_transposed(stacked(left)), stacked(right)), shape)
+    return build.reshape(build.matmul(build.transposed(stacked(left)), stacked(right)), shape)
 
 
 def _is_last_write(node: nodes.Scatter) -> Node:

@@ -7,16 +7,17 @@ elementwise derivative is its own transpose.
 
 from __future__ import annotations
 
-import math
+import cmath
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from lazytensor.graph import build
+from lazytensor.graph.dtypes import BOOL
 from lazytensor.graph.nodes import Map, Node
 from lazytensor.graph.shapes import Shape
-from lazytensor.graph.terms import Functions, Term, as_node
+from lazytensor.graph.terms import Applied, Term, as_node, f
 
-Slope: TypeAlias = "Term | float"
+Slope: TypeAlias = "Term | complex"
 
 _ABSORBING = "absorbing"  # not an op: it marks a slope whose zeros win over an infinite or NaN tangent
 
@@ -25,12 +26,12 @@ def slopes_of(node: Map) -> Sequence[Slope | None]:
     """The slope by each operand, None where there is none. A formula may also give ready nodes."""
     if node.scalar.partials is None:
         return [None] * len(node.operands)
-    terms = [Term.of(value, node.dtype) for value in (node, *node.operands)]
-    slopes: Sequence[Any] = node.scalar.partials(Functions(node.dtype), *terms)
+    terms = [Term(value, node.dtype) for value in (node, *node.operands)]
+    slopes: Sequence[Any] = node.scalar.partials(f, *terms)
     if node.op == "chain":
         # Where the tangent is zero the slope is never read, so not even a NaN may flow to or from it.
-        slopes = (slopes[0], Term(node.dtype, _ABSORBING, slopes[1]))
-    return [Term.of(slope, node.dtype) if isinstance(slope, Node) else slope for slope in slopes]
+        slopes = (slopes[0], Applied(_ABSORBING, slopes[1]))
+    return [Term(slope) if isinstance(slope, Node) else slope for slope in slopes]
 
 
 def times(tangent: Node, slope: Slope) -> Node:
@@ -41,14 +42,14 @@ def times(tangent: Node, slope: Slope) -> Node:
         if slope in (1, -1):
             return tangent if slope == 1 else build.apply("negative", tangent)
         return build.apply(
-            "multiply" if math.isfinite(slope) else "chain", tangent, as_node(slope, tangent.dtype)
+            "multiply" if cmath.isfinite(slope) else "chain", tangent, as_node(slope, tangent.dtype)
         )
     if slope.name == "where":
         condition, yes, no = slope.arguments
-        return build.apply("where", as_node(condition, slope.dtype), times(tangent, yes), times(tangent, no))
+        return build.apply("where", as_node(condition, BOOL), times(tangent, yes), times(tangent, no))
     if slope.name == _ABSORBING:
         # Both sides are the product, so further derivatives are right where the factor is zero.
-        factor = as_node(slope.arguments[0], slope.dtype)
+        factor = as_node(slope.arguments[0], tangent.dtype)
         is_zero = build.apply("equal", factor, build.constant(0, factor.dtype))
         sides = build.apply("chain", factor, tangent), build.apply("chain", tangent, factor)
         return build.apply("where", is_zero, *sides)
@@ -69,7 +70,7 @@ def factored(slope: Slope, varies: Callable[[Shape], bool]) -> tuple[Slope, Slop
         dividend, divisor = slope.arguments
         if not isinstance(divisor, Term) or not varies(divisor.shape):
             varying, steady = factored(dividend, varies)
-            return varying, _product(steady, Term(slope.dtype, "divide", 1, divisor))
+            return varying, _product(steady, 1 / divisor)
     return slope, 1
 
 

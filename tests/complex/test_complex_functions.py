@@ -1,5 +1,6 @@
 """The elementary functions of complex numbers, against long double and the standard's special cases."""
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -92,6 +93,7 @@ def test_where_the_standard_goes_beyond_numpy(backend, monkeypatch):
         assert repr(complex(function(lt.asarray(complex(*z))))) == repr(complex(*want))
 
 
+@pytest.mark.slow
 @np.errstate(all="ignore")
 def test_powers():
     z = np.array([1j, 2 - 1j, -3, 0, 0.5 + 0.25j])[:, None]
@@ -105,6 +107,30 @@ def test_powers():
         np.testing.assert_allclose(ours, theirs, rtol=4e-15)
     assert got[0][0, :5].tolist() == [1, 1j, -1, -1j, 1j]
     assert got[5][0, 0] == -1
+
+
+def worst_by_norm(got, exact):
+    errors = [0.0]
+    for ours, theirs in zip(got.tolist(), exact, strict=True):
+        if 1e-300 < abs(theirs) < 1e300:
+            errors.append(float(abs(ours - theirs)) / np.spacing(float(abs(theirs))))
+    return np.max(errors)
+
+
+@pytest.mark.slow
+def test_large_exponents_keep_their_digits():
+    rng, count = np.random.default_rng(0), 1000
+
+    def spread(low, high):
+        return 10 ** rng.uniform(low, high, count) * np.exp(2j * np.pi * rng.random(count))
+
+    z = np.concatenate([spread(-1, 1), spread(-320, 308), spread(0, 0), 1 + spread(-12, -3), spread(-1, 1)])
+    w = np.concatenate([spread(-1, 3), spread(-2, 1), spread(0, 3.7).real, spread(3, 7), np.full(count, 2.5)])
+    u = joined(rng.uniform(-900, 900, count), spread(-3, 10).real)
+    powers, doublings = lt.jit(lambda z, w, u: (z**w, np.exp2(u)))(z, w, u)
+    with mpmath.workprec(200):
+        assert worst_by_norm(powers, map(mpmath.power, z.tolist(), w.tolist())) <= 4
+        assert worst_by_norm(doublings, [mpmath.power(2, each) for each in u.tolist()]) <= 4
 
 
 def test_division_neither_overflows_nor_underflows():

@@ -134,6 +134,76 @@ def test_repeated_values_have_finite_gradients():
         np.testing.assert_allclose(gradient, np.eye(3), atol=1e-15)
 
 
+def with_values(values, rotated, dtype="f8"):
+    basis = la.qr(drawn((len(values),) * 2)).Q if rotated else np.eye(len(values))
+    return (basis * values @ basis.T).astype(dtype)
+
+
+def weighted(x):
+    return (x * drawn(x.shape, seed=5)).real.sum()
+
+
+def rebuilt(function, w, v):
+    return v * function(w) @ v.T
+
+
+def polar(a):
+    u, _, vh = la.svd(a)
+    return u @ vh
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize(
+    ("function", "values"),
+    [
+        (lambda a: la.eigh(a)[1][:, 0], [1, 1, 3]),
+        (lambda a: la.svd(a).U[:, 1], [1, 1, 3]),
+        (lambda a: la.eig(a)[1], [1, 1, 3]),
+        (lambda a: rebuilt(np.exp, *la.eigh(a)), [1, 1, 3]),
+        (lambda a: rebuilt(np.exp, *la.eigh(a))[0, 1], [1, 1, 3]),
+        (lambda a: rebuilt(np.log, *la.eigh(a)), [1, 1, 3]),
+        (lambda a: la.svd(a[:2], full_matrices=False).Vh, [0, 0, 3]),
+    ],
+)
+def test_vectors_of_repeated_values_have_no_gradient(function, values, rotated, evaluator):
+    with pytest.raises(lt.LazyTensorError, match="repeated eigenvalue"):
+        lt.grad(lambda a: weighted(function(a)))(with_values(values, rotated))
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: (lambda w, v: v[:, 2] ** 2 * w.sum())(*la.eigh(a)),
+        lambda a: (lambda v: v[:, :2] @ v[:, :2].T)(la.eigh(a)[1]),
+        lambda a: la.svd(a).U[:, 0] ** 2,
+        polar,
+    ],
+)
+def test_what_ignores_the_basis_of_a_repeated_value_has_a_gradient(function, dtype, rotated, evaluator):
+    a, direction = with_values([1, 1, 3], rotated), drawn((3, 3), seed=1)
+    found = np.vdot(lt.grad(lambda a: weighted(function(a)))(a.astype(dtype)), direction)
+    expected = difference(lambda a: weighted(function(a)), a, direction)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-8)
+
+
+@pytest.mark.parametrize("values", [la.eigvalsh, la.svdvals, la.eigvals])
+def test_second_derivatives_at_repeated_values_are_not_silently_wrong(values, evaluator):
+    gradient, a = lt.grad(lambda a: (values(a) ** 2).real.sum()), with_values([1, 1, 3], True)
+    assert np.isfinite(gradient(a)).all()
+    assert np.isnan(lt.grad(lambda a: weighted(gradient(a)))(a)).any()
+    assert np.isnan(lt.jvp(gradient, (a,), (drawn((3, 3)),))[1]).any()
+
+
+@slow
+def test_kernels_find_repeated_values():
+    gradient = lt.grad(lambda a: weighted(la.eigh(a)[1][:, 0] ** 2))
+    assert np.isfinite(gradient(with_values([1, 3, 3], True))).all()
+    with pytest.raises(lt.LazyTensorError, match="repeated eigenvalue"):
+        gradient(with_values([1, 1, 3], True))
+
+
 def test_least_squares_has_a_hessian_at_repeated_values(evaluator):
     b, direction = np.array([1.0, 2, 3]), drawn((3, 3))
     gradient = lt.grad(lambda a: (la.lstsq(a, b)[0] + la.pinv(a) @ b).sum())
