@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +30,8 @@ def collate(samples: Iterable[Any], out: Any = None) -> Any:
     `out` is nested as the result is, and is filled and returned. Its arrays may be memory-mapped.
     Nothing is written to it unless the whole batch fits.
     """
+    if isinstance(samples, Mapping | str | bytes):
+        raise TypeError(f"collate takes a list of samples, not one {type(samples).__name__}: pass [sample]")
     samples = list(samples)
     if not samples:
         raise ValueError("cannot collate an empty batch: there must be at least one sample")
@@ -58,11 +60,15 @@ class _Leaf:
             value if type(value) is np.ndarray else self._array(number, value)
             for number, value in enumerate(values)
         ]
-        first = self.values[0].shape
+        first, dtype = self.values[0].shape, self.values[0].dtype
         for number, array in enumerate(self.values):
             if array.shape != first:
                 raise ValueError(
                     f"{self._name(number)} has shape {array.shape}, but {self._name(0)} has {first}"
+                )
+            if array.dtype is not dtype and _family(array.dtype) != _family(dtype):
+                raise TypeError(
+                    f"{self._name(number)} has dtype {array.dtype}, but {self._name(0)} has {dtype}"
                 )
         self.shape = (len(values), *first)
         self.dtype: DType = np.result_type(*{array.dtype for array in self.values})
@@ -82,6 +88,8 @@ class _Leaf:
             array = np.from_dlpack(value) if by_dlpack else np.asarray(value)
             if array.dtype.kind not in "OSU" or isinstance(value, np.ndarray):
                 return array
+            if isinstance(value, int):
+                raise OverflowError(f"{self._name(number)} is too large for 64 bits: pass it as a float")
         raise TypeError(
             f"{self._name(number)} is a {type(value).__name__}, where an array or a number is needed"
         )
@@ -118,6 +126,11 @@ class _Leaf:
         batch = fresh_array(self.shape, self.dtype) if self.target is None else self.target
         _fill(np.asarray(batch), self.values)
         return batch
+
+
+def _family(dtype: DType) -> str:
+    """Only numbers promote: NumPy would make text of those that meet text."""
+    return "number" if dtype.kind in "biufc" else dtype.kind
 
 
 def _fill(batch: Array, arrays: Sequence[Array]) -> None:

@@ -36,6 +36,8 @@ def custom_op(
     """
     if not isinstance(name, str) or not isinstance(c, str):
         raise TypeError("custom_op needs its name and its C expression as strings")
+    if partials is not None and not callable(partials):
+        raise TypeError(f"custom_op {name!r}: `partials` must be a function, as in lambda a, b: (b, a)")
     signature = _signature(name, numpy)
     definition = Definition(name, c, list(signature.parameters), numpy, partials)
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import tree
+
 
 class Static:
     """A value that the function sees as it is. `key` tells it from other values, unless it is None."""
@@ -30,6 +32,23 @@ def static_key(value: Any) -> tuple[Any, ...]:
         fields = [getattr(value, field.name) for field in dataclasses.fields(kind) if field.compare]
         return kind, value, tuple([static_key(item) for item in fields if isinstance(item, Hashable)])
     return kind, value
+
+
+def static_parts(layout: tree.Layout) -> tuple[Any, ...]:
+    """The keys of what equal layouts may hold in different types: static fields, and dicts' keys."""
+    if layout is None:
+        return ()
+    kind, keys, children, state = layout
+    parts = [part for child in children if child for part in static_parts(child)]
+    if issubclass(kind, dict):
+        parts += [static_key(key) for key in keys or () if type(key) is not str]
+    elif state:
+        parts += [static_key(value) for _, value in state]
+    return tuple(parts)
+
+
+class StaticFunction:
+    """A base for our own callable objects, which as arguments are static, as plain functions are."""
 
 
 class Identity:

@@ -1,5 +1,7 @@
 """Calls by keyword, and arguments that cannot be read or written where they are."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -72,3 +74,71 @@ def test_stop_gradient_copies_a_numpy_array():
 def test_ravel_refuses_a_masked_array():
     with pytest.raises(TypeError, match="mask"):
         lt.tree.ravel([np.ma.array(X, mask=[True, False])])
+
+
+@dataclass
+class Scaled:
+    x: np.ndarray
+    by: object = field(metadata={"static": True})
+
+
+def test_static_fields_and_keys_differ_by_type_as_static_arguments_do():
+    f, counts = lt.jit(lambda s: (s.x * s.by, np.signbit(s.by))), np.arange(2)
+    for by in 1, 1, 1.0, 1.0, True, 0.0, 0.0, -0.0:
+        product, sign = f(Scaled(counts, by))
+        assert_array_equal(product, counts * by, strict=True)
+        assert sign == np.signbit(by)
+    same = lt.jit(lambda items: items)
+    for key in 1, 1, 1.0, True:
+        assert [*map(type, same({key: X}))] == [type(key)]
+    for by in [1], X:
+        with pytest.raises(TypeError, match="static fields of a dataclass must be hashable"):
+            f(Scaled(counts, by))
+
+
+def test_compiled_functions_and_numpys_are_static_arguments():
+    traces = []
+
+    def total(x, g):
+        traces.append(g)
+        return g(x).sum()
+
+    halved, slope = lt.jit(lambda x: x / 2), lt.grad(total)
+    cases = [(halved, 0.5), (halved.program(X), 0.5), (np.mean, 0.5), (lt.vmap(lambda x: x * 3), 3)]
+    for g, expected in cases * 2:
+        assert slope(X, g).tolist() == [expected] * 2
+    assert len(traces) == len(cases)
+    assert lt.jit(total)(X, halved) == 1.5
+
+
+def test_missing_attributes_say_what_to_write():
+    class Model:
+        method = lt.jit(lambda self, x: x)
+
+    for f in lt.jit(difference), Model().method:
+        for name in "explain", "profile", "save", "export_c", "graph", "kernels", "lower":
+            assert name not in dir(f)
+            with pytest.raises(AttributeError, match=r"test_calls.py:\d+: .* write f.program\(\*args\)"):
+                getattr(f, name)
+    with pytest.raises(AttributeError, match=r"Write x\[i\] = v"):
+        lt.asarray(X).at[0].set(1)
+
+
+def test_a_branch_chosen_by_a_python_bool_gives_a_fresh_array():
+    chosen = lt.cond(True, lambda: X, lambda: Y)
+    assert_array_equal(chosen, X, strict=True)
+    assert not np.shares_memory(chosen, X)
+
+
+def test_check_grad_passes_over_strings_in_the_result():
+    with pytest.raises(AssertionError, match="finite differences"):
+        lt.check_grad(lambda x: (lt.stop_gradient(x) * x, "label"), X)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_number_too_large_for_float32_is_infinite_without_a_warning():
+    x = lt.placeholder((), lt.float32)
+    negated = lt.compile([x], -x)
+    assert [negated(value) for value in (1.0, 2.0, 1e300, 1e300)] == [-1, -2, -np.inf, -np.inf]
+    for make in lt.asarray, lt.constant:
+        assert make(np.array([1e300]), lt.float32).tolist() == [np.inf]

@@ -224,7 +224,7 @@ def store_in_numpy(x):
         (lambda x: x.sum().item(), "return it"),
         (store_in_numpy, r"np\.stack"),
         (lambda x: X.dot(x), r"a @ x for a\.dot\(x\)"),
-        (lambda x: np.roll(x, x.argmax()), "pass Python ints"),
+        (lambda x: np.repeat(x, x.argmax()), "pass Python ints"),
     ],
 )
 def test_asking_for_a_traced_value_names_the_line_and_the_fix(function, fix):

@@ -106,3 +106,17 @@ def test_nothing_is_written_unless_all_of_out_fits(second, kind):
     with pytest.raises(kind, match=r"out\[1\]"):
         lt.collate([(1.0, 0.5), (2.0, 0.5)], out=(first, second))
     assert not first.any()
+
+
+@pytest.mark.parametrize(
+    ("samples", "error", "message"),
+    [
+        ({"a": 1}, TypeError, "not one dict"),
+        ([[np.array(["a"])], [np.ones(1)]], TypeError, r"leaf \[0\] of sample 1 has dtype float64"),
+        ([np.datetime64("2020"), 1.0], TypeError, "sample 1 has dtype float64"),
+        ([1, 2**70], OverflowError, "sample 1 is too large"),
+    ],
+)
+def test_what_cannot_be_one_batch_is_named(samples, error, message):
+    with pytest.raises(error, match=message):
+        lt.collate(samples)

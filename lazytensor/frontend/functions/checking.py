@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.functions.derive import grad
 from lazytensor.frontend.programs.calls import Call, Signature
 from lazytensor.frontend.programs.jit import Jitted, name_of
+from lazytensor.frontend.programs.routine import output_leaves
 from lazytensor.frontend.statics import Static
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.streams import RandomSource
-from lazytensor.frontend.tensors.tensor import Tensor, as_tensor
+from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.dtypes import Array, is_inexact
 
 _DIRECTIONS = 3
@@ -46,8 +46,8 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
     def outputs(*tensors: Tensor) -> list[Tensor]:
         assert current.trace is not None
         current.trace.repeats_draws = True
-        leaves = [as_tensor(leaf) for leaf in tree.leaves(call.apply(fn, tensors))]
-        return [leaf for leaf in leaves if is_inexact(leaf.dtype)]
+        leaves, _ = output_leaves(call.apply(fn, tensors))
+        return [leaf for leaf in leaves if isinstance(leaf, Tensor) and is_inexact(leaf.dtype)]
 
     forward, random = Jitted(outputs, any_arguments=True), np.random.default_rng(0)
     results = forward(*values)

@@ -15,7 +15,7 @@ from lazytensor.frontend.functions.derive import stop_gradient
 from lazytensor.frontend.functions.variables import direction, result_tensors
 from lazytensor.frontend.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.frontend.programs.jit import Jitted, name_of
-from lazytensor.frontend.statics import Static, static_key
+from lazytensor.frontend.statics import Static, StaticFunction, static_key
 from lazytensor.frontend.tensors.context import current, own_scope
 from lazytensor.frontend.tensors.history import carries_gradient, history_of
 from lazytensor.frontend.tensors.subtrace import blank, enclosed, nested
@@ -29,7 +29,7 @@ from lazytensor.graph.nodes import Input, Loop, Node
 _MAX_RULE_DEPTH = 2
 
 
-class custom_vjp:
+class custom_vjp(StaticFunction):
     """`fn`, with the reverse-mode derivative given to `defvjp` in place of its own.
 
     The arguments at `nondiff_argnums`, which may be any Python values, count as constants.

@@ -41,13 +41,13 @@ class _Call:
                 current.trace.watch_function(function)
         tensors = [leaf for leaf in tree.leaves(arguments) if isinstance(leaf, Tensor)]
         outermost = current.trace is None and not current.nested
-        self._at_once = outermost and not tensors
+        self.at_once = outermost and not tensors
         self._lazy = all(x._is_known() for x in tensors) if outermost else current.floats_are_data
         self._borrowed: dict[Node, Array] = {}
 
     def argument(self, value: Any) -> Any:
         """`value`, with the arrays of a call that runs at once read in place."""
-        return tree.map(self._borrow, value) if self._at_once else value
+        return tree.map(self._borrow, value) if self.at_once else value
 
     def _borrow(self, leaf: Any) -> Any:
         if not is_array_like(leaf):
@@ -71,7 +71,7 @@ class _Call:
     def result(self, value: Any) -> Any:
         leaves, structure = tree.flatten(value)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        if not self._at_once or not tensors:
+        if not self.at_once or not tensors:
             return value
         graph = Graph([x._node for x in tensors])
         if all(x._is_known() for x in tensors):
@@ -296,6 +296,7 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
             given = call.argument(args)
             with context.own_scope():
                 result = (yes if pred else no)(*given)
+            result = tree.map(as_leaf, result) if call.at_once else result  # which makes its arrays new ones
         return call.result(result)
     with call.recording():
         taken = build.cast(_scalar(pred, "biuf", "the predicate of cond must be a scalar")._node, BOOL)

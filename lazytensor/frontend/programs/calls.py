@@ -6,18 +6,18 @@ import enum
 import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Any
+from types import BuiltinFunctionType, EllipsisType, FunctionType, ModuleType
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import user_line
-from lazytensor.frontend.statics import Static, static_key
+from lazytensor.frontend.statics import Static, StaticFunction, static_key, static_parts
 from lazytensor.frontend.tensors.arrays import is_array_like, readable, to_array
 from lazytensor.frontend.tensors.streams import KEY, RandomSource, is_numpy_generator, refuse_numpy_generator
 from lazytensor.frontend.tensors.tensor import Tensor
-from lazytensor.graph.dtypes import COMPLEX128, FLOAT64
+from lazytensor.graph.dtypes import COMPLEX128, FLOAT64, Array
 
 # The Python numbers that are run-time values, and the dtypes in which a program receives them.
 WEAK_DTYPES = {float: FLOAT64, complex: COMPLEX128}
@@ -30,10 +30,13 @@ _ALWAYS_STATIC = (
     type,
     np.dtype,
     np.ufunc,
+    type(np.sum),
     enum.Enum,
     ModuleType,
     FunctionType,
     BuiltinFunctionType,
+    StaticFunction,
+    EllipsisType,
 )
 
 
@@ -87,10 +90,26 @@ def about_argument(label: str, error: TypeError) -> TypeError:
     return TypeError(f"{place}argument {label}: {str(error).removeprefix(place)}")
 
 
-class Call:
-    """The arguments of one call. Each leaf is an ndarray, Tensor, float, complex, generator or Static."""
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
 
-    __slots__ = ("key", "keywords", "leaves", "signature", "structure", "values")
+
+def _refuse_unhashable(problem: str) -> NoReturn:
+    raise TypeError(f"{user_line()}: {problem}. Pass a tuple for a list, and do not mark arrays as static")
+
+
+class Call:
+    """The arguments of one call. Each leaf is an ndarray, Tensor, float, complex, generator or Static.
+
+    Calls with equal `nesting`, `kinds` and `scalars()` can share a trace. A run-time leaf's kind is its
+    shape, its dtype, and whether it is weak or else what makes a generator. A static leaf's is its key.
+    """
+
+    __slots__ = ("keywords", "kinds", "leaves", "nesting", "signature", "structure", "values")
 
     def __init__(self, signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.signature, self.keywords = signature, tuple(kwargs)
@@ -98,29 +117,24 @@ class Call:
         if signature.static_positions or signature.static_names:
             self._mark_static(len(args))
         self.leaves, self.structure = tree.flatten(self.values)
-        self.key = (
-            self.structure._layout,
-            self.keywords,
-            tuple(map(self._classify, range(len(self.leaves)))),
-        )
+        layout = self.structure._layout
+        if (parts := static_parts(layout)) and not _is_hashable(parts):
+            _refuse_unhashable("the static fields of a dataclass must be hashable")
+        self.nesting = (parts, layout, self.keywords)
+        self.kinds: tuple[Any, ...] = tuple(map(self._classify, range(len(self.leaves))))
 
     def _mark_static(self, count: int) -> None:
         marks = [self.signature.is_static(position, count) for position in range(count)]
         marks += [name in self.signature.static_names for name in self.keywords]
         for position, (value, static) in enumerate(zip(self.values, marks, strict=True)):
             if static and not isinstance(value, Static):
-                try:
-                    hash(value)
-                except TypeError:
-                    raise TypeError(
-                        f"{user_line()}: the static argument {self.parameter_names()[position]!r} must be "
-                        f"hashable, and a {type(value).__name__} is not. Pass a tuple for a list, and do not "
-                        "mark arrays or traced values as static"
-                    ) from None
+                if not _is_hashable(value):
+                    name, kind = self.parameter_names()[position], type(value).__name__
+                    _refuse_unhashable(f"the static argument {name!r} must be hashable, and a {kind} is not")
                 self.values[position] = Static(value, static_key(value))
 
     def _classify(self, position: int) -> Hashable:
-        """Put a leaf in its standard form, and give its part of the key."""
+        """Put a leaf in its standard form, and give its kind."""
         leaf = self.leaves[position]
         kind = type(leaf)
         if kind in WEAK_DTYPES:
@@ -155,8 +169,37 @@ class Call:
     def run_time_values(self) -> list[Any]:
         return [leaf for leaf in self.leaves if type(leaf) is not Static]
 
+    def arrays(self) -> list[Array]:
+        """The run-time values, with Python numbers as arrays."""
+        return [np.array(x) if type(x) in WEAK_DTYPES else x for x in self.run_time_values()]
+
+    def as_given(self) -> list[Any]:
+        """The run-time values before any was converted."""
+        pairs = zip(tree.leaves(self.values), self.leaves, strict=True)
+        return [given for given, leaf in pairs if type(leaf) is not Static]
+
+    def scalars(self) -> tuple[int, ...]:
+        """The positions of the run-time values that are scalars, which `+=` rebinds, and not 0-d arrays."""
+        if all(isinstance(x, np.ndarray | Tensor) and x.shape for x in self.run_time_values()):
+            return ()
+        return tuple(
+            [
+                position
+                for position, x in enumerate(self.as_given())
+                if (x._is_scalar if isinstance(x, Tensor) else isinstance(x, np.generic | float | complex))
+            ]
+        )
+
+    @property
+    def has_tensors(self) -> bool:
+        return Tensor in map(type, self.leaves)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether a leaf is neither an array nor known to be static, so that no trace can be kept for it."""
+        return None in self.kinds
+
     def refuse_opaque(self) -> None:
-        """Raise for a leaf that is neither an array nor known to be static."""
         for name, leaf in zip(self.leaf_names(), self.leaves, strict=True):
             if isinstance(leaf, Static) and leaf.key is None:
                 raise TypeError(

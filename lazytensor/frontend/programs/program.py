@@ -18,7 +18,7 @@ from lazytensor.frontend.programs.parameters import Bound, Parameter, bind
 from lazytensor.frontend.programs.routine import Routine
 from lazytensor.frontend.programs.shortcut import NO_SHORTCUT, Shortcut, shortcut
 from lazytensor.frontend.saving.blueprint import Argument, Blueprint
-from lazytensor.frontend.statics import Static
+from lazytensor.frontend.statics import Static, StaticFunction
 from lazytensor.frontend.tensors import context, unknown
 from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.bounded import BoundedCache
@@ -34,7 +34,7 @@ from lazytensor.graph.shapes import NamedSize
 DEFAULT_SIZE = 1024
 
 
-class Program:
+class Program(StaticFunction):
     """A compiled computation, made by `compile` or by a jitted function's `program` method.
 
     Call it with an argument for each input, by position or by name. NumPy arrays in give NumPy arrays
@@ -93,7 +93,7 @@ class Program:
     def _select(self, bound: Bound) -> tuple[Executable, list[Array]]:
         arrays = self._routine.inputs([v.numpy() if isinstance(v, Tensor) else v for v in bound.values])
         sizes = {name: int(size) for name, size in bound.sizes.items()}
-        executable = self._routine.executable(tuple([array.strides for array in arrays]), sizes)
+        executable = self._routine.executable(arrays, sizes)
         self._last, self._sizes, self._shortcut = executable, sizes, NO_SHORTCUT
         return executable, arrays
 

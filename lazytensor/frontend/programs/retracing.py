@@ -29,10 +29,10 @@ class RetraceWatch:
         self._warned = False
 
     def note(self, call: Call, captured_change: str | None) -> None:
-        previous, self._previous = self._previous, call.key
+        previous, self._previous = self._previous, (call.nesting, call.kinds)
         if previous is None or self._warned:
             return
-        found = ("captured", captured_change) if captured_change else _difference(call, previous)
+        found = ("captured", captured_change) if captured_change else _difference(call, *previous)
         if found is None:
             return
         kind, cause = found
@@ -47,10 +47,10 @@ class RetraceWatch:
             warnings.warn_explicit(message, UserWarning, file, line)
 
 
-def _difference(call: Call, previous: Any) -> tuple[str, str] | None:
-    if previous[:2] != call.key[:2]:
+def _difference(call: Call, nesting: Any, kinds: tuple[Any, ...]) -> tuple[str, str] | None:
+    if nesting != call.nesting:
         return "nesting", "the number or nesting of its arguments changed"
-    for name, leaf, now, before in zip(call.leaf_names(), call.leaves, call.key[2], previous[2], strict=True):
+    for name, leaf, now, before in zip(call.leaf_names(), call.leaves, call.kinds, kinds, strict=True):
         if now != before and not isinstance(leaf, Static):
             return "shape", f"the shape or dtype of argument {name!r} changed"
         if now != before and not isinstance(now, Identity):  # each instance needs a trace of its method

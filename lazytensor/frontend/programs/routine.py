@@ -184,8 +184,9 @@ class Routine:
                 values[position] = stream.take(keys) if advance else np.zeros((), KEY)
         return values + held
 
-    def executable(self, strides: tuple[tuple[int, ...], ...] | None, sizes: Mapping[str, int]) -> Executable:
-        """The Executable for inputs with these strides, the held ones included, and these named sizes."""
+    def executable(self, arrays: Sequence[Array] | None, sizes: Mapping[str, int]) -> Executable:
+        """The Executable for these named sizes, and for inputs laid out as `arrays`, or else in C order."""
+        strides = None if arrays is None else tuple([array.strides for array in arrays])
         key = (strides, *sizes.values())
         found = self._executables.get(key)
         if found is None:

@@ -11,12 +11,14 @@ from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.frontend.programs.routine import Routine
 from lazytensor.frontend.programs.write_back import safety_check
-from lazytensor.frontend.statics import Static, static_key
+from lazytensor.frontend.statics import Static, static_key, static_parts
 from lazytensor.frontend.tensors.captures import Captures
 from lazytensor.frontend.tensors.streams import RandomSource, must_record
 from lazytensor.graph.dtypes import Array
 
 Attempt = Callable[..., Sequence[Array] | None]
+
+_LARGEST_SINGLE = 3.4e38
 
 
 class Shortcut(NamedTuple):
@@ -103,7 +105,7 @@ def _with_scalars(
     keys = [(position, _key(leaves[position])) for position in reversed(static)]
     values = [leaf for position, leaf in enumerate(leaves) if position not in static]
     scalars = [
-        (position, type(value), array.dtype)
+        (position, type(value), array.dtype, array.dtype.char in "fF" and not isinstance(value, np.generic))
         for position, (value, array) in enumerate(zip(values, arrays, strict=False))
         if type(value) in (float, complex, int, bool, array.dtype.type)
     ]
@@ -115,18 +117,24 @@ def _with_scalars(
         for position, key in keys:
             if _key(operands.pop(position)) != key:
                 return None
-        for position, kind, dtype in scalars:
-            if type(operands[position]) is not kind:
+        for position, kind, dtype, narrows in scalars:
+            if type(value := operands[position]) is not kind:
                 return None
-            operands[position] = np.array(operands[position], dtype)
+            if narrows and abs(value.real) + abs(value.imag) > _LARGEST_SINGLE:
+                return None  # NumPy would warn of the overflow, and silencing it takes too long for this path
+            operands[position] = np.array(value, dtype)
         return attempt(*operands)
 
     return converted
 
 
 def _with_nesting(attempt: Attempt, layout: tree.Layout) -> Attempt:
+    parts = static_parts(layout)
+
     def flattened(*args: Any) -> Sequence[Array] | None:
         leaves, structure = tree.flatten(args)
+        if parts and static_parts(structure._layout) != parts:
+            return None
         return attempt(*leaves) if structure._layout == layout else None
 
     return flattened

@@ -11,7 +11,7 @@ import hashlib
 import importlib
 import pickle
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from enum import Enum
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -20,6 +20,7 @@ import numpy as np
 
 from lazytensor.frontend.programs.calls import Call
 from lazytensor.frontend.programs.routine import Routine
+from lazytensor.frontend.programs.tracing import Traced
 from lazytensor.frontend.statics import Identity
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.captures import Captures, Snapshot
@@ -32,63 +33,78 @@ from lazytensor.graph.nodes import Input
 
 _BYTES_OF_A_NODE = 1000
 
+# By the key of a copy: its routine, and all that must stay as it is for that to be lent.
 _lent: BoundedCache[tuple[Routine, list[Captures]]] = BoundedCache(64, 256 << 20)
 
 
-class Twin:
-    """A copy of a function, and a call of it. `key` is None if they cannot be compared with others."""
+def shared(function: Any, call: Call, pickler: str, trace: Callable[[], Traced]) -> Traced:
+    """A twin's trace for this call, or else the function's own, which later twins may borrow."""
+    # The instance of a method is a part of the copy. Other static values compare as they always do.
+    pairs = zip(call.leaves, call.kinds, strict=True)
+    instances = [leaf.value for leaf, kind in pairs if isinstance(kind, Identity)]
+    kinds = tuple([None if isinstance(kind, Identity) else kind for kind in call.kinds])
+    try:
+        copy = _Contents((function, instances), pickler)
+    except Exception:  # from any object's __reduce__, or because the copy cannot be compared
+        copy = None
+    if copy is None:
+        return trace()
+    key = (copy.digest, tuple(copy.unwritten), call.nesting, kinds, call.scalars())
 
-    def __init__(self, function: Any, call: Call, scalars: tuple[int, ...], pickler: str) -> None:
-        self._function = function
-        self._arrays: list[Array] = []
-        self._tensors: list[Tensor] = []
+    if (found := _lent.get(key)) and not (captures := _Borrowed(*found, copy.tensors)).change():
+        captures.add_function(function)
+        _watch(captures, copy.arrays)
+        return Traced(found[0], captures)
+    traced = trace()
+    routine = traced.routine
+    if not routine.renewed:
+        # The routine reads these arrays afresh at each call, and their changes are not a borrower's.
+        read = _watch(Captures(), _shared_data(routine))
+        weight = sum(x.nbytes for x in copy.arrays) + _BYTES_OF_A_NODE * len(routine.recorded.nodes)
+        _lent.put(key, (routine, [traced.captures, read]), weight)
+    return traced
+
+
+def _watch(captures: Captures, arrays: list[Array]) -> Captures:
+    for array in arrays:
+        captures.add_array("an array that it holds", array, Snapshot(array))
+    return captures
+
+
+def _shared_data(routine: Routine) -> list[Array]:
+    inputs = [node for node in routine.recorded.nodes if isinstance(node, Input)]
+    return [x.value for x in inputs if x.value is not None and history_of(x).depends_on & SHARED]
+
+
+class _Contents:
+    """What pickling a copy shows: a digest of its bytes, and the objects that were met on the way."""
+
+    def __init__(self, copy: Any, pickler: str) -> None:
+        self.arrays: list[Array] = []
+        self.tensors: list[Tensor] = []
+        self.unwritten: list[Hashable] = []  # what matters, and is not in the bytes
         digest = hashlib.sha256()
-        self._unwritten: list[Hashable] = []  # what matters, and is not in the bytes
-        # The instance of a method is a part of the copy. Other static values compare as they always do.
-        pairs = zip(call.leaves, call.key[2], strict=True)
-        instances = [leaf.value for leaf, key in pairs if isinstance(key, Identity)]
-        kinds = [None if isinstance(key, Identity) else key for key in call.key[2]]
         base = importlib.import_module(pickler).Pickler
         watching = type("Watching", (base,), {"persistent_id": staticmethod(self._note)})
-        try:
-            watching(SimpleNamespace(write=digest.update), 5).dump((function, instances))
-            self.key: Hashable = (digest.digest(), (*self._unwritten,), call.key[:2], (*kinds,), scalars)
-        except Exception:  # from any object's __reduce__; the copy is then simply traced
-            self.key = None
+        watching(SimpleNamespace(write=digest.update), 5).dump(copy)
+        self.digest = digest.digest()
 
     def _note(self, value: Any) -> None:
         if isinstance(value, np.ndarray):
-            self._arrays.append(np.asarray(value))
+            self.arrays.append(np.asarray(value))
         elif isinstance(value, Tensor):
             if value._view is not None or held_value(value._held) is None:
                 raise pickle.PicklingError("it would be evaluated")
-            self._tensors.append(value)
-            self._unwritten.append((value._weak, value._is_scalar))
+            self.tensors.append(value)
+            self.unwritten.append((value._weak, value._is_scalar))
         elif isinstance(value, RandomSource):
             raise pickle.PicklingError("each copy of a generator goes on by itself")
         elif isinstance(value, ModuleType):
-            self._unwritten.append(Identity(value.__spec__ or value))  # a reload replaces the spec
+            self.unwritten.append(Identity(value.__spec__ or value))  # a reload replaces the spec
         elif callable(value) and _has_its_name(value):
-            self._unwritten += map(Identity, _definition(value))
+            self.unwritten += map(Identity, _definition(value))
         elif _may_hide_state(value):
             raise pickle.PicklingError("equal bytes would not prove it equal")
-
-    def lend(self, routine: Routine, captures: Captures) -> None:
-        if self.key is not None and not routine.renewed:
-            weight = sum(x.nbytes for x in self._arrays) + _BYTES_OF_A_NODE * len(routine.recorded.nodes)
-            _lent.put(self.key, (routine, [captures, _shared_data(routine)]), weight)
-
-    def borrow(self) -> tuple[Routine, Captures] | None:
-        found = _lent.get(self.key)
-        if found is None:
-            return None
-        captures = _Borrowed(*found, self._tensors)
-        if captures.change():
-            return None
-        captures.add_function(self._function)
-        for array in self._arrays:
-            captures.add_array("an array that it holds", array, Snapshot(array))
-        return found[0], captures
 
 
 def _has_its_name(value: Any) -> bool:
@@ -114,15 +130,6 @@ def _may_hide_state(value: Any) -> bool:
     hooks = [getattr(type(value), name) for name in ("__getstate__", "__reduce__", "__reduce_ex__")]
     chooses = any(isinstance(x, FunctionType) and not x.__module__.startswith("lazytensor.") for x in hooks)
     return chooses and not isinstance(value, Enum) and bool(getattr(value, "__dict__", None))
-
-
-def _shared_data(routine: Routine) -> Captures:
-    """The lender's arrays that its trace reads afresh at each call. Their changes are not a borrower's."""
-    captures = Captures()
-    for node in routine.recorded.nodes:
-        if isinstance(node, Input) and node.value is not None and history_of(node).depends_on & SHARED:
-            captures.add_array("an array that it holds", node.value, Snapshot(node.value))
-    return captures
 
 
 class _Borrowed(Captures):

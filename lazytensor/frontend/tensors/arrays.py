@@ -33,7 +33,11 @@ def to_array(value: Any, dtype: DType | None = None, copy: bool | None = None) -
             and (copy is False or not hasattr(value, "__array__"))
         ):
             value = np.from_dlpack(value)
-    array = np.asarray(value, dtype, copy=copy)
+    if dtype is None:
+        array = np.asarray(value, copy=copy)
+    else:
+        with np.errstate(all="ignore"):
+            array = np.asarray(value, dtype, copy=copy)
     if array.dtype.kind in "OSU" and not isinstance(value, np.ndarray):
         if isinstance(value, int):
             raise OverflowError(

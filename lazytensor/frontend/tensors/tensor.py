@@ -7,7 +7,7 @@ import operator
 import sys
 import weakref
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,6 +29,14 @@ from lazytensor.graph.shapes import Shape, element_count
 _MIN_BYTES_WRITTEN_TWICE = 1 << 20
 _DLPACK_CPU = 1
 _MAX_RECOMPUTED, _MAX_RECOMPUTED_DEPTH = 8, 16
+
+# For the attributes that users bring from JAX and PyTorch.
+_INSTEAD = {
+    "at": "Write x[i] = v or np.add.at(x, i, v), which change x: to keep it, first write x = x.copy()",
+    "block_until_ready": "Calls return when they are done, and x.numpy() computes a lazy array",
+    "detach": "Write lt.stop_gradient(x)",
+    **dict.fromkeys(("backward", "grad", "requires_grad_"), "Write lt.gradients(y, [x]) or lt.grad(f)(x)"),
+}
 
 
 class Tensor(ArrayMethods):
@@ -221,6 +229,14 @@ class Tensor(ArrayMethods):
             (self._value("pickling"),),
             (None, {"_weak": self._weak, "_is_scalar": self._is_scalar}),
         )
+
+    if not TYPE_CHECKING:  # which would then accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            message = f"'Tensor' object has no attribute {name!r}"
+            if name in _INSTEAD:
+                message = f"{user_line()}: {message}. {_INSTEAD[name]}"
+            raise AttributeError(message, name=name, obj=self)
 
     def __copy__(self) -> Tensor:
         return self._like(build.apply("copy", self._node))
