@@ -19,6 +19,7 @@ START, END = "<!-- Written by tools/list_functions.py -->", "<!-- End of the tab
 ROWS = {
     "Creation": ("creation", "grids"),
     "Elementwise": ("ufuncs", "elementwise", "arithmetic"),
+    "Bits": ("bits",),
     "Equality": ("closeness",),
     "Reductions": ("reductions", "moments"),
     "Reductions that skip NaN": ("nan_reductions",),

@@ -18,13 +18,13 @@ def test_numpy_calls_are_traced(agree):
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        (np.packbits, "numpy.packbits"),
+        (np.poly, "numpy.poly"),
         (np.isnat, "isnat"),
         (lambda x: np.exp(x, casting="no"), "casting"),
         (lambda x: np.exp(x, signature="d->d"), "signature"),
         (lambda x: np.matmul(x, x, axes=[]), "axes"),
         (lambda x: np.ravel(x, order="K"), "order"),
-        (lambda x: np.pad(x, 1, "median"), "median"),
+        (lambda x: np.pad(x, 1, print), "mode"),
         (lambda x: x + np.ma.masked_array(X), "masked"),
         (lambda x: x[np.ma.masked_array([0])], "masked"),
     ],
@@ -50,6 +50,12 @@ def test_other_classes_get_their_turn():
     x = lt.asarray(X)
     assert x * Unit() == "mine"
     assert np.add(x, Duck()) == np.exp(x, out=Duck()) == np.concatenate([x, Duck()]) == "mine"
+    assert np.exp(x, where=Duck(), out=x) == "mine"
+    y = x
+    y += Duck()
+    assert y == "mine"
+    with pytest.raises(TypeError, match="Unit"):  # as for an ndarray, rather than rebinding the name
+        x *= Unit()
 
 
 def test_accumulating_works(agree):

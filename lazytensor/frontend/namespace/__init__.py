@@ -4,6 +4,7 @@
 from lazytensor.frontend.namespace import (
     applying,
     arithmetic,
+    bits,
     calculus,
     choosing,
     closeness,
@@ -37,6 +38,7 @@ from lazytensor.frontend.namespace import (
 )
 from lazytensor.frontend.namespace.applying import *
 from lazytensor.frontend.namespace.arithmetic import *
+from lazytensor.frontend.namespace.bits import *
 from lazytensor.frontend.namespace.calculus import *
 from lazytensor.frontend.namespace.choosing import *
 from lazytensor.frontend.namespace.closeness import *
@@ -71,6 +73,7 @@ from lazytensor.frontend.namespace.writing import *
 __all__: list[str] = []
 __all__ += applying.__all__
 __all__ += arithmetic.__all__
+__all__ += bits.__all__
 __all__ += calculus.__all__
 __all__ += choosing.__all__
 __all__ += closeness.__all__

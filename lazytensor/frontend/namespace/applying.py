@@ -9,14 +9,14 @@ import numpy as np
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.namespace import creation
 from lazytensor.frontend.namespace.elementwise import astype, where
-from lazytensor.frontend.namespace.views import broadcast_arrays, broadcast_to, moveaxis
-from lazytensor.frontend.tensors.arguments import one_axis, require, tensor
+from lazytensor.frontend.namespace.views import broadcast_arrays, broadcast_to, expand_dims, moveaxis
+from lazytensor.frontend.tensors.arguments import as_tuple, one_axis, require, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import nodes
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.graph.graph import topological_order
 
-__all__ = ["apply_along_axis", "piecewise", "vectorize"]
+__all__ = ["apply_along_axis", "apply_over_axes", "piecewise", "vectorize"]
 
 
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Tensor:
@@ -82,6 +82,19 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
     found = _mapped(on_line, x.ndim - 1)(lines)
     own = range(x.ndim - 1, found.ndim)
     return moveaxis(found, own, range(axis, axis + len(own))).copy()
+
+
+def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Tensor:
+    """`func(x, axis)` for each of `axes` in turn. An axis that it drops is put back, with size 1."""
+    x = tensor(a)
+    for axis in [one_axis(each, x.ndim) for each in as_tuple(axes)]:
+        found = tensor(func(x, axis))
+        if x.ndim - found.ndim not in (0, 1):
+            raise ValueError(
+                f"{user_line()}: the function may drop one axis, but made {found.shape} of {x.shape}"
+            )
+        x = found if found.ndim == x.ndim else expand_dims(found, axis)
+    return x
 
 
 def vectorize(

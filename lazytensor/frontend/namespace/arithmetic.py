@@ -10,7 +10,7 @@ import numpy as np
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.namespace import elementwise, reductions, ufuncs, views
 from lazytensor.frontend.namespace.elementwise import astype, where
-from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.outputs import delivered, ufunc_results
 from lazytensor.frontend.namespace.promotion import loop_dtypes
 from lazytensor.frontend.tensors.aliasing import scalar_if_0d
 from lazytensor.frontend.tensors.arguments import Operand, distinct, node_as, operands, tensor
@@ -44,12 +44,6 @@ def composed(formula: Callable[..., Tensor], rule: DTypeRule | None = None) -> C
 def _as_float(x: Any) -> Tensor:
     given = tensor(x)
     return Tensor(build.cast(given._node, loop_dtypes(np.fabs, [given])[0]))
-
-
-def _both_delivered(results: tuple[Tensor, Tensor], outs: Any) -> tuple[Tensor, Tensor]:
-    if not isinstance(outs, tuple) or len(outs) != 2:
-        raise TypeError(f"{user_line()}: there are two results, so out must be a tuple of two arrays")
-    return delivered(results[0], outs[0], broadcast=True), delivered(results[1], outs[1], broadcast=True)
 
 
 def _unit_sign(x: Tensor) -> Tensor:
@@ -152,23 +146,26 @@ def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
     return _scaled(x, astype(exponent, x.dtype))
 
 
-def frexp(x: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None) -> tuple[Tensor, Tensor]:
+def frexp(
+    x: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None, **keywords: Any
+) -> tuple[Tensor, Tensor]:
     """The mantissa, whose size is from 1/2 up to 1, and the exponent of two."""
     x = _as_float(x)
     is_ordinary = ufuncs.isfinite(x) & (x != 0)
     nearest = ufuncs.rint(ufuncs.log2(abs(x)))
     exponent = where(is_ordinary, nearest + (abs(_scaled(x, -nearest)) >= 1), 0)
-    return _both_delivered(
-        (_scaled(x, -exponent), astype(exponent, np.int32)), (out1, out2) if out is None else out
-    )
+    results = _scaled(x, -exponent), astype(exponent, np.int32)
+    return ufunc_results("frexp", results, (out1, out2) if out is None else out, keywords)
 
 
-def modf(x: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None) -> tuple[Tensor, Tensor]:
+def modf(
+    x: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None, **keywords: Any
+) -> tuple[Tensor, Tensor]:
     """The fractional and the whole part, each with the sign of `x`."""
     x = _as_float(x)
     sign = _unit_sign(x)
     fraction = sign * where(ufuncs.isinf(x), 0, sign * x - ufuncs.trunc(sign * x))
-    return _both_delivered((fraction, ufuncs.trunc(x)), (out1, out2) if out is None else out)
+    return ufunc_results("modf", (fraction, ufuncs.trunc(x)), (out1, out2) if out is None else out, keywords)
 
 
 @composed

@@ -7,8 +7,8 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.indexing import Key, common_shape, is_mask
+from lazytensor.frontend.namespace.outputs import write_to
 from lazytensor.frontend.namespace.views import moved
-from lazytensor.frontend.tensors import unknown
 from lazytensor.frontend.tensors.aliasing import view_in
 from lazytensor.frontend.tensors.arguments import PYTHON_NUMBERS, tensor
 from lazytensor.frontend.tensors.lenses import Cut, joined
@@ -104,11 +104,7 @@ def _never_repeats(index: Node, size: Any) -> bool:
 def at(function: Callable[..., Tensor], a: Any, indices: Any, b: Any = None, /) -> None:
     """`a[indices] = function(a[indices], b)`, one element after another, so that repeats all count."""
     if not isinstance(a, Tensor):
-        if not isinstance(a, np.ndarray):
-            raise TypeError(f"{user_line()}: the first operand of at must be an array")
-        copy = tensor(a)
-        at(function, copy, indices, b)
-        a[...] = copy._value(unknown.PLAIN_WRITE)
+        write_to(a, lambda copy: at(function, copy, indices, b))
         return
     check_writable(a)
     key = Key(a.shape, indices)

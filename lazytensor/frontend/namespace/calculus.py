@@ -14,14 +14,7 @@ from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.sorting import argsort, searchsorted
 from lazytensor.frontend.namespace.views import broadcast_to, ravel, reshape
 from lazytensor.frontend.tensors.aliasing import scalar_if_0d
-from lazytensor.frontend.tensors.arguments import (
-    Axes,
-    one_axis,
-    operands,
-    promoted,
-    some_axes,
-    tensor,
-)
+from lazytensor.frontend.tensors.arguments import Axes, one_axis, operands, promoted, some_axes, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64

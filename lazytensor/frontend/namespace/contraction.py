@@ -20,9 +20,9 @@ from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, supported
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Size
+from lazytensor.graph.shapes import NamedSize, Size, known
 
-__all__ = ["einsum"]
+__all__ = ["einsum", "einsum_path"]
 
 # A letter, or for an axis under the ellipsis its place from that one's end: -1, -2, ...
 _Label: TypeAlias = str | int
@@ -88,6 +88,12 @@ def einsum(
     if len(tensors) == 1 and out is None and dtype is None and len(output) == len(sizes) and output:
         return view_of(tensors[0], node, functools.partial(_written_through, inputs[0], output))
     return delivered(distinct(node, *tensors), out)
+
+
+def einsum_path(*operands: Any, optimize: Any = "greedy") -> tuple[list[Any], str]:
+    """NumPy's order of products for `einsum`, and its report on that. It reads only the shapes."""
+    sketch = [np.broadcast_to(False, known(x.shape)) if isinstance(x, Tensor) else x for x in operands]
+    return np.einsum_path(*sketch, optimize=optimize)
 
 
 def _written_through(labels: Sequence[_Label], output: Sequence[_Label], base: Node, value: Node) -> Node:

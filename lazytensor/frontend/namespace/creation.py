@@ -4,8 +4,10 @@
 which has no subclasses for `subok=` to keep.
 """
 
+import itertools
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -35,8 +37,8 @@ from lazytensor.graph.shapes import Size, with_rank
 
 __all__ = [
     "arange", "array", "asanyarray", "ascontiguousarray", "asfortranarray", "empty", "empty_like", "eye",
-    "full", "full_like", "identity", "linspace", "meshgrid", "ones", "ones_like", "tri", "tril", "triu",
-    "zeros", "zeros_like",
+    "fromiter", "full", "full_like", "identity", "linspace", "meshgrid", "ones", "ones_like", "tri", "tril",
+    "triu", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -92,6 +94,17 @@ def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tensor:
 def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tensor:
     """As `ascontiguousarray`, for Fortran's order. That decides only which reshapes are views."""
     return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1, *, like: Any = None) -> Tensor:
+    """A vector of the first `count` numbers or 0-d Tensors that `iter` gives, or of them all."""
+    items = list(itertools.islice(iter, None if count < 0 else count))
+    x = array(items, dtype)
+    if x.shape != (max(count, len(items)),):
+        raise ValueError(
+            f"{user_line()}: fromiter needs {max(count, len(items))} numbers, but got shape {x.shape}"
+        )
+    return x
 
 
 def full(

@@ -1,5 +1,6 @@
 """Where NumPy's functions and ufuncs go when they are called on a Tensor."""
 
+import inspect
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -19,6 +20,8 @@ _OURS: dict[Any, Callable[..., Any]] = {
     if callable(getattr(np, name, None))
 } | {np.asarray: asarray}
 
+# The default of many of NumPy's keywords, which a wrapper passes on to mean that it was not given.
+_LEFT_OUT = inspect.signature(np.sum).parameters["keepdims"].default
 _MIRRORS: dict[str, ModuleType] = {}
 
 
@@ -40,7 +43,7 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     ours = _counterpart(function)
     if ours is None:
         raise _unsupported(f"{function.__module__}.{function.__name__}")
-    return ours(*args, **kwargs)
+    return ours(*args, **{key: value for key, value in kwargs.items() if value is not _LEFT_OUT})
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

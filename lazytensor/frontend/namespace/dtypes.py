@@ -10,18 +10,9 @@ from lazytensor.graph import shapes
 from lazytensor.graph.dtypes import DType, supported
 
 __all__ = [
-    "broadcast_shapes",
-    "can_cast",
-    "finfo",
-    "iinfo",
-    "isscalar",
-    "iterable",
-    "ndarray",
-    "ndim",
-    "result_type",
-    "shape",
-    "size",
-]
+    "broadcast_shapes", "can_cast", "finfo", "iinfo", "isscalar", "iterable", "ndarray", "ndim",
+    "result_type", "shape", "size",
+]  # fmt: skip
 
 ndarray = Tensor  # for annotations and `isinstance`, in code that imports lazytensor as np
 iterable = np.iterable

@@ -8,7 +8,7 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import ufuncs
-from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.outputs import delivered, ufunc_result, ufunc_results
 from lazytensor.frontend.namespace.promotion import truth
 from lazytensor.frontend.namespace.searching import nonzero
 from lazytensor.frontend.namespace.views import in_f_order
@@ -29,22 +29,8 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 
 __all__ = [
-    "angle",
-    "around",
-    "astype",
-    "clip",
-    "conj",
-    "conjugate",
-    "copy",
-    "divmod",
-    "imag",
-    "iscomplex",
-    "iscomplexobj",
-    "isreal",
-    "isrealobj",
-    "real",
-    "round",
-    "where",
+    "angle", "around", "astype", "clip", "conj", "conjugate", "copy", "divmod", "imag", "iscomplex",
+    "iscomplexobj", "isreal", "isrealobj", "real", "round", "where",
 ]  # fmt: skip
 
 
@@ -79,9 +65,9 @@ def astype(
     return result
 
 
-def copy(a: Any, order: str = "K") -> Tensor:
+def copy(a: Any, order: str | None = "K", subok: bool = False) -> Tensor:
     """The same values as another variable."""
-    require("copy", "order", order, "K", "C", "F")
+    require("copy", "order", order, "K", "A", "C", "F", None)
     if order == "F":
         return in_f_order(tensor(a))
     result = Tensor(build.apply("copy", tensor(a)._node))
@@ -89,13 +75,27 @@ def copy(a: Any, order: str = "K") -> Tensor:
 
 
 def clip(
-    a: Any, min: Any = None, max: Any = None, out: Any = None, *, a_min: Any = None, a_max: Any = None
+    a: Any,
+    min: Any = None,
+    max: Any = None,
+    out: Any = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
+    dtype: Any = None,
+    **keywords: Any,
 ) -> Tensor:
     """Each element limited to the interval from `min` to `max`. Either may be None."""
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError(f"{user_line()}: clip was given a bound twice: pass a_min and a_max, or min and max")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    return delivered(_clipped(tensor(a), low, high), out)
+    if dtype is not None:
+        casting = keywords.get("casting", "same_kind")
+        a = astype(a, dtype, casting=casting)
+        low, high = (
+            x if x is None or type(x) is int else astype(x, dtype, casting=casting) for x in (low, high)
+        )
+    return ufunc_result("clip", _clipped(tensor(a), low, high), out, keywords)
 
 
 def _clipped(x: Tensor, low: Any, high: Any) -> Tensor:
@@ -142,13 +142,21 @@ def _rounded(x: Tensor, decimals: int) -> Tensor:
 around = round
 
 
-def divmod(x: Any, y: Any, /, *, out: Any = None) -> tuple[Tensor, Tensor]:
+def divmod(
+    x1: Any,
+    x2: Any,
+    out1: Any = None,
+    out2: Any = None,
+    /,
+    *,
+    out: Any = None,
+    dtype: Any = None,
+    **keywords: Any,
+) -> tuple[Tensor, Tensor]:
     """The floored quotient and the remainder."""
-    if out is not None and not (isinstance(out, tuple) and len(out) == 2):
-        raise TypeError(f"{user_line()}: divmod has two results, so out must be a tuple of two arrays")
-    x, y = operands((x, y))
-    quotient, rest = ufuncs.floor_divide(x, y), ufuncs.remainder(x, y)
-    return (quotient, rest) if out is None else (delivered(quotient, out[0]), delivered(rest, out[1]))
+    given = operands((x1, x2))
+    results = ufuncs.floor_divide(*given, dtype=dtype), ufuncs.remainder(*given, dtype=dtype)
+    return ufunc_results("divmod", results, (out1, out2) if out is None else out, keywords)
 
 
 def real(val: Any) -> Tensor:
@@ -165,10 +173,11 @@ def imag(val: Any) -> Tensor:
     return view_of(x, build.imag(x._node), lambda z, part: build.apply("complex", build.real(z), part))
 
 
-def conj(x: Any, /, out: Any = None) -> Tensor:
+def conj(x: Any, /, out: Any = None, *, dtype: Any = None, **keywords: Any) -> Tensor:
     """The complex conjugate: a real array's own values."""
-    x = tensor(x)
-    return delivered(astype(x, np.int8) if x.dtype.kind == "b" else distinct(build.conj(x._node), x), out)
+    x = tensor(x) if dtype is None else astype(x, dtype, casting="same_kind")
+    result = astype(x, np.int8) if x.dtype.kind == "b" else distinct(build.conj(x._node), x)
+    return ufunc_result("conj", result, out, keywords)
 
 
 conjugate = conj

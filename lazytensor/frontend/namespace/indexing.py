@@ -240,8 +240,8 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     axis = one_axis(0 if axis is None else axis, len(x.shape))
     try:
         positions = _Positions(_index_array(indices))
-    except IndexError as error:
-        raise TypeError(f"{user_line()}: take: {error}") from None
+    except IndexError:
+        raise TypeError(f"{user_line()}: take needs integer indices, as from indices.astype(int)") from None
     if mode != "raise" and x.shape[axis] != 0:
         chosen, size = Tensor(positions.node), Tensor(build.size_of(x.shape[axis]))
         positions = _Positions(chosen % size if mode == "wrap" else chosen.clip(0, size - 1))

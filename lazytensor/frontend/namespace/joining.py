@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import tree
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.outputs import delivered
@@ -124,11 +125,18 @@ def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
     """The elements moved `shift` places along some axes, or in C order, wrapping round at the end."""
     x = tensor(a)
     node = flattened(x._node) if axis is None else x._node
-    shifts = [0] * len(node.shape)
-    for places, each in np.broadcast(known_values(shift), np.array(as_tuple(0 if axis is None else axis))):
-        shifts[one_axis(each, len(shifts))] += int(places)
-    for each, places in enumerate(shifts):
-        if places and node.shape[each] != 0 and (cut := -places % int(node.shape[each])):
+    is_traced = any(isinstance(leaf, Tensor) and not leaf._is_known() for leaf in tree.leaves(shift))
+    shifts = as_tuple(shift if is_traced else known_values(shift))
+    totals: list[Any] = [0] * len(node.shape)
+    for number, each in np.broadcast(range(len(shifts)), as_tuple(0 if axis is None else axis)):
+        places: Any = tensor(shifts[number]).astype(INT64).reshape(()) if is_traced else int(shifts[number])
+        totals[one_axis(each, len(totals))] += places
+    for each, places in enumerate(totals):
+        if isinstance(places, Tensor):
+            size = node.shape[each]
+            sources = (Tensor(build.iota(size)) - places) % Tensor(build.size_of(size))
+            node = take(Tensor(node), sources, each)._node
+        elif places and node.shape[each] != 0 and (cut := -places % int(node.shape[each])):
             halves = (slice(cut, None), slice(cut))
             node = build.concat([build.slice_axis(node, each, half) for half in halves], each)
     return never_scalar(distinct(build.reshape(node, x.shape), x))

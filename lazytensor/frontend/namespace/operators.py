@@ -1,5 +1,6 @@
 """Python's operators on Tensors, where they differ from the functions of the same meaning."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def operate(name: str, *values: Any) -> Any:
         weak = weak and (x._weak if isinstance(x, Tensor) else type(x) in PYTHON_NUMBERS)
     if name == "matmul":
         return matmul(*values)
+    if name == "pow" and len(values) > 2:  # pow(x, y, modulus)
+        return NotImplemented
     if name == "pow" and type(values[1]) is int and values[1] == 2:
         # ndarray's `**` does the same, which shows in the dtype of a squared bool.
         name, values = "square", values[:1]
@@ -36,13 +39,14 @@ def operate(name: str, *values: Any) -> Any:
 
 
 def _offers_array(x: Any) -> bool:
+    is_numbers = is_array_like(x) or (isinstance(x, Sequence) and not isinstance(x, str | bytes))
     # Setting __array_ufunc__ to None is how a class asks for its own reflected operators.
-    return is_array_like(x) and getattr(x, "__array_ufunc__", True) is not None
+    return is_numbers and getattr(x, "__array_ufunc__", True) is not None
 
 
 def augment(name: str, x: Tensor, other: Any) -> Any:
     """`x += other`, which writes to an array and leaves a scalar as it is."""
     result = operate(name, x, other)
-    if x._is_scalar or result is NotImplemented:
-        return result
-    return delivered(result, x)
+    if result is NotImplemented and not x._is_scalar and hasattr(other, "__array_ufunc__"):
+        return getattr(np, name)(x, other, out=x)  # Python would go on to `x = x + other`, which is no write
+    return result if x._is_scalar or result is NotImplemented else delivered(result, x)

@@ -1,5 +1,6 @@
-"""The keywords `out` and `where`."""
+"""Results that go into an array of the caller's: `out`, `where` and a ufunc's other keywords."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -7,13 +8,21 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.frontend.tensors import unknown
 from lazytensor.frontend.tensors.aliasing import scalar_if_0d
-from lazytensor.frontend.tensors.arguments import check_cast, tensor
+from lazytensor.frontend.tensors.arguments import check_cast, require, tensor
 from lazytensor.frontend.tensors.stores import assigned, store
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import broadcast_shapes
+
+# A Tensor has neither a layout nor subclasses, so every `order` and `subok` gives the same one.
+_HARMLESS: dict[str, list[Any]] = {
+    "where": [True],
+    "casting": ["same_kind"],
+    "order": ["K", "A", "C", "F"],
+    "subok": [True, False],
+}
 
 
 def delivered(
@@ -44,6 +53,44 @@ def delivered(
     else:
         np.copyto(out, _value(result), casting, True if mask is None else _value(Tensor(mask)))
     return cast(Tensor, out)
+
+
+def check_keywords(name: str, keywords: dict[str, Any]) -> None:
+    """Refuse the ufunc keywords that would change the values."""
+    for keyword, value in keywords.items():
+        if keyword not in _HARMLESS:
+            raise TypeError(f"{user_line()}: lazytensor's {name} does not support the keyword {keyword!r}")
+        require(name, keyword, value, *_HARMLESS[keyword])
+
+
+def ufunc_result(name: str, result: Tensor, out: Any, keywords: dict[str, Any]) -> Tensor:
+    """What an elementwise function returns, given `out` and the keywords other than `dtype`."""
+    others = dict(keywords)
+    where = others.pop("where", True)
+    casting = others.pop("casting") if others.get("casting") == "unsafe" else "same_kind"
+    check_keywords(name, others)
+    return delivered(result, out, where=where, casting=casting, broadcast=True)
+
+
+def ufunc_results(
+    name: str, results: tuple[Tensor, Tensor], outs: Any, keywords: dict[str, Any]
+) -> tuple[Tensor, Tensor]:
+    """As `ufunc_result`, for a function that has two."""
+    if not isinstance(outs, tuple) or len(outs) != 2:
+        raise TypeError(f"{user_line()}: {name} has two results, so out must be a tuple of two arrays")
+    first, second = (ufunc_result(name, x, out, keywords) for x, out in zip(results, outs, strict=True))
+    return first, second
+
+
+def write_to(target: Any, write: Callable[[Tensor], None]) -> None:
+    """Write to a Tensor, or by way of one to a NumPy array."""
+    if isinstance(target, Tensor):
+        write(target)
+    elif isinstance(target, np.ndarray):
+        write(copy := tensor(target))
+        target[...] = _value(copy)
+    else:
+        raise TypeError(f"{user_line()}: the target must be an array, not a {type(target).__name__}")
 
 
 def _value(x: Tensor) -> Any:

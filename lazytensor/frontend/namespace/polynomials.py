@@ -4,16 +4,17 @@ from typing import Any
 
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace import creation, ufuncs
+from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.padding import pad
+from lazytensor.frontend.namespace.searching import trim_zeros
 from lazytensor.frontend.namespace.stacking import atleast_1d
 from lazytensor.frontend.namespace.views import ravel
-from lazytensor.frontend.tensors.arguments import (
-    tensor,
-)
+from lazytensor.frontend.namespace.windows import convolve
+from lazytensor.frontend.tensors.arguments import tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 
-__all__ = ["polyadd", "polyder", "polyint", "polysub", "polyval"]
+__all__ = ["polyadd", "polyder", "polyint", "polymul", "polysub", "polyval"]
 
 
 def _coefficients(p: Any) -> Tensor:
@@ -70,3 +71,16 @@ def polyadd(a1: Any, a2: Any) -> Tensor:
 def polysub(a1: Any, a2: Any) -> Tensor:
     """The difference of two polynomials."""
     return ufuncs.subtract(*_of_one_degree(a1, a2))
+
+
+def polymul(a1: Any, a2: Any) -> Tensor:
+    """The product of two polynomials, without leading zeros. Under a trace there must be none."""
+    first, second = map(_without_leading_zeros, atleast_1d(a1, a2))
+    return convolve(first, second)
+
+
+def _without_leading_zeros(p: Tensor) -> Tensor:
+    if p._is_known():
+        return trimmed if len(trimmed := trim_zeros(p, "f")) else creation.zeros(1, p.dtype)
+    message = "a traced polynomial must not start with 0, which polymul would drop: np.convolve keeps it"
+    return required(p, p[0] != 0, ValueError, message) if len(p) > 1 else p

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.outputs import check_keywords, delivered
 from lazytensor.frontend.namespace.reductions import folded
-from lazytensor.frontend.namespace.ufuncs import check_keywords
 from lazytensor.frontend.namespace.views import flattened, merged_size, moved, without_axes
 from lazytensor.frontend.tensors.aliasing import never_scalar
 from lazytensor.frontend.tensors.arguments import check_cast, one_axis, some_axes, tensor
@@ -100,7 +99,9 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     return never_scalar(Tensor(build.reshape(product, rows + columns)))
 
 
-def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, dtype: Any = None) -> Tensor:
+def vecdot(
+    x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, keepdims: bool = False, dtype: Any = None
+) -> Tensor:
     """The dot products of the vectors along `axis`, with `x1` conjugated. The other axes broadcast."""
     a, b = _in_one_dtype(x1, x2, dtype)
     left, right = (moved(x, [one_axis(axis, len(x.shape))], [len(x.shape) - 1]) for x in (a, b))
@@ -108,7 +109,9 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, dtype: Any =
         raise _mismatch("vecdot", a, b)
     products = build.apply("multiply", build.conj(left), right)
     last = [len(products.shape) - 1]
-    return delivered(Tensor(without_axes(folded("add", products, last), last)), out)
+    sums = folded("add", products, last)
+    sums = moved(sums, last, [one_axis(axis, len(sums.shape))]) if keepdims else without_axes(sums, last)
+    return delivered(Tensor(sums), out)
 
 
 def vdot(a: Any, b: Any, /) -> Tensor:

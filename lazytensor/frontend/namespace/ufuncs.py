@@ -2,108 +2,40 @@
 
 import functools
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.outputs import delivered
+from lazytensor.frontend.namespace.outputs import ufunc_result
 from lazytensor.frontend.namespace.promotion import record
 from lazytensor.frontend.tensors.aliasing import scalar_if_0d
-from lazytensor.frontend.tensors.arguments import require
 from lazytensor.frontend.tensors.tensor import Tensor
 
 __all__ = [
-    "abs",
-    "absolute",
-    "acos",
-    "acosh",
-    "add",
-    "arccos",
-    "arccosh",
-    "arcsin",
-    "arcsinh",
-    "arctan",
-    "arctan2",
-    "arctanh",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "ceil",
-    "copysign",
-    "cos",
-    "cosh",
-    "divide",
-    "equal",
-    "exp",
-    "exp2",
-    "expm1",
-    "floor",
-    "floor_divide",
-    "greater",
-    "greater_equal",
-    "hypot",
-    "invert",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "left_shift",
-    "less",
-    "less_equal",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "maximum",
-    "minimum",
-    "mod",
-    "multiply",
-    "negative",
-    "nextafter",
-    "not_equal",
-    "positive",
-    "pow",
-    "power",
-    "reciprocal",
-    "remainder",
-    "right_shift",
-    "rint",
-    "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
-    "true_divide",
-    "trunc",
+    "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
+    "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "ceil",
+    "copysign", "cos", "cosh", "divide", "equal", "exp", "exp2", "expm1", "floor", "floor_divide", "greater",
+    "greater_equal", "hypot", "invert", "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal",
+    "log", "log1p", "log2", "log10", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "maximum", "minimum", "mod", "multiply", "negative", "nextafter", "not_equal", "positive", "pow", "power",
+    "reciprocal", "remainder", "right_shift", "rint", "sign", "signbit", "sin", "sinh", "sqrt", "square",
+    "subtract", "tan", "tanh", "true_divide", "trunc",
 ]  # fmt: skip
 
-_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "subok": True}
 
-
-def check_keywords(name: str, keywords: dict[str, Any]) -> None:
-    """Refuse the ufunc keywords that ask for more than the default."""
-    for keyword, value in keywords.items():
-        if keyword not in _DEFAULTS:
-            raise TypeError(f"{user_line()}: lazytensor's {name} does not support the keyword {keyword!r}")
-        require(name, keyword, value, _DEFAULTS[keyword])
+@functools.lru_cache(maxsize=8)
+def _signature(arity: int) -> Signature:
+    """What `help` shows for a ufunc."""
+    names = ["x"] if arity == 1 else [f"x{place + 1}" for place in range(arity)]
+    keywords = {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
+    return Signature(
+        [Parameter(name, Parameter.POSITIONAL_ONLY) for name in names]
+        + [Parameter("out", Parameter.POSITIONAL_OR_KEYWORD, default=None)]
+        + [Parameter(name, Parameter.KEYWORD_ONLY, default=value) for name, value in keywords.items()]
+    )
 
 
 def as_ufunc(name: str, arity: int, compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -117,14 +49,9 @@ def as_ufunc(name: str, arity: int, compute: Callable[..., Tensor]) -> Callable[
                 f"{user_line()}: {name}() takes {arity} operand{'s' * (arity > 1)}, not {len(values)}"
             )
         result = scalar_if_0d(compute(*values, dtype=dtype))
-        if not keywords and out is None:
-            return result
-        where, casting = keywords.pop("where", True), "same_kind"
-        if keywords.get("casting") == "unsafe":
-            casting = keywords.pop("casting")
-        check_keywords(name, keywords)
-        return delivered(result, out, where=where, casting=casting, broadcast=True)
+        return result if not keywords and out is None else ufunc_result(name, result, out, keywords)
 
+    function.__signature__ = _signature(arity)  # type: ignore[attr-defined]
     function.__name__ = function.__qualname__ = name
     function.__doc__, function.__module__ = compute.__doc__, compute.__module__  # where pickle looks
     for method in ("at", "reduce", "accumulate", "reduceat", "outer"):

@@ -21,7 +21,7 @@ from lazytensor.frontend.tensors.arguments import (
 )
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import Array
+from lazytensor.graph.dtypes import Array, DType, real_dtype
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, element_count, known
 
@@ -95,9 +95,9 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     return in_c_order(distinct(node, x)) if order == "C" else distinct(node, x)
 
 
-def ravel(a: Any, order: str = "C") -> Tensor:
+def ravel(a: Any, order: str | None = "C") -> Tensor:
     """The elements along one axis."""
-    require("ravel", "order", order, "C", "F")
+    require("ravel", "order", order, "C", "F", None)
     x = tensor(a)
     return view_of(x, flattened(_reversed_axes(x._node) if order == "F" else x._node), contiguous=True)
 
@@ -177,13 +177,13 @@ def expand_dims(a: Any, axis: int | Sequence[int] = 0) -> Tensor:
     return view_of(x, build.reshape(x._node, tuple(1 if each in axes else next(old) for each in range(rank))))
 
 
-def broadcast_to(array: Any, shape: Any) -> Tensor:
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tensor:
     """The array repeated along new leading axes and along axes of size 1."""
     x = tensor(array)
     return read_only_view(x, build.broadcast(x._node, new_shape(shape)))
 
 
-def broadcast_arrays(*arrays: Any) -> tuple[Any, ...]:
+def broadcast_arrays(*arrays: Any, subok: bool = False) -> tuple[Any, ...]:
     """The arrays, each broadcast to their common shape. Those that hold no numbers stay in NumPy."""
     given = [np.asarray(x) if _holds_no_numbers(x) else tensor(x) for x in arrays]
     shape = broadcast_shapes(*[x.shape for x in given])
@@ -200,3 +200,34 @@ def _stretched(x: Tensor | Array, shape: Shape) -> Tensor | Array:
     if isinstance(x, np.ndarray):
         return np.broadcast_to(x, known(shape))
     return view_of(x, x._node) if x.shape == shape else broadcast_to(x, shape)
+
+
+def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
+    """`x.view(dtype)`, where the new values follow from the old ones without a float's bits."""
+    kinds = {x.dtype.kind, dtype.kind}
+    if dtype == x.dtype:
+        return x[...]
+    if kinds <= set("biu") and dtype.itemsize == x.itemsize:
+        node = build.cast(x._node, dtype)
+        if "b" in kinds:  # a bool would not keep a 2 that was written to its byte
+            return read_only_view(x, node)
+        return view_of(x, node, lambda base, value: build.cast(value, base.dtype))
+    if kinds != {"f", "c"} or real_dtype(dtype) != real_dtype(x.dtype):
+        raise TypeError(
+            f"{user_line()}: lazytensor cannot view the bytes of {x.dtype} as {dtype}. Convert the values "
+            "with x.astype(dtype), or take a float apart with np.frexp and np.signbit"
+        )
+    if not x.ndim or (dtype.kind == "c" and int(x.shape[-1]) % 2):
+        raise ValueError(f"{user_line()}: the last axis of shape {x.shape} cannot be viewed as {dtype}")
+    read, write = (_paired, _interleaved) if dtype.kind == "c" else (_interleaved, _paired)
+    return view_of(x, read(x._node), lambda base, value: write(value))
+
+
+def _paired(x: Node) -> Node:
+    last = len(x.shape) - 1
+    return build.apply("complex", *[build.slice_axis(x, last, slice(part, None, 2)) for part in (0, 1)])
+
+
+def _interleaved(z: Node) -> Node:
+    parts = [build.reshape(part, (*z.shape, 1)) for part in (build.real(z), build.imag(z))]
+    return build.reshape(build.concat(parts, len(z.shape)), (*z.shape[:-1], 2 * int(z.shape[-1])))

@@ -14,14 +14,7 @@ from lazytensor.frontend.namespace.joining import concat
 from lazytensor.frontend.namespace.stacking import atleast_1d
 from lazytensor.frontend.namespace.views import flip, moved
 from lazytensor.frontend.tensors.aliasing import read_only_view
-from lazytensor.frontend.tensors.arguments import (
-    Axes,
-    as_tuple,
-    new_shape,
-    one_axis,
-    require,
-    tensor,
-)
+from lazytensor.frontend.tensors.arguments import Axes, as_tuple, new_shape, one_axis, require, tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64

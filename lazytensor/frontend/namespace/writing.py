@@ -1,14 +1,13 @@
 """NumPy's functions that write into an array that they are given."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.outputs import mask_of
+from lazytensor.frontend.namespace.outputs import mask_of, write_to
 from lazytensor.frontend.namespace.views import flattened
-from lazytensor.frontend.tensors import unknown
 from lazytensor.frontend.tensors.aliasing import seen_through
 from lazytensor.frontend.tensors.arguments import (
     check_cast,
@@ -27,17 +26,6 @@ from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.shapes import Shape, element_count
 
 __all__ = ["copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"]
-
-
-def _write(target: Any, write: Callable[[Tensor], None]) -> None:
-    """Write to a Tensor, or by way of one to a NumPy array."""
-    if isinstance(target, Tensor):
-        write(target)
-    elif isinstance(target, np.ndarray):
-        write(copy := tensor(target))
-        target[...] = copy._value(unknown.PLAIN_WRITE)
-    else:
-        raise TypeError(f"{user_line()}: the target must be an array, not a {type(target).__name__}")
 
 
 def _line(x: Tensor) -> Tensor:
@@ -90,7 +78,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
             node = build.apply("where", fitted(mask_of(where), x.shape), node, x._node)
         store(x, node, src)
 
-    _write(dst, write)
+    write_to(dst, write)
 
 
 def _mask_for(x: Tensor, mask: Any) -> Tensor:
@@ -110,7 +98,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
         if (found := _cycled(values, x, x.shape)) is not None:
             copyto(x, found, where=chosen)
 
-    _write(a, write)
+    write_to(a, write)
 
 
 def place(arr: Any, mask: Any, vals: Any) -> None:
@@ -123,7 +111,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
         elif chosen.any():
             raise ValueError(f"{user_line()}: cannot insert from an empty array")
 
-    _write(arr, write)
+    write_to(arr, write)
 
 
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
@@ -139,7 +127,7 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
             places = places % x.size if mode == "wrap" else places.clip(0, x.size - 1)
         Flat(x)[places] = v
 
-    _write(a, write)
+    write_to(a, write)
 
 
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
@@ -161,7 +149,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> Non
         key[one_axis(axis or 0, x.ndim)] = chosen
         x[tuple(key)] = values
 
-    _write(arr, write)
+    write_to(arr, write)
 
 
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
@@ -179,4 +167,4 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
         if (found := _cycled(val, x, places.shape)) is not None:
             x[(places,) * x.ndim] = found
 
-    _write(a, write)
+    write_to(a, write)

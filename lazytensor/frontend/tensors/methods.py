@@ -7,12 +7,13 @@ import importlib
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from types import GenericAlias, ModuleType
+from types import GenericAlias, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from lazytensor.errors import user_line
+from lazytensor.graph.dtypes import supported
 
 if TYPE_CHECKING:
     from lazytensor.frontend.tensors.tensor import Tensor
@@ -28,13 +29,16 @@ def _find(family: str, name: str) -> Callable[..., Tensor]:
     return found
 
 
-def _method(name: str) -> Callable[..., Tensor]:
-    def method(self: Any, /, *args: Any, **kwargs: Any) -> Tensor:
-        return _find("", name)(self, *args, **kwargs)
+class _Method:
+    """Stands for the namespace's function of the same name, which takes its place when it is first used."""
 
-    method.__name__ = method.__qualname__ = name
-    method.__doc__ = f"As `lt.{name}`, with this array first."
-    return method
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner, self._name = owner, name
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Callable[..., Tensor]:
+        function = _find("", self._name)
+        setattr(self._owner, self._name, function)
+        return function if instance is None else MethodType(function, instance)
 
 
 def _operator(name: str) -> Callable[..., Tensor]:
@@ -133,22 +137,27 @@ class ArrayMethods:
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
-    all, any = _method("all"), _method("any")
-    sum, prod = _method("sum"), _method("prod")
-    min, max = _method("min"), _method("max")
-    argmin, argmax = _method("argmin"), _method("argmax")
-    cumsum, cumprod = _method("cumsum"), _method("cumprod")
-    mean, var, std = _method("mean"), _method("var"), _method("std")
-    astype = _method("astype")
-    clip, round = _method("clip"), _method("round")
-    ravel, squeeze = _method("ravel"), _method("squeeze")
-    swapaxes = _method("swapaxes")
-    take, repeat = _method("take"), _method("repeat")
-    dot = _method("dot")
-    argsort, argpartition = _method("argsort"), _method("argpartition")
-    nonzero, searchsorted = _method("nonzero"), _method("searchsorted")
-    trace, diagonal = _method("trace"), _method("diagonal")
-    choose, put = _method("choose"), _method("put")
+    all, any = _Method(), _Method()
+    sum, prod = _Method(), _Method()
+    min, max = _Method(), _Method()
+    argmin, argmax = _Method(), _Method()
+    cumsum, cumprod = _Method(), _Method()
+    mean, var, std = _Method(), _Method(), _Method()
+    clip, round = _Method(), _Method()
+    ravel, squeeze, swapaxes = _Method(), _Method(), _Method()
+    take, choose, repeat = _Method(), _Method(), _Method()
+    argsort, argpartition = _Method(), _Method()
+    nonzero, searchsorted = _Method(), _Method()
+    dot, trace, diagonal = _Method(), _Method(), _Method()
+
+    def astype(
+        self, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Tensor:
+        """The elements converted to `dtype`. With `copy=False`, this array itself if that would do."""
+        converted = _find("elementwise", "astype")(self, dtype, casting=casting, copy=copy)
+        if order == "K":
+            return converted
+        return _find("creation", "array")(converted, copy=copy or None, order=order)
 
     def copy(self: Any, order: str = "C") -> Tensor:
         """The same values as another array, and another variable."""
@@ -173,22 +182,31 @@ class ArrayMethods:
             raise ValueError(f"{user_line()}: fill takes a scalar. For an array, write x[...] = value")
         self[...] = value
 
-    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        """Set the elements at these positions in C order to `values`, which repeat as needed."""
+        _find("writing", "put")(self, indices, values, mode)
+
+    def sort(
+        self,
+        axis: int = -1,
+        kind: str | None = None,
+        order: None = None,
+        *,
+        stable: bool | None = None,
+        descending: bool = False,
+    ) -> None:
         """Sort along `axis`, in place."""
-        self[...] = _find("", "sort")(self, operator.index(axis), *args, **kwargs)
+        self[...] = _find("sorting", "sort")(
+            self, operator.index(axis), kind, order, stable=stable, descending=descending
+        )
 
-    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
         """Partition along `axis`, in place."""
-        self[...] = _find("", "partition")(self, kth, operator.index(axis), *args, **kwargs)
+        self[...] = _find("sorting", "partition")(self, kth, operator.index(axis), kind, order)
 
-    def view(self: Any, dtype: Any = None) -> Any:
-        """Another Tensor for the same elements."""
-        if dtype is not None and np.dtype(dtype) != self.dtype:
-            raise TypeError(
-                f"{user_line()}: lazytensor cannot view the bytes of {self.dtype} as {np.dtype(dtype)}. "
-                "Convert the values with x.astype(dtype), or take x.real and x.imag"
-            )
-        return self[...]
+    def view(self: Any, dtype: Any = None) -> Tensor:
+        """The same memory: as it is, as other integers of its size, or as complex numbers or their parts."""
+        return _find("views", "reinterpreted")(self, self.dtype if dtype is None else supported(dtype))
 
     @property
     def flat(self) -> Any:
@@ -254,7 +272,8 @@ class ArrayMethods:
         return int(self.size * self.itemsize)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-        if any(_is_foreign(x.__class__, "__array_ufunc__") for x in (*inputs, *kwargs.get("out", ()))):
+        given: tuple[Any, ...] = (*inputs, *kwargs.get("out", ()), kwargs.get("where")) if kwargs else inputs
+        if any(_is_foreign(x.__class__, "__array_ufunc__") for x in given):
             return NotImplemented
         return _find("dispatch", "call_ufunc")(ufunc, method, inputs, kwargs)
 
