@@ -70,7 +70,7 @@ class EncodedPlan:
     """A `plan_header` at `address`, with everything that it points to."""
 
     def __init__(self, plan: Plan, stages: Sequence[Sequence[Step]], exports: Mapping[str, Export]) -> None:
-        self._exports, self._constants = exports, plan.constants
+        self._exports, self._constants = exports, plan.constants  # kept alive for their addresses
         self._checks: list[Sequence[Check]] = []  # by step number
         self._constant_addresses = [constant.ctypes.data for constant in plan.constants]
         self._callbacks: list[object] = []
