@@ -88,6 +88,10 @@ def test_static_fields_and_keys_differ_by_type_as_static_arguments_do():
         product, sign = f(Scaled(counts, by))
         assert_array_equal(product, counts * by, strict=True)
         assert sign == np.signbit(by)
+    compiled = f.program(Scaled(counts, 1))
+    assert compiled(Scaled(counts, 1))[0].tolist() == [0, 1]
+    with pytest.raises(ValueError, match=r"by=1\.0\), and this program was traced for"):
+        compiled(Scaled(counts, 1.0))
     same = lt.jit(lambda items: items)
     for key in 1, 1, 1.0, True:
         assert [*map(type, same({key: X}))] == [type(key)]

@@ -10,7 +10,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.errors import user_line
 from lazytensor.frontend.programs.calls import about_argument
-from lazytensor.frontend.statics import Described, Static, description, static_key
+from lazytensor.frontend.statics import Described, Static, description, static_key, static_parts
 from lazytensor.frontend.tensors.arrays import readable, to_array
 from lazytensor.frontend.tensors.streams import RandomSource
 from lazytensor.frontend.tensors.tensor import Tensor
@@ -58,6 +58,7 @@ def bind(
         if position < len(args) or parameter.name in unused:
             value = args[position] if position < len(args) else unused.pop(parameter.name)
             values = parameter.structure.flatten_up_to(value, f"argument {parameter.name}")
+            _check_static_parts(parameter, value)
         elif all(name in unused for name in names):
             values = [unused.pop(str(name)) for name in names]
         else:
@@ -107,6 +108,17 @@ def _check_static(fixed: Static, value: Any, label: _Label) -> None:
             f"{user_line()}: argument {label} is static, and this program was traced for {fixed.value!r}, "
             f"not {value!r}. Call the jitted function, which traces for each value"
         )
+
+
+def _check_static_parts(parameter: Parameter, value: Any) -> None:
+    """Nestings match by equality, to which a static field of 1.0 is one of 1."""
+    if fixed := static_parts(parameter.structure._layout):
+        given = tree.structure(value)
+        if any(part not in fixed for part in static_parts(given._layout)):
+            raise ValueError(
+                f"{user_line()}: argument {parameter.name!r} is {given}, and this program was traced for "
+                f"{parameter.structure}. Call the jitted function, which traces for each value"
+            )
 
 
 def _generator(value: Any, label: _Label) -> RandomSource:
