@@ -60,7 +60,7 @@ def test_rolling_by_a_traced_shift(agree, slopes_agree, normal):
     def rolled(x, k):
         return [
             [np.roll(x, k[0]), np.roll(x, k[1], 1), np.roll(x, k, (1, 0)), np.roll(x, (k[0], 2), (1, 1))],
-            [np.roll(x, k[0], (0, 1)), np.roll(x[:0], k[0], 0), np.roll(x, k[0].astype(np.uint8), 1)],
+            [np.roll(x, k[0], (0, 1)), np.roll(x[:0], k[0], 0), np.roll(x, k[0].astype(np.int8), 1)],
         ]
 
     agree(rolled, normal(3, 5), np.array([7, -11]))
