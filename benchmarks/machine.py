@@ -1,4 +1,4 @@
-"""The machine's measured limits, and the least time that they allow each program."""
+"""The machine's measured limits, and how near each program comes to them."""
 
 import ctypes
 import functools
@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import odd_workloads, workloads
+from benchmarks.engines import ENGINES, OURS
+from benchmarks.measuring import best_of_turns, median_seconds
 from lazytensor import settings
 from lazytensor.runtime import compiler, target
 
@@ -46,7 +48,7 @@ def best_rate(workers, options):
         repeats = 1
         while trial(repeats)[1] < options.budget / 6:
             repeats *= 2
-        return max(done / elapsed for done, elapsed in (trial(repeats) for _ in range(2 * options.rounds)))
+        return max(done / elapsed for done, elapsed in (trial(repeats) for _ in range(3)))
 
 
 def flops_per_second(dtype, options):
@@ -68,22 +70,35 @@ def bytes_per_second(read, written, options):
 
 
 def limit(workload, options):
+    """The limit, and our share of it. The two take turns, so that a noisy spell slows them alike."""
     args = workload.args(np.random.default_rng(0))
-    if workload.flops:
-        rate = flops_per_second(args[0].dtype, options)
-        return {"seconds": workload.flops / rate, "limit": f"{rate / 1e9:.0f} GFLOP/s in {args[0].dtype}"}
     read = sum(a.nbytes for a in args) - workload.unread_bytes
     written = sum(result.nbytes for result in workload.examples_of_results(args))
-    rate, moved = bytes_per_second(read, written, options), read + written
-    return {"seconds": moved / rate, "limit": f"{rate / 1e9:.1f} GB/s over {moved / 1e6:.0f} MB"}
+    work = workload.flops or read + written
+
+    def least_seconds():
+        if workload.flops:
+            return work / flops_per_second(args[0].dtype, options)
+        return work / bytes_per_second(read, written, options)
+
+    call = ENGINES[OURS](workload, args)
+    call()
+    least, ours = best_of_turns([least_seconds, lambda: median_seconds(call, options.budget)], options.rounds)
+    rate = work / least / 1e9
+    text = (
+        f"{rate:.0f} GFLOP/s in {args[0].dtype}"
+        if workload.flops
+        else f"{rate:.1f} GB/s over {work / 1e6:.0f} MB"
+    )
+    return {"limit": text, "share": least / ours}
 
 
 def limits(options):
-    """memory bandwidth at each program's size, and the peak rate of multiply-adds"""
+    """our share of the memory bandwidth at each program's size, or of the peak rate of multiply-adds"""
     found = {}
     for suite in (workloads.WORKLOADS, odd_workloads.WORKLOADS):
         for name, workload in suite.chosen(options.only).items():
             if workload.flops or workload.memory_bound:
                 found[name] = limit(workload, options)
-                print(f"{name:28}{found[name]['limit']}", flush=True)
+                print(f"{name:28}{found[name]['share']:5.0%} of {found[name]['limit']}", flush=True)
     return {"limits": found}

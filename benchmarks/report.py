@@ -71,12 +71,8 @@ def times_table(programs):
     return table(["Program", *(TITLES[e] for e in engines), "Best peer / ours"], rows)
 
 
-def limits_table(limits, programs):
-    def share(name):
-        ours = programs.get(name, {}).get("run", {}).get(OURS)
-        return f"{limits[name]['seconds'] / ours:.0%}" if ours else "-"
-
-    rows = [[f"`{name}`", limits[name]["limit"], share(name)] for name in limits]
+def limits_table(limits):
+    rows = [[f"`{name}`", row["limit"], f"{row['share']:.0%}"] for name, row in limits.items()]
     return table(["Program", "The machine's limit", "Our share of it"], rows)
 
 
@@ -89,13 +85,11 @@ def markdown(results):
     sections = sorted({result["setting"] for result in results.values()})
     if targets := [row for result in results.values() for row in result.get("targets", [])]:
         sections += ["## Targets", targets_table(targets)]
-    everything = {}
     for label, programs in suites(results).items():
         note = "Microseconds per call, and in brackets the seconds for the first call with an empty cache."
         sections += [f"## {label}", note, times_table(programs)]
-        everything |= programs
     if "limits" in results:
-        sections += ["## The machine's limits", limits_table(results["limits"]["limits"], everything)]
+        sections += ["## The machine's limits", limits_table(results["limits"]["limits"])]
     return "\n\n".join(sections) + "\n"
 
 
