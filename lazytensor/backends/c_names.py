@@ -22,6 +22,7 @@ from lazytensor.schedule.values import Buffer, Literal, Value
 
 Context = dict[str, Any]
 
+_SHUFFLED_STRIDES = (2, 3, 4)
 _COUNTERS = {"loop": "i", "start": "start", "share": "share"}
 _RESERVED = re.compile(
     r"[a-z]+\d+(_[a-z]+)?|_.*|lt_.*|LT_.*|u?int\d+_t|launch|task|scratch|first|last|end|strip|lane|patience"
@@ -44,6 +45,7 @@ class Names:
         self.numbers: list[int | float] = []
         self.number_declarations: list[Context] = []
         self.values: dict[Value, str] = {}
+        self.vectorised: Var | None = None  # the counter of the vector loop that is being written
         self._number_names: dict[Hashable, str] = {}
         self._buffer_names: dict[Buffer, str] = {}
         self._is_in_series = any(stage.alone for stage in kernel.stages)  # its like have other offsets
@@ -127,18 +129,17 @@ class Names:
         return f"{self._buffer_names[buffer]}[{self.index(index - self._origins.get(buffer, 0), buffer)}]"
 
     def index(self, index: Index, owner: Hashable = None) -> str:
-        terms: list[tuple[int, str]] = []
+        terms: list[tuple[int, str, Atom]] = []
         for atom, coefficient in sorted(index.terms.items(), key=_term_order):
             text = self._atom(atom, owner)
             if isinstance(atom, Var) and atom.role == "start" and terms and terms[-1][0] == -coefficient:
-                coefficient, text = -coefficient, f"({terms.pop()[1]} - {text})"
-            terms.append((coefficient, text))
+                coefficient, counter, atom = terms.pop()
+                text = f"({counter} - {text})"
+            terms.append((coefficient, text, atom))
         text = ""
-        for coefficient, term in terms:
+        for coefficient, term, atom in terms:
             scaled = (
-                term
-                if abs(coefficient) == 1
-                else f"{term} * {self.integer('stride', owner, abs(coefficient))}"
+                term if abs(coefficient) == 1 else f"{term} * {self._stride(atom, owner, abs(coefficient))}"
             )
             text += f" {'-' if coefficient < 0 else '+'} {scaled}"
         if index.constant or not text:
@@ -146,6 +147,12 @@ class Names:
         if len(terms) == 1 and text == f" + {terms[0][1]}" and len(index.terms) == 2:
             return terms[0][1][1:-1]  # a lone difference needs no brackets
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
+
+    def _stride(self, atom: Atom, owner: Hashable, value: int) -> str:
+        """gcc gives up on a loop whose known stride it has no shuffles for, but gathers by an unknown one."""
+        if atom == self.vectorised and value not in _SHUFFLED_STRIDES:
+            return self.number("stride", (owner, value), value)
+        return self.integer("stride", owner, value)
 
     def _shift(self, owner: Hashable, value: int) -> str:
         if value and self._is_in_series:

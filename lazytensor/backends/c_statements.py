@@ -48,7 +48,6 @@ class Statements:
         self.routines: dict[Hashable, Source | HostCall] = {}
         self.launched: list[Kernel] = []
         self.needs_libm = False
-        self._is_vectorised = False
         self._weight_sizes: set[int] = set()
 
     def block(self, statements: Sequence[Statement], hopeful: bool = False) -> list[Context]:
@@ -79,19 +78,18 @@ class Statements:
                 places = {"settled": names.place(settled, index), "running": names.place(running, index)}
                 return [{"kind": "settle", "tag": functions.tag(settled.dtype), **places}]
             case For():
-                self._is_vectorised = statement.vector
+                names.vectorised = statement.var if statement.vector else None
                 context = self._fold(statement) if statement.folds else self._for(statement)
-                self._is_vectorised = False
+                names.vectorised = None
                 return [context]
             case Within(Range(tile, low, high), body) if tile:
                 bounds = {"low": names.integer("n", None, low), "high": names.integer("n", None, high)}
                 return [{"kind": "within", **self._ends(tile), **bounds, "body": self.block(body)}]
-            case Every(counter, period, body):
-                steps = {
-                    "counter": names.counter(counter),
-                    "last": names.number("last", counter, counter.high),
-                }
-                return [{"kind": "every", "period": period, **steps, "body": self.block(body)}]
+            case Every(counter, period, body, group):
+                step = names.counter(counter)
+                last = names.number("last", (counter, group), counter.high + 1 - group)
+                condition = f"{step} % {period} >= {period - group} || {step} == {last}"
+                return [{"kind": "every", "condition": condition, "body": self.block(body)}]
             case SkipUnlessOwned(tile, row):
                 return [{"kind": "skip", "row": names.index(row), **self._ends(tile)}]
             case Launch(kernel):
@@ -149,7 +147,7 @@ class Statements:
         template = op.expression(last.dtype.kind)
         if op.name == "astype":
             template = self._cast(last.dtype, value.dtype) or template
-        if op.name == "chain" and not self._is_vectorised:
+        if op.name == "chain" and not self.names.vectorised:
             template = template.replace("lt_select_", "lt_branch_")  # a tangent is rarely zero by turns
 
         def filled(template: str) -> str:
@@ -188,12 +186,20 @@ class Statements:
                 begin, end = f"{begin} * {scale}", f"{end} * {scale}"
         return {"var": names.counter(var), "begin": begin, "end": end}
 
+    def _steps(self, loop: For, is_innermost: bool) -> Context:
+        bounds = self._bounds(loop.var, loop.range, is_innermost)
+        begin, end = bounds["begin"], bounds["end"]
+        if loop.left_by > 1:
+            length = end if begin == "0" else f"({end} - {begin})"
+            return bounds | {"begin": f"{end} - {length} % {loop.left_by}"}
+        return bounds | {"end": f"{end} - {loop.group - 1}", "step": loop.group} if loop.group > 1 else bounds
+
     def _for(self, loop: For) -> Context:
         escapes = any(isinstance(s, Apply) and s.escapes for s in loop.body)
         hopeful = escapes and loop.vector and loop.repeatable
         return {
             "kind": "for",
-            **self._bounds(loop.var, loop.range, loop.vector),
+            **self._steps(loop, loop.vector),
             "vector": loop.vector,
             "body": self.block(loop.body, hopeful),
             "prefetches": [self.names.place(buffer, index) for buffer, index in loop.prefetches],

@@ -25,6 +25,7 @@ from lazytensor.graph.nodes import (
     Slice,
     Update,
     View,
+    attributed_to,
 )
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import element_count, known
@@ -64,7 +65,8 @@ def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, No
             output = output.operands[0]
         is_unchanged = position in homes and output is graph.inputs[homes[position]]
         if output in taken or not (output.operands or is_unchanged):
-            output = build.apply("copy", output)
+            with attributed_to(output.origin):
+                output = build.apply("copy", output)
         outputs[position] = output
         taken.add(output)
     return Graph(outputs, graph.inputs), new
@@ -109,6 +111,8 @@ def _rebuilt(node: Update) -> Node:
 def _expanded(node: Node) -> Node:
     if isinstance(node, Loop):
         return node
+    if isinstance(node, Scatter) and 0 in node.shape and 0 not in node.operands[1].shape:
+        raise IndexError(f"{node.origin}: cannot write elements to an axis of size 0")
     if 0 in node.shape:
         return build.full(node.shape, 0, node.dtype)
     if any(0 in operand.shape for operand in node.operands) and not isinstance(node, Call):

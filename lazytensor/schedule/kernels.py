@@ -14,13 +14,14 @@ from lazytensor.schedule.inline import located
 from lazytensor.schedule.nests import Nest, Totals
 from lazytensor.schedule.placement import Placement
 from lazytensor.schedule.prefetch import add_prefetches
-from lazytensor.schedule.sizes import ceil_div, nominal
+from lazytensor.schedule.sizes import COSTLY, EXACT, ceil_div, nominal
 from lazytensor.schedule.stages import Part, Stage, axis_vars
 from lazytensor.schedule.statements import Every, For, Invoke, Range, Statement, Store, Within, accesses
 from lazytensor.schedule.sweeps import SETTLE_PERIOD, Sweep, lone
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Apply, Buffer, Literal, Load, Value
 
+SHORT_ROW = 64
 SHARES_CLASS = 128  # the size class of any number of partial results, so that it never changes a kernel
 
 
@@ -87,7 +88,19 @@ class Kernel:
             routine_axes = stage.order[-3:]
         elif stage.transposed and not stage.is_small and target.dtype.itemsize >= 4:
             routine_axes = stage.transposed[::-1]
-        return Nest(stage, part, target, self._placement, stage.order, totals, routine_axes)
+        return Nest(stage, part, target, self._placement, self._order(stage), totals, routine_axes)
+
+    def _order(self, stage: Stage) -> list[int]:
+        """Short rows of 32-bit numbers find their extremes side by side: that beats folding lanes."""
+        if len(stage.order) < 2 or not stage.combine or stage.combine.name not in ("maximum", "minimum"):
+            return stage.order
+        *outer, rows, along = stage.order
+        tile = self._placement.tiles_of(stage).get(rows)
+        is_short = stage.reduced == {along} and EXACT < stage.nominals[along] <= SHORT_ROW
+        has_many = stage.nominals[rows] > EXACT and not (tile and (tile.unit or tile.short))
+        gathers = [load for load in stage.main.loads if abs(stage.strides(load.index)[rows]) > 1]
+        is_light = [load.dtype.itemsize for load in gathers] == [4] and stage.cost < COSTLY
+        return [*outer, along, rows] if is_short and has_many and is_light else stage.order
 
     def _add(self, nest: Nest, *also_written: Buffer) -> Sweep:
         """Put the nest in the first sweep that it can join, or else in a new one at the end."""

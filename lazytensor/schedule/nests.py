@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lazytensor.graph.scalar_ops import OPS
 from lazytensor.schedule.index import Division, Index, Var
 from lazytensor.schedule.placement import Placement
 from lazytensor.schedule.sizes import TINY, nominal
@@ -67,6 +68,16 @@ class Nest:
 
     def place(self, buffer: Buffer, index: Index) -> tuple[Buffer, Index]:
         return self.placement.place(buffer, index, self.stage, self.part.box)
+
+    def waits_along(self, axis: int) -> bool:
+        """Whether it is a plain sum of rows, or a running total, along this axis."""
+        stage = self.stage
+        if self.folds or self.routine_depth or self.escapes or stage.updates:
+            return False
+        is_checked = any(isinstance(value, Checked) for value in self.part.values)
+        if is_checked or not all(index.is_affine for index in self._indices):
+            return False
+        return axis in stage.reduced and stage.combine is OPS["add"] if self.vector else axis in stage.serial
 
     @property
     def code_size(self) -> int:

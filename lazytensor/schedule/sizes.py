@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 TINY = 4  # axes this short are unrolled
+JAM = 4  # steps that a light reduction takes at once
 EXACT = 16  # up to here, each size is a class of its own
 HUGE = 65536  # what every size above 4,096 counts as
 COSTLY = 20  # additions; what an elementary function costs at least

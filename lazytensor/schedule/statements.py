@@ -58,6 +58,12 @@ class For:
     repeatable: bool = False  # running it twice does no harm
     folds: Sequence[Fold] = ()
     prefetches: Sequence[tuple[Buffer, Index]] = ()
+    group: int = 1  # its body takes this many steps at once, and it leaves the few that fill no group
+    left_by: int = 1  # it runs only the steps that groups of this many leave
+
+    def take_in_groups(self, group: int) -> None:
+        for statement in (self, *[each for each in self.body if isinstance(each, Every)]):
+            statement.group = group
 
     @property
     def cost(self) -> int:
@@ -79,6 +85,7 @@ class Every:
     counter: Var
     period: int
     body: list[Statement]
+    group: int = 1  # that of the loop around it
 
 
 @dataclass(slots=True)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 
 from lazytensor.schedule.index import ZERO, Index, Lookup, Var
 from lazytensor.schedule.nests import Nest
-from lazytensor.schedule.sizes import COSTLY, EXACT, TINY
+from lazytensor.schedule.sizes import COSTLY, EXACT, JAM, TINY
 from lazytensor.schedule.statements import (
     Call,
     Every,
@@ -18,10 +19,12 @@ from lazytensor.schedule.statements import (
     Statement,
     Store,
     Within,
+    walk,
 )
 from lazytensor.schedule.values import Apply, Buffer, Checked, Fold, Literal, Load, Position, Value
 
 MAX_CODE = 240  # values in one loop body
+MAX_JAMMED_CODE = 12
 MAX_FOLDS = 6  # beyond this their lanes no longer fit in registers
 SETTLE_PERIOD = 16  # terms added in a row, as in NumPy's pairwise sum
 
@@ -114,14 +117,40 @@ def _statements(nests: Sequence[Nest]) -> list[Statement]:
     counters = [ZERO] * len(first.ranges)
     for depth, position in enumerate(last_of_run):
         counters[position] = Index.of(ranges[depth].var(depth))
-    body = _Body([(own.var(depth), own) for depth, own in enumerate(ranges)], first.routine_depth)
-    for nest in nests:
-        for binding in nest.bindings(counters):
-            body.add(nest, binding)
-    statements = body.closed(first.vector, all(nest.repeatable for nest in nests))
+    loops = [(own.var(depth), own) for depth, own in enumerate(ranges)]
+
+    def written_out(copies: Sequence[Sequence[Index]]) -> list[Statement]:
+        body = _Body(loops, first.routine_depth)
+        for copy, nest in itertools.product(copies, nests):
+            for binding in nest.bindings(copy):
+                body.add(nest, binding)
+        return body.closed(first.vector, all(nest.repeatable for nest in nests))
+
+    statements = written_out([counters])
+    if (depth := _waiting_loop(nests, ranges, last_of_run)) is not None:
+        at = last_of_run[depth]
+        copies = [[*counters[:at], counters[at] + step, *counters[at + 1 :]] for step in range(JAM)]
+        jammed = written_out(copies)
+        _loop_over(loops[depth][0], jammed).take_in_groups(JAM)
+        _loop_over(loops[depth][0], statements).left_by = JAM
+        statements = jammed + statements
     for guard in first.guards:
         statements = [Within(guard, statements)]
     return statements
+
+
+def _waiting_loop(nests: Sequence[Nest], ranges: Sequence[Range], positions: Sequence[int]) -> int | None:
+    """The depth of a long loop whose light steps would each wait for the last one's totals to be stored."""
+    depth = len(ranges) - 1 - nests[0].vector
+    if depth < 0 or sum(nest.code_size for nest in nests) > MAX_JAMMED_CODE:
+        return None
+    tile = ranges[depth].tile
+    waits = all(nest.waits_along(nest.axes[positions[depth]]) for nest in nests)
+    return depth if waits and ranges[depth].nominal > EXACT and not (tile and tile.short) else None
+
+
+def _loop_over(counter: Var, statements: Sequence[Statement]) -> For:
+    return next(loop for loop in walk(statements) if isinstance(loop, For) and loop.var == counter)
 
 
 class _Body:
@@ -177,10 +206,11 @@ class _Body:
             self.folds.append(result)
             self.levels[result] = level
         if nest.totals and combine:
-            result = self._copy(
-                Apply(combine, result.dtype), [self.load(nest.target, index, level), result], ZERO
-            )
-            if nest.totals.settled:
+            before = self.load(nest.target, index, level)
+            result = self._copy(Apply(combine, result.dtype), [before, result], ZERO)
+            if not isinstance(before, Load):  # an earlier copy of the nest has left the total in a register
+                self.blocks[level].remove(Store(nest.target, index, before))
+            elif nest.totals.settled:
                 self._settle(nest, Settle(nest.totals.settled, nest.target, index))
         self.store(nest.target, index, result, level)
 

@@ -20,7 +20,7 @@ from lazytensor.schedule.fusion import (
     parallelism,
 )
 from lazytensor.schedule.index import Var
-from lazytensor.schedule.sizes import HUGE, TINY, ceil_div, round_up
+from lazytensor.schedule.sizes import HUGE, JAM, TINY, ceil_div, round_up
 from lazytensor.schedule.stages import Stage
 
 TILE_ELEMENTS = 2048  # what a tile's stages pass to each other then stays in the first-level cache
@@ -125,13 +125,15 @@ def _for_loops(group: Group, axes: Sequence[SharedAxis]) -> list[TiledAxis]:
     for position in reversed(range(len(axes))):
         axis, outer = axes[position], math.prod(least[:position])
         shortest = least[position] if crossed[position] else grain(axis)
+        if all(own in stage.reduced and stage.order[-1] not in stage.reduced for stage, own in axis.items()):
+            shortest = max(shortest, JAM)
         fits = max(TILE_ELEMENTS // (nominal * outer), shortest)
         is_whole = nominal_extent(axis) <= max(fits, TINY if nominal < HUGE else 0)
         if is_whole and (position > 0 or cut):
             nominal, actual = nominal * nominal_extent(axis), actual * _extent(axis)
             continue
         size = max(TILE_ELEMENTS // (actual * outer), shortest)
-        size = size // 16 * 16 or size
+        size = size // 16 * 16 or size // JAM * JAM or size
         is_unit = bool(cut) and shortest == 1
         cut.insert(0, TiledAxis(position, axis, _extent(axis), 1 if is_unit else size, is_unit, fits < TINY))
         nominal, actual = nominal * fits, actual * size

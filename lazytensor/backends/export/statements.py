@@ -88,7 +88,7 @@ class ExportedStatements(Statements):
         if axis.size >= (axis.span if axis.is_reduced else axis.extent):
             return [_counter(start, first), _counter(stop, last), *body]
         body = [_counter(stop, f"lt_min({start} + {axis.size}, {axis.extent})"), *body]
-        return [_loop(start, first, last, body) | {"step": axis.size}]
+        return [_loop(start, first, last, body, step=axis.size)]
 
     def _note_pool(self, buffers: Collection[Buffer], statements: Sequence[Statement]) -> None:
         """These take turns in one block of memory. A Call's or a loop's room holds several types."""
@@ -112,7 +112,7 @@ class ExportedStatements(Statements):
         return context | {"nanoseconds": None, "body": context["body"] + unread}
 
     def _for(self, loop: For) -> Context:
-        return _loop(**self._bounds(loop.var, loop.range), body=self.block(loop.body))
+        return _loop(**self._steps(loop, False), body=self.block(loop.body))
 
     def _fold(self, loop: For) -> Context:
         return super()._fold(loop) | {"prefetches": []}
@@ -172,6 +172,6 @@ def _counter(name: str, value: str) -> Context:
     return {"kind": "let", "type": "int64_t", "name": name, "value": value}
 
 
-def _loop(var: str, begin: str, end: str, body: list[Context]) -> Context:
-    bounds = {"var": var, "begin": begin, "end": end}
+def _loop(var: str, begin: str, end: str, body: list[Context], **step: int) -> Context:
+    bounds = {"var": var, "begin": begin, "end": end, **step}
     return {"kind": "for", **bounds, "body": body, "vector": False, "prefetches": [], "careful": None}
