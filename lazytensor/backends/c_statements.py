@@ -8,7 +8,7 @@ from lazytensor.backends import functions, routines
 from lazytensor.backends.c_folds import fold_context
 from lazytensor.backends.c_names import Context, Names
 from lazytensor.backends.c_repeat import repeat_context
-from lazytensor.graph.dtypes import DType
+from lazytensor.graph.dtypes import FLOAT64, DType
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.runtime.plan import Check, HostCall, Source
 from lazytensor.schedule.index import Var
@@ -38,6 +38,7 @@ _CASTS = {
     ("f", "u"): "({T})lt_whole_{t}({0})",
     ("b", "f"): "lt_select_{r}({0}, 1, 0)",
 }
+_MOST_HALVES = 64  # as in whole_pow.c.j2
 _BY_CONSTANT = {"floor_divide", "remainder", "pow", "bitwise_left_shift", "bitwise_right_shift"}
 
 
@@ -124,6 +125,8 @@ class Statements:
         return repeat_context(repeat, self.names) | {"body": self.block(repeat.body)}
 
     def _cast(self, source: DType, result: DType) -> str | None:
+        if source.kind in "iu" and source.itemsize == 8 and result == FLOAT64 and self.names.vectorised:
+            return "lt_to_double_{t}({0})"
         return _CASTS.get((source.kind, result.kind))
 
     def _name(self, value: Value, stem: str = "v") -> str:
@@ -147,6 +150,10 @@ class Statements:
         template = op.expression(last.dtype.kind)
         if op.name == "astype":
             template = self._cast(last.dtype, value.dtype) or template
+        if op.name == "pow" and isinstance(last, Literal) and last.dtype.kind == "f":
+            halves = 2 * float(last.number)
+            if halves.is_integer() and abs(halves) < _MOST_HALVES:
+                template = f"lt_short_pow_{{t}}({{0}}, {int(halves)})"
         if op.name == "chain" and not self.names.vectorised:
             template = template.replace("lt_select_", "lt_branch_")  # a tangent is rarely zero by turns
 

@@ -271,6 +271,34 @@ def test_kernels_keep_the_bound_and_take_their_escapes(dtype):
     np.testing.assert_array_equal(rest, x % y)
 
 
+@pytest.mark.slow
+@each_dtype
+def test_literal_powers(dtype):
+    exponents = [-31.5, -31, -12, -3, -2, -1.5, -0.5, 1.5, 2.5, 5, 6, 7, 16, 31, 31.5, 32]
+    rng = np.random.default_rng(6)
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 2, -2, 4]
+    for exponent in exponents:
+        limits = np.finfo(dtype)
+        in_range = np.exp2(
+            rng.uniform(limits.minexp - limits.nmant - 2, limits.maxexp + 2, 20_000) / exponent
+        )
+        x = np.concatenate([edges, in_range, -in_range, spread(rng, dtype, 5000)], dtype=dtype)
+        got, y = lt.jit(lambda x, exponent=exponent: x**exponent)(x), np.full_like(x, exponent)
+        assert ulp_errors("pow", got, x, y).max() <= 4, exponent
+        expected = np.power(x, y)[: len(edges)]
+        np.testing.assert_array_equal(got[: len(edges) - 3], expected[:-3])
+        assert np.array_equal(np.signbit(got[:2]), np.signbit(expected[:2])) and got[9] == expected[9]
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_wide_integers_become_the_nearest_double(dtype):
+    bits = np.random.default_rng(7).integers(0, 2**64, 20_000, np.uint64)
+    ties = (bits | np.uint64(1 << 10)) >> np.uint64(10) << np.uint64(10)
+    x = np.concatenate([bits, ties, np.uint64([0, 2**63 - 1, 2**63, 2**64 - 1])]).view(dtype)
+    x = np.concatenate([x, x >> (np.arange(x.size) % 64).astype(dtype)])
+    assert lt.jit(lambda x: x.astype(float))(x).tobytes() == x.astype(float).tobytes()
+
+
 VECTOR_TARGETS = [
     (compiler, target)
     for compiler in COMPILERS
