@@ -166,6 +166,15 @@ FITS = (
         f32=14,
         f64=32,
     ),
+    # digamma subtracts this over x, so its absolute error counts.
+    Fit(
+        "cot_pi",
+        "pi x cot(pi x) = 1 + z p(z), z = x^2",
+        lambda z: (mp.pi * mp.sqrt(z) * mp.cot(mp.pi * mp.sqrt(z)) - 1) / z,
+        lambda z: 2 * z,
+        (mpf(0), mpf(1) / 4),
+        {"f32": 7, "f64": 15},
+    ),
     asymptotic(
         "far_gammaln",
         "gammaln(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + p(z) / x",

@@ -113,6 +113,8 @@ def digamma(x: Array) -> Any:
     for k in reversed(range(FAR)):
         right = right + past / (zero + k) / (w + k)
     fraction = x - np.rint(x)
-    left = right - np.sin(np.pi * (0.5 - np.abs(fraction))) / (fraction * np.sinc(fraction))
+    # pi cot(pi r) is digamma(1 - r) - digamma(r). Stepping both up to 2 leaves the odd part of a series.
+    odd = fraction * np.polyval(np.polyder(_taylor_at_two())[1::2], fraction**2)
+    left = (right + 2 * (odd + fraction / (1 - fraction**2))) - 1 / fraction
     found = np.where(x > 0, right, np.where(fraction == 0, np.nan, left))
     return np.select([x == np.inf, x == 0], [x, -1 / x], found)

@@ -11,7 +11,7 @@ import numpy as np
 
 from lazytensor.caching import cached_property
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import DType
+from lazytensor.graph.dtypes import FLOAT64, DType
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import ScalarOp
 from lazytensor.graph.shapes import Shape, Size, broadcast_shapes
@@ -131,8 +131,8 @@ def as_node(value: Term | complex, dtype: DType) -> Node:
     return value.node if isinstance(value, Term) else build.constant(value, dtype)
 
 
-def promoted(values: Sequence[Term | complex], precision: DType | None = None) -> list[Node]:
-    """Nodes of one dtype."""
+def promoted(values: Sequence[Term | complex], precision: DType = FLOAT64) -> list[Node]:
+    """Nodes of one dtype, which is at least `precision` if all are numbers."""
     dtypes = [each.dtype for each in values if isinstance(each, Term)] or [precision]
     dtype = np.result_type(*dtypes, *[each for each in values if not isinstance(each, Term)])
     return [build.cast(as_node(each, dtype), dtype) for each in values]

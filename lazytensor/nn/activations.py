@@ -126,6 +126,12 @@ def softsign(input: Any) -> Tensor:
     return x / (1 + abs(x))
 
 
+def softshrink(input: Any, lambd: Any = 0.5) -> Tensor:
+    """The elements, moved towards 0 by `lambd`, but not past it."""
+    x = floats(input)
+    return xp.where(abs(x) <= lambd, 0, x - xp.sign(x) * like(lambd, x))
+
+
 def mish(input: Any, inplace: bool = False) -> Tensor:
     """`x * tanh(softplus(x))`."""
     not_in_place(inplace)
@@ -150,6 +156,11 @@ def softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
 def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
     """`log(softmax(x, dim))`, also where the shares underflow."""
     return normalising.log_softmax(_scores(input, dim, dtype), -1 if dim is None else dim)
+
+
+def softmin(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+    """`softmax(-x, dim)`."""
+    return softmax(-_scores(input, dim, dtype), dim)
 
 
 def _scores(input: Any, dim: int | None, dtype: Any) -> Tensor:

@@ -7,6 +7,7 @@ from lazytensor.frontend import namespace as xp
 from lazytensor.frontend.tensors.arguments import tensor
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.nn.arguments import check, per_axis, shaped
+from lazytensor.nn.layers import pad
 from lazytensor.nn.windows import check_spatial, padded, spans, windows
 
 
@@ -38,6 +39,91 @@ def conv2d(
     `padding` and `dilation` are one integer, or one for each axis. `padding` may also be "valid" or "same".
     """
     return _convolution(2, tensor(input), tensor(weight), bias, stride, padding, dilation, groups)
+
+
+def conv3d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`conv2d` along three axes: the input is ([batch,] channels, depth, height, width)."""
+    return _convolution(3, tensor(input), tensor(weight), bias, stride, padding, dilation, groups)
+
+
+def conv_transpose1d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Tensor:
+    """`conv_transpose2d` along one axis: the input is ([batch,] channels, length)."""
+    return _transposed(
+        1, tensor(input), tensor(weight), bias, stride, padding, output_padding, groups, dilation
+    )
+
+
+def conv_transpose2d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Tensor:
+    """The transpose of `conv2d` by a weight of shape (channels, out_channels / groups, height, width).
+
+    `output_padding` lengthens the end of each axis, since a stride maps several sizes to one.
+    """
+    return _transposed(
+        2, tensor(input), tensor(weight), bias, stride, padding, output_padding, groups, dilation
+    )
+
+
+def _transposed(
+    rank: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Any,
+    stride: Any,
+    padding: Any,
+    extra: Any,
+    groups: int,
+    dilation: Any,
+) -> Tensor:
+    """A convolution by the reversed weight, of the input with zeros between its elements."""
+    check_spatial(x, rank, "conv_transpose")
+    check(
+        weight.ndim == rank + 2
+        and len(weight) == x.shape[-rank - 1]
+        and groups > 0
+        and len(weight) % groups == 0,
+        f"conv_transpose{rank}d needs a weight of shape (channels, out_channels / groups{', size' * rank}), "
+        f"but with groups={groups} the input has shape {x.shape} and the weight {weight.shape}",
+    )
+    channels, outputs, *kernel = map(int, weight.shape)
+    steps, gaps = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
+    cuts, extras = per_axis(padding, rank, "padding", 0), per_axis(extra, rank, "output_padding", 0)
+    widths: list[int] = []
+    for axis, span in enumerate(spans(kernel, gaps), -rank):
+        check(extras[axis] < max(steps[axis], gaps[axis]), "output_padding must be below stride or dilation")
+        x = xp.pad(xp.expand_dims(x, axis), {axis: (0, steps[axis] - 1)})
+        x = x.reshape(
+            *x.shape[: axis - 1], int(x.shape[axis - 1]) * steps[axis], *x.shape[x.ndim + axis + 1 :]
+        )
+        widths[:0] = [span - 1 - cuts[axis], span - cuts[axis] - steps[axis] + extras[axis]]
+    weight = weight.reshape(groups, channels // groups, outputs, *kernel).swapaxes(1, 2)
+    weight = xp.flip(weight.reshape(groups * outputs, channels // groups, *kernel), tuple(range(-rank, 0)))
+    return _convolution(rank, pad(x, widths), weight, bias, 1, 0, gaps, groups)
 
 
 def _convolution(

@@ -3,13 +3,15 @@
 Arguments that follow PyTorch's deprecated `size_average` and `reduce` are keywords only.
 """
 
+import math
 from typing import Any
 
 from lazytensor.frontend import namespace as xp
+from lazytensor.frontend.functions.derive import stop_gradient
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.tensors.arguments import tensor
 from lazytensor.frontend.tensors.tensor import Tensor
-from lazytensor.nn.activations import log_softmax, logsigmoid
+from lazytensor.nn.activations import log_softmax, logsigmoid, relu
 from lazytensor.nn.arguments import (
     broadcasting,
     check,
@@ -21,6 +23,7 @@ from lazytensor.nn.arguments import (
     shaped,
     within,
 )
+from lazytensor.nn.normalization import pairwise_distance
 
 
 def cross_entropy(
@@ -116,6 +119,48 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
     if reduction == "batchmean":
         return losses.sum(tuple(range(1, losses.ndim))).mean()
     return _reduced(losses, reduction)
+
+
+def gaussian_nll_loss(
+    input: Any, target: Any, var: Any, full: bool = False, eps: Any = 1e-6, reduction: str = "mean"
+) -> Tensor:
+    """The loss of a normal distribution with mean `input`, whose variance is taken as at least `eps`.
+
+    `var` may lack the last axis. `full` adds the constant term.
+    """
+    x, y = _pair(input, target)
+    variance = tensor(var).astype(x.dtype)
+    if variance.ndim and variance.shape == x.shape[:-1]:
+        variance = variance[..., None]
+    variance = required(
+        broadcasting(variance, x.shape, "var"), ~(variance < 0), ValueError, "var is negative"
+    )
+    # As in PyTorch, the gradient passes the floor, so that a variance under it can grow again.
+    variance = xp.where(variance < eps, variance - stop_gradient(variance) + like(eps, x), variance)
+    return _reduced(
+        0.5 * (xp.log(variance) + (x - y) ** 2 / variance + full * math.log(2 * math.pi)), reduction
+    )
+
+
+def triplet_margin_loss(
+    anchor: Any,
+    positive: Any,
+    negative: Any,
+    margin: Any = 1.0,
+    p: float = 2.0,
+    eps: Any = 1e-6,
+    swap: bool = False,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `negative` is from being `margin` further from the anchor than `positive` is.
+
+    With `swap`, its distance from `positive` counts if that is shorter.
+    """
+    check(isinstance(margin, Tensor) or margin > 0, "margin must be positive")
+    near, far = pairwise_distance(anchor, positive, p, eps), pairwise_distance(anchor, negative, p, eps)
+    far = xp.minimum(far, pairwise_distance(positive, negative, p, eps)) if swap else far
+    return _reduced(relu(like(margin, near) + near - far), reduction)
 
 
 def _class_axis(x: Tensor) -> int:

@@ -85,16 +85,45 @@ def batch_norm(
     return y if bias is None else y + _per_channel(bias, "bias", x)
 
 
-def normalize(input: Any, p: float = 2.0, dim: Axes = 1, eps: Any = 1e-12) -> Tensor:
+def instance_norm(
+    input: Any,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    use_input_stats: bool = True,
+    momentum: Any = 0.1,
+    eps: Any = 1e-5,
+) -> Tensor:
+    """`batch_norm` with the statistics of each sample by itself. The running ones move to their means."""
+    x = _with_channels(input, "instance_norm")
+    if not use_input_stats:
+        return batch_norm(x, running_mean, running_var, weight, bias, False, momentum, eps)
+    axes = tuple(range(2, x.ndim))
+    check(any(x.shape[axis] != 1 for axis in axes), f"each channel of shape {x.shape} has only one value")
+    if running_mean is not None:
+        _move(running_mean, x.mean((0, *axes)), momentum)
+    if running_var is not None:
+        _move(running_var, x.var(axes, ddof=1).mean(0), momentum)
+    return group_norm(x, int(x.shape[1]), weight, bias, eps)
+
+
+def normalize(input: Any, p: float = 2.0, dim: Axes = 1, eps: Any = 1e-12, out: Any = None) -> Tensor:
     """The vectors along `dim`, each over its `p`-norm, or over `eps` if that is greater."""
     x = floats(input)
-    return x / xp.maximum(vector_norm(x, axis=dim, keepdims=True, ord=p), like(eps, x))
+    return xp.divide(x, xp.maximum(vector_norm(x, axis=dim, keepdims=True, ord=p), like(eps, x)), out=out)
 
 
 def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: Any = 1e-8) -> Tensor:
     """The cosines of the angles between the vectors along `dim`."""
     a, b = xp.broadcast_arrays(floats(x1), floats(x2))
     return (normalize(a, 2, dim, eps) * normalize(b, 2, dim, eps)).sum(dim)
+
+
+def pairwise_distance(x1: Any, x2: Any, p: float = 2.0, eps: Any = 1e-6, keepdim: bool = False) -> Tensor:
+    """The `p`-norms of `x1 - x2 + eps` along the last axis."""
+    difference = floats(x1) - floats(x2)
+    return vector_norm(difference + like(eps, difference), axis=-1, keepdims=keepdim, ord=p)
 
 
 def _standardized(x: Tensor, axes: tuple[int, ...], eps: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Pools: reductions over windows of the last one or two axes."""
+"""Pools: reductions over windows of the last one, two or three axes."""
 
 import functools
 import math
@@ -47,6 +47,20 @@ def max_pool2d(
     return _max_pool(x, _axes(x, 2, kernel_size, stride, padding, dilation, ceil_mode), return_indices)
 
 
+def max_pool3d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """`max_pool2d` along three axes: the input is ([batch,] channels, depth, height, width)."""
+    x = tensor(input)
+    return _max_pool(x, _axes(x, 3, kernel_size, stride, padding, dilation, ceil_mode), return_indices)
+
+
 def avg_pool1d(
     input: Any,
     kernel_size: Any,
@@ -75,6 +89,21 @@ def avg_pool2d(
     """
     x = floats(input)
     axes = _axes(x, 2, kernel_size, stride, padding, 1, ceil_mode)
+    return _avg_pool(x, axes, count_include_pad, divisor_override)
+
+
+def avg_pool3d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """`avg_pool2d` along three axes: the input is ([batch,] channels, depth, height, width)."""
+    x = floats(input)
+    axes = _axes(x, 3, kernel_size, stride, padding, 1, ceil_mode)
     return _avg_pool(x, axes, count_include_pad, divisor_override)
 
 

@@ -7,7 +7,7 @@ from lazytensor.frontend import namespace as xp
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.nn.arguments import check
 
-_AXIS_NAMES = {1: "length", 2: "height, width"}
+_AXIS_NAMES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 
 
 def check_spatial(x: Tensor, rank: int, name: str) -> None:

@@ -10,6 +10,7 @@ from lazytensor.errors import user_line
 from lazytensor.optim.base import (
     EmptyState,
     GradientTransformation,
+    identity,
     like,
     next_count,
     paired,
@@ -39,6 +40,25 @@ class ScaleByScheduleState(NamedTuple):
     count: Any
 
 
+class ScaleByRmsState(NamedTuple):
+    """The moving average of the squares of the gradients."""
+
+    nu: Any
+
+
+class ScaleByRssState(NamedTuple):
+    """The sum of the squares of the gradients."""
+
+    sum_of_squares: Any
+
+
+class ScaleByLionState(NamedTuple):
+    """The number of steps taken, and the moving average of the gradients."""
+
+    count: Any
+    mu: Any
+
+
 def scale(step_size: Any) -> GradientTransformation:
     """Multiply the updates by `step_size`."""
     return without_state(lambda updates: _times(step_size, updates))
@@ -53,8 +73,10 @@ def scale_by_schedule(step_size_fn: Callable[[Any], Any]) -> GradientTransformat
     return GradientTransformation(lambda params: ScaleByScheduleState(np.int32(0)), update)
 
 
-def scale_by_learning_rate(learning_rate: Any, *, flip_sign: bool = True) -> GradientTransformation:
+def scale_by_learning_rate(learning_rate: Any = None, *, flip_sign: bool = True) -> GradientTransformation:
     """Multiply the updates by minus a rate, or minus a schedule's, so that adding them goes downhill."""
+    if learning_rate is None:
+        return identity()
     sign = -1 if flip_sign else 1
     if callable(learning_rate):
         return scale_by_schedule(lambda count: sign * learning_rate(count))
@@ -107,6 +129,62 @@ def scale_by_adam(
         return mean / (np.sqrt(power + like(eps_root, power)) + like(eps, power))
 
     return GradientTransformation(init, update)
+
+
+def scale_by_rms(
+    decay: Any = 0.9,
+    eps: Any = 1e-8,
+    initial_scale: Any = 0.0,
+    eps_in_sqrt: bool = True,
+    bias_correction: bool = False,
+) -> GradientTransformation:
+    """The gradients, over the root of the moving average of their squares."""
+    if bias_correction:
+        raise TypeError(
+            f"{user_line()}: bias_correction is not supported. Use scale_by_adam(b1=0.0), which has it"
+        )
+
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        nu = paired(
+            lambda old, new: like(_moved(old, squared_size(new), decay), old), state.nu, updates, "gradients"
+        )
+        return tree.map(direction, updates, nu), ScaleByRmsState(nu)
+
+    def direction(gradient: Any, power: Any) -> Any:
+        floor = like(eps, power)
+        return gradient / (np.sqrt(power + floor) if eps_in_sqrt else np.sqrt(power) + floor)
+
+    return GradientTransformation(lambda params: ScaleByRmsState(_levels(params, initial_scale)), update)
+
+
+def scale_by_rss(initial_accumulator_value: Any = 0.1, eps: Any = 1e-7) -> GradientTransformation:
+    """The gradients, over the root of the sum of all their squares so far."""
+
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        sums = paired(
+            lambda old, new: like(old + squared_size(new), old), state.sum_of_squares, updates, "gradients"
+        )
+        return tree.map(direction, updates, sums), ScaleByRssState(sums)
+
+    def direction(gradient: Any, total: Any) -> Any:
+        return gradient / np.sqrt(np.where(total > 0, total + like(eps, total), 1))
+
+    return GradientTransformation(
+        lambda params: ScaleByRssState(_levels(params, initial_accumulator_value)), update
+    )
+
+
+def scale_by_lion(b1: Any = 0.9, b2: Any = 0.99, mu_dtype: Any = None) -> GradientTransformation:
+    """The sign of a blend, by `b1`, of the gradients with their moving average, which decays by `b2`."""
+
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        signs = paired(lambda old, new: np.sign(_moved(old, new, b1)), state.mu, updates, "gradients")
+        mu = tree.map(lambda old, new: like(_moved(old, new, b2), old), state.mu, updates)
+        return signs, ScaleByLionState(next_count(state.count), mu)
+
+    return GradientTransformation(
+        lambda params: ScaleByLionState(np.int32(0), zeros(params, mu_dtype)), update
+    )
 
 
 def add_decayed_weights(weight_decay: Any = 0.0, mask: Any = None) -> GradientTransformation:
@@ -163,6 +241,16 @@ def clip_by_global_norm(max_norm: Any) -> GradientTransformation:
         return _times(np.where(fits, 1, max_norm / np.where(fits, 1, norm)), updates)
 
     return without_state(clipped)
+
+
+def incremental_update(new_tensors: Any, old_tensors: Any, step_size: Any) -> Any:
+    """The old leaves, moved a share `step_size` of the way to the new: a moving average of parameters."""
+    return paired(lambda old, new: _moved(new, old, step_size), old_tensors, new_tensors, "new_tensors")
+
+
+def _levels(params: Any, value: Any) -> Any:
+    """Real leaves like those of `params`, which hold `value`."""
+    return tree.map(lambda leaf: leaf + like(value, leaf), zeros(tree.map(np.real, params)))
 
 
 def _times(factor: Any, updates: Any) -> Any:

@@ -10,23 +10,27 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
+from lazytensor.frontend import namespace
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.tensors.arguments import one_axis, tensor
+from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.history import UNKNOWN, history_of
-from lazytensor.frontend.tensors.streams import KEY, RandomSource, Stream, is_numpy_generator
+from lazytensor.frontend.tensors.streams import KEY, Stream, is_numpy_generator
 from lazytensor.frontend.tensors.tensor import Tensor, scalar_node
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, element_count
+from lazytensor.graph.terms import Term, f
 from lazytensor.graph.threefry import threefry
-from lazytensor.random import sampling, variates
+from lazytensor.random import rejection, sampling, variates
+from lazytensor.random.distributions import Distributions
 from lazytensor.random.draw import Draw, parameter, real
-from lazytensor.random.variates import op
+from lazytensor.random.variates import Noise
 
 
-class Generator(RandomSource):
+class Generator(Distributions):
     """A source of random Tensors, with the methods of `np.random.Generator` and a stream of its own.
 
     Passed to a compiled function or captured by one, it advances at every call, and its draws differ
@@ -55,58 +59,40 @@ class Generator(RandomSource):
         """Exponential floats with mean 1. Every `method` inverts the distribution function."""
         return self._standard("standard_exponential", variates.exponential, size, dtype, out)
 
-    def _standard(self, name: str, variate: Callable[..., Node], size: Any, dtype: Any, out: Any) -> Tensor:
+    def standard_gamma(
+        self, shape: Any, size: Any = None, dtype: Any = np.float64, out: Any = None
+    ) -> Tensor:
+        """Gamma floats with mean `shape`."""
+        draw = self._floats("standard_gamma", size, dtype, out, shape).not_negative(shape=shape)
+        values = draw.of(lambda noise, shape: rejection.gamma(noise, shape).cast(supported(dtype)))
+        return delivered(values, out, casting="no")
+
+    def _standard(self, name: str, variate: Callable[..., Term], size: Any, dtype: Any, out: Any) -> Tensor:
+        values = self._floats(name, size, dtype, out).of(lambda noise: variate(noise, supported(dtype)))
+        return delivered(values, out, casting="no")
+
+    def _floats(self, name: str, size: Any, dtype: Any, out: Any, *parameters: Any) -> Draw:
         if np.dtype(dtype) not in (FLOAT32, FLOAT64):
-            raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for {name}: use float32 or float64")
-        draw = Draw(self._stream, out.shape if size is None and out is not None else size)
-        return delivered(draw.result(variate(draw.key(), draw.shape, supported(dtype))), out, casting="no")
+            raise TypeError(f"{user_line()}: {name} gives float32 or float64, not {np.dtype(dtype)}")
+        return Draw(self._stream, out.shape if size is None and out is not None else size, *parameters)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Tensor:
-        """Floats spread evenly from `low` to `high`. Gradients reach both."""
-        start, end = real(low), real(high)
-        draw = Draw(self._stream, size, start, end)
-        draw.require(
-            lambda a, b: np.isfinite(1.0 * b - a),
-            [low, high],
-            "high - low range exceeds valid bounds",
-            OverflowError,
-        )
+        """Floats spread evenly from `low` to `high`."""
+        draw = Draw(self._stream, size, low, high)
+        message = "high - low range exceeds valid bounds"
+        draw.require(lambda a, b: np.isfinite(1.0 * b - a), [low, high], message, OverflowError)
         draw.require(operator.le, [low, high], "high - low < 0")
-        spread = op("multiply", op("subtract", end, start), variates.uniform(draw.key(), draw.shape))
-        return draw.result(op("add", start, spread))
-
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Tensor:
-        """Normal floats with mean `loc` and standard deviation `scale`. Gradients reach both."""
-        draw, values = self._scaled(variates.normal, loc, scale, size, "scale")
-        return draw.result(values)
-
-    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Tensor:
-        """The exponential of `normal(mean, sigma)`. Gradients reach both."""
-        draw, values = self._scaled(variates.normal, mean, sigma, size, "sigma")
-        return draw.result(op("exp", values))
-
-    def exponential(self, scale: Any = 1.0, size: Any = None) -> Tensor:
-        """Exponential floats with mean `scale`, which gradients reach."""
-        draw, values = self._scaled(variates.exponential, 0.0, scale, size, "scale")
-        return draw.result(values)
-
-    def _scaled(
-        self, variate: Callable[..., Node], loc: Any, scale: Any, size: Any, name: str
-    ) -> tuple[Draw, Node]:
-        centre, width = real(loc), real(scale)
-        draw = Draw(self._stream, size, centre, width)
-        draw.require(lambda x: ~(x < 0), [scale], f"{name} < 0")
-        return draw, op("add", centre, op("multiply", width, variate(draw.key(), draw.shape)))
+        return draw.of(lambda noise, low, high: low + (high - low) * variates.uniform(noise))
 
     def integers(
         self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: bool = False
     ) -> Tensor:
         """Integers from `low` up to `high`, which comes only with `endpoint`. One bound alone is `high`."""
         if np.dtype(dtype).kind not in "biu":
-            raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for integers")
+            raise TypeError(f"{user_line()}: integers cannot give dtype {np.dtype(dtype)}")
         dtype = supported(dtype)
         low, high = map(_whole, (0, low) if high is None else (low, high))
-        bounds = [build.constant(0) if isinstance(x, int) else tensor(x)._node for x in (low, high)]
+        bounds = [Tensor(build.constant(0)) if isinstance(x, int) else tensor(x) for x in (low, high)]
         draw = Draw(self._stream, size, *bounds)
         if 0 not in draw.shape:
             least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -119,14 +105,15 @@ class Generator(RandomSource):
             )
         key = draw.key()
         start, end = [
-            scalar_node(x % 2**64, KEY, [Tensor(key)]) if isinstance(x, int) else build.cast(node, KEY)
-            for x, node in zip((low, high), bounds, strict=True)
+            Term(scalar_node(x % 2**64, KEY, [Tensor(key.node)]) if isinstance(x, int) else bound._node).cast(
+                KEY
+            )
+            for x, bound in zip((low, high), bounds, strict=True)
         ]
-        span = op("add", op("subtract", end, start), int(bool(endpoint)))
-        narrow = dtype.itemsize <= 4 or (
-            isinstance(low, int) and isinstance(high, int) and high - low < 2**32
-        )
-        return Tensor(build.cast(op("add", start, variates.below(key, draw.shape, span, narrow)), dtype))
+        is_short = isinstance(low, int) and isinstance(high, int) and high - low < 2**32
+        span = end - start + int(bool(endpoint))
+        offsets = variates.below(Noise(key, draw.shape), span, dtype.itemsize <= 4 or is_short)
+        return Tensor((start + offsets).cast(dtype).node)
 
     def choice(
         self,
@@ -141,22 +128,22 @@ class Generator(RandomSource):
         items, population = _population(a, axis)
         draw = Draw(self._stream, size)
         if isinstance(population, int) and population <= 0 and 0 not in draw.shape:
-            raise ValueError("a must be a positive integer or not empty, unless no samples are taken")
+            raise ValueError(f"{user_line()}: a must be positive or not empty, unless no samples are taken")
         weights = [] if p is None else [_weights(draw, p, population)]
         count = 0 if replace else element_count(draw.shape)
         if not replace and count > max(int(population), 0):
-            raise ValueError("Cannot take a larger sample than population when replace is False")
+            raise ValueError(f"{user_line()}: without replacement, a sample cannot exceed its population")
         if count and weights:
             draw.require(lambda x: (x > 0).sum() >= count, [p], "Fewer non-zero entries in p than size")
-        key = draw.key(*weights, build.size_of(population) if items is None else items._node)
+        key = draw.key(
+            *[x.node for x in weights], build.size_of(population) if items is None else items._node
+        )
         if 0 in draw.shape:
             picks = build.reshape(build.iota(0), draw.shape)
+        elif replace and weights:
+            picks = sampling.weighted(Noise(key, draw.shape), *weights).node
         elif replace:
-            picks = (
-                sampling.weighted(key, draw.shape, *weights)
-                if weights
-                else sampling.even(key, draw.shape, population)
-            )
+            picks = sampling.even(Noise(key, draw.shape), population).node
         elif weights:
             picks = build.reshape(sampling.weighted_distinct(key, count, *weights), draw.shape)
         else:
@@ -174,6 +161,24 @@ class Generator(RandomSource):
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Put the array `x` in a random order along `axis`, in place."""
         delivered(self.permutation(tensor(x), axis), x)
+
+    def permuted(self, x: Any, *, axis: int | None = None, out: Any = None) -> Tensor:
+        """`x` with each line along `axis` in a random order of its own, or with all elements in one."""
+        items = tensor(x)
+        if axis is None:
+            return delivered(self.permutation(items.ravel()).reshape(items.shape), out)
+        ranks = Noise(Draw(self._stream, None).key(items._node), items.shape).bits()
+        order = namespace.argsort(Tensor(ranks.node), axis)
+        return delivered(namespace.take_along_axis(items, order, axis=axis), out)
+
+    def spawn(self, n_children: int) -> list[Generator]:
+        """New generators, whose streams are independent of this one's and of each other's."""
+        stream, numbers = self._stream, range(operator.index(n_children))
+        if isinstance(stream.start, int) and current.trace is None and not current.positions:
+            key = int(stream.take(1))
+            return [Generator._of(Stream(int(threefry(key, number)))) for number in numbers]
+        parent = Term(stream.record())
+        return [Generator._of(Stream(f.threefry(parent, number).node, local=True)) for number in numbers]
 
     def __getattr__(self, name: str) -> Any:
         raise unsupported(name, of_generator=True)
@@ -203,13 +208,13 @@ def _restored(start: int, used: int) -> Generator:
 def _first_key(seed: Any) -> int | Node:
     if isinstance(seed, Tensor) and history_of(seed._node).depends_on & UNKNOWN:
         if seed.shape or seed.dtype.kind not in "iu":
-            raise TypeError(f"a traced seed must be one integer, not {seed.dtype}{list(seed.shape)}")
-        checked = build.require(
-            seed._node, op("greater_equal", seed._node, 0), ValueError, "expected non-negative integer"
+            raise TypeError(f"{user_line()}: a traced seed must be one integer, not {seed.dtype}{seed.shape}")
+        checked = Term(seed._node).required(
+            Term(seed._node) >= 0, ValueError, "expected non-negative integer"
         )
-        return op("threefry", 0, build.cast(checked, KEY))
+        return f.threefry(0, checked.cast(KEY)).node
     if is_numpy_generator(seed):
-        raise TypeError("a NumPy generator cannot be a seed: pass an integer, such as rng.integers(2**63)")
+        raise TypeError(f"{user_line()}: a NumPy generator cannot be a seed: pass its integers(2**63)")
     seed = seed.tolist() if isinstance(seed, Tensor | np.ndarray | np.generic) else seed
     if not (isinstance(seed, int) and 0 <= seed < 2**64):
         sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
@@ -235,22 +240,20 @@ def _population(a: Any, axis: int) -> tuple[Tensor | None, Size]:
         return items, items.shape[one_axis(axis, items.ndim)]
     if items.dtype.kind not in "iu":
         raise np.exceptions.AxisError(
-            f"expected a sequence or an integer to draw from, not one {items.dtype}"
+            f"{user_line()}: expected a sequence or an integer to draw from, not one {items.dtype}"
         )
     return None, operator.index(items if isinstance(a, Tensor) else a)
 
 
-def _weights(draw: Draw, p: Any, population: Size) -> Node:
+def _weights(draw: Draw, p: Any, population: Size) -> Term:
     given = tensor(p)
-    if given.ndim != 1:
-        raise ValueError("p must be 1-dimensional")
-    if given.shape[0] != population:
-        raise ValueError("a and p must have same size")
+    if given.shape != (population,):
+        raise ValueError(f"{user_line()}: p must have shape ({population},), not {given.shape}")
     tolerance = float(np.finfo(FLOAT32 if given.dtype == FLOAT32 else FLOAT64).eps) ** 0.5
     draw.require(lambda x: x == x, [p], "Probabilities contain NaN")
     draw.require(lambda x: ~(x < 0), [p], "Probabilities are not non-negative")
     draw.require(lambda x: abs(x.sum(dtype=FLOAT64) - 1) <= tolerance, [p], "Probabilities do not sum to 1")
-    return op("stop_gradient", build.cast(given._node, FLOAT64))
+    return f.stop_gradient(real(given))
 
 
 class _Unsupported(AttributeError, TypeError):
@@ -262,8 +265,7 @@ def unsupported(name: str, *, of_generator: bool) -> AttributeError:
     owner = "lt.random.Generator" if of_generator else "lt.random"
     if name.startswith("_") or not hasattr(np.random.Generator if of_generator else np.random, name):
         return AttributeError(f"{owner} has no attribute {name!r}")
-    methods = ", ".join(sorted(method for method in vars(Generator) if not method.startswith("_")))
     return _Unsupported(
-        f"{owner} does not support {name}. Use the methods of lt.random.default_rng(seed) ({methods}), or "
-        "draw with NumPy outside the traced code and pass the array in"
+        f"{user_line()}: {owner} does not support {name}. Use the methods of lt.random.default_rng(seed) "
+        "that exist, or draw with NumPy outside the traced code and pass the array in"
     )

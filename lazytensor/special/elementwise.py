@@ -1,5 +1,6 @@
 """The functions that are ufuncs in SciPy."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -90,7 +91,29 @@ def logit(x: Tensor) -> Tensor:
 
 
 @_ufunc
+def log_expit(x: Tensor) -> Tensor:
+    """`log(expit(x))`, also where `expit` underflows or rounds to 1."""
+    return -ufuncs.logaddexp(-x, 0)
+
+
+@_ufunc
 def xlogy(x: Tensor, y: Tensor) -> Tensor:
     """`x * log(y)`, which is 0 where `x` is, unless `y` is NaN."""
+    return _times(x, ufuncs.log(y), y)
+
+
+@_ufunc
+def xlog1py(x: Tensor, y: Tensor) -> Tensor:
+    """`x * log1p(y)`, which is 0 where `x` is, unless `y` is NaN."""
+    return _times(x, ufuncs.log1p(y), y)
+
+
+@_ufunc
+def entr(x: Tensor) -> Tensor:
+    """`-x * log(x)`, which is 0 at 0 and -inf below."""
+    return where(x < 0, -math.inf, 0 - _times(x, ufuncs.log(x), x))
+
+
+def _times(x: Tensor, logarithm: Tensor, y: Tensor) -> Tensor:
     # Unlike a `where` on x, this product keeps the slope by x at zero.
-    return where(ufuncs.isnan(y), y, Tensor(build.apply("chain", x._node, ufuncs.log(y)._node)))
+    return where(ufuncs.isnan(y), y, Tensor(build.apply("chain", x._node, logarithm._node)))

@@ -160,6 +160,45 @@ def test_convolutions():
     )
 
 
+def test_transposed_and_solid_convolutions():
+    x, solid = normal(2, 4, 3, 5), normal(2, 2, 4, 5, 4)
+    compare(
+        [
+            call("conv_transpose2d", x, normal(4, 3, 3, 2), normal(6), (2, 3), 1, (1, 0), 2, (1, 2)),
+            call("conv_transpose1d", x[0, :, 0], normal(4, 2, 2), None, 4, 3),
+            call("conv3d", solid, normal(3, 2, 2, 3, 2), normal(3), (1, 2, 1), 1),
+            call("max_pool3d", solid, 2),
+            call("avg_pool3d", solid, 3, 2, 1, True, False),
+        ]
+    )
+
+
+def test_resizing():
+    x = normal(1, 4, 3, 5)
+    sizes = [
+        {"size": (7, 3)},
+        {"scale_factor": 1.7},
+        {"scale_factor": (2, 0.5), "recompute_scale_factor": True},
+    ]
+    modes = [{}, {"mode": "nearest-exact"}, {"mode": "bilinear"}, {"mode": "bilinear", "align_corners": True}]
+    cases = [call("interpolate", x, **size, **mode) for size in sizes for mode in modes]
+    compare([*cases, call("interpolate", x[0], 9, mode="linear"), call("pixel_shuffle", x, 2)])
+
+
+def test_distances_and_the_rest():
+    x, y, z = normal(3, 4, 5), normal(3, 4, 5), normal(3, 4, 5)
+    compare(
+        [
+            call("instance_norm", x, weight=normal(4), bias=normal(4)),
+            call("softmin", x, 1),
+            call("softshrink", x, 0.7),
+            call("pairwise_distance", x, y, 3.0, keepdim=True),
+            call("triplet_margin_loss", x, y, z, 0.5, swap=True),
+            call("gaussian_nll_loss", x, y, chances(3, 4), True, 0.3),
+        ]
+    )
+
+
 def test_pools():
     x, line = normal(2, 3, 9, 8), normal(2, 3, 11)
     cases = [

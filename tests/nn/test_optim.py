@@ -73,6 +73,13 @@ def test_a_traced_rate_compiles_once_and_keeps_float32():
         (optim.adam(1.0, eps=0), [-1, -1, -1]),
         (optim.adam(1.0, 0.5, eps=0, nesterov=True), [-4 / 3, -23 / 21, -109 / 105]),
         (optim.chain(optim.clip(3), optim.scale(np.float64(2))), [6, 6, 6]),
+        (optim.rmsprop(1.0, 0.75, eps=0), [-2, -((16 / 7) ** 0.5), -((16 / 9.25) ** 0.5)]),
+        (optim.rmsprop(1.0, 1.0, 1.0, 9.0, False, momentum=0.5), [-1, -1.5, -1.75]),
+        (optim.adagrad(1.0, 9.0, 0.0), [-0.8, -4 / 41**0.5, -4 / 57**0.5]),
+        (optim.lion(2.0, weight_decay=0.1), [-4, -4, -4]),
+        (optim.scale_by_learning_rate(), [4, 4, 4]),
+        (optim.scale_by_schedule(optim.warmup_constant_schedule(0, 1, 1)), [0, 4, 4]),
+        (optim.scale_by_schedule(optim.warmup_exponential_decay_schedule(0, 1, 1, 1, 0.5)), [0, 4, 2]),
         (optim.clip_by_global_norm(np.inf), [4, 4, 4]),
         (optim.add_decayed_weights(lambda count: count, lambda params: params > 0), [4, 14, 24]),
     ],
@@ -83,6 +90,11 @@ def test_updates_for_a_steady_gradient(optimizer, expected):
         update, state = optimizer.update(np.float32(4), state, np.float32(10))
         assert update.dtype == np.float32
         assert update == pytest.approx(wanted)
+
+
+def test_incremental_update():
+    moved = optim.incremental_update(lt.tree.map(np.zeros_like, PARAMS), PARAMS, np.float64(0.25))
+    np.testing.assert_array_equal(flat(moved), 0.75 * flat(PARAMS), strict=True)
 
 
 def test_zero_and_complex_gradients():

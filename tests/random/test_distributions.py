@@ -9,6 +9,7 @@ from scipy import stats
 
 import lazytensor as lt
 from lazytensor.graph import build
+from lazytensor.graph.terms import Term
 from lazytensor.graph.threefry import threefry
 from lazytensor.random import variates
 
@@ -51,6 +52,91 @@ def test_floats_follow_their_distributions():
     assert np.abs(np.corrcoef(series) - np.eye(len(series))).max() < 5 / N**0.5
 
 
+FLOAT_LAWS = {
+    "laplace(1, 2)": stats.laplace(1, 2), "logistic(1, 2)": stats.logistic(1, 2),
+    "gumbel(1, 2)": stats.gumbel_r(1, 2), "rayleigh(2)": stats.rayleigh(0, 2),
+    "standard_cauchy()": stats.cauchy(), "weibull(1.5)": stats.weibull_min(1.5), "pareto(3)": stats.lomax(3),
+    "power(2.5)": stats.powerlaw(2.5), "triangular(1, 2, 5)": stats.triang(0.25, 1, 4),
+    "standard_gamma(0.1)": stats.gamma(0.1), "gamma(1, 3)": stats.gamma(1, 0, 3),
+    "gamma(1e12)": stats.gamma(1e12), "chisquare(5)": stats.chi2(5), "standard_t(3)": stats.t(3),
+    "beta(0.5, 3)": stats.beta(0.5, 3), "f(3, 7)": stats.f(3, 7),
+}  # fmt: skip
+COUNT_LAWS = {
+    "geometric(0.2)": stats.geom(0.2), "negative_binomial(2.5, 0.2)": stats.nbinom(2.5, 0.2),
+    **{f"poisson({mean})": stats.poisson(mean) for mean in (0.3, 9.9, 10, 1e6)},
+    **{f"binomial{pair}": stats.binom(*pair) for pair in [(3, 0.6), (20, 0.5), (10**9, 5e-9), (5000, 0.9)]},
+}  # fmt: skip
+
+
+def sampled(call, size=N):
+    name, arguments = call.split("(", 1)
+    return getattr(lt.random.default_rng(7), name)(*eval(f"[{arguments[:-1]}]"), size=size).numpy()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("call", FLOAT_LAWS)
+def test_more_floats_follow_their_distributions(call):
+    assert stats.kstest(sampled(call), FLOAT_LAWS[call].cdf).pvalue > UNLIKELY
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("call", COUNT_LAWS)
+def test_counts_follow_their_distributions(call):
+    law, sample = COUNT_LAWS[call], sampled(call, 10 * N)
+    edges = np.unique(law.ppf([1e-4, 1e-3, *np.linspace(0.01, 0.99, 30), 0.999, 0.9999]))[:-1]
+    expected = np.diff(law.cdf(edges), prepend=0, append=1) * len(sample)
+    assert stats.chisquare(np.bincount(np.searchsorted(edges, sample)), expected).pvalue > UNLIKELY
+
+
+@pytest.mark.slow
+def test_vectors_follow_their_distributions():
+    alpha, p, cov = np.array([0.5, 1, 3]), np.array([0.1, 0, 0.3, 0.2, 0.4]), np.array([[2, 1], [1, 1.0]])
+
+    @lt.jit
+    def draw(rng, cov):
+        normals = [rng.multivariate_normal([1, 2], cov, N, method=how) for how in ("svd", "cholesky")]
+        return rng.dirichlet(alpha, N), rng.multinomial(60, p, N), normals
+
+    shares, counts, normals = draw(lt.random.default_rng(8), cov)
+    assert np.allclose(shares.sum(1), 1) and (counts.sum(1) == 60).all()
+    assert stats.kstest(shares[:, 0], stats.beta(0.5, 4).cdf).pvalue > UNLIKELY
+    np.testing.assert_allclose(counts.mean(0), 60 * p, rtol=0.01)
+    np.testing.assert_allclose(np.cov(counts.T), stats.multinomial(60, p).cov(), atol=0.4)
+    for sample in normals:
+        np.testing.assert_allclose([sample.mean(0), *np.cov(sample.T)], [[1, 2], *cov], atol=0.06)
+    with pytest.raises(ValueError, match="semidefinite"):
+        draw(lt.random.default_rng(8), cov + np.tri(2, k=-1).T)
+
+
+def test_parameters_at_their_limits(monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
+    rng = lt.random.default_rng(9)
+    assert rng.binomial([0, 7, 7], [0.5, 0, 1]).tolist() == [0, 0, 7]
+    assert [rng.poisson(0).item(), rng.geometric(1).item(), rng.gamma(0).item()] == [0, 1, 0]
+    assert np.isnan(rng.gamma(np.nan).item())
+    assert np.isfinite(rng.beta(1e-5, 1e-5, 100).numpy()).all()
+
+
+@pytest.mark.slow
+def test_rejection_under_transforms():
+    rng = lt.random.default_rng(10)
+    assert lt.grad(lambda scale: rng.gamma(3.0, scale, N).mean())(2.0) == pytest.approx(3, rel=0.02)
+    with pytest.raises(lt.LazyTensorError, match="shape of a gamma"):
+        lt.grad(lambda shape: rng.gamma(shape, 1.0, 5).mean())(2.0)
+    lanes = lt.vmap(lambda mean: lt.scan(lambda c, _: (c, rng.poisson(mean)), 0, length=200)[1])
+    counts = lanes(np.full(200, 30.0))
+    assert [counts.var(0).mean(), counts.var(1).mean()] == pytest.approx([30, 30], rel=0.05)
+
+
+def test_spawned_generators_and_permuted_lines_differ(monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
+    rng = lt.random.default_rng(11)
+    draw = lt.jit(lambda rng: [child.random() for child in rng.spawn(2)])
+    assert len({*draw(rng), *draw(rng), *[float(child.random()) for child in [*rng.spawn(2), rng]]}) == 7
+    lines = rng.permuted(np.tile(np.arange(20), (3, 1)), axis=1).numpy()
+    assert (np.sort(lines) == np.arange(20)).all() and len(set(map(tuple, lines))) == 3
+
+
 def test_integers_are_even_over_any_span():
     cases = [
         (-3, 4, np.int64, False),
@@ -71,9 +157,8 @@ def test_integers_are_even_over_any_span():
 
 def test_wide_integers_are_an_exact_product():
     key, span = 12345, 0xC000_0001_FFFF_FFFD
-    found = variates.below(
-        build.constant(key, np.uint64), (50,), build.constant(span, np.uint64), narrow=False
-    )
+    key_term, span_term = (Term(build.constant(x, np.uint64)) for x in (key, span))
+    found = variates.below(variates.Noise(key_term, (50,)), span_term, narrow=False).node
     fractions = [threefry(key, i) << 64 | threefry(key, 2**64 - 1 - i) for i in range(50)]
     assert lt.Tensor(found).tolist() == [fraction * span >> 128 for fraction in fractions]
 
@@ -146,7 +231,14 @@ TABLE = np.arange(24.0).reshape(2, 3, 4)
         "choice(3, 3, False, [0.5, 0.5, 0])", "choice(2, p=[1, 1])", "choice(2, p=[2, -1])",
         "choice(2, p=[1])", "choice(2, p=[np.nan, 1])", "choice(1, 3, p=[1])",
         "choice(3, p=np.full(3, 1 / 3, 'f'))", "permutation(0)", "permutation(1)", "permutation(TABLE, 2)",
-        "permutation(TABLE, 3)", "permutation([1, 2])", "permutation(2.5)",
+        "permutation(TABLE, 3)", "permutation([1, 2])", "permutation(2.5)", "permuted(TABLE)",
+        "permuted(TABLE, axis=3)", "gamma([1, 2], [[1], [2]])", "gamma(-1)", "gamma(1j)", "gamma(2, size=0)",
+        "standard_gamma(2, 3, 'f')", "beta(0, 1)", "f(1, 2)", "dirichlet([1, 2], (2, 3))", "dirichlet([[1]])",
+        "poisson()", "poisson(np.nan)", "poisson(1e19)", "binomial([3, 40], 0.5)", "binomial(3, 1.5)",
+        "geometric(0)", "negative_binomial(2, 0)", "multinomial([1, 2], [0.5, 0.5], (3, 2))",
+        "multinomial(3, [1])", "multinomial(3, [0.9, 0.9, 0])", "multinomial(3, [[0.2, 0.8]] * 4)",
+        "triangular(0, 2, 1)", "multivariate_normal([0, 1], np.eye(2))", "multivariate_normal([0], [[1]], 3)",
+        "multivariate_normal([0, 1], -np.eye(2), 3, 'raise')", "multivariate_normal([0, 1], np.eye(3))",
     ],
 )  # fmt: skip
 def test_shapes_dtypes_and_errors_are_numpys(call, monkeypatch):
@@ -174,8 +266,8 @@ def test_one_number_promotes_as_a_python_float():
 
 
 def test_what_is_unsupported_says_so():
-    with pytest.raises(TypeError, match="does not support gamma"):
-        lt.random.default_rng().gamma(2.0)
+    with pytest.raises(TypeError, match="does not support zipf"):
+        lt.random.default_rng().zipf(2.0)
     with pytest.raises(TypeError, match=r"does not support randn.*default_rng"):
         lt.random.randn(3)
     assert not hasattr(lt.random.default_rng(), "nromal")

@@ -40,7 +40,8 @@ EXACT = {
 }
 # Left of zero these are a difference of two terms, whose size sets the unit.
 REFLECTED = {"gammaln": lambda x: mpmath.loggamma(1 - x), "digamma": lambda x: mpmath.digamma(1 - x)}
-MOST_ULP = 6
+MOST_ULP = 4
+LOOSER = 6  # for those differences, and for the NumPy backend
 
 
 def points(name, dtype, count):
@@ -76,10 +77,14 @@ def worst_errors(name, x, *results):
 def check_values(dtype, count):
     inputs = {name: points(name, dtype, count) for name in EXACT}
     compiled = lt.jit(lambda xs: {name: getattr(lt.special, name)(x) for name, x in xs.items()})(inputs)
-    worst = {name: worst_errors(name, x, compiled[name], OPS[name].numpy(x)) for name, x in inputs.items()}
-    for name, (in_c, in_numpy) in worst.items():
-        print(f"\n{name} {dtype}: {in_c[0]:.2f} ULP, and {in_numpy[0]:.2f} on the NumPy backend")
-    assert {name: pair for name, pair in worst.items() if not all(e <= MOST_ULP for e, _ in pair)} == {}
+    for name, x in inputs.items():
+        is_left = (x < 0) & (name in REFLECTED)
+        for side, chosen, most in (("", ~is_left, MOST_ULP), (", left of 0", is_left, LOOSER)):
+            if chosen.any():
+                found = worst_errors(name, x[chosen], compiled[name][chosen], OPS[name].numpy(x[chosen]))
+                (in_c, _), (in_numpy, _) = found
+                print(f"\n{name} {dtype}{side}: {in_c:.2f} ULP, and {in_numpy:.2f} on the NumPy backend")
+                assert in_c <= most and in_numpy <= LOOSER, (name, found)
 
 
 @each_dtype

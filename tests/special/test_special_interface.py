@@ -9,6 +9,7 @@ import lazytensor as lt
 from lazytensor.graph.scalar_ops import OPS
 
 UNARY = ["erf", "erfc", "ndtr", "log_ndtr", "gammaln", "digamma", "psi", "expit", "logit"]
+COMPOSED = ["log_expit", "entr"]
 EDGES = [0, -0.0, 0.5, 1, 2, -1, -2, 1e30, -1e30, 3e38, -3e38, np.inf, -np.inf, np.nan]
 X = np.random.default_rng(0).normal(size=(3, 4)) * 3
 INF, NAN = np.inf, np.nan
@@ -28,8 +29,8 @@ def assert_same(got, expected, rtol=1e-13):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_scipys_ufuncs_trace_and_keep_their_edges(dtype):
     def table(x):
-        found = {name: getattr(scipy.special, name)(x) for name in UNARY}
-        return found | {"xlogy": scipy.special.xlogy(x[:, None], x)}
+        found = {name: getattr(scipy.special, name)(x) for name in UNARY + COMPOSED}
+        return found | {name: getattr(scipy.special, name)(x[:, None], x) for name in ("xlogy", "xlog1py")}
 
     x = np.array(EDGES, dtype)
     expected, rtol = table(x), 8 * np.finfo(dtype).eps
