@@ -72,6 +72,10 @@ class Node:
         shape = self.shape if shape is None else shape
         return type(self)(tuple(operands), shape, self.dtype, *self._own_fields(), origin=self.origin)
 
+    def at_line(self, message: str) -> str:
+        """A message about this node, which starts with the user's line if that is known."""
+        return f"{self.origin}: {message}" if self.origin else message
+
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"
 

@@ -89,9 +89,13 @@ def _wrapping(symbol: str) -> str:
 
 
 def _share_of_ties(f: Any, wins: Any, a: Any, b: Any) -> tuple[Any, Any]:
-    return f.where(wins(a, b), 1, f.where(f.equal(a, b), 0.5, 0)), f.where(
-        wins(b, a), 1, f.where(f.equal(a, b), 0.5, 0)
-    )
+    tie = f.where(f.equal(a, b), 0.5, 0)
+    return f.where(wins(a, b), 1, tie), f.where(wins(b, a), 1, tie)
+
+
+def _shares_of_sum(f: Any, y: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    lead = f.where(f.equal(a, b) & f.isinf(a), 0, a - b)  # equal infinities are a tie too
+    return f.sigmoid(lead), f.sigmoid(-lead)
 
 
 def _root_of_one_plus_square(f: Any, a: Any) -> Any:
@@ -175,7 +179,7 @@ _elementary("log", lambda f, y, a: (1 / a,))
 _elementary("log1p", lambda f, y, a: (1 / (1 + a),))
 _elementary("log2", lambda f, y, a: (1 / (a * _LN2),))
 _elementary("log10", lambda f, y, a: (1 / (a * _LN10),))
-_elementary("logaddexp", lambda f, y, a, b: (f.sigmoid(a - b), f.sigmoid(b - a)), cost=50, arity=2)
+_elementary("logaddexp", _shares_of_sum, cost=50, arity=2)
 _elementary("pow", lambda f, y, a, b: (f.chain(b, f.pow(a, b - 1)), f.chain(y, f.log(a))),
             c={"f": _call("pow", 2), "iu": _call("integer_pow", 2)}, cost=60, natural_operand=1)
 _elementary("hypot", lambda f, y, a, b: (f.chain(a, 1 / y), f.chain(b, 1 / y)), arity=2)

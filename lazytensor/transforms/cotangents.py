@@ -86,9 +86,14 @@ def _cotangent_of(position: int, node: Node, cotangent: Node) -> Node:
             share = build.apply("divide", cotangent, count)
             share = build.gather(share, node.operands[2:], node.axis) if position else share
             return build.apply("where", winners[position], share, build.constant(0, x.dtype))
+    raise no_derivative(node)
+
+
+def no_derivative(node: Node) -> LazyTensorError:
     what = f"{node.combine}.at" if isinstance(node, nodes.Scatter) else node.op
-    place = f"{node.origin}: " if node.origin else ""
-    raise LazyTensorError(f"{place}{what} has no derivative. Pass its operands through lt.stop_gradient")
+    return LazyTensorError(
+        node.at_line(f"{what} has no derivative. Pass its operands through lt.stop_gradient")
+    )
 
 
 def scatter_winners(node: nodes.Scatter) -> tuple[list[Node], Node]:

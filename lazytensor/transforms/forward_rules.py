@@ -6,7 +6,7 @@ from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build, nodes
 from lazytensor.graph.nodes import Node
 from lazytensor.transforms import complex_rules, products
-from lazytensor.transforms.cotangents import scatter_winners
+from lazytensor.transforms.cotangents import no_derivative, scatter_winners
 from lazytensor.transforms.placement import added
 from lazytensor.transforms.reverse import pullback
 from lazytensor.transforms.slopes import slopes_of, times
@@ -55,14 +55,13 @@ def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             return _product_tangent(node.operands[0], node.axes, filled(0))
         case nodes.Cumulative(op="cumulative_prod"):
             return products.running_product_tangent(node.operands[0], filled(0), node.axis)
-    place = f"{node.origin}: " if node.origin else ""
-    if isinstance(node, nodes.Rule):
-        raise LazyTensorError(
-            f"{place}forward mode cannot pass through {node.name}, since a custom_vjp gives only the reverse "
-            "derivative. Use lt.grad, lt.vjp, lt.jacobian or lt.hessian, or the function without its rule"
-        )
-    what = f"{node.combine}.at" if isinstance(node, nodes.Scatter) else node.op
-    raise LazyTensorError(f"{place}{what} has no derivative. Pass its operands through lt.stop_gradient")
+        case nodes.Rule():
+            message = (
+                f"forward mode cannot pass through {node.name}, since a custom_vjp gives only the reverse "
+                "derivative. Use lt.grad, lt.vjp, lt.jacobian or lt.hessian, or the function without its rule"
+            )
+            raise LazyTensorError(node.at_line(message))
+    raise no_derivative(node)
 
 
 def _transposed_pullback(node: nodes.Call, tangents: Sequence[Node | None]) -> Node:

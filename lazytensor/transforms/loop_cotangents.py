@@ -30,12 +30,12 @@ def loop_cotangents(
     if not seeds:
         return {}
     if loop.length is None:
-        place = f"{loop.origin}: " if loop.origin else ""
-        raise LazyTensorError(
-            f"{place}a gradient through this {loop.kind} must keep a state for each step, and there is no "
+        message = (
+            f"a gradient through this {loop.kind} must keep a state for each step, and there is no "
             "bound on the steps. Give the loop a static trip count, or use while_loop with max_steps. "
             "Forward mode (lt.jvp) needs neither"
         )
+        raise LazyTensorError(loop.at_line(message))
     if wants_segments(loop):
         results = segmented(loop)
         return pull([(results[position], seed) for position, seed in seeds.items()], wanted, loop.operands)

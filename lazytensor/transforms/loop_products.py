@@ -29,9 +29,8 @@ def split_off_products(total: Node, length: Size | None) -> tuple[list[Node], li
     kept: list[Node] = []
     deferred: list[Deferred] = []
     pending: list[tuple[Node, tuple[Node, ...]]] = [(total, ())]
-    budget = (
-        256 if isinstance(length, int) and length > 1 else 0
-    )  # sums that share terms could unfold for ever
+    # Sums that share terms could unfold for ever.
+    budget = 256 if isinstance(length, int) and length > 1 else 0
     while pending:
         term, views = pending.pop()
         budget -= 1

@@ -108,6 +108,5 @@ def _is_small_share(cuts: Sequence[Slice], node: Node) -> bool:
     def count(shape: Shape) -> int:
         return math.prod(size for size in shape if isinstance(size, int))
 
-    return isinstance(node, Update | Scatter) and 2 * sum(count(cut.shape) for cut in cuts) < count(
-        node.shape
-    )
+    read = sum(count(cut.shape) for cut in cuts)
+    return isinstance(node, Update | Scatter) and 2 * read < count(node.shape)

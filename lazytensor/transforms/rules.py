@@ -12,19 +12,20 @@ def rule_cotangents(
 ) -> list[tuple[Node, Node]]:
     """The `active` arguments with their cotangents, given those of the results at some positions."""
     values, arguments, captured, closed_over = rule.split(rule.operands)
-    place = f"{rule.origin}: " if rule.origin else ""
     if any(node in active for node in closed_over):
-        raise LazyTensorError(
-            f"{place}{rule.name} uses a value from around it that is being differentiated, but its "
+        message = (
+            f"{rule.name} uses a value from around it that is being differentiated, but its "
             "custom_vjp covers only its arguments. Pass the value as an argument, or through lt.stop_gradient"
         )
+        raise LazyTensorError(rule.at_line(message))
     if not any(node in active for node in arguments):
         return []
     if rule.backward is None:
-        raise LazyTensorError(
-            f"{place}the custom_vjp of {rule.name} calls that function on other arguments, which works up to "
+        message = (
+            f"the custom_vjp of {rule.name} calls that function on other arguments, which works up to "
             "the second derivative. For higher ones, write fwd and bwd without such calls"
         )
+        raise LazyTensorError(rule.at_line(message))
     cotangents = [seeds.get(position) or build.full(y.shape, 0, y.dtype) for position, y in enumerate(values)]
     # The graph reads the results, not the values behind them, so the next derivative uses the rule too.
     operands = [*cotangents, *build.ruled(rule), *arguments, *captured]

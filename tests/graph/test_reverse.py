@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import lazytensor as lt
 from lazytensor.errors import LazyTensorError, Origin
 from lazytensor.graph import build
 from lazytensor.graph.build import apply, constant
@@ -237,3 +238,9 @@ def test_a_chain_far_longer_than_the_recursion_limit():
         y = apply("sin", y)
         value, slope = np.sin(value), slope * np.cos(value)
     assert_allclose(run(y, *gradient(y, x)), [value, slope])
+
+
+def test_equal_infinities_share_the_slope_of_logaddexp():
+    x = np.array([-np.inf, np.inf, 1.0])
+    slope = lt.grad(lambda a: np.logaddexp(a, x).sum())(x)
+    np.testing.assert_array_equal(slope, 0.5)

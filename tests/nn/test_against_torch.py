@@ -124,6 +124,18 @@ def test_running_statistics():
         np.testing.assert_allclose(arrays[1:3], [each.numpy() for each in theirs[1:3]], rtol=1e-10)
 
 
+def test_running_statistics_of_instances():
+    import torch
+
+    x, statistics = normal(3, 4, 5), [normal(4), chances(4)]
+    ours, theirs = [lt.asarray(each) for each in statistics], [torch.tensor(each) for each in statistics]
+    for training in (True, False):
+        expected = torch.nn.functional.instance_norm(torch.tensor(x), *theirs, use_input_stats=training)
+        np.testing.assert_allclose(
+            lt.nn.instance_norm(x, *ours, use_input_stats=training), expected, rtol=1e-9
+        )
+
+
 def test_attention():
     q, k, v = normal(2, 4, 5, 8), normal(2, 4, 7, 8), normal(2, 4, 7, 3)
     seen = rng.random((2, 1, 5, 7)) < 0.6
