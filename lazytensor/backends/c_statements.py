@@ -8,7 +8,7 @@ from lazytensor.backends import functions, routines
 from lazytensor.backends.c_folds import fold_context
 from lazytensor.backends.c_names import Context, Names
 from lazytensor.backends.c_repeat import repeat_context
-from lazytensor.graph.dtypes import FLOAT64, DType
+from lazytensor.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.runtime.plan import Check, HostCall, Source
 from lazytensor.schedule.index import Var
@@ -37,6 +37,11 @@ _CASTS = {
     ("f", "i"): "({T})lt_whole_{t}({0})",
     ("f", "u"): "({T})lt_whole_{t}({0})",
     ("b", "f"): "lt_select_{r}({0}, 1, 0)",
+}
+_VECTOR_CASTS: dict[tuple[DType, DType], str] = {
+    (INT64, FLOAT64): "lt_to_double_{t}({0})",
+    (FLOAT32, INT64): "lt_to_long_{t}({0})",
+    (FLOAT64, INT64): "lt_to_long_{t}({0})",
 }
 _MOST_HALVES = 64  # as in whole_pow.c.j2
 _BY_CONSTANT = {"floor_divide", "remainder", "pow", "bitwise_left_shift", "bitwise_right_shift"}
@@ -125,8 +130,8 @@ class Statements:
         return repeat_context(repeat, self.names) | {"body": self.block(repeat.body)}
 
     def _cast(self, source: DType, result: DType) -> str | None:
-        if source.kind in "iu" and source.itemsize == 8 and result == FLOAT64 and self.names.vectorised:
-            return "lt_to_double_{t}({0})"
+        if self.names.vectorised and (source, result) in _VECTOR_CASTS:
+            return _VECTOR_CASTS[source, result]
         return _CASTS.get((source.kind, result.kind))
 
     def _name(self, value: Value, stem: str = "v") -> str:
@@ -140,6 +145,20 @@ class Statements:
             "value": text,
         }
 
+    def _expression(self, value: Apply) -> str:
+        """The table's C for the operation, unless there is a form that suits this place better."""
+        name, last = value.op.name, value.operands[-1]
+        general = value.op.expression(last.dtype.kind)
+        if name == "astype":
+            return self._cast(last.dtype, value.dtype) or general
+        if name == "pow" and isinstance(last, Literal) and last.dtype.kind == "f":
+            halves = 2 * float(last.number)
+            if halves.is_integer() and abs(halves) < _MOST_HALVES:
+                return f"lt_short_pow_{{t}}({{0}}, {int(halves)})"
+        if name == "chain" and not self.names.vectorised:
+            return general.replace("lt_select_", "lt_branch_")  # a tangent is rarely zero by turns
+        return general
+
     def _apply(self, value: Apply, hopeful: bool) -> list[Context]:
         op, last = value.op, value.operands[-1]
         self.needs_libm |= OPS.get(op.name) is not op
@@ -147,20 +166,11 @@ class Statements:
             operands = [self.names.value(value.operands[0]), functions.literal(last.number, last.dtype)]
         else:
             operands = [self.names.value(operand) for operand in value.operands]
-        template = op.expression(last.dtype.kind)
-        if op.name == "astype":
-            template = self._cast(last.dtype, value.dtype) or template
-        if op.name == "pow" and isinstance(last, Literal) and last.dtype.kind == "f":
-            halves = 2 * float(last.number)
-            if halves.is_integer() and abs(halves) < _MOST_HALVES:
-                template = f"lt_short_pow_{{t}}({{0}}, {int(halves)})"
-        if op.name == "chain" and not self.names.vectorised:
-            template = template.replace("lt_select_", "lt_branch_")  # a tangent is rarely zero by turns
 
         def filled(template: str) -> str:
             return functions.expression(template, operands, last.dtype, value.dtype)
 
-        fast = filled(template)
+        fast = filled(self._expression(value))
         if not (op.escape and value.escapes):
             return [self._let(value, fast)]
         unusual, slow = map(filled, op.escape)

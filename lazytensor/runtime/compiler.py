@@ -21,6 +21,7 @@ _GCC_OPTIMISATION = (
     "-fexpensive-optimizations",  # fuses the matrix product's multiplies and adds
     "-fira-region=one",
     "--param=vect-epilogues-nomask=0",
+    "--param=lim-expensive=1",  # a condition that is the same all along a loop would keep it from vectorising
 )
 _CODE_FLAGS = (
     "-std=gnu11",

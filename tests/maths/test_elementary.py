@@ -299,6 +299,14 @@ def test_wide_integers_become_the_nearest_double(dtype):
     assert lt.jit(lambda x: x.astype(float))(x).tobytes() == x.astype(float).tobytes()
 
 
+@each_dtype
+def test_floats_become_wide_integers_as_in_numpy(dtype):
+    rng = np.random.default_rng(8)
+    x = rng.standard_normal(20_000) * np.exp2(rng.integers(-3, 61, 20_000))
+    x = np.concatenate([[0, -0.0, -0.5, 2**32, -(2**32), 1 - 2**32, 2**62, -(2**63)], x], dtype=dtype)
+    np.testing.assert_array_equal(lt.jit(lambda x: x.astype(np.int64))(x), x.astype(np.int64))
+
+
 VECTOR_TARGETS = [
     (compiler, target)
     for compiler in COMPILERS
