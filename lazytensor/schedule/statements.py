@@ -62,8 +62,10 @@ class For:
     left_by: int = 1  # it runs only the steps that groups of this many leave
 
     def take_in_groups(self, group: int) -> None:
-        for statement in (self, *[each for each in self.body if isinstance(each, Every)]):
-            statement.group = group
+        self.group = group
+        for statement in self.body:
+            if isinstance(statement, Every):
+                statement.group = group
 
     @property
     def cost(self) -> int:

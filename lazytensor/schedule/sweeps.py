@@ -127,12 +127,12 @@ def _statements(nests: Sequence[Nest]) -> list[Statement]:
         return body.closed(first.vector, all(nest.repeatable for nest in nests))
 
     statements = written_out([counters])
-    if (depth := _waiting_loop(nests, ranges, last_of_run)) is not None:
-        at = last_of_run[depth]
+    if (waiting := _waiting_loop(nests, ranges, last_of_run)) is not None:
+        at = last_of_run[waiting]
         copies = [[*counters[:at], counters[at] + step, *counters[at + 1 :]] for step in range(JAM)]
         jammed = written_out(copies)
-        _loop_over(loops[depth][0], jammed).take_in_groups(JAM)
-        _loop_over(loops[depth][0], statements).left_by = JAM
+        _loop_over(loops[waiting][0], jammed).take_in_groups(JAM)
+        _loop_over(loops[waiting][0], statements).left_by = JAM
         statements = jammed + statements
     for guard in first.guards:
         statements = [Within(guard, statements)]
