@@ -267,9 +267,11 @@ class _Body:
         statement: Statement = settle
         for var, own in reversed(loops[level:]):
             statement = For(var, own, [statement], vector=statement is settle)
-        steps = [
-            tile.start for tile in nest.placement.cut_reductions(nest.stage) if tile.looped and tile.unit
-        ]
+        cuts = nest.placement.cut_reductions(nest.stage)
+        steps = [tile.start for tile in cuts if tile.looped and tile.unit]
+        if level and loops[level - 1][1].tile and max(len(reduced), len(cuts)) > 1:
+            # The same short tile comes round again and again, and may hold none of the steps that settle.
+            self.endings[level - 1].append(statement)
         counter = loops[level - 1][0] if level else next(iter(steps), None)
         ending = self.endings[level]
         if counter is None:
