@@ -67,6 +67,8 @@ def test_infinities_nan_and_branch_cuts_are_as_in_numpy(names):
     z = np.resize(joined(parts[:, None], parts), len(points(complex)))
     for name, got in compiled(names, z).items():
         want = getattr(np, name)(z)
+        if name == "acosh":  # the standard's value, which NumPy gives only from 2.3
+            want[(z.real == 0) & np.isnan(z.imag)] = complex(NAN, np.pi / 2)
         # There the standard differs from NumPy: see the next test.
         kept = np.isfinite(z) if name in ("expm1", "sign") else ...
         for ours, theirs in ((got.real, want.real), (got.imag, want.imag)):

@@ -83,7 +83,8 @@ def test_the_table_of_functions_is_fresh():
 
 
 def test_the_namespace_has_only_numpys_names():
-    assert {name for name in namespace.__all__ if not hasattr(np, name)} == {"sliding_window_view"}
+    later = {"matvec", "vecmat"}  # NumPy has these from 2.2
+    assert {name for name in namespace.__all__ if not hasattr(np, name)} - later == {"sliding_window_view"}
 
 
 def test_every_public_name_is_in_the_manual():

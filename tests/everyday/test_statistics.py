@@ -7,6 +7,7 @@ METHODS = [
     "inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf", "hazen",
     "weibull", "linear", "median_unbiased", "normal_unbiased", "lower", "higher", "midpoint", "nearest",
 ]  # fmt: skip
+NUMPY = np.lib.NumpyVersion(np.__version__)
 
 
 def averages(a, v):
@@ -34,11 +35,12 @@ def counts(a, v):
 
 
 def middles(a, v):
+    least = 0 if NUMPY >= "2.2.0" else 0.01  # before, the quantile at 0 could be a value with no weight
     return [
         [np.median(a), np.median(a, 0), np.median(a, (0, 1), keepdims=True), np.median(a[:, :0], 1)],
         [np.quantile(a, 0.3, 1), np.quantile(a, [[0.1], [1]], 0, keepdims=True), np.quantile(v, 1)],
         [np.percentile(a, [10, 75]), np.percentile(a, 40, 1), np.quantile(a, 1 / (2 + v * v))],
-        [np.quantile(a, [0, 0.4, 1], 1, method="inverted_cdf", weights=[0, 1, 2, 3, 1, 0])],
+        [np.quantile(a, [least, 0.4, 1], 1, method="inverted_cdf", weights=[0, 1, 2, 3, 1, 0])],
     ]
 
 
@@ -92,7 +94,8 @@ def test_values_on_an_edge_go_to_its_right(agree):
 
 def test_sizes_that_depend_on_lazy_data(agree_lazily, normal):
     def results(x, labels):
-        rules = ["auto", "doane", "fd", "rice", "scott", "sqrt", "sturges"]
+        rules = ["doane", "fd", "rice", "scott", "sqrt", "sturges"]
+        rules += ["auto"] if NUMPY >= "2.3.0" else []  # before, it had no bound on the number of bins
         edges = [np.histogram_bin_edges(x, rule) for rule in rules]
         return edges, np.bincount(labels, minlength=2), np.bincount(labels[:0]), np.histogram(labels, "sqrt")
 

@@ -202,14 +202,15 @@ def test_dlpack_shares_in_both_directions():
     assert lt.asarray(Foreign(data)).tolist() == [0, 1, 2, 3]
     data[0] = 9
     assert (shared.tolist()[0], copied.tolist()[0]) == (9, 0)
-    assert np.shares_memory(np.from_dlpack(shared), data)
+    # Before 2.3, NumPy may make read-only whatever it takes, and a read-only Tensor is lent only on request.
+    may_copy = None if np.from_dlpack(data).flags.writeable else False
+    assert np.shares_memory(np.from_dlpack(shared, copy=may_copy), data)
     assert_array_equal(np.from_dlpack(shared + 1), data + 1)
     old_style = Foreign(data)
     old_style.__array__ = lambda dtype=None: data.copy()
-    assert np.shares_memory(np.from_dlpack(lt.asarray(old_style, copy=False)), data)
+    assert np.shares_memory(np.from_dlpack(lt.asarray(old_style, copy=False), copy=may_copy), data)
     fixed = lt.constant([1.0])
-    np.from_dlpack(fixed)[0] = 2
-    assert fixed.tolist() == [1]
+    assert not np.shares_memory(np.from_dlpack(fixed), np.from_dlpack(fixed, copy=False))
 
 
 def test_tensors_pickle_and_copy():
