@@ -120,7 +120,7 @@ def chosen_threads() -> int | None:
     if chosen := _share.threads or _chosen_threads:
         return chosen
     processes = sys.modules.get("multiprocessing.process")
-    return processes and _pool_share(processes.current_process())
+    return _pool_share(processes.current_process()) if processes else None
 
 
 def default_threads() -> int:
