@@ -133,7 +133,14 @@ def test_integers_compare_by_value(agree):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_literal_powers(agree, dtype):
     x = edges(np.dtype(dtype))
-    agree(lambda xp, x: [f(x, p) for p in (0, 1, 2, 2.0, 0.5, -1) for f in (operator.pow, xp.power)], x)
+    # Before 2.3, only NumPy's operator takes a square root for 0.5, which differs from pow at -0 and -inf.
+    power = np.power if np.lib.NumpyVersion(np.__version__) >= "2.3.0" else operator.pow
+
+    def powers(xp, x):
+        forms = (operator.pow, power if xp is np else xp.power)
+        return [f(x, p) for p in (0, 1, 2, 2.0, 0.5, -1) for f in forms]
+
+    agree(powers, x)
     agree(lambda xp, x: [x**3, x**4.0, x**-2, x ** np.float32(3), 2.0**x], x, rtol=4 * np.finfo(dtype).eps)
 
 

@@ -30,6 +30,7 @@ def test_concrete_masks_under_a_trace(agree):
     agree(lambda xp, x: [x[:, mask], x[[True, False]], x[1, mask, ROWS], x[True], x[:, False], x[X > 200]], X)
 
 
+@pytest.mark.filterwarnings("error:Out of bound index found")
 def test_random_keys_mean_what_they_do_in_numpy(monkeypatch):
     """The frontend reads a key the same way for every backend, so this many need no kernels."""
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
@@ -53,7 +54,7 @@ def test_random_keys_mean_what_they_do_in_numpy(monkeypatch):
         key = tuple(generator.choices(choices, k=generator.randint(1, 5)))
         try:
             want = X[key]
-        except IndexError:
+        except (IndexError, DeprecationWarning):  # older NumPy only warns if the result is empty
             with pytest.raises(IndexError):
                 x[key]
         else:

@@ -234,8 +234,8 @@ if __name__ == "__main__":
             blocks = dask.array.arange(7.0, chunks=3)
             assert np.array_equal(blocks.map_blocks(power).compute(), np.arange(7.0) ** 3)
     else:
-        with multiprocessing.get_context(way).Pool(2, lt.set_num_threads, (1,)) as pool:
-            check(functools.partial(pool.map, chunksize=1), 1)
+        with multiprocessing.get_context(way).Pool(2) as pool:
+            check(functools.partial(pool.map, chunksize=1), max(1, settings.available_cpus() // 2))
 """
 
 
@@ -245,6 +245,7 @@ if __name__ == "__main__":
 def test_workers_build_once_and_keep_to_their_share(way, tmp_path):
     (tmp_path / "workers.py").write_text(WORKERS)
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    environment["PYTHONPATH"] = os.path.dirname(lt.__path__[0])
     command = [sys.executable, tmp_path / "workers.py", way]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-4000:]

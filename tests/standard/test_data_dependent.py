@@ -15,11 +15,16 @@ FUNCTIONS = {
     "none found": lambda x: [np.nonzero(x > 9), np.argwhere(x[:0]), np.argwhere(x[1, 1, 1])],
     "compress": lambda x: [np.compress(x[0, 0, :3] >= 0, x, 1), np.extract(x > 0, x)],
     "repeat": lambda x: np.repeat(x, (x > 0).sum((0, 2)), 1),
-    "trim_zeros": lambda x: [np.trim_zeros(np.pad(x, 1), "f"), np.trim_zeros(np.pad(x[0], 2), axis=1)],
+    "trim_zeros": lambda x: [np.trim_zeros(np.pad(x.ravel(), 2), trim) for trim in ("f", "b", "fb")],
     "unique": lambda x: np.unique(x, True, True, True),
     "unique slices": lambda x: np.unique(x[:, :2, 0] > 0, True, True, True, axis=0),
     "unique_all": lambda x: tuple(np.unique_all(x)),
 }
+if np.lib.NumpyVersion(np.__version__) >= "2.2.0":  # before, trim_zeros took only vectors
+    FUNCTIONS["trim_zeros of several axes"] = lambda x: [
+        np.trim_zeros(np.pad(x, 1), "f"),
+        np.trim_zeros(np.pad(x[0], 2), axis=1),
+    ]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -10,7 +10,7 @@ def test_inspection_agrees_with_numpy():
     xp = lt.zeros(1).__array_namespace__()
     ours, theirs = xp.__array_namespace_info__(), np.__array_namespace_info__()
     assert xp.__array_api_version__ == "2024.12"
-    assert ours.capabilities() == theirs.capabilities()
+    assert ours.capabilities() == {"max dimensions": 64} | theirs.capabilities()  # older NumPy omits it
     assert ours.default_dtypes() == theirs.default_dtypes()
     assert ours.default_device() in ours.devices()
     for kind in (None, "bool", "integral", "complex floating", ("bool", "real floating")):
