@@ -63,9 +63,11 @@ class Schedule:
         """For a scheduled node, the first node of the given graph that was expanded into it."""
         given: dict[Node, Node] = {}
         for old, new in self._expanded.items():
-            while new not in given:
-                given[new] = old
-                new = new.operands[0] if new.operands else new
+            made = [new]
+            while made:
+                if (node := made.pop()) not in given:
+                    given[node] = old
+                    made += node.operands
         return given
 
     def as_given(self, nodes: Sequence[Node]) -> list[Node]:

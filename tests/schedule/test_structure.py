@@ -169,6 +169,11 @@ def test_profile_gives_each_kernel_a_time_a_rate_and_a_line():
     assert [bool(re.search(r"µs.*test_structure.py:\d+", line)) for line in lines[1:]] == [True, True, False]
 
 
+def test_both_passes_of_a_long_argmax_are_named_for_it():
+    report = lt.jit(lambda x: x.argmax()).program(normal(100_003)).explain()
+    assert re.findall(r"kernel \d: (.*)", report) == ["argmax", "argmax"]
+
+
 def test_a_product_of_broadcast_operands_keeps_its_three_loops():
     def gram(v):
         a = np.broadcast_to(v, (33, 60))
