@@ -12,15 +12,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, SupportsIndex
 
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import LazyTensorError
 
 Backend = Literal["auto", "c", "numpy"]
 
 _BACKENDS: dict[str, Backend] = {"": "auto", "auto": "auto", "c": "c", "numpy": "numpy"}
 _DEFAULT_CACHE_BYTES = 1 << 30
 _SIZE = r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?) *(?:(?P<prefix>[kmgt])(?P<suffix>ib?|b)?|b)?"
-
-_POOL_MODULES = ("multiprocessing.pool", "concurrent.futures.process")
 
 _chosen_threads: int | None = None
 
@@ -98,10 +96,10 @@ def set_num_threads(n: SupportsIndex | None) -> None:
     global _chosen_threads
     if n is not None:
         if isinstance(n, bool) or not hasattr(n, "__index__"):
-            raise TypeError(f"{user_line()}: set_num_threads takes a whole number, not {n!r}")
+            raise TypeError(f"set_num_threads takes a whole number, not {n!r}")
         n = operator.index(n)
         if n < 1:
-            raise ValueError(f"{user_line()}: set_num_threads needs at least 1 thread, not {n}")
+            raise ValueError(f"set_num_threads needs at least 1 thread, not {n}")
     _chosen_threads = n
 
 
@@ -116,19 +114,12 @@ def sharing_threads(calls: int) -> Iterator[None]:
 
 
 def chosen_threads() -> int | None:
-    """This thread's share, what `set_num_threads` was given, or a pool worker's share. It is cheap."""
-    if chosen := _share.threads or _chosen_threads:
-        return chosen
-    processes = sys.modules.get("multiprocessing.process")
-    return _pool_share(processes.current_process()) if processes else None
+    """This thread's share, or what `set_num_threads` was given. Unlike the environment, it is cheap."""
+    return _share.threads or _chosen_threads
 
 
 def default_threads() -> int:
     """`LAZYTENSOR_NUM_THREADS`, else `OMP_NUM_THREADS`, else the CPUs that this process may use."""
-    return _threads_in_environment() or available_cpus()
-
-
-def _threads_in_environment() -> int | None:
     for variable in ("LAZYTENSOR_NUM_THREADS", "OMP_NUM_THREADS"):
         if text := _read(variable):
             # OpenMP takes a count for each level of nesting, outermost first.
@@ -136,26 +127,7 @@ def _threads_in_environment() -> int | None:
             if counts is None:
                 raise SettingError.about(variable, "a whole number of threads, 1 or more")
             return int(counts[1])
-    return None
-
-
-@functools.lru_cache(maxsize=1)
-def _pool_share(process: object) -> int | None:
-    """The CPUs for each worker, if `process`, which is this one, works in a pool of Python's own.
-
-    Those pools tell a worker nothing, so it counts its parent's children that were started as it was.
-    """
-    is_worker = getattr(getattr(process, "_target", None), "__module__", None) in _POOL_MODULES
-    if not is_worker or _threads_in_environment():
-        return None
-    parent = os.getppid()
-    lists = Path(f"/proc/{parent}/task").glob("*/children")  # only Linux has them
-    children = [child for path in lists for child in _contents(str(path)).split()]
-    own, *others = [re.sub(r"\d", "", _contents(f"/proc/{pid}/cmdline")) for pid in ("self", *children)]
-    if own not in others:
-        return None
-    # A worker that is pinned to its own CPUs has had its share already.
-    return min(available_cpus(), max(1, available_cpus(parent) // others.count(own)))
+    return available_cpus()
 
 
 def num_threads() -> int:
@@ -163,9 +135,9 @@ def num_threads() -> int:
     return chosen_threads() or default_threads()
 
 
-def available_cpus(pid: int = 0) -> int:
-    """How many CPUs the affinity of a process, by default this one, and our cgroup's quota allow."""
-    allowed = len(os.sched_getaffinity(pid)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def available_cpus() -> int:
+    """How many CPUs the process's affinity and its cgroup's quota allow."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(allowed, cgroup_cpus() or allowed)
 
 

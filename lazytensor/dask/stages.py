@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import multiprocessing
 import pickle
 import sys
 import threading
@@ -76,13 +77,13 @@ def _checked(value: Any, name: str | None, shape: tuple[int, ...], dtype: DType)
 
 
 def _tasks_at_once() -> int:
-    """How many tasks this process may be running."""
+    """How many tasks may be running on the cores that this process counts as its own."""
     if distributed := sys.modules.get("distributed"):
         try:
             return int(distributed.get_worker().state.nthreads)
         except ValueError:  # this is no worker's thread
             pass
-    if threading.current_thread() is threading.main_thread():
+    if threading.current_thread() is threading.main_thread() and not multiprocessing.parent_process():
         return 1
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
 

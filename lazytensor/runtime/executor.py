@@ -140,9 +140,9 @@ def _runner(
     run_plan, chosen_threads, take = runtime.run_plan, settings.chosen_threads, memory.take
 
     def run(inputs: Arrays, outputs: Arrays) -> None:
-        threads = encoded.threads
-        if threads > 1:
-            threads = min(threads, chosen_threads() or default_threads)
+        threads = chosen_threads() or default_threads
+        if threads > encoded.threads:
+            threads = encoded.threads
         try:
             workspace = take(encoded.scratch_offset + threads * encoded.scratch_bytes)
         except MemoryError as error:

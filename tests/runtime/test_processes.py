@@ -77,43 +77,6 @@ def test_fork_and_spawn_after_the_pool_has_run_and_while_it_is_running(sandbox):
     assert sandbox.run_on_shared_cache(code) == "0000"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_the_workers_of_a_pool_share_the_cpus(sandbox, method):
-    code = f"""
-        import multiprocessing
-        from concurrent.futures import ProcessPoolExecutor
-        from lazytensor import settings
-
-        os.sched_getaffinity, settings.cgroup_cpus = lambda pid: range(6), lambda: None
-        used = threads_used()  # loaded and run before there is a pool
-        used()
-
-        def count(_=None):
-            assert len(used()) <= settings.num_threads()
-            return settings.num_threads()
-
-        def alone():
-            print(count(), flush=True)
-
-        if __name__ == "__main__":
-            context = multiprocessing.get_context({method!r})
-            with context.Pool(3) as pool:
-                print(*set(pool.map(count, range(6))), flush=True)
-                (process := context.Process(target=alone)).start()
-                process.join()
-            with ProcessPoolExecutor(2, context) as pool:
-                print(*set(pool.map(count, range(6))), flush=True)
-            with context.Pool(2, settings.set_num_threads, [5]) as pool:
-                print(pool.apply(count), flush=True)
-            os.environ["OMP_NUM_THREADS"] = "4"
-            with multiprocessing.get_context("spawn").Pool(2) as pool:
-                print(pool.apply(count))
-    """
-    shares = sandbox.run_on_shared_cache(code, LAZYTENSOR_NUM_THREADS="", OMP_NUM_THREADS="")
-    assert shares.split() == ["2", "6", "3", "5", "4"]
-
-
 def test_fork_while_another_thread_is_compiling(sandbox):
     code = """
         import threading
