@@ -28,6 +28,8 @@ def static_key(value: Any) -> tuple[Any, ...]:
         return kind, repr(value)
     if isinstance(value, tuple):
         return kind, tuple([static_key(item) for item in value])
+    if isinstance(value, frozenset):
+        return kind, frozenset(map(static_key, value))
     if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
         fields = [getattr(value, field.name) for field in dataclasses.fields(kind) if field.compare]
         return kind, value, tuple([static_key(item) for item in fields if isinstance(item, Hashable)])

@@ -136,7 +136,7 @@ def test_ints_bools_strings_and_none_are_static_by_type_and_value():
 )
 def test_marked_arguments_are_static_by_position_or_name(marked):
     describe = lt.jit(lambda x, option: repr(option), **marked)
-    for option in (0.0, -0.0, (1,), (1.0,), (True,), 0.0):
+    for option in (0.0, -0.0, (1,), (1.0,), (True,), frozenset([1]), frozenset([1.0]), 0.0):
         assert describe(X, option) == describe(X, option) == describe(X, option=option) == repr(option)
     with pytest.raises(TypeError, match="'option' must be hashable"):
         describe(X, [1])
