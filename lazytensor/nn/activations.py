@@ -128,6 +128,7 @@ def softsign(input: Any) -> Tensor:
 
 def softshrink(input: Any, lambd: Any = 0.5) -> Tensor:
     """The elements, moved towards 0 by `lambd`, but not past it."""
+    check(isinstance(lambd, Tensor) or lambd >= 0, "lambd must not be negative")
     x = floats(input)
     return xp.where(abs(x) <= lambd, 0, x - xp.sign(x) * like(lambd, x))
 

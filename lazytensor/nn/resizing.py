@@ -44,8 +44,8 @@ def interpolate(
     new = per_axis(size, rank, "the new size")
     for axis, (length, count) in enumerate(zip(old, new, strict=True)):
         step = length / count if scale_factor is None or recompute_scale_factor else 1 / factors[axis]
-        if _RANKS[mode]:
-            centres = (np.arange(count) + 0.5) * step - 0.5
+        if _RANKS[mode]:  # as in PyTorch, an axis that keeps its length keeps its elements
+            centres = (np.arange(count) + 0.5) * (1 if count == length else step) - 0.5
             x = _blended(x, axis + 2, np.linspace(0, length - 1, count) if align_corners else centres)
         else:  # PyTorch finds these in float32
             places = (np.arange(count, dtype=np.float32) + 0.5 * (mode == "nearest-exact")) * np.float32(step)

@@ -184,7 +184,8 @@ class Distributions(RandomSource):
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Tensor:
         """How many of `n` trials succeed, when each does with chance `p`."""
-        draw = Draw(self._stream, size, n, p).not_negative(n=n).chances(p=p)
+        draw = Draw(self._stream, size, n, p).chances(p=p)
+        _check_trials(draw, n)
         return draw.of(lambda noise, n, p: binomial(noise, f.floor(n), p))
 
     def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Tensor:
@@ -205,11 +206,17 @@ class Distributions(RandomSource):
         if not chances.shape or chances.shape[-1] == 0:
             raise ValueError(f"{user_line()}: pvals needs a last axis of outcomes, not shape {chances.shape}")
         draw = Draw(self._stream, size, n, Tensor(chances[:1].reshaped(1).node))
-        draw.not_negative(n=n).chances(pvals=pvals)
+        _check_trials(draw, n)
+        draw.chances(pvals=pvals)
         message = "sum(pvals[:-1]) > 1.0"
         draw.require(lambda x: x[..., :-1].sum(-1, dtype=FLOAT64) <= 1 + 1e-12, [pvals], message)
         noise = Noise(draw.key(chances.node), draw.shape)
         return Tensor(_dealt(noise, f.floor(real(n)), chances).node)
+
+
+def _check_trials(draw: Draw, n: Any) -> None:
+    draw.require(lambda x: x >= 0, [n], "n < 0 or n is NaN")
+    draw.require(lambda x: x < 2.0**63, [n], "n is too large for int64", OverflowError)
 
 
 def _log_of_gamma_ratio(noise: Noise, a: Term, b: Term) -> Term:

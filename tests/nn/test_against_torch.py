@@ -194,6 +194,7 @@ def test_resizing():
     ]
     modes = [{}, {"mode": "nearest-exact"}, {"mode": "bilinear"}, {"mode": "bilinear", "align_corners": True}]
     cases = [call("interpolate", x, **size, **mode) for size in sizes for mode in modes]
+    cases.append(call("interpolate", x, scale_factor=(1.1, 1.3), mode="bilinear"))
     compare([*cases, call("interpolate", x[0], 9, mode="linear"), call("pixel_shuffle", x, 2)])
 
 

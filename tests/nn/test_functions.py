@@ -237,6 +237,7 @@ IMAGES, ROWS = zeros(2, 3, 5, 5), zeros(4, 3)
         (TypeError, "stride takes integers", lambda: nn.max_pool2d(IMAGES, 2, 1.5)),
         (lt.LazyTensorError, "num_classes", lambda: lt.jit(nn.one_hot)(np.arange(3))),
         (TypeError, "dim=-1", lambda: nn.softmax(IMAGES)),
+        (ValueError, "lambd", lambda: nn.softshrink(ROWS, -1)),
         (TypeError, "inplace", lambda: nn.relu(ROWS, inplace=True)),
         (TypeError, "max_norm", lambda: nn.embedding([0], ROWS, max_norm=1.0)),
     ],

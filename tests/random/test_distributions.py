@@ -235,6 +235,7 @@ TABLE = np.arange(24.0).reshape(2, 3, 4)
         "permuted(TABLE, axis=3)", "gamma([1, 2], [[1], [2]])", "gamma(-1)", "gamma(1j)", "gamma(2, size=0)",
         "standard_gamma(2, 3, 'f')", "beta(0, 1)", "f(1, 2)", "dirichlet([1, 2], (2, 3))", "dirichlet([[1]])",
         "poisson()", "poisson(np.nan)", "poisson(1e19)", "binomial([3, 40], 0.5)", "binomial(3, 1.5)",
+        "binomial(np.nan, 0.5)", "binomial(np.inf, 0.5)", "multinomial(np.nan, [0.5, 0.5])",
         "geometric(0)", "negative_binomial(2, 0)", "multinomial([1, 2], [0.5, 0.5], (3, 2))",
         "multinomial(3, [1])", "multinomial(3, [0.9, 0.9, 0])", "multinomial(3, [[0.2, 0.8]] * 4)",
         "triangular(0, 2, 1)", "multivariate_normal([0, 1], np.eye(2))", "multivariate_normal([0], [[1]], 3)",
