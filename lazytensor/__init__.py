@@ -86,6 +86,11 @@ class _Unsupported(AttributeError, TypeError):
 
 
 def __getattr__(name: str) -> object:
+    if name == "save":  # the natural guess, beside `load`
+        raise _Unsupported(
+            "lazytensor does not support numpy.save. Write program.save(path) for what lt.load reads, "
+            "or call NumPy's on x.numpy()"
+        )
     if name in _numpy.__all__ and not name.startswith("_"):
         raise _Unsupported(
             f"lazytensor does not support numpy.{name}. Write it with supported functions, or use NumPy's "

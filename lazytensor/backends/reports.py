@@ -131,7 +131,8 @@ def profile(launches: Sequence[Launch], step_seconds: Sequence[float]) -> str:
         rate = _bytes_moved(launch._kernels[0]) / seconds / 1e9
         figures = f"{seconds * 1e6:9.1f} µs{seconds / sum(times):7.0%}{rate:8.1f}"
         work = operations(launch._nodes) + (" (calls NumPy)" if _calls_numpy(launch._kernels[0]) else "")
-        lines.append(f"{launch.name:10}{figures}  {_listed(source_lines(launch._nodes))}: {work}")
+        place = _listed(source_lines(launch._nodes))
+        lines.append(f"{launch.name:10}{figures}  {f'{place}: ' if place else ''}{work}")
     return "\n".join([*lines, f"{'total':10}{sum(times) * 1e6:9.1f} µs"])
 
 

@@ -33,3 +33,14 @@ def test_profile_marks_host_steps_also_in_loops():
         lines = lt.jit(function).program(x).profile(x).splitlines()
         assert any("(calls NumPy)" in line for line in lines)
     assert "calls NumPy" not in lt.jit(np.sort).program(x).profile(x)
+
+
+def test_looking_for_the_counterpart_of_load():
+    assert not hasattr(lt, "save")
+    with pytest.raises(TypeError, match=r"program\.save\(path\)"):
+        lt.save("model.lt", np.ones(2))
+
+
+def test_profile_shows_no_empty_line_for_a_copy_of_an_argument():
+    x = np.ones(8)
+    assert lt.jit(lambda x: x).program(x).profile(x).splitlines()[1].endswith("  copy")

@@ -24,9 +24,9 @@ PLAIN_WRITE = "a write into a NumPy array (`a += x` or `out=a`)"
 # What was asked, and what to write instead.
 _FIXES = {
     "bool()": (
-        "choose between values with lt.where(condition, a, b), branch with lt.cond, repeat with "
-        "lt.while_loop, write &, | and ~ for and, or and not, and "
-        f"np.maximum and np.minimum for max and min, and {_LIKE}; {_STATIC}"
+        "write lt.where(condition, a, b) or lt.cond for `if`, lt.while_loop for `while`, np.maximum and "
+        "np.minimum for `max` and `min`, and & | ~ for `and`, `or` and `not`. "
+        f"Or, {_LIKE}; {_STATIC}"
     ),
     "float()": (
         f"use NumPy's functions (np.exp for math.exp), join elements with np.stack, and {_LIKE}; {_STATIC}"
