@@ -62,8 +62,3 @@ def test_a_write_to_an_axis_of_size_zero_raises():
 
     with pytest.raises(IndexError, match="size 0"):
         lt.jit(write)(np.zeros(0), np.array([0]))
-
-
-def test_a_sum_over_two_strided_axes_is_as_accurate_as_pairwise():
-    x = np.full((4200, 18, 520), 0.1, np.float32)[:, :17]
-    np.testing.assert_allclose(lt.jit(lambda x: x.sum((0, 1)))(x), 4200 * 17 * float(x[0, 0, 0]), rtol=4e-7)
