@@ -17,11 +17,12 @@ from lazytensor.runtime import target
 from lazytensor.schedule.index import Atom, Division, Index, Lookup, Var
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.sizes import EXACT
-from lazytensor.schedule.statements import accesses
+from lazytensor.schedule.statements import For, accesses
 from lazytensor.schedule.values import Buffer, Literal, Value
 
 Context = dict[str, Any]
 
+_LONG_LOOP = 2048  # a shorter one does not repay the time to compile gathers
 _SHUFFLED_STRIDES = (2, 3, 4)
 _COUNTERS = {"loop": "i", "start": "start", "share": "share"}
 _RESERVED = re.compile(
@@ -45,7 +46,7 @@ class Names:
         self.numbers: list[int | float] = []
         self.number_declarations: list[Context] = []
         self.values: dict[Value, str] = {}
-        self.vectorised: Var | None = None  # the counter of the vector loop that is being written
+        self.vectorised: For | None = None  # the vector loop that is being written
         self._number_names: dict[Hashable, str] = {}
         self._buffer_names: dict[Buffer, str] = {}
         self._is_in_series = any(stage.alone for stage in kernel.stages)  # its like have other offsets
@@ -150,7 +151,8 @@ class Names:
 
     def _stride(self, atom: Atom, owner: Hashable, value: int) -> str:
         """gcc gives up on a loop whose known stride it has no shuffles for, but gathers by an unknown one."""
-        if atom == self.vectorised and value not in _SHUFFLED_STRIDES:
+        loop = self.vectorised
+        if loop and atom == loop.var and loop.range.nominal >= _LONG_LOOP and value not in _SHUFFLED_STRIDES:
             return self.number("stride", (owner, value), value)
         return self.integer("stride", owner, value)
 

@@ -84,7 +84,7 @@ class Statements:
                 places = {"settled": names.place(settled, index), "running": names.place(running, index)}
                 return [{"kind": "settle", "tag": functions.tag(settled.dtype), **places}]
             case For():
-                names.vectorised = statement.var if statement.vector else None
+                names.vectorised = statement if statement.vector else None
                 context = self._fold(statement) if statement.folds else self._for(statement)
                 names.vectorised = None
                 return [context]

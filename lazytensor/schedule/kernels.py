@@ -29,11 +29,16 @@ class Kernel:
     """A task runs `before`, then `body` for each of its tiles, then `after`.
 
     Where tasks each see a share of a reduction, they leave partial results, and the stages in
-    `finishing` have to combine these afterwards.
+    `finishing` have to combine these afterwards. Only a `hot` kernel repays the longer code of grouped steps.
     """
 
     def __init__(
-        self, stages: Sequence[Stage], tiles: Sequence[TiledAxis], private: Collection[Buffer], reason: str
+        self,
+        stages: Sequence[Stage],
+        tiles: Sequence[TiledAxis],
+        private: Collection[Buffer],
+        reason: str,
+        hot: bool = False,
     ) -> None:
         self.stages, self.tiles, self.reason = stages, tiles, reason
         self.finishing: list[Stage] = []
@@ -52,7 +57,12 @@ class Kernel:
                 for part in stage.parts:
                     self._add(self._nest(stage, part, stage.target))
         self.before, self.after = lone(self._starts), lone(self._ends)
-        self.body = calls or [statement for sweep in self._sweeps for statement in sweep.statements()]
+        effort = sum(sweep.effort for sweep in self._sweeps)
+        self.body = calls or [
+            statement
+            for sweep in self._sweeps
+            for statement in sweep.statements(may_jam=hot and 4 * sweep.effort >= effort)
+        ]
         self.scratch = self._placement.scratch
         read = {buffer for buffer, _, is_write in accesses(self.statements) if not is_write}
         _drop_stores(self.body, self.scratch - read)

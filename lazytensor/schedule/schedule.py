@@ -83,7 +83,9 @@ def _merge_small_classes(stages: Sequence[Stage]) -> None:
             stage.nominals = tuple([max(size, nominal(EXACT + 1)) for size in stage.nominals])
 
 
-def _launches(all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int) -> list[list[Kernel]]:
+def _launches(
+    all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int, in_loop: bool = False
+) -> list[list[Kernel]]:
     groups = fuse(with_copies(all_stages))
     user: dict[Buffer, Group | None] = dict.fromkeys(outputs)  # None where several use it
     for group in groups:
@@ -95,10 +97,12 @@ def _launches(all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int
         if isinstance(loop := group.stages[0], LoopStage):
             results = [*[carry.following for carry in loop.carries], *[row.buffer for row in loop.rows]]
             results += [carry.current for carry in loop.carries]
-            inner = [kernel for launch in _launches(loop.body, results, cores) for kernel in launch]
+            inner = [kernel for launch in _launches(loop.body, results, cores, True) for kernel in launch]
             return LoopKernel(loop, inner, group.reason)
         private = {stage.target for stage in group.stages if user[stage.target] is group}
-        return Kernel(group.stages, tile(group, cores), private, group.reason)
+        return Kernel(
+            group.stages, tile(group, cores), private, group.reason, hot=in_loop or not group.is_small
+        )
 
     launches: list[list[Kernel]] = []
     remaining = list(reversed(groups))

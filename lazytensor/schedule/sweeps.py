@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from lazytensor.schedule.index import ZERO, Index, Lookup, Var
 from lazytensor.schedule.nests import Nest
-from lazytensor.schedule.sizes import COSTLY, EXACT, JAM, TINY
+from lazytensor.schedule.sizes import COSTLY, EXACT, HUGE, JAM, TINY
 from lazytensor.schedule.statements import (
     Call,
     Every,
@@ -25,6 +25,7 @@ from lazytensor.schedule.values import Apply, Buffer, Checked, Fold, Literal, Lo
 
 MAX_CODE = 240  # values in one loop body
 MAX_JAMMED_CODE = 12
+PART_OF_A_PAGE = 256  # a size class of rows
 MAX_FOLDS = 6  # beyond this their lanes no longer fit in registers
 SETTLE_PERIOD = 16  # terms added in a row, as in NumPy's pairwise sum
 
@@ -79,8 +80,12 @@ class Sweep:
             (buffer, _bound(index, binding)) in offered for buffer, index in needed for binding in bindings
         )
 
-    def statements(self) -> list[Statement]:
-        return [*lone(self.before), *_statements(self.nests), *lone(self.after)]
+    @property
+    def effort(self) -> int:
+        return sum(nest.stage.work * (1 + nest.stage.cost) for nest in self.nests)
+
+    def statements(self, may_jam: bool) -> list[Statement]:
+        return [*lone(self.before), *_statements(self.nests, may_jam), *lone(self.after)]
 
 
 def lone(nests: Sequence[Nest]) -> list[Statement]:
@@ -101,7 +106,7 @@ def _bound(index: Index, binding: Binding) -> Index:
     )
 
 
-def _statements(nests: Sequence[Nest]) -> list[Statement]:
+def _statements(nests: Sequence[Nest], may_jam: bool = False) -> list[Statement]:
     first = nests[0]
     ranges: list[Range] = []
     last_of_run: list[int] = []
@@ -127,7 +132,7 @@ def _statements(nests: Sequence[Nest]) -> list[Statement]:
         return body.closed(first.vector, all(nest.repeatable for nest in nests))
 
     statements = written_out([counters])
-    if (waiting := _waiting_loop(nests, ranges, last_of_run)) is not None:
+    if may_jam and (waiting := _waiting_loop(nests, ranges, last_of_run)) is not None:
         at = last_of_run[waiting]
         copies = [[*counters[:at], counters[at] + step, *counters[at + 1 :]] for step in range(JAM)]
         jammed = written_out(copies)
@@ -144,6 +149,8 @@ def _waiting_loop(nests: Sequence[Nest], ranges: Sequence[Range], positions: Seq
     depth = len(ranges) - 1 - nests[0].vector
     if depth < 0 or sum(nest.code_size for nest in nests) > MAX_JAMMED_CODE:
         return None
+    if [own.nominal for own in ranges[depth:]] == [HUGE, PART_OF_A_PAGE]:
+        return None  # read from memory side by side, such rows defeat the processor's prefetching
     tile = ranges[depth].tile
     waits = all(nest.waits_along(nest.axes[positions[depth]]) for nest in nests)
     return depth if waits and ranges[depth].nominal > EXACT and not (tile and tile.short) else None

@@ -29,7 +29,7 @@ def assert_same(fn, x):
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])
 @pytest.mark.parametrize("width", [5, 19, 333, 2051])
 def test_across_rows(width, dtype):
-    for rows in (17, 18, 19, 20, 33, 601, 602, 603, 604):
+    for rows in (17, 18, 19, 20, 33, 601, 602, 603, 604, 4201, 4202, 4203):
         assert_same(across_rows, whole_numbers((rows, width), dtype))
 
 
