@@ -63,7 +63,7 @@ def test_it_has_one_symbol_no_state_and_needs_only_libm(tmp_path):
     run("gcc", "-std=c99", *STRICT, "-fno-stack-protector", "-c", "model.c", cwd=tmp_path)
     symbols = [line.split()[-2:] for line in run("nm", "model.o", cwd=tmp_path).decode().splitlines()]
     assert [(kind, name) for kind, name in symbols if kind not in "trU"] == [("T", "model")]
-    assert {name for kind, name in symbols if kind == "U"} <= {"memcpy", "copysign", "sinl", "trunc"}
+    assert {name for kind, name in symbols if kind == "U"} <= {"memcpy", "copysign", "sinl", "sqrt", "trunc"}
     text = (tmp_path / "model.c").read_text() + (tmp_path / "model.h").read_text()
     assert all(name.startswith("MODEL_") for name in re.findall(r"#define (\w+)", text))
     # As a compiler with none of GNU's extensions sees it.

@@ -234,8 +234,8 @@ if __name__ == "__main__":
             blocks = dask.array.arange(7.0, chunks=3)
             assert np.array_equal(blocks.map_blocks(power).compute(), np.arange(7.0) ** 3)
     else:
-        with multiprocessing.get_context(way).Pool(2) as pool:
-            check(functools.partial(pool.map, chunksize=1), max(1, settings.available_cpus() // 2))
+        with multiprocessing.get_context(way).Pool(2, lt.set_num_threads, (1,)) as pool:
+            check(functools.partial(pool.map, chunksize=1), 1)
 """
 
 
