@@ -20,8 +20,8 @@ def short_tail(monkeypatch):
     """A long innermost loop with a tail after its last whole vector stops one element early."""
     statements = sweeps.Sweep.statements
 
-    def shortened(sweep):
-        found = statements(sweep)
+    def shortened(sweep, may_jam):
+        found = statements(sweep, may_jam)
         for loop in walk(found):
             if isinstance(loop, For) and loop.vector and loop.range.high > 64 and loop.range.high % 8:
                 loop.range = replace(loop.range, high=loop.range.high - 1)
