@@ -28,6 +28,7 @@ PARTS = {
     "compare": compare.main_programs,
     "odd": compare.odd_programs,
     "loops": loops.loops,
+    "weak": compare.weak_programs,
     "numpy": unmodified.unmodified,
     "cluster": cluster.cluster,
     "limits": machine.limits,
@@ -54,12 +55,12 @@ def parse_options():
     )
     add = parser.add_argument
     add("parts", nargs="*", default=list(PARTS), metavar="PART", help="what to run (default: everything)")
-    add("--only", type=names, default=[], help="programs or groups, for compare, odd, loops and limits")
+    add("--only", type=names, default=[], help="programs or groups, for the parts that list programs")
     add(
         "--engines",
         type=names,
         default=list(ENGINES),
-        help=f"for compare, odd and loops: {','.join(ENGINES)}",
+        help=f"for compare, odd, loops and weak: {','.join(ENGINES)}",
     )
     add("--rounds", type=int, default=3, help="turns that each engine takes (%(default)s)")
     add("--budget", type=float, default=0.3, help="seconds per engine and round (%(default)s)")

@@ -10,11 +10,11 @@ import time
 
 import numpy as np
 
-from benchmarks import loop_workloads, odd_workloads, workloads
+from benchmarks import loop_workloads, odd_workloads, weak_workloads, workloads
 from benchmarks.engines import COMPILERS, ENGINES, OURS
 from benchmarks.measuring import best_of_turns, median_seconds, new_process, seconds, target
 
-PROGRAMS = workloads.WORKLOADS | odd_workloads.WORKLOADS | loop_workloads.WORKLOADS
+PROGRAMS = workloads.WORKLOADS | odd_workloads.WORKLOADS | loop_workloads.WORKLOADS | weak_workloads.WORKLOADS
 SETTLE_SECONDS = 0.15  # OpenBLAS's threads spin for 0.1 s after a call
 OVERHEAD_PROGRAM = "tiny_add"  # it times the call alone, so it has a target of its own
 
@@ -120,3 +120,8 @@ def main_programs(options):
 def odd_programs(options):
     """other programs, at odd sizes and in both float widths"""
     return compare(odd_workloads.WORKLOADS, "Odd sizes", options)
+
+
+def weak_programs(options):
+    """programs on which lazytensor is known to lose"""
+    return compare(weak_workloads.WORKLOADS, "Known losses", options) | {"targets": []}
