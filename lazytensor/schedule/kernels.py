@@ -66,7 +66,7 @@ class Kernel:
         self.scratch = self._placement.scratch
         read = {buffer for buffer, _, is_write in accesses(self.statements) if not is_write}
         _drop_stores(self.body, self.scratch - read)
-        add_prefetches(self.body, self.scratch)
+        add_prefetches(self.body, self.scratch, tiles)
         touched = list(accesses(self.statements))
         self.buffers = list(dict.fromkeys(buffer for buffer, _, _ in touched))
         self.written = {buffer for buffer, _, is_write in touched if is_write}

@@ -4,13 +4,16 @@ from collections.abc import Collection, Iterator, Sequence
 
 from lazytensor.schedule.index import Index
 from lazytensor.schedule.statements import For, Statement, accesses
+from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Buffer
 
 MAX_STREAMS = 4
 ROWS_AHEAD = 4
 
 
-def add_prefetches(body: Sequence[Statement], scratch: Collection[Buffer]) -> None:
+def add_prefetches(
+    body: Sequence[Statement], scratch: Collection[Buffer], tiles: Sequence[TiledAxis]
+) -> None:
     passes = [
         (rows, inner)
         for rows in body
@@ -25,11 +28,14 @@ def add_prefetches(body: Sequence[Statement], scratch: Collection[Buffer]) -> No
                 for buffer, index, stride in _streams(rows, inner, scratch)
             }
             inner.prefetches = list(ahead.items())[:MAX_STREAMS]
-    _overlap_passes([(rows, inner) for rows, inner in passes if not inner.range.tile], scratch)
+    if looped := next((tile for tile in tiles if tile.looped), None):
+        _overlap_passes([(rows, inner) for rows, inner in passes if not inner.range.tile], scratch, looped)
 
 
-def _overlap_passes(passes: Sequence[tuple[For, For]], scratch: Collection[Buffer]) -> None:
-    """The costliest fold fetches the next tile for earlier passes, and this one for later passes."""
+def _overlap_passes(
+    passes: Sequence[tuple[For, For]], scratch: Collection[Buffer], looped: TiledAxis
+) -> None:
+    """The costliest fold fetches the task's next tile for earlier passes, and this one for later passes."""
     folding = [position for position, (_, inner) in enumerate(passes) if inner.folds]
     busiest = max(folding, key=lambda position: passes[position][1].cost, default=0)
     if busiest == 0:  # a first pass streams well enough by itself
@@ -37,9 +43,10 @@ def _overlap_passes(passes: Sequence[tuple[For, For]], scratch: Collection[Buffe
     chosen_rows, chosen = passes[busiest]
     wanted: dict[Buffer, Index] = {}
     for position, (rows, inner) in enumerate(passes):
-        if (rows.var, inner.var) == (chosen_rows.var, chosen.var) and rows.range.tile:
+        if (rows.var, inner.var) == (chosen_rows.var, chosen.var):
             for buffer, index, stride in _streams(rows, inner, scratch):
-                wanted.setdefault(buffer, index + stride * rows.range.tile.size * (position <= busiest))
+                step = stride if rows.range.tile is looped else index.coefficient(looped.start)
+                wanted.setdefault(buffer, index + step * looped.size * (position <= busiest))
     chosen.prefetches = list(wanted.items())[:MAX_STREAMS]
 
 
