@@ -80,7 +80,7 @@ def tile(group: Group, cores: int) -> list[TiledAxis]:
         tiled = _for_products(group, axes, cores)
     else:
         tiled = _for_loops(group, axes)
-    _deal(tiled, sum(stage.nanoseconds for stage in group.stages), cores)
+    _deal(tiled, _looped(group, tiled), sum(stage.nanoseconds for stage in group.stages), cores)
     return tiled
 
 
@@ -159,12 +159,29 @@ def _for_products(group: Group, axes: Sequence[SharedAxis], cores: int) -> list[
     return tiled
 
 
-def _deal(tiled: Sequence[TiledAxis], nanoseconds: float, cores: int) -> None:
-    """Choose the axis along which a task takes several tiles, and how many."""
+def _looped(group: Group, tiled: Sequence[TiledAxis]) -> TiledAxis:
+    """The axis along which a task takes several tiles.
+
+    The innermost reads memory in order. The longest reduced one leaves the fewest partial results.
+    """
+    reduced = [axis for axis in tiled if axis.is_reduced]
+    shares = math.prod(nominal_extent(axis.own) for axis in reduced if axis is not tiled[-1])
+    results = [
+        stage.footprint(stage.target_strides)
+        for axis in reduced
+        for stage, own in axis.own.items()
+        if own in stage.reduced
+    ]
+    is_plain = all(axis.unit for axis in tiled[:-1]) and not any(stage.product for stage in group.stages)
+    if is_plain and shares * max(results, default=0) * TILE_ELEMENTS <= group.work:
+        return tiled[-1]
+    return max(reduced, key=lambda axis: nominal_extent(axis.own) // grain(axis.own), default=tiled[-1])
+
+
+def _deal(tiled: Sequence[TiledAxis], looped: TiledAxis, nanoseconds: float, cores: int) -> None:
+    """Choose how many tiles a task takes along the `looped` axis."""
     for axis in tiled:
         axis.span = axis.size
-    reduced = [axis for axis in tiled if axis.is_reduced]
-    looped = max(reduced, key=lambda axis: nominal_extent(axis.own) // grain(axis.own), default=tiled[-1])
     looped.looped = True
     others = math.prod(axis.shares for axis in tiled if axis is not looped)
     tasks = min(int(nanoseconds / TASK_NANOSECONDS), TASKS_PER_CORE * cores)

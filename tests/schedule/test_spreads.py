@@ -52,8 +52,11 @@ def test_squares_that_overflow_give_infinity():
     assert np.all(moments((NOISE * 1e25 + 1e31).astype(np.float32))[1] == np.inf)
 
 
-def test_each_block_is_finished_before_the_next():
-    assert "in tiles of 1 of 67 x 1 of 19" in moments.program(np.resize(NOISE, (67, 19, 48, 48))).explain()
+def test_blocks_are_finished_one_by_one_in_the_order_of_memory():
+    assert (
+        "67 tasks, in tiles of 1 of 67 x 1 of 19"
+        in moments.program(np.resize(NOISE, (67, 19, 48, 48))).explain()
+    )
 
 
 def test_other_centres_and_gradients():
