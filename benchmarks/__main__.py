@@ -92,7 +92,8 @@ def main():
     for name in (name for name in options.parts if name in PARTS):
         print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
         with empty_caches():
-            result = PARTS[name](options) | {"setting": report.setting()}
+            setting = report.setting()  # first, since starting a Dask cluster changes the environment
+            result = PARTS[name](options) | {"setting": setting}
         files[name].write_text(json.dumps(result, indent=1))
         if result.get("targets"):
             print(report.targets_table(result["targets"]), flush=True)

@@ -106,9 +106,19 @@ def draw_chart(results, path):
     from matplotlib.figure import Figure
 
     ratios = [1, *(ratio for bars in panels.values() for ratio, _ in bars)]
-    figure = Figure((5.5 * len(panels), 1.2 + 0.23 * max(map(len, panels.values()))), layout="constrained")
-    for column, (label, bars) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(1, len(panels), column)
+    tallest, columns = max(map(len, panels.values())), []
+    for label, bars in panels.items():  # two short panels share a column
+        if (
+            columns
+            and columns[-1][0] == columns[-1][1]
+            and 2 * max(len(bars), len(panels[columns[-1][0]])) < tallest
+        ):
+            columns[-1][1] = label
+        else:
+            columns.append([label, label])
+    figure = Figure((5.5 * len(columns), 1.2 + 0.23 * tallest), layout="constrained")
+    for label, axes in figure.subplot_mosaic(list(zip(*columns, strict=True))).items():
+        bars = panels[label]
         colours = [AHEAD if ratio >= 1 else BEHIND for ratio, _ in bars]
         drawn = axes.barh([name for _, name in bars], [ratio - 1 for ratio, _ in bars], left=1, color=colours)
         axes.bar_label(drawn, [f"{ratio:.2f}" for ratio, _ in bars], padding=3, fontsize=8, color=INK)

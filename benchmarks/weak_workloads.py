@@ -1,6 +1,6 @@
 """Programs chosen because a peer is known to run them faster. No target rests on them."""
 
-from benchmarks.suite import Suite, f32, f64, normal
+from benchmarks.suite import Suite, f32, normal
 
 WORKLOADS = Suite()
 workload = WORKLOADS.register
@@ -24,11 +24,6 @@ def products_of_8_by_8(xp, a, b):
 @workload("weak", normal(f32, 3_000_001))
 def long_argmax(xp, x):
     return xp.argmax(x)
-
-
-@workload("weak", normal(f64, (50_003, 20)))
-def argmax_of_20(xp, x):
-    return xp.argmax(x, axis=1)
 
 
 @workload("weak", normal(f32, (77_003, 13)))
