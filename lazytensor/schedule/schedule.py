@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from lazytensor.caching import cached_property
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
+from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.expand import expand
 from lazytensor.schedule.fusion import Group, fuse
 from lazytensor.schedule.kernels import Kernel
@@ -117,12 +118,16 @@ def _launches(
                 launch.append(kernel_for(group))
         if small := [stage for stage in finishing if stage.nominals[-1] < HUGE]:
             # The small work that comes next, such as a mean's division, needs no launch of its own.
-            following = remaining.pop() if remaining and remaining[-1].is_small else None
+            following = remaining.pop() if remaining and _takes_in_others(remaining[-1]) else None
             stages = [*small, *following.stages] if following else small
             private = {stage.target for stage in stages if following and user[stage.target] is following}
             launch.append(Kernel(stages, [], private, _FINISHING))
         launches.append(launch)
     return launches
+
+
+def _takes_in_others(group: Group) -> bool:
+    return group.is_small and not isinstance(group.stages[0], CallStage)
 
 
 def _waves(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
