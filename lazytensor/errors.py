@@ -14,6 +14,16 @@ class LazyTensorError(Exception):
     """Something that lazytensor cannot do. The message says what to change."""
 
 
+class InternalError(LazyTensorError):
+    """A fault in lazytensor itself, caught before it could give a wrong result."""
+
+    def __str__(self) -> str:
+        return (
+            f"{super().__str__()}. This is a bug in lazytensor: please report it. Meanwhile, "
+            "LAZYTENSOR_BACKEND=numpy runs the program without kernels"
+        )
+
+
 class Origin(NamedTuple):
     """A line of the user's program."""
 

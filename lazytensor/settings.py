@@ -50,6 +50,13 @@ def backend() -> Backend:
     return choice
 
 
+def poisons() -> bool:
+    """Whether plans poison their memory and check its guard bytes: `LAZYTENSOR_POISON`."""
+    if (text := _read("LAZYTENSOR_POISON")) not in ("", "0", "1"):
+        raise SettingError.about("LAZYTENSOR_POISON", "0 or 1")
+    return text == "1"
+
+
 def compiler_command() -> tuple[str, ...]:
     """The words of `CC`, split as a shell would split them. Empty when it is not set."""
     text = _read("CC")

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 from lazytensor.backends import functions, routines
 from lazytensor.backends.c_names import Context, Names
+from lazytensor.backends.c_poison import scratch_poison
 from lazytensor.backends.c_statements import Statements
 from lazytensor.runtime import templates
 from lazytensor.runtime.plan import Location, Source, Step
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.loops import LoopKernel
-from lazytensor.schedule.memory import allocate
-from lazytensor.schedule.statements import accesses
 from lazytensor.schedule.values import Buffer
 
 
@@ -37,6 +36,7 @@ def step(kernel: Kernel, locate: Callable[[Buffer], Location] | None, beside_pre
         beside_previous=beside_previous,
         is_loop=isinstance(kernel, LoopKernel),
         inner=tuple(step(inner, None) for inner in statements.launched),
+        poison=scratch_poison(offsets, scratch_bytes),
     )
 
 
@@ -87,10 +87,5 @@ def _scratch(kernel: Kernel) -> tuple[dict[Buffer, int], int]:
 
 def scratch_for(kernel: Kernel, packing: int) -> tuple[dict[Buffer, int], int]:
     """Offsets in a task's scratch memory, and its size. A product's `packing` room comes first."""
-    if not kernel.scratch:
-        return {}, packing
-    throughout = [buffer for buffer, _, _ in accesses(kernel.before)]
-    offsets, size = allocate(
-        [[statement] for statement in kernel.body], kernel.scratch.__contains__, throughout
-    )
-    return {buffer: packing + offset for buffer, offset in offsets.items()}, packing + size
+    room = kernel.scratch_room
+    return {buffer: packing + offset for buffer, offset in room.offsets.items()}, packing + room.size

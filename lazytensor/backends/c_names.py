@@ -17,7 +17,7 @@ from lazytensor.runtime import target
 from lazytensor.schedule.index import Atom, Division, Index, Lookup, Var
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.sizes import EXACT
-from lazytensor.schedule.statements import For, accesses
+from lazytensor.schedule.statements import For
 from lazytensor.schedule.values import Buffer, Literal, Value
 
 Context = dict[str, Any]
@@ -186,7 +186,7 @@ def _is_plain(number: bool | int | float) -> bool:
 def _origins(kernel: Kernel, all_of_them: bool) -> dict[Buffer, int]:
     """For the arrays that the kernel enters part-way, the element to count from."""
     least: dict[Buffer, int] = {}
-    for buffer, index, _ in accesses(kernel.statements):
+    for buffer, index, _ in kernel.accesses:
         if buffer not in kernel.scratch:
             start = max(index.constant, 0)
             least[buffer] = min(start, least.get(buffer, start))

@@ -15,7 +15,6 @@ from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.loops import LoopKernel
 from lazytensor.schedule.memory import padded
 from lazytensor.schedule.sizes import EXACT
-from lazytensor.schedule.statements import accesses
 from lazytensor.schedule.values import Literal
 
 
@@ -58,8 +57,8 @@ def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
     lines += [
         "",
         f"memory: {in_units(sum(buffer.bytes for buffer in schedule.outputs))} of results, "
-        f"{in_units(schedule.arena_bytes)} of temporaries "
-        f"({in_units(sum(map(padded, schedule.arena)))} without reuse), "
+        f"{in_units(schedule.arena.size)} of temporaries "
+        f"({in_units(sum(map(padded, schedule.arena.offsets)))} without reuse), "
         f"{in_units(scratch)} of scratch for each thread",
     ]
     return "\n".join(lines)
@@ -150,7 +149,7 @@ def _bytes_moved(kernel: Kernel) -> int:
     if any(isinstance(stage, CallStage) for stage in kernel.stages):  # a routine's reads are not statements
         return sum(buffer.bytes for buffer in kernel.buffers if buffer not in kernel.scratch)
     iterations = max(stage.iterations for stage in kernel.stages)
-    touches = Counter(buffer for buffer, _, _ in accesses(kernel.statements) if buffer not in kernel.scratch)
+    touches = Counter(buffer for buffer, _, _ in kernel.accesses if buffer not in kernel.scratch)
     return sum(
         min(buffer.size, iterations * count) * buffer.dtype.itemsize for buffer, count in touches.items()
     )

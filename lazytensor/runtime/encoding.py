@@ -5,18 +5,21 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from lazytensor.errors import InternalError
 from lazytensor.runtime import host, memory, target
 from lazytensor.runtime.library import Export, ffi
 from lazytensor.runtime.native import MAX_THREADS, SMALL_WORKSPACE_BYTES
 from lazytensor.runtime.plan import Check, HostCall, HostFailure, Location, Plan, Source, Step
 
 NANOSECONDS_PER_THREAD = 15_000  # the work that repays bringing in one more thread
+OVERRUN_MESSAGE = "a kernel wrote beyond the end of a temporary array"
 
 _LONG_NANOSECONDS = 100_000  # estimates are rough, so any plan above this watches the clock for Ctrl-C
 _STAGE_NANOSECONDS = 50_000_000
 _STAGE_STEPS = 1024
-_SPACES = {"input": 0, "output": 1, "arena": 2, "constant": 3}
+_SPACES = {"input": 0, "output": 1, "arena": 2, "constant": 3, "scratch": 4}
 _REJECTION_WORDS = 5
+_OVERRUN = -1  # in place of a check's number
 
 
 def useful_threads(steps: Sequence[Step]) -> int:
@@ -92,7 +95,7 @@ class EncodedPlan:
             and not any(step.checks for step in plan.steps)
         )
 
-        first_stage = self._add_records([self._stage(stage) for stage in stages], pointers=(0, 1))
+        first_stage = self._add_records([self._stage(stage) for stage in stages], pointers=(0, 1, 2))
         sizes = (len(stages), arena_offset, self.scratch_offset, self.scratch_bytes, is_long)
         header = self._add_records([(id(np.ndarray), plan.input_count, first_stage, *sizes)], pointers=(2,))
         self._memory = np.array(self._words, np.uint64)
@@ -104,6 +107,8 @@ class EncodedPlan:
     def rejection(self, workspace: int) -> BaseException:
         """The error for the check that failed in a run with this workspace."""
         step, _, number, value = ffi.cast("int64_t *", workspace)[0:4]
+        if number == _OVERRUN:
+            return InternalError(OVERRUN_MESSAGE)
         check = self._checks[int(step)][int(number)]
         if check.error is HostFailure:
             return host.raised()
@@ -128,16 +133,32 @@ class EncodedPlan:
             kernel = self._exports[step.source.digest].address
             numbers = self._add(map(_bits, step.numbers))
             routines = self._add(map(self._address, step.routines))
-            inner = self._add_records([self._stage([each]) for each in step.inner], pointers=(0, 1))
+            inner = self._add_records([self._stage([each]) for each in step.inner], pointers=(0, 1, 2))
             self._checks.append(step.checks)
-            records.append(
-                (kernel, numbers, routines, inner, len(self._checks) - 1, buffers, tasks, tasks + step.tasks)
-            )
+            poison = self._poison([step], in_scratch=True)
+            span = (buffers, tasks, tasks + step.tasks)
+            records.append((kernel, numbers, routines, inner, poison, len(self._checks) - 1, *span))
             buffers += len(step.buffers)
             tasks += step.tasks
-        first_step = self._add_records(records, pointers=(1, 2, 3))
+        first_step = self._add_records(records, pointers=(1, 2, 3, 4))
         locations = self._add(word for step in steps for at in step.buffers for word in self._location(at))
-        return first_step, locations, buffers, tasks, useful_threads(steps)
+        return (
+            first_step,
+            locations,
+            self._poison(steps, in_scratch=False),
+            buffers,
+            tasks,
+            useful_threads(steps),
+        )
+
+    def _poison(self, steps: Sequence[Step], in_scratch: bool) -> int:
+        chosen = [
+            (*self._location(location), size, is_guard)
+            for step in steps
+            for location, size, is_guard in step.poison
+            if (location.space == "scratch") == in_scratch
+        ]
+        return self._add([len(chosen), *[word for each in chosen for word in each]])
 
     def _address(self, routine: Source | HostCall) -> int:
         if isinstance(routine, Source):

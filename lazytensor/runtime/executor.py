@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazytensor import settings
+from lazytensor.errors import InternalError
 from lazytensor.runtime import encoding, loader, memory, native, signals
 from lazytensor.runtime.encoding import EncodedPlan
 from lazytensor.runtime.plan import ArrayType, Plan, Source
@@ -48,7 +49,8 @@ class LoadedPlan:
         results = self._call(*arrays)
         if results is None:
             results = self._call(*self._plain(arrays))
-            assert results is not None
+        if results is None:  # the arrays are plain, so this was a small plan's only other failure
+            raise InternalError(encoding.OVERRUN_MESSAGE)
         return results
 
     def guarded(self, *examples: NDArray[Any]) -> Guarded:

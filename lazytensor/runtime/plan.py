@@ -20,10 +20,18 @@ class Source(NamedTuple):
 
 
 class Location(NamedTuple):
-    """Where a buffer is: which input, output or constant, or at which byte of the arena."""
+    """Where a buffer is: which input, output or constant, or at which byte of the arena or scratch."""
 
-    space: Literal["input", "output", "constant", "arena"]
+    space: Literal["input", "output", "constant", "arena", "scratch"]
     position: int
+
+
+class Poison(NamedTuple):
+    """Bytes that are set to a NaN pattern before a step runs. A guard's must be the same afterwards."""
+
+    location: Location
+    size: int
+    is_guard: bool
 
 
 class Check(NamedTuple):
@@ -65,6 +73,7 @@ class Step(NamedTuple):
     # A loop has one task and runs alone. It launches its inner steps itself, and gives them their buffers.
     is_loop: bool = False
     inner: tuple["Step", ...] = ()
+    poison: tuple[Poison, ...] = ()
 
 
 class ArrayType(NamedTuple):

@@ -11,6 +11,7 @@ from lazytensor.runtime.plan import Check, HostCall, HostFailure
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.index import ZERO, Index, dense_strides
 from lazytensor.schedule.inline import located
+from lazytensor.schedule.memory import allocate
 from lazytensor.schedule.nests import Nest, Totals
 from lazytensor.schedule.placement import Placement
 from lazytensor.schedule.prefetch import add_prefetches
@@ -63,13 +64,14 @@ class Kernel:
             for sweep in self._sweeps
             for statement in sweep.statements(may_jam=hot and 4 * sweep.effort >= effort)
         ]
-        self.scratch = self._placement.scratch
+        self.scratch, self.private = self._placement.scratch, self._placement.local.keys()
         read = {buffer for buffer, _, is_write in accesses(self.statements) if not is_write}
         _drop_stores(self.body, self.scratch - read)
         add_prefetches(self.body, self.scratch, tiles)
-        touched = list(accesses(self.statements))
-        self.buffers = list(dict.fromkeys(buffer for buffer, _, _ in touched))
-        self.written = {buffer for buffer, _, is_write in touched if is_write}
+        self._note_accesses()
+        throughout = [buffer for buffer, _, _ in accesses(self.before)]
+        moments = [[statement] for statement in self.statements] if self.scratch else []
+        self.scratch_room = allocate(moments, self.scratch.__contains__, throughout)
         self.product_dtypes = {stage.target.dtype for stage in stages if stage.product}
         self.tasks = math.prod(tile.shares for tile in tiles)
         self.nanoseconds = int(sum(stage.nanoseconds for stage in stages))
@@ -78,18 +80,25 @@ class Kernel:
     def statements(self) -> list[Statement]:
         return [*self.before, *self.body, *self.after]
 
+    def _note_accesses(self) -> None:
+        self.accesses = list(accesses(self.statements))
+        self.written = {buffer for buffer, _, is_write in self.accesses if is_write}
+        self.buffers: dict[Buffer, bool] = {}  # in the order met, with whether that access is a write
+        for buffer, _, is_write in self.accesses:
+            self.buffers.setdefault(buffer, is_write)
+
     def _call(self, stage: CallStage) -> Statement:
         function = stage.function
         batch = Range(self.tiles[0], 0, stage.count, nominal(stage.count)) if self.tiles else None
         position = Index.of(batch.var(0) if batch else 0)
         places = [(place.buffer, position * place.strides[0] + place.offset) for place in stage.places]
         if isinstance(function, HostCall):
-            return Invoke(function, places[:-1], places[-1:], Check(HostFailure, ""))
+            return Invoke(stage, function, places[:-1], places[-1:], Check(HostFailure, ""))
         room = Buffer(stage.node, max(1, ceil_div(function.scratch_bytes, 8)), FLOAT64)
         if batch:  # a lone call's may be large, and every thread would get as much
             self._placement.scratch.add(room)
         check = Check(function.error[0], located(function.error[1], stage.node)) if function.error else None
-        invoke = Invoke(function, places[:-1], [places[-1], (room, ZERO)], check)
+        invoke = Invoke(stage, function, places[:-1], [places[-1], (room, ZERO)], check)
         return For(batch.var(0), batch, [invoke]) if batch else invoke
 
     def _nest(self, stage: Stage, part: Part, target: Buffer, totals: Totals | None = None) -> Nest:

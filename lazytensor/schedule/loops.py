@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 from lazytensor.graph.dtypes import supported
 from lazytensor.schedule.kernels import Kernel
-from lazytensor.schedule.memory import allocate, takeovers
+from lazytensor.schedule.memory import Allocation, allocate, takeovers
 from lazytensor.schedule.sizes import EXACT
-from lazytensor.schedule.stages import Carry, LoopStage
-from lazytensor.schedule.statements import Launch, Repeat, Statement, accesses
+from lazytensor.schedule.stages import Carry, LoopStage, Stage
+from lazytensor.schedule.statements import Access, Launch, Repeat, Statement, accesses
 from lazytensor.schedule.values import Buffer, Literal
 
 MAX_WRITTEN_OUT = 3000  # values; a longer body would take the compiler too long
@@ -17,7 +18,9 @@ UNKNOWN_COUNT = 1000  # the steps to expect of a loop with no bound
 
 
 class LoopKernel(Kernel):
-    def __init__(self, stage: LoopStage, inner: Sequence[Kernel], reason: str) -> None:
+    def __init__(
+        self, stage: LoopStage, inner_stages: Sequence[Stage], inner: Sequence[Kernel], reason: str
+    ) -> None:
         super().__init__([], [], (), reason)
         self.stages, self.stage = [stage], stage
         body: list[Statement] = []
@@ -32,25 +35,30 @@ class LoopKernel(Kernel):
             else:
                 body.append(Launch(kernel))
             own_nanoseconds += 0 if isinstance(kernel, LoopKernel) else kernel.nanoseconds
-        written = {buffer for buffer, _, is_write in accesses(body) if is_write}
-        temporaries = dict.fromkeys(b for b, _, _ in accesses(body) if b in written and b not in own)
+        touched = [list(accesses([statement])) for statement in body]
+        written = {buffer for moment in touched for buffer, _, is_write in moment if is_write}
+        temporaries = dict.fromkeys(
+            b for moment in touched for b, _, _ in moment if b in written and b not in own
+        )
 
-        roots = _in_place(stage, body, temporaries)
-        self.inner = inner
+        roots = _in_place(stage, body, touched, temporaries)
+        self.inner_stages, self.inner = inner_stages, inner
+        self.in_carries = _in_carries(stage, roots, touched)
         large = {buffer for buffer in temporaries if buffer.size > EXACT and buffer not in roots}
         spares = [c.following for c in _replaced(stage) if c.following not in roots]
         moments = [[statement] for statement in body]
-        offsets, size = allocate(moments, large.union(spares).__contains__, spares)
-        room = Buffer(stage.node, size, supported("uint8")) if offsets else None
+        self.room = allocate(moments, large.union(spares).__contains__, spares)
+        offsets = self.room.offsets
+        room = Buffer(stage.node, self.room.size, supported("uint8")) if offsets else None
         local = [buffer for buffer in temporaries if buffer.size <= EXACT]
 
-        outside = [(buffer, False) for buffer in stage.reads] + [(buffer, True) for buffer in stage.targets]
+        outside = [(buffer, False) for buffer in stage.reads if buffer not in stage.stacks]
+        outside += [(buffer, True) for buffer in stage.targets]
         outside += [(room, True)] if room else []
         self.repeat = Repeat(stage, body, local, room, offsets, roots, outside, own_nanoseconds)
         self.body, self.launched = [self.repeat], list(_launched(body))
-        self.buffers = list(dict.fromkeys(buffer for buffer, _ in outside))
+        self._note_accesses()
         self.product_dtypes = {dtype for kernel in inner for dtype in kernel.product_dtypes}
-        self.written = {buffer for buffer, is_write in outside if is_write}
         steps = int(stage.count.number) if isinstance(stage.count, Literal) else stage.length or UNKNOWN_COUNT
         self.nanoseconds = max(steps, 0) * (1 + sum(kernel.nanoseconds for kernel in inner))
 
@@ -69,7 +77,10 @@ def _replaced(stage: LoopStage) -> list[Carry]:
 
 
 def _in_place(
-    stage: LoopStage, body: Sequence[Statement], temporaries: dict[Buffer, None]
+    stage: LoopStage,
+    body: Sequence[Statement],
+    touched: Sequence[Sequence[Access]],
+    temporaries: dict[Buffer, None],
 ) -> dict[Buffer, Buffer]:
     """The buffers that can live in a carry's memory, each with that carry. Tiny ones are in registers."""
     carries = {carry.following: carry.current for carry in _replaced(stage)}
@@ -78,18 +89,30 @@ def _in_place(
 
     def may_take(old: Buffer, new: Buffer) -> bool:
         root = roots.get(old, old)
-        if root in currents and (new in temporaries or carries.get(new) is root):
+        if old not in carries and root in currents and (new in temporaries or carries.get(new) is root):
             roots[new] = root
         return new in roots
 
-    takeovers([[statement] for statement in body], lambda old, new: old not in carries and may_take(old, new))
+    takeovers([[statement] for statement in body], touched, may_take)
     first_use: dict[Buffer, int] = {}
     last_use: dict[Buffer, int] = {}
-    for position, statement in enumerate(body):
-        for buffer, _, _ in accesses([statement]):
+    for position, moment in enumerate(touched):
+        for buffer, _, _ in moment:
             first_use.setdefault(buffer, position)
             last_use[roots.get(buffer, buffer)] = position
     for following, current in carries.items():
         if following not in roots and last_use.get(current, -1) < first_use[following]:
             roots[following] = current
     return roots
+
+
+def _in_carries(
+    stage: LoopStage, roots: Mapping[Buffer, Buffer], touched: Sequence[Sequence[Access]]
+) -> Allocation:
+    """The memory that carries lend, as if they lay end to end."""
+    lenders = list(dict.fromkeys(roots.values()))
+    starts = [0, *itertools.accumulate(buffer.bytes for buffer in lenders)]
+    offsets = dict(zip(lenders, starts, strict=False))
+    offsets |= {buffer: offsets[root] for buffer, root in roots.items()}
+    kept = [carry.following for carry in stage.carries if carry.following in roots]
+    return Allocation(offsets, starts[-1], touched, lenders, kept)

@@ -2,11 +2,13 @@
 
 import bisect
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from lazytensor import settings
 from lazytensor.schedule.index import Index
 from lazytensor.schedule.sizes import round_up
-from lazytensor.schedule.statements import For, Statement, Store, accesses, walk
+from lazytensor.schedule.statements import Access, For, Statement, Store, accesses, walk
 from lazytensor.schedule.values import Apply, Buffer, Load
 
 CACHE_LINE = 64
@@ -15,15 +17,27 @@ PAGE = 4096
 Moments = Sequence[Sequence[Statement]]  # the statements of one moment may run at once
 
 
+class Allocation(NamedTuple):
+    """Where some buffers lie in `size` bytes, and the accesses of each moment that this has to suit."""
+
+    offsets: Mapping[Buffer, int]
+    size: int
+    moments: Sequence[Sequence[Access]]
+    live_in: Collection[Buffer] = ()  # they hold their values before the first moment
+    live_out: Collection[Buffer] = ()  # and these after the last
+
+
 def allocate(
-    moments: Moments, is_ours: Callable[[Buffer], bool], throughout: Collection[Buffer] = ()
-) -> tuple[dict[Buffer, int], int]:
-    """The offset of each buffer that `is_ours`, and the total."""
+    moments: Moments, is_ours: Callable[[Buffer], bool], throughout: Iterable[Buffer] = ()
+) -> Allocation:
+    """Place each buffer that `is_ours`."""
     room = _Room()
     offsets = {buffer: room.take(padded(buffer)) for buffer in dict.fromkeys(throughout) if is_ours(buffer)}
+    lasting = list(offsets)
     kept = set(offsets)
-    heirs = takeovers(moments, lambda old, new: is_ours(old) and is_ours(new) and kept.isdisjoint((old, new)))
-    uses = [[buffer for buffer in used if is_ours(buffer)] for used in map(_uses, moments)]
+    touched = [[access for access in accesses(moment) if is_ours(access[0])] for moment in moments]
+    heirs = takeovers(moments, touched, lambda old, new: kept.isdisjoint((old, new)))
+    uses = [dict.fromkeys([buffer for buffer, _, _ in moment]) for moment in touched]
     last = {buffer: position for position, used in enumerate(uses) for buffer in used}
     kept.update(heirs.values())
     for position, used in enumerate(uses):
@@ -33,26 +47,24 @@ def allocate(
         for buffer in used:
             if last[buffer] == position and buffer not in kept:
                 room.release(offsets[buffer], padded(buffer))
-    return offsets, room.end
+    return Allocation(offsets, room.end, touched, lasting, lasting)
 
 
-def takeovers(moments: Moments, accept: Callable[[Buffer, Buffer], bool]) -> dict[Buffer, Buffer]:
-    """Buffers that are written in place over one that dies just then, if `accept(old, new)` agrees."""
-    uses = list(map(_uses, moments))
+def takeovers(
+    moments: Moments, touched: Sequence[Sequence[Access]], accept: Callable[[Buffer, Buffer], bool]
+) -> dict[Buffer, Buffer]:
+    """Of the buffers `touched`, those written in place over one that dies then, if `accept` agrees."""
+    uses = [Counter([buffer for buffer, _, _ in moment]) for moment in touched]
     last = {buffer: position for position, used in enumerate(uses) for buffer in used}
     first = {buffer: position for position, used in reversed(list(enumerate(uses))) for buffer in used}
     heirs: dict[Buffer, Buffer] = {}
     for position, (moment, used) in enumerate(zip(moments, uses, strict=True)):
-        for statement in moment:
+        for statement in moment if len(used) > 1 else ():
             for old, new in _overwritable(statement):
                 if used[old] == used[new] == 1 and last[old] == position == first[new] and accept(old, new):
                     heirs[new] = old
                     used[old] = used[new] = 0  # each has one partner
     return heirs
-
-
-def _uses(moment: Sequence[Statement]) -> Counter[Buffer]:
-    return Counter(buffer for buffer, _, _ in accesses(moment))
 
 
 def _overwritable(statement: Statement) -> Iterator[tuple[Buffer, Buffer]]:
@@ -75,7 +87,7 @@ def _overwritable(statement: Statement) -> Iterator[tuple[Buffer, Buffer]]:
 
 def padded(buffer: Buffer) -> int:
     """Whole pages would make the next buffer compete for the same cache sets."""
-    size = round_up(buffer.bytes, CACHE_LINE)
+    size = round_up(buffer.bytes + settings.poisons(), CACHE_LINE)  # poison needs a gap to guard
     return size + 5 * CACHE_LINE if size % PAGE == 0 else size
 
 

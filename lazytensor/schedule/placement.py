@@ -19,13 +19,13 @@ class Placement:
     ) -> None:
         self.tiles = tiles
         self.scratch: set[Buffer] = set()
-        self._local: dict[Buffer, tuple[Buffer, Stage]] = {}
+        self.local: dict[Buffer, tuple[Buffer, Stage]] = {}
         for stage in stages:
             if stage.target in private and not self.cut_reductions(stage):
                 size = stage.target.size
                 for axis, tile in self.tiles_of(stage).items():
                     size = size // stage.extents[axis] * tile.size
-                self._local[stage.target] = (self._new(stage, size), stage)
+                self.local[stage.target] = (self._new(stage, size), stage)
 
     def tiles_of(self, stage: Stage) -> dict[int, TiledAxis]:
         return {tile.own[stage]: tile for tile in self.tiles if stage in tile.own}
@@ -36,9 +36,9 @@ class Placement:
 
     def place(self, buffer: Buffer, index: Index, stage: Stage, box: Box) -> tuple[Buffer, Index]:
         """Where an access by `stage` really goes."""
-        if buffer not in self._local:
+        if buffer not in self.local:
             return buffer, index
-        local, producer = self._local[buffer]
+        local, producer = self.local[buffer]
         cuts = [(producer.target_strides[tile.own[producer]], tile) for tile in self.tiles]
         cuts.sort(key=lambda cut: -cut[0])
         rest = index - Index({box[tile.own[stage]]: stride for stride, tile in cuts})

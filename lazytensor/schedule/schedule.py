@@ -20,6 +20,7 @@ from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.staging import dense
 from lazytensor.schedule.tiling import tile
 from lazytensor.schedule.values import Buffer
+from lazytensor.schedule.verify import verify
 
 MAX_SIDE_BY_SIDE = 64
 SIDE_BY_SIDE_NANOSECONDS = 50_000  # a longer kernel keeps the threads busy by itself
@@ -52,12 +53,14 @@ class Schedule:
         self.outputs = [lowering.stored[node].buffer for node in graph.outputs[:returned]]
         self.constants = lowering.constants
         _merge_small_classes(lowering.stages)
-        self.launches = _launches(lowering.stages, [*self.outputs, *self.inputs], cores)
+        self.stages = list(with_copies(lowering.stages))
+        self.launches = _launches(self.stages, [*self.outputs, *self.inputs], cores)
         self.waves = _waves([kernel for launch in self.launches for kernel in launch])
         given = {*self.inputs, *self.outputs, *self.constants}
         given.update(buffer for wave in self.waves for kernel in wave for buffer in kernel.scratch)
         moments = [[statement for kernel in wave for statement in kernel.statements] for wave in self.waves]
-        self.arena, self.arena_bytes = allocate(moments, lambda buffer: buffer not in given)
+        self.arena = allocate(moments, lambda buffer: buffer not in given)
+        verify(self)
 
     @cached_property
     def _given(self) -> dict[Node, Node]:
@@ -87,7 +90,7 @@ def _merge_small_classes(stages: Sequence[Stage]) -> None:
 def _launches(
     all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int, in_loop: bool = False
 ) -> list[list[Kernel]]:
-    groups = fuse(with_copies(all_stages))
+    groups = fuse(all_stages)
     user: dict[Buffer, Group | None] = dict.fromkeys(outputs)  # None where several use it
     for group in groups:
         for stage in group.stages:
@@ -98,8 +101,9 @@ def _launches(
         if isinstance(loop := group.stages[0], LoopStage):
             results = [*[carry.following for carry in loop.carries], *[row.buffer for row in loop.rows]]
             results += [carry.current for carry in loop.carries]
-            inner = [kernel for launch in _launches(loop.body, results, cores, True) for kernel in launch]
-            return LoopKernel(loop, inner, group.reason)
+            body = list(with_copies(loop.body))
+            inner = [kernel for launch in _launches(body, results, cores, True) for kernel in launch]
+            return LoopKernel(loop, body, inner, group.reason)
         private = {stage.target for stage in group.stages if user[stage.target] is group}
         return Kernel(
             group.stages, tile(group, cores), private, group.reason, hot=in_loop or not group.is_small

@@ -211,7 +211,8 @@ class LoopStage(Stage):
         )
         self.length = None if node.length is None else int(node.length)
         homes = [carry.home for carry in carries]
-        self.targets += [*homes, *[row.base for row in rows if row.is_written]]
+        self.stacks = [row.base for row in rows if row.is_written]
+        self.targets += [*homes, *self.stacks]
         self.reads = list(dict.fromkeys([*self.reads, *homes, *[row.base for row in rows], *invariants]))
 
     @property

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from lazytensor.graph.array_ops import InC
 from lazytensor.runtime.plan import Check, HostCall
 from lazytensor.schedule.index import ZERO, Index, Var
-from lazytensor.schedule.stages import LoopStage
+from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Apply, Buffer, Fold, Load, Value
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lazytensor.schedule.kernels import Kernel
 
 Routine: TypeAlias = Literal["matmul", "transpose"]
+Access: TypeAlias = tuple[Buffer, Index, bool]  # true for a write
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class Store:
     buffer: Buffer
     index: Index
     value: Value
+    stage: Stage = field(compare=False)
 
 
 @dataclass(slots=True)
@@ -105,6 +107,7 @@ class Call:
     A product's factor may have `tables`: the offsets of its rows and of its columns, in place of strides.
     """
 
+    stage: Stage
     routine: Routine
     loops: Sequence[tuple[Var, Range]]
     operands: Sequence[tuple[Buffer, Index]]
@@ -117,6 +120,7 @@ class Call:
 class Invoke:
     """A Call's function, on arrays that start at these places. It writes the `written` ones."""
 
+    stage: Stage
     function: InC | HostCall
     operands: Sequence[tuple[Buffer, Index]]
     written: Sequence[tuple[Buffer, Index]]
@@ -159,14 +163,24 @@ def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
             yield from walk(statement.kernel.statements)
 
 
-def accesses(statements: Sequence[Statement]) -> Iterator[tuple[Buffer, Index, bool]]:
-    """Each access to memory, and whether it is a write."""
+def writers(statements: Sequence[Statement]) -> set[Stage]:
+    """The stages on whose behalf the statements write."""
+    found = set()
+    for statement in statements:
+        if type(statement) is Store or type(statement) is Call or type(statement) is Invoke:
+            found.add(statement.stage)
+        elif type(statement) is For or type(statement) is Within:
+            found |= writers(statement.body)
+    return found
+
+
+def accesses(statements: Sequence[Statement]) -> Iterator[Access]:
     for statement in statements:
         if isinstance(statement, For | Within | Every):
             yield from accesses(statement.body)
         elif isinstance(statement, Launch):
             kernel = statement.kernel
-            yield from (access for access in accesses(kernel.statements) if access[0] not in kernel.scratch)
+            yield from (access for access in kernel.accesses if access[0] not in kernel.scratch)
         elif isinstance(statement, Repeat):
             yield from ((buffer, ZERO, is_write) for buffer, is_write in statement.outside)
         elif isinstance(statement, Load | Store):

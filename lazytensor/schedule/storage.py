@@ -92,7 +92,8 @@ def _costs(graph: Graph) -> dict[Node, int]:
             costs[node] = 0 if is_free else 1
             continue
         each = []
-        for operand in dict.fromkeys(node.operands):
+        # Only a Map reads its operands at one place, and so once each.
+        for operand in dict.fromkeys(node.operands) if isinstance(node, Map) else node.operands:
             spread = isinstance(node, Map) and operand.shape != node.shape
             each.append(1 if costs[operand] > CHEAP and (spread or users[operand] > 1) else costs[operand])
         if isinstance(node, Map):
@@ -157,7 +158,7 @@ def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | 
         is_stencil = all(
             read.stage is reads[0].stage and not read.repeated and read.copies == 1 for read in reads
         )
-        if is_stencil and costs[node] * (len(reads) - 1) <= ROUND_TRIP:
+        if is_stencil and not isinstance(node, Gather) and costs[node] * (len(reads) - 1) <= ROUND_TRIP:
             return None
         return "it is needed in several places, and costs more to repeat than to store"
     [read] = reads

@@ -216,10 +216,11 @@ class _Body:
             before = self.load(nest.target, index, level)
             result = self._copy(Apply(combine, result.dtype), [before, result], ZERO)
             if not isinstance(before, Load):  # an earlier copy of the nest has left the total in a register
-                self.blocks[level].remove(Store(nest.target, index, before))
+                self.blocks[level].remove(Store(nest.target, index, before, nest.stage))
             elif nest.totals.settled:
                 self._settle(nest, Settle(nest.totals.settled, nest.target, index))
-        self.store(nest.target, index, result, level)
+        self.blocks[level].append(Store(nest.target, index, result, nest.stage))
+        self.known[nest.target, index] = result
 
     def _call(self, nest: Nest, binding: Binding) -> Call:
         loads = [v for v in nest.part.value.operands or [nest.part.value] if isinstance(v, Load)]
@@ -230,7 +231,10 @@ class _Body:
             tables.append([(table, _bound(position, binding)) for table, position in places])
             operands.append((buffer, _bound(index - Index(dict.fromkeys(lookups, 1)), binding)))
         routine: Routine = "matmul" if nest.stage.product else "transpose"
-        return Call(routine, self.routine_loops, operands, bool(nest.totals), tables, bool(nest.stage.panel))
+        stage = nest.stage
+        return Call(
+            stage, routine, self.routine_loops, operands, bool(nest.totals), tables, bool(stage.panel)
+        )
 
     def _copy(self, value: Value, operands: Sequence[Value], index: Index) -> Value:
         if isinstance(value, Literal):
@@ -244,10 +248,6 @@ class _Body:
     def load(self, buffer: Buffer, index: Index, at_least: int) -> Value:
         """`at_least` keeps a read of what the loops write inside them."""
         return self._shared((buffer, index), Load(buffer, index), at_least)
-
-    def store(self, buffer: Buffer, index: Index, value: Value, level: int) -> None:
-        self.blocks[level].append(Store(buffer, index, value))
-        self.known[buffer, index] = value
 
     def _shared(self, key: Hashable, value: Value, at_least: int = 0) -> Value:
         found = self.known.setdefault(key, value)

@@ -104,13 +104,15 @@ def looked_up(index: Index) -> Iterator[Value]:
 def in_order(roots: Iterable[Value]) -> list[Value]:
     """The values that `roots` need, and themselves, each after its own needs."""
     seen: dict[Value, None] = {}
-
-    def visit(value: Value) -> None:  # storage.MAX_DEPTH bounds this recursion
-        for needed in value.needs():
+    stack: list[tuple[Value | None, Iterator[Value]]] = [(None, iter(roots))]
+    while stack:  # lookups by lookups nest deeper than Python may recurse
+        value, remaining = stack[-1]
+        for needed in remaining:
             if needed not in seen:
-                visit(needed)
-        seen[value] = None
-
-    for root in roots:
-        visit(root)
+                stack.append((needed, needed.needs()))
+                break
+        else:
+            stack.pop()
+            if value is not None:
+                seen[value] = None
     return list(seen)

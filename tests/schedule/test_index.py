@@ -1,9 +1,11 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import lazytensor as lt
 from lazytensor.schedule.index import Division, Index, Var, dense_strides, reshaped
 
 VARS = [Var("axis", 0, 0, 5), Var("axis", 1, 2, 9), Var("axis", 2, 0, 3)]
@@ -43,3 +45,25 @@ def test_a_reshape_of_contiguous_memory_needs_no_division():
     position = tuple(Index.of(Var("axis", axis, 0, size - 1)) for axis, size in enumerate(shape))
     offset = Index.dot(reshaped(position, shape, into), dense_strides(into)).recombined()
     assert offset == Index.dot(position, dense_strides(shape))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda p: p[p],
+        lambda p: p[p][p],
+        lambda p: p[p[::-1]],
+        lambda p: np.take_along_axis(p, (p + 1) % len(p), 0),
+        lambda p: np.concatenate([p, p])[p],
+    ],
+)
+def test_lookups_by_lookups_stay_short(step):
+    def jump(p):
+        for _ in range(12):
+            p = step(p)
+        return p
+
+    p = np.random.default_rng(0).permutation(1000)
+    program = lt.jit(jump).program(p)
+    assert np.array_equal(program(p), jump(p))
+    assert sum(kernel.source.count("launch->reject") for kernel in program.kernels) < 200

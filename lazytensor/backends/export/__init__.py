@@ -44,9 +44,9 @@ def exported(
     schedule = _schedule(graph, inputs)
     arguments = _arguments(name, [*inputs, *results], [*graph.inputs, *graph.outputs], len(inputs))
     memory, kernels = _Memory(schedule, arguments, name), Kernels(name)
-    scratch = f"memory + {schedule.arena_bytes}"
+    scratch = f"memory + {schedule.arena.size}"
     calls = [kernels.call(kernel, memory.address, scratch) for wave in schedule.waves for kernel in wave]
-    workspace = schedule.arena_bytes + max((call["scratch_bytes"] for call in calls), default=0)
+    workspace = schedule.arena.size + max((call["scratch_bytes"] for call in calls), default=0)
     definitions = kernels.definitions()
     code = "".join(text for text, _ in definitions)
     errors = [f"{check.error.__name__}: {check.message.replace('{value} ', '')}" for check in kernels.errors]
@@ -146,7 +146,7 @@ class _Memory:
             )
             return f"{as_bytes}{argument['name']}"
         if buffer not in self._schedule.constants:
-            return f"({memory_type(buffer.dtype)} *)(memory + {self._schedule.arena[buffer]})"
+            return f"({memory_type(buffer.dtype)} *)(memory + {self._schedule.arena.offsets[buffer]})"
         if buffer not in self._constant_names:
             self._constant_names[buffer] = self._constant(buffer)
         return self._constant_names[buffer]
