@@ -155,7 +155,7 @@ class Statements:
             halves = 2 * float(last.number)
             if halves.is_integer() and abs(halves) < _MOST_HALVES:
                 return f"lt_short_pow_{{t}}({{0}}, {int(halves)})"
-        if name == "chain" and not self.names.vectorised:
+        if name in ("absorb", "chain") and not self.names.vectorised:
             return general.replace("lt_select_", "lt_branch_")  # a tangent is rarely zero by turns
         return general
 
@@ -246,6 +246,7 @@ class Statements:
             "loops": [self._bounds(var, own) for var, own in call.loops],
             "operands": operands,
             "accumulates": call.accumulates,
+            "absorbs": call.absorbs,
             "tables": [self.names.place(*place) for tables in call.tables for place in tables],
         }
 

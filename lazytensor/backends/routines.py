@@ -55,7 +55,9 @@ def matmul(
     """C = A B, or C += A B, for float32 or float64.
 
     `void f(int64_t m, int64_t n, int64_t k, const T *a, int64_t a_row, int64_t a_col, const T *b,
-    int64_t b_row, int64_t b_col, T *c, int64_t c_row, int64_t accumulate, char *scratch)`
+    int64_t b_row, int64_t b_col, T *c, int64_t c_row, int64_t mode, char *scratch)`
+
+    `mode` is 1 to add to C, plus 2 if a zero absorbs an infinity or NaN.
 
     Strides count elements and may have any sign, or be zero in A and B; m, n and k are at least 1.
     The order of summation depends on the sizes and strides, so a kernel must cut its tiles in the same

@@ -292,7 +292,7 @@ def _is_linear(node: Node, operands: Sequence[Part]) -> bool:
     match node.op:
         case "add" | "subtract" | "negative" | "concat" | "update" | "sum" | "cumulative_sum":
             return all(summands)
-        case "multiply" | "chain" | "matmul":
+        case "multiply" | "chain" | "absorb" | "matmul":
             return sum(terms) == 1
         case "divide" | "gather" | "require":
             return not any(terms[1:])

@@ -54,6 +54,7 @@ class ArrayOp:
       `cotangent`, because forward mode transposes it.
     - `in_lanes(call, operands, batched)` may give a better form under `vmap` than one call for each lane.
       An operand that is `batched` has a first axis of lanes, and so must the result.
+    - `checked(call, derivative)` makes the result's tangent or cotangent raise where there is none.
     """
 
     name: str
@@ -64,6 +65,7 @@ class ArrayOp:
     pullback: Callable[[Call, Node], Sequence[Node | None]] | None = None
     in_lanes: Callable[[Call, Sequence[Node], Sequence[bool]], Node | None] | None = None
     exact: bool = False  # the C gives NumPy's very bits
+    checked: Callable[[Call, Node], Node] = lambda call, derivative: derivative
 
     def cores(self, operands: Sequence[Node]) -> list[Core]:
         pairs = zip(operands, self.ranks, strict=True)

@@ -232,7 +232,7 @@ def cumulative(combine: str, x: Node, axis: int) -> Node:
     return nodes.Cumulative((x,), x.shape, x.dtype, OPS[combine], axis)
 
 
-def matmul(a: Node, b: Node) -> Node:
+def matmul(a: Node, b: Node, absorbing: bool = False) -> Node:
     """The product of two stacks of matrices. Their ranks may differ, but are at least 2."""
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(
@@ -240,7 +240,7 @@ def matmul(a: Node, b: Node) -> Node:
         )
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     operands = tuple(reshape(x, with_rank(x.shape, len(batch) + 2)) for x in (a, b))
-    return nodes.Matmul(operands, (*batch, a.shape[-2], b.shape[-1]), a.dtype)
+    return nodes.Matmul(operands, (*batch, a.shape[-2], b.shape[-1]), a.dtype, absorbing)
 
 
 def call(function: ArrayOp, *operands: Node, **options: Option) -> Node:

@@ -92,6 +92,10 @@ ARITHMETIC: dict[str, Callable[..., Pair | Term]] = {
     "add": lambda z, w: (z[0] + w[0], z[1] + w[1]),
     "subtract": lambda z, w: (z[0] - w[0], z[1] - w[1]),
     "multiply": multiply,
+    "absorb": lambda z, w: (
+        f.absorb(z[0], w[0]) - f.absorb(z[1], w[1]),
+        f.absorb(z[0], w[1]) + f.absorb(z[1], w[0]),
+    ),
     "chain": lambda z, w: select(is_zero(z), (0, 0), multiply(z, w)),
     "square": lambda z: multiply(z, z),
     "divide": _divide,

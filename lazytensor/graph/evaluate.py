@@ -11,6 +11,7 @@ from lazytensor.graph.complex_maps import map_in_parts
 from lazytensor.graph.dtypes import INT64, Array, is_inexact
 from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.scalar_ops import by_parts
 from lazytensor.graph.shapes import known
 
 # For complex numbers, NumPy's versions lose digits or depart from the array API standard's special cases.
@@ -126,12 +127,29 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
             ufunc: Any = node.combine.numpy
             return ufunc.accumulate(operands[0], node.axis, node.dtype)
         case nodes.Matmul():
-            return operands[0] @ operands[1]
+            return _absorbing_product(*operands) if node.absorbing else operands[0] @ operands[1]
         case nodes.Require():
             if not np.broadcast_to(operands[1], operands[0].shape).all():
                 raise node.error(f"{node.message} ({node.origin})" if node.origin else node.message)
             return operands[0]
     raise ValueError(f"no array was given for {node!r}")
+
+
+def _absorbing_product(a: Array, b: Array) -> Array:
+    plain: Array = a @ b
+    if np.isfinite(plain).all():
+        return plain
+    if a.dtype.kind == "c":
+        return by_parts(_absorbing_product, a, b)
+    result: Array = np.where(np.isfinite(a), a, 0) @ np.where(np.isfinite(b), b, 0)
+    for special, left, right in (
+        (np.inf, [a == np.inf, a == -np.inf, a > 0, a < 0], [b > 0, b < 0, b == np.inf, b == -np.inf]),
+        (-np.inf, [a == np.inf, a == -np.inf, a > 0, a < 0], [b < 0, b > 0, b == -np.inf, b == np.inf]),
+        (np.nan, [np.isnan(a), a != 0], [b != 0, np.isnan(b)]),
+    ):
+        counts = np.concatenate(left, -1, dtype=a.dtype) @ np.concatenate(right, -2, dtype=a.dtype)
+        result[counts > 0] += special
+    return result
 
 
 def _part(x: Array, cut: nodes.Slice | nodes.Update, shape: Sequence[int]) -> Array:

@@ -234,10 +234,14 @@ class Cumulative(Node):
         return f"cumulative_{self.combine.reduction}"
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Matmul(Node):
-    """A matrix product of two operands of one dtype and rank, at least 2. Leading axes broadcast."""
+    """A matrix product of two operands of one dtype and rank, at least 2. Leading axes broadcast.
 
-    __slots__ = ()
+    In a derivative it is `absorbing`: a term with a factor of zero is zero, whatever the other factor.
+    """
+
+    absorbing: bool
 
 
 @dataclass(slots=True, eq=False, repr=False)

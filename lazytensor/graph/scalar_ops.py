@@ -109,6 +109,18 @@ def _from_parts(real: Array, imag: Array) -> Array:
     return result
 
 
+def by_parts(product: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    """A complex product, from that of real arrays."""
+    real = product(a.real, b.real) - product(a.imag, b.imag)
+    return _from_parts(real, product(a.real, b.imag) + product(a.imag, b.real))
+
+
+def _absorb(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "c":
+        return by_parts(_absorb, a, b)
+    return np.where((a == 0) | (b == 0), a.dtype.type(0), a * b)
+
+
 _LN2, _LN10 = math.log(2), math.log(10)
 
 # fmt: off
@@ -117,7 +129,10 @@ _row("copy", "{0}", lambda f, y, a: (1,), cost=0)
 _row("stop_gradient", "{0}", numpy=np.copy, cost=0)
 _row("where", {"f": _call("select", 3), "iu": "{0} ? {1} : {2}", "b": "({0} & {1}) | ((!{0}) & {2})"},
      lambda f, y, c, a, b: (None, f.where(c, 1, 0), f.where(c, 0, 1)))
-# A tangent times a slope: zero stays zero through an infinite or NaN slope.
+# A tangent times a slope: a zero on either side absorbs an infinity or NaN on the other.
+_row("absorb", "lt_select_{t}(({0} == 0) | ({1} == 0), 0, {0} * {1})", lambda f, y, a, b: (b, a),
+     numpy=_absorb)
+# Within a slope's formula, where only a zero on the left does.
 _row("chain", "lt_select_{t}({0} == 0, 0, {0} * {1})", lambda f, y, a, b: (b, a),
      numpy=lambda a, b: np.where(a == 0, a.dtype.type(0), a * b))
 

@@ -47,7 +47,9 @@ class Term:
     __and__, __or__, __invert__ = _operator("logical_and"), _operator("logical_or"), _operator("logical_not")
 
     def __matmul__(self, other: Term) -> Term:
-        return Term(build.matmul(*promoted([self, other])))
+        """The product in a derivative, whose zeros absorb infinities and NaN."""
+        a, b = promoted([self, other])
+        return Term(build.matmul(a, b, absorbing=True))
 
     def __getitem__(self, cuts: tuple[slice, ...] | slice) -> Term:
         """Slices of the last axes."""

@@ -125,11 +125,11 @@ def _slogdet_gradient(g: Term, result: Term, a: Term) -> list[Term]:
     if a.is_complex:
         sign = result[:1].column
         by_logarithm = f.complex(by_logarithm.real, (by_sign * sign.conj).imag)
-    return [by_logarithm * inverted(a).H]
+    return [f.absorb(by_logarithm, inverted(a).H)]
 
 
 def _det_gradient(g: Term, det: Term, a: Term) -> list[Term]:
-    return [f.chain(g.reshaped(0, 1, 1), _cofactors(a).conj)]
+    return [f.absorb(g.reshaped(0, 1, 1), _cofactors(a).conj)]
 
 
 def _cofactors(a: Term) -> Term:

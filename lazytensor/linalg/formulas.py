@@ -1,6 +1,7 @@
 """What matrix formulas on Terms are made of, and how such a formula becomes a pullback."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 from lazytensor.frontend.namespace.matrices import diagonal_node
@@ -60,8 +61,24 @@ def as_pullback(gradient: Callable[..., Sequence[Term | None]]) -> Callable[[Cal
 
     @functools.wraps(gradient)
     def pullback(call: Call, cotangent: Node) -> list[Node | None]:
-        parts = gradient(Term(cotangent).conj, Term(call), *map(Term, call.operands), **dict(call.options))
+        g = Term(cotangent)
+        parts = gradient(g.conj, Term(call), *map(Term, call.operands), **dict(call.options))
         pairs = zip(parts, call.operands, strict=True)
-        return [build.broadcast(part.conj.cast(x.dtype).node, x.shape) if part else None for part, x in pairs]
+        return [
+            _kept_zero(Term(build.broadcast(part.conj.cast(x.dtype).node, x.shape)), g, len(call.batch))
+            if part
+            else None
+            for part, x in pairs
+        ]
 
     return pullback
+
+
+def _kept_zero(part: Term, g: Term, rank: int) -> Node:
+    """`part`, but 0 for NaN in each matrix whose cotangent is all zeros. Its slope by that stays NaN."""
+    axes, ones = range(rank - len(g.shape), 0), (1,) * (len(part.shape) - rank)
+    is_unused, total = (
+        (x.reduced(combine, *axes) if axes else x).reshaped(len(axes), *ones)
+        for x, combine in ((f.equal(g, 0), "logical_and"), (g.real, "add"))
+    )
+    return f.where(is_unused & f.isnan(part), f.absorb(total, math.nan).cast(part.dtype), part).node

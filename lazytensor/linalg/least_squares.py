@@ -74,7 +74,7 @@ def _residuals(a: Term, b: Term, x: Term, rank: Term) -> Term:
     m, n = a.sides
     if m <= n or ((known := value_now(rank)) is not None and known != n):
         return Term(build.full((0,), 0, FLOAT64))
-    misses = b - a @ x
+    misses = b - Term(build.matmul(a.node, x.node))
     squares = (misses.conj * misses).real.reduced("add", -2).reshaped(2, b.shape[1])
     message = (
         "lstsq has no residuals for a matrix of deficient rank, and a traced shape cannot depend on that. "

@@ -101,12 +101,24 @@ def _chain(tangent: Node, slope: Node) -> Node | None:
     return build.apply("multiply", tangent, slope)
 
 
+def _absorb(a: Node, b: Node) -> Node | None:
+    """Drop the tests for zero where a constant decides them. A zero's sign is not promised here."""
+    for factor, other in ((a, b), (b, a)):
+        if _number(factor) == 0:
+            return factor
+        if _number(factor) == -1:
+            return build.apply("negative", other)
+        if isinstance(factor, Constant) and np.isfinite(factor.value).all():
+            return build.apply("multiply" if factor.value.all() else "chain", factor, other)
+    return None
+
+
 def _undoes_itself(name: str) -> Callable[[Node], Node | None]:
     return lambda x: x.operands[0] if isinstance(x, Map) and x.scalar is OPS[name] else None
 
 
 # Not even 1 is neutral among complex numbers: (inf + 0j) * 1 has a NaN.
-_REAL_IDENTITIES = frozenset(("add", "subtract", "multiply", "divide", "pow", "chain"))
+_REAL_IDENTITIES = frozenset(("add", "subtract", "multiply", "divide", "pow", "chain", "absorb"))
 _IDENTITIES: dict[ScalarOp, Callable[..., Node | None]] = {
     **{OPS[name]: lambda x: x for name in ("copy", "positive", "stop_gradient")},
     **{OPS[name]: _undoes_itself(name) for name in ("negative", "logical_not", "bitwise_invert", "conj")},
@@ -117,4 +129,5 @@ _IDENTITIES: dict[ScalarOp, Callable[..., Node | None]] = {
     OPS["pow"]: _pow,
     OPS["where"]: _where,
     OPS["chain"]: _chain,
+    OPS["absorb"]: _absorb,
 }

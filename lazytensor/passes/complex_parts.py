@@ -113,8 +113,9 @@ class _Split:
                 return positions, build.imag(positions)
             case nodes.Matmul():
                 (a, b), (c, d) = operands
-                real = build.apply("subtract", build.matmul(a, c), build.matmul(b, d))
-                return real, build.apply("add", build.matmul(a, d), build.matmul(b, c))
+                times = functools.partial(build.matmul, absorbing=node.absorbing)
+                real = build.apply("subtract", times(a, c), times(b, d))
+                return real, build.apply("add", times(a, d), times(b, c))
         # The rest move or add elements. A real operand, such as an index, serves both parts.
         dtype = real_dtype(node.dtype)
         return tuple([replace(node, operands=tuple([x[n] for x in operands]), dtype=dtype) for n in (0, -1)])

@@ -167,7 +167,9 @@ def _product_as_sum(node: Matmul) -> Node:
     a, b = node.operands
     a = build.reshape(a, (*a.shape, 1))
     b = build.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
-    total = build.reduce("add", build.apply("multiply", a, b), [len(a.shape) - 2])
+    total = build.reduce(
+        "add", build.apply("absorb" if node.absorbing else "multiply", a, b), [len(a.shape) - 2]
+    )
     return build.reshape(total, node.shape)
 
 
@@ -182,4 +184,4 @@ def _batch_as_contraction(node: Reduce) -> Node:
         return node
     a = build.permute(a, [*batch, len(batch) + 1, len(batch)])
     a, b = (build.reshape(x, (int(np.prod(known(x.shape[:-1]))), x.shape[-1])) for x in (a, b))
-    return build.reshape(build.matmul(build.permute(a, [1, 0]), b), node.shape)
+    return build.reshape(build.matmul(build.permute(a, [1, 0]), b, product.absorbing), node.shape)

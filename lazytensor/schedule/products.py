@@ -52,7 +52,7 @@ def add_product(node: Matmul, place: Stored, staging: Staging, constants: Mappin
         if packs and b.buffer in constants and b.index.is_affine:
             b = _in_panels(b, constants[b.buffer], (*batch, step, column), staging)
             packed.add(b.buffer)
-        return at[:-1], Apply(OPS["multiply"], node.dtype, a, b)
+        return at[:-1], Apply(OPS["absorb" if node.absorbing else "multiply"], node.dtype, a, b)
 
     last = len(shape) - 1
     whole = (last - 2, last - 1, last)

@@ -114,6 +114,7 @@ class Call:
     accumulates: bool = False
     tables: Sequence[Sequence[tuple[Buffer, Index]]] = ()
     is_packed: bool = False
+    absorbs: bool = False
 
 
 @dataclass(slots=True)

@@ -231,10 +231,10 @@ class _Body:
             tables.append([(table, _bound(position, binding)) for table, position in places])
             operands.append((buffer, _bound(index - Index(dict.fromkeys(lookups, 1)), binding)))
         routine: Routine = "matmul" if nest.stage.product else "transpose"
-        stage = nest.stage
-        return Call(
-            stage, routine, self.routine_loops, operands, bool(nest.totals), tables, bool(stage.panel)
-        )
+        stage, value = nest.stage, nest.part.value
+        accumulates, is_packed = bool(nest.totals), bool(stage.panel)
+        absorbs = isinstance(value, Apply) and value.op.name == "absorb"
+        return Call(stage, routine, self.routine_loops, operands, accumulates, tables, is_packed, absorbs)
 
     def _copy(self, value: Value, operands: Sequence[Value], index: Index) -> Value:
         if isinstance(value, Literal):

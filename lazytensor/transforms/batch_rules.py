@@ -60,7 +60,7 @@ def in_every_lane(node: Node, operands: Sequence[Lanes], size: Size) -> Node:
         case nodes.Cumulative():
             return build.cumulative(node.combine.name, x, node.axis + 1)
         case nodes.Matmul():
-            return _product(operands[0], operands[1], rank)
+            return _product(operands[0], operands[1], rank, node.absorbing)
         case nodes.Gather():
             indices = _indices(operands[1:], node.operands[1], node.axis)
             if operands[0].batched:
@@ -82,15 +82,15 @@ def _indices(indices: Sequence[Lanes], original: Node, axis: int) -> list[Node]:
     return [index.aligned(max(len(original.shape), axis)) for index in indices]
 
 
-def _product(a: Lanes, b: Lanes, rank: int) -> Node:
+def _product(a: Lanes, b: Lanes, rank: int, absorbing: bool) -> Node:
     """Beside a shared matrix, the lanes become more rows of one product where their sizes allow it."""
     if not a.batched and b.node.shape[-1] == 1:
         a, b = Lanes(moved(b.node, rank, rank - 1), True), Lanes(moved(a.node, rank - 1, rank - 2), False)
-        return moved(_product(a, b, rank), rank, rank - 1)
+        return moved(_product(a, b, rank, absorbing), rank, rank - 1)
     size, rows = a.node.shape[0], a.node.shape[-2]
     if b.batched or not (rows == 1 or (isinstance(size, int) and isinstance(rows, int))):
-        return build.matmul(a.node, b.node)
+        return build.matmul(a.node, b.node, absorbing)
     tall = moved(a.node, 0, rank - 2)
     tall = build.reshape(tall, (*tall.shape[:-3], size if rows == 1 else size * rows, tall.shape[-1]))
-    product = build.matmul(tall, b.node)
+    product = build.matmul(tall, b.node, absorbing)
     return moved(build.reshape(product, (*product.shape[:-2], size, rows, product.shape[-1])), rank - 2, 0)

@@ -23,10 +23,10 @@ def tangent_of(node: Node, tangents: Sequence[Node]) -> Node:
         return node.replaced(tangents)
     [z], [tangent] = node.operands, tangents
     direction = build.apply("sign", z)
-    turned = build.apply("chain", tangent, build.conj(direction))  # its real part points away from 0
+    turned = build.apply("absorb", tangent, build.conj(direction))  # its real part points away from 0
     if node.op == "abs":
         return build.real(turned)
-    return build.apply("chain", _times_i(_over_radius(build.imag(turned), z)), direction)
+    return build.apply("absorb", _times_i(_over_radius(build.imag(turned), z)), direction)
 
 
 def cotangents_of(node: Node, cotangent: Node) -> Sequence[Node]:
@@ -45,8 +45,8 @@ def cotangents_of(node: Node, cotangent: Node) -> Sequence[Node]:
     if node.op == "abs":
         turned = build.cast(cotangent, z.dtype)
     else:
-        turned = _times_i(_over_radius(build.imag(build.apply("chain", cotangent, direction)), z))
-    return [build.apply("chain", turned, build.conj(direction))]
+        turned = _times_i(_over_radius(build.imag(build.apply("absorb", cotangent, direction)), z))
+    return [build.apply("absorb", turned, build.conj(direction))]
 
 
 def _times_i(x: Node) -> Node:
@@ -54,4 +54,4 @@ def _times_i(x: Node) -> Node:
 
 
 def _over_radius(x: Node, z: Node) -> Node:
-    return build.apply("chain", x, build.apply("reciprocal", build.apply("abs", z)))
+    return build.apply("absorb", x, build.apply("reciprocal", build.apply("abs", z)))

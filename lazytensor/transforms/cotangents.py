@@ -24,7 +24,7 @@ def operand_cotangents(node: Node, cotangent: Node, wanted: Sequence[int]) -> It
             if (slope := slopes[position]) is not None:
                 yield position, _summed_to(node.operands[position].shape, cotangent, slope)
     elif isinstance(node, nodes.Call) and node.function.pullback:
-        parts = node.function.pullback(node, cotangent)
+        parts = node.function.pullback(node, node.function.checked(node, cotangent))
         yield from ((position, part) for position in wanted if (part := parts[position]) is not None)
     elif isinstance(node, nodes.Concat):
         ends = list(accumulate((int(piece.shape[node.axis]) for piece in node.operands), initial=0))
@@ -127,7 +127,7 @@ def _summed_to(shape: Shape, cotangent: Node, slope: Slope = 1) -> Node:
     if len(repeated) < len(axes):
         total = build.reduce("add", total, [axis for axis in axes if axis not in repeated])
     for axis in repeated:
-        total = build.apply("chain", build.cast(build.size_of(full[axis]), total.dtype), total)
+        total = build.apply("absorb", build.cast(build.size_of(full[axis]), total.dtype), total)
     return build.reshape(build.broadcast(times(total, steady), padded), shape)
 
 
@@ -136,9 +136,9 @@ def _product_cotangent(x: Node, axes: Sequence[int], cotangent: Node) -> Node:
     stages = []
     for axis in axes:
         stages.append(products.product_of_others(x, axis))
-        x = build.reduce("multiply", x, [axis])
+        x = products.product_along(x, axis)
     for others in reversed(stages):
-        cotangent = build.apply("chain", cotangent, others)
+        cotangent = build.apply("absorb", cotangent, others)
     return cotangent
 
 
@@ -151,14 +151,14 @@ def _contracted(left: Node, right: Node, shape: Shape) -> Node:
     summed = [axis for axis in range(rank - 2) if shape[axis] == 1 and left.shape[axis] != 1]
     sizes = [left.shape[axis] for axis in (*summed, rank - 2)]
     if not summed or any(isinstance(size, NamedSize) for size in sizes):
-        return _summed_to(shape, build.matmul(build.transposed(left), right))
+        return _summed_to(shape, build.matmul(build.transposed(left), right, absorbing=True))
     kept = [axis for axis in range(rank - 2) if axis not in summed]
 
     def stacked(x: Node) -> Node:
         moved = build.permute(x, [*kept, *summed, rank - 2, rank - 1])
         return build.reshape(moved, (*moved.shape[: len(kept)], element_count(sizes), x.shape[-1]))
 
-    return build.reshape(build.matmul(build.transposed(stacked(left)), stacked(right)), shape)
+    return build.reshape(build.matmul(build.transposed(stacked(left)), stacked(right), absorbing=True), shape)
 
 
 def _is_last_write(node: nodes.Scatter) -> Node:

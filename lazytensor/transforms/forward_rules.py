@@ -1,6 +1,7 @@
 """For each kind of node, the tangent of its result from those of its operands."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build, nodes
@@ -14,7 +15,26 @@ from lazytensor.transforms.slopes import slopes_of, times
 
 def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
     """`tangents` has one for each operand, or None where that is zero. Not for a Loop or Result."""
+    selects = isinstance(node, nodes.View | nodes.Gather) or node.op in ("where", "real", "conj", "copy")
+    checks = [x for x in tangents if isinstance(x, nodes.Require) and x.operands[1].shape == x.shape]
+    if not (selects and checks):
+        return _tangent_of(node, tangents)
+    # A check on each element moves with the elements, so that those which are left out cannot raise.
+    found = _tangent_of(node, [x.operands[0] if x and x in checks else x for x in tangents])
+    for check in checks:
+        holds = check.operands[1]
+        if node.op == "where":
+            sides = [holds if x is check else build.constant(True) for x in tangents[1:]]
+            holds = build.apply("where", node.operands[0], *sides)
+        elif not isinstance(node, nodes.Map):
+            holds = replace(node, operands=(holds, *node.operands[1:]), dtype=holds.dtype)
+        found = replace(
+            check, operands=(found, build.broadcast(holds, node.shape)), shape=node.shape, dtype=node.dtype
+        )
+    return found
 
+
+def _tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
     def filled(position: int) -> Node:
         operand = node.operands[position]
         return tangents[position] or build.full(operand.shape, 0, operand.dtype)
@@ -39,7 +59,8 @@ def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
         case nodes.Concat() | nodes.Update():
             return linear_in(len(tangents))
         case nodes.Call() if node.function.pullback:
-            return _transposed_pullback(node, tangents)
+            # The copy hides the tangent's form, which does not tell what the function goes on to read.
+            return node.function.checked(node, build.apply("copy", _transposed_pullback(node, tangents)))
         case nodes.Map() if complex_rules.is_non_holomorphic(node):
             return complex_rules.tangent_of(node, [*map(filled, range(len(tangents)))])
         case nodes.Map():
@@ -48,7 +69,7 @@ def tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             return build.broadcast(added(parts or [build.constant(0, node.dtype)]), node.shape)
         case nodes.Matmul(operands=(a, b)):
             factors = ((tangents[0], b), (a, tangents[1]))
-            return added([build.matmul(left, right) for left, right in factors if left and right])
+            return added([build.matmul(x, y, absorbing=True) for x, y in factors if x and y])
         case nodes.Reduce(op="max" | "min"):
             return _mean_of_winners(node, filled(0))
         case nodes.Reduce(op="prod"):
@@ -85,7 +106,7 @@ def _product_tangent(x: Node, axes: Sequence[int], tangent: Node) -> Node:
     """A product over several axes is one product after another."""
     for axis in axes:
         tangent = build.reduce(
-            "add", build.apply("chain", tangent, products.product_of_others(x, axis)), [axis]
+            "add", build.apply("absorb", tangent, products.product_of_others(x, axis)), [axis]
         )
-        x = build.reduce("multiply", x, [axis])
+        x = products.product_along(x, axis)
     return tangent

@@ -21,7 +21,7 @@ class Deferred(NamedTuple):
         lefts, rights = (
             build.reshape(x, (int(x.shape[0]) * int(x.shape[1]), x.shape[2])) for x in (lefts, rights)
         )
-        return _viewed(build.matmul(build.permute(lefts, [1, 0]), rights), self.views)
+        return _viewed(build.matmul(build.permute(lefts, [1, 0]), rights, absorbing=True), self.views)
 
 
 def split_off_products(total: Node, length: Size | None) -> tuple[list[Node], list[Deferred]]:
@@ -46,7 +46,7 @@ def split_off_products(total: Node, length: Size | None) -> tuple[list[Node], li
 
 
 def _is_thin_product(term: Node) -> bool:
-    if not isinstance(term, nodes.Matmul) or len(term.shape) != 2:
+    if not isinstance(term, nodes.Matmul) or not term.absorbing or len(term.shape) != 2:
         return False
     rows, columns, depth = *term.shape, term.operands[0].shape[1]
     if not (isinstance(rows, int) and isinstance(columns, int) and isinstance(depth, int)):

@@ -1,9 +1,13 @@
 """Derivatives of running sums and of products. None divides, so zeros are no special case at any order."""
 
+import math
+from collections.abc import Callable
+
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize
+from lazytensor.graph.terms import Term, f
 
 _LONGEST_AXIS = 2**48  # more elements than any machine can address
 
@@ -15,18 +19,18 @@ def suffix_sums(x: Node, axis: int) -> Node:
 def product_of_others(x: Node, axis: int) -> Node:
     """For each element, the product of all the others along `axis`."""
     after = _flipped(_product_before(_flipped(x, axis), axis), axis)
-    return build.apply("multiply", _product_before(x, axis), after)
+    return build.apply("absorb", _product_before(x, axis), after)
 
 
 def running_product_cotangent(x: Node, cotangent: Node, axis: int) -> Node:
     """The product before each element times `r`, where `r[i] = cotangent[i] + x[i + 1] * r[i + 1]`."""
     total = _recurrence(cotangent, _shifted(x, axis, -1, 1), axis, -1)
-    return build.apply("chain", total, _product_before(x, axis))
+    return build.apply("absorb", total, _product_before(x, axis))
 
 
 def running_product_tangent(x: Node, tangent: Node, axis: int) -> Node:
     """`r`, where `r[i]` is `tangent[i]` times the product before it, plus `x[i] * r[i - 1]`."""
-    return _recurrence(build.apply("chain", tangent, _product_before(x, axis)), x, axis, 1)
+    return _recurrence(build.apply("absorb", tangent, _product_before(x, axis)), x, axis, 1)
 
 
 def _recurrence(total: Node, factor: Node, axis: int, way: int) -> Node:
@@ -38,19 +42,36 @@ def _recurrence(total: Node, factor: Node, axis: int, way: int) -> Node:
     reach = 1
     while reach < (_LONGEST_AXIS if isinstance(size, NamedSize) else size):
         by = way * reach
-        longer = build.apply("add", total, build.apply("chain", _shifted(total, axis, by, 0), factor))
+        longer = build.apply("add", total, build.apply("absorb", _shifted(total, axis, by, 0), factor))
         if isinstance(size, NamedSize):
             # Once the size is bound this test folds, and the rounds past it drop out.
             longer = build.apply(
                 "where", build.apply("less", _integer(reach), build.size_of(size)), longer, total
             )
-        total, factor = longer, build.apply("multiply", factor, _shifted(factor, axis, by, 1))
+        total, factor = longer, build.apply("absorb", factor, _shifted(factor, axis, by, 1))
         reach *= 2
     return total
 
 
 def _product_before(x: Node, axis: int) -> Node:
-    return build.cumulative("multiply", _shifted(x, axis, 1, 1), axis)
+    factors = _shifted(x, axis, 1, 1)
+    return _absorbed(
+        build.cumulative("multiply", factors, axis), factors, lambda y: build.cumulative("add", y, axis)
+    )
+
+
+def product_along(x: Node, axis: int) -> Node:
+    """The product along `axis`, in which a zero absorbs an infinity or NaN."""
+    return _absorbed(build.reduce("multiply", x, [axis]), x, lambda y: build.reduce("add", y, [axis]))
+
+
+def _absorbed(product: Node, factors: Node, added_up: Callable[[Node], Node]) -> Node:
+    """`product`, but 0 where a zero made it NaN. It then has a slope only by a lone zero, and that is NaN."""
+    x, plain = Term(factors), Term(product)
+    is_zero = f.equal(x, 0)
+    count, zeros = (Term(added_up(y.node)) for y in (is_zero.cast(INT64), f.where(is_zero, x, 0)))
+    zero = f.absorb(f.where(f.equal(count, 1), zeros, 0), math.nan)
+    return f.where(f.isnan(plain) & (count > 0), zero, plain).node
 
 
 def _flipped(x: Node, axis: int) -> Node:

@@ -15,11 +15,9 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.graph.nodes import Map, Node
 from lazytensor.graph.shapes import Shape
-from lazytensor.graph.terms import Applied, Term, as_node, f
+from lazytensor.graph.terms import Term, as_node, f
 
 Slope: TypeAlias = "Term | complex"
-
-_ABSORBING = "absorbing"  # not an op: it marks a slope whose zeros win over an infinite or NaN tangent
 
 
 def slopes_of(node: Map) -> Sequence[Slope | None]:
@@ -28,32 +26,23 @@ def slopes_of(node: Map) -> Sequence[Slope | None]:
         return [None] * len(node.operands)
     terms = [Term(value, node.dtype) for value in (node, *node.operands)]
     slopes: Sequence[Any] = node.scalar.partials(f, *terms)
-    if node.op == "chain":
-        # Where the tangent is zero the slope is never read, so not even a NaN may flow to or from it.
-        slopes = (slopes[0], Applied(_ABSORBING, slopes[1]))
     return [Term(slope) if isinstance(slope, Node) else slope for slope in slopes]
 
 
 def times(tangent: Node, slope: Slope) -> Node:
-    """`tangent * slope`, where a zero tangent stays zero, and so does the side that a `where` drops."""
+    """`tangent * slope`, which is zero where either is, whatever the other."""
     if not isinstance(slope, Term):
         if slope == 0:
             return build.constant(0, tangent.dtype)
         if slope in (1, -1):
             return tangent if slope == 1 else build.apply("negative", tangent)
         return build.apply(
-            "multiply" if cmath.isfinite(slope) else "chain", tangent, as_node(slope, tangent.dtype)
+            "multiply" if cmath.isfinite(slope) else "absorb", tangent, as_node(slope, tangent.dtype)
         )
     if slope.name == "where":
         condition, yes, no = slope.arguments
         return build.apply("where", as_node(condition, BOOL), times(tangent, yes), times(tangent, no))
-    if slope.name == _ABSORBING:
-        # Both sides are the product, so further derivatives are right where the factor is zero.
-        factor = as_node(slope.arguments[0], tangent.dtype)
-        is_zero = build.apply("equal", factor, build.constant(0, factor.dtype))
-        sides = build.apply("chain", factor, tangent), build.apply("chain", tangent, factor)
-        return build.apply("where", is_zero, *sides)
-    return build.apply("chain", tangent, slope.node)
+    return build.apply("absorb", tangent, slope.node)
 
 
 def factored(slope: Slope, varies: Callable[[Shape], bool]) -> tuple[Slope, Slope]:

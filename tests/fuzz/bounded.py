@@ -151,7 +151,9 @@ def scalar(name, *operands):
         error = error + ULPS * rounding(term.astype(value.dtype))
     if name in _UP_TO_THE_PLATFORM:
         error = np.where(_UP_TO_THE_PLATFORM[name](*values), np.inf, error)
-    return Bounded(value, error, has_loose_zeros(*operands) or name in ("maximum", "minimum", "chain"))
+    return Bounded(
+        value, error, has_loose_zeros(*operands) or name in ("maximum", "minimum", "chain", "absorb")
+    )
 
 
 def astype(x, dtype):

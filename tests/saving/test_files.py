@@ -49,7 +49,7 @@ def test_it_is_a_plain_zip_with_no_path_in_it_and_the_same_bytes_each_time(path,
     contents = path.read_bytes()
     with zipfile.ZipFile(path) as archive:
         assert archive.testzip() is None
-        assert archive.read("lazytensor") == b"format 1\n"
+        assert archive.read("lazytensor") == b"format 2\n"
         assert archive.read("arrays.bin") == X.astype("<f8").tobytes()
     assert contents[-64:].decode() == hashlib.sha256(contents[:-64]).hexdigest()
     assert b"test_files.py" in contents and b"saving" not in contents

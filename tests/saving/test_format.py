@@ -16,6 +16,8 @@ from tests.saving.editing import opened
 from tests.saving.samples import FILES
 
 both_backends = pytest.mark.parametrize("backend", ["numpy", "c"])
+# Words of the format in progress. Its files are committed when it is released, by running `samples.py`.
+UNRELEASED = {"absorb"}
 
 
 def assert_same(found, expected):
@@ -71,7 +73,7 @@ def test_the_committed_files_have_every_kind_of_node():
     assert set(map(type, nodes_within(graph))) == classes - {nodes.Node, nodes.View}
     rows = [row for path in FILES.glob("*.lt") for row in opened(path)[0]["nodes"]]
     assert {row["kind"] for row in rows} == set(kinds.KINDS)
-    assert {row["op"] for row in rows if row["kind"] == "elementwise"} == set(OPS) - {"astype"}
+    assert {row["op"] for row in rows if row["kind"] == "elementwise"} == set(OPS) - {"astype"} - UNRELEASED
     assert {row["function"] for row in rows if row["kind"] == "call"} == set(ARRAY_OPS)
 
 

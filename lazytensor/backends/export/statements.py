@@ -160,6 +160,7 @@ class ExportedStatements(Statements):
             "loops": loops,
             "operands": operands,
             "accumulates": call.accumulates,
+            "absorbs": call.absorbs,
             "tables": tables[0] + tables[1] if any(call.tables) else [],
         }
 

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from lazytensor.errors import user_line
 from lazytensor.frontend.saving.records import Refused, check
 
-FORMAT = 1
+FORMAT = 2
 
 _MEMBERS = ("lazytensor", "program.json", "arrays.bin")
 _SEAL, _DIGITS = b"lazytensor sha256 ", 64

@@ -229,7 +229,9 @@ def _matmul(entry: Entry) -> Node:
     a, b = entry.exactly(2)
     _check_dtypes([a, b])
     check(len(a.shape) == len(b.shape) >= 2, "its operands must have one rank, at least 2")
-    return build.matmul(a, b)
+    absorbing = "absorbing" in entry.record and entry.record.get("absorbing", bool)
+    check(not absorbing or a.dtype.kind in "fc", "only a product of floats can be absorbing")
+    return build.matmul(a, b, absorbing)
 
 
 def _call(entry: Entry) -> Node:

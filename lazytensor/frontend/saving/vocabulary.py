@@ -1,4 +1,4 @@
-"""The words of format 1, and what each accepts. A new word takes a new format, and none ever changes.
+"""The words of the format, and what each accepts. A new word takes a new format, and none ever changes.
 
 An operation's word is also its name in the op tables. Should such a row be renamed, translate it here.
 """
@@ -45,7 +45,7 @@ _ELEMENTWISE = {
     Operands(2, "iuf"): "floor_divide remainder",
     Operands(1, "fc"): "rint sqrt exp exp2 expm1 log log1p log2 log10 sin cos tan asin acos atan "
     "sinh cosh tanh asinh acosh atanh",
-    Operands(2, "fc"): "divide chain",
+    Operands(2, "fc"): "divide chain absorb",
     Operands(1, "f"): "signbit sigmoid expit erf erfc ndtr log_ndtr log_ndtr_slope logit gammaln digamma",
     Operands(2, "f"): "copysign nextafter logaddexp hypot atan2 complex",
     Operands(1, "c"): "real imag conj",

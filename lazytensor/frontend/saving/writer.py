@@ -127,7 +127,7 @@ class Writer:
                 kind = "arg_reduce" if isinstance(node, nodes.ArgReduce) else "cumulative"
                 return kind, {"op": node.combine.name, "axis": int(node.axis)}
             case nodes.Matmul():
-                return "matmul", {}
+                return "matmul", {"absorbing": True} if node.absorbing else {}
             case nodes.Call():
                 return "call", {"function": node.function.name, "options": dict(node.options)}
             case nodes.Require() if node.error in _ERROR_WORDS:
