@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from lazytensor.caching import cached_property
@@ -129,3 +129,23 @@ def _resized(node: Node, sizes: Mapping[str, Size], in_bodies: dict[Node, Node])
             build.arg_reduce(node.combine.name, node.operands[0], node.axis)
     shape = tuple(map(known, node.shape))
     return node if shape == node.shape else node.replaced(node.operands, shape)
+
+
+def are_equal(a: Node, b: Node, stops: Container[Node] = (), most: int = 512) -> bool:
+    """Whether they are the same work on the same nodes, as far as `most` comparisons before `stops` show."""
+
+    def signature(node: Node) -> tuple[object, ...]:
+        return type(node), node.shape, node.dtype, len(node.operands), node.attributes()
+
+    pending, seen = [(a, b)], set()
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        if len(seen) > most or a in stops or b in stops:
+            return False
+        if isinstance(a, Loop | Rule) or signature(a) != signature(b):
+            return False
+        pending += zip(a.operands, b.operands, strict=True)
+    return True

@@ -1,7 +1,7 @@
 """Forward mode. Only the values on a path from a given tangent to a wanted one get a tangent."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 
@@ -11,6 +11,7 @@ from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Loop, Node, Result, attributed_to
 from lazytensor.transforms.complex_rules import is_non_holomorphic
 from lazytensor.transforms.forward_rules import tangent_of
+from lazytensor.transforms.squares import Squares
 
 
 def pushforward(
@@ -71,11 +72,13 @@ def _loop_of(result: Result) -> Loop:
 def _pushed(
     outputs: Sequence[Node], given: Mapping[Node, Node], beside: Sequence[Node], paths: _Paths
 ) -> tuple[list[Node], list[Node]]:
-    order = topological_order([*outputs, *beside], given)[len(given) :]
-    wanted = _on_a_path(order, outputs, given, paths)
+    order = topological_order([*outputs, *beside], given)
+    squares = Squares(order, given)
+    order, smooth = squares.merged(order, list(given))[len(given) :], squares.stand_ins
+    wanted = _on_a_path(order, outputs, given, lambda x: [smooth[x]] if x in smooth else paths.sources(x))
     wanted_results: defaultdict[Node, set[int]] = defaultdict(set)
     for node in wanted:
-        if isinstance(node, Result):
+        if isinstance(node, Result) and node not in smooth:
             wanted_results[node.operands[0]].add(node.position)
 
     tangents = dict(given)
@@ -96,7 +99,9 @@ def _pushed(
             else:
                 if operands != node.operands:
                     equal[node] = node.replaced(operands)
-                if node in wanted:
+                if node in wanted and node in smooth:
+                    tangents[node] = tangents[smooth[node]]
+                elif node in wanted:
                     incoming = [tangents.get(operand) for operand in node.operands]
                     tangents[node] = tangent_of(equal.get(node, node), incoming)
     return (
@@ -106,16 +111,19 @@ def _pushed(
 
 
 def _on_a_path(
-    order: Sequence[Node], outputs: Sequence[Node], given: Mapping[Node, Node], paths: _Paths
+    order: Sequence[Node],
+    outputs: Sequence[Node],
+    given: Mapping[Node, Node],
+    sources: Callable[[Node], Sequence[Node]],
 ) -> set[Node]:
     reached = set(given)
     for node in order:
-        if not reached.isdisjoint(paths.sources(node)):
+        if not reached.isdisjoint(sources(node)):
             reached.add(node)
     needed = set(outputs)
     for node in reversed(order):
         if node in needed:
-            needed.update(paths.sources(node))
+            needed.update(sources(node))
     return (reached & needed).difference(given)
 
 

@@ -14,6 +14,7 @@ from lazytensor.transforms.loop_parts import LoopParts, stand_in
 from lazytensor.transforms.loop_products import Deferred, split_off_products
 from lazytensor.transforms.loop_segments import segmented, wants_segments
 from lazytensor.transforms.placement import added
+from lazytensor.transforms.squares import Squares
 
 # From outputs with their cotangents, the variables, and the leaves to stop at: the variables' cotangents.
 Pull: TypeAlias = Callable[[Sequence[tuple[Node, Node]], Collection[Node], Sequence[Node]], dict[Node, Node]]
@@ -42,7 +43,7 @@ def loop_cotangents(
 
     parts = LoopParts.of(loop)
     # A step that does not run must give exact zeros, which the derivative of hoisted work might not.
-    hoist(parts, loop, speculate=False)
+    hoist(parts, loop, speculate=False, pinned=Squares(loop.body.nodes, ()).roots)
     lean = parts.assembled(loop)
     active = active_nodes(topological_order(lean.operands, loop.operands), wanted)
     return pull(_undone(lean, loop, seeds, active_in_body(lean, active), pull), wanted, loop.operands)

@@ -4,22 +4,24 @@ This is a pass, and reverse mode does it first too: the work's derivative is the
 and the cotangent of `xs[step]` is a stack of rows.
 """
 
+from collections.abc import Container
+
 from lazytensor.graph import build, nodes
 from lazytensor.graph.nodes import Loop, Node
 from lazytensor.graph.shapes import NamedSize, Size
 from lazytensor.transforms.loop_parts import LoopParts, static_count, substituted
 
 
-def hoist(parts: LoopParts, loop: Loop, speculate: bool) -> None:
+def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node] = ()) -> None:
     """Give the body its invariant work, and the rows that it picks by the step, as operands.
 
-    With `speculate`, work that cannot raise moves even if the loop may run no step.
+    With `speculate`, work that cannot raise moves even if the loop may run no step. What is `pinned` stays.
     """
     surely_runs = bool(static_count(loop))
     order = parts.body_nodes()
     steady = set(parts.invariants)
     for node in order:
-        if isinstance(node, nodes.Input) or not steady.issuperset(node.operands):
+        if isinstance(node, nodes.Input) or node in pinned or not steady.issuperset(node.operands):
             continue
         is_free = not node.operands or isinstance(node, nodes.View)
         if is_free or (loop.kind != "cond" and (surely_runs or (speculate and not _can_raise(node)))):

@@ -24,6 +24,7 @@ from lazytensor.transforms.cotangents import operand_cotangents
 from lazytensor.transforms.loop_cotangents import loop_cotangents
 from lazytensor.transforms.placement import added, unsliced
 from lazytensor.transforms.rules import rule_cotangents
+from lazytensor.transforms.squares import Squares
 
 
 def pullback(outputs: Sequence[Node], cotangents: Sequence[Node], wrt: Sequence[Node]) -> list[Node]:
@@ -37,7 +38,10 @@ def _pull(
 ) -> dict[Node, Node]:
     """The cotangents that the `given` outputs send to `variables`, never looking behind `leaves`."""
     order = topological_order([output for output, _ in given], leaves)
-    active, ends = active_nodes(order, variables), set(leaves)
+    ends = set(leaves)
+    squares = Squares(order, ends.union(variables))
+    order = squares.merged(order, leaves)
+    active = active_nodes(order, variables)
     received: defaultdict[Node, _Sum] = defaultdict(_Sum)
     for output, cotangent in given:
         if output in active:
@@ -61,6 +65,10 @@ def _pull(
             if node in variables:
                 found[node] = cotangent
             if node in ends:
+                continue
+            if smooth := squares.stand_ins.get(node):
+                if smooth in active:
+                    received[active[smooth]].whole.append(cotangent)
                 continue
             if isinstance(node, Result | Ruled):
                 earlier = seeds[node.operands[0]].get(node.position)

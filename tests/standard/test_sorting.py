@@ -120,14 +120,14 @@ def test_many_searches_are_shared_among_threads(same):
     same(lt.vmap(np.searchsorted)(rows, values), np.stack(list(map(np.searchsorted, rows, values))))
 
 
-def test_the_gradient_of_sort_matches_central_differences_even_at_ties():
+def test_the_gradient_of_sort_matches_central_differences_with_ties_broken_in_order():
     x, weights = np.array([[3.0, 1, 2, 1], [0, -2, 5, 4], [7, 7, 8, 8]]), np.arange(12.0).reshape(3, 4) ** 2
 
     def loss(x):
         return (np.sort(x) * weights).sum()
 
-    steps = np.eye(12).reshape(12, 3, 4) / 8
-    expected = np.reshape([4 * (loss(x + step) - loss(x - step)) for step in steps], x.shape)
+    steps, apart = np.eye(12).reshape(12, 3, 4) / 32, x + np.arange(4) / 8
+    expected = np.reshape([16 * (loss(apart + step) - loss(apart - step)) for step in steps], x.shape)
     np.testing.assert_array_equal(lt.grad(loss)(x), expected)
     assert lt.jvp(loss, (x,), (weights,))[1] == (expected * weights).sum()
 

@@ -25,23 +25,9 @@ def _sort_in_c(function: str, row: Core) -> InC:
 
 
 def _sort_pullback(call: Call, cotangent: Node) -> list[Node]:
-    """Each element gets the mean cotangent of the places that hold its value, so ties share equally."""
-    last = len(call.shape) - 1
-    previous = build.apply("subtract", build.iota(call.shape[last]), build.constant(1, INT64))
-    previous = build.reshape(previous, (1,) * last + previous.shape)
-    differs = build.apply("not_equal", call, build.gather(call, [previous], last))
-    # The first place is compared with the last, and is never counted.
-    starts = build.apply(
-        "logical_and", differs, build.apply("greater_equal", previous, build.constant(0, INT64))
-    )
-    runs = build.cumulative("add", build.cast(starts, INT64), last)
-    zeros = build.full(call.shape, 0, call.dtype)
-    totals, sizes = (
-        build.gather(build.scatter(zeros, each, [runs], last, "add"), [runs], last)
-        for each in (cotangent, build.constant(1, call.dtype))
-    )
-    order = build.call(ARGSORT, call.operands[0])
-    return [build.scatter(zeros, build.apply("divide", totals, sizes), [order], last, distinct=True)]
+    """The inverse of the stable permutation, at ties too."""
+    zeros, order = build.full(call.shape, 0, call.dtype), build.call(ARGSORT, call.operands[0])
+    return [build.scatter(zeros, cotangent, [order], len(call.shape) - 1, distinct=True)]
 
 
 SORT = registered(
