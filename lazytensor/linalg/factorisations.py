@@ -19,8 +19,9 @@ from lazytensor.linalg.formulas import (
     positions,
 )
 from lazytensor.linalg.operands import check_option, packed_arrays, packed_core, quietly, sides, unpacked
-from lazytensor.linalg.spectra import leading_columns
-from lazytensor.linalg.ties import Ties, reaches, to_first_order
+from lazytensor.linalg.spectra import checked_eigenvectors, leading_columns
+from lazytensor.linalg.support import support
+from lazytensor.linalg.ties import Ties, reaches, to_first_order, unless_defective
 
 
 def qr_factors(a: Term, mode: str) -> list[Term]:
@@ -79,19 +80,18 @@ def _eig_gradient(g: Term, result: Term, a: Term, *, vectors: bool) -> list[Term
         return [None]
     if vectors:
         (w, v), (by_w, by_v) = (unpacked(x, [(n,), (n, n)]) for x in (result, g))
-        inner = on_diagonal(by_w)
-        if reaches(g, n):
-            ties, turns = Ties(w.conj, by_v), v.H @ _before_scaling(v, by_v)
-            by_w = ties.checked(by_w, turns) if reaches(g, 0, n) else by_w
-            inner = on_diagonal(by_w) + ties.over_gaps(turns)
+        by_w = to_first_order(by_w, w, support(g)[:n])
     else:
         w, v = general_eigenpairs(a)
         # LAPACK may order the values differently when it finds the vectors too.
         distance = abs(result.column - w.row)
         nearest = f.equal(distance, distance.reduced("minimum", -2)).cast(distance.dtype)
-        inner = on_diagonal(
-            (to_first_order(g, result).row @ nearest / nearest.reduced("add", -2)).reshaped(2, n)
-        )
+        by_w = (g.row @ nearest / nearest.reduced("add", -2)).reshaped(2, n)
+        by_w = to_first_order(by_w, w, support(by_w))
+    inner = on_diagonal(by_w)
+    if vectors and reaches(g, n):
+        inner += Ties(w.conj, by_v).over_gaps(v.H @ _before_scaling(v, by_v))
+    v = unless_defective(v, w)
     return [solved(v.H, inner @ v.H)]
 
 
@@ -113,4 +113,13 @@ QR = registered(
         pullback=as_pullback(_qr_gradient),
     )
 )
-EIG = registered(ArrayOp("eig", (2,), quietly(_eig_on_host), _eig_core, pullback=as_pullback(_eig_gradient)))
+EIG = registered(
+    ArrayOp(
+        "eig",
+        (2,),
+        quietly(_eig_on_host),
+        _eig_core,
+        pullback=as_pullback(_eig_gradient),
+        checked=checked_eigenvectors,
+    )
+)

@@ -6,8 +6,10 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from lazytensor.errors import LazyTensorError
+from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, registered
-from lazytensor.graph.dtypes import Array
+from lazytensor.graph.dtypes import BOOL, Array
+from lazytensor.graph.graph import are_equal, topological_order
 from lazytensor.graph.nodes import Call, Node
 from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.formulas import (
@@ -16,11 +18,13 @@ from lazytensor.linalg.formulas import (
     diagonal_of,
     eye,
     half_lower,
+    joined,
     off_diagonal,
     on_diagonal,
 )
 from lazytensor.linalg.operands import check_option, packed_arrays, packed_core, quietly, sides, unpacked
-from lazytensor.linalg.ties import Ties, reaches, to_first_order
+from lazytensor.linalg.support import support
+from lazytensor.linalg.ties import Ties, are_needed, are_zero, reaches, to_first_order, without_repeated
 
 # The share of a gradient that may turn the vectors' phases and still pass for rounding error.
 _PHASE_TOLERANCE = 1e-3
@@ -46,17 +50,72 @@ def _eigh_on_host(a: Array, *, triangle: str, vectors: bool) -> Array:
     return np.linalg.eigvalsh(a, uplo).astype(a.dtype, copy=False)
 
 
+def checked_eigenvectors(call: Call, derivative: Node) -> Node:
+    g, n = Term(derivative), int(call.operands[0].shape[-1])
+    if not (dict(call.options)["vectors"] and reaches(g, n)):
+        return derivative
+    values = Term(call)[:n]
+    none = Term(build.full(values.shape, False, BOOL))
+    are_read = ~none if _reads_a_twin(call, derivative) else support(g)[:n]
+    return without_repeated(
+        g, values, are_read, none, lambda marks: joined([none, _in_columns(marks, n, n)], -1)
+    ).node
+
+
+def _reads_a_twin(call: Call, derivative: Node) -> bool:
+    """Whether the function may take the values from a second call, as from `eigvalsh` beside `eigh`."""
+    return any(
+        isinstance(node, Call)
+        and node is not call
+        and node.function.name in ("eigh", "eig", "svd")
+        and are_equal(node.operands[0], call.operands[0])
+        for node in topological_order([derivative], call.operands)
+    )
+
+
+def _in_columns(marks: Term, rows: int, columns: int, transposed: bool = False) -> Term:
+    """A packed matrix with each mark all down its column. Any further columns depend on all of those."""
+    extra = build.broadcast(
+        marks.reduced("logical_or", -1).node, (*marks.shape[:-1], columns - int(marks.shape[-1]))
+    )
+    matrix = Term(
+        build.broadcast(joined([marks, Term(extra)], -1).row.node, (*marks.shape[:-1], rows, columns))
+    )
+    return (matrix.T if transposed else matrix).reshaped(2, rows * columns)
+
+
+def _checked_singular_vectors(call: Call, derivative: Node) -> Node:
+    g, a, mode = Term(derivative), Term(call.operands[0]), str(dict(call.options)["mode"])
+    shapes, k = _svd_shapes(*a.sides, mode), min(a.sides)
+    start = math.prod(shapes[0])
+    if mode == "values" or not k or not (reaches(g, 0, start) or reaches(g, start + k)):
+        return derivative
+    values = Term(call)[start : start + k].real
+    none = Term(build.full(values.shape, False, BOOL))
+    (m, columns), _, (rows, n) = shapes
+
+    def layout(marks: Term) -> Term:
+        return joined(
+            [_in_columns(marks, m, columns), none, _in_columns(marks, n, rows, transposed=True)], -1
+        )
+
+    are_read = ~none if _reads_a_twin(call, derivative) else support(g)[start : start + k]
+    # A singular value of zero is tied with its own negative.
+    return without_repeated(g, values, are_read, are_zero(values), layout).node
+
+
 def _eigh_gradient(g: Term, result: Term, a: Term, *, triangle: str, vectors: bool) -> list[Term]:
     n, _ = a.sides
     w, v = unpacked(result, [(n,), (n, n)]) if vectors else eigenpairs(a, triangle)
     if reaches(g, n):
         by_w, by_v = unpacked(g, [(n,), (n, n)])
         ties, turns = Ties(w.real, by_v), v.H @ by_v
-        by_w = ties.checked(by_w.real, turns) if reaches(g, 0, n) else by_w.real
+        by_w = to_first_order(by_w.real, w.real, support(g)[:n])
         inner = on_diagonal(by_w) + ties.over_gaps((turns - turns.H) * 0.5)
         by_whole = _unless_phases_matter(v @ inner @ v.H, [turns])
     else:
-        by_whole = (v * to_first_order(g[:n].real, result[:n].real).row) @ v.H
+        v = f.where(are_needed(w.real, support(g)[:n]).row, v, 0)
+        by_whole = (v * to_first_order(g[:n].real, w.real, support(g)[:n]).row) @ v.H
     by_lower = half_lower(by_whole + by_whole.H)
     return [by_lower if triangle == "L" else by_lower.H]
 
@@ -98,29 +157,36 @@ def _svd_on_host(a: Array, *, mode: str) -> Array:
     return packed_arrays(np.linalg.svd(a, full_matrices=mode == "full"), a)
 
 
-def _by_singular_values(g: Term, u: Term, s: Term, vh: Term) -> Term:
-    """The gradient through the singular values alone. Like `abs`, each has slope 0 at 0."""
-    return (u * f.where(f.equal(s, 0), 0, g.real).row) @ vh
+def _by_singular_values(g: Term, are_read: Term, u: Term, s: Term, vh: Term) -> Term:
+    """The gradient through the singular values alone."""
+    shared = to_first_order(_off_corner(g.real, s), s, are_read)
+    needed = are_needed(s, are_read)
+    return (f.where(needed.row, u, 0) * shared.row) @ f.where(needed.column, vh, 0)
+
+
+def _off_corner(by_values: Term, values: Term) -> Term:
+    """Like `abs`, a singular value has slope 0 at 0. A `where` would hide that it is read."""
+    return f.absorb(by_values, f.not_equal(values, 0).cast(values.dtype))
 
 
 def _svd_gradient(g: Term, result: Term, a: Term, *, mode: str) -> list[Term]:
     if mode == "values":
-        return [_by_singular_values(to_first_order(g.real, result.real), *singular_triplets(a))]
+        return [_by_singular_values(g, support(g), *singular_triplets(a))]
     m, n = a.sides
     k = min(m, n)
     (u, s, vh), (by_u, by_s, by_vh) = (unpacked(x, _svd_shapes(m, n, mode)) for x in (result, g))
     start = math.prod(u.sides)
+    are_read = support(g)[start : start + k]
     if not k or not (reaches(g, 0, start) or reaches(g, start + k)):
-        return [_by_singular_values(by_s, u[:k], s.real, vh[:k, :])]
+        return [_by_singular_values(by_s, are_read, u[:k], s.real, vh[:k, :])]
     (u, by_u), (v, by_v), s = leading_columns(u, by_u, k), leading_columns(vh.H, by_vh.H, k), s.real
     ties, left, right = Ties(s, by_u, by_v), u.H @ by_u, v.H @ by_v
     together, apart = left + right, left - right
     twist = apart - apart.H if a.is_complex else off_diagonal(apart - apart.H)
     sums = s.row + s.column if a.is_complex else f.where(eye(k), 1, s.row + s.column)
     inner = (ties.over_gaps(together - together.H) + ties.divided(twist, sums)) * 0.5
-    if reaches(g, start, start + k):
-        by_s = ties.checked_at_zero(ties.checked(by_s.real, left, right))
-    gradient = u @ (inner + on_diagonal(by_s.real)) @ v.H
+    by_s = to_first_order(_off_corner(by_s.real, s), s, are_read)
+    gradient = u @ (inner + on_diagonal(by_s)) @ v.H
     if m > k:
         gradient += ties.divided(by_u - u @ left, s.row) @ v.H
     if n > k:
@@ -159,7 +225,14 @@ def _refuse_gradient(call: Call, cotangent: Node) -> NoReturn:
 
 
 EIGH = registered(
-    ArrayOp("eigh", (2,), quietly(_eigh_on_host), _eigh_core, pullback=as_pullback(_eigh_gradient))
+    ArrayOp(
+        "eigh",
+        (2,),
+        quietly(_eigh_on_host),
+        _eigh_core,
+        pullback=as_pullback(_eigh_gradient),
+        checked=checked_eigenvectors,
+    )
 )
 SVD = registered(
     ArrayOp(
@@ -168,6 +241,7 @@ SVD = registered(
         quietly(_svd_on_host),
         lambda a, mode: packed_core(_svd_shapes(*sides(a), mode), a.dtype),
         pullback=as_pullback(_svd_gradient),
+        checked=_checked_singular_vectors,
     )
 )
 ARBITRARY_BASIS = registered(

@@ -4,22 +4,24 @@ The vectors of a repeated value are an arbitrary basis of their space. A functio
 it is has no gradient, and one that does not has a quotient of zero over zero, to rounding.
 """
 
+from collections.abc import Callable
 from itertools import accumulate
 
 import numpy as np
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build
-from lazytensor.graph.nodes import Broadcast, Concat, Constant, Node
+from lazytensor.graph.nodes import Broadcast, Concat, Constant, Node, Require
 from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.formulas import eye, off_diagonal
+from lazytensor.linalg.support import support
 
 # In epsilons: of the greatest value, and of the gradient by a vector.
 _GAP_OF_A_TIE, _ROUNDING = 8, 256
 _MESSAGE = (
-    "this gradient passes through the vectors of a repeated eigenvalue or singular value, or of a singular "
-    "value of zero, and those vectors have none. Use only the other vectors, or the values from eigvalsh, "
-    "eigvals or svdvals. Or separate the values, by adding small unequal numbers to the diagonal"
+    "this derivative needs the vectors of a repeated eigenvalue or singular value, or of a singular value of "
+    "zero, and those vectors have none. A second derivative by such a value needs them too. Separate the "
+    "values, by adding small unequal numbers to the diagonal, or use only the other vectors"
 )
 
 
@@ -33,35 +35,14 @@ class Ties:
 
     def divided(self, cotangent: Term, divisor: Term) -> Term:
         """A quotient that over a vanishing divisor is zero if the cotangent is, and otherwise raises."""
-        vanishes, matters = _vanishes(divisor, self._values), self._matters(cotangent)
-        # Forward mode transposes this at a cotangent of exactly zero, and must keep the infinite slope.
-        kept = f.where(vanishes & ~matters & f.not_equal(cotangent, 0), 0, cotangent)
-        return _unless(vanishes & matters, f.chain(kept, f.reciprocal(divisor)))
+        vanishes = _vanishes(divisor, self._values)
+        quotient = f.absorb(cotangent, f.where(vanishes, 0, f.reciprocal(divisor)))
+        return quotient.required(~(vanishes & (abs(cotangent) > self._noise)), LazyTensorError, _MESSAGE)
 
     def over_gaps(self, cotangent: Term) -> Term:
         """Element `i, j` divided by `values[j] - values[i]`, and zeros on the diagonal."""
         gaps = f.where(eye(cotangent.shape[-1]), 1, self._values.row - self._values.column)
         return self.divided(off_diagonal(cotangent), gaps)
-
-    def checked(self, by_values: Term, *turns: Term) -> Term:
-        """`by_values`, which raises where a function weights the vectors of a tie by their values.
-
-        Its gradient, as that of `v * exp(w) @ v.T`, is then a limit of zero over zero that first
-        derivatives do not tell. `turns` are the gradients by the vectors, in their own basis.
-        """
-        first, *others = [abs(each) for each in turns]
-        is_coupled = self._matters(sum(others, first))
-        most = abs(by_values.row).reduced("maximum", -1)
-        is_uneven = abs(by_values.row - by_values.column) > most * _epsilon(by_values) ** 0.5
-        fails = (_are_tied(self._values) & (is_coupled | is_uneven)).reduced("logical_or", -2)
-        return _unless(fails.reshaped(2, by_values.shape[-1]), by_values)
-
-    def checked_at_zero(self, by_values: Term) -> Term:
-        """`by_values`, which raises where it reaches a singular value of zero: that has a corner."""
-        return _unless(f.equal(self._values, 0) & f.not_equal(by_values, 0), by_values)
-
-    def _matters(self, cotangent: Term) -> Term:
-        return abs(cotangent) > self._noise
 
 
 def _epsilon(x: Term) -> float:
@@ -76,22 +57,71 @@ def _are_tied(values: Term) -> Term:
     return _vanishes(values.row - values.column, values) & ~eye(values.shape[-1])
 
 
-def to_first_order(by_values: Term, values: Term) -> Term:
-    """`by_values`, with a slope of NaN at a tie, where a second derivative would need the vectors."""
+def _are_repeated(values: Term) -> Term:
+    return _are_tied(values).reduced("logical_or", -2).reshaped(2, values.shape[-1])
+
+
+def are_zero(values: Term) -> Term:
+    return _vanishes(values.row, values).reshaped(2, values.shape[-1])
+
+
+def without_repeated(
+    g: Term, values: Term, are_read: Term, are_odd: Term, layout: Callable[[Term], Term]
+) -> Term:
+    """`g`, which raises at the vectors of a repeated value if the function reads that value too.
+
+    Its gradient, as that of `v * log(w) @ v.T`, is then a limit of zero over zero that first derivatives
+    do not tell. The numbers in `g` do not even show this case, so its form decides. A tangent has no
+    known form, so forward mode raises wherever that of such a vector is read.
+
+    `are_read` marks the values that it reads, and `are_odd` those that count as repeated by themselves.
+    `layout` takes a mark for each value to one for each element of `g` that is in that value's vectors.
+    """
+    fails = layout(are_needed(values, are_read) & (are_odd | _are_repeated(values))) & support(g)
+    return g.required(~fails, LazyTensorError, _MESSAGE)
+
+
+def are_needed(values: Term, are_read: Term) -> Term:
+    """The values that are read, or tied with one that is. The vectors of the rest must not make it raise."""
+    if values.shape[-1] == 0:
+        return are_read
+    beside = (_are_tied(values) & are_read.column).reduced("logical_or", -2)
+    return are_read | beside.reshaped(2, values.shape[-1])
+
+
+def to_first_order(by_values: Term, values: Term, are_read: Term) -> Term:
+    """`by_values`, shared equally among equal values, since no one of their vectors is special.
+
+    It is made to read the values, so that a second derivative at a tie raises in `without_repeated`.
+    """
     if values.shape[-1] == 0:
         return by_values
-    is_tied = _are_tied(values).reduced("logical_or", -2).reshaped(2, values.shape[-1])
-    slope = f.where(is_tied & f.not_equal(by_values, 0), np.nan, Term(build.constant(0, values.dtype)))
-    return by_values + f.chain(values - f.stop_gradient(values), slope)
+    # Closer than a tie, since the small values of a graded matrix are distinct.
+    bound = f.minimum(abs(values.row), abs(values.column)) * (4 * _GAP_OF_A_TIE * _epsilon(values))
+    are_equal = (abs(values.row - values.column) <= bound) | eye(values.shape[-1])
+    total, count = (
+        x.reduced("add", -1).reshaped(2, values.shape[-1])
+        for x in (f.where(are_equal, by_values.row, 0), are_equal.cast(bound.dtype))
+    )
+    # A factor survives the transposition to forward mode, and `support` does not see through this zero.
+    zero = f.stop_gradient(Term(build.constant(0, values.dtype)))
+    return f.absorb(total / count, 1 + f.absorb(f.where(are_read, values, 0), zero))
 
 
-def _unless(fails: Term, x: Term) -> Term:
-    return x.required(~fails, LazyTensorError, _MESSAGE)
+def unless_defective(vectors: Term, values: Term) -> Term:
+    """`vectors`, which raise where a repeated eigenvalue has too few of them to be a basis."""
+    fails = _are_tied(values) & (abs(vectors.H @ vectors) > 1 - _ROUNDING * _epsilon(values))
+    message = (
+        "this derivative passes through a repeated eigenvalue of a defective matrix, which has too few "
+        "eigenvectors to give it. Separate the values, by adding small unequal numbers to the diagonal"
+    )
+    return vectors.required(~fails, LazyTensorError, message)
 
 
 def reaches(g: Term, start: int, stop: int | None = None) -> bool:
     """Whether the function reads any of `result[start:stop]`, going by the form of its gradient `g`."""
     node = g.node.operands[0] if g.node.op == "conj" else g.node
+    node = node.operands[0] if isinstance(node, Require) else node
     pieces = node.operands if isinstance(node, Concat) and node.axis == len(node.shape) - 1 else [node]
     edges = list(accumulate((int(piece.shape[-1]) for piece in pieces), initial=0))
     stop = edges[-1] if stop is None else stop

@@ -192,8 +192,10 @@ def test_what_ignores_the_basis_of_a_repeated_value_has_a_gradient(function, dty
 def test_second_derivatives_at_repeated_values_are_not_silently_wrong(values, evaluator):
     gradient, a = lt.grad(lambda a: (values(a) ** 2).real.sum()), with_values([1, 1, 3], True)
     assert np.isfinite(gradient(a)).all()
-    assert np.isnan(lt.grad(lambda a: weighted(gradient(a)))(a)).any()
-    assert np.isnan(lt.jvp(gradient, (a,), (drawn((3, 3)),))[1]).any()
+    with pytest.raises(lt.LazyTensorError, match="repeated eigenvalue"):
+        lt.grad(lambda a: weighted(gradient(a)))(a)
+    with pytest.raises(lt.LazyTensorError, match="repeated eigenvalue"):
+        lt.jvp(gradient, (a,), (drawn((3, 3)),))
 
 
 @slow
