@@ -15,21 +15,26 @@ if TYPE_CHECKING:
     import networkx as nx
 
 
-def topological_order(roots: Iterable[Node], leaves: Iterable[Node] = ()) -> list[Node]:
-    """`leaves`, then all that `roots` need beyond them, operands first. It depends only on structure."""
+def topological_order(
+    roots: Iterable[Node], leaves: Iterable[Node] = (), stops_at: Callable[[Node], bool] | None = None
+) -> list[Node]:
+    """`leaves`, then all that `roots` need beyond them, operands first. It depends only on structure.
+
+    The operands of a node that it `stops_at` are not followed.
+    """
     order = list(dict.fromkeys(leaves))
     seen = set(order)
     for root in roots:
         if root in seen:
             continue
         seen.add(root)
-        stack = [(root, iter(root.operands))]
+        stack = [(root, iter(() if stops_at and stops_at(root) else root.operands))]
         while stack:
             node, remaining = stack[-1]
             for operand in remaining:
                 if operand not in seen:
                     seen.add(operand)
-                    stack.append((operand, iter(operand.operands)))
+                    stack.append((operand, iter(() if stops_at and stops_at(operand) else operand.operands)))
                     break
             else:
                 order.append(node)

@@ -27,9 +27,11 @@ from lazytensor.transforms.rules import rule_cotangents
 from lazytensor.transforms.squares import Squares
 
 
-def pullback(outputs: Sequence[Node], cotangents: Sequence[Node], wrt: Sequence[Node]) -> list[Node]:
+def pullback(
+    outputs: Sequence[Node], cotangents: Sequence[Node], wrt: Sequence[Node], leaves: Sequence[Node] = ()
+) -> list[Node]:
     """The cotangent of each of `wrt`, given those of `outputs`. It is zeros where no path joins them."""
-    found = _pull(list(zip(outputs, cotangents, strict=True)), set(wrt), ())
+    found = _pull(list(zip(outputs, cotangents, strict=True)), set(wrt), leaves)
     return [found.get(node) or build.full(node.shape, 0, node.dtype) for node in wrt]
 
 
