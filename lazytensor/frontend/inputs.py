@@ -1,5 +1,6 @@
 """Where Tensors start and end: data, constants, placeholders, and evaluation."""
 
+import contextlib
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -14,8 +15,9 @@ from lazytensor.frontend.tensors.aliasing import never_scalar, read_only
 from lazytensor.frontend.tensors.arguments import require
 from lazytensor.frontend.tensors.arrays import as_result, check_device, fresh, to_array
 from lazytensor.frontend.tensors.context import current
+from lazytensor.frontend.tensors.escapes import entered
 from lazytensor.frontend.tensors.history import SHARED, history_of
-from lazytensor.frontend.tensors.tensor import Tensor, node_of, results
+from lazytensor.frontend.tensors.tensor import Tensor, given_out, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Constant, Node
@@ -43,7 +45,8 @@ def asarray(
         raise TypeError(f"{user_line()}: lazytensor's asarray makes Tensors, so like= must be one")
     wanted = None if dtype is None else supported(dtype)
     if isinstance(obj, Tensor) and (wanted is None or wanted == obj.dtype):
-        return never_scalar(Tensor(build.apply("copy", obj._node))) if copy or obj._is_scalar else obj
+        copies = obj._is_scalar if copy is None else copy
+        return never_scalar(Tensor(build.apply("copy", obj._node))) if copies else obj
     if copy is None or copy:
         return never_scalar(Tensor(node_of(obj, wanted)))
     if isinstance(obj, Tensor | list | tuple | int | float | complex):
@@ -53,27 +56,33 @@ def asarray(
         raise ValueError(f"cannot share {shared.dtype} memory as {wanted}: leave out copy=False")
     node = build.data(shared.view())  # a view of our own, whose shape nobody can set
     history_of(node).depends_on |= SHARED
-    return Tensor(node)
+    return Tensor(entered(node, shared))
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
     """A lazy array that shares the memory of any DLPack object, or with `copy=True` a snapshot of it."""
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"a {type(x).__name__} has no __dlpack__ method: use lt.asarray")
-    shared = x if isinstance(x, Tensor | np.ndarray) else np.from_dlpack(x)
-    return asarray(shared, device=device, copy=bool(copy))
+    if isinstance(x, Tensor):
+        return asarray(x, device=device, copy=copy)
+    if copy is False and not isinstance(x, np.ndarray):
+        # A producer that does not know the keyword never copies.
+        with contextlib.suppress(TypeError):
+            x = np.from_dlpack(x, copy=False)
+    return asarray(x if isinstance(x, np.ndarray) else np.from_dlpack(x), device=device, copy=bool(copy))
 
 
 def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     """A read-only copy of `value` that the compiler may fold into the operations around it."""
     wanted = None if dtype is None else supported(dtype)
     if current.trace is None and isinstance(value, np.ndarray):
-        node: Node = build.constant(to_array(value, wanted))
+        node: Node = entered(build.constant(to_array(value, wanted)), value)
     else:
         node = node_of(value, wanted)
     if not isinstance(node, Constant):
         # Evaluating a copy leaves the history of a Tensor that was passed in as it is.
         node = build.constant(Tensor(node)._value("lt.constant()"))
+        node = node if isinstance(value, Tensor) else entered(node, value)
     return read_only(Tensor(node), "it is an lt.constant. Write to a copy, as in x = x.copy()")
 
 
@@ -116,7 +125,9 @@ def evaluate(*values: Any) -> tuple[Any, ...]:
     counts = temporaries.reference_counts(values)
     temporary = {id(v) for v, count in zip(values, counts, strict=True) if count <= temporaries.IN_ARGUMENTS}
     leaves, structure = tree.flatten(values)
-    arrays = iter(results([leaf for leaf in leaves if isinstance(leaf, Tensor)], "lt.evaluate()", temporary))
+    arrays = iter(
+        given_out([leaf for leaf in leaves if isinstance(leaf, Tensor)], "lt.evaluate()", temporary)
+    )
     evaluated: tuple[Any, ...] = structure.unflatten(
         as_result(next(arrays)) if isinstance(leaf, Tensor) else _passed_through(leaf) for leaf in leaves
     )

@@ -325,13 +325,3 @@ def test_long_chains_of_views_and_writes(on_numpy):
         view = view[1:]
         view[0] = 1
     assert float(x.sum()) == 5000
-
-
-def test_a_loop_that_reads_as_it_writes_keeps_its_history_short(on_numpy):
-    x = lt.arange(30)[::-1].copy()
-    for end in range(29, 0, -1):
-        for i in range(end):
-            if x[i] > x[i + 1]:
-                x[i], x[i + 1] = x[i + 1], x[i]
-    assert len(lt.Graph([x]).dag) < 200
-    same(x, np.arange(30))

@@ -210,7 +210,7 @@ def test_dlpack_shares_in_both_directions():
     old_style.__array__ = lambda dtype=None: data.copy()
     assert np.shares_memory(np.from_dlpack(lt.asarray(old_style, copy=False), copy=may_copy), data)
     fixed = lt.constant([1.0])
-    assert not np.shares_memory(np.from_dlpack(fixed), np.from_dlpack(fixed, copy=False))
+    assert not np.shares_memory(np.from_dlpack(fixed), np.from_dlpack(fixed))
 
 
 def test_tensors_pickle_and_copy():

@@ -10,17 +10,28 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.frontend.functions.variables import Differentiated, check_float, check_real
 from lazytensor.frontend.programs.jit import Jitted
 from lazytensor.frontend.tensors import context
 from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.context import current
-from lazytensor.frontend.tensors.history import Variable, carries_gradient, history_of
-from lazytensor.frontend.tensors.tensor import Tensor, as_tensor
+from lazytensor.frontend.tensors.escapes import Entry, escape_of
+from lazytensor.frontend.tensors.history import (
+    Variable,
+    carries_gradient,
+    history_of,
+    next_serial,
+    will_overgrow,
+)
+from lazytensor.frontend.tensors.tensor import Tensor, as_tensor, results
 from lazytensor.graph import build
-from lazytensor.graph.nodes import Node
+from lazytensor.graph.graph import topological_order
+from lazytensor.graph.nodes import Loop, Node, Rule
 from lazytensor.transforms.reverse import pullback
+
+# The lines at which numbers have entered a loss that was differentiated.
+_cleared: set[Origin | None] = set()
 
 
 def gradients(y: Tensor, xs: Any) -> Any:
@@ -43,25 +54,51 @@ def gradients(y: Tensor, xs: Any) -> Any:
                 "Make it one with lt.asarray before computing y from it"
             )
         check_float(x, f"xs{path}")
-    groups = _nodes_of(leaves, y._node, structure)
+    # What came before the oldest x cannot depend on any, and in a training loop it is all the earlier steps.
+    since = min([x._variable.since for x in leaves], default=0)
+    order = topological_order([y._node], stops_at=lambda node: history_of(node).serial <= since)
+    earlier = [
+        node for node in order if history_of(node).serial <= since and not isinstance(node, Loop | Rule)
+    ]
+    groups = _nodes_of(leaves, y._node, structure, since)
     with context.changed(pinned=True):
-        parts = iter(_slopes(y, [node for group in groups for node in group]))
+        parts = iter(_slopes(y, [node for group in groups for node in group], earlier))
         totals = [
             functools.reduce(functools.partial(build.apply, "add"), [next(parts) for _ in g]) for g in groups
         ]
-        return structure.unflatten(map(Tensor, totals))
+        for node in totals:
+            history_of(node).is_trained = True
+        slopes = list(map(Tensor, totals))
+    _end_long_training(leaves, slopes)
+    return structure.unflatten(slopes)
 
 
-def _slopes(y: Tensor, wrt: Sequence[Node]) -> list[Node]:
-    return pullback([y._node], [build.constant(1, y.dtype)], wrt)
+def _end_long_training(xs: Sequence[Tensor], slopes: Sequence[Tensor]) -> None:
+    """Drop the history of earlier steps now, if it would otherwise evaluate itself within the next loss."""
+    trained = [x._node for x in xs if history_of(x._node).is_trained]
+    if not trained:
+        return
+    deepest = max([slope._node for slope in slopes], key=lambda node: history_of(node).depth)
+    if will_overgrow(deepest, max(history_of(node).depth for node in trained)):
+        variables = [history_of(x).variable for x in topological_order(trained) if history_of(x).is_trained]
+        owners = [variable.owner() for variable in variables if variable and variable.owner]
+        results([*slopes, *[x for x in owners if x is not None]], "lt.gradients()")
+        for slope in slopes:
+            history_of(slope._node).cut = next_serial()
 
 
-def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure) -> list[list[Node]]:
+def _slopes(y: Tensor, wrt: Sequence[Node], leaves: Sequence[Node] = ()) -> list[Node]:
+    return pullback([y._node], [build.constant(1, y.dtype)], wrt, leaves)
+
+
+def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: int) -> list[list[Node]]:
     """The nodes through which `y` sees each `x`: two, if it was used both before and after evaluation."""
     positions = {x._variable: position for position, x in enumerate(xs)}
     oldest = min(positions, key=lambda variable: variable.serial, default=None)
     found: defaultdict[Variable | None, list[Node]] = defaultdict(list)
     overwritten: set[int] = set()
+    entries: list[Entry] = []
+    written = [x for x in xs if x._writes]
     seen, stack = {y}, [y]
     while stack:
         node = stack.pop()
@@ -70,14 +107,19 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure) -> list[
             found[history.variable].append(node)
         if history.holder is not None:
             overwritten.add(id(history.holder()))
-        if not carries_gradient(node):
+        if not carries_gradient(node) or (
+            history.serial <= since and all(found[x._variable] for x in written)
+        ):
             continue
+        if history.variable not in positions:
+            entries += filter(None, [history.entry, history.sources and history.sources.entry])
         if history.sources and oldest:
             lost = [oldest] if oldest.serial <= history.sources.horizon else history.sources.living()
             for variable in lost:
                 if variable in positions:
                     raise _lost_history(node, f"xs{structure.paths()[positions[variable]]}")
-        fresh = [operand for operand in dict.fromkeys(node.operands) if operand not in seen]
+        below = (*node.operands, *node.body.outputs) if isinstance(node, Loop) else node.operands
+        fresh = [operand for operand in dict.fromkeys(below) if operand not in seen]
         seen.update(fresh)
         stack += fresh
     for path, x in zip(structure.paths(), xs, strict=True):
@@ -86,7 +128,27 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure) -> list[
                 f"{user_line()}: y depends only on what xs{path} held before it was written to. Call "
                 "lt.gradients before the write, or write to a copy"
             )
+        _check_entries(x._variable, entries, f"xs{path}")
+    for variable in positions:
+        variable.is_trained = True
+    _cleared.update(entry.line for entry in entries)
     return [found[x._variable] or [x._node] for x in xs]
+
+
+def _check_entries(variable: Variable, entries: Sequence[Entry], name: str) -> None:
+    """Refuse numbers that may be made of the variable's value. Training repeats lines that have passed."""
+    if (escape := escape_of(variable)) is None:
+        return
+    for entry in entries:
+        is_repeated = variable.is_trained and entry.line in _cleared
+        if entry.serial > escape.serial and not is_repeated and not escape.predates(entry.key):
+            raise LazyTensorError(
+                f"{user_line()}: a value computed from {name} left as a Python or NumPy number at "
+                f"{escape.line}, and y uses a number from {entry.line} that may be made of it, whose "
+                "gradient would be lost. Keep it a Tensor: use np.stack for a list, NumPy's functions for "
+                "math's, and lt.asarray on an argument of a transform. If it is only logged, or is meant "
+                "as a constant, read it through lt.stop_gradient, as in float(lt.stop_gradient(v))"
+            )
 
 
 def _lost_history(evaluated: Node, name: str) -> LazyTensorError:

@@ -17,6 +17,8 @@ from lazytensor.frontend.tensors import context, unknown
 from lazytensor.frontend.tensors.arrays import as_result, fresh, is_array_like, to_array
 from lazytensor.frontend.tensors.captures import outer_arrays_kept
 from lazytensor.frontend.tensors.context import current
+from lazytensor.frontend.tensors.escapes import captured_by, note_results
+from lazytensor.frontend.tensors.history import next_serial
 from lazytensor.frontend.tensors.lazy import compute_compiled
 from lazytensor.frontend.tensors.splice import splice
 from lazytensor.frontend.tensors.subtrace import blank, enclosed, nested
@@ -44,6 +46,7 @@ class _Call:
         self.at_once = outermost and not tensors
         self._lazy = all(x._is_known() for x in tensors) if outermost else current.floats_are_data
         self._borrowed: dict[Node, Array] = {}
+        self._start = next_serial()
 
     def argument(self, value: Any) -> Any:
         """`value`, with the arrays of a call that runs at once read in place."""
@@ -75,7 +78,15 @@ class _Call:
             return value
         graph = Graph([x._node for x in tensors])
         if all(x._is_known() for x in tensors):
-            found = map(as_result, compute_compiled(graph))
+            values, borrowed = list(map(as_result, compute_compiled(graph))), list(self._borrowed)
+            if captured := captured_by(graph, self._start):
+                note_results(
+                    captured,
+                    values,
+                    list(self._borrowed.values()),
+                    lambda given: splice(graph, dict(zip(borrowed, given, strict=True))),
+                )
+            found = iter(values)
         else:  # the body uses a placeholder, so the arrays will be read later
             unknown.refuse_leaks(graph.inputs)
             copies = {node: build.data(fresh(array)) for node, array in self._borrowed.items()}

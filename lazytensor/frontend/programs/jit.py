@@ -115,7 +115,7 @@ class Jitted(_Compiled, StaticFunction):
                 self._keyword_shortcut = call.keywords, found
             else:
                 self._shortcut = found
-        return routine.pack(results)
+        return routine.returned(results, arrays)
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The Program for arguments like these, which may be placeholders. Captured values stay as now."""

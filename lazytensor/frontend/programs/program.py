@@ -69,7 +69,7 @@ class Program(StaticFunction):
             self._shortcut = self._shortcuts.get(executable) or self._shortcuts.put(
                 executable, shortcut(self._routine, executable, args, arrays)
             )
-        return self._routine.pack(results)
+        return self._routine.returned(results, arrays, bound.sizes)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
         return bind(self._parameters, args, kwargs, self._routine.generators)

@@ -20,9 +20,10 @@ from lazytensor.frontend.tensors.aliasing import view_in
 from lazytensor.frontend.tensors.arrays import as_result, is_array_like, readable
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.captures import Trace
+from lazytensor.frontend.tensors.escapes import captured_by, note_results
 from lazytensor.frontend.tensors.executables import MAX_CACHED_NODES, executable_for
-from lazytensor.frontend.tensors.history import DATA, history_of
-from lazytensor.frontend.tensors.lazy import compute
+from lazytensor.frontend.tensors.history import DATA, Sources, history_of
+from lazytensor.frontend.tensors.kept import copies
 from lazytensor.frontend.tensors.splice import splice
 from lazytensor.frontend.tensors.streams import KEY, RandomSource, Share, must_record, renewed_keys
 from lazytensor.frontend.tensors.tensor import Tensor, as_tensor, node_of
@@ -99,8 +100,11 @@ class Routine:
     def is_stale(self) -> bool:
         """Whether a Tensor that it captures has been written to."""
         for _, reference, _, writes in self.readings:
-            if (root := reference()) is not None and root._writes != writes:
-                return True
+            if (root := reference()) is not None:
+                if root._memory is not None and root._memory.loan is not None:
+                    root._refresh()
+                if root._writes != writes:
+                    return True
         return False
 
     def refreshed(self, evaluate: bool) -> Routine | None:
@@ -111,6 +115,8 @@ class Routine:
         other.readings, new = [], dict[Node, Node]()
         for reading in self.readings:
             tensor, root = reading.tensor(), reading.root()
+            if root is not None:
+                root._refresh()
             if root is not None and root._writes != reading.writes:
                 if tensor is None:
                     return None
@@ -129,6 +135,7 @@ class Routine:
         other.unbound = [node for node in self._other_inputs(other.recorded) if node.value is None]
         other._executables = BoundedCache(128, MAX_CACHED_NODES)
         vars(other).pop("graph", None)
+        vars(other).pop("_captured", None)
         return other
 
     @cached_property
@@ -138,7 +145,7 @@ class Routine:
             unknown.refuse_foreign(self.unbound[0])
         graph = self.recorded
         if outer := self._outer_work():
-            values = map(build.data, compute(Graph(outer)))
+            values = map(build.data, copies(outer))
             graph = Graph(splice(graph, dict(zip(outer, values, strict=True))), self.arguments)
         others = [*self.renewed, *self._other_inputs(graph)]
         return Graph(graph.outputs, [*self.arguments, *others]) if others else graph
@@ -212,6 +219,25 @@ class Routine:
             if not np.may_share_memory(target, arrays[position]):
                 target[...] = arrays[position]
         return results
+
+    @cached_property
+    def _captured(self) -> Sources | None:
+        return captured_by(self.recorded)
+
+    def returned(
+        self, results: Sequence[Array], arrays: Sequence[Array], sizes: Mapping[str, Size] | None = None
+    ) -> Any:
+        """As `pack`, with a note for gradients by the lazy arrays that the routine captures."""
+        if self._captured is None:
+            return self.pack(results)
+
+        def record(leaves: list[Node]) -> list[Node]:
+            return splice(self.recorded, dict(zip(self.arguments, leaves, strict=True)), sizes)
+
+        values = [as_result(array) for array in results]
+        repeats = not (self.draws or self.written)
+        note_results(self._captured, values, arrays[: len(self.arguments)], record if repeats else None)
+        return self._nest(values)
 
     def record(
         self,

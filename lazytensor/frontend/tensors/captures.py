@@ -51,7 +51,7 @@ class Snapshot:
 _snapshots: weakref.WeakValueDictionary[int, Snapshot] = weakref.WeakValueDictionary()
 
 
-def _snapshot(array: Array) -> Snapshot:
+def snapshot_of(array: Array) -> Snapshot:
     """A snapshot of `array`, shared with other traces, so that a large table is copied only once."""
     snapshot = _snapshots.get(id(array))
     if snapshot is None or not snapshot.matches(array):
@@ -77,7 +77,7 @@ class Trace:
         self._functions.append(function)
 
     def watch_array(self, array: Array) -> Snapshot:
-        snapshot = _snapshot(array)
+        snapshot = snapshot_of(array)
         # Nobody can change an array that has died with the trace, unless it was a view of another.
         self._arrays.append((weakref.ref(array) if array.base is None else lambda: array, snapshot))
         return snapshot
@@ -148,7 +148,7 @@ class Captures:
         for name, value in self._add_variables(function):
             if isinstance(value, np.ndarray):
                 array = value if type(value) is np.ndarray else np.asarray(value)
-                self.add_array(f"the array {name!r}", array, _snapshot(array))
+                self.add_array(f"the array {name!r}", array, snapshot_of(array))
 
     def _add_variables(self, function: Any) -> Iterator[tuple[str, Any]]:
         """Watch the variables that `function` names, through its wrappers, and give their values."""

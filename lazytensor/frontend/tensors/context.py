@@ -19,6 +19,7 @@ class _Context(threading.local):
     pinned = False  # no chain evaluates itself, however long
     nested = False  # a body is being traced on blanks, perhaps with no trace around it
     floats_are_data = False  # that body belongs to a lazy graph, in which a new float compiles nothing
+    runs = 0  # how many times lazy arrays have been computed
     scope = 0  # the Tensors born before this moment are not the running function's to write
     # The step of each loop body and the lane of each vmap being traced, outermost first, as int64 scalars.
     positions: tuple[Node, ...] = ()

@@ -11,6 +11,7 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.tensors import unknown
 from lazytensor.frontend.tensors.arrays import as_result
 from lazytensor.frontend.tensors.context import current
+from lazytensor.frontend.tensors.escapes import note_escape
 from lazytensor.frontend.tensors.history import UNKNOWN, Variable, history_of
 from lazytensor.frontend.tensors.lazy import compute
 from lazytensor.frontend.tensors.tensor import Tensor
@@ -100,6 +101,7 @@ class Graph:
         for node in outputs:
             if history_of(node).depends_on & UNKNOWN:
                 unknown.refuse(node, "Graph.execute()")
+            note_escape(node)
         return [as_result(array) for array in compute(ir.Graph(outputs))] if outputs else []
 
     def to_dot(self) -> str:

@@ -56,7 +56,7 @@ def _refusal(x: Tensor) -> str | None:
         return f"it is a view such as broadcast_to or diagonal gives. {_COPY_FIRST}"
     if reason := memory_of(root).read_only:
         return reason
-    if any(loan() is not None for loan in memory_of(root).loans):
+    if (loan := memory_of(root).loan) is not None and loan.is_open:
         return f"an array from DLPack or np.asarray(x, copy=False) shares its memory. {_COPY_FIRST}"
     if root._born < current.scope:
         return (

@@ -12,23 +12,35 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.tensors import temporaries, unknown
-from lazytensor.frontend.tensors.arrays import MAX_AXES, check_device, fresh, readable, to_array
+from lazytensor.frontend.tensors import kept, temporaries, unknown
+from lazytensor.frontend.tensors.arrays import MAX_AXES, check_device, fresh, to_array
 from lazytensor.frontend.tensors.context import changed, current, moments
-from lazytensor.frontend.tensors.history import DATA, UNKNOWN, Variable, history_of, is_overgrown, sources_of
-from lazytensor.frontend.tensors.lazy import compute, held_value
-from lazytensor.frontend.tensors.memory import Memory, View, memory_of
+from lazytensor.frontend.tensors.escapes import entered, note_escape, replayed
+from lazytensor.frontend.tensors.history import (
+    DATA,
+    SHARED,
+    UNKNOWN,
+    Variable,
+    history_of,
+    is_overgrown,
+    sources_of,
+)
+from lazytensor.frontend.tensors.memory import Loan, Memory, View, memory_of
 from lazytensor.frontend.tensors.methods import ArrayMethods
-from lazytensor.graph import build
+from lazytensor.graph import build, nodes
 from lazytensor.graph.dtypes import Array, DType, supported
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.evaluate import value_of
 from lazytensor.graph.nodes import Constant, Input, Node
 from lazytensor.graph.shapes import Shape, element_count
 
 # From this size, having the kernels write a result twice is quicker than copying it afterwards.
 _MIN_BYTES_WRITTEN_TWICE = 1 << 20
 _DLPACK_CPU = 1
-_MAX_RECOMPUTED, _MAX_RECOMPUTED_DEPTH = 8, 16
+
+_CANNOT_SHARE = (
+    "this array has no memory to share: it is a constant, or a view or layout that must be copied. "
+    "Leave out copy=False"
+)
 
 # For the attributes that users bring from JAX and PyTorch.
 _INSTEAD = {
@@ -48,6 +60,7 @@ class Tensor(ArrayMethods):
     __slots__ = (
         "__weakref__",
         "_born",
+        "_cell",
         "_held",
         "_identity",
         "_is_scalar",
@@ -74,10 +87,13 @@ class Tensor(ArrayMethods):
     def _hold(self, node: Node) -> None:
         history = history_of(node)
         self._held, self._identity = node, history.claim()
+        self._identity.owner, self._cell = weakref.ref(self), kept.cell_for(node)
         for record in current.recorders:
             record(self)
         if is_overgrown(node, history):
             self._value("evaluation")
+        elif self._cell is not None:
+            kept.catch_up(node, self._cell)
 
     def _rebind(self, node: Node, writes: int | None = None) -> None:
         """Take the value that a write has left. To gradients, that is a new variable."""
@@ -91,15 +107,27 @@ class Tensor(ArrayMethods):
     @property
     def _node(self) -> Node:
         """What gives the present value."""
-        if self._view is not None:
-            if self._writes != self._view.root._writes:
-                self._catch_up(self._view)
-        elif self._memory is not None and self._memory.spoiled:
-            raise LazyTensorError(f"{user_line()}: {self._memory.spoiled}")
+        if self._view is not None or self._memory is not None:
+            self._refresh()
+            if self._memory is not None and self._view is None and self._memory.spoiled:
+                raise LazyTensorError(f"{user_line()}: {self._memory.spoiled}")
         trace = current.trace
         if trace is not None and self._born < trace.start:
             trace.tensors[id(self)] = self
         return self._held
+
+    def _refresh(self) -> None:
+        """Take in the writes of other libraries, and for a view those to its root."""
+        if self._view is not None:
+            self._view.root._refresh()
+            if self._writes != self._view.root._writes:
+                self._catch_up(self._view)
+        elif self._memory is not None and (loan := self._memory.loan) is not None:
+            if not loan.is_open:
+                self._memory.loan = None
+            if (value := loan.written()) is not None:
+                with changed(trace=None):
+                    self._rebind(build.data(value))
 
     def _catch_up(self, view: View) -> None:
         node = view.root._node
@@ -112,8 +140,7 @@ class Tensor(ArrayMethods):
 
     @property
     def _variable(self) -> Variable:
-        if self._view is not None and self._writes != self._view.root._writes:
-            self._catch_up(self._view)
+        self._refresh()
         return self._identity
 
     @property
@@ -155,15 +182,15 @@ class Tensor(ArrayMethods):
     def numpy(self) -> Array:
         """The value, as a new NumPy array."""
         temporary = sys.getrefcount(self) <= temporaries.IN_METHOD
-        return results([self], ".numpy()", [id(self)] if temporary else [])[0]
+        return given_out([self], ".numpy()", [id(self)] if temporary else [])[0]
 
     def item(self, *index: Any) -> Any:
         """One element, as a Python number."""
-        return self._value(".item()").item(*index)
+        return self._given(".item()").item(*index)
 
     def tolist(self) -> Any:
         """The value, as nested lists of Python numbers."""
-        return self._value(".tolist()").tolist()
+        return self._given(".tolist()").tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The value's bytes."""
@@ -172,22 +199,23 @@ class Tensor(ArrayMethods):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         temporary = sys.getrefcount(self) <= temporaries.IN_ASARRAY
         if copy is False:
-            view = self._lent(self._value("np.asarray()"))
+            if (view := self._lent("np.asarray()")) is None:
+                raise ValueError(f"{user_line()}: {_CANNOT_SHARE}")
             view.flags.writeable = False
             return np.asarray(view, dtype, copy=False)
-        return np.asarray(results([self], "np.asarray()", [id(self)] if temporary else [])[0], dtype)
+        return np.asarray(given_out([self], "np.asarray()", [id(self)] if temporary else [])[0], dtype)
 
     def __bool__(self) -> bool:
         return bool(self._value("bool()"))
 
     def __float__(self) -> float:
-        return float(self._value("float()"))
+        return float(self._given("float()"))
 
     def __int__(self) -> int:
         return int(self._value("int()"))
 
     def __complex__(self) -> complex:
-        return complex(self._value("float()"))
+        return complex(self._given("float()"))
 
     def __index__(self) -> int:
         # NumPy tries this on every index: an array of them must be refused without being evaluated.
@@ -206,18 +234,38 @@ class Tensor(ArrayMethods):
     ) -> Any:
         if dl_device not in (None, self.__dlpack_device__()):  # older NumPy raises ValueError
             raise BufferError(f"{user_line()}: a Tensor is on the CPU, and cannot go to device {dl_device}")
-        value = readable(self._value("DLPack"))
+        value = None if copy else self._lent("DLPack")
+        if value is not None and not (value.flags.aligned and value.dtype.isnative):
+            value = None
+        if copy is False and value is None:
+            raise BufferError(f"{user_line()}: {_CANNOT_SHARE}")
         # A consumer may write to what it gets, and some cannot take negative strides.
-        if copy is not False and (not value.flags.writeable or min(value.strides, default=0) < 0):
-            value = fresh(value)
-        elif not copy:
-            value = self._lent(value)
+        if value is None or (
+            copy is None and (not value.flags.writeable or min(value.strides, default=0) < 0)
+        ):
+            value = fresh(self._given("DLPack"))
         return value.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
-    def _lent(self, value: Array) -> Array:
-        """A view of the value for another library. While it lives, a write, which it would miss, raises."""
-        view, memory = value.view(), memory_of(self._view.root if self._view else self)
-        memory.loans = (*[loan for loan in memory.loans if loan() is not None], weakref.ref(view))
+    def _lent(self, request: str) -> Array | None:
+        """An array on this one's memory, if it can have any. While that lives, a write here raises."""
+        root, lenses = self._view or (self, ())
+        value, memory = root._given(request), memory_of(root)
+        if isinstance(root._held, Input) and history_of(root._held).depends_on & SHARED:
+            whole = value.view()
+        elif memory.read_only or root._weak:
+            return None
+        else:
+            memory.loan = memory.loan or Loan(value)
+            whole = memory.loan.lend()
+        source: Node = build.data(whole)
+        node = source
+        for lens in lenses:
+            node = lens.read(node)
+        view = _viewed(node, source, whole)
+        if view is None or (view.size and not np.may_share_memory(view, whole)):
+            return None
+        if any(lens.write is None for lens in lenses):
+            view.flags.writeable = False
         return view
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -226,7 +274,7 @@ class Tensor(ArrayMethods):
     def __reduce__(self) -> tuple[Any, ...]:
         return (
             as_tensor,
-            (self._value("pickling"),),
+            (self._given("pickling"),),
             (None, {"_weak": self._weak, "_is_scalar": self._is_scalar}),
         )
 
@@ -269,75 +317,85 @@ class Tensor(ArrayMethods):
 
     def _peek(self) -> Array:
         """The value, with the history kept: printing an array must not change what `gradients` can do."""
-        value = held_value(self._node)
-        return compute(Graph([self._node]))[0] if value is None else value
+        return kept.value_kept(self._node)
 
     def _value(self, request: str) -> Array:
         """The value that this Tensor keeps, which the caller must not hand on."""
-        value = held_value(self._node)
-        if value is None:
-            graph = _graph_of([self], request)
-            if current.keeps_history:
-                return compute(graph)[0]
-            tensors = [self, *_often_recomputed(graph)]
-            graph = _graph_of(tensors, request) if len(tensors) > 1 else graph
-            values = compute(graph)
-            _keep(tensors, values, graph)
-            value = values[0]
+        node = _known_node(self, request)
+        value = kept.value_kept(node)
+        if _drops_history(self):
+            _keep([self], [node], [value])
+        return value
+
+    def _given(self, request: str) -> Array:
+        """As `_value`, for the user's code, from which it may come back without its gradient."""
+        value = self._value(request)
+        note_escape(self._held)
         return value
 
 
-def _often_recomputed(graph: Graph) -> list[Tensor]:
-    """The written arrays that should keep their values, or a loop that reads as it writes is quadratic."""
-    found = []
-    for node in graph.nodes[:-1]:
-        history = history_of(node)
-        root = None if history.holder is None else history.holder()
-        if root is not None and root._held is node and root._memory is not None and node.operands:
-            root._memory.recomputed += 1
-            if root._memory.recomputed >= _MAX_RECOMPUTED and history.depth >= _MAX_RECOMPUTED_DEPTH:
-                found.append(root)
-    return found
+def _viewed(node: Node, source: Node, array: Array) -> Array | None:
+    """NumPy's view of `array` that `node` is of `source`, if it is only that."""
+    if node is source:
+        return array
+    base = _viewed(node.operands[0], source, array) if isinstance(node, nodes.View) else None
+    return None if base is None else value_of(node, [base])
 
 
 def results(tensors: Sequence[Tensor], request: str, temporary: Collection[int] = ()) -> list[Array]:
     """New arrays with the Tensors' values, from one run. Those whose id is `temporary` keep no copy."""
-    pending = list({id(t): t for t in tensors if held_value(t._node) is None}.values())
-    found: dict[int, Array] = {}
-    if pending:
-        keepers = [] if current.keeps_history else [t for t in pending if id(t) not in temporary]
-        large = [
-            t for t in keepers if t._is_known() and t.size * t.dtype.itemsize >= _MIN_BYTES_WRITTEN_TWICE
-        ]
-        graph = _graph_of(pending + large, request)
-        arrays = compute(graph)
-        found = dict(zip(map(id, pending), arrays, strict=False))
-        second = dict(zip(map(id, large), arrays[len(pending) :], strict=True))
-        _keep(keepers, [second[id(t)] if id(t) in second else found[id(t)].copy() for t in keepers], graph)
-    return [found.pop(id(t)) if id(t) in found else fresh(t._value(request)) for t in tensors]
-
-
-def _graph_of(tensors: Sequence[Tensor], request: str) -> Graph:
-    for tensor in tensors:
-        if not tensor._is_known():
-            unknown.refuse(tensor._node, request)
-    return Graph([tensor._node for tensor in tensors])
-
-
-def _keep(tensors: Sequence[Tensor], values: Sequence[Array], graph: Graph) -> None:
-    """Replace each Tensor's history by its value, and a note of the variables that it came from."""
-    # Another thread may have evaluated one of them meanwhile.
-    outputs = set(graph.outputs)
-    rows = [
-        (t, node, value) for t, value in zip(tensors, values, strict=True) if (node := t._node) in outputs
+    wanted = [_known_node(t, request) for t in tensors]
+    keepers = {id(t): t for t in tensors if id(t) not in temporary and _drops_history(t)}
+    keeping = [t._held for t in keepers.values()]
+    large = [
+        t._held
+        for t in keepers.values()
+        if t.size * t.dtype.itemsize >= _MIN_BYTES_WRITTEN_TWICE and kept.at_hand(t._held) is None
     ]
-    all_sources = sources_of([node for _, node, _ in rows], graph.nodes) if rows else []
-    for (tensor, _, value), sources in zip(rows, all_sources, strict=True):
+    arrays = kept.copies(wanted + large)
+    first = dict(zip(wanted, arrays, strict=False))
+    second = dict(zip(large, arrays[len(wanted) :], strict=True))
+    _keep(list(keepers.values()), keeping, [second[x] if x in second else first[x].copy() for x in keeping])
+    return arrays[: len(wanted)]
+
+
+def given_out(tensors: Sequence[Tensor], request: str, temporary: Collection[int] = ()) -> list[Array]:
+    """As `results`, for the user's code, from which they may come back without their gradients."""
+    arrays = results(tensors, request, temporary)
+    for tensor in tensors:
+        note_escape(tensor._held)
+    return arrays
+
+
+def _known_node(tensor: Tensor, request: str) -> Node:
+    node = tensor._node
+    if history_of(node).depends_on & UNKNOWN:
+        unknown.refuse(node, request)
+    return node
+
+
+def _drops_history(tensor: Tensor) -> bool:
+    """Whether evaluation replaces its node. A view of shared memory must go on showing that."""
+    if not tensor._held.operands or current.keeps_history:
+        return False
+    root = tensor._view.root._held if tensor._view else None
+    return not (isinstance(root, Input) and history_of(root).depends_on & SHARED)
+
+
+def _keep(tensors: Sequence[Tensor], pending: Sequence[Node], values: Sequence[Array]) -> None:
+    """Replace each Tensor's history by its value, and a note of the variables that it came from."""
+    for tensor, node, value, sources in zip(tensors, pending, values, sources_of(pending), strict=True):
+        if tensor._held is not node:  # another thread has evaluated it meanwhile
+            continue
+        # A part must not keep the whole alive, nor follow memory that is shared.
+        value = fresh(value) if kept.is_view(node) else value
+        kept.remember(node, value)
         leaf = build.data(value)
         history = history_of(leaf)
-        history.sources = sources
+        history.sources, history.is_trained = sources, history_of(node).is_trained
+        history_of(node).summary = sources
         history.claim(tensor._identity)
-        tensor._held = leaf
+        tensor._held, tensor._cell = leaf, None
 
 
 def as_tensor(x: Any) -> Tensor:
@@ -356,10 +414,12 @@ def node_of(x: Any, dtype: DType | None = None, depth: int = 0) -> Node:
     if isinstance(x, list | tuple) and _holds_arrays(x, depth):
         return _stacked([node_of(item, dtype, depth + 1) for item in x])
     if current.trace is None:
-        return build.data(fresh(to_array(x, dtype)))
+        if (node := replayed(x)) is not None:
+            return build.cast(node, dtype or node.dtype)
+        return entered(build.data(fresh(to_array(x, dtype))), x)
     if isinstance(x, np.ndarray) and dtype is not None and x.dtype != dtype:
         current.trace.watch_array(np.asarray(x))
-    return current.trace.watch_array(to_array(x, dtype)).constant()
+    return entered(current.trace.watch_array(to_array(x, dtype)).constant(), x)
 
 
 def _holds_arrays(items: Sequence[Any], depth: int) -> bool:
@@ -400,11 +460,11 @@ def scalar_node(value: Any, dtype: DType, beside: Sequence[Tensor]) -> Node:
         raise type(error)(f"{user_line()}: {error}") from None
     depends_on = functools.reduce(operator.or_, [history_of(t._node).depends_on for t in beside], 0)
     if current.floats_are_data and current.trace is None and isinstance(value, float | complex):
-        return build.data(array)
+        return entered(build.data(array), value)
     if (
         current.trace is not None
         or depends_on & UNKNOWN
         or not (depends_on & DATA or isinstance(value, float | complex))
     ):
-        return build.constant(array)
-    return build.data(array)
+        return entered(build.constant(array), value)
+    return entered(build.data(array), value)
