@@ -25,10 +25,11 @@ def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
     vectors = 4 if loop.cost < LIGHT_COST and len(loop.folds) <= 2 else 2
     while vectors > 1 and width * vectors * LEAST_STRIPS > loop.range.nominal:
         vectors //= 2
+    in_lanes = [names.has_integer_lanes or fold.dtype.kind == "f" for fold in loop.folds]
     is_short = loop.range.nominal <= EXACT or bool(
         loop.range.tile and loop.range.tile.short and loop.range.scale == 1
     )
-    if is_short:
+    if is_short or not any(in_lanes):
         width = vectors = 1
     lanes = width * vectors
     folds = [
@@ -40,7 +41,8 @@ def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
             vectors,
             is_long=not is_short and loop.range.nominal > 64,
         )
-        for fold, name in zip(loop.folds, fold_names, strict=True)
+        | {"in_lanes": has_lanes}
+        for fold, name, has_lanes in zip(loop.folds, fold_names, in_lanes, strict=True)
     ]
     return {
         "vector": loop.vector,

@@ -41,6 +41,8 @@ def memory_type(dtype: DType) -> str:
 class Names:
     """With `for_reading`, buffers take the user's names, and run-time numbers show their values."""
 
+    has_integer_lanes = True
+
     def __init__(self, kernel: Kernel, scratch_offsets: Mapping[Buffer, int], for_reading: bool) -> None:
         self.for_reading = for_reading
         self.numbers: list[int | float] = []

@@ -24,6 +24,9 @@ PANEL_DEPTH, PANEL_COLUMNS = 128, 8  # as in export/functions/matmul.c.j2
 class ExportedNames(Names):
     """Its scratch memory holds the tiles, and then the small arrays that the stack has no room for."""
 
+    # At -O3, gcc 12 loses terms when it vectorises an array of integer totals. It may reorder one by itself.
+    has_integer_lanes = False
+
     def __init__(
         self, kernel: Kernel, scratch: tuple[Mapping[Buffer, int], int], for_reading: bool, model: str
     ) -> None:
