@@ -45,10 +45,13 @@ def parse_input(text: str) -> InputType:
 
 def _type_in_file(path: str) -> InputType:
     try:
+        with open(path, "rb") as file:  # NumPy reads as much header as is claimed before it objects
+            if np.lib.format.read_magic(file) > (1, 0) and int.from_bytes(file.read(4), "little") >= 1 << 16:
+                raise ValueError("its header is too long")
         array = np.lib.format.open_memmap(path, mode="r")
     except OSError as error:
         raise ValueError(error.strerror) from None
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise ValueError(f"not a .npy file of numbers ({error})") from None
     return InputType(array.shape, supported(array.dtype))
 

@@ -18,6 +18,7 @@ from typing import NamedTuple
 _SUBFOLDER = "kernels"
 _OUR_FILES = r"[0-9a-f]{40}\.(?:so|entry|partial)"
 _ABANDONED_NANOSECONDS = 3600 * 10**9
+_MAX_FILE_BYTES = 256 << 20  # a larger one is damaged, and is not read
 
 # Listing a large cache takes longer than compiling a kernel. So a sixteenth of any limit beyond
 # this is kept free, and the folder is listed about sixteen times in the course of filling that margin.
@@ -152,7 +153,7 @@ class Store:
         """A file's contents, or nothing if it is missing or another user could have written it."""
         with contextlib.suppress(OSError), open(name, "rb", buffering=0, opener=self._open) as file:
             status = os.fstat(file.fileno())
-            if stat.S_ISREG(status.st_mode) and _is_trusted(status):
+            if stat.S_ISREG(status.st_mode) and _is_trusted(status) and status.st_size <= _MAX_FILE_BYTES:
                 return file.readall()
         return b""
 

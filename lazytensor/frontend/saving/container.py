@@ -2,13 +2,15 @@
 
 import contextlib
 import errno
+import functools
 import hashlib
-import io
 import os
 import re
 import stat
+import struct
+import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from lazytensor.errors import user_line
@@ -21,6 +23,8 @@ _SEAL, _DIGITS = b"lazytensor sha256 ", 64
 _ZIP, _NAME_AT = b"PK\x03\x04", 30  # a zip member's header starts so, and has its name there
 _HEAD = re.compile(rb"PK\x03\x04.{26}lazytensorformat ([1-9]\d{0,8})\n", re.DOTALL)
 _HEAD_BYTES = 64
+_ENDING_BYTES = 1 << 20  # far more than the archive's directory and comment take
+_BLOCK = 1 << 20
 
 
 def write(path: str, text: bytes, arrays: bytes) -> None:
@@ -39,12 +43,7 @@ def pack(file: BinaryIO, text: bytes, arrays: bytes) -> None:
             member = zipfile.ZipInfo(name)  # dated 1980, so that equal programs give equal files
             member.create_system, member.external_attr = 3, (stat.S_IFREG | 0o644) << 16
             archive.writestr(member, contents)
-    file.truncate(file.seek(-_DIGITS, os.SEEK_END))
-    file.seek(0)
-    digest = hashlib.sha256()
-    while block := file.read(1 << 20):
-        digest.update(block)
-    file.write(digest.hexdigest().encode())
+    file.write(_digest(file, file.seek(-_DIGITS, os.SEEK_END)))
 
 
 @contextlib.contextmanager
@@ -82,36 +81,80 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
 
 
 def read(path: str) -> tuple[bytes, bytes]:
-    """The JSON text and the arrays' bytes."""
-    with open(path, "rb", buffering=0) as file:
-        if file.seekable():  # a foreign file may be huge, or endless
-            if not _HEAD.match(head := file.read(_HEAD_BYTES)):
-                file.seek(max(0, file.seek(0, os.SEEK_END) - _DIGITS - len(_SEAL)))
-                raise _headless(head, file.read(len(_SEAL)) == _SEAL)
-            file.seek(0)
-        return unpack(file.readall())
+    """The JSON text and the arrays' bytes. A damaged file may be huge, so it is checked in blocks."""
+    with open(path, "rb") as file:
+        if file.seekable():
+            return _unpack(file)
+        with tempfile.TemporaryFile() as copy:
+
+            def fetch(offset: int, count: int) -> bytes:
+                while (missing := offset + count - copy.seek(0, os.SEEK_END)) > 0:
+                    if not copy.write(file.read(min(missing, _BLOCK))):
+                        break
+                return _part(copy, offset, count)
+
+            if _HEAD.match(fetch(0, _HEAD_BYTES)):  # a pipe may be endless
+                fetch(_members_end(fetch), _ENDING_BYTES + 1)
+            return _unpack(copy)
 
 
-def unpack(contents: bytes) -> tuple[bytes, bytes]:
-    head = _HEAD.match(contents)
-    if head is None:
-        raise _headless(contents[:_HEAD_BYTES], contents[:-_DIGITS].endswith(_SEAL))
-    is_intact = hashlib.sha256(memoryview(contents)[:-_DIGITS]).hexdigest().encode() == contents[-_DIGITS:]
+def _part(file: BinaryIO, offset: int, count: int) -> bytes:
+    if offset >= file.seek(0, os.SEEK_END):
+        return b""
+    file.seek(offset)
+    return file.read(count)
+
+
+def _members_end(fetch: Callable[[int, int], bytes]) -> int:
+    """Where the members end, by their own headers."""
+    end = 0
+    for _ in _MEMBERS:
+        header = fetch(end, _NAME_AT)
+        if len(header) < _NAME_AT or not header.startswith(_ZIP):
+            break
+        size, name, extra = struct.unpack("<18xI4xHH", header)
+        if size == 2**32 - 1:  # zip64 has it in the extra field
+            size = int.from_bytes(fetch(end + _NAME_AT + name + 12, 8), "little")
+        end += _NAME_AT + name + extra + size
+    return end
+
+
+def _digest(file: BinaryIO, count: int) -> bytes:
+    """The checksum of the first `count` bytes."""
+    file.seek(0)
+    digest = hashlib.sha256()
+    while block := file.read(min(_BLOCK, count - file.tell())):
+        digest.update(block)
+    return digest.hexdigest().encode()
+
+
+def _unpack(file: BinaryIO) -> tuple[bytes, bytes]:
+    file.seek(0)
+    start = file.read(_HEAD_BYTES)
+    length = file.seek(0, os.SEEK_END)
+    ending = _part(file, max(0, length - _ENDING_BYTES), _ENDING_BYTES)
+    is_sealed = ending[:-_DIGITS].endswith(_SEAL)
+    if (head := _HEAD.match(start)) is None:
+        raise _headless(start, is_sealed)
+    spare = length - _members_end(functools.partial(_part, file))
+    is_plausible = length <= _ENDING_BYTES or (is_sealed and 0 < spare <= _ENDING_BYTES)
+    is_intact = is_plausible and _digest(file, max(0, length - _DIGITS)) == ending[-_DIGITS:]
     if (version := int(head[1])) > FORMAT:
         doubt = "" if is_intact else ". Its checksum does not match, so it may also have been altered"
         reason = f"it has format {version}, and this release reads up to {FORMAT}. Upgrade lazytensor{doubt}"
         raise Refused(reason, "is from a newer lazytensor")
     if not is_intact:
-        raise _altered() if _has_ending(contents) else _truncated()
+        raise _altered() if spare > _ENDING_BYTES or _has_ending(ending) else _truncated()
     try:
-        with zipfile.ZipFile(io.BytesIO(contents)) as archive:
+        with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
             check(tuple(archive.namelist()) == _MEMBERS, f"its members must be {', '.join(_MEMBERS)}")
             for member in members:
                 is_stored = member.compress_type == zipfile.ZIP_STORED and not member.flag_bits & 1
                 check(is_stored, f"{member.filename} is compressed or encrypted")
-                fits = member.file_size == member.compress_size <= len(contents)
+                fits = member.file_size == member.compress_size <= length
                 check(fits, f"{member.filename} claims more bytes than it has")
+                check(0 <= member.header_offset < length, f"{member.filename} starts outside the file")
             return archive.read(members[1]), archive.read(members[2])
     except (zipfile.BadZipFile, EOFError, NotImplementedError, OverflowError, ValueError) as error:
         raise Refused(f"its zip archive is broken ({error})") from None

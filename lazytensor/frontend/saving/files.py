@@ -26,3 +26,5 @@ def load(path: str | os.PathLike[Any], trusted: bool) -> Blueprint:
         return interface.read(parsed(text), arrays, trusted)
     except Refused as refusal:
         raise LazyTensorError(f"{user_line()}: {name!r} {refusal.verdict}: {refusal}") from None
+    except MemoryError:
+        raise MemoryError(f"{user_line()}: there is not enough memory to load {name!r}") from None
