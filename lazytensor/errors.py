@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from types import FrameType
 from typing import NamedTuple
 
@@ -10,7 +11,23 @@ import numpy as np
 _LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
 
 
-class LazyTensorError(Exception):
+class _Refusals(threading.local):
+    made: list["Refusal"] | None = None  # while a function is traced
+
+
+refusals = _Refusals()
+
+
+class Refusal(Exception):
+    """An error that plain NumPy would not have raised, so that no handler in traced code may swallow it."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if refusals.made is not None:
+            refusals.made.append(self)
+
+
+class LazyTensorError(Refusal):
     """Something that lazytensor cannot do. The message says what to change."""
 
 
@@ -22,6 +39,22 @@ class InternalError(LazyTensorError):
             f"{super().__str__()}. This is a bug in lazytensor: please report it. Meanwhile, "
             "LAZYTENSOR_BACKEND=numpy runs the program without kernels"
         )
+
+
+class UnsupportedError(Refusal, TypeError):
+    """A function, dtype, keyword or object that NumPy takes, and lazytensor does not."""
+
+
+class MissingAttributeError(Refusal, AttributeError):
+    """An attribute that NumPy's arrays have, and Tensors lack."""
+
+
+class NamedSizeError(Refusal, ValueError):
+    """Shapes that do not match, though they might once their named sizes have values."""
+
+
+def is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == "lazytensor"
 
 
 class Origin(NamedTuple):

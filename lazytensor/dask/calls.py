@@ -21,6 +21,7 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.programs.calls import Call
 from lazytensor.frontend.programs.jit import Jitted
 from lazytensor.frontend.programs.routine import Routine
+from lazytensor.frontend.tensors.arrays import has_own_arithmetic
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.executables import MAX_CACHED_NODES
@@ -96,6 +97,12 @@ def _check(leaf: Any) -> None:
         raise TypeError(
             f"{user_line()}: masked arrays are not supported, because the mask would be lost: pass "
             "dask.array.ma.filled(x, value)"
+        )
+    kind: type = type(meta_from_array(leaf))
+    if has_own_arithmetic(kind):
+        raise TypeError(
+            f"{user_line()}: this Dask array's chunks are of {kind.__name__}, whose own arithmetic would be "
+            "lost: pass x.map_blocks(np.asarray)"
         )
 
 

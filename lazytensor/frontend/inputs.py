@@ -13,7 +13,7 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.tensors import temporaries
 from lazytensor.frontend.tensors.aliasing import never_scalar, read_only
 from lazytensor.frontend.tensors.arguments import require
-from lazytensor.frontend.tensors.arrays import as_result, check_device, fresh, to_array
+from lazytensor.frontend.tensors.arrays import as_result, check_device, fresh, plain_numbers, to_array
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.escapes import entered
 from lazytensor.frontend.tensors.history import SHARED, history_of
@@ -21,7 +21,7 @@ from lazytensor.frontend.tensors.tensor import Tensor, given_out, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Constant, Node
-from lazytensor.graph.shapes import NamedSize, Size
+from lazytensor.graph.shapes import NamedSize, Size, check_addressable
 
 
 def asarray(
@@ -47,6 +47,7 @@ def asarray(
     if isinstance(obj, Tensor) and (wanted is None or wanted == obj.dtype):
         copies = obj._is_scalar if copy is None else copy
         return never_scalar(Tensor(build.apply("copy", obj._node))) if copies else obj
+    obj = plain_numbers(obj)
     if copy is None or copy:
         return never_scalar(Tensor(node_of(obj, wanted)))
     if isinstance(obj, Tensor | list | tuple | int | float | complex):
@@ -75,6 +76,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     """A read-only copy of `value` that the compiler may fold into the operations around it."""
     wanted = None if dtype is None else supported(dtype)
+    value = plain_numbers(value)
     if current.trace is None and isinstance(value, np.ndarray):
         node: Node = entered(build.constant(to_array(value, wanted)), value)
     else:
@@ -100,7 +102,9 @@ def placeholder(
     if isinstance(shape, type | np.dtype):
         raise TypeError(f"{user_line()}: the shape comes first, as in lt.placeholder((8, 64), lt.float32)")
     sizes = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
-    return Tensor(build.placeholder(tuple([_size(size) for size in sizes]), supported(dtype), name))
+    node = build.placeholder(tuple([_size(size) for size in sizes]), supported(dtype), name)
+    check_addressable(node.shape, node.dtype.itemsize)
+    return Tensor(node)
 
 
 def _size(size: Any) -> Size:

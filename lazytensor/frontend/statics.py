@@ -21,6 +21,14 @@ class Static:
         self.value, self.key = value, key
 
 
+def is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
 def static_key(value: Any) -> tuple[Any, ...]:
     """By type and value, all the way down: 1, 1.0 and True differ, and so do the two zeros."""
     kind = type(value)
@@ -32,7 +40,7 @@ def static_key(value: Any) -> tuple[Any, ...]:
         return kind, frozenset(map(static_key, value))
     if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
         fields = [getattr(value, field.name) for field in dataclasses.fields(kind) if field.compare]
-        return kind, value, tuple([static_key(item) for item in fields if isinstance(item, Hashable)])
+        return kind, value, tuple([static_key(item) for item in fields if is_hashable(item)])
     return kind, value
 
 

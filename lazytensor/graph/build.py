@@ -18,7 +18,7 @@ from lazytensor.graph.array_ops import ArrayOp, Option
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, Array, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
-from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, with_rank
+from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, mismatch, with_rank
 
 if TYPE_CHECKING:
     from lazytensor.graph.graph import Graph
@@ -107,7 +107,9 @@ def broadcast(x: Node, shape: Shape) -> Node:
         return x
     padded = with_rank(x.shape, len(shape))
     if len(padded) > len(shape) or any(a != b and a != 1 for a, b in zip(padded, shape, strict=True)):
-        raise ValueError(f"{user_line()}: cannot broadcast an array of shape {x.shape} to shape {shape}")
+        raise mismatch(x.shape, shape)(
+            f"{user_line()}: cannot broadcast an array of shape {x.shape} to shape {shape}"
+        )
     return nodes.Broadcast((x,), shape, x.dtype)
 
 
@@ -165,7 +167,7 @@ def concat(pieces: Sequence[Node], axis: int) -> Node:
     others = resized(first.shape, axis, 0)
     for position, piece in enumerate(pieces):
         if len(piece.shape) != len(others) or resized(piece.shape, axis, 0) != others:
-            raise ValueError(
+            raise mismatch(first.shape, piece.shape)(
                 f"{user_line()}: arrays must match except along axis {axis}, but the array at "
                 f"index 0 has shape "
                 f"{first.shape} and the array at index {position} has shape {piece.shape}"
@@ -235,7 +237,7 @@ def cumulative(combine: str, x: Node, axis: int) -> Node:
 def matmul(a: Node, b: Node, absorbing: bool = False) -> Node:
     """The product of two stacks of matrices. Their ranks may differ, but are at least 2."""
     if a.shape[-1] != b.shape[-2]:
-        raise ValueError(
+        raise mismatch(a.shape, b.shape)(
             f"{user_line()}: matmul: shapes {a.shape} and {b.shape} differ in the contracted size"
         )
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])

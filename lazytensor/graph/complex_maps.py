@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from lazytensor.errors import UnsupportedError
 from lazytensor.graph import build
 from lazytensor.graph.complex_arithmetic import ARITHMETIC
 from lazytensor.graph.complex_elementary import ELEMENTARY, FOR_COMPLEX64
@@ -21,7 +22,9 @@ def map_in_parts(node: Map, operands: Sequence[Parts]) -> Parts:
         node.op
     )
     if formula is None:
-        raise TypeError(f"{node.origin}: {node.op} takes no complex numbers: pass x.real, x.imag or abs(x)")
+        raise UnsupportedError(
+            f"{node.origin}: {node.op} takes no complex numbers: pass x.real, x.imag or abs(x)"
+        )
     dtype = FLOAT64 if node.op in ELEMENTARY else operands[-1][0].dtype
     given = [tuple([Term(part).cast(dtype) for part in x]) if len(x) == 2 else Term(x[0]) for x in operands]
     found = formula(*given)

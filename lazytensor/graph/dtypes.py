@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = NDArray[Any]
@@ -36,7 +36,7 @@ def supported(dtype: DTypeLike) -> DType:
     if found is not None:
         return found
     nearest = "float32" if given == np.float16 else _NEAREST.get(given.kind, "float64")
-    raise TypeError(
+    raise UnsupportedError(
         f"{user_line()}: lazytensor does not support dtype {given}: "
         f"cast it first, as in x.astype(np.{nearest})"
     )

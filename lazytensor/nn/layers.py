@@ -138,5 +138,5 @@ def _dropped(x: Tensor, mask_shape: Shape, p: Any, training: bool, rng: Generato
         TypeError,
     )
     assert rng is not None
-    kept = rng.random(mask_shape, xp.float32) >= chance
+    kept = rng._random_for(x, mask_shape) >= chance
     return xp.where(kept, x / (1 - chance), 0)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend import namespace
 from lazytensor.frontend.namespace.indexing import take
 from lazytensor.frontend.namespace.outputs import delivered
@@ -66,6 +66,11 @@ class Generator(Distributions):
         draw = self._floats("standard_gamma", size, dtype, out, shape).not_negative(shape=shape)
         values = draw.of(lambda noise, shape: rejection.gamma(noise, shape).cast(supported(dtype)))
         return delivered(values, out, casting="no")
+
+    def _random_for(self, x: Tensor, shape: Any) -> Tensor:
+        """As `random` in float32, but new at each call of a Program if `x` is."""
+        draw = Draw(self._stream, shape)
+        return Tensor(variates.uniform(Noise(draw.key(x._node), draw.shape), FLOAT32).node)
 
     def _standard(self, name: str, variate: Callable[..., Term], size: Any, dtype: Any, out: Any) -> Tensor:
         values = self._floats(name, size, dtype, out).of(lambda noise: variate(noise, supported(dtype)))
@@ -185,7 +190,9 @@ class Generator(Distributions):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._stream.start, Node):
-            raise TypeError(f"{user_line()}: a traced generator cannot be copied. Copy it before the call")
+            raise UnsupportedError(
+                f"{user_line()}: a traced generator cannot be copied. Copy it before the call"
+            )
         return _restored, (self._stream.start, self._stream.used)
 
     def __repr__(self) -> str:
@@ -214,7 +221,7 @@ def _first_key(seed: Any) -> int | Node:
         )
         return f.threefry(0, checked.cast(KEY)).node
     if is_numpy_generator(seed):
-        raise TypeError(f"{user_line()}: a NumPy generator cannot be a seed: pass its integers(2**63)")
+        raise UnsupportedError(f"{user_line()}: a NumPy generator cannot be a seed: pass its integers(2**63)")
     seed = seed.tolist() if isinstance(seed, Tensor | np.ndarray | np.generic) else seed
     if not (isinstance(seed, int) and 0 <= seed < 2**64):
         sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.arithmetic import composed
 from lazytensor.frontend.namespace.elementwise import where
@@ -18,7 +18,7 @@ def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
     """The dtype that SciPy 1.17 computes in: integers of any width become float64."""
     found = promoted(given) if dtype is None else supported(dtype)
     if "c" in (found.kind, promoted(given).kind) or (dtype is not None and found.kind != "f"):
-        raise TypeError(
+        raise UnsupportedError(
             f"{user_line()}: lazytensor's {name} computes only in float32 and float64. For complex numbers, "
             "call SciPy's on NumPy arrays outside the traced code (x.numpy())"
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend.tensors.arguments import PYTHON_NUMBERS, node_as, promoted, tensor
 from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.streams import is_numpy_generator, refuse_numpy_generator
@@ -53,7 +53,7 @@ class Values:
     def refuse_static(self) -> None:
         for path, leaf in zip(self._paths, self._leaves, strict=True):
             if not isinstance(leaf, Tensor):
-                raise TypeError(f"{user_line()}: {path} must be an array, not a {type(leaf).__name__}")
+                raise UnsupportedError(f"{user_line()}: {path} must be an array, not a {type(leaf).__name__}")
 
     def check_like(self, other: Values, rule: str, sides: tuple[str, str]) -> None:
         """Raise unless `other` has the same nesting, static leaves and shapes, and dtypes that can agree."""
@@ -64,13 +64,13 @@ class Values:
                 where = _first_difference(self._paths, other._paths)
             except ValueError as error:
                 where = str(error)
-            raise TypeError(
+            raise UnsupportedError(
                 f"{user_line()}: {rule}, but the nesting is {self.structure} {first} and {other.structure} "
                 f"{second}: {where}"
             )
         for path, a, b in zip(self._paths, self._leaves, other._leaves, strict=True):
             if fix := _disagreement(a, b):
-                raise TypeError(
+                raise UnsupportedError(
                     f"{user_line()}: {rule}, but {path} is {_describe(a)} {first} and {_describe(b)} "
                     f"{second}. {fix}"
                 )

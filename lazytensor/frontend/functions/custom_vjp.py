@@ -17,6 +17,7 @@ from lazytensor.frontend.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.frontend.programs.jit import Jitted, name_of
 from lazytensor.frontend.statics import Static, StaticFunction, static_key
 from lazytensor.frontend.tensors.context import current, own_scope
+from lazytensor.frontend.tensors.handlers import checked
 from lazytensor.frontend.tensors.history import carries_gradient, history_of
 from lazytensor.frontend.tensors.subtrace import blank, enclosed, nested
 from lazytensor.frontend.tensors.tensor import Tensor
@@ -208,7 +209,7 @@ class _Ruled:
                 found = self._bwd(*constants, residuals, nesting.unflatten(map(Tensor, cotangents)))
             finally:
                 _tracing.frames = outer
-            slopes = self._cotangents(found, varying, [*map(_is_float, leaves)], inputs)
+            slopes = self._cotangents(checked(found), varying, [*map(_is_float, leaves)], inputs)
             return enclosed(slopes, [*cotangents, *results, *inputs])
 
     def _residuals(self, pair: Any, values: Sequence[Tensor], nesting: tree.Structure) -> Any:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.frontend.functions.carries import Values, as_leaf, settled
 from lazytensor.frontend.programs.jit import name_of
-from lazytensor.frontend.tensors import context, unknown
+from lazytensor.frontend.tensors import context, handlers, integers, unknown
 from lazytensor.frontend.tensors.arrays import as_result, fresh, is_array_like, to_array
 from lazytensor.frontend.tensors.captures import outer_arrays_kept
 from lazytensor.frontend.tensors.context import current
@@ -66,7 +66,7 @@ class _Call:
     def recording(self) -> Iterator[None]:
         with (
             context.changed(floats_are_data=self._lazy, pinned=True),
-            unknown.advice_shown(),
+            handlers.watched(),
             outer_arrays_kept(*self._functions),
         ):
             yield
@@ -118,7 +118,7 @@ def _trace(
         for x in row:
             x._is_scalar = not x.shape
         with nested(step):
-            carry, y = body(step, init.nest(_like(carries, start)), xs.nest(row))
+            carry, y = handlers.checked(body(step, init.nest(_like(carries, start)), xs.nest(row)))
             after, stacked = Values(carry, init.name), Values(y, "y")
             Values(init.nest(start), init.name).check_like(
                 after, f"the body of {kind} must keep its carry's type", ("before a step", "after it")
@@ -155,7 +155,7 @@ def scan(
     def step(_: Node, carry: Any, x: Any) -> tuple[Any, Any]:
         pair = body(carry, x)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise TypeError(
+            raise UnsupportedError(
                 f"{user_line()}: the body of scan must return a pair (carry, y), but its result is nested as "
                 f"{tree.structure(pair)}. With nothing to stack, return (carry, None)"
             )
@@ -231,7 +231,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
 
         def step(position: Node, carry: Any, _: None) -> tuple[Any, None]:
             i = position if isinstance(low, int) and not low else build.apply("add", position, offset)
-            return body(Tensor(i, weak=True), carry), None
+            return body(integers.loop_index(i, offset, end), carry), None
 
         first = Values(call.argument(init), "carry")
         traced = _trace("fori_loop", step, first)
@@ -254,10 +254,10 @@ def _bound(value: Any, name: str) -> Size | Tensor:
 def _scalar(value: Any, kinds: str, rule: str) -> Tensor:
     x = as_leaf(value)
     if not isinstance(x, Tensor):
-        raise TypeError(f"{user_line()}: {rule}, but it is a {type(value).__name__}")
+        raise UnsupportedError(f"{user_line()}: {rule}, but it is a {type(value).__name__}")
     if x.shape or x.dtype.kind not in kinds:
         fix = ". Reduce it, as with .any() or .all()" if x.shape and x.dtype == BOOL else ""
-        raise TypeError(f"{user_line()}: {rule}, but it is {x.dtype}{list(x.shape)}{fix}")
+        raise UnsupportedError(f"{user_line()}: {rule}, but it is {x.dtype}{list(x.shape)}{fix}")
     return x
 
 
@@ -271,8 +271,8 @@ def while_loop(
     """
 
     def goes_on(carries: Sequence[Tensor]) -> Node:
-        with context.own_scope():
-            answer = cond(first.nest(carries))
+        with context.own_scope(), handlers.watched():
+            answer = handlers.checked(cond(first.nest(carries)))
         return _scalar(answer, "b", "the condition of while_loop must be one bool")._node
 
     call = _Call([cond, body], init)
@@ -306,7 +306,7 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
         with call.recording():
             given = call.argument(args)
             with context.own_scope():
-                result = (yes if pred else no)(*given)
+                result = handlers.checked((yes if pred else no)(*given))
             result = tree.map(as_leaf, result) if call.at_once else result  # which makes its arrays new ones
         return call.result(result)
     with call.recording():
@@ -334,4 +334,4 @@ def _branch(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Input, V
     step = blank((), INT64, "step")
     with nested(None):
         # New containers, so that what one branch does to them does not reach the other.
-        return step, Values(function(*tree.map(lambda leaf: leaf, args)), "result")
+        return step, Values(handlers.checked(function(*tree.map(lambda leaf: leaf, args))), "result")

@@ -13,6 +13,7 @@ from lazytensor.frontend.programs.calls import Signature
 from lazytensor.frontend.programs.jit import Jitted, name_of
 from lazytensor.frontend.programs.routine import output_leaves
 from lazytensor.frontend.tensors import subtrace
+from lazytensor.frontend.tensors.handlers import checked
 from lazytensor.frontend.tensors.tensor import Tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
@@ -50,7 +51,7 @@ class _Mapped:
             leaves[position]._is_scalar = not blank.shape
         args, kwargs = structure.unflatten(leaves)
         with subtrace.nested(lane):
-            result = self._function(*args, **kwargs)
+            result = checked(self._function(*args, **kwargs))
             leaves, structure = output_leaves(result)
 
         values = iter(Batch(given, size).of([leaf._node for leaf in leaves if isinstance(leaf, Tensor)]))

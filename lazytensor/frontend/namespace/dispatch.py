@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend import namespace
 from lazytensor.frontend.inputs import asarray
 from lazytensor.frontend.namespace.assignment import at
@@ -43,7 +43,13 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     ours = _counterpart(function)
     if ours is None:
         raise _unsupported(f"{function.__module__}.{function.__name__}")
-    return ours(*args, **{key: value for key, value in kwargs.items() if value is not _LEFT_OUT})
+    try:
+        return ours(*args, **{key: value for key, value in kwargs.items() if value is not _LEFT_OUT})
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:
+            raise
+        # NumPy has accepted these arguments, and our signature does not.
+        raise UnsupportedError(f"{user_line()}: lazytensor's {error}") from None
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -72,7 +78,7 @@ def call_method(
 
 
 def _unsupported(name: str) -> TypeError:
-    return TypeError(
+    return UnsupportedError(
         f"{user_line()}: lazytensor does not support {name}. Write it with supported functions, "
         "or call it on NumPy arrays outside the traced code (x.numpy())"
     )

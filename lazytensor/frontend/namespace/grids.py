@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend.namespace import ufuncs
 from lazytensor.frontend.namespace.checks import required
 from lazytensor.frontend.namespace.creation import arange, full, linspace, meshgrid, zeros
@@ -125,7 +125,9 @@ class Joiner:
     def __getitem__(self, key: Any) -> Tensor:
         items = key if isinstance(key, tuple) else (key,)
         if any(isinstance(item, str) for item in items):
-            raise TypeError(f"{user_line()}: r_ and c_ take no strings here: use np.concatenate with axis=")
+            raise UnsupportedError(
+                f"{user_line()}: r_ and c_ take no strings here: use np.concatenate with axis="
+            )
         given = operands([mgrid[item] if isinstance(item, slice) else item for item in items])
         dtype = promoted(given)
         pieces = [x.astype(dtype) if isinstance(x, Tensor) else full((), x, dtype) for x in given]

@@ -8,12 +8,13 @@ import numpy as np
 from lazytensor.frontend.namespace.outputs import delivered
 from lazytensor.frontend.namespace.products import matmul
 from lazytensor.frontend.namespace.promotion import record
+from lazytensor.frontend.tensors import integers
 from lazytensor.frontend.tensors.aliasing import scalar_if_0d
 from lazytensor.frontend.tensors.arguments import PYTHON_NUMBERS
 from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import BOOL
+from lazytensor.graph.dtypes import BOOL, INT64
 
 _ARRAY_LIKE = (Tensor, int, float, complex, np.ndarray, np.generic, list, tuple, range)
 
@@ -35,6 +36,8 @@ def operate(name: str, *values: Any) -> Any:
         # ndarray's `**` does the same, which shows in the dtype of a squared bool.
         name, values = "square", values[:1]
     node = record(name, values)
+    if weak and node.dtype == INT64:
+        node = integers.exact(name, values, node)
     return scalar_if_0d(Tensor(node, weak and node.dtype.kind in "fic"))
 
 

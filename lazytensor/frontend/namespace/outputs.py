@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend.tensors import unknown
 from lazytensor.frontend.tensors.aliasing import scalar_if_0d
 from lazytensor.frontend.tensors.arguments import check_cast, require, tensor
@@ -59,7 +59,9 @@ def check_keywords(name: str, keywords: dict[str, Any]) -> None:
     """Refuse the ufunc keywords that would change the values."""
     for keyword, value in keywords.items():
         if keyword not in _HARMLESS:
-            raise TypeError(f"{user_line()}: lazytensor's {name} does not support the keyword {keyword!r}")
+            raise UnsupportedError(
+                f"{user_line()}: lazytensor's {name} does not support the keyword {keyword!r}"
+            )
         require(name, keyword, value, *_HARMLESS[keyword])
 
 

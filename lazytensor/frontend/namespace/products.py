@@ -15,7 +15,7 @@ from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import broadcast_shapes
+from lazytensor.graph.shapes import broadcast_shapes, mismatch
 
 __all__ = ["dot", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
 
@@ -29,7 +29,7 @@ def _in_one_dtype(a: Any, b: Any, dtype: Any = None) -> tuple[Node, Node]:
 
 
 def _mismatch(name: str, a: Node, b: Node, reason: str = "differ in the contracted size") -> ValueError:
-    return ValueError(f"{user_line()}: {name}: shapes {a.shape} and {b.shape} {reason}")
+    return mismatch(a.shape, b.shape)(f"{user_line()}: {name}: shapes {a.shape} and {b.shape} {reason}")
 
 
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, **keywords: Any) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend.tensors.aliasing import in_c_order, read_only_view, view_of
 from lazytensor.frontend.tensors.arguments import (
     Axes,
@@ -213,7 +213,7 @@ def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
             return read_only_view(x, node)
         return view_of(x, node, lambda base, value: build.cast(value, base.dtype))
     if kinds != {"f", "c"} or real_dtype(dtype) != real_dtype(x.dtype):
-        raise TypeError(
+        raise UnsupportedError(
             f"{user_line()}: lazytensor cannot view the bytes of {x.dtype} as {dtype}. Convert the values "
             "with x.astype(dtype), or take a float apart with np.frexp and np.signbit"
         )

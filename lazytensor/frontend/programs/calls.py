@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.errors import user_line
-from lazytensor.frontend.statics import Static, StaticFunction, static_key, static_parts
+from lazytensor.errors import UnsupportedError, user_line
+from lazytensor.frontend.statics import Static, StaticFunction, is_hashable, static_key, static_parts
 from lazytensor.frontend.tensors.arrays import is_array_like, readable, to_array
 from lazytensor.frontend.tensors.streams import KEY, RandomSource, is_numpy_generator, refuse_numpy_generator
 from lazytensor.frontend.tensors.tensor import Tensor
@@ -87,19 +87,13 @@ def as_positions(value: Any, option: str) -> tuple[int, ...]:
 def about_argument(label: str, error: TypeError) -> TypeError:
     """The error again, naming the argument that caused it, and the user's line once."""
     place = f"{user_line()}: "
-    return TypeError(f"{place}argument {label}: {str(error).removeprefix(place)}")
-
-
-def _is_hashable(value: Any) -> bool:
-    try:
-        hash(value)
-    except TypeError:
-        return False
-    return True
+    return type(error)(f"{place}argument {label}: {str(error).removeprefix(place)}")
 
 
 def _refuse_unhashable(problem: str) -> NoReturn:
-    raise TypeError(f"{user_line()}: {problem}. Pass a tuple for a list, and do not mark arrays as static")
+    raise UnsupportedError(
+        f"{user_line()}: {problem}. Pass a tuple for a list, and do not mark arrays as static"
+    )
 
 
 class Call:
@@ -118,7 +112,7 @@ class Call:
             self._mark_static(len(args))
         self.leaves, self.structure = tree.flatten(self.values)
         layout = self.structure._layout
-        if (parts := static_parts(layout)) and not _is_hashable(parts):
+        if (parts := static_parts(layout)) and not is_hashable(parts):
             _refuse_unhashable("the static fields of a dataclass must be hashable")
         self.nesting = (parts, layout, self.keywords)
         self.kinds: tuple[Any, ...] = tuple(map(self._classify, range(len(self.leaves))))
@@ -128,7 +122,7 @@ class Call:
         marks += [name in self.signature.static_names for name in self.keywords]
         for position, (value, static) in enumerate(zip(self.values, marks, strict=True)):
             if static and not isinstance(value, Static):
-                if not _is_hashable(value):
+                if not is_hashable(value):
                     name, kind = self.parameter_names()[position], type(value).__name__
                     _refuse_unhashable(f"the static argument {name!r} must be hashable, and a {kind} is not")
                 self.values[position] = Static(value, static_key(value))
@@ -202,7 +196,7 @@ class Call:
     def refuse_opaque(self) -> None:
         for name, leaf in zip(self.leaf_names(), self.leaves, strict=True):
             if isinstance(leaf, Static) and leaf.key is None:
-                raise TypeError(
+                raise UnsupportedError(
                     f"{user_line()}: argument {name!r} is a {type(leaf.value).__name__}, which is not "
                     "an array, a number, or a tuple, list, dict, named tuple or dataclass of them. "
                     "Convert it, or name it in lt.jit(..., static_argnames=...)"

@@ -25,6 +25,7 @@ from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.recording import Graph
 from lazytensor.frontend.tensors.splice import splice
+from lazytensor.frontend.tensors.streams import refuse_repeated_draws
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import graph as ir
 from lazytensor.graph.dtypes import Array
@@ -218,6 +219,7 @@ def compile(inputs: Any, outputs: Any) -> Program:
     routine = Routine(arguments, outputs)
     if routine.unbound:
         unknown.refuse_foreign(routine.unbound[0])
+    refuse_repeated_draws(routine.recorded.nodes, arguments, routine.renewed)
     for name in set(_size_names(routine.recorded.nodes)) - set(_size_names(arguments)):
         raise LazyTensorError(
             f"{user_line()}: the result needs the named size {name!r}, which none of the inputs has. "

@@ -13,7 +13,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.caching import cached_property
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend.programs import write_back
 from lazytensor.frontend.tensors import context, unknown
 from lazytensor.frontend.tensors.aliasing import view_in
@@ -30,8 +30,8 @@ from lazytensor.frontend.tensors.tensor import Tensor, as_tensor, node_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Input, Node, View
-from lazytensor.graph.shapes import Size
+from lazytensor.graph.nodes import Input, Loop, Node, View
+from lazytensor.graph.shapes import Size, check_addressable
 
 
 def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
@@ -39,11 +39,23 @@ def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
     leaves, structure = tree.flatten(outputs)
     for position, leaf in enumerate(leaves):
         if not isinstance(leaf, Tensor | str | int | float | complex) and not is_array_like(leaf):
-            raise TypeError(
+            raise UnsupportedError(
                 f"{user_line()}: result{structure.paths()[position]} is a {type(leaf).__name__}. Return "
                 "arrays, numbers and strings, alone or in tuples, lists, dicts, named tuples and dataclasses"
             )
     return [leaf if isinstance(leaf, str) else as_tensor(leaf) for leaf in leaves], structure
+
+
+def sized(graph: Graph, sizes: Mapping[str, int]) -> Graph:
+    """The graph with these values for its named sizes, if all its arrays can then exist."""
+    graph = graph.bound(sizes) if sizes else graph
+    pending = [graph]
+    while pending:
+        for node in pending.pop().nodes:
+            check_addressable(node.shape, node.dtype.itemsize)
+            if isinstance(node, Loop):
+                pending.append(node.body)
+    return graph
 
 
 class _Reading(NamedTuple):
@@ -197,7 +209,7 @@ class Routine:
         key = (strides, *sizes.values())
         found = self._executables.get(key)
         if found is None:
-            graph = self.graph.bound(sizes) if sizes else self.graph
+            graph = sized(self.graph, sizes)
             found = executable_for(graph, strides, with_lines=True, written=tuple(self.written))
             self._executables.put(key, found, len(self.graph.nodes))
         return found

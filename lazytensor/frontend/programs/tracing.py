@@ -13,7 +13,7 @@ from lazytensor.frontend.programs.calls import WEAK_DTYPES, Call
 from lazytensor.frontend.programs.routine import Routine, output_leaves
 from lazytensor.frontend.programs.shortcut import Shortcut
 from lazytensor.frontend.statics import Static
-from lazytensor.frontend.tensors import context, unknown
+from lazytensor.frontend.tensors import context, handlers, unknown
 from lazytensor.frontend.tensors.aliasing import read_only
 from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.captures import Captures, Trace, outer_arrays_kept
@@ -42,7 +42,7 @@ def traced(function: Callable[..., Any], name: str, call: Call, private: bool) -
     try:
         with (
             context.changed(trace=trace, recorders=(), positions=(), scope=trace.start),
-            unknown.advice_shown(),
+            handlers.watched(),
             outer_arrays_kept(function),
         ):
             rows = zip(call.leaves, call.kinds, call.leaf_names(), strict=True)
@@ -57,7 +57,9 @@ def traced(function: Callable[..., Any], name: str, call: Call, private: bool) -
                 if at in scalars and not private:
                     read_only(tensor, "it is a NumPy scalar. Pass a 0-d array")
             outputs = call.apply(function, values)
-            written = {at: v._node for at, v in tensors.items() if v._writes and not private}
+            ends = {at: v for at, v in tensors.items() if v._writes and not private}
+            outputs, ends = handlers.checked((outputs, ends))
+            written = {at: v._node for at, v in ends.items()}
             keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
             routine = Routine(inputs, outputs, trace, keys, written)
     finally:

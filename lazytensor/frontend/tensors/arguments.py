@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend.tensors.tensor import Tensor, as_tensor, scalar_node
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, DType, supported
@@ -122,4 +122,4 @@ def new_shape(shape: Any) -> Shape:
 def require(function: str, keyword: str, value: Any, *allowed: Any) -> None:
     """Refuse the values of a NumPy keyword that would ask for something other than what is done."""
     if not any(type(value) is type(choice) and value == choice for choice in allowed):
-        raise TypeError(f"{user_line()}: lazytensor's {function} does not support {keyword}={value!r}")
+        raise UnsupportedError(f"{user_line()}: lazytensor's {function} does not support {keyword}={value!r}")

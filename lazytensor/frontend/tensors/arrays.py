@@ -1,30 +1,80 @@
 """Turning what users pass into NumPy arrays that kernels can read."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph.dtypes import Array, DType, supported
 
 MAX_AXES = 64
+HOW_TO_CONVERT = "as with .to_numpy(), np.asarray(x), or a quantity's .to_value(unit) or .m_as(unit)"
+
+_OFFERS = ("__array__", "__dlpack__", "__array_interface__")
+_BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
+_ARITHMETIC = (*[f"__{side}{name}__" for name in _BINARY for side in ("", "r", "i")], "__neg__", "__abs__")
+_HOOKS = ("__array_ufunc__", "__array_function__", "__array_wrap__", "__getitem__", "__lt__", "__eq__")
 
 
 def is_array_like(value: Any) -> bool:
     kind = type(value)
-    return kind is not np.str_ and any(
-        hasattr(kind, name) for name in ("__array__", "__dlpack__", "__array_interface__")
-    )
+    return kind is not np.str_ and any(hasattr(kind, name) for name in _OFFERS)
+
+
+@functools.lru_cache(maxsize=256)
+def has_own_arithmetic(kind: type) -> bool:
+    """Whether this is a class of array whose operations may mean something else than on its plain numbers."""
+    if issubclass(kind, np.ndarray):
+        names = {*_ARITHMETIC, *_HOOKS, *[name for name in dir(np.ndarray) if name[0] != "_"]}
+        added = [base for base in kind.__mro__[: kind.__mro__.index(np.ndarray)] if base is not np.memmap]
+        return any(not names.isdisjoint(vars(base)) for base in added)
+    # DLPack is how an array says that it is nothing but numbers in memory.
+    if issubclass(kind, np.generic) or hasattr(kind, "__dlpack__"):
+        return False
+    own = (name for base in kind.__mro__ if base.__module__ != "builtins" for name in vars(base))
+    return any(hasattr(kind, name) for name in _OFFERS) and not set(own).isdisjoint(_ARITHMETIC)
+
+
+def _with_own_arithmetic(value: Any, depth: int = 0) -> type | None:
+    """The class of `value`, or of an item of nested lists, that `has_own_arithmetic`."""
+    if depth > MAX_AXES:
+        raise ValueError(f"lists are nested more than {MAX_AXES} deep, or a list contains itself")
+    if not isinstance(value, list | tuple):
+        if hasattr(type(value), "__dask_graph__"):  # a Dask collection means what its chunks mean
+            value = getattr(value, "_meta", value)
+        return value.__class__ if has_own_arithmetic(value.__class__) else None
+    if set(map(type, value)) <= {float, int, bool, complex}:
+        return None
+    return next(filter(None, (_with_own_arithmetic(item, depth + 1) for item in value)), None)
+
+
+def _is_masked(value: Any) -> bool:
+    # Testing the name first spares importing numpy.ma.
+    return isinstance(value, np.ndarray) and hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray)
+
+
+def plain_numbers(value: Any, depth: int = 0) -> Any:
+    """`value` without its labels or units, for a conversion that the user has asked for."""
+    if _is_masked(value) or not _with_own_arithmetic(value, depth):
+        return value
+    if isinstance(value, list | tuple):
+        return [plain_numbers(item, depth + 1) for item in value]
+    return np.asarray(value)
 
 
 def to_array(value: Any, dtype: DType | None = None, copy: bool | None = None) -> Array:
-    """`np.asarray`, but it also takes DLPack objects and refuses what would lose a mask."""
+    """`np.asarray`, but it also takes DLPack objects and refuses what would lose its meaning."""
     if type(value) is not np.ndarray:
-        # Testing the name first spares importing numpy.ma.
-        if isinstance(value, np.ndarray) and hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
-            raise TypeError(
+        if _is_masked(value):
+            raise UnsupportedError(
                 f"{user_line()}: masked arrays are not supported, because the mask would be lost: "
                 "pass x.filled(value), or x.data and x.mask as two arrays"
+            )
+        if kind := _with_own_arithmetic(value):
+            raise UnsupportedError(
+                f"{user_line()}: this {kind.__name__} has arithmetic of its own, which would be lost "
+                f"beside traced or lazy values. Take its plain numbers first, {HOW_TO_CONVERT}"
             )
         # Some libraries' __array__ cannot promise to share memory, which DLPack does.
         if (
@@ -43,7 +93,9 @@ def to_array(value: Any, dtype: DType | None = None, copy: bool | None = None) -
             raise OverflowError(
                 f"Python integer {value} is too large for int64 or uint64: pass it as a float"
             )
-        raise TypeError(f"{user_line()}: cannot make an array of numbers from this {type(value).__name__}")
+        raise UnsupportedError(
+            f"{user_line()}: cannot make an array of numbers from this {type(value).__name__}"
+        )
     supported(array.dtype)
     return array
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lazytensor.frontend.tensors.captures import Trace
+    from lazytensor.frontend.tensors.handlers import Attempts
     from lazytensor.frontend.tensors.tensor import Tensor
     from lazytensor.graph.nodes import Node
 
@@ -23,6 +24,7 @@ class _Context(threading.local):
     scope = 0  # the Tensors born before this moment are not the running function's to write
     # The step of each loop body and the lane of each vmap being traced, outermost first, as int64 scalars.
     positions: tuple[Node, ...] = ()
+    attempts: Attempts | None = None
     recorders: tuple[Callable[[Tensor], None], ...] = ()
 
     @property

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from lazytensor.errors import user_line
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph.dtypes import supported
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class ArrayMethods:
 
     def __round__(self, ndigits: int | None = None) -> Tensor:
         if ndigits is None:
-            raise TypeError(
+            raise UnsupportedError(
                 f"{user_line()}: round(x) gives a Python int, which a Tensor is not: write lt.round(x)"
             )
         return self.round(ndigits)

@@ -9,12 +9,12 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from lazytensor.errors import user_line
+from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.history import UNKNOWN, history_of
 from lazytensor.graph import build
@@ -78,6 +78,7 @@ class Stream:
             key = build.data(self.take(count))
             if not self._positions:
                 _lazy_keys[key] = Share(self, count)
+                history_of(key)  # which notes when it was made
             if not current.positions and any(history_of(node).depends_on & UNKNOWN for node in beside):
                 _awaiting_inputs.add(key)
         for position in current.positions:
@@ -139,6 +140,19 @@ def renewed_keys(nodes: Sequence[Node], trace: Trace | None) -> dict[Input, Shar
     return found
 
 
+def refuse_repeated_draws(nodes: Sequence[Node], inputs: Sequence[Input], renewed: Container[Node]) -> None:
+    """A draw made while a graph was defined may be meant as noise or as weights, and only its user knows."""
+    if inputs and _lazy_keys:
+        start = min(history_of(node).serial for node in inputs)
+        for key in nodes:
+            if key in _lazy_keys and key not in renewed and history_of(key).serial > start:
+                raise LazyTensorError(
+                    f"{key.origin}: this draw takes nothing from a placeholder, so every call of the program "
+                    "would repeat it. For new numbers at each call, draw in a function under lt.jit. To keep "
+                    "these, wrap them in lt.constant, or draw them before the placeholders are made"
+                )
+
+
 def must_record(streams: Sequence[Stream]) -> bool:
     """Whether a call that draws from `streams` cannot run now, because its keys have no value yet."""
     return bool(streams and current.positions) or any(isinstance(s.start, Node) for s in streams)
@@ -150,7 +164,7 @@ def is_numpy_generator(value: Any) -> bool:
 
 
 def refuse_numpy_generator(name: str) -> NoReturn:
-    raise TypeError(
+    raise UnsupportedError(
         f"{user_line()}: argument {name!r} is a NumPy generator, which would draw only once, when the "
         "function is traced. Pass lt.random.default_rng(seed), which draws anew at each call"
     )

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from lazytensor.frontend.tensors import context
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.executables import is_large_constant
+from lazytensor.frontend.tensors.handlers import watched
 from lazytensor.frontend.tensors.history import history_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
@@ -25,7 +26,11 @@ def blank(shape: Shape, dtype: DType, name: str | None = None) -> Input:
 def nested(position: Node | None) -> Iterator[None]:
     """The block in which blanks may be used. `position` is its step or lane, if it runs more than once."""
     positions = current.positions if position is None else (*current.positions, position)
-    with context.changed(nested=True, positions=positions, pinned=True, recorders=()), context.own_scope():
+    with (
+        context.changed(nested=True, positions=positions, pinned=True, recorders=()),
+        context.own_scope(),
+        watched(),
+    ):
         yield
 
 

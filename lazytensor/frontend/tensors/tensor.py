@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, user_line
 from lazytensor.frontend.tensors import kept, temporaries, unknown
 from lazytensor.frontend.tensors.arrays import MAX_AXES, check_device, fresh, to_array
 from lazytensor.frontend.tensors.context import changed, current, moments
@@ -90,6 +90,8 @@ class Tensor(ArrayMethods):
         self._identity.owner, self._cell = weakref.ref(self), kept.cell_for(node)
         for record in current.recorders:
             record(self)
+        if current.attempts is not None:
+            current.attempts.note(node)
         if is_overgrown(node, history):
             self._value("evaluation")
         elif self._cell is not None:
@@ -284,7 +286,17 @@ class Tensor(ArrayMethods):
             message = f"'Tensor' object has no attribute {name!r}"
             if name in _INSTEAD:
                 message = f"{user_line()}: {message}. {_INSTEAD[name]}"
+            if name[0] != "_" and hasattr(self.dtype.type if self._is_scalar else np.ndarray, name):
+                raise MissingAttributeError(message)
             raise AttributeError(message, name=name, obj=self)
+
+    def __hash__(self) -> int:
+        if self._is_scalar or self._weak:  # NumPy's would have a hash
+            raise UnsupportedError(
+                f"{user_line()}: a Tensor is unhashable, so it cannot be a key. Look up with "
+                "lt.asarray(table)[i], or take x.item() outside the traced code"
+            )
+        raise TypeError("unhashable type: 'Tensor'")
 
     def __copy__(self) -> Tensor:
         return self._like(build.apply("copy", self._node))

@@ -3,11 +3,13 @@
 import itertools
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import NoReturn
 
-from lazytensor.errors import LazyTensorError, user_line
+import numpy as np
+
+from lazytensor.errors import LazyTensorError, is_ours, user_line
+from lazytensor.frontend.tensors.arrays import HOW_TO_CONVERT, has_own_arithmetic
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.history import history_of
 from lazytensor.graph.graph import topological_order
@@ -60,22 +62,34 @@ def _place() -> str:
 
 def _namesake() -> str | None:
     """The advice when it is a function of NumPy or SciPy that asked, and ours would not have."""
-    called = None
+    called, found = None, None
     for frame, _ in traceback.walk_stack(sys._getframe()):
         module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_qualname.partition(".")[0]
         if name in _SCIPY_PLAIN and module.startswith("scipy.special"):
             return f"call lt.special.{name}, which takes the same arguments as SciPy's"
         if module.startswith("numpy."):
-            called = name
+            called, found = name, frame.f_globals.get(name)
         elif module.startswith("lazytensor."):
             called = None
         elif called:
             break
     if called == "AxisConcatenator":
         return "write lt.r_ and lt.c_ for np.r_ and np.c_"
-    if called in _IN_PLACE or called not in sys.modules["lazytensor"].__all__:
+    if called is None or called in _IN_PLACE or called not in sys.modules["lazytensor"].__all__:
+        return None
+    if found is not getattr(np, called, None):  # np.polynomial, np.ma and np.emath reuse names
         return None
     return f"call lt.{called}: NumPy's does not look for traced values in a list, nor in every argument"
+
+
+def _conversion() -> str | None:
+    """The advice when a method of a table or a quantity asked, having met a traced value."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_argcount and not is_ours(frame):
+            kind: type = type(frame.f_locals.get(frame.f_code.co_varnames[0]))
+            if has_own_arithmetic(kind):
+                return f"take the plain numbers of the {kind.__name__} first, {HOW_TO_CONVERT}"
+    return None
 
 
 def _scipy_advice() -> str | None:
@@ -117,19 +131,8 @@ def refuse(node: Node, request: str) -> NoReturn:
     else:
         cause = f"the argument{which} while {trace.name} is traced"
         fix = _FIXES.get(request, f"return it from the function and read it there; {_STATIC}")
-    fix = _namesake() or _scipy_advice() or fix
+    fix = _conversion() or _namesake() or _scipy_advice() or fix
     raise LazyTensorError(f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}")
-
-
-@contextmanager
-def advice_shown() -> Iterator[None]:
-    """Asked to store a Tensor in one of its elements, NumPy hides our advice behind its own error."""
-    try:
-        yield
-    except ValueError as error:
-        if isinstance(error.__cause__, LazyTensorError):
-            raise error.__cause__ from None
-        raise
 
 
 def refuse_leaks(inputs: Iterable[Input]) -> None:
