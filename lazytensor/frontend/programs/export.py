@@ -6,6 +6,7 @@ import contextlib
 import errno
 import operator
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from lazytensor import tree
 from lazytensor.backends.export import Argument, exported
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.programs.parameters import Parameter
-from lazytensor.frontend.programs.routine import Routine
+from lazytensor.frontend.programs.routine import Routine, sized
 from lazytensor.frontend.tensors.streams import _SPACING
 from lazytensor.graph import build
 from lazytensor.graph.graph import Graph
@@ -32,7 +33,7 @@ def export_c(
 ) -> None:
     """Write `name`.c and `name`.h. Nothing is touched until both are ready."""
     folder = Path(directory)
-    graph = _closed(routine).bound(_checked_sizes(routine.arguments, sizes))
+    graph = sized(_closed(routine), _checked_sizes(routine.arguments, sizes))
     source, header = exported(graph, name, list(_inputs(routine, parameters)), _results(routine))
     try:
         _write_together(folder, {f"{name}.c": source, f"{name}.h": header})
@@ -56,6 +57,8 @@ def _checked_sizes(arguments: Sequence[Input], sizes: Mapping[str, int] | None) 
             raise TypeError(f"{user_line()}: the size {name!r} must be an integer, not {size!r}")
         if size < 0:
             raise ValueError(f"{user_line()}: the size {name!r} must not be negative, but is {size}")
+        if size > sys.maxsize:
+            raise ValueError(f"{user_line()}: the size {name!r} is too big to be addressed: {size}")
         checked[str(name)] = operator.index(size)
     if missing := [name for name in names if name not in checked]:
         raise LazyTensorError(
