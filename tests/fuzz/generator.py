@@ -7,14 +7,13 @@ from random import Random
 from hypothesis import strategies
 
 from lazytensor.graph.dtypes import REAL, SUPPORTED
-from tests.fuzz import moves, patterns
+from tests.fuzz import composing, moves, patterns
 from tests.fuzz.nesting import SHAPES, Nester
-from tests.fuzz.program import NAME, Builder, Program, Unfit
+from tests.fuzz.program import CORES, NAME, Builder, Program, Unfit
 from tests.fuzz.shapes import large_shape, small_shape
 from tests.fuzz.writing import Writer
 
 WAYS = ("jit", "jit", "jit", "jit", "dispatch", "dispatch", "lazy", "placeholders")
-CORES = (1, 2, 2, 8, 64)  # tiles are cut for the machine's cores, however many threads then run
 FUSING = {**{move: weight / 2 for move, weight in moves.MOVES.items()}, **patterns.PATTERNS}
 WITH_NAMED_SIZES = (
     *(
@@ -103,9 +102,12 @@ FAMILIES = {
 }
 
 
+EVERY_FAMILY = FAMILIES | composing.FAMILIES
+
+
 def sample(family, count):
     """The same programs every time."""
-    return (FAMILIES[family](Random(seed)) for seed in range(count))
+    return (EVERY_FAMILY[family](Random(seed)) for seed in range(count))
 
 
 def programs(family):
@@ -114,7 +116,7 @@ def programs(family):
     Each program costs a compiler run, so Hypothesis gives uniform randomness instead of the near copies
     that it would otherwise try, and `shrink` works on the lines instead of on the draws.
     """
-    return strategies.randoms(use_true_random=True).map(FAMILIES[family])
+    return strategies.randoms(use_true_random=True).map(EVERY_FAMILY[family])
 
 
 def _for_large(random, **options):

@@ -1,6 +1,7 @@
 """What `xp` stands for in a program. Each has NumPy's names, and one for each row of the op table."""
 
 import functools
+import operator
 import re
 
 import numpy as np
@@ -31,7 +32,21 @@ class Plain:
         return getattr(np, name, None) or OPS[name].numpy
 
 
-class Library:
+class Idioms:
+    """Statements as expressions."""
+
+    def updated(self, write, x, *args, **options):
+        write(x := x.copy(), *args, **options)
+        return x
+
+    def assigned(self, x, index, value):
+        return self.updated(operator.setitem, x, index, value)
+
+    def chained(self, step, count, x):
+        return functools.reduce(step, range(count), x)
+
+
+class Library(Idioms):
     """lazytensor. A row without a public name is recorded directly."""
 
     def look_at(self, x):

@@ -12,6 +12,7 @@ from tests.fuzz.arrays import LAYOUTS, data
 from tests.fuzz.reference import Reference, exactly
 
 MAX_ELEMENTS = 1_200_000
+CORES = (1, 2, 2, 8, 64)  # tiles are cut for the machine's cores, however many threads then run
 NAME = re.compile(r"\bv\d+\b")
 SNIPPET = """\
 from numpy import inf, nan

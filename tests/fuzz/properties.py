@@ -4,7 +4,9 @@ import contextlib
 import functools
 import itertools
 import os
+import tempfile
 import warnings
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,6 +15,8 @@ import lazytensor as lt
 from lazytensor import backends, settings
 from lazytensor.frontend.tensors import executables
 from lazytensor.runtime import target
+from tests.export import harness
+from tests.fuzz import shaken
 from tests.fuzz.arrays import plain
 from tests.fuzz.bounded import Bounded
 from tests.fuzz.namespaces import Dispatched, Lazy, Library, Plain
@@ -22,6 +26,8 @@ from tests.fuzz.stepwise import Copying, Stepwise
 THREADS = (1, 2, 3)
 STEP = 1e-6
 NUDGE = 1e-13
+SHAKEN_PAIRS = 8
+ADVISED_BUILD = harness.BUILDS["gcc-O3-native"]
 
 
 class Disagreement(AssertionError):
@@ -106,6 +112,100 @@ def check_nested_writes(program, inputs, way="jit", derivative=None, cores=2, un
     _check_against(expected + contents, prepare, inputs, cores, unoptimized)
 
 
+def check_whole(program, inputs, way="jit", derivative=None, cores=2):
+    """The results are NumPy's, as nearly as shaking allows, and the slopes those of finite differences."""
+    arrays = [exactly(given).value for given in inputs]
+
+    def run(xp, values=arrays):
+        with shaken.quietly():
+            return [np.asarray(y) for y in program(xp, *xp.given(values))]
+
+    expected, random = run(shaken.plain_numpy()), np.random.default_rng(0)
+    varied = [at for at, x in enumerate(arrays) if x.dtype.kind == "f"] if derivative else []
+    directions = {at: random.standard_normal(arrays[at].shape) for at in varied}
+    weights = [random.standard_normal(_parts(np, y).shape) for y in expected]
+    extended = _with_slopes(program, derivative, len(inputs), varied) if varied else program
+    given = [*inputs, *weights, *directions.values()] if varied else inputs
+    with _machine(cores), _results(way, extended, given) as results:
+        _compare_shaken(results[: len(expected)], expected, run)
+        slopes = [np.sum(slope) for slope in results[len(expected) :]]
+        moves = (
+            [directions] * bool(varied) if derivative == "jvp" else [{at: directions[at]} for at in varied]
+        )
+        for slope, move in zip(slopes, moves, strict=True):
+            _compare_slope(
+                slope,
+                lambda xs: [_parts(np, y) for y in run(shaken.plain_numpy(), xs)],
+                arrays,
+                weights,
+                move,
+            )
+
+
+def _parts(xp, y):
+    return xp.stack([y.real, y.imag]) if y.dtype.kind == "c" else y
+
+
+def _with_slopes(program, derivative, count, varied):
+    """The program of its inputs, weights and directions, with the terms of its slopes as further results."""
+
+    def extended(xp, *values):
+        weights, directions = values[count : -len(varied)], values[-len(varied) :]
+
+        def loss(*moved):
+            outputs = program(
+                xp, *(dict(enumerate(values[:count])) | dict(zip(varied, moved, strict=True))).values()
+            )
+            return sum(lt.sum(_parts(lt, y) * w) for y, w in zip(outputs, weights, strict=True)), outputs
+
+        primals = tuple(values[at] for at in varied)
+        if derivative == "jvp":
+            _, slope, outputs = lt.jvp(loss, primals, directions, has_aux=True)
+            return [*outputs, slope]
+        _, pull, outputs = lt.vjp(loss, *primals, has_aux=True)
+        return [*outputs, *map(lt.multiply, pull(np.float64(1)), directions)]
+
+    return extended
+
+
+@contextlib.contextmanager
+def _results(way, program, inputs):
+    if way != "exported":
+        with _steady_results(_WAYS[way](program, inputs, ()), inputs) as results:
+            yield results
+        return
+    arrays = [np.array(exactly(given).value, order="C") for given in inputs]
+    with tempfile.TemporaryDirectory() as folder:
+        function = functools.partial(program, Library())
+        yield harness.exported(lambda *xs: function(*xs), arrays, Path(folder), ADVISED_BUILD)(*arrays)
+
+
+def _compare_shaken(results, expected, run):
+    for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
+        types = [f"{x.dtype}{list(x.shape)}" for x in (result, wanted)]
+        _require(types[0] == types[1], f"result {number} is {types[0]}, but NumPy gives {types[1]}")
+    errors, moved = np.array(list(map(shaken.distance, results, expected))), np.zeros(len(expected))
+    # One shaken run may happen to move a result little, so a difference must outlast them all.
+    for xp in shaken.shadows(SHAKEN_PAIRS):
+        moved = np.maximum(moved, list(map(shaken.distance, run(xp), expected)))
+        if not (wrong := np.flatnonzero(errors > shaken.MARGIN * moved)).size:
+            return
+    at = wrong[0]
+    raise Disagreement(
+        f"result {at} is off by {errors[at]}, where shaking moves it by {moved[at]}:\n"
+        f"{results[at]!r}\nbut NumPy gives\n{expected[at]!r}"
+    )
+
+
+def _compare_slope(found, run, arrays, weights, directions):
+    """A step through a long sort's kinks may misjudge its own error. A wrong slope fails at every step."""
+    for step in (STEP, STEP / 3, STEP / 10, STEP / 30, STEP / 100):
+        wanted, doubt = _finite_difference(run, arrays, weights, directions, step)
+        if np.isfinite(found) and not abs(found - wanted) > doubt + 1e-8 * abs(wanted):
+            return
+    raise Disagreement(f"the slope along {[*directions]} is {found}, but differences give {wanted} ± {doubt}")
+
+
 def _writable(inputs):
     return [at for at, x in enumerate(inputs) if isinstance(x, np.ndarray) and x.ndim and x.flags.writeable]
 
@@ -183,19 +283,19 @@ def _direction(random, x):
     return np.broadcast_to(random.standard_normal(shape), x.shape)
 
 
-def _finite_difference(run, arrays, weights, directions):
+def _finite_difference(run, arrays, weights, directions, step=STEP):
     """The weighted slope, and how far off it may be. Higher differences show up kinks, jumps and rounding."""
     samples = []
     for steps in range(-2, 3):
-        moved = [x + steps * STEP * directions[at] if at in directions else x for at, x in enumerate(arrays)]
+        moved = [x + steps * step * directions[at] if at in directions else x for at, x in enumerate(arrays)]
         samples.append(run(moved))
     with np.errstate(all="ignore"):
         slope = doubt = 0.0
         for weight, *values in zip(weights, *samples, strict=True):
             values = np.array(values, np.float64)
-            slope += np.sum(weight * (values[3] - values[1])) / (2 * STEP)
+            slope += np.sum(weight * (values[3] - values[1])) / (2 * step)
             roughness = np.abs(np.diff(values, 3, axis=0)).sum(axis=0) + 1e-14 * (1 + np.abs(values[2]))
-            doubt += 2 * np.sum(np.abs(weight) * roughness) / STEP
+            doubt += 2 * np.sum(np.abs(weight) * roughness) / step
     return slope, doubt
 
 

@@ -7,13 +7,15 @@ import hypothesis
 import pytest
 
 from tests.fuzz import shrink
-from tests.fuzz.generator import FAMILIES, programs
+from tests.fuzz.generator import EVERY_FAMILY, programs
 
 MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
-# How many the seeded run takes. A long run divides its time in the same proportion.
+# How many the seeded run takes.
 COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 8, "writes": 16, "nested_writes": 8}
+COUNTS |= {"whole": 6, "whole_gradient": 3, "exported": 3}
+WEIGHTS = COUNTS | {"whole": 50, "whole_gradient": 25, "exported": 20}  # how a long run divides its time
 ON_EVALUATOR = 7  # nested programs for each one that is compiled: they test the transforms cheaply
-RUNS = [("nested", "numpy"), ("nested_writes", "numpy"), *[(family, "c") for family in FAMILIES]]
+RUNS = [("nested", "numpy"), ("nested_writes", "numpy"), *[(family, "c") for family in EVERY_FAMILY]]
 LONG_RUNS = [("nested", "numpy"), ("nested_writes", "numpy"), ("large", "c"), ("nested_writes", "c")]
 
 
@@ -26,12 +28,12 @@ class Failed(BaseException):
 )
 def test_random_programs(family, backend, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
-    share = COUNTS[family] / sum(COUNTS[name] for name, _ in RUNS)
+    share = WEIGHTS[family] / sum(WEIGHTS[name] for name, _ in RUNS)
     deadline = time.monotonic() + 60 * MINUTES * share
     latest, ran = tmp_path / "latest.py", 0
 
     @hypothesis.settings(
-        max_examples=COUNTS[family] * (ON_EVALUATOR if backend == "numpy" else 1),
+        max_examples=(WEIGHTS if MINUTES else COUNTS)[family] * (ON_EVALUATOR if backend == "numpy" else 1),
         derandomize=not MINUTES,
         database=None,
         deadline=None,

@@ -20,7 +20,7 @@ from lazytensor.runtime import memory
 from tests.fuzz.generator import sample
 
 memory.POOLED_BYTES = memory.LARGEST_BYTES  # results then come from malloc, which AddressSanitizer watches
-for family, count in {"small": 20, "large": 25, "gradient": 8, "writes": 12}.items():
+for family, count in {"small": 20, "large": 25, "gradient": 8, "writes": 12, "whole": 15}.items():
     for program in sample(family, count):
         pathlib.Path(sys.argv[1]).write_text(program.snippet)
         program.run()
