@@ -6,7 +6,7 @@ import pytest
 
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.passes import algebra
-from lazytensor.schedule import loops, lower, memory, overwriting, sweeps
+from lazytensor.schedule import loops, lower, memory, overwriting, schedule, sweeps
 from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import For, walk
 from tests.fuzz import shrink
@@ -14,6 +14,17 @@ from tests.fuzz.generator import sample
 from tests.fuzz.properties import Disagreement
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def without_the_verifier(monkeypatch):
+    """It would catch some of these first."""
+    monkeypatch.setattr(schedule, "verify", lambda schedule: None)
+
+
+def finishing_dropped(monkeypatch):
+    """A reduction's last step is merged into the kernel of a sort or a solve, which runs nothing else."""
+    monkeypatch.setattr(schedule, "_takes_in_others", lambda group: group.is_small)
 
 
 def short_tail(monkeypatch):
@@ -57,7 +68,7 @@ def wrong_slope(monkeypatch):
 def always_in_place(monkeypatch):
     """A carry is overwritten while the step still reads it."""
 
-    def overwritten(stage, body, temporaries):
+    def overwritten(stage, body, touched, temporaries):
         return {carry.following: carry.current for carry in stage.carries if carry.current.size > EXACT}
 
     monkeypatch.setattr(loops, "_in_place", overwritten)
@@ -76,6 +87,9 @@ def readers_forgotten(monkeypatch):
 @pytest.mark.parametrize(
     ("plant", "family"),
     [
+        (finishing_dropped, "whole"),
+        (finishing_dropped, "whole_gradient"),
+        (finishing_dropped, "exported"),
         (short_tail, "large"),
         (unsound_rewrite, "small"),
         (early_reuse, "large"),
