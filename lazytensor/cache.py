@@ -1,6 +1,6 @@
 """The kernel cache."""
 
-from lazytensor.frontend.tensors import executables as _executables
+from lazytensor.backends import plan_cache as _plans
 from lazytensor.runtime import cache as _kernels
 from lazytensor.runtime.cache import info
 
@@ -8,8 +8,8 @@ __all__ = ["clear", "info"]
 
 
 def clear() -> None:
-    """Remove every cached kernel. Other files stay, and programs that exist go on working."""
-    _executables.forget()
+    """Remove every cached kernel and plan. Other files stay, and programs that exist go on working."""
+    _plans.forget()
     _kernels.clear()
 
 

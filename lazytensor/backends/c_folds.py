@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from lazytensor.backends import functions
 from lazytensor.backends.c_names import Context, Names, memory_type
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.schedule.memory import CACHE_LINE
-from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import For
 from lazytensor.schedule.values import Fold
 

@@ -13,10 +13,10 @@ from typing import Any
 from lazytensor.backends import functions
 from lazytensor.graph.dtypes import INT64, DType
 from lazytensor.graph.nodes import Input
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.runtime import target
 from lazytensor.schedule.index import Atom, Division, Index, Lookup, Var
 from lazytensor.schedule.kernels import Kernel
-from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import For
 from lazytensor.schedule.values import Buffer, Literal, Value
 

@@ -1,14 +1,58 @@
-"""Schedule -> Plan: a step for each kernel, and a place for each buffer."""
+"""Graph -> Plan, by way of the passes and a schedule: a step for each kernel, and a place for each buffer."""
 
-from lazytensor.backends import c_kernel
+from collections.abc import Sequence
+
+from lazytensor.backends import c_kernel, reports
 from lazytensor.backends.c_poison import buffer_poison
+from lazytensor.caching import cached_property
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.shapes import known
+from lazytensor.passes.complex_parts import has_complex, split_complex
+from lazytensor.passes.fold import Runner
+from lazytensor.passes.pipeline import optimize
+from lazytensor.runtime import target
 from lazytensor.runtime.plan import ArrayType, Location, Plan, Source, Step
 from lazytensor.schedule import Schedule
+from lazytensor.schedule.index import dense_strides
 
 
-def plan_for(graph: Graph, schedule: Schedule) -> Plan:
+class Planned:
+    """The plan for a traced graph, with what reports need. `graph` is that one's optimised, real form."""
+
+    def __init__(
+        self,
+        traced: Graph,
+        strides: Sequence[tuple[int, ...]] | None,
+        written: Sequence[int],
+        parameters: int,
+        run_constants: Runner | None,
+    ) -> None:
+        graph = optimize(traced, run_constants)
+        self.graph = graph = optimize(split_complex(graph), run_constants) if has_complex(graph) else graph
+        in_elements = [dense_strides(known(node.shape)) for node in graph.inputs]
+        for position, (node, own) in enumerate(zip(graph.inputs, strides or (), strict=False)):
+            in_elements[position] = (*[step // node.dtype.itemsize for step in own], 1)[: len(node.shape)]
+        self.schedule = Schedule(graph, in_elements, target.host().cores, written, parameters=parameters)
+        self.plan = _plan(traced, self.schedule)
+
+    @cached_property
+    def kernels(self) -> Sequence[reports.KernelReport]:
+        steps, found = iter(self.plan.steps), []
+        for number, kernels in enumerate(self.schedule.launches):
+            nodes = self.schedule.as_given([x for kernel in kernels for s in kernel.stages for x in s.covers])
+            found.append(
+                reports.KernelReport(f"kernel {number}", kernels, [next(steps) for _ in kernels], nodes)
+            )
+        return tuple(found)
+
+    def explain(self) -> str:
+        return reports.explain(self.schedule, self.kernels)
+
+    def profile(self, step_seconds: Sequence[float]) -> str:
+        return reports.profile(self.kernels, step_seconds)
+
+
+def _plan(graph: Graph, schedule: Schedule) -> Plan:
     places = {buffer: Location("arena", offset) for buffer, offset in schedule.arena.offsets.items()}
     places.update({buffer: Location("input", n) for n, buffer in enumerate(schedule.inputs)})
     places.update({buffer: Location("output", n) for n, buffer in enumerate(schedule.outputs)})

@@ -1,7 +1,7 @@
 """A loop's memory and counters as the plain data that the `repeat` macro renders."""
 
 from lazytensor.backends.c_names import Context, Names, memory_type
-from lazytensor.schedule.sizes import EXACT
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.schedule.stages import Carry, Row
 from lazytensor.schedule.statements import Repeat
 from lazytensor.schedule.values import Buffer, Literal, Load

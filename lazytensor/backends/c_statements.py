@@ -10,11 +10,11 @@ from lazytensor.backends.c_names import Context, Names
 from lazytensor.backends.c_repeat import repeat_context
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from lazytensor.graph.scalar_ops import OPS
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.runtime.plan import Check, HostCall, Source
 from lazytensor.schedule.index import Var
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import CACHE_LINE
-from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import (
     Call,
     Every,

@@ -1,45 +1,107 @@
-"""A graph made ready to run, on one backend or the other."""
+"""A traced graph made ready to run, on one backend or the other.
+
+The passes, the scheduler and the C generator are imported late, since a cached plan needs none of them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lazytensor.backends import reports
-from lazytensor.backends.c_plan import plan_for
+from lazytensor import settings
+from lazytensor.backends import plan_cache
 from lazytensor.caching import cached_property
-from lazytensor.errors import LazyTensorError
-from lazytensor.graph.dtypes import Array
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.evaluate import evaluate
-from lazytensor.graph.graph import Graph
-from lazytensor.graph.shapes import known
-from lazytensor.runtime import executor, target
-from lazytensor.runtime.plan import Plan
-from lazytensor.schedule import Schedule
-from lazytensor.schedule.index import dense_strides
+from lazytensor.graph.graph import Graph, substituted
+from lazytensor.graph.nodes import Constant, Input, Node, is_large_constant
+from lazytensor.graph.structure import structure
+from lazytensor.passes.fold import Runner, fold_constants
+from lazytensor.runtime import compiler
+from lazytensor.runtime.executor import LoadedPlan
+
+if TYPE_CHECKING:
+    from lazytensor.backends.c_plan import Planned
+    from lazytensor.backends.reports import KernelReport
 
 Strides = Sequence[tuple[int, ...]]
 
 PROFILE_RUNS = 5
 
 
-class Executable:
-    """An optimised graph that the NumPy evaluator runs."""
+def prepare(
+    graph: Graph, strides: Strides | None = None, backend: str | None = None, written: Sequence[int] = ()
+) -> Executable:
+    """What runs a graph without named sizes, on inputs with these strides in bytes, or else in C order.
 
-    def __init__(self, graph: Graph, written: Sequence[int] = ()) -> None:
-        self.graph, self.written = graph, tuple(written)
+    The last outputs, one for each of `written`, are not returned but stored in the inputs at those
+    positions. The caller makes sure that these are writable, and overlap no input, not even themselves.
+    """
+    kind = _kind(backend)
+    return kind(graph, strides, written, _runner(kind))
+
+
+def optimized(graph: Graph, backend: str | None = None) -> Graph:
+    """The graph after the passes. Constants fold to the very bits that the backend would compute."""
+    return _optimized(graph, lambda constants: _runner(_kind(backend))(constants))
+
+
+def _optimized(graph: Graph, run: Runner | None) -> Graph:
+    from lazytensor.passes.pipeline import optimize
+
+    return optimize(graph, run)
+
+
+def _runner(kind: type[Executable]) -> Runner:
+    return lambda constants: kind(constants, None, (), None).run()
+
+
+class Executable:
+    """A graph that the NumPy evaluator runs. `run_constants` is for folding.
+
+    Large constants become `parameters`, the last inputs, so that no pass depends on their values.
+    """
+
+    def __init__(
+        self, graph: Graph, strides: Strides | None, written: Sequence[int], run_constants: Runner | None
+    ) -> None:
+        self.written, self._run_constants = tuple(written), run_constants
+        self._strides = None if strides is None else tuple(strides)
+        if run_constants and (large := _parameters(graph)):
+            graph = fold_constants(graph, run_constants, made_from=large)
+            graph = Graph(graph.outputs, graph.inputs)
+        large = _parameters(graph)
+        self._parameters = [node.value for node in large]
+        self._traced = _on_new_inputs(graph, large) if large else graph
+
+    @property
+    def _key(self) -> Hashable:
+        return structure(self._traced), self._run_constants is None
 
     @cached_property
-    def loaded(self) -> executor.LoadedPlan | None:
+    def graph(self) -> Graph:
+        """After the passes."""
+        found: Graph = plan_cache.recent.get(key := self._key) or plan_cache.recent.put(
+            key, _optimized(_on_new_inputs(self._traced), self._run_constants), len(self._traced.nodes)
+        )
+        return found
+
+    @cached_property
+    def loaded(self) -> LoadedPlan | None:
         return None
 
     @cached_property
-    def kernels(self) -> Sequence[reports.Launch]:
+    def kernels(self) -> Sequence[KernelReport]:
         return ()
 
     def run(self, *arrays: Array) -> Sequence[Array]:
-        results = evaluate(self.graph, arrays)
+        results = evaluate(self.graph, [*arrays, *self._parameters])
         for position in reversed(self.written):
             arrays[position][...] = results.pop()
         return results
@@ -52,50 +114,62 @@ class Executable:
 
 
 class CompiledExecutable(Executable):
-    """An optimised graph as C kernels. Scheduling waits until it is needed, and compiling until a call.
-
-    The arrays that go in and out have the types of `given`. `graph` is its real form.
-    """
-
-    def __init__(self, graph: Graph, strides: Strides | None, written: Sequence[int], given: Graph) -> None:
-        super().__init__(graph, written)
-        self._given = given
-        self._strides = [
-            (*[step // node.dtype.itemsize for step in strides[n]], 1)[: len(node.shape)]
-            if strides
-            else dense_strides(known(node.shape))
-            for n, node in enumerate(graph.inputs)
-        ]
+    """A graph as C kernels. It is scheduled only for a report, or if no cache has its plan."""
 
     @cached_property
-    def plan(self) -> Plan:
-        return plan_for(self._given, self._schedule)
+    def planned(self) -> Planned:
+        from lazytensor.backends.c_plan import Planned
+
+        return Planned(self._traced, self._strides, self.written, len(self._parameters), self._run_constants)
 
     @cached_property
-    def _schedule(self) -> Schedule:
-        return Schedule(self.graph, self._strides, target.host().cores, self.written)
+    def graph(self) -> Graph:
+        return self.planned.graph
 
     @cached_property
-    def loaded(self) -> executor.LoadedPlan:
-        return executor.load(self.plan)
+    def loaded(self) -> LoadedPlan:
+        key = (self._key, self._strides, self.written, len(self._parameters))
+        return plan_cache.loaded(key, len(self._traced.nodes), self._parameters, lambda: self.planned.plan)
 
     @cached_property
-    def kernels(self) -> Sequence[reports.Launch]:
-        steps, launches = iter(self.plan.steps), []
-        for number, kernels in enumerate(self._schedule.launches):
-            covered = [node for kernel in kernels for stage in kernel.stages for node in stage.covers]
-            nodes = self._schedule.as_given(covered)
-            launches.append(
-                reports.Launch(f"kernel {number}", kernels, [next(steps) for _ in kernels], nodes)
-            )
-        return tuple(launches)
+    def kernels(self) -> Sequence[KernelReport]:
+        return self.planned.kernels
 
     def run(self, *arrays: Array) -> Sequence[Array]:
         return self.loaded(*arrays)
 
     def explain(self) -> str:
-        return reports.explain(self._schedule, self.kernels)
+        return self.planned.explain()
 
     def profile(self, *arrays: Array) -> str:
         runs = [self.loaded.step_seconds(*arrays) for _ in range(1 + PROFILE_RUNS)]
-        return reports.profile(self.kernels, np.median(runs[1:], axis=0).tolist())
+        return self.planned.profile(np.median(runs[1:], axis=0).tolist())
+
+
+def _parameters(graph: Graph) -> list[Constant]:
+    """Not indices, which may turn out to be windows, nor complex numbers, whose parts are packed apart."""
+    large = [node for node in graph.nodes if isinstance(node, Constant) and is_large_constant(node)]
+    return [node for node in large if node.dtype != INT64 and node.dtype.kind != "c"]
+
+
+def _on_new_inputs(graph: Graph, constants: Sequence[Constant] = ()) -> Graph:
+    """The graph without the arrays that its inputs and these constants hold."""
+    inputs: dict[Node, Input] = {node: replace(node, value=None) for node in graph.inputs}
+    inputs |= {x: Input((), x.shape, x.dtype, "constant", None, origin=x.origin) for x in constants}
+    return Graph(substituted(graph.outputs, {**inputs}), list(inputs.values()))
+
+
+def _kind(backend: str | None) -> type[Executable]:
+    backend = backend or settings.backend()
+    if backend == "auto" and compiler.find() is None:
+        _warn_of_no_compiler()
+        return Executable
+    return Executable if backend == "numpy" else CompiledExecutable
+
+
+@functools.cache
+def _warn_of_no_compiler() -> None:
+    message = (
+        f"lazytensor found no C compiler, so NumPy runs its graphs. For speed, {compiler.HOW_TO_INSTALL}."
+    )
+    warnings.warn_explicit(message, RuntimeWarning, *(user_line() or ("lazytensor", 0)))

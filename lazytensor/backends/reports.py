@@ -7,18 +7,19 @@ from collections.abc import Iterable, Sequence
 
 from lazytensor.backends.c_kernel import readable_source
 from lazytensor.caching import cached_property
-from lazytensor.graph.nodes import Input, Node, Result, View
+from lazytensor.graph.control import Result
+from lazytensor.graph.nodes import Input, Node, View
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.runtime.plan import HostCall, Step
 from lazytensor.schedule import Schedule
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.loops import LoopKernel
 from lazytensor.schedule.memory import padded
-from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.values import Literal
 
 
-class Launch:
+class KernelReport:
     """One kernel launch, with the step that adds up its tasks' partial results where it has one."""
 
     def __init__(
@@ -46,7 +47,7 @@ class Launch:
         return f"<{self.name}: {operations(self._nodes)}>"
 
 
-def explain(schedule: Schedule, launches: Sequence[Launch]) -> str:
+def explain(schedule: Schedule, launches: Sequence[KernelReport]) -> str:
     lines = [f"{_count(len(launches), 'kernel')}."]
     for position, launch in enumerate(launches):
         lines += [
@@ -122,7 +123,7 @@ def _explained_loop(kernel: LoopKernel, schedule: Schedule) -> list[str]:
     return lines
 
 
-def profile(launches: Sequence[Launch], step_seconds: Sequence[float]) -> str:
+def profile(launches: Sequence[KernelReport], step_seconds: Sequence[float]) -> str:
     remaining = iter(step_seconds)
     times = [max(sum(next(remaining) for _ in launch._steps), 1e-9) for launch in launches]
     lines = [f"{'':10}{'time':>12}{'share':>7}{'GB/s':>8}  line and operations"]

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.array_ops import Call
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Shape, known
 from lazytensor.transforms.among_lanes import is_among_lanes
@@ -68,7 +69,7 @@ def ties(node: Node) -> list[Tie]:
             *batch, row, column = axes
             stacked = [Tie(axis, _aligned(node.operands, shape, axis)) for axis in batch]
             return [*stacked, Tie(row, (row, None)), Tie(column, (None, column)), Tie(None, (column, row))]
-        case nodes.Call():
+        case Call():
             last = [Tie(axes[-1], (None, axes[-1]))] if node.op in _BY_COLUMNS else []
             return [Tie(axis, (axis,) * count) for axis in range(len(node.batch))] + last
         case nodes.Gather():

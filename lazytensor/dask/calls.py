@@ -14,6 +14,8 @@ from dask.array.utils import meta_from_array
 from dask.base import is_dask_collection
 
 from lazytensor import tree
+from lazytensor.backends.plan_cache import MAX_CACHED_NODES
+from lazytensor.bounded_cache import BoundedCache
 from lazytensor.dask.cutting import refusal
 from lazytensor.dask.passes import Passes
 from lazytensor.dask.tasks import Tasks
@@ -22,9 +24,7 @@ from lazytensor.frontend.programs.calls import Call
 from lazytensor.frontend.programs.jit import Jitted
 from lazytensor.frontend.programs.routine import Routine
 from lazytensor.frontend.tensors.arrays import has_own_arithmetic
-from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.context import current
-from lazytensor.frontend.tensors.executables import MAX_CACHED_NODES
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported

@@ -16,6 +16,7 @@ from lazytensor.dask import idioms
 from lazytensor.dask.axes import Rows, Tie, reshaped, ties
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build, nodes
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node, attributed_to
@@ -85,13 +86,13 @@ class Cutter:
         self.outputs = [parts[node] for node in graph.outputs]
 
     def _part(self, node: Node, operands: Sequence[Part]) -> Part:
-        if isinstance(node, nodes.Result) and node.operands[0] in self._results:
+        if isinstance(node, Result) and node.operands[0] in self._results:
             result = self._results[node.operands[0]][node.position]
             return self._summed(result.node) if result.kind is Small.TERM else result
         given, kinds = [x.node for x in operands], [x.kind for x in operands]
         if all(kind is None for kind in kinds):
             return Part(node.replaced(given), None)
-        if isinstance(node, nodes.Loop):
+        if isinstance(node, Loop):
             return self._loop(node, operands)
         rows = [(at, kind) for at, kind in enumerate(kinds) if isinstance(kind, Rows)]
         if Small.TERM in kinds and not _is_linear(node, operands):
@@ -196,7 +197,7 @@ class Cutter:
             before = build.apply("add", before, build.apply("multiply", run, others))
         return build.apply("add", local, build.apply("multiply", before, build.size_of(rows.inner)))
 
-    def _as(self, part: Part, kind: Kind, loop: nodes.Loop) -> Node:
+    def _as(self, part: Part, kind: Kind, loop: Loop) -> Node:
         """A loop's operand, or the next value of its carry, in the form that the body takes."""
         if isinstance(kind, Rows) and part.kind in (None, Small.LOCAL):
             return self.cut(part.node, kind)
@@ -206,7 +207,7 @@ class Cutter:
             self.refusals.append(refusal(loop))
         return part.node
 
-    def _loop(self, loop: nodes.Loop, operands: Sequence[Part]) -> Part:
+    def _loop(self, loop: Loop, operands: Sequence[Part]) -> Part:
         """Run a loop on the chunk's rows. Its steps must not be the rows, nor depend on a sum of them."""
         count, carries, sequences, invariants = loop.split([x.kind for x in operands])
         if count is Small.TERM or any(isinstance(kind, Rows) and kind.axis == 0 for kind in sequences):
@@ -241,7 +242,7 @@ class Cutter:
         return Part(new, Small.LOCAL)
 
     def _settled(
-        self, loop: nodes.Loop, body: Graph, kinds: list[Kind]
+        self, loop: Loop, body: Graph, kinds: list[Kind]
     ) -> tuple[Cutter, list[nodes.Input], list[Kind]]:
         """The cut body, its inputs and their kinds, once each carry has the kind that it ever takes."""
         while True:

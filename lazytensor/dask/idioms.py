@@ -3,9 +3,11 @@
 import numpy as np
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.array_ops import Call
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import element_count
+from lazytensor.passes.dead_nodes import remove_dead_nodes
 from lazytensor.passes.simplify import simplify
 from lazytensor.transforms.among_lanes import among_lanes, is_among_lanes
 
@@ -13,8 +15,8 @@ from lazytensor.transforms.among_lanes import among_lanes, is_among_lanes
 def plain(graph: Graph) -> Graph:
     """The simplified graph, with every such rewrite made. Loops' bodies stay as they are."""
     for rewrite in (_search_in_one_piece, _slice_before_search, _own_places):
-        graph = simplify(graph).rewritten(rewrite)
-    return graph
+        graph = remove_dead_nodes(simplify(graph)).rewritten(rewrite)
+    return remove_dead_nodes(graph)
 
 
 def counts_up(node: Node) -> bool:
@@ -28,7 +30,7 @@ def counts_up(node: Node) -> bool:
     return isinstance(node, nodes.Iota) and not is_among_lanes(node)
 
 
-def _own_places(node: Node) -> Node:
+def _own_places(_: Node, node: Node) -> Node:
     """In `x[np.arange(len(x)), labels]`, the first index only pairs each row with itself, like a lane."""
     if not isinstance(node, nodes.Gather | nodes.Scatter):
         return node
@@ -43,9 +45,9 @@ def _own_places(node: Node) -> Node:
     return node
 
 
-def _search_in_one_piece(node: Node) -> Node:
+def _search_in_one_piece(_: Node, node: Node) -> Node:
     """Many values are searched for in padded pieces, for threads to share. This undoes the pieces."""
-    if not (isinstance(node, nodes.Call) and node.op == "searchsorted"):
+    if not (isinstance(node, Call) and node.op == "searchsorted"):
         return node
     row, values = node.operands
     if not isinstance(row, nodes.Broadcast) or row.operands[0].shape != row.shape[-1:]:
@@ -54,7 +56,7 @@ def _search_in_one_piece(node: Node) -> Node:
     return build.reshape(node.replaced([row.operands[0], flat], flat.shape), node.shape)
 
 
-def _slice_before_search(node: Node) -> Node:
+def _slice_before_search(_: Node, node: Node) -> Node:
     """And this undoes the padding."""
     if not (isinstance(node, nodes.Slice) and node.operands[0].op == "searchsorted" and len(node.shape) == 1):
         return node

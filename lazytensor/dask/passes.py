@@ -16,8 +16,9 @@ from lazytensor.dask.cutting import Cutter, Kind, Part, Small, placeholder_like,
 from lazytensor.dask.folds import FIRST, MOMENTS, Fold
 from lazytensor.dask.stages import Stage
 from lazytensor.graph import build, nodes
+from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import FLOAT64, DType
-from lazytensor.graph.graph import Graph, topological_order
+from lazytensor.graph.graph import Graph, substituted, topological_order
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import NamedSize, Shape
 
@@ -255,9 +256,7 @@ class Passes:
             for x in leaves
         ]
         new.update(zip(leaves, inputs, strict=True))
-        for node in topological_order(outputs, leaves)[len(leaves) :]:
-            new[node] = node.replaced([new[x] for x in node.operands])
-        graph = Graph([new[node] for node in outputs], inputs)
+        graph = Graph(substituted(outputs, new), inputs)
         return Stage(graph, [self._slots[node] for node in slots], _sizes(graph))
 
 
@@ -266,7 +265,7 @@ def _sizes(graph: Graph) -> dict[str, int]:
     found, pending = {}, [graph]
     while pending:
         for node in pending.pop().nodes:
-            if isinstance(node, nodes.Loop):
+            if isinstance(node, Loop):
                 pending.append(node.body)
             for size in (node.size,) if isinstance(node, nodes.SizeOf) else node.shape:
                 if isinstance(size, NamedSize):

@@ -15,15 +15,16 @@ import dask.config
 import numpy as np
 from dask.system import CPU_COUNT
 
-from lazytensor import settings
+from lazytensor import backends, settings
 from lazytensor.backends import Executable
+from lazytensor.backends.plan_cache import MAX_CACHED_NODES
+from lazytensor.bounded_cache import BoundedCache
 from lazytensor.errors import LazyTensorError
 from lazytensor.frontend.saving.flat_graph import FlatGraph
 from lazytensor.frontend.tensors.arrays import readable, to_array
-from lazytensor.frontend.tensors.bounded import BoundedCache
-from lazytensor.frontend.tensors.executables import MAX_CACHED_NODES, executable_for
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
+from lazytensor.graph.named_sizes import bound
 from lazytensor.graph.shapes import NamedSize, Shape
 
 _built: BoundedCache[Executable] = BoundedCache(256, MAX_CACHED_NODES)
@@ -59,8 +60,8 @@ class Stage:
             if found := _built.get(key):
                 return found
             sizes = {name: rows * each for name, each in self.sizes.items()}
-            graph = pickle.loads(self._payload).bound(sizes)
-            executable = executable_for(graph, strides, with_lines=True)
+            graph = bound(pickle.loads(self._payload), sizes)
+            executable = backends.prepare(graph, strides)
             _ = executable.loaded
             return _built.put(key, executable, len(graph.nodes))
 

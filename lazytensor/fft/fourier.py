@@ -4,9 +4,9 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.graph import build
-from lazytensor.graph.array_ops import ArrayOp, Core, registered
+from lazytensor.graph.array_ops import ArrayOp, Call, Core, registered
 from lazytensor.graph.dtypes import Array, complex_dtype, real_dtype
-from lazytensor.graph.nodes import Call, Node
+from lazytensor.graph.nodes import Node
 
 # The `norm` that gives the opposite direction the same scale.
 OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}

@@ -58,6 +58,9 @@ def custom_op(
 class CustomScalarOp(ScalarOp):
     definition: Definition = field(kw_only=True)
 
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.c}"  # a cached plan is found by this
+
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.definition, "scalar")
 

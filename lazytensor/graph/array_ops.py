@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from lazytensor.graph.dtypes import Array, DType
+import numpy as np
+
+from lazytensor.graph.dtypes import Array, DType, real_dtype
+from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Shape
-
-if TYPE_CHECKING:
-    from lazytensor.graph.nodes import Call, Node
 
 Option: TypeAlias = bool | int | str | None
 Options: TypeAlias = tuple[tuple[str, Option], ...]
@@ -66,6 +66,8 @@ class ArrayOp:
     in_lanes: Callable[[Call, Sequence[Node], Sequence[bool]], Node | None] | None = None
     exact: bool = False  # the C gives NumPy's very bits
     checked: Callable[[Call, Node], Node] = lambda call, derivative: derivative
+    # The dtype codes of the operands and result, once the complex ones have become pairs of reals.
+    unsplit: str = ""
 
     def cores(self, operands: Sequence[Node]) -> list[Core]:
         pairs = zip(operands, self.ranks, strict=True)
@@ -73,6 +75,47 @@ class ArrayOp:
 
     def __repr__(self) -> str:
         return self.name
+
+
+class NumpyCall(NamedTuple):
+    """An operation as a function of arrays. Its errors name the user's `line`."""
+
+    op: ArrayOp
+    options: Options
+    line: str
+
+    def __call__(self, *arrays: Array) -> Array:
+        *dtypes, result = map(np.dtype, self.op.unsplit or "?")
+        operands = list(arrays)
+        for position, dtype in enumerate(dtypes):
+            if dtype.kind == "c":
+                operands[position] = np.ascontiguousarray(arrays[position]).view(dtype)[..., 0]
+        try:
+            found = self.op.numpy(*operands, **dict(self.options))
+        except np.linalg.LinAlgError as error:
+            raise type(error)(f"{error} ({self.line})" if self.line else error) from None
+        return np.asarray(found, result)[..., None].view(real_dtype(result)) if result.kind == "c" else found
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Call(Node):
+    """An operation on whole arrays, at each position along the leading axes that all operands share."""
+
+    function: ArrayOp
+    options: Options
+
+    @property
+    def op(self) -> str:
+        return self.function.name
+
+    @property
+    def batch(self) -> Shape:
+        shape = self.operands[0].shape
+        return shape[: len(shape) - self.function.ranks[0]]
+
+    @property
+    def computed(self) -> NumpyCall:
+        return NumpyCall(self.function, self.options, str(self.origin or ""))
 
 
 ARRAY_OPS: dict[str, ArrayOp] = {}

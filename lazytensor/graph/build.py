@@ -8,20 +8,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.graph import nodes
-from lazytensor.graph.array_ops import ArrayOp, Option
+from lazytensor.graph.array_ops import ArrayOp, Call, Option
+from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, Array, DType, supported
+from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, mismatch, with_rank
-
-if TYPE_CHECKING:
-    from lazytensor.graph.graph import Graph
 
 
 def placeholder(shape: Shape, dtype: DType, name: str | None = None) -> nodes.Input:
@@ -253,7 +252,7 @@ def call(function: ArrayOp, *operands: Node, **options: Option) -> Node:
     )
     shape, dtype = function.result(*cores, **options)
     operands = tuple([broadcast(x, batch + core.shape) for x, core in zip(operands, cores, strict=True)])
-    return nodes.Call(operands, batch + shape, dtype, function, tuple(sorted(options.items())))
+    return Call(operands, batch + shape, dtype, function, tuple(sorted(options.items())))
 
 
 def require(x: Node, holds: Node, error: type[Exception], message: str) -> Node:
@@ -272,17 +271,17 @@ def loop(
     reverse: bool = False,
     stops: bool = False,
     checkpoint: bool = False,
-) -> nodes.Loop:
+) -> Loop:
     operands = (count, *carries, *sequences, *invariants)
     traits = (length, reverse, stops, checkpoint, kind)
-    return nodes.Loop(operands, (), INT64, body, len(carries), len(sequences), *traits)
+    return Loop(operands, (), INT64, body, len(carries), len(sequences), *traits)
 
 
-def results(loop: nodes.Loop) -> list[Node]:
+def results(loop: Loop) -> list[Node]:
     """The last value of each carry, and then each stack."""
     rows: Shape = () if loop.length is None else (loop.length,)
     return [
-        nodes.Result(
+        Result(
             (loop,), output.shape if position < loop.carries else rows + output.shape, output.dtype, position
         )
         for position, output in enumerate(loop.body.outputs)
@@ -296,12 +295,12 @@ def rule(
     arguments: Sequence[Node],
     captured: Sequence[Node],
     closed_over: Sequence[Node],
-) -> nodes.Rule:
+) -> Rule:
     # As a float, it lies on the paths that gradients follow.
     operands = (*values, *arguments, *captured, *closed_over)
-    return nodes.Rule(operands, (), FLOAT64, backward, len(values), len(arguments), len(captured), name)
+    return Rule(operands, (), FLOAT64, backward, len(values), len(arguments), len(captured), name)
 
 
-def ruled(rule: nodes.Rule) -> list[Node]:
+def ruled(rule: Rule) -> list[Node]:
     values = rule.split(rule.operands)[0]
-    return [nodes.Ruled((rule,), value.shape, value.dtype, position) for position, value in enumerate(values)]
+    return [Ruled((rule,), value.shape, value.dtype, position) for position, value in enumerate(values)]

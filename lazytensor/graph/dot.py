@@ -1,12 +1,20 @@
 """Pictures of graphs, in Graphviz's DOT language."""
 
+from __future__ import annotations
+
 import html
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import nodes
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 _LONGEST_TEXT = 60
 _MOST_VALUES_SHOWN = 4
@@ -25,6 +33,20 @@ _DEFAULTS = (
 _KERNEL_STYLE = 'style="rounded,filled"; fillcolor="#f5f3ff"; color="#a78bfa"; fontcolor="#5b21b6";'
 _LOOP_STYLE = 'style="rounded,filled"; fillcolor="#fff7ed"; color="#fb923c"; fontcolor="#9a3412";'
 _CARRY_STYLE = 'style=dashed, color="#ea580c", constraint=false'
+
+
+def numbered(graph: Graph) -> nx.MultiDiGraph[int]:
+    """The DAG as users see it: node `i` is `nodes[i]`, and edges are keyed by the operand's position."""
+    import networkx as nx
+
+    number = {node: position for position, node in enumerate(graph.nodes)}
+    dag: nx.MultiDiGraph[int] = nx.MultiDiGraph()
+    for node, position in number.items():
+        dag.add_node(position, op=node.op, shape=node.shape, dtype=node.dtype)
+        for slot, operand in enumerate(node.operands):
+            dag.add_edge(number[operand], position, key=slot)
+    nx.freeze(dag)
+    return dag
 
 
 def to_dot(graph: Graph, kernels: Sequence[tuple[str, Iterable[Node]]] = ()) -> str:
@@ -54,26 +76,26 @@ def _drawn(graph: Graph, prefix: str, notes: Mapping[Node, str]) -> tuple[dict[N
     edges = []
     for number, node in enumerate(graph.nodes):
         name = f"{prefix}{number}"
-        if isinstance(node, nodes.Loop):
+        if isinstance(node, Loop):
             statements[node], inner = _drawn_loop(node, name)
             edges += inner
         else:
             statements[node] = [_statement(name, node, notes.get(node))]
-    for operand, user, position in graph.dag.edges(keys=True):
+    for operand, user, position in numbered(graph).edges(keys=True):
         source, target = graph.nodes[operand], graph.nodes[user]
         tail, head, label = f"{prefix}{operand}", f"{prefix}{user}", f" {position} "
         # A loop is drawn as its body: operands go to the inputs, which come first, and results leave it.
-        if isinstance(source, nodes.Loop):
+        if isinstance(source, Loop):
             body = source.body
-            given = body.outputs[target.position] if isinstance(target, nodes.Result) else body.inputs[0]
+            given = body.outputs[target.position] if isinstance(target, Result) else body.inputs[0]
             tail, label = f"{tail}_{body.nodes.index(given)}", ""
-        if isinstance(target, nodes.Loop):
+        if isinstance(target, Loop):
             head, label = f"{head}_{position}", "" if position else " count "
         edges.append(f'{tail} -> {head} [label="{label}"];')
     return statements, edges
 
 
-def _drawn_loop(loop: nodes.Loop, name: str) -> tuple[list[str], list[str]]:
+def _drawn_loop(loop: Loop, name: str) -> tuple[list[str], list[str]]:
     body = loop.body
     notes = dict.fromkeys(body.outputs[loop.carries :], "stacked")
     notes.update(dict.fromkeys(body.outputs[: loop.carries], "next carry"))
@@ -86,7 +108,7 @@ def _drawn_loop(loop: nodes.Loop, name: str) -> tuple[list[str], list[str]]:
     return [f"subgraph cluster_{name} {{", *_indented([title, _LOOP_STYLE, *inside]), "}"], edges
 
 
-def _steps(loop: nodes.Loop) -> str:
+def _steps(loop: Loop) -> str:
     if loop.length is None:
         return "any number of steps"
     exact = not loop.stops and isinstance(loop.operands[0], nodes.Constant | nodes.SizeOf)
@@ -147,7 +169,7 @@ def _detail(node: Node) -> str:
             )
         case nodes.SizeOf():
             return node.size.name
-        case nodes.Call():
+        case Call():
             return ", ".join(f"{name}={value}" for name, value in node.options)
         case nodes.Slice() | nodes.Update():
             part = node.operands[1] if isinstance(node, nodes.Update) else node

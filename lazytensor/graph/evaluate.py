@@ -1,13 +1,16 @@
 """The reference evaluator: what each kind of node means, in NumPy."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.array_ops import Call
 from lazytensor.graph.complex_maps import map_in_parts
+from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import INT64, Array, is_inexact
 from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Node
@@ -38,33 +41,34 @@ class _Walk:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._order = topological_order(graph.outputs, graph.inputs) if graph.unused else graph.nodes
-        self._last_user: dict[Node, Node | None] = {x: node for node in self._order for x in node.operands}
-        self._last_user.update(dict.fromkeys(graph.outputs))
-        self._bodies = {node: _Walk(node.body) for node in self._order if isinstance(node, nodes.Loop)}
+        self._order = topological_order(graph.outputs, graph.inputs)
+        self._reads = Counter([*[x for node in self._order for x in node.operands], *graph.outputs])
+        self._bodies = {node: _Walk(node.body) for node in self._order if isinstance(node, Loop)}
 
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
         values: dict[Node, Array] = dict(zip(self._graph.inputs, arrays, strict=True))
         results: dict[Node, list[Array]] = {}
+        unread = dict(self._reads)
         for node in self._order:
             if node in values:
                 continue
             operands = [values[operand] for operand in node.operands]
-            if isinstance(node, nodes.Loop):
+            if isinstance(node, Loop):
                 values[node], results[node] = self._bodies[node].repeated(node, operands)
-            elif isinstance(node, nodes.Rule):
+            elif isinstance(node, Rule):
                 values[node], results[node] = np.zeros(()), operands
-            elif isinstance(node, nodes.Result | nodes.Ruled):
+            elif isinstance(node, Result | Ruled):
                 values[node] = results[node.operands[0]][node.position]
             else:
                 values[node] = value_of(node, operands)
             for operand in node.operands:
-                if self._last_user[operand] is node:
+                unread[operand] -= 1
+                if not unread[operand]:
                     values.pop(operand, None)
                     results.pop(operand, None)
         return [values[node] for node in self._graph.outputs]
 
-    def repeated(self, loop: nodes.Loop, operands: Sequence[Array]) -> tuple[Array, list[Array]]:
+    def repeated(self, loop: Loop, operands: Sequence[Array]) -> tuple[Array, list[Array]]:
         """Run this graph as the body of `loop`, and give the number of steps and the results."""
         count, carries, sequences, invariants = loop.split(operands)
         stacks = [np.zeros(known(node.shape), node.dtype) for node in build.results(loop)[loop.carries :]]
@@ -108,7 +112,7 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
             result = np.array(operands[0], order="C")
             _part(result, node, operands[1].shape)[...] = operands[1]
             return result
-        case nodes.Call():
+        case Call():
             if 0 in node.shape:
                 return np.zeros(known(node.shape), node.dtype)
             return node.computed(*operands)

@@ -1,4 +1,4 @@
-"""The kinds of node. Make them with `build`, which checks shapes, and never change one afterwards.
+"""The kinds of node that hold no graph. `build` makes them, and checks their shapes. They never change.
 
 A node holds its operands, so an expression that nobody holds is garbage-collected. Nodes compare
 by identity, because gradients follow identity.
@@ -10,41 +10,33 @@ import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self, TypeVar
-
-import numpy as np
+from typing import Any, Self
 
 from lazytensor.errors import Origin, user_line
 from lazytensor.graph.dtypes import Array, DType
-from lazytensor.graph.shapes import NamedSize, Shape, Size
-
-if TYPE_CHECKING:
-    from lazytensor.graph.array_ops import ArrayOp, Options
-    from lazytensor.graph.graph import Graph
-    from lazytensor.graph.scalar_ops import ScalarOp
-
-T = TypeVar("T")
+from lazytensor.graph.scalar_ops import ScalarOp
+from lazytensor.graph.shapes import NamedSize, Shape
 
 
 class _Attribution(threading.local):
     origin: Origin | None = None
 
 
-_attribution = _Attribution()
+attribution = _Attribution()
 
 
 @contextmanager
 def attributed_to(origin: Origin | None) -> Iterator[None]:
     """Give new nodes this line: a derivative or rewrite belongs to the line that it came from."""
-    previous, _attribution.origin = _attribution.origin, origin
+    previous, attribution.origin = attribution.origin, origin
     try:
         yield
     finally:
-        _attribution.origin = previous
+        attribution.origin = previous
 
 
 def _current_origin() -> Origin | None:
-    return _attribution.origin or user_line(skip=2)  # past a dataclass's __init__, which is in no file
+    return attribution.origin or user_line(skip=2)  # past a dataclass's __init__, which is in no file
 
 
 @dataclass(slots=True, eq=False, repr=False, weakref_slot=True)
@@ -61,16 +53,16 @@ class Node:
 
     def attributes(self) -> tuple[Hashable, ...]:
         """What, beside its kind, operands, shape and dtype, decides the node's value."""
-        return self._own_fields()
+        return self.fields()
 
-    def _own_fields(self) -> tuple[Any, ...]:
+    def fields(self) -> tuple[Any, ...]:
         names: tuple[str, ...] = self.__match_args__
         return tuple([getattr(self, name) for name in names[3:]])
 
     def replaced(self, operands: Sequence[Node], shape: Shape | None = None) -> Self:
         """The same operation on other operands."""
         shape = self.shape if shape is None else shape
-        return type(self)(tuple(operands), shape, self.dtype, *self._own_fields(), origin=self.origin)
+        return type(self)(tuple(operands), shape, self.dtype, *self.fields(), origin=self.origin)
 
     def at_line(self, message: str) -> str:
         """A message about this node, which starts with the user's line if that is known."""
@@ -99,7 +91,11 @@ class Constant(Node):
 
     def attributes(self) -> tuple[Hashable, ...]:
         # By bits, so that 0.0 and -0.0 stay apart; large arrays by identity, to avoid reading them.
-        return (self.value.tobytes() if self.value.nbytes <= 4096 else id(self.value),)
+        return (self.value.tobytes() if not is_large_constant(self) else id(self.value),)
+
+
+def is_large_constant(node: Node) -> bool:
+    return isinstance(node, Constant) and node.value.nbytes > 4096
 
 
 class Iota(Node):
@@ -245,115 +241,8 @@ class Matmul(Node):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Call(Node):
-    """An operation on whole arrays, at each position along the leading axes that all operands share."""
-
-    function: ArrayOp
-    options: Options
-
-    @property
-    def op(self) -> str:
-        return self.function.name
-
-    @property
-    def batch(self) -> Shape:
-        shape = self.operands[0].shape
-        return shape[: len(shape) - self.function.ranks[0]]
-
-    def computed(self, *arrays: Array) -> Array:
-        """NumPy's result. Its errors name the user's line."""
-        try:
-            return self.function.numpy(*arrays, **dict(self.options))
-        except np.linalg.LinAlgError as error:
-            raise type(error)(f"{error} ({self.origin})" if self.origin else error) from None
-
-
-@dataclass(slots=True, eq=False, repr=False)
 class Require(Node):
     """The first operand. Where the second, a bool that broadcasts to it, is false, reading it raises."""
 
     error: type[Exception]
     message: str
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Loop(Node):
-    """Runs `body` again and again. Its own value is how many steps ran, and Results give the rest.
-
-    Operands are `(count, *carries, *sequences, *invariants)`. The body, which sees nothing else, maps
-    `(step, *carries, *a row of each sequence, *invariants)` to `(*carries, *a row of each stack)`.
-
-    `step`, which is also the row, runs from 0 to `count - 1`, or from there to 0 with `reverse`. `count` is
-    an int64 scalar, at most `length`: the number of rows, or None where no bound is known and so there are
-    none. Rows that no step writes are zero. With `stops`, which excludes `reverse`, the first carry is a
-    bool scalar, and the loop ends as soon as that is false.
-
-    Every kind of loop is this node, and so is each branch of a `cond`: a loop of one step or none.
-    """
-
-    body: Graph
-    carries: int
-    sequences: int
-    length: Size | None
-    reverse: bool
-    stops: bool
-    checkpoint: bool  # its gradient should keep few states, and compute the rest again
-    kind: str  # what the user called it
-
-    @property
-    def op(self) -> str:
-        return self.kind
-
-    def split(self, items: Sequence[T]) -> tuple[T, Sequence[T], Sequence[T], Sequence[T]]:
-        """What goes with the operands, or the body's inputs: first, carries, sequences and invariants."""
-        middle = 1 + self.carries
-        return (
-            items[0],
-            items[1:middle],
-            items[middle : middle + self.sequences],
-            items[middle + self.sequences :],
-        )
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Result(Node):
-    """What a Loop makes of its body's output at `position`: a carry's last value, or the stack of rows."""
-
-    position: int
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Rule(Node):
-    """A user's reverse-mode derivative for a call of `name`. Only Ruled nodes read it; its own value is 0.
-
-    Operands are `(*values, *arguments, *captured, *closed_over)`. The call made the values from the
-    arguments and from what it closed over, by which there is no derivative. `backward` maps
-    `(*a cotangent of each value, *values, *arguments, *captured)` to a cotangent of each argument. It is
-    None where rules that call each other were traced no deeper.
-    """
-
-    backward: Graph | None
-    values: int
-    arguments: int
-    captured: int
-    name: str
-
-    @property
-    def op(self) -> str:
-        return "custom_vjp"
-
-    def attributes(self) -> tuple[Hashable, ...]:
-        return ()
-
-    def split(self, items: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T], Sequence[T]]:
-        """What goes with the operands: values, arguments, captured and closed over."""
-        middle = self.values + self.arguments
-        end = middle + self.captured
-        return items[: self.values], items[self.values : middle], items[middle:end], items[end:]
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Ruled(Node):
-    """A Rule's value at `position`, whose cotangent goes to that Rule. Simplifying leaves just the value."""
-
-    position: int

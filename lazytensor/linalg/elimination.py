@@ -9,9 +9,9 @@ from numpy.linalg import LinAlgError
 from lazytensor.errors import user_line
 from lazytensor.frontend.namespace.views import merged_size, moved
 from lazytensor.graph import build
-from lazytensor.graph.array_ops import ArrayOp, Core, InC, registered
+from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, registered
 from lazytensor.graph.dtypes import Array
-from lazytensor.graph.nodes import Call, Node
+from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, broadcast_shapes, with_rank
 from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.formulas import (

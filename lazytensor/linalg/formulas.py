@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from lazytensor.frontend.namespace.matrices import diagonal_node
 from lazytensor.graph import build
-from lazytensor.graph.array_ops import ArrayOp, Option
-from lazytensor.graph.nodes import Call, Node
+from lazytensor.graph.array_ops import ArrayOp, Call, Option
+from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size
 from lazytensor.graph.terms import Term, f, promoted
 

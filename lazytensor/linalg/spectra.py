@@ -7,10 +7,11 @@ import numpy as np
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build
-from lazytensor.graph.array_ops import ArrayOp, Core, registered
+from lazytensor.graph.array_ops import ArrayOp, Call, Core, registered
 from lazytensor.graph.dtypes import BOOL, Array
-from lazytensor.graph.graph import are_equal, topological_order
-from lazytensor.graph.nodes import Call, Node
+from lazytensor.graph.graph import topological_order
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.structure import are_equal
 from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.formulas import (
     as_pullback,

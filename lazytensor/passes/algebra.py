@@ -7,17 +7,8 @@ from typing import Any
 import numpy as np
 
 from lazytensor.graph import build
-from lazytensor.graph.nodes import (
-    ArgReduce,
-    Broadcast,
-    Constant,
-    Cumulative,
-    Map,
-    Node,
-    Reduce,
-    Require,
-    Ruled,
-)
+from lazytensor.graph.control import Ruled
+from lazytensor.graph.nodes import ArgReduce, Broadcast, Constant, Cumulative, Map, Node, Reduce, Require
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 
 

@@ -9,19 +9,18 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
-
 from lazytensor.graph import build, nodes
-from lazytensor.graph.array_ops import ArrayOp, Option
+from lazytensor.graph.array_ops import ArrayOp, Call
 from lazytensor.graph.complex_maps import Parts, map_in_parts
-from lazytensor.graph.dtypes import Array, DType, complex_dtype, real_dtype
+from lazytensor.graph.control import Loop, Result
+from lazytensor.graph.dtypes import real_dtype
 from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Node, attributed_to
 from lazytensor.passes.complex_folds import unfolded
 
 
 def has_complex(graph: Graph) -> bool:
-    return any(_is_complex(x) or (isinstance(x, nodes.Loop) and has_complex(x.body)) for x in graph.nodes)
+    return any(_is_complex(x) or (isinstance(x, Loop) and has_complex(x.body)) for x in graph.nodes)
 
 
 def split_complex(graph: Graph) -> Graph:
@@ -80,9 +79,9 @@ class _Split:
     def _on_pairs(self, node: Node) -> Node | None:
         """Views of pairs and writes to them stay on the pairs, so that a write can be made in place."""
         changes: dict[str, Any]
-        if isinstance(node, nodes.Call) and any(map(_is_complex, (node, *node.operands))):
-            function = _taking_pairs(node.function, tuple(map(_is_complex, node.operands)), node.dtype)
-            changes = {"function": function}
+        if isinstance(node, Call) and any(map(_is_complex, (node, *node.operands))):
+            codes = "".join([x.dtype.char for x in (*node.operands, node)])
+            changes = {"function": _taking_pairs(node.function, codes)}
         elif not node.operands or node.operands[0] not in self._pairs:
             return None
         elif isinstance(node, nodes.Slice | nodes.Update):
@@ -97,9 +96,9 @@ class _Split:
         return replace(node, operands=operands, shape=shape, dtype=real_dtype(node.dtype), **changes)
 
     def _on_parts(self, node: Node, operands: Sequence[Parts]) -> Parts:
-        if isinstance(node, nodes.Loop):
+        if isinstance(node, Loop):
             return (self._loop(node, operands),)
-        if isinstance(node, nodes.Result):
+        if isinstance(node, Result):
             return self._results[node.operands[0]][node.position]
         if not any(map(_is_complex, (node, *node.operands))):
             return (node.replaced([x for (x,) in operands]),)
@@ -120,7 +119,7 @@ class _Split:
         dtype = real_dtype(node.dtype)
         return tuple([replace(node, operands=tuple([x[n] for x in operands]), dtype=dtype) for n in (0, -1)])
 
-    def _loop(self, loop: nodes.Loop, operands: Sequence[Parts]) -> Node:
+    def _loop(self, loop: Loop, operands: Sequence[Parts]) -> Node:
         inside = _Split()
         inputs: list[nodes.Input] = []
         for x in loop.body.inputs:
@@ -147,16 +146,7 @@ class _Split:
 
 
 @functools.lru_cache(maxsize=256)
-def _taking_pairs(function: ArrayOp, are_complex: tuple[bool, ...], result: DType) -> ArrayOp:
-    """`function` as a host step, with pairs for its complex operands and result."""
-
-    def on_pairs(*arrays: Array, **options: Option) -> Array:
-        operands = [
-            np.ascontiguousarray(x).view(complex_dtype(x.dtype))[..., 0] if is_complex else x
-            for x, is_complex in zip(arrays, are_complex, strict=True)
-        ]
-        found = np.asarray(function.numpy(*operands, **options), result)
-        return found[..., None].view(real_dtype(result)) if result.kind == "c" else found
-
-    ranks = tuple([rank + is_complex for rank, is_complex in zip(function.ranks, are_complex, strict=True)])
-    return replace(function, ranks=ranks, numpy=on_pairs, in_c=None)
+def _taking_pairs(function: ArrayOp, codes: str) -> ArrayOp:
+    """`function` as a host step, with pairs for those of its operands and result that are complex."""
+    ranks = tuple([rank + (code in "FD") for rank, code in zip(function.ranks, codes, strict=False)])
+    return replace(function, ranks=ranks, in_c=None, unsplit=codes)

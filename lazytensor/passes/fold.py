@@ -1,14 +1,16 @@
 """Constant folding: work that depends on no input is done once, before the program runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from lazytensor.graph import nodes
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import Array, is_inexact
 from lazytensor.graph.evaluate import evaluate, value_of
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.graph import Graph, substitute
 from lazytensor.graph.nodes import Constant, Node
 from lazytensor.graph.shapes import NamedSize, element_count
 
@@ -18,7 +20,7 @@ _SMALL = 512  # elements; a constant of this size is worth keeping whatever it w
 _GROWTH = 2  # how many times larger than its sources any other may be
 _RUN_TIME_ERRORS = (IndexError, ValueError, MemoryError)
 # A loop may be long or endless, and a Require's error belongs to the call.
-_NEVER_FOLDED = (nodes.Input, nodes.SizeOf, nodes.Loop, nodes.Require)
+_NEVER_FOLDED = (nodes.Input, nodes.SizeOf, Loop, nodes.Require)
 _EXACT_WHEN_COMPLEX = frozenset(("astype", "real", "imag", "conj", "negative", "add", "subtract", "where"))
 
 
@@ -34,20 +36,21 @@ class _Foldable(NamedTuple):
         return self.size <= max(_SMALL, _GROWTH * self.source_size)
 
 
-def fold_constants(graph: Graph, run: Runner | None = None) -> Graph:
-    """Replace the largest constant expressions by their values. With none, this is `graph` itself."""
+def fold_constants(graph: Graph, run: Runner | None = None, made_from: Collection[Node] = ()) -> Graph:
+    """Replace the largest constant expressions by their values. With none, this is `graph` itself.
+
+    Given `made_from`, only expressions of at least one of those constants count.
+    """
     foldable = _find_foldable(graph)
+    if made_from:
+        reached = set(made_from)
+        reached.update(node for node in foldable if not reached.isdisjoint(node.operands))
+        foldable = {node: facts for node, facts in foldable.items() if node in reached}
     chosen = _choose(graph, foldable, has_backend=run is not None)
     folded = _computed([node for node in chosen if foldable[node].by_numpy], lambda part: evaluate(part, ()))
     if run is not None:
         folded |= _computed([node for node in chosen if not foldable[node].by_numpy], run)
-    if not folded:
-        return graph
-    new: dict[Node, Node] = {}
-    for node in graph.nodes:
-        operands = tuple([new[operand] for operand in node.operands])
-        new[node] = folded.get(node) or (node if operands == node.operands else node.replaced(operands))
-    return Graph([new[node] for node in graph.outputs], graph.inputs, [new[node] for node in graph.unused])
+    return graph.through(substitute(graph.nodes, folded)) if folded else graph
 
 
 def fold_scalar(node: Node) -> Node | None:
@@ -77,7 +80,7 @@ def _is_exact(node: Node) -> bool:
             return node.combine is None or node.combine.name in _EXACT_WHEN_COMPLEX
         case nodes.Scatter() | nodes.Cumulative():
             return node.combine is None or node.combine.exact
-        case nodes.Call():
+        case Call():
             return node.function.exact
         case nodes.Reduce():
             return not is_inexact(node.dtype) or node.op in ("max", "min")

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Broadcast, Constant, Loop, Node
+from lazytensor.graph.nodes import Broadcast, Constant, Node
 from lazytensor.graph.shapes import with_rank
 from lazytensor.passes.loop_rewriting import Outcome, with_loops_replaced
 from lazytensor.transforms.loop_hoisting import hoist

@@ -9,11 +9,11 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from lazytensor.graph import build
-from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Loop, Node, Result
+from lazytensor.graph.control import Loop, Result
+from lazytensor.graph.graph import Graph, substituted
+from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize
 from lazytensor.passes.loop_rewriting import Outcome, has_loops, steps_of, with_loops_replaced
-from lazytensor.transforms.loop_parts import substituted
 from lazytensor.transforms.loop_segments import segmented, wants_segments
 
 

@@ -1,9 +1,11 @@
 """Drop the carries, stacks, sequences and invariants that no result needs, at every depth."""
 
 from collections import defaultdict
+from dataclasses import replace
 
-from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Loop, Node, Result
+from lazytensor.graph.control import Loop, Result
+from lazytensor.graph.graph import Graph, substitute
+from lazytensor.graph.nodes import Node
 from lazytensor.passes.loop_rewriting import has_loops
 from lazytensor.transforms.loop_parts import LoopParts
 
@@ -24,15 +26,15 @@ def prune_loops(graph: Graph) -> Graph:
             pruned[node] = _pruned(node, positions[node])
         needed.update(pruned[node][0].operands if node in pruned else node.operands)
 
-    new: dict[Node, Node] = {}
-    for node in filter(needed.__contains__, graph.nodes):
-        kept = pruned[node][0] if node in pruned else node
-        operands = tuple([new[operand] for operand in kept.operands])
+    def rule(old: Node, node: Node) -> Node:
         if isinstance(node, Result):
-            position = pruned[node.operands[0]][1][node.position]
-            new[node] = Result(operands, node.shape, node.dtype, position, origin=node.origin)
-        else:
-            new[node] = kept if operands == kept.operands else kept.replaced(operands)
+            return replace(node, position=pruned[old.operands[0]][1][node.position])
+        if old not in pruned:
+            return node
+        now = dict(zip(old.operands, node.operands, strict=True))
+        return pruned[old][0].replaced([now[operand] for operand in pruned[old][0].operands])
+
+    new = substitute(filter(needed.__contains__, graph.nodes), {}, rule)
     return Graph([new[node] for node in graph.outputs], graph.inputs)
 
 

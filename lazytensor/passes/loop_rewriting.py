@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import INT64
-from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Loop, Node, Result, attributed_to
+from lazytensor.graph.graph import Graph, substitute
+from lazytensor.graph.nodes import Node
 
 # The steps run, and the results by position. Those that nothing reads may be missing.
 Outcome: TypeAlias = tuple[Node, Mapping[int, Node]]
@@ -18,17 +19,14 @@ def has_loops(graph: Graph) -> bool:
 
 def with_loops_replaced(graph: Graph, rule: Callable[[Loop, Loop], Outcome]) -> Graph:
     """`rule` gets each loop as it is in `graph`, and then with its operands replaced."""
-    new: dict[Node, Node] = {}
     results: dict[Node, Mapping[int, Node]] = {}
-    for node in graph.nodes:
-        operands = tuple([new[operand] for operand in node.operands])
-        if isinstance(node, Loop):
-            with attributed_to(node.origin):
-                new[node], results[node] = rule(node, node.replaced(operands))
-        elif isinstance(node, Result):
-            new[node] = results[node.operands[0]][node.position]
-        else:
-            new[node] = node if operands == node.operands else node.replaced(operands)
+
+    def replaced(old: Node, node: Node) -> Node:
+        if isinstance(old, Loop) and isinstance(node, Loop):
+            node, results[old] = rule(old, node)
+        return results[old.operands[0]][old.position] if isinstance(old, Result) else node
+
+    new = substitute(graph.nodes, {}, replaced)
     return Graph([new[node] for node in graph.outputs], graph.inputs)
 
 

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.control import Ruled
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.passes import algebra, views
+from lazytensor.passes.cse import CommonNodes
 from lazytensor.passes.fold import fold_scalar
 
 _REWRITES: dict[type[Node], Sequence[Callable[[Any], Node | None]]] = {
@@ -22,21 +24,22 @@ _REWRITES: dict[type[Node], Sequence[Callable[[Any], Node | None]]] = {
     nodes.Reduce: (algebra.reduce_of_one,),
     nodes.ArgReduce: (algebra.position_of_one,),
     nodes.Cumulative: (algebra.cumulative_of_one,),
-    nodes.Ruled: (algebra.without_rule,),
+    Ruled: (algebra.without_rule,),
     nodes.Require: (algebra.met_requirement,),
 }
 
 
 def simplify(graph: Graph) -> Graph:
-    """The graph with every rewrite applied."""
+    """The graph with every rewrite applied, and equal nodes merged."""
     simple: set[Node] = set(graph.inputs)
+    common = CommonNodes()
 
     def rewrite(node: Node) -> Node:
         for rule in _REWRITES.get(type(node), ()):
             result = rule(node)
             if result is not None:
                 return settle(build.broadcast(result, node.shape))
-        simple.add(node)
+        simple.add(node := common.first_like(node))
         return node
 
     def settle(node: Node) -> Node:
@@ -46,4 +49,4 @@ def simplify(graph: Graph) -> Graph:
         operands = tuple([settle(operand) for operand in node.operands])
         return rewrite(node if operands == node.operands else node.replaced(operands))
 
-    return graph.rewritten(rewrite)
+    return graph.rewritten(lambda _, node: rewrite(node))

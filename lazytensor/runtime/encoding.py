@@ -2,8 +2,10 @@
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lazytensor.errors import InternalError
 from lazytensor.runtime import host, memory, target
@@ -72,10 +74,16 @@ def _bits(number: int | float) -> int:
 class EncodedPlan:
     """A `plan_header` at `address`, with everything that it points to."""
 
-    def __init__(self, plan: Plan, stages: Sequence[Sequence[Step]], exports: Mapping[str, Export]) -> None:
-        self._exports, self._constants = exports, plan.constants  # kept alive for their addresses
+    def __init__(
+        self,
+        plan: Plan,
+        stages: Sequence[Sequence[Step]],
+        exports: Mapping[str, Export],
+        constants: Sequence[NDArray[Any]],
+    ) -> None:
+        self._exports, self._constants = exports, constants  # kept alive for their addresses
         self._checks: list[Sequence[Check]] = []  # by step number
-        self._constant_addresses = [constant.ctypes.data for constant in plan.constants]
+        self._constant_addresses = [constant.ctypes.data for constant in constants]
         self._callbacks: list[object] = []
         self._words: list[int] = []
         self._pointers: list[int] = []  # which words hold the position of another word

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lazytensor import settings
 from lazytensor.errors import InternalError
 from lazytensor.runtime import encoding, loader, memory, native, signals
+from lazytensor.runtime.constants import array_of
 from lazytensor.runtime.encoding import EncodedPlan
 from lazytensor.runtime.plan import ArrayType, Plan, Source
 
@@ -19,15 +20,11 @@ Guarded = Callable[..., Arrays | None]
 _runtime: native.Runtime | None = None
 
 
-def load(plan: Plan) -> "LoadedPlan":
-    """Make a plan callable, compiling whichever of its sources are in no cache."""
-    return LoadedPlan(plan)
-
-
 class LoadedPlan:
     """A plan with its machine code. Any number of threads may call it at once."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, parameters: Sequence[NDArray[Any]] = ()) -> None:
+        """Compile whichever of its sources are in no cache."""
         global _runtime
         self.plan = plan
         self._outputs = [(*output, _bytes_of(output)) for output in plan.outputs]
@@ -41,7 +38,8 @@ class LoadedPlan:
             resident=() if _runtime else [native.source()],
         )
         self._runtime = _runtime = _runtime or native.bind(self._exports[native.source().digest])
-        self._encoded = EncodedPlan(plan, encoding.stages_of(plan.steps), self._exports)
+        self._constants = [array_of(constant, parameters) for constant in plan.constants]
+        self._encoded = EncodedPlan(plan, encoding.stages_of(plan.steps), self._exports, self._constants)
         self._call = self._caller(native.Guard(None))
 
     def __call__(self, *arrays: NDArray[Any]) -> Arrays:
@@ -67,7 +65,7 @@ class LoadedPlan:
 
     def step_seconds(self, *arrays: NDArray[Any]) -> list[float]:
         """Run the plan once, a step at a time, and return how long each step took."""
-        encoded = EncodedPlan(self.plan, [[step] for step in self.plan.steps], self._exports)
+        encoded = EncodedPlan(self.plan, [[step] for step in self.plan.steps], self._exports, self._constants)
         seconds = np.zeros(len(self.plan.steps))
         run = _runner(self._runtime, encoded, self._default_threads, seconds.ctypes.data)
         run(self._plain(arrays), _allocator(self._outputs)())

@@ -1,7 +1,7 @@
 """A Plan: everything that a call does, as data for the C executor to walk."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,12 +81,35 @@ class ArrayType(NamedTuple):
     dtype: np.dtype[Any]
 
 
+class Parameter(NamedTuple):
+    """A constant on whose value nothing in the plan depends, and which comes when the plan is loaded."""
+
+    position: int
+
+
+class Packed(NamedTuple):
+    """Strided matrices within a constant, as runs of `width` columns in C order, padded with zeros."""
+
+    source: Any  # an array or a Parameter
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    width: int
+
+    @property
+    def panels(self) -> tuple[int, ...]:
+        return (*self.shape[:-2], -(-self.shape[-1] // self.width), self.shape[-2], self.width)
+
+
+PlanConstant: TypeAlias = NDArray[Any] | Parameter | Packed
+
+
 class Plan(NamedTuple):
     """Inputs are aligned and native, with the strides that the plan was made for. Outputs are C-ordered."""
 
     input_count: int
     outputs: tuple[ArrayType, ...]
-    constants: tuple[NDArray[Any], ...]
+    constants: tuple[PlanConstant, ...]
     arena_bytes: int
     steps: tuple[Step, ...]
 

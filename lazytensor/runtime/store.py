@@ -1,8 +1,8 @@
 """The kernel cache's folder: checked reads, atomic writes and eviction, without any lock.
 
 A library is named by the hash of its contents. An entry is a small file, named by a source's key, that
-says where in which library the source is. Both are checked when read, so whatever state the folder is
-in, the worst outcome is a miss.
+says where in which library the source is. A plan is named by its graph's key. All are checked when read, so
+whatever state the folder is in, the worst outcome is a miss.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _SUBFOLDER = "kernels"
-_OUR_FILES = r"[0-9a-f]{40}\.(?:so|entry|partial)"
+_OUR_FILES = r"[0-9a-f]{40}\.(?:so|entry|plan|partial)"
 _ABANDONED_NANOSECONDS = 3600 * 10**9
 _MAX_FILE_BYTES = 256 << 20  # a larger one is damaged, and is not read
 
@@ -109,6 +109,18 @@ class Store:
     def add_entry(self, key: str, entry: Entry) -> None:
         self._write(f"{key}.entry", entry.encode(key))
         self.mark_used(key, entry)
+
+    def plan(self, key: str) -> bytes | None:
+        """The contents of the plan for a key, if there is a sound one."""
+        checksum, _, contents = self._read(f"{key}.plan").partition(b"\n")
+        if checksum != digest(key.encode() + contents).encode():
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(f"{key}.plan", dir_fd=self._descriptor)
+        return contents
+
+    def add_plan(self, key: str, contents: bytes) -> None:
+        self._write(f"{key}.plan", digest(key.encode() + contents).encode() + b"\n" + contents)
 
     def usage(self) -> tuple[int, int]:
         """How many entries lead to a library, and the bytes of all our files."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
-from lazytensor.graph.array_ops import InC
-from lazytensor.graph.nodes import Call, Node
+from lazytensor.graph.array_ops import Call, InC
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
 from lazytensor.runtime.plan import HostCall, Strided
 from lazytensor.schedule.index import Index, dense_strides
@@ -45,7 +47,7 @@ def call_stage(node: Call, result: Stored, staging: Staging) -> CallStage:
     in_c = function.in_c(*function.cores(node.operands), **options) if function.in_c else None
     if in_c is None or in_c.outrun:
         views = [Strided(known(x.shape), at.strides, x.dtype) for x, at in zip(arrays, places, strict=True)]
-        host = HostCall(node.computed, tuple(views))
+        host = HostCall(cast("Callable[..., Array]", node.computed), tuple(views))
         return CallStage(node, host, [place._replace(strides=(0,)) for place in places], 1)
     rank = len(node.batch)
     by_core = []

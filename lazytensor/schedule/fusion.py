@@ -10,9 +10,9 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
+from lazytensor.graph.size_classes import HUGE, OUT_OF_CACHE, TRIVIAL_WORK
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.index import Index
-from lazytensor.schedule.sizes import HUGE, OUT_OF_CACHE, TRIVIAL_WORK
 from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.values import Buffer
 

@@ -12,8 +12,8 @@ from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
 from lazytensor.graph.shapes import known
+from lazytensor.passes.windows import Window, within
 from lazytensor.runtime.plan import Check
-from lazytensor.schedule.affine import Window, within
 from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
 from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from lazytensor.graph.dtypes import FLOAT64
 from lazytensor.graph.scalar_ops import OPS
+from lazytensor.graph.size_classes import COSTLY, EXACT, ceil_div, nominal
 from lazytensor.runtime.plan import Check, HostCall, HostFailure
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.index import ZERO, Index, dense_strides
@@ -15,7 +16,6 @@ from lazytensor.schedule.memory import allocate
 from lazytensor.schedule.nests import Nest, Totals
 from lazytensor.schedule.placement import Placement
 from lazytensor.schedule.prefetch import add_prefetches
-from lazytensor.schedule.sizes import COSTLY, EXACT, ceil_div, nominal
 from lazytensor.schedule.stages import Part, Stage, axis_vars
 from lazytensor.schedule.statements import Every, For, Invoke, Range, Statement, Store, Within, accesses
 from lazytensor.schedule.sweeps import SETTLE_PERIOD, Sweep, lone

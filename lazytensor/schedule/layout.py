@@ -6,8 +6,8 @@ The copies are stages like any other, so fusion usually keeps them within a tile
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from lazytensor.graph.size_classes import EXACT, TINY
 from lazytensor.schedule.index import Index, Var, dense_strides
-from lazytensor.schedule.sizes import EXACT, TINY
 from lazytensor.schedule.stages import Part, Stage, axis_vars
 from lazytensor.schedule.values import Apply, Buffer, Checked, Load, Value
 

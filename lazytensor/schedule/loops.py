@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from lazytensor.graph.dtypes import supported
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import Allocation, allocate, takeovers
-from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.stages import Carry, LoopStage, Stage
 from lazytensor.schedule.statements import Access, Launch, Repeat, Statement, accesses
 from lazytensor.schedule.values import Buffer, Literal

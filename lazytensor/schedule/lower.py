@@ -7,17 +7,20 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 
 from lazytensor.graph import build, nodes
-from lazytensor.graph.dtypes import INT64, Array
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop, Result
+from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import element_count, known
+from lazytensor.graph.size_classes import EXACT
+from lazytensor.passes.expand import MAX_SEARCH, expand
+from lazytensor.runtime.plan import PlanConstant
 from lazytensor.schedule.calls import call_stage
-from lazytensor.schedule.expand import MAX_SEARCH, expand
 from lazytensor.schedule.index import Index, Var, dense_strides, reshaped
 from lazytensor.schedule.inline import Element, Inliner, MustSplit, Stored
 from lazytensor.schedule.overwriting import Uses, reads_own_writes
 from lazytensor.schedule.products import add_product
-from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.stages import Carry, LoopStage, Row
 from lazytensor.schedule.staging import Staging, dense
 from lazytensor.schedule.storage import choose_stored, has_own_loop, is_unrolled
@@ -37,10 +40,10 @@ class Lowering(Staging):
         inputs: Sequence[Stored],
         homes: Mapping[int, int],
         insist: bool,
-        known_outside: Mapping[Buffer, Array] | None,
+        known_outside: Mapping[Buffer, PlanConstant] | None,
     ) -> None:
         super().__init__(self._store_unplanned)
-        self.reasons = choose_stored(graph)
+        self._graph, self.reasons = graph, choose_stored(graph)
         self.stored.update(zip(graph.inputs, inputs, strict=True))
         self._known = None if known_outside is None else ChainMap(self.constants, dict(known_outside))
         self._homes = {graph.outputs[output]: inputs[position] for output, position in homes.items()}
@@ -81,9 +84,9 @@ class Lowering(Staging):
         place, shape = dense(node), known(node.shape)
         if 0 in shape:
             pass
-        elif isinstance(node, nodes.Loop):
+        elif isinstance(node, Loop):
             place = self._loop(node)
-        elif isinstance(node, nodes.Call):
+        elif isinstance(node, Call):
             self.stages.append(call_stage(node, place, self))
         elif isinstance(node, nodes.Reduce) and not is_unrolled(node):
             self._reduce(node, place)
@@ -233,7 +236,7 @@ class Lowering(Staging):
         self.stages += writing
         return True
 
-    def _loop(self, node: nodes.Loop) -> Stored:
+    def _loop(self, node: Loop) -> Stored:
         homes = {position: 1 + position for position in range(node.carries)}
         body = expand(node.body, homes)[0]
         count, starts, sequences, invariants = node.split(node.operands)
@@ -275,13 +278,13 @@ class Lowering(Staging):
         self.stages.append(stage)
         for carry in carries:
             self._holders.pop(carry.home, None)
-        for user in self._uses.users[node]:
-            if isinstance(user, nodes.Result):
+        for user in self._graph.users(node):
+            if isinstance(user, Result):
                 stage.covers = [*stage.covers, user]
                 self._keep(user, results[user.position])
         return Stored(stage.target, ())
 
-    def _carry_home(self, loop: nodes.Loop, start: Node, fresh: Stored, busy: set[Buffer | None]) -> Stored:
+    def _carry_home(self, loop: Loop, start: Node, fresh: Stored, busy: set[Buffer | None]) -> Stored:
         """Where a carry lives: in the array that it starts from, if the loop may have that, or in a copy."""
         place = self.stored.get(start)
         if place and place.buffer.size > EXACT and place.buffer not in busy:

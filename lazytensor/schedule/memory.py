@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import NamedTuple
 
 from lazytensor import settings
+from lazytensor.graph.size_classes import round_up
 from lazytensor.schedule.index import Index
-from lazytensor.schedule.sizes import round_up
 from lazytensor.schedule.statements import Access, For, Statement, Store, accesses, walk
 from lazytensor.schedule.values import Apply, Buffer, Load
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lazytensor.graph.scalar_ops import OPS
+from lazytensor.graph.size_classes import TINY, nominal
 from lazytensor.schedule.index import Division, Index, Var
 from lazytensor.schedule.placement import Placement
-from lazytensor.schedule.sizes import TINY, nominal
 from lazytensor.schedule.stages import Part, Stage
 from lazytensor.schedule.statements import Range
 from lazytensor.schedule.values import Apply, Buffer, Checked, Load, Position, in_order

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Sequence
 from typing import NamedTuple
 
+from lazytensor.graph.control import Loop
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Loop, Node, Scatter, Update
+from lazytensor.graph.nodes import Node, Scatter, Update
 from lazytensor.graph.shapes import element_count
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.schedule.index import Index
 from lazytensor.schedule.inline import Stored
-from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.stages import Stage
 
 
@@ -20,16 +21,14 @@ class Readers(NamedTuple):
 
 
 class Uses:
-    """Who reads each node of a graph, and after which write. `also_writes` may overwrite an array too."""
+    """Which write each use of an array comes after. `also_writes` may overwrite an array too."""
 
     def __init__(self, graph: Graph, also_writes: Container[Node]) -> None:
         self.positions = {node: position for position, node in enumerate(graph.nodes)}
-        self.users: dict[Node, dict[Node, None]] = {node: {} for node in graph.nodes}
+        self._graph = graph
         self._outputs = set(graph.outputs)
         self._last_write: dict[Node, int] = {}
         for node, position in self.positions.items():
-            for operand in node.operands:
-                self.users[operand][node] = None
             if isinstance(node, Update | Scatter) or node in also_writes or _has_large_carry(node):
                 self._last_write[node] = position
             else:
@@ -46,7 +45,7 @@ class Uses:
         def visit(node: Node) -> bool:  # storage.MAX_DEPTH bounds this recursion
             if node not in outlives:
                 outlives[node] = node in self._outputs
-                for user in self.users[node]:
+                for user in self._graph.users(node):
                     if user is write or user in done:
                         continue
                     if self._last_write[user] >= self.positions[write]:
@@ -67,7 +66,7 @@ class Uses:
         """The nodes, and what they need from beyond the write, in order."""
         found, stack = set(nodes), list(nodes)
         while stack:
-            for operand in stack.pop().operands:
+            for operand in self._graph.dag.predecessors(stack.pop()):
                 if self.positions[operand] > self.positions[write] and not (
                     operand in found or operand in done
                 ):

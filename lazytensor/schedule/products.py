@@ -7,30 +7,25 @@ is never unfolded, and a constant on the right is packed once, into the panels t
 from __future__ import annotations
 
 import math
-import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from lazytensor.graph.dtypes import INT64, Array, DType
 from lazytensor.graph.nodes import Matmul, Node, View
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import known
+from lazytensor.graph.size_classes import EXACT
+from lazytensor.passes.windows import Window
 from lazytensor.runtime import target
-from lazytensor.schedule.affine import Window
+from lazytensor.runtime.plan import Packed, PlanConstant
 from lazytensor.schedule.index import Division, Index, Lookup, Var, dense_strides
 from lazytensor.schedule.inline import Element, Inliner, MustSplit, MustStore, Stored
-from lazytensor.schedule.sizes import EXACT, round_up
 from lazytensor.schedule.staging import Staging
 from lazytensor.schedule.values import Apply, Buffer, Load, Value
 
 TILE_ROWS = 6
 MOST_ROWS_UNPACKED = 8  # so few rows do not repay packing, nor a second copy of the weights
-CACHE_LINE = 64
-
-# Programs for other sizes share these. An entry lasts as long as some plan holds its array.
-_packed: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
 
 
 def panel_columns(dtype: DType) -> int:
@@ -39,7 +34,9 @@ def panel_columns(dtype: DType) -> int:
     return max(1, (machine.vector_registers - 1) // (TILE_ROWS + 1)) * machine.vector_bytes // dtype.itemsize
 
 
-def add_product(node: Matmul, place: Stored, staging: Staging, constants: Mapping[Buffer, Array]) -> None:
+def add_product(
+    node: Matmul, place: Stored, staging: Staging, constants: Mapping[Buffer, PlanConstant]
+) -> None:
     """`constants` has the contents of the buffers that never change."""
     shape = known((*node.shape, node.operands[0].shape[-1]))
     packs = shape[-3] > MOST_ROWS_UNPACKED and min(shape[-2:]) > EXACT
@@ -104,44 +101,15 @@ def _values(index: Index, positions: Array) -> Array:
     return total
 
 
-def _in_panels(factor: Load, values: Array, element: Element, staging: Staging) -> Load:
+def _in_panels(factor: Load, values: PlanConstant, element: Element, staging: Staging) -> Load:
     """The factor in a packed copy. The index is right for the first column of each panel."""
     axes = [atom for index in element for atom in index.terms if isinstance(atom, Var)]
     *batch, step, column = axes
     batch = [var for var in batch if factor.index.coefficient(var)]
     shape = tuple(var.high + 1 for var in (*batch, step, column))
-    strides = tuple(factor.index.coefficient(var) * values.itemsize for var in (*batch, step, column))
-    source = as_strided(values.reshape(-1)[factor.index.constant :], shape, strides, writeable=False)
-    width = panel_columns(values.dtype)
-    panels = _once(
-        (source.ctypes.data, shape, strides, values.dtype, width), values, lambda: _panels(source, width)
-    )
-    steps = (*dense_strides(panels.shape)[: len(batch)], width, shape[-2])
-    index = Index(dict(zip((*batch, step, column), steps, strict=True)))
-    return Load(staging.constant(factor.buffer.node, panels), index)
-
-
-def _once(key: Hashable, source: Array, pack: Callable[[], Array]) -> Array:
-    packed = _packed.get(key)
-    if packed is None:
-        packed = _packed[key] = pack()
-        weakref.finalize(packed, id, source)  # while the key is in use, no other array gets its address
-    return packed
-
-
-def _panels(matrices: Array, width: int) -> Array:
-    """Runs of `width` columns, each in C order. The last is padded with zeros."""
-    *batch, depth, columns = matrices.shape
-    panels = _aligned_zeros((*batch, round_up(columns, width) // width, depth, width), matrices.dtype)
-    whole = columns - columns % width
-    runs = matrices[..., :whole].reshape(*batch, depth, whole // width, width)
-    panels[..., : whole // width, :, :] = runs.swapaxes(-2, -3)
-    panels[..., -1, :, : columns - whole] = matrices[..., whole:]
-    return panels
-
-
-def _aligned_zeros(shape: Sequence[int], dtype: DType) -> Array:
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
+    strides = tuple(factor.index.coefficient(var) for var in (*batch, step, column))
+    packed = Packed(values, factor.index.constant, shape, strides, panel_columns(factor.dtype))
+    steps = (*dense_strides(packed.panels)[: len(batch)], packed.width, shape[-2])
+    buffer = Buffer(factor.buffer.node, math.prod(packed.panels), factor.dtype)
+    staging.constants[buffer] = packed
+    return Load(buffer, Index(dict(zip((*batch, step, column), steps, strict=True))))

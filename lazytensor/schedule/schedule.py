@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from lazytensor.caching import cached_property
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.size_classes import EXACT, HUGE, TINY, nominal
+from lazytensor.passes.expand import expand
+from lazytensor.runtime.plan import Parameter, PlanConstant
 from lazytensor.schedule.calls import CallStage
-from lazytensor.schedule.expand import expand
 from lazytensor.schedule.fusion import Group, fuse
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.layout import with_copies
 from lazytensor.schedule.loops import LoopKernel
 from lazytensor.schedule.lower import Lowering
 from lazytensor.schedule.memory import allocate
-from lazytensor.schedule.sizes import EXACT, HUGE, TINY, nominal
 from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.staging import dense
 from lazytensor.schedule.tiling import tile
@@ -32,6 +33,7 @@ class Schedule:
 
     Each of `launches` is a kernel followed by those that finish its reductions. Each of `waves` is
     a run of kernels that are independent of each other. The last outputs go to the `written` inputs.
+    The last inputs are `parameters`: constants whose values come later.
     Without `packs`, no constant is laid out for this machine's matrix product.
     """
 
@@ -42,16 +44,19 @@ class Schedule:
         cores: int,
         written: Sequence[int] = (),
         packs: bool = True,
+        parameters: int = 0,
     ) -> None:
         returned = len(graph.outputs) - len(written)
         homes = dict(enumerate(written, returned))
         graph, self._expanded = expand(graph, homes)
         inputs = [dense(node)._replace(strides=own) for node, own in zip(graph.inputs, strides, strict=True)]
-        lowering = Lowering(graph, inputs, homes, insist=True, known_outside={} if packs else None)
+        passed = len(inputs) - parameters
+        fixed: dict[Buffer, PlanConstant] = {x.buffer: Parameter(n) for n, x in enumerate(inputs[passed:])}
+        lowering = Lowering(graph, inputs, homes, insist=True, known_outside=fixed if packs else None)
         self.storage_reasons = lowering.reasons
-        self.inputs = [place.buffer for place in inputs]
+        self.inputs = [place.buffer for place in inputs[:passed]]
         self.outputs = [lowering.stored[node].buffer for node in graph.outputs[:returned]]
-        self.constants = lowering.constants
+        self.constants = fixed | lowering.constants
         _merge_small_classes(lowering.stages)
         self.stages = list(with_copies(lowering.stages))
         self.launches = _launches(self.stages, [*self.outputs, *self.inputs], cores)

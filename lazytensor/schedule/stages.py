@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lazytensor.caching import cached_property
-from lazytensor.graph.nodes import Constant, Loop, Node
+from lazytensor.graph.control import Loop
+from lazytensor.graph.nodes import Constant, Node
 from lazytensor.graph.scalar_ops import ScalarOp
 from lazytensor.graph.shapes import known
+from lazytensor.graph.size_classes import SMALL_WORK, TINY, nominal
 from lazytensor.schedule.index import ZERO, Index, Var
-from lazytensor.schedule.sizes import SMALL_WORK, TINY, nominal
 from lazytensor.schedule.values import Apply, Buffer, Load, Value, in_order, looked_up
 
 MATMUL_SPEEDUP = 16  # multiply-adds in the time that an elementwise loop takes for one element

@@ -11,9 +11,10 @@ from typing import Any
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
+from lazytensor.graph.size_classes import EXACT, TINY, TRIVIAL_WORK, nominal_count
+from lazytensor.runtime.plan import PlanConstant
 from lazytensor.schedule.index import Index, Lookup, Var, dense_strides
 from lazytensor.schedule.inline import Element, Inliner, MustFactor, MustSplit, MustStore, Stored
-from lazytensor.schedule.sizes import EXACT, TINY, TRIVIAL_WORK, nominal_count
 from lazytensor.schedule.stages import Part, Stage, axis_vars
 from lazytensor.schedule.values import Buffer, Load, Value
 
@@ -59,7 +60,7 @@ class Staging:
     def __init__(self, force: Callable[[Node], None]) -> None:
         self.stages: list[Stage] = []
         self.stored: dict[Node, Stored] = {}
-        self.constants: dict[Buffer, Array] = {}
+        self.constants: dict[Buffer, PlanConstant] = {}
         self._force = force
         self._edges: dict[Node, list[int]] = {}
 

@@ -5,28 +5,27 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import (
     Broadcast,
-    Call,
     Concat,
     Constant,
     Cumulative,
     Gather,
     Iota,
-    Loop,
     Map,
     Matmul,
     Node,
     Reduce,
-    Result,
     Scatter,
     Update,
 )
 from lazytensor.graph.nodes import View as ViewNode
 from lazytensor.graph.shapes import element_count, known
-from lazytensor.schedule.affine import Window
-from lazytensor.schedule.sizes import COSTLY, EXACT, HUGE, SMALL_WORK, TINY, nominal_count
+from lazytensor.graph.size_classes import COSTLY, EXACT, HUGE, SMALL_WORK, TINY, nominal_count
+from lazytensor.passes.windows import Window
 
 CHEAP = 4  # loads and additions that are better repeated than stored
 ROUND_TRIP = 16  # what writing an element to memory and reading it back costs
@@ -84,7 +83,6 @@ def _widens_bytes(node: Node) -> bool:
 
 def _costs(graph: Graph) -> dict[Node, int]:
     """What computing an element afresh costs, if the costly values that others need too are stored."""
-    users = Counter(operand for node in graph.nodes for operand in set(node.operands))
     costs: dict[Node, int] = {}
     for node in graph.nodes:
         if has_own_loop(node) or not node.operands:
@@ -95,7 +93,8 @@ def _costs(graph: Graph) -> dict[Node, int]:
         # Only a Map reads its operands at one place, and so once each.
         for operand in dict.fromkeys(node.operands) if isinstance(node, Map) else node.operands:
             spread = isinstance(node, Map) and operand.shape != node.shape
-            each.append(1 if costs[operand] > CHEAP and (spread or users[operand] > 1) else costs[operand])
+            is_stored = costs[operand] > CHEAP and (spread or len(graph.users(operand)) > 1)
+            each.append(1 if is_stored else costs[operand])
         if isinstance(node, Map):
             costs[node] = node.scalar.cost + sum(each)
         elif isinstance(node, Reduce):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
 
+from lazytensor.graph.size_classes import COSTLY, EXACT, HUGE, JAM, TINY
 from lazytensor.schedule.index import ZERO, Index, Lookup, Var
 from lazytensor.schedule.nests import Nest
-from lazytensor.schedule.sizes import COSTLY, EXACT, HUGE, JAM, TINY
 from lazytensor.schedule.statements import (
     Call,
     Every,

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lazytensor.graph.size_classes import HUGE, JAM, TINY, ceil_div, round_up
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.fusion import (
     ENOUGH_TILES,
@@ -20,7 +21,6 @@ from lazytensor.schedule.fusion import (
     parallelism,
 )
 from lazytensor.schedule.index import Var
-from lazytensor.schedule.sizes import HUGE, JAM, TINY, ceil_div, round_up
 from lazytensor.schedule.stages import Stage
 
 TILE_ELEMENTS = 2048  # what a tile's stages pass to each other then stays in the first-level cache

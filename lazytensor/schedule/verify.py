@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from lazytensor.errors import InternalError
-from lazytensor.graph.dtypes import Array
+from lazytensor.runtime.plan import PlanConstant
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.loops import LoopKernel
@@ -24,7 +24,7 @@ class Scheduled(Protocol):
     waves: list[list[Kernel]]
     inputs: list[Buffer]
     outputs: list[Buffer]
-    constants: dict[Buffer, Array]
+    constants: dict[Buffer, PlanConstant]
     arena: Allocation
 
 

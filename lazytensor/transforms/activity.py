@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Container, Iterable
 
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import is_inexact
-from lazytensor.graph.nodes import Loop, Map, Node, Result, View
+from lazytensor.graph.nodes import Map, Node, View
 
 
 def active_nodes(order: Iterable[Node], variables: Container[Node]) -> dict[Node, Node]:

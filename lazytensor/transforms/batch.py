@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.graph import Graph, topological_order
-from lazytensor.graph.nodes import Gather, Input, Loop, Node, Result, Rule, Ruled, attributed_to
+from lazytensor.graph.nodes import Gather, Input, Node, attributed_to
 from lazytensor.graph.shapes import Size
 from lazytensor.transforms.batch_custom import batched_rule
 from lazytensor.transforms.batch_masks import Mask, any_of, largest

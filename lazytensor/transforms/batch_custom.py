@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from lazytensor.graph import build
+from lazytensor.graph.control import Rule
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Node, Rule
+from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size
 from lazytensor.transforms.batch_rules import Lanes
 

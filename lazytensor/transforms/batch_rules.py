@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.array_ops import Call
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, with_rank
 
@@ -47,7 +48,7 @@ def in_every_lane(node: Node, operands: Sequence[Lanes], size: Size) -> Node:
         case nodes.Update():
             both = tuple([operand.spread(size) for operand in operands])
             return nodes.Update(both, shape, node.dtype, (0, *node.starts), (1, *node.steps))
-        case nodes.Call(function=function):
+        case Call(function=function):
             given = [operand.node for operand in operands], [operand.batched for operand in operands]
             better = function.in_lanes(node, *given) if function.in_lanes else None
             return better or node.replaced([operand.spread(size) for operand in operands], shape)

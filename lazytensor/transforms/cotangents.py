@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build, nodes
+from lazytensor.graph.array_ops import Call
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Shape, element_count, with_rank
@@ -23,7 +24,7 @@ def operand_cotangents(node: Node, cotangent: Node, wanted: Sequence[int]) -> It
         for position in wanted:
             if (slope := slopes[position]) is not None:
                 yield position, _summed_to(node.operands[position].shape, cotangent, slope)
-    elif isinstance(node, nodes.Call) and node.function.pullback:
+    elif isinstance(node, Call) and node.function.pullback:
         parts = node.function.pullback(node, node.function.checked(node, cotangent))
         yield from ((position, part) for position in wanted if (part := parts[position]) is not None)
     elif isinstance(node, nodes.Concat):

@@ -6,9 +6,10 @@ from functools import reduce
 from operator import or_
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.control import Loop, Result, Rule
 from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.graph import Graph, topological_order
-from lazytensor.graph.nodes import Loop, Node, Result, attributed_to
+from lazytensor.graph.nodes import Node, attributed_to
 from lazytensor.transforms.complex_rules import is_non_holomorphic
 from lazytensor.transforms.forward_rules import tangent_of
 from lazytensor.transforms.squares import Squares
@@ -38,7 +39,7 @@ class _Paths:
             loop = _loop_of(node)
             reach = self.reaches(loop)[node.position]
             return [operand for position, operand in enumerate(loop.operands) if reach >> position & 1]
-        if isinstance(node, nodes.Rule):
+        if isinstance(node, Rule):
             _, arguments, _, closed_over = node.split(node.operands)
             return [*arguments, *closed_over]
         return node.operands

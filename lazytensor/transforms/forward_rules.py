@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build, nodes
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Rule
 from lazytensor.graph.nodes import Node
 from lazytensor.transforms import complex_rules, products
 from lazytensor.transforms.cotangents import no_derivative, scatter_winners
@@ -58,7 +60,7 @@ def _tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             )
         case nodes.Concat() | nodes.Update():
             return linear_in(len(tangents))
-        case nodes.Call() if node.function.pullback:
+        case Call() if node.function.pullback:
             # The copy hides the tangent's form, which does not tell what the function goes on to read.
             return node.function.checked(node, build.apply("copy", _transposed_pullback(node, tangents)))
         case nodes.Map() if complex_rules.is_non_holomorphic(node):
@@ -76,7 +78,7 @@ def _tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             return _product_tangent(node.operands[0], node.axes, filled(0))
         case nodes.Cumulative(op="cumulative_prod"):
             return products.running_product_tangent(node.operands[0], filled(0), node.axis)
-        case nodes.Rule():
+        case Rule():
             message = (
                 f"forward mode cannot pass through {node.name}, since a custom_vjp gives only the reverse "
                 "derivative. Use lt.grad, lt.vjp, lt.jacobian or lt.hessian, or the function without its rule"
@@ -85,7 +87,7 @@ def _tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
     raise no_derivative(node)
 
 
-def _transposed_pullback(node: nodes.Call, tangents: Sequence[Node | None]) -> Node:
+def _transposed_pullback(node: Call, tangents: Sequence[Node | None]) -> Node:
     """A pullback is linear in its cotangent, so its own pullback carries tangents forward."""
     assert node.function.pullback
     cotangent = build.apply("copy", build.full(node.shape, 0, node.dtype))

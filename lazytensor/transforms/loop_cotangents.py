@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build, nodes
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.graph import Graph, topological_order
-from lazytensor.graph.nodes import Loop, Node
+from lazytensor.graph.nodes import Node
 from lazytensor.transforms.activity import active_in_body, active_nodes, active_results
 from lazytensor.transforms.loop_hoisting import hoist
 from lazytensor.transforms.loop_parts import LoopParts, stand_in
@@ -105,7 +106,7 @@ def _reaching(seeded: Sequence[Node], output_of: Mapping[Node, Node], active: Co
         node = pending.pop()
         if node not in reached and node in active:
             reached.add(node)
-            pending += node.operands[0].operands if isinstance(node, nodes.Result) else node.operands
+            pending += node.operands[0].operands if isinstance(node, Result) else node.operands
             pending += [output_of[node]] if node in output_of else []
     return reached
 

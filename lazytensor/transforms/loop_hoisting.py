@@ -7,9 +7,12 @@ and the cotangent of `xs[step]` is a stack of rows.
 from collections.abc import Container
 
 from lazytensor.graph import build, nodes
-from lazytensor.graph.nodes import Loop, Node
+from lazytensor.graph.control import Loop
+from lazytensor.graph.graph import substituted
+from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Size
-from lazytensor.transforms.loop_parts import LoopParts, static_count, substituted
+from lazytensor.graph.structure import can_raise
+from lazytensor.transforms.loop_parts import LoopParts, static_count
 
 
 def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node] = ()) -> None:
@@ -24,7 +27,7 @@ def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node]
         if isinstance(node, nodes.Input) or node in pinned or not steady.issuperset(node.operands):
             continue
         is_free = not node.operands or isinstance(node, nodes.View)
-        if is_free or (loop.kind != "cond" and (surely_runs or (speculate and not _can_raise(node)))):
+        if is_free or (loop.kind != "cond" and (surely_runs or (speculate and not can_raise(node)))):
             steady.add(node)
 
     tables: dict[Node, Node] = {}
@@ -42,12 +45,6 @@ def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node]
     outside = substituted([*work, *tables.values()], parts.invariants)
     parts.invariants.update(zip(work, outside, strict=False))
     parts.sequences.update(zip(tables, outside[len(work) :], strict=True))
-
-
-def _can_raise(node: Node) -> bool:
-    if isinstance(node, nodes.Map):
-        return node.scalar.natural_operand is not None and node.dtype.kind == "i"
-    return isinstance(node, nodes.Gather | nodes.Scatter | nodes.Call | nodes.Require | Loop)
 
 
 def _behind_views(node: Node) -> Node:

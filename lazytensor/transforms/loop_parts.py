@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lazytensor.graph import build
-from lazytensor.graph.graph import Graph, topological_order
-from lazytensor.graph.nodes import Constant, Loop, Node
+from lazytensor.graph.control import Loop
+from lazytensor.graph.graph import Graph, substituted, topological_order
+from lazytensor.graph.nodes import Constant, Node
 
 
 @dataclass
@@ -59,15 +60,6 @@ def needed_by(outputs: Sequence[Node], leaves: set[Node]) -> list[Node]:
     inner = topological_order(outputs, leaves)[len(leaves) :]
     reached = [*[operand for node in inner for operand in node.operands], *outputs]
     return [*dict.fromkeys(node for node in reached if node in leaves), *inner]
-
-
-def substituted(outputs: Sequence[Node], given: Mapping[Node, Node]) -> list[Node]:
-    """`outputs`, computed from the values of `given` in place of its keys."""
-    new = dict(given)
-    for node in topological_order(outputs, given)[len(given) :]:
-        operands = tuple([new[operand] for operand in node.operands])
-        new[node] = node if operands == node.operands else node.replaced(operands)
-    return [new[node] for node in outputs]
 
 
 def stand_in(node: Node) -> Node:

@@ -8,8 +8,9 @@ import math
 from dataclasses import replace
 
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import INT64
-from lazytensor.graph.nodes import Loop, Node, attributed_to
+from lazytensor.graph.nodes import Node, attributed_to
 from lazytensor.transforms.loop_parts import LoopParts, stand_in, static_count
 
 

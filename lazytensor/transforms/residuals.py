@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lazytensor.graph import build
-from lazytensor.graph.graph import Graph, topological_order
+from lazytensor.graph.graph import Graph, substituted, topological_order
 from lazytensor.graph.nodes import Input, Map, Node, View
 from lazytensor.transforms.reverse import pullback
 
@@ -40,10 +40,5 @@ def deferred_pullback(outputs: Sequence[Node], variables: Sequence[Node]) -> tup
         else:
             stand_ins[node] = build.placeholder(node.shape, node.dtype)
 
-    new: dict[Node, Node] = dict(stand_ins.items())
-    for node in order:
-        if node in needed and node not in new and node.operands and node not in fixed:
-            new[node] = node.replaced([new.get(operand, operand) for operand in node.operands])
-    return list(stand_ins), Graph(
-        [new.get(node, node) for node in slopes], [*cotangents, *stand_ins.values()]
-    )
+    given: dict[Node, Node] = dict(stand_ins.items())
+    return list(stand_ins), Graph(substituted(slopes, given), [*cotangents, *stand_ins.values()])

@@ -5,19 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import (
-    Gather,
-    Loop,
-    Node,
-    Result,
-    Rule,
-    Ruled,
-    Scatter,
-    Slice,
-    Update,
-    attributed_to,
-)
+from lazytensor.graph.nodes import Gather, Node, Scatter, Slice, Update, attributed_to
 from lazytensor.graph.shapes import Shape
 from lazytensor.transforms.activity import active_nodes
 from lazytensor.transforms.cotangents import operand_cotangents

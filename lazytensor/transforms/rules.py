@@ -4,7 +4,9 @@ from collections.abc import Container, Mapping
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build
-from lazytensor.graph.nodes import Node, Rule
+from lazytensor.graph.control import Rule
+from lazytensor.graph.graph import substitute
+from lazytensor.graph.nodes import Node
 
 
 def rule_cotangents(
@@ -29,5 +31,5 @@ def rule_cotangents(
     cotangents = [seeds.get(position) or build.full(y.shape, 0, y.dtype) for position, y in enumerate(values)]
     # The graph reads the results, not the values behind them, so the next derivative uses the rule too.
     operands = [*cotangents, *build.ruled(rule), *arguments, *captured]
-    new = rule.backward.substitutions(dict(zip(rule.backward.inputs, operands, strict=True)), {})
+    new = substitute(rule.backward.nodes, dict(zip(rule.backward.inputs, operands, strict=True)))
     return [(x, new[part]) for x, part in zip(arguments, rule.backward.outputs, strict=True) if x in active]

@@ -8,9 +8,11 @@ from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import BOOL, is_inexact
-from lazytensor.graph.graph import are_equal, topological_order
+from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node, attributed_to
+from lazytensor.graph.structure import are_equal
 from lazytensor.transforms.loop_parts import LoopParts, stand_in
 from lazytensor.transforms.placement import added
 
@@ -67,11 +69,11 @@ class Squares:
         )
 
     def _visit(self, node: Node) -> None:
-        if isinstance(node, nodes.Loop):
+        if isinstance(node, Loop):
             self._look_into(node)
         elif not is_inexact(node.dtype):
             return
-        elif isinstance(node, nodes.Result):
+        elif isinstance(node, Result):
             self.stand_ins[node] = self._results[node.operands[0]][node.position]
         elif square := self._smoothed(node):
             self.stand_ins[node] = build.broadcast(square, node.shape)
@@ -165,7 +167,7 @@ class Squares:
         steps = max(form.steps for form in forms.values()) + (not is_write)
         return [_Form(node, terms, roots, steps)] if len(roots) <= _MOST_ROOTS else []
 
-    def _look_into(self, loop: nodes.Loop) -> None:
+    def _look_into(self, loop: Loop) -> None:
         """Where the body squares a root from outside, a twin loop gets its square as one more operand."""
         parts = LoopParts.of(loop)
         marked: dict[Node, Node] = {}

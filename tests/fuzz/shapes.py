@@ -2,7 +2,8 @@
 
 import math
 
-from lazytensor.schedule import fusion, sizes, tiling
+from lazytensor.graph import size_classes as sizes
+from lazytensor.schedule import fusion, tiling
 
 _VECTORS = (4, 8, 16, 32, 64)
 _CLASS_ENDS = [

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from lazytensor.graph.scalar_ops import OPS
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.passes import algebra
 from lazytensor.schedule import loops, lower, memory, overwriting, schedule, sweeps
-from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import For, walk
 from tests.fuzz import shrink
 from tests.fuzz.generator import sample

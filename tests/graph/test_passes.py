@@ -11,8 +11,9 @@ from lazytensor.graph.build import apply, constant
 from lazytensor.graph.dtypes import FLOAT64, INT64
 from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph
+from lazytensor.graph.named_sizes import bound
 from lazytensor.graph.shapes import NamedSize
-from lazytensor.passes import optimize
+from lazytensor.passes.pipeline import optimize
 
 AWKWARD = np.array([[0.0, -0.0, np.inf], [np.nan, -2.5, 7.0]])
 X = build.data(AWKWARD)
@@ -151,7 +152,7 @@ def test_named_sizes_survive():
     mean = apply("divide", build.reduce("add", apply("multiply", x, ones), (0,)), count)
     optimized = optimize(Graph([mean]), run_constants)
     assert [node.op for node in optimized.nodes] == ["input", "sum", "sizeof", "astype", "divide"]
-    assert_array_equal(evaluate(optimized.bound({"n": 2}), [AWKWARD])[0], AWKWARD.mean(0, keepdims=True))
+    assert_array_equal(evaluate(bound(optimized, {"n": 2}), [AWKWARD])[0], AWKWARD.mean(0, keepdims=True))
 
 
 def random_step(choose, x):

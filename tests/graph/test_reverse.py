@@ -13,10 +13,11 @@ from lazytensor.graph.build import apply, constant
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64
 from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph
+from lazytensor.graph.named_sizes import bound
 from lazytensor.graph.nodes import attributed_to
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import NamedSize, element_count
-from lazytensor.passes import optimize
+from lazytensor.passes.pipeline import optimize
 from lazytensor.transforms.reverse import pullback
 
 N = NamedSize("n")
@@ -41,7 +42,7 @@ def check_to_second_order(function, *shapes, n=5, low=0.2, high=0.9):
         return random.uniform(low, high, [n if size == N else size for size in node.shape])
 
     def values(outputs, arrays):
-        return evaluate(optimize(Graph(outputs, inputs)).bound({"n": n}), arrays)
+        return evaluate(bound(optimize(Graph(outputs, inputs)), {"n": n}), arrays)
 
     arrays = [sample(node) for node in inputs]
     results = function(*variables)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.graph.control import Loop
 from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Loop
-from lazytensor.passes import optimize
+from lazytensor.passes.pipeline import optimize
 
 V, M = np.array([0.1, 0.5, 0.9]), np.linspace(-1, 1, 15).reshape(5, 3)
 

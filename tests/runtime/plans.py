@@ -50,7 +50,7 @@ def additions(*amounts, tasks=1, each=16, nanoseconds=10):
 
 def check_additions(*amounts, tasks=1, each=16, nanoseconds=10):
     """Load and run `additions`, and return a function that runs it again."""
-    loaded = executor.load(additions(*amounts, tasks=tasks, each=each, nanoseconds=nanoseconds))
+    loaded = executor.LoadedPlan(additions(*amounts, tasks=tasks, each=each, nanoseconds=nanoseconds))
     x = np.arange(float(tasks * each))
 
     def again():
@@ -80,5 +80,5 @@ SLEEPER = source(
 def threads_used(tasks=32, nanoseconds=HEAVY, microseconds=5000):
     """A function that runs sleeping tasks, and returns the threads that took part."""
     sleeping = step(SLEEPER, [OUT], [microseconds], tasks, nanoseconds)
-    loaded = executor.load(plan([sleeping], [(tasks,)], inputs=0, dtype=np.uint64))
+    loaded = executor.LoadedPlan(plan([sleeping], [(tasks,)], inputs=0, dtype=np.uint64))
     return lambda: set(loaded()[0].tolist())

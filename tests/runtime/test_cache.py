@@ -181,7 +181,7 @@ def test_a_full_folder(sandbox):
         check_additions(1)
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
         large = source("static volatile double t[100000] = {7}; *(double *)launch->buffers[0] = t[task];")
-        print(executor.load(plan([step(large, [OUT])], [()], inputs=0))()[0], cache.info().entries)
+        print(executor.LoadedPlan(plan([step(large, [OUT])], [()], inputs=0))()[0], cache.info().entries)
     """
     assert sandbox.run(code, warnings=1) == "7.0 2"
     assert not list(sandbox.kernels.glob("*.partial"))
@@ -283,7 +283,7 @@ def test_a_failure_is_reported_and_never_cached(sandbox):
 
         before = cache.info()
         for body in ("nowhere();", "void nowhere(void); nowhere();"):
-            assert "nowhere" in failure(lambda: executor.load(plan([step(source(body), [])], [])))
+            assert "nowhere" in failure(lambda: executor.LoadedPlan(plan([step(source(body), [])], [])))
         assert cache.info() == before
         print(before.compiled)
     """

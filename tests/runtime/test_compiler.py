@@ -36,7 +36,7 @@ def install(tmp_path, monkeypatch):
 def test_the_order_of_discovery(install, monkeypatch):
     assert compiler.find() is None
     with pytest.raises(LazyTensorError, match="pip install ziglang"):
-        executor.load(additions(1))
+        executor.LoadedPlan(additions(1))
     package = importlib.machinery.ModuleSpec("ziglang", None, origin=install("ziglang/__init__.py"))
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: package)
     zig = install("ziglang/zig")
@@ -55,7 +55,7 @@ def test_a_compiler_that_is_not_there_or_does_nothing_is_named(install, monkeypa
     for text, complaint in (("#!/bin/sh\n", "wrote no library"), ("not a program", "could not be started")):
         monkeypatch.setenv("CC", install("first/odd-cc", text))
         with pytest.raises(LazyTensorError, match=f"odd-cc` {complaint}"):
-            executor.load(additions(1))
+            executor.LoadedPlan(additions(1))
 
 
 @pytest.mark.parametrize("command", ["ccache gcc", "gcc"])
@@ -100,7 +100,7 @@ def test_the_target_agrees_with_the_compiler_also_when_narrowed(monkeypatch):
     narrowings = ["-mno-avx2", "-march=nehalem"] if target.processor().family == "x86-64" else []
     for flag in ["", *narrowings]:
         monkeypatch.setenv("CC", f"{shlex.join(command)} {flag}")
-        [facts] = executor.load(plan([step(report, [OUT])], [(2,)], inputs=0))()
+        [facts] = executor.LoadedPlan(plan([step(report, [OUT])], [(2,)], inputs=0))()
         np.testing.assert_array_equal(facts, [target.host().vector_bytes, target.host().has_fma], flag)
 
 

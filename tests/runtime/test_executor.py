@@ -39,7 +39,7 @@ def test_every_kind_of_buffer_number_and_routine_reaches_the_kernel():
         step(kernel, [IN, Location("constant", 0), arena], [-1, 0.5], 3, routines=(root,)),
         step(adder(1), [arena, OUT], [3]),
     ]
-    loaded = executor.load(plan(steps, [(3,)], arena_bytes=192, constants=[np.array([10.0, 20, 30])]))
+    loaded = executor.LoadedPlan(plan(steps, [(3,)], arena_bytes=192, constants=[np.array([10.0, 20, 30])]))
     np.testing.assert_allclose(loaded(np.array([64.0, 8, 1])[::-1])[0], [11.5, 22, 33])
 
 
@@ -48,12 +48,12 @@ def test_each_task_runs_exactly_once(tasks):
     count = source("++((double *)launch->buffers[0])[task];")
     counters = np.zeros(tasks + 1)
     steps = [step(count, [Location("constant", 0)], [], tasks, HEAVY)] * 50
-    executor.load(plan(steps, [], inputs=0, constants=[counters]))()
+    executor.LoadedPlan(plan(steps, [], inputs=0, constants=[counters]))()
     assert counters.tolist() == [50] * tasks + [0]
 
 
 def test_a_plan_with_no_steps():
-    [result] = executor.load(plan([], [(0, 3)], inputs=0))()
+    [result] = executor.LoadedPlan(plan([], [(0, 3)], inputs=0))()
     assert result.shape == (0, 3)
 
 
@@ -75,7 +75,7 @@ def test_scratch_and_arena_are_aligned_and_do_not_overlap(nanoseconds, size):
         step(kernel, [arena], [size], 99, nanoseconds, scratch_bytes=size),
         step(adder(1), [arena, OUT], [99]),
     ]
-    assert executor.load(plan(steps, [(99,)], inputs=0, arena_bytes=99 * 8))()[0].tolist() == [1] * 99
+    assert executor.LoadedPlan(plan(steps, [(99,)], inputs=0, arena_bytes=99 * 8))()[0].tolist() == [1] * 99
 
 
 def test_threads_follow_the_estimate_and_the_setting():
@@ -94,7 +94,9 @@ def test_independent_steps_run_side_by_side_only_when_that_pays():
             step(SLEEPER, [Location("output", n)], [5000], 1, nanoseconds, beside_previous=beside and n > 0)
             for n in range(16)
         ]
-        return {int(result) for result in executor.load(plan(steps, [()] * 16, inputs=0, dtype=np.uint64))()}
+        return {
+            int(result) for result in executor.LoadedPlan(plan(steps, [()] * 16, inputs=0, dtype=np.uint64))()
+        }
 
     assert len(threads(HEAVY, beside=True)) > 1
     assert len(threads(HEAVY, beside=False)) == len(threads(100, beside=True)) == 1
@@ -109,7 +111,7 @@ def test_a_stage_never_reaches_back_past_a_step_that_must_wait():
 @pytest.mark.parametrize("threads", [1, 2, 4])
 def test_the_first_rejected_value_is_reported_whichever_thread_finds_it(threads):
     settings.set_num_threads(threads)
-    loaded = executor.load(plan([step(REJECT_NEGATIVES, [IN], [1000], 200, HEAVY, checks=CHECKS)], []))
+    loaded = executor.LoadedPlan(plan([step(REJECT_NEGATIVES, [IN], [1000], 200, HEAVY, checks=CHECKS)], []))
     x = np.zeros(200_000)
     x[[99_500, 99_600, 100_000, 199_999]] = [-7, -8, -9, -5000]
     for _ in range(50):
@@ -129,7 +131,7 @@ def test_a_rejection_names_its_own_step_and_stops_later_ones():
         step(adder(1), [IN, Location("constant", 0)], [1]),
     ]
     with pytest.raises(ValueError, match="far too low: -3"):
-        executor.load(plan(steps, [], constants=[counter]))(np.array([1.0, -3]))
+        executor.LoadedPlan(plan(steps, [], constants=[counter]))(np.array([1.0, -3]))
     assert counter[0] == 0
 
 
@@ -144,14 +146,14 @@ def test_impossible_sizes_raise_and_the_next_call_works(size):
         plan(steps, [(2, size), (1,)]),
     ):
         with pytest.raises(MemoryError, match="cannot allocate"):
-            executor.load(impossible)(np.zeros(1))
+            executor.LoadedPlan(impossible)(np.zeros(1))
         again()
 
 
 def test_positions_beyond_32_bits():
     far = Location("arena", 2**32 + 64)
     steps = [step(adder(1), [IN, far], [2]), step(adder(2), [far, OUT], [2])]
-    loaded = executor.load(plan(steps, [(2,)], arena_bytes=2**32 + 128))
+    loaded = executor.LoadedPlan(plan(steps, [(2,)], arena_bytes=2**32 + 128))
     assert loaded(np.array([1.0, 2]))[0].tolist() == [4, 5]
 
 
@@ -159,7 +161,7 @@ def test_a_plan_that_pauses_for_signals_resumes_where_it_was():
     arena = Location("arena", 0)
     nap = step(SLEEPER, [Location("arena", 64)], [30_000], nanoseconds=HEAVY)
     steps = [step(adder(1), [IN, arena], [1]), *[nap, step(adder(1), [arena, arena], [1])] * 5]
-    loaded = executor.load(plan([*steps, step(adder(1), [arena, OUT], [1])], [()], arena_bytes=128))
+    loaded = executor.LoadedPlan(plan([*steps, step(adder(1), [arena, OUT], [1])], [()], arena_bytes=128))
     assert loaded(np.zeros(1))[0] == 7
     seconds = loaded.step_seconds(np.zeros(1))
     assert len(seconds) == 12
@@ -170,7 +172,7 @@ def test_a_plan_that_pauses_for_signals_resumes_where_it_was():
 def test_the_gil_is_released():
     flags = np.zeros(2)
     handshake = source("volatile double *flags = launch->buffers[0]; flags[0] = 1; while (!flags[1]) {}")
-    loaded = executor.load(plan([step(handshake, [IN])], []))
+    loaded = executor.LoadedPlan(plan([step(handshake, [IN])], []))
     thread = threading.Thread(target=loaded, args=[flags])
     thread.start()
     while not flags[0]:
@@ -184,11 +186,11 @@ def test_thousands_of_steps_share_a_source():
     arena = Location("arena", 0)
     chain = [step(adder(1), [arena, arena], [4])] * 20_000
     steps = [step(adder(1), [IN, arena], [4]), *chain, step(adder(1), [arena, OUT], [4])]
-    assert executor.load(plan(steps, [(4,)], arena_bytes=64))(np.zeros(4))[0].tolist() == [20_002] * 4
+    assert executor.LoadedPlan(plan(steps, [(4,)], arena_bytes=64))(np.zeros(4))[0].tolist() == [20_002] * 4
 
 
 def test_subclasses_are_read_in_place_and_other_objects_refused(tmp_path):
-    loaded = executor.load(additions(1))
+    loaded = executor.LoadedPlan(additions(1))
     mapped = np.memmap(tmp_path / "data", np.float64, "w+", shape=(16,))
     assert loaded(mapped)[0].tolist() == [1] * 16
     for arguments in ([], [mapped, mapped], [np.float64(1)], [[0.0] * 16]):
@@ -199,7 +201,7 @@ def test_subclasses_are_read_in_place_and_other_objects_refused(tmp_path):
 @pytest.mark.parametrize(("amounts", "size"), [((1,), 16), ((1, 2), 16), ((1, 2), 20_000)])
 def test_a_guarded_call_takes_only_arrays_like_its_examples(amounts, size):
     x = np.arange(float(size)).reshape(4, -1)
-    call = executor.load(additions(*amounts, each=size)).guarded(x.copy())
+    call = executor.LoadedPlan(additions(*amounts, each=size)).guarded(x.copy())
     gc.collect()
     read_only = x.copy()
     read_only.flags.writeable = False
@@ -216,7 +218,7 @@ def test_a_guarded_call_takes_only_arrays_like_its_examples(amounts, size):
 
 
 def test_results_are_fresh():
-    loaded = executor.load(additions(1, 2, each=20_000))
+    loaded = executor.LoadedPlan(additions(1, 2, each=20_000))
     x = np.zeros(20_000)
     results = [*loaded(x), *loaded(x + 10)]
     assert [result[-1] for result in results] == [1, 2, 11, 12]

@@ -175,7 +175,7 @@ def test_ctrl_c_stops_a_long_plan_between_kernels(sandbox):
         count = source("++*(double *)launch->buffers[0];")
         pair = [step(SLEEPER, [OUT], [1000], nanoseconds=10**6), step(count, [Location("constant", 0)])]
         counter = np.zeros(())
-        loaded = executor.load(plan([step(interrupt, []), *pair * 2000], [()], inputs=0, constants=[counter]))
+        loaded = executor.LoadedPlan(plan([step(interrupt, []), *pair * 2000], [()], inputs=0, constants=[counter]))
         try:
             loaded()
         except KeyboardInterrupt:
@@ -203,7 +203,7 @@ def test_workers_take_on_the_callers_floating_point_mode(sandbox):
             ((double *)launch->buffers[0])[task] = fegetround() == FE_UPWARD;''', prelude=prelude)
         first, second, third = (step(report, [Location("output", n)], [], 16, HEAVY) for n in range(3))
         steps = [first, step(round_up, []), second, step(restore, []), third]
-        print([float(result.mean()) for result in executor.load(plan(steps, [(16,)] * 3, inputs=0))()])
+        print([float(result.mean()) for result in executor.LoadedPlan(plan(steps, [(16,)] * 3, inputs=0))()])
     """
     assert sandbox.run_on_shared_cache(code) == "[0.0, 1.0, 0.0]"
 
@@ -218,8 +218,8 @@ def test_memory_stays_flat_over_warm_calls_and_distinct_sizes(sandbox):
             return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
         x = np.zeros(16)
-        small = executor.load(additions(1))
-        checked = executor.load(plan([step(REJECT_NEGATIVES, [IN], [16], checks=CHECKS)], [(16,)]))
+        small = executor.LoadedPlan(additions(1))
+        checked = executor.LoadedPlan(plan([step(REJECT_NEGATIVES, [IN], [16], checks=CHECKS)], [(16,)]))
         before = resident_bytes()
         for _ in range(100_000):
             small(x), checked(x)
@@ -232,7 +232,7 @@ def test_memory_stays_flat_over_warm_calls_and_distinct_sizes(sandbox):
 
 UNDER_A_SANITIZER = f"""{RACE}
 import time
-rejecting = executor.load(plan([step(REJECT_NEGATIVES, [IN], [4], 64, HEAVY, checks=CHECKS)], []))
+rejecting = executor.LoadedPlan(plan([step(REJECT_NEGATIVES, [IN], [4], 64, HEAVY, checks=CHECKS)], []))
 wide = check_additions(1, tasks=5000, each=4, nanoseconds=HEAVY)
 narrow = check_additions(1, 2, tasks=2, each=4096, nanoseconds=HEAVY)
 sleeping = threads_used(microseconds=50)
@@ -247,7 +247,7 @@ for turn in range(200):
 
 DELIBERATE_RACE = """
 racy = source("usleep(1000); ++*(double *)launch->buffers[0];", prelude="#include <unistd.h>")
-executor.load(plan([step(racy, [OUT], [], 64, HEAVY)], [()], inputs=0))()
+executor.LoadedPlan(plan([step(racy, [OUT], [], 64, HEAVY)], [()], inputs=0))()
 """
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.errors import InternalError
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.schedule import loops, lower, memory, schedule, sweeps
-from lazytensor.schedule.sizes import EXACT
 from lazytensor.schedule.statements import For, walk
 
 X = np.random.default_rng(0).standard_normal((5000, 5))

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lazytensor as lt
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Loop
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.transforms.forward import pushforward
 

@@ -8,7 +8,7 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.passes import optimize
+from lazytensor.passes.pipeline import optimize
 
 RNG = np.random.default_rng(0)
 LANES = 5

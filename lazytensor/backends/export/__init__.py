@@ -7,17 +7,21 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lazytensor.backends import functions, optimized
 from lazytensor.backends.c_names import Context, memory_type
 from lazytensor.backends.export import dialect
 from lazytensor.backends.export.identifiers import check_model_name, identifier, unique
 from lazytensor.backends.export.kernels import Kernels
-from lazytensor.graph.array_ops import InC
+from lazytensor.graph.array_ops import Call, InC
+from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import real_dtype
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Call, Loop, Node
+from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
 from lazytensor.passes.complex_parts import has_complex, split_complex
+from lazytensor.passes.dead_nodes import remove_dead_nodes
 from lazytensor.runtime import templates
 from lazytensor.schedule import Schedule
 from lazytensor.schedule.index import dense_strides
@@ -88,13 +92,19 @@ def _schedule(graph: Graph, inputs: Sequence[Argument]) -> Schedule:
         graph = optimized(split_complex(graph), "numpy")
     homes = {each.written: position for position, each in enumerate(inputs) if each.written is not None}
     strides = [dense_strides(known(node.shape)) for node in graph.inputs]
-    return Schedule(graph.rewritten(_in_c), strides, 1, [homes[n] for n in range(len(homes))], packs=False)
+    return Schedule(
+        remove_dead_nodes(graph.rewritten(_in_c)),
+        strides,
+        1,
+        [homes[n] for n in range(len(homes))],
+        packs=False,
+    )
 
 
-def _in_c(node: Node) -> Node:
+def _in_c(_: Node, node: Node) -> Node:
     """The node with its C at every size, also where NumPy would be faster."""
     if isinstance(node, Loop):
-        return dataclasses.replace(node, body=node.body.rewritten(_in_c))
+        return dataclasses.replace(node, body=remove_dead_nodes(node.body.rewritten(_in_c)))
     if not isinstance(node, Call) or (choose := node.function.in_c) is None:
         return node
 
@@ -153,6 +163,7 @@ class _Memory:
 
     def _constant(self, buffer: Buffer) -> str:
         values = self._schedule.constants[buffer]
+        assert isinstance(values, np.ndarray)
         key = (values.dtype.name, values.tobytes())
         if key not in self.constants:
             texts = dialect.literals(values)

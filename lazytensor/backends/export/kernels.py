@@ -11,14 +11,15 @@ from lazytensor.backends.c_names import Context
 from lazytensor.backends.export import dialect
 from lazytensor.backends.export.statements import ExportedNames, ExportedStatements
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.graph.nodes import Call, Input
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.nodes import Input
+from lazytensor.graph.size_classes import round_up
 from lazytensor.runtime import templates
 from lazytensor.runtime.plan import Check, HostCall
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.loops import LoopKernel
 from lazytensor.schedule.memory import CACHE_LINE
-from lazytensor.schedule.sizes import round_up
 from lazytensor.schedule.values import Buffer
 
 

@@ -9,10 +9,10 @@ from lazytensor.backends.c_names import Context, Names
 from lazytensor.backends.c_statements import Statements
 from lazytensor.backends.export.identifiers import identifier
 from lazytensor.graph.dtypes import INT64, DType
+from lazytensor.graph.size_classes import round_up
 from lazytensor.runtime.plan import Check
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import CACHE_LINE
-from lazytensor.schedule.sizes import round_up
 from lazytensor.schedule.statements import Call, For, Invoke, Repeat, Statement, accesses, walk
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Buffer, Checked, Literal, Value

@@ -22,9 +22,10 @@ from lazytensor.frontend.tensors.history import carries_gradient, history_of
 from lazytensor.frontend.tensors.subtrace import blank, enclosed, nested
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Input, Loop, Node
+from lazytensor.graph.nodes import Input, Node
 
 # A rule may call its own function on other arguments, whose rule does so again. Each level is one order.
 _MAX_RULE_DEPTH = 2

@@ -26,8 +26,9 @@ from lazytensor.frontend.tensors.history import (
 )
 from lazytensor.frontend.tensors.tensor import Tensor, as_tensor, results
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop, Rule
 from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import Loop, Node, Rule
+from lazytensor.graph.nodes import Node
 from lazytensor.transforms.reverse import pullback
 
 # The lines at which numbers have entered a loss that was differentiated.

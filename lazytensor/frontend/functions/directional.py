@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lazytensor import tree
+from lazytensor.bounded_cache import BoundedCache
 from lazytensor.errors import user_line
 from lazytensor.frontend.functions.variables import direction, fresh_variables, result_tensors, without_aux
 from lazytensor.frontend.programs.jit import Jitted, name_of
 from lazytensor.frontend.statics import Identity
-from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.context import current
-from lazytensor.frontend.tensors.splice import splice
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.graph import Graph
+from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Node
 from lazytensor.transforms.forward import pushforward
 from lazytensor.transforms.residuals import deferred_pullback
@@ -135,4 +135,4 @@ class _Backward:
         for node, path, leaf, weak in zip(inputs, self._results.paths(), leaves, self._weak, strict=False):
             if is_inexact(node.dtype):  # the others are never read
                 given[node] = direction(leaf, node, f"cotangent{path}", f"result{path}", weak)
-        return self._primals.unflatten(map(Tensor, splice(self._graph, given)))
+        return self._primals.unflatten(map(Tensor, spliced(self._graph, given)))

@@ -20,12 +20,12 @@ from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.escapes import captured_by, note_results
 from lazytensor.frontend.tensors.history import next_serial
 from lazytensor.frontend.tensors.lazy import compute_compiled
-from lazytensor.frontend.tensors.splice import splice
 from lazytensor.frontend.tensors.subtrace import blank, enclosed, nested
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.graph import Graph
+from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import NamedSize, Size
 
@@ -84,13 +84,13 @@ class _Call:
                     captured,
                     values,
                     list(self._borrowed.values()),
-                    lambda given: splice(graph, dict(zip(borrowed, given, strict=True))),
+                    lambda given: spliced(graph, dict(zip(borrowed, given, strict=True))),
                 )
             found = iter(values)
         else:  # the body uses a placeholder, so the arrays will be read later
             unknown.refuse_leaks(graph.inputs)
             copies = {node: build.data(fresh(array)) for node, array in self._borrowed.items()}
-            found = map(Tensor, splice(graph, copies), [x._weak for x in tensors])
+            found = map(Tensor, spliced(graph, copies), [x._weak for x in tensors])
         return structure.unflatten(next(found) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lazytensor.graph import build
-from lazytensor.graph.array_ops import ArrayOp, Core, InC, registered
+from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, registered
 from lazytensor.graph.dtypes import INT64, Array
-from lazytensor.graph.nodes import Broadcast, Call, Node
+from lazytensor.graph.nodes import Broadcast, Node
 from lazytensor.graph.shapes import NamedSize, element_count
 
 # As in radix_sort.c.j2.

@@ -20,6 +20,7 @@ from lazytensor.frontend.programs.routine import Routine, sized
 from lazytensor.frontend.tensors.streams import _SPACING
 from lazytensor.graph import build
 from lazytensor.graph.graph import Graph
+from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import NamedSize
 
@@ -72,8 +73,7 @@ def _closed(routine: Routine) -> Graph:
     """The graph with what its lazy arrays hold now as constants."""
     graph, given = routine.graph, len(routine.arguments) + len(routine.renewed)
     held: dict[Node, Node] = {node: build.constant(node.value, node.dtype) for node in graph.inputs[given:]}
-    new = graph.substitutions(held, {})
-    return Graph([new[node] for node in graph.outputs], graph.inputs[:given])
+    return Graph(spliced(graph, held), graph.inputs[:given])
 
 
 def _inputs(routine: Routine, parameters: Sequence[Parameter]) -> Iterator[Argument]:

@@ -15,6 +15,8 @@ from typing import Any, NoReturn
 
 from lazytensor import tree
 from lazytensor.backends import Executable
+from lazytensor.backends.plan_cache import MAX_CACHED_NODES
+from lazytensor.bounded_cache import BoundedCache
 from lazytensor.errors import user_line
 from lazytensor.frontend.programs import tracing
 from lazytensor.frontend.programs.calls import Call, Signature
@@ -24,9 +26,7 @@ from lazytensor.frontend.programs.retracing import RetraceWatch
 from lazytensor.frontend.programs.shortcut import NO_SHORTCUT, Shortcut, shortcut
 from lazytensor.frontend.programs.tracing import Traced
 from lazytensor.frontend.statics import Identity, Static, StaticFunction
-from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.context import current
-from lazytensor.frontend.tensors.executables import MAX_CACHED_NODES
 from lazytensor.graph.dtypes import Array
 
 

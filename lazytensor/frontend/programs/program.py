@@ -13,6 +13,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.backends import Executable
+from lazytensor.bounded_cache import BoundedCache
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.frontend.programs.parameters import Bound, Parameter, bind
 from lazytensor.frontend.programs.routine import Routine
@@ -21,14 +22,14 @@ from lazytensor.frontend.saving.blueprint import Argument, Blueprint
 from lazytensor.frontend.statics import Static, StaticFunction
 from lazytensor.frontend.tensors import context, unknown
 from lazytensor.frontend.tensors.arrays import is_array_like
-from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.recording import Graph
-from lazytensor.frontend.tensors.splice import splice
 from lazytensor.frontend.tensors.streams import refuse_repeated_draws
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import graph as ir
+from lazytensor.graph import named_sizes
 from lazytensor.graph.dtypes import Array
+from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Input, Node, SizeOf
 from lazytensor.graph.shapes import NamedSize
 
@@ -107,7 +108,7 @@ class Program(StaticFunction):
 
     @property
     def _sized_graph(self) -> ir.Graph:
-        return self._routine.graph.bound(self._sizes) if self._sizes else self._routine.graph
+        return named_sizes.bound(self._routine.graph, self._sizes)
 
     @property
     def graph(self) -> Graph:
@@ -155,7 +156,7 @@ class Program(StaticFunction):
             for name, structure, leaves in self._parameters
         ]
         if keys := {key: replace(key, value=None) for key in routine.renewed if key.value is not None}:
-            outputs = splice(graph, dict[Node, Node](keys.items()))
+            outputs = spliced(graph, dict[Node, Node](keys.items()))
             graph = ir.Graph(outputs, [keys.get(node, node) for node in graph.inputs])
         written, streams = [*routine.written], [*routine.renewed.values()]
         return Blueprint(

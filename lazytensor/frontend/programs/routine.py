@@ -10,27 +10,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazytensor import tree
+from lazytensor import backends, tree
 from lazytensor.backends import Executable
+from lazytensor.backends.plan_cache import MAX_CACHED_NODES
+from lazytensor.bounded_cache import BoundedCache
 from lazytensor.caching import cached_property
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.frontend.programs import write_back
 from lazytensor.frontend.tensors import context, unknown
 from lazytensor.frontend.tensors.aliasing import view_in
 from lazytensor.frontend.tensors.arrays import as_result, is_array_like, readable
-from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.captures import Trace
 from lazytensor.frontend.tensors.escapes import captured_by, note_results
-from lazytensor.frontend.tensors.executables import MAX_CACHED_NODES, executable_for
 from lazytensor.frontend.tensors.history import DATA, Sources, history_of
 from lazytensor.frontend.tensors.kept import copies
-from lazytensor.frontend.tensors.splice import splice
 from lazytensor.frontend.tensors.streams import KEY, RandomSource, Share, must_record, renewed_keys
 from lazytensor.frontend.tensors.tensor import Tensor, as_tensor, node_of
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import Array
-from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Input, Loop, Node, View
+from lazytensor.graph.graph import Graph, substitute
+from lazytensor.graph.named_sizes import bound, spliced
+from lazytensor.graph.nodes import Input, Node, View
 from lazytensor.graph.shapes import Size, check_addressable
 
 
@@ -48,7 +49,7 @@ def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
 
 def sized(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     """The graph with these values for its named sizes, if all its arrays can then exist."""
-    graph = graph.bound(sizes) if sizes else graph
+    graph = bound(graph, sizes)
     pending = [graph]
     while pending:
         for node in pending.pop().nodes:
@@ -137,9 +138,7 @@ class Routine:
                 new[reading.node] = tensor._node
                 reading = _Reading.of(tensor)
             other.readings.append(reading)
-        for node in self.recorded.nodes:
-            if history_of(node).trace is self._trace and any(operand in new for operand in node.operands):
-                new[node] = node.replaced([new.get(operand, operand) for operand in node.operands])
+        new = substitute([x for x in self.recorded.nodes if history_of(x).trace is self._trace], new)
         other.recorded = Graph([new.get(node, node) for node in self.recorded.outputs], self.arguments)
         with context.changed(trace=self._trace):
             for node in other.recorded.outputs:
@@ -158,7 +157,7 @@ class Routine:
         graph = self.recorded
         if outer := self._outer_work():
             values = map(build.data, copies(outer))
-            graph = Graph(splice(graph, dict(zip(outer, values, strict=True))), self.arguments)
+            graph = Graph(spliced(graph, dict(zip(outer, values, strict=True))), self.arguments)
         others = [*self.renewed, *self._other_inputs(graph)]
         return Graph(graph.outputs, [*self.arguments, *others]) if others else graph
 
@@ -209,8 +208,7 @@ class Routine:
         key = (strides, *sizes.values())
         found = self._executables.get(key)
         if found is None:
-            graph = sized(self.graph, sizes)
-            found = executable_for(graph, strides, with_lines=True, written=tuple(self.written))
+            found = backends.prepare(sized(self.graph, sizes), strides, None, tuple(self.written))
             self._executables.put(key, found, len(self.graph.nodes))
         return found
 
@@ -244,7 +242,7 @@ class Routine:
             return self.pack(results)
 
         def record(leaves: list[Node]) -> list[Node]:
-            return splice(self.recorded, dict(zip(self.arguments, leaves, strict=True)), sizes)
+            return spliced(self.recorded, dict(zip(self.arguments, leaves, strict=True)), sizes)
 
         values = [as_result(array) for array in results]
         repeats = not (self.draws or self.written)
@@ -266,7 +264,7 @@ class Routine:
         for position, (stream, keys) in self.shares(values).items():
             operands[position] = stream.record(keys, beside)
         inputs = [*self.arguments, *self.renewed]
-        outputs = splice(self.recorded, dict(zip(inputs, operands, strict=True)), sizes)
+        outputs = spliced(self.recorded, dict(zip(inputs, operands, strict=True)), sizes)
         # Each result is a new variable, even one that the function passed through.
         given, tensors = set(operands), []
         for node, weak in zip(outputs, self._weak, strict=False):

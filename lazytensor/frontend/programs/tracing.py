@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from lazytensor.bounded_cache import BoundedCache
 from lazytensor.frontend.programs import write_back
 from lazytensor.frontend.programs.calls import WEAK_DTYPES, Call
 from lazytensor.frontend.programs.routine import Routine, output_leaves
@@ -15,7 +16,6 @@ from lazytensor.frontend.programs.shortcut import Shortcut
 from lazytensor.frontend.statics import Static
 from lazytensor.frontend.tensors import context, handlers, unknown
 from lazytensor.frontend.tensors.aliasing import read_only
-from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.captures import Captures, Trace, outer_arrays_kept
 from lazytensor.frontend.tensors.context import current
 from lazytensor.frontend.tensors.history import history_of

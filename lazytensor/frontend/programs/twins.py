@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.bounded_cache import BoundedCache
 from lazytensor.frontend.programs.calls import Call
 from lazytensor.frontend.programs.routine import Routine
 from lazytensor.frontend.programs.tracing import Traced
 from lazytensor.frontend.statics import Identity
-from lazytensor.frontend.tensors.bounded import BoundedCache
 from lazytensor.frontend.tensors.captures import Captures, Snapshot
 from lazytensor.frontend.tensors.history import SHARED, history_of
 from lazytensor.frontend.tensors.lazy import held_value

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from lazytensor import tree
 from lazytensor.frontend.statics import Static
 from lazytensor.frontend.tensors.streams import Share
+from lazytensor.graph.control import Loop, Rule
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Loop, Node, Rule
+from lazytensor.graph.nodes import Node
 
 
 class Argument(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lazytensor.graph import nodes
+from lazytensor.graph.array_ops import Call
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph
@@ -77,7 +78,7 @@ def _is_plain(node: Node) -> bool:
             return node.value is not None
         case nodes.Map():
             return OPS.get(node.op) is node.scalar and node.dtype.kind in "biu"
-        case nodes.Call():
+        case Call():
             return node.op == "true_positions"
     return isinstance(node, nodes.Constant | nodes.Iota | nodes.View | nodes.Require)
 
@@ -85,7 +86,7 @@ def _is_plain(node: Node) -> bool:
 def _is_an_order(index: Node, apart: Sequence[int]) -> bool:
     """Whether it is an argsort, with each row going to its own part of the base, or is made of one row."""
     for views in range(_MAX_VIEWS):
-        if isinstance(index, nodes.Call) and index.op == "argsort":
+        if isinstance(index, Call) and index.op == "argsort":
             return all(size == 1 or (not views and at in apart) for at, size in enumerate(index.batch))
         if not isinstance(index, nodes.Reshape | nodes.Permute | nodes.Slice):
             break

@@ -54,7 +54,7 @@ class FlatGraph:
                 x.shape,
                 x.dtype,
                 x.origin,
-                [*map(portable, x._own_fields())],
+                [*map(portable, x.fields())],
             )
             for x in number
         ]

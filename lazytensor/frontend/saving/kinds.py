@@ -10,6 +10,7 @@ from lazytensor.frontend.saving import vocabulary
 from lazytensor.frontend.saving.records import LARGEST_INTEGER, Record, Refused, check, item, typed, within
 from lazytensor.graph import build, nodes
 from lazytensor.graph.array_ops import ARRAY_OPS
+from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import BOOL, INT64, Array, DType
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Shape, Size
@@ -305,7 +306,7 @@ def _clamped(count: Node, length: Size) -> Node:
             return count
         case nodes.SizeOf() if count.size == length:
             return count
-        case nodes.Loop() if count.length == length:
+        case Loop() if count.length == length:
             return count
         case nodes.Map(op="astype", operands=[x]) if x.dtype == BOOL and isinstance(length, int) and length:
             return count
@@ -317,12 +318,12 @@ def _clamped(count: Node, length: Size) -> Node:
 
 def _loop_result(entry: Entry) -> Node:
     [loop] = entry.exactly(1)
-    if not isinstance(loop, nodes.Loop):
+    if not isinstance(loop, Loop):
         raise Refused("its operand must be a loop")
     position = entry.record.within("position", len(loop.body.outputs))
     output = loop.body.outputs[position]
     rows: Shape = () if position < loop.carries or loop.length is None else (loop.length,)
-    return nodes.Result((loop,), rows + output.shape, output.dtype, position)
+    return Result((loop,), rows + output.shape, output.dtype, position)
 
 
 def _custom_vjp(entry: Entry) -> Node:
@@ -341,10 +342,10 @@ def _custom_vjp(entry: Entry) -> Node:
 
 def _custom_vjp_result(entry: Entry) -> Node:
     [rule] = entry.exactly(1)
-    if not isinstance(rule, nodes.Rule):
+    if not isinstance(rule, Rule):
         raise Refused("its operand must be a custom_vjp")
     position = entry.record.within("position", rule.values)
-    return nodes.Ruled((rule,), rule.operands[position].shape, rule.operands[position].dtype, position)
+    return Ruled((rule,), rule.operands[position].shape, rule.operands[position].dtype, position)
 
 
 KINDS: dict[str, Callable[[Entry], Node]] = {

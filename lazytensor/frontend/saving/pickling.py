@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
 
-from lazytensor.frontend.tensors.bounded import BoundedCache
+from lazytensor.bounded_cache import BoundedCache
 from lazytensor.frontend.tensors.streams import RandomSource, Stream
 
 Recipe = tuple[Callable[..., Any], tuple[Any, ...]]

@@ -15,6 +15,7 @@ from lazytensor.frontend.saving.distinctness import Prover
 from lazytensor.frontend.saving.kinds import KINDS, Entry, Type, check_shape, check_types
 from lazytensor.frontend.saving.records import Record, Refused, check, typed, within
 from lazytensor.graph import nodes
+from lazytensor.graph.control import Rule, Ruled
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
@@ -83,7 +84,7 @@ class Reader:
             node = make(entry)
         record.close()
         check_types([node], [entry], "its result")
-        if not isinstance(node, nodes.Ruled):
+        if not isinstance(node, Ruled):
             _check_values(operands)
         if self._cost[1]:
             self._costs[node] = self._cost
@@ -133,7 +134,7 @@ class Reader:
 
 
 def _check_values(some: Sequence[Node]) -> None:
-    check(nodes.Rule not in map(type, some), "only its results may read a custom_vjp")
+    check(Rule not in map(type, some), "only its results may read a custom_vjp")
 
 
 def _custom_op(record: Record, trusted: bool) -> tuple[Definition, DType, formulas.Formulas]:

@@ -14,6 +14,8 @@ from lazytensor.frontend.saving import formulas, vocabulary
 from lazytensor.frontend.saving.blueprint import nodes_within
 from lazytensor.frontend.saving.records import Refused
 from lazytensor.graph import nodes
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
@@ -128,23 +130,23 @@ class Writer:
                 return kind, {"op": node.combine.name, "axis": int(node.axis)}
             case nodes.Matmul():
                 return "matmul", {"absorbing": True} if node.absorbing else {}
-            case nodes.Call():
+            case Call():
                 return "call", {"function": node.function.name, "options": dict(node.options)}
             case nodes.Require() if node.error in _ERROR_WORDS:
                 return "require", {"error": _ERROR_WORDS[node.error], "message": _printable(node.message)}
-            case nodes.Loop():
+            case Loop():
                 return "loop", self._loop(node)
-            case nodes.Result():
+            case Result():
                 return "loop_result", {"position": node.position}
-            case nodes.Rule():
+            case Rule():
                 counts = {"values": node.values, "arguments": node.arguments, "captured": node.captured}
                 backward = node.backward and self._ends(node.backward)
                 return "custom_vjp", {"name": _printable(node.name), **counts, "backward": backward}
-            case nodes.Ruled():
+            case Ruled():
                 return "custom_vjp_result", {"position": node.position}
         raise Refused(f"the format has no place for the {node.op} at {node.origin}")
 
-    def _loop(self, loop: nodes.Loop) -> Row:
+    def _loop(self, loop: Loop) -> Row:
         return {
             "label": loop.kind if loop.kind in vocabulary.LOOP_LABELS else "loop",
             "body": self._ends(loop.body),

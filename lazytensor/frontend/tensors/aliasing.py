@@ -9,7 +9,7 @@ from lazytensor.frontend.tensors.lenses import Cut, Derived, Lens, Reshaped, Str
 from lazytensor.frontend.tensors.memory import Memory, View, memory_of
 from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import nodes
-from lazytensor.graph.graph import topological_order
+from lazytensor.graph.graph import substituted
 from lazytensor.graph.nodes import Node
 
 
@@ -135,12 +135,4 @@ def _lens(step: Node) -> Lens:
 
 def _replay(source: Node, node: Node) -> Callable[[Node], Node]:
     """The function that does to another node what was done to `source` to give `node`."""
-
-    def read(base: Node) -> Node:
-        new = {source: base}
-        for step in topological_order([node], [source])[1:]:
-            operands = tuple([new[operand] for operand in step.operands])
-            new[step] = step if operands == step.operands else step.replaced(operands)
-        return new[node]
-
-    return read
+    return lambda base: substituted([node], {source: base})[0]

@@ -20,6 +20,8 @@ from lazytensor.frontend.tensors.arguments import tensor
 from lazytensor.frontend.tensors.arrays import is_array_like
 from lazytensor.frontend.tensors.context import current
 from lazytensor.graph import build, nodes
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node
@@ -116,12 +118,12 @@ def checked(results: Any) -> Any:
 
 
 def _may_raise(node: Node) -> bool:
-    if isinstance(node, nodes.Result):
+    if isinstance(node, Result):
         loop = node.operands[0]
-        return isinstance(loop, nodes.Loop) and any(map(_may_raise, loop.body.nodes))
+        return isinstance(loop, Loop) and any(map(_may_raise, loop.body.nodes))
     if isinstance(node, nodes.Map):
         return node.op == "pow" and node.dtype.kind == "i"
-    return isinstance(node, nodes.Require | nodes.Call | nodes.Gather | nodes.Scatter)
+    return isinstance(node, nodes.Require | Call | nodes.Gather | nodes.Scatter)
 
 
 @functools.lru_cache(maxsize=1024)

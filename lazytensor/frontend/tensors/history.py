@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lazytensor.frontend.tensors.captures import Trace
 from lazytensor.frontend.tensors.context import current
+from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import Input, Loop, Node, SizeOf
+from lazytensor.graph.nodes import Input, Node, SizeOf
 from lazytensor.graph.shapes import NamedSize
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from lazytensor.frontend.tensors.lazy import compute, held_value
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.evaluate import value_of
-from lazytensor.graph.graph import Graph, topological_order
+from lazytensor.graph.graph import Graph, substitute, topological_order
 from lazytensor.graph.nodes import Concat, Constant, Input, Iota, Map, Node, Reshape, Update, View
 from lazytensor.graph.shapes import element_count
 
@@ -143,11 +143,7 @@ def run(outputs: Sequence[Node], to_keep: Sequence[Node] = ()) -> Sequence[Array
             extra = [node for node in extra if not history_of(node).depends_on & SHARED]
         else:
             shared.update({snapshot_of(x.value): x.value for x in leaves if x.value is not None})
-    new = dict(starts)
-    for node in order if starts else ():
-        if node not in new:
-            operands = tuple([new[operand] for operand in node.operands])
-            new[node] = node if operands == node.operands else node.replaced(operands)
+    new = substitute(order, starts) if starts else starts
     wanted = [new.get(node, node) for node in (*outputs, *extra)]
     values = compute(Graph(wanted)) if wanted else []
     current.runs += 1

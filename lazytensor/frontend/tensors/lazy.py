@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from lazytensor import backends, settings
 from lazytensor.frontend.tensors.arrays import readable
 from lazytensor.frontend.tensors.context import current
-from lazytensor.frontend.tensors.executables import executable_for, is_large_constant
 from lazytensor.frontend.tensors.history import SHARED, UNKNOWN, history_of
-from lazytensor.frontend.tensors.splice import splice
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Constant, Input, Loop, Node
+from lazytensor.graph.named_sizes import spliced
+from lazytensor.graph.nodes import Constant, Input, Node, is_large_constant
 from lazytensor.graph.shapes import element_count
 
 # While every array is smaller than this, NumPy finishes thousands of times before a compiler would.
@@ -42,12 +42,12 @@ def compute(graph: Graph) -> Sequence[Array]:
 
 def compute_compiled(graph: Graph) -> Sequence[Array]:
     """As `compute`, however small the graph is."""
-    # As inputs, large constants do not keep the graph out of the cache of known structures.
+    # As inputs, large constants are neither folded nor packed for the sake of one run.
     large = [node for node in graph.nodes if isinstance(node, Constant) and is_large_constant(node)]
     if large:
-        graph = Graph(splice(graph, {node: build.data(node.value) for node in large}))
+        graph = Graph(spliced(graph, {node: build.data(node.value) for node in large}))
     arrays = _data(graph.inputs)
-    return executable_for(graph, [array.strides for array in arrays], with_lines=False).run(*arrays)
+    return backends.prepare(graph, [array.strides for array in arrays]).run(*arrays)
 
 
 def _data(inputs: Sequence[Input]) -> list[Array]:

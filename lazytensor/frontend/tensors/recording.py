@@ -42,7 +42,7 @@ class Graph:
     def _of(cls, graph: ir.Graph) -> Graph:
         public = cls()
         public._outputs, public._marked = list(graph.outputs), set(graph.outputs)
-        public._recorded = dict.fromkeys(graph.unused)
+        public._recorded = dict.fromkeys(graph.nodes)
         public._built = graph
         return public
 
@@ -79,8 +79,9 @@ class Graph:
     @property
     def _graph(self) -> ir.Graph:
         if self._built is None:
-            needed = set(ir.topological_order(self._outputs))
-            self._built = ir.Graph(self._outputs, unused=[n for n in self._recorded if n not in needed])
+            self._built = ir.Graph(
+                self._outputs, None, ir.topological_order([*self._outputs, *self._recorded])
+            )
         return self._built
 
     @property
@@ -89,7 +90,7 @@ class Graph:
 
         Edges run from operand to user, keyed by the operand's position.
         """
-        return self._graph.dag
+        return dot.numbered(self._graph)
 
     def optimize(self) -> Graph:
         """A new Graph with the same results: constants folded, equal work shared, unused work dropped."""

@@ -5,13 +5,12 @@ from contextlib import contextmanager
 
 from lazytensor.frontend.tensors import context
 from lazytensor.frontend.tensors.context import current
-from lazytensor.frontend.tensors.executables import is_large_constant
 from lazytensor.frontend.tensors.handlers import watched
 from lazytensor.frontend.tensors.history import history_of
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
-from lazytensor.graph.graph import Graph, topological_order
-from lazytensor.graph.nodes import Input, Node
+from lazytensor.graph.graph import Graph, substituted
+from lazytensor.graph.nodes import Input, Node, is_large_constant
 from lazytensor.graph.shapes import Shape
 
 
@@ -54,8 +53,4 @@ def enclosed(outputs: Sequence[Node], blanks: Sequence[Input]) -> tuple[Graph, l
             outer[node] = Input((), node.shape, node.dtype, name, None, origin=node.origin)
         else:
             stack += reversed(node.operands)
-    new: dict[Node, Node] = dict(outer)
-    for node in topological_order(outputs, outer)[len(outer) :]:
-        operands = tuple([new[operand] for operand in node.operands])
-        new[node] = node if operands == node.operands else node.replaced(operands)
-    return Graph([new[node] for node in outputs], [*blanks, *outer.values()]), list(outer)
+    return Graph(substituted(outputs, {**outer}), [*blanks, *outer.values()]), list(outer)

@@ -10,7 +10,7 @@ from lazytensor.graph import build
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Constant, Map, Node, Reduce, Reshape
 from lazytensor.graph.shapes import element_count, known, with_rank
-from lazytensor.schedule.sizes import HUGE, OUT_OF_CACHE, nominal_count
+from lazytensor.graph.size_classes import HUGE, OUT_OF_CACHE, nominal_count
 
 SHORTEST_BLOCK = 256
 

@@ -1,6 +1,5 @@
-"""Shared subexpressions: equal nodes become one."""
+"""Common-subexpression elimination: equal nodes become one. `simplify` applies it."""
 
-from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Map, Node
 from lazytensor.graph.scalar_ops import OPS
 
@@ -11,13 +10,12 @@ _COMMUTATIVE = {
 }
 
 
-def share_subexpressions(graph: Graph) -> Graph:
-    """Replace each node by the first one that does the same to the same operands."""
-    first: dict[tuple[object, ...], Node] = {}
+class CommonNodes:
+    def __init__(self) -> None:
+        self._first: dict[tuple[object, ...], Node] = {}
 
-    def shared(node: Node) -> Node:
+    def first_like(self, node: Node) -> Node:
+        """The first node seen that does the same to the same operands."""
         commutes = isinstance(node, Map) and node.scalar in _COMMUTATIVE
         operands = frozenset(node.operands) if commutes else node.operands
-        return first.setdefault((type(node), operands, node.shape, node.dtype, node.attributes()), node)
-
-    return graph.rewritten(shared)
+        return self._first.setdefault((type(node), operands, node.shape, node.dtype, node.attributes()), node)

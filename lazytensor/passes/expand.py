@@ -6,21 +6,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from lazytensor.graph import build
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import INT32, INT64
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.graph import Graph, substitute
 from lazytensor.graph.nodes import (
     ArgReduce,
-    Call,
     Concat,
     Cumulative,
     Gather,
-    Loop,
     Map,
     Matmul,
     Node,
     Reduce,
     Reshape,
-    Result,
     Scatter,
     Slice,
     Update,
@@ -29,9 +28,9 @@ from lazytensor.graph.nodes import (
 )
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import element_count, known
-from lazytensor.schedule.affine import as_window
-from lazytensor.schedule.sizes import EXACT, TINY
-from lazytensor.schedule.spreads import Spreads
+from lazytensor.graph.size_classes import EXACT, TINY
+from lazytensor.passes.blocked_variance import Spreads
+from lazytensor.passes.windows import as_window
 
 MAX_SEARCH = 64  # nodes behind a value
 
@@ -45,7 +44,7 @@ def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, No
     writable: set[Node] = {graph.inputs[position] for position in homes.values()}
     spreads = Spreads(graph)
 
-    def rule(node: Node) -> Node:
+    def rule(_: Node, node: Node) -> Node:
         if isinstance(node, Result):  # equal ones are one buffer
             node = results.setdefault((node.operands[0], node.position), node)
         is_write = isinstance(node, Update | Scatter | Result)
@@ -56,7 +55,7 @@ def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, No
             writable.add(node)
         return node
 
-    new = graph.replacements(rule)
+    new = substitute(graph.nodes, {node: node for node in graph.inputs}, rule)
     outputs = [new[output] for output in graph.outputs]
     taken: set[Node] = set()
     for position in sorted(range(len(outputs)), key=lambda position: position not in homes):
@@ -69,7 +68,8 @@ def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, No
                 output = build.apply("copy", output)
         outputs[position] = output
         taken.add(output)
-    return Graph(outputs, graph.inputs), new
+    is_same = tuple(outputs) == graph.outputs  # then its DAG serves again
+    return graph if is_same else Graph(outputs, graph.inputs), new
 
 
 def _is_better_rebuilt(node: Update, is_writable: bool) -> bool:

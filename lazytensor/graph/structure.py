@@ -1,0 +1,57 @@
+"""Comparing graphs by what they compute, where nodes themselves compare by identity."""
+
+from collections.abc import Container, Hashable
+from hashlib import sha256
+
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop, Rule
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Constant, Gather, Map, Node, Require, Scatter, is_large_constant
+
+
+def structure(graph: Graph) -> Hashable:
+    """All that decides what the graph gives and raises. Its `repr` is the same in every process."""
+    number: dict[Node, int] = {node: position for position, node in enumerate(graph.inputs)}
+    rows: list[object] = [(node.shape, node.dtype.char) for node in graph.inputs]
+    for node in graph.nodes:
+        if node in number:
+            continue
+        number[node] = len(rows)
+        if isinstance(node, Constant):
+            traits: Hashable = (
+                sha256(node.value.data).digest() if is_large_constant(node) else node.value.tobytes()
+            )
+        elif isinstance(node, Loop):
+            traits = structure(node.body), node.attributes()[1:]
+        else:
+            traits = node.attributes()
+        operands = tuple([number[operand] for operand in node.operands])
+        line = node.origin if can_raise(node) else None
+        rows.append((type(node).__name__, operands, node.shape, node.dtype.char, traits, line))
+    return tuple(rows), tuple([number[node] for node in graph.outputs])
+
+
+def can_raise(node: Node) -> bool:
+    if isinstance(node, Map):
+        return node.scalar.natural_operand is not None and node.dtype.kind == "i"
+    return isinstance(node, Gather | Scatter | Call | Require | Loop)
+
+
+def are_equal(a: Node, b: Node, stops: Container[Node] = (), most: int = 512) -> bool:
+    """Whether they are the same work on the same nodes, as far as `most` comparisons before `stops` show."""
+
+    def signature(node: Node) -> tuple[object, ...]:
+        return type(node), node.shape, node.dtype, len(node.operands), node.attributes()
+
+    pending, seen = [(a, b)], set()
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        if len(seen) > most or a in stops or b in stops:
+            return False
+        if isinstance(a, Loop | Rule) or signature(a) != signature(b):
+            return False
+        pending += zip(a.operands, b.operands, strict=True)
+    return True
