@@ -4,27 +4,27 @@ import numpy as _numpy
 
 from lazytensor import cache, fft, lib, linalg, nn, optim, random, special, tree
 from lazytensor import dask as dask  # not in __all__, where it would hide Dask itself
+from lazytensor import numpy as _namespace
+from lazytensor.custom_ops.definition import custom_op
 from lazytensor.errors import LazyTensorError
-from lazytensor.frontend import namespace as _namespace
-from lazytensor.frontend.collate import collate
-from lazytensor.frontend.custom_op import custom_op
-from lazytensor.frontend.functions.checking import check_grad
-from lazytensor.frontend.functions.custom_vjp import custom_vjp
-from lazytensor.frontend.functions.derive import grad, gradients, stop_gradient, value_and_grad
-from lazytensor.frontend.functions.directional import jvp, vjp
-from lazytensor.frontend.functions.jacobians import hessian, jacobian
-from lazytensor.frontend.functions.loops import cond, fori_loop, scan, while_loop
-from lazytensor.frontend.functions.vmap import vmap
-from lazytensor.frontend.inputs import asarray, constant, evaluate, from_dlpack, placeholder
-from lazytensor.frontend.namespace import *  # noqa: F403
-from lazytensor.frontend.namespace import dispatch as _dispatch
-from lazytensor.frontend.programs.jit import jit
-from lazytensor.frontend.programs.program import Program, compile, load
-from lazytensor.frontend.tensors.recording import Graph
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor.functional.checking import check_grad
+from lazytensor.functional.collate import collate
+from lazytensor.functional.custom_vjp import custom_vjp
+from lazytensor.functional.derive import grad, gradients, stop_gradient, value_and_grad
+from lazytensor.functional.directional import jvp, vjp
+from lazytensor.functional.jacobians import hessian, jacobian
+from lazytensor.functional.loops import cond, fori_loop, scan, while_loop
+from lazytensor.functional.vmap import vmap
 from lazytensor.linalg import polynomials as _polynomials
 from lazytensor.linalg.polynomials import polyfit, roots
+from lazytensor.numpy import *  # noqa: F403
+from lazytensor.numpy import dispatch as _dispatch
+from lazytensor.programs.jit import jit
+from lazytensor.programs.program import Program, compile, load
 from lazytensor.settings import set_num_threads
+from lazytensor.tensor.inputs import asarray, constant, evaluate, from_dlpack, placeholder
+from lazytensor.tensor.recording import Graph
+from lazytensor.tensor.tensor import Tensor
 from lazytensor.version import VERSION as _VERSION
 
 __version__ = _VERSION

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 import lazytensor as lt
-from lazytensor.frontend import namespace
+from lazytensor import numpy as namespace
 from lazytensor.linalg import polynomials
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/reference.md"

@@ -13,7 +13,7 @@ import numpy as np
 
 import lazytensor as lt
 
-LIST = Path(__file__).resolve().parents[1] / "tests/frontend/public_names.txt"
+LIST = Path(__file__).resolve().parents[1] / "tests/packaging/public_names.txt"
 
 
 def handed_out() -> dict[str, Any]:

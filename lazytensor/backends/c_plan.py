@@ -24,7 +24,7 @@ class Planned:
         traced: Graph,
         strides: Sequence[tuple[int, ...]] | None,
         written: Sequence[int],
-        parameters: int,
+        lifted: int,
         run_constants: Runner | None,
     ) -> None:
         graph = optimize(traced, run_constants)
@@ -32,7 +32,7 @@ class Planned:
         in_elements = [dense_strides(known(node.shape)) for node in graph.inputs]
         for position, (node, own) in enumerate(zip(graph.inputs, strides or (), strict=False)):
             in_elements[position] = (*[step // node.dtype.itemsize for step in own], 1)[: len(node.shape)]
-        self.schedule = Schedule(graph, in_elements, target.host().cores, written, parameters=parameters)
+        self.schedule = Schedule(graph, in_elements, target.host().cores, written, lifted=lifted)
         self.plan = _plan(traced, self.schedule)
 
     @cached_property

@@ -16,13 +16,13 @@ from lazytensor.schedule.index import Var
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import CACHE_LINE
 from lazytensor.schedule.statements import (
-    Call,
     Every,
     For,
     Invoke,
     Launch,
     Range,
     Repeat,
+    RoutineCall,
     Settle,
     SkipUnlessOwned,
     Statement,
@@ -56,9 +56,9 @@ class Statements:
         self.needs_libm = False
         self._weight_sizes: set[int] = set()
 
-    def block(self, statements: Sequence[Statement], hopeful: bool = False) -> list[Context]:
-        """`hopeful` code takes each function's fast path, and only flags arguments that need the slow one."""
-        return [context for statement in statements for context in self._statement(statement, hopeful)]
+    def block(self, statements: Sequence[Statement], fast_path: bool = False) -> list[Context]:
+        """`fast_path` code leaves out the functions' slow cases, and only flags arguments that need one."""
+        return [context for statement in statements for context in self._statement(statement, fast_path)]
 
     def tile(self, axis: TiledAxis) -> Context:
         def number(stem: str, value: int) -> str:
@@ -75,7 +75,7 @@ class Statements:
     def _ends(self, axis: TiledAxis) -> Context:
         return {"start": self.names.counter(axis.start), "stop": f"stop{axis.number}"}
 
-    def _statement(self, statement: Statement, hopeful: bool) -> list[Context]:
+    def _statement(self, statement: Statement, fast_path: bool) -> list[Context]:
         names = self.names
         match statement:
             case Store(buffer, index, value):
@@ -102,14 +102,14 @@ class Statements:
                 return [self._launch(kernel)]
             case Repeat():
                 return [self._repeat(statement)]
-            case Call():
+            case RoutineCall():
                 return [self._call(statement)]
             case Invoke():
                 return [self._invoke(statement)]
             case Checked():
                 return [self._check(statement)]
             case Apply():
-                return self._apply(statement, hopeful)
+                return self._apply(statement, fast_path)
             case Load():
                 place = names.place(statement.buffer, statement.index)
                 return [self._let(statement, f"{place} != 0" if statement.dtype.kind == "b" else place)]
@@ -159,7 +159,7 @@ class Statements:
             return general.replace("lt_select_", "lt_branch_")  # a tangent is rarely zero by turns
         return general
 
-    def _apply(self, value: Apply, hopeful: bool) -> list[Context]:
+    def _apply(self, value: Apply, fast_path: bool) -> list[Context]:
         op, last = value.op, value.operands[-1]
         self.needs_libm |= OPS.get(op.name) is not op
         if isinstance(last, Literal) and last.dtype.kind != "f" and op.name in _BY_CONSTANT:
@@ -174,7 +174,7 @@ class Statements:
         if not (op.escape and value.escapes):
             return [self._let(value, fast)]
         unusual, slow = map(filled, op.escape)
-        if hopeful:
+        if fast_path:
             return [{"kind": "flag", "condition": unusual}, self._let(value, fast)]
         return [self._let(value, f"{unusual} ? {slow} : {fast}")]
 
@@ -213,15 +213,15 @@ class Statements:
 
     def _for(self, loop: For) -> Context:
         escapes = any(isinstance(s, Apply) and s.escapes for s in loop.body)
-        hopeful = escapes and loop.vector and loop.repeatable
+        fast_path = escapes and loop.vector and loop.repeatable
         return {
             "kind": "for",
             **self._steps(loop, loop.vector),
             "vector": loop.vector,
-            "body": self.block(loop.body, hopeful),
+            "body": self.block(loop.body, fast_path),
             "prefetches": [self.names.place(buffer, index) for buffer, index in loop.prefetches],
             "line": CACHE_LINE // max([buffer.dtype.itemsize for buffer, _ in loop.prefetches], default=1),
-            "careful": self.block(loop.body) if hopeful else None,
+            "careful": self.block(loop.body) if fast_path else None,
         }
 
     def _fold(self, loop: For) -> Context:
@@ -230,7 +230,7 @@ class Statements:
             loop, [self._name(fold, fold.op.reduction or "fold") for fold in loop.folds], self.names
         )
 
-    def _call(self, call: Call) -> Context:
+    def _call(self, call: RoutineCall) -> Context:
         dtype = call.operands[-1][0].dtype
         if call.routine == "matmul":
             source = routines.matmul(dtype, bool(call.tables[0]), bool(call.tables[1]), call.is_packed)
@@ -250,7 +250,7 @@ class Statements:
             "tables": [self.names.place(*place) for tables in call.tables for place in tables],
         }
 
-    def _operands(self, call: Call) -> list[Context]:
+    def _operands(self, call: RoutineCall) -> list[Context]:
         return [
             {
                 "place": self.names.place(buffer, index),

@@ -65,7 +65,7 @@ def _runner(kind: type[Executable]) -> Runner:
 class Executable:
     """A graph that the NumPy evaluator runs. `run_constants` is for folding.
 
-    Large constants become `parameters`, the last inputs, so that no pass depends on their values.
+    Large constants are lifted to be the last inputs, so that no pass depends on their values.
     """
 
     def __init__(
@@ -73,11 +73,11 @@ class Executable:
     ) -> None:
         self.written, self._run_constants = tuple(written), run_constants
         self._strides = None if strides is None else tuple(strides)
-        if run_constants and (large := _parameters(graph)):
+        if run_constants and (large := _liftable(graph)):
             graph = fold_constants(graph, run_constants, made_from=large)
             graph = Graph(graph.outputs, graph.inputs)
-        large = _parameters(graph)
-        self._parameters = [node.value for node in large]
+        large = _liftable(graph)
+        self._lifted = [node.value for node in large]
         self._traced = _on_new_inputs(graph, large) if large else graph
 
     @property
@@ -101,7 +101,7 @@ class Executable:
         return ()
 
     def run(self, *arrays: Array) -> Sequence[Array]:
-        results = evaluate(self.graph, [*arrays, *self._parameters])
+        results = evaluate(self.graph, [*arrays, *self._lifted])
         for position in reversed(self.written):
             arrays[position][...] = results.pop()
         return results
@@ -120,7 +120,15 @@ class CompiledExecutable(Executable):
     def planned(self) -> Planned:
         from lazytensor.backends.c_plan import Planned
 
-        return Planned(self._traced, self._strides, self.written, len(self._parameters), self._run_constants)
+        # The DAG is freed only by the garbage collector, so it must hold no data.
+        has_data = any(node.value is not None for node in self._traced.inputs)
+        return Planned(
+            _on_new_inputs(self._traced) if has_data else self._traced,
+            self._strides,
+            self.written,
+            len(self._lifted),
+            self._run_constants,
+        )
 
     @cached_property
     def graph(self) -> Graph:
@@ -128,8 +136,8 @@ class CompiledExecutable(Executable):
 
     @cached_property
     def loaded(self) -> LoadedPlan:
-        key = (self._key, self._strides, self.written, len(self._parameters))
-        return plan_cache.loaded(key, len(self._traced.nodes), self._parameters, lambda: self.planned.plan)
+        key = (self._key, self._strides, self.written, len(self._lifted))
+        return plan_cache.loaded(key, len(self._traced.nodes), self._lifted, lambda: self.planned.plan)
 
     @cached_property
     def kernels(self) -> Sequence[KernelReport]:
@@ -146,7 +154,7 @@ class CompiledExecutable(Executable):
         return self.planned.profile(np.median(runs[1:], axis=0).tolist())
 
 
-def _parameters(graph: Graph) -> list[Constant]:
+def _liftable(graph: Graph) -> list[Constant]:
     """Not indices, which may turn out to be windows, nor complex numbers, whose parts are packed apart."""
     large = [node for node in graph.nodes if isinstance(node, Constant) and is_large_constant(node)]
     return [node for node in large if node.dtype != INT64 and node.dtype.kind != "c"]

@@ -23,24 +23,24 @@ recent: BoundedCache[Any] = BoundedCache(128, MAX_CACHED_NODES)
 forget = recent.clear
 
 
-def loaded(key: Hashable, nodes: int, parameters: Sequence[Array], make: Callable[[], Plan]) -> LoadedPlan:
+def loaded(key: Hashable, nodes: int, lifted: Sequence[Array], make: Callable[[], Plan]) -> LoadedPlan:
     """The plan for `key`: from memory, else from the disk, else from `make`."""
-    key = (key, target.host(), settings.poisons())
+    key = (key, target.host(), settings.poisons(), _code_fingerprint())
     found: LoadedPlan | None = recent.get(key)
     if found is None:
-        name = store.digest(ascii((key, _code_fingerprint())).encode())
-        found = _from_disk(name, parameters) or _to_disk(name, LoadedPlan(make(), parameters))
-        if not parameters and _own_bytes(found.plan) <= MAX_STORED_BYTES:  # no large array is kept alive
+        name = store.digest(ascii(key).encode())
+        found = _from_disk(name, lifted) or _to_disk(name, LoadedPlan(make(), lifted))
+        if not lifted and _own_bytes(found.plan) <= MAX_STORED_BYTES:  # no large array is kept alive
             recent.put(key, found, nodes)
     return found
 
 
-def _from_disk(name: str, parameters: Sequence[Array]) -> LoadedPlan | None:
+def _from_disk(name: str, lifted: Sequence[Array]) -> LoadedPlan | None:
     contents = None
     with contextlib.suppress(OSError), store.opened(settings.cache_dir()) as folder:
         contents = folder.plan(name)
     try:
-        return LoadedPlan(plan_format.decoded(contents), parameters) if contents else None
+        return LoadedPlan(plan_format.decoded(contents), lifted) if contents else None
     except plan_format.KernelMissing:
         return None
 

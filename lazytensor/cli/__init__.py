@@ -11,8 +11,8 @@ from typing import NoReturn
 from lazytensor.cli import doctor, targets
 from lazytensor.cli.inputs import parse_input, rejoined
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.programs.pictures import as_program, stage_dot
 from lazytensor.graph.dot import draw
+from lazytensor.programs.pictures import as_program, stage_dot
 from lazytensor.runtime import cache
 from lazytensor.version import VERSION
 

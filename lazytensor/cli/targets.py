@@ -13,12 +13,12 @@ from typing import Any
 
 from lazytensor.cli.inputs import InputType
 from lazytensor.errors import LazyTensorError
-from lazytensor.frontend.inputs import placeholder
-from lazytensor.frontend.programs.jit import jit
-from lazytensor.frontend.programs.program import Program
-from lazytensor.frontend.programs.program import load as load_program
-from lazytensor.frontend.tensors.recording import Graph
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor.programs.jit import jit
+from lazytensor.programs.program import Program
+from lazytensor.programs.program import load as load_program
+from lazytensor.tensor.inputs import placeholder
+from lazytensor.tensor.recording import Graph
+from lazytensor.tensor.tensor import Tensor
 
 Target = Tensor | Graph | Program
 

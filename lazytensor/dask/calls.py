@@ -20,15 +20,15 @@ from lazytensor.dask.cutting import refusal
 from lazytensor.dask.passes import Passes
 from lazytensor.dask.tasks import Tasks
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend.programs.calls import Call
-from lazytensor.frontend.programs.jit import Jitted
-from lazytensor.frontend.programs.routine import Routine
-from lazytensor.frontend.tensors.arrays import has_own_arithmetic
-from lazytensor.frontend.tensors.context import current
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
+from lazytensor.programs.calls import Call
+from lazytensor.programs.jit import Jitted
+from lazytensor.programs.routine import Routine
+from lazytensor.tensor.arrays import has_own_arithmetic
+from lazytensor.tensor.context import current
+from lazytensor.tensor.tensor import Tensor
 
 
 class Spread:

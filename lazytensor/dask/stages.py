@@ -20,12 +20,12 @@ from lazytensor.backends import Executable
 from lazytensor.backends.plan_cache import MAX_CACHED_NODES
 from lazytensor.bounded_cache import BoundedCache
 from lazytensor.errors import LazyTensorError
-from lazytensor.frontend.saving.flat_graph import FlatGraph
-from lazytensor.frontend.tensors.arrays import readable, to_array
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import bound
 from lazytensor.graph.shapes import NamedSize, Shape
+from lazytensor.serialize.flat_graph import FlatGraph
+from lazytensor.tensor.arrays import readable, to_array
 
 _built: BoundedCache[Executable] = BoundedCache(256, MAX_CACHED_NODES)
 _building = threading.Lock()

@@ -23,8 +23,8 @@ from lazytensor.dask import stages
 from lazytensor.dask.folds import merged
 from lazytensor.dask.passes import Output, Pass, Passes
 from lazytensor.dask.stages import Stage
-from lazytensor.frontend.tensors.arrays import as_result
 from lazytensor.graph.dtypes import Array
+from lazytensor.tensor.arrays import as_result
 
 _FAN_IN = 8
 _FUSES = "optimization.fuse.active"

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import numpy as namespace
 from lazytensor.errors import user_line
-from lazytensor.frontend import namespace
-from lazytensor.frontend.tensors.arguments import Axes, as_tuple, one_axis, tensor
-from lazytensor.frontend.tensors.arrays import check_device
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor.tensor.arguments import Axes, as_tuple, one_axis, tensor
+from lazytensor.tensor.arrays import check_device
+from lazytensor.tensor.tensor import Tensor
 
 
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Tensor:

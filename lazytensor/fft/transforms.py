@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 from lazytensor.errors import user_line
 from lazytensor.fft.fourier import FOURIER, OPPOSITE, points_read
-from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.namespace.views import moved
-from lazytensor.frontend.tensors.arguments import distinct, one_axis, tensor
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, complex_dtype, is_inexact
 from lazytensor.graph.nodes import Node
+from lazytensor.numpy.outputs import delivered
+from lazytensor.numpy.views import moved
+from lazytensor.tensor.arguments import distinct, one_axis, tensor
+from lazytensor.tensor.tensor import Tensor
 
 Ints: TypeAlias = Sequence[int] | None
 

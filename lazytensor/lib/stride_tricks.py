@@ -1,6 +1,6 @@
 """Windows on an array, where `numpy.lib.stride_tricks` has them."""
 
-from lazytensor.frontend.namespace.windows import sliding_window_view
+from lazytensor.numpy.windows import sliding_window_view
 
 __all__ = ["sliding_window_view"]
 

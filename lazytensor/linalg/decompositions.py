@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from lazytensor.frontend import namespace
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor import numpy as namespace
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.elimination import lower_root
 from lazytensor.linalg.factorisations import EIG, general_eigenpairs, qr_factors
 from lazytensor.linalg.formulas import called
 from lazytensor.linalg.operands import matrices, value_now
 from lazytensor.linalg.spectra import EIGH, completed, eigenpairs, singular_triplets, singular_values
+from lazytensor.tensor.tensor import Tensor
 
 
 class EigResult(NamedTuple):

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.views import merged_size, moved
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, registered
 from lazytensor.graph.dtypes import Array
@@ -27,6 +26,7 @@ from lazytensor.linalg.formulas import (
 )
 from lazytensor.linalg.operands import check_dtype, interleaved, packed_arrays, quietly, sides, unpacked
 from lazytensor.linalg.spectra import singular_triplets
+from lazytensor.numpy.views import merged_size, moved
 from lazytensor.transforms.products import product_of_others
 
 # Beyond this side, LAPACK's blocked algorithms repay a host step.

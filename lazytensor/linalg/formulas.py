@@ -4,12 +4,12 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from lazytensor.frontend.namespace.matrices import diagonal_node
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Call, Option
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size
 from lazytensor.graph.terms import Term, f, promoted
+from lazytensor.numpy.matrices import diagonal_node
 
 
 def called(op: ArrayOp, *operands: Term, **options: Option) -> Term:

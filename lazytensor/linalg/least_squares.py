@@ -6,8 +6,6 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.tensors.arguments import tensor
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, registered
 from lazytensor.graph.dtypes import FLOAT64, INT32, Array, real_dtype
@@ -27,6 +25,8 @@ from lazytensor.linalg.operands import (
     value_now,
 )
 from lazytensor.linalg.spectra import singular_triplets, singular_values
+from lazytensor.tensor.arguments import tensor
+from lazytensor.tensor.tensor import Tensor
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _NOT_GIVEN: Any = object()

@@ -7,12 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from lazytensor import numpy as namespace
 from lazytensor.errors import user_line
-from lazytensor.frontend import namespace
-from lazytensor.frontend.namespace.reductions import folded
-from lazytensor.frontend.namespace.views import moved, without_axes
-from lazytensor.frontend.tensors.arguments import Axes, some_axes, tensor
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, real_dtype
 from lazytensor.graph.terms import Term, f
@@ -21,6 +17,10 @@ from lazytensor.linalg.elimination import inverted, sign_and_logarithm
 from lazytensor.linalg.formulas import eye
 from lazytensor.linalg.operands import floats, matrices
 from lazytensor.linalg.spectra import singular_values
+from lazytensor.numpy.reductions import folded
+from lazytensor.numpy.views import moved, without_axes
+from lazytensor.tensor.arguments import Axes, some_axes, tensor
+from lazytensor.tensor.tensor import Tensor
 
 
 def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:

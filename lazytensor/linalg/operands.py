@@ -9,14 +9,14 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.tensors.arguments import tensor
-from lazytensor.frontend.tensors.context import current
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.array_ops import Core, Option
 from lazytensor.graph.dtypes import FLOAT64, Array, DType, is_inexact
 from lazytensor.graph.shapes import Shape
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.formulas import joined
+from lazytensor.tensor.arguments import tensor
+from lazytensor.tensor.context import current
+from lazytensor.tensor.tensor import Tensor
 
 
 def floats(*arrays: Any) -> list[Term]:

@@ -6,14 +6,14 @@ import numpy as np
 
 from lazytensor import linalg
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace import creation
-from lazytensor.frontend.namespace.joining import concat
-from lazytensor.frontend.namespace.matrices import vander
-from lazytensor.frontend.namespace.padding import pad
-from lazytensor.frontend.namespace.searching import trim_zeros
-from lazytensor.frontend.namespace.stacking import atleast_1d
-from lazytensor.frontend.tensors.arguments import tensor
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor.numpy import creation
+from lazytensor.numpy.joining import concat
+from lazytensor.numpy.matrices import vander
+from lazytensor.numpy.padding import pad
+from lazytensor.numpy.searching import trim_zeros
+from lazytensor.numpy.stacking import atleast_1d
+from lazytensor.tensor.arguments import tensor
+from lazytensor.tensor.tensor import Tensor
 
 __all__ = ["polyfit", "roots"]
 

@@ -6,17 +6,17 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
+from lazytensor import numpy as namespace
 from lazytensor.errors import user_line
-from lazytensor.frontend import namespace
-from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.tensors.arguments import one_axis, tensor
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import NamedSize
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.formulas import eye
 from lazytensor.linalg.operands import check_matrices
 from lazytensor.linalg.systems import inv
+from lazytensor.numpy.outputs import delivered
+from lazytensor.tensor.arguments import one_axis, tensor
+from lazytensor.tensor.tensor import Tensor
 
 _TYPICAL_NAMED_SIZE = 1024
 

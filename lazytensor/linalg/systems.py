@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.views import flattened, moved
-from lazytensor.frontend.tensors.arguments import some_axes
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import element_count
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.elimination import DET, inverted, sign_and_logarithm, solved
 from lazytensor.linalg.formulas import called
 from lazytensor.linalg.operands import check_matrices, floats, matrices
+from lazytensor.numpy.views import flattened, moved
+from lazytensor.tensor.arguments import some_axes
+from lazytensor.tensor.tensor import Tensor
 
 
 class SlogdetResult(NamedTuple):

@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.tensors.arguments import one_axis, tensor
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor import numpy as xp
 from lazytensor.graph import build
 from lazytensor.nn.arguments import check, floats, like, not_in_place, shaped
 from lazytensor.special import elementwise, normalising
+from lazytensor.tensor.arguments import one_axis, tensor
+from lazytensor.tensor.tensor import Tensor
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 

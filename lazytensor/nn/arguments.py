@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.namespace.checks import required
-from lazytensor.frontend.namespace.promotion import loop_dtypes
-from lazytensor.frontend.tensors.arguments import as_tuple, tensor
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph.shapes import Shape
+from lazytensor.numpy.checks import required
+from lazytensor.numpy.promotion import loop_dtypes
+from lazytensor.tensor.arguments import as_tuple, tensor
+from lazytensor.tensor.tensor import Tensor
 
 
 def check(holds: Any, message: str, error: type[Exception] = ValueError) -> None:

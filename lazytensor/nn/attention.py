@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.functions.derive import stop_gradient
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor import numpy as xp
+from lazytensor.functional.derive import stop_gradient
 from lazytensor.nn.arguments import broadcasting, check, floats, like
 from lazytensor.nn.layers import dropout
 from lazytensor.random.generator import Generator
+from lazytensor.tensor.tensor import Tensor
 
 
 def scaled_dot_product_attention(

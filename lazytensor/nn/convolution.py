@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.tensors.arguments import tensor
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor import numpy as xp
 from lazytensor.nn.arguments import check, per_axis, shaped
 from lazytensor.nn.layers import pad
 from lazytensor.nn.windows import check_spatial, padded, spans, windows
+from lazytensor.tensor.arguments import tensor
+from lazytensor.tensor.tensor import Tensor
 
 
 def conv1d(

@@ -3,12 +3,9 @@
 import operator
 from typing import Any
 
+from lazytensor import numpy as xp
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.functions.derive import stop_gradient
-from lazytensor.frontend.tensors.arguments import as_tuple, require
-from lazytensor.frontend.tensors.arguments import tensor as as_tensor
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor.functional.derive import stop_gradient
 from lazytensor.graph.shapes import Shape
 from lazytensor.nn.arguments import (
     broadcasting,
@@ -21,6 +18,9 @@ from lazytensor.nn.arguments import (
     within,
 )
 from lazytensor.random.generator import Generator
+from lazytensor.tensor.arguments import as_tuple, require
+from lazytensor.tensor.arguments import tensor as as_tensor
+from lazytensor.tensor.tensor import Tensor
 
 _NUMPY_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

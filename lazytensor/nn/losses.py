@@ -6,11 +6,8 @@ Arguments that follow PyTorch's deprecated `size_average` and `reduce` are keywo
 import math
 from typing import Any
 
-from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.functions.derive import stop_gradient
-from lazytensor.frontend.namespace.checks import required
-from lazytensor.frontend.tensors.arguments import tensor
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor import numpy as xp
+from lazytensor.functional.derive import stop_gradient
 from lazytensor.nn.activations import log_softmax, logsigmoid, relu
 from lazytensor.nn.arguments import (
     broadcasting,
@@ -24,6 +21,9 @@ from lazytensor.nn.arguments import (
     within,
 )
 from lazytensor.nn.normalization import pairwise_distance
+from lazytensor.numpy.checks import required
+from lazytensor.tensor.arguments import tensor
+from lazytensor.tensor.tensor import Tensor
 
 
 def cross_entropy(

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import numpy as xp
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.functions.derive import stop_gradient
-from lazytensor.frontend.tensors.arguments import Axes, sizes
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor.functional.derive import stop_gradient
 from lazytensor.graph.shapes import Shape
 from lazytensor.linalg import vector_norm
 from lazytensor.nn.arguments import check, floats, like, shaped
+from lazytensor.tensor.arguments import Axes, sizes
+from lazytensor.tensor.tensor import Tensor
 
 
 def layer_norm(

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.inputs import constant
-from lazytensor.frontend.tensors.arguments import as_tuple, require, tensor
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor import numpy as xp
 from lazytensor.nn.arguments import check, floats, per_axis
 from lazytensor.nn.windows import check_spatial, padded, spans, windows
+from lazytensor.tensor.arguments import as_tuple, require, tensor
+from lazytensor.tensor.inputs import constant
+from lazytensor.tensor.tensor import Tensor
 
 
 def max_pool1d(

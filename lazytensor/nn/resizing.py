@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.inputs import constant
-from lazytensor.frontend.tensors.arguments import as_tuple, require, tensor
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor import numpy as xp
 from lazytensor.nn.arguments import check, floats, per_axis
+from lazytensor.tensor.arguments import as_tuple, require, tensor
+from lazytensor.tensor.inputs import constant
+from lazytensor.tensor.tensor import Tensor
 
 _RANKS = {"nearest": None, "nearest-exact": None, "linear": 1, "bilinear": 2, "trilinear": 3}
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lazytensor.frontend import namespace as xp
-from lazytensor.frontend.tensors.tensor import Tensor
+from lazytensor import numpy as xp
 from lazytensor.nn.arguments import check
+from lazytensor.tensor.tensor import Tensor
 
 _AXIS_NAMES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 

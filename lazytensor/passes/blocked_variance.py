@@ -15,12 +15,12 @@ from lazytensor.graph.size_classes import HUGE, OUT_OF_CACHE, nominal_count
 SHORTEST_BLOCK = 256
 
 
-class Spreads:
-    """Rewrites the sums of a graph's long spreads, and those of their means."""
+class BlockedVariance:
+    """Rewrites the sums of a graph's long variances, and those of their means."""
 
     def __init__(self, graph: Graph) -> None:
-        spreads = [node for node in graph.nodes if isinstance(node, Reduce) and _centred(node)]
-        self._block_axes = {(node.operands[0].shape, node.axes): _block_axes(node) for node in spreads}
+        variances = [node for node in graph.nodes if isinstance(node, Reduce) and _centred(node)]
+        self._block_axes = {(node.operands[0].shape, node.axes): _block_axes(node) for node in variances}
         self._block_sums = functools.cache(lambda x, axes: build.reduce("add", x, axes))
 
     def in_blocks(self, node: Reduce) -> Node:
@@ -29,10 +29,10 @@ class Spreads:
         if not axes or node.combine.name != "add":
             return node
         centred = _centred(node)
-        blocks = self._spreads(*centred, axes) if centred else self._block_sums(terms, axes)
+        blocks = self._variances(*centred, axes) if centred else self._block_sums(terms, axes)
         return build.reduce("add", blocks, [axis for axis in node.axes if axis not in axes])
 
-    def _spreads(self, x: Node, centre: Node, axes: tuple[int, ...]) -> Node:
+    def _variances(self, x: Node, centre: Node, axes: tuple[int, ...]) -> Node:
         apply, count = build.apply, build.constant(element_count(x.shape[axis] for axis in axes), x.dtype)
         pivot = apply("divide", self._block_sums(x, axes), count)
         distances, shift = apply("subtract", x, pivot), apply("subtract", pivot, centre)

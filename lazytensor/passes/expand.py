@@ -29,20 +29,20 @@ from lazytensor.graph.nodes import (
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import element_count, known
 from lazytensor.graph.size_classes import EXACT, TINY
-from lazytensor.passes.blocked_variance import Spreads
+from lazytensor.passes.blocked_variance import BlockedVariance
 from lazytensor.passes.windows import as_window
 
 MAX_SEARCH = 64  # nodes behind a value
 
 
-def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, Node]]:
+def expand(graph: Graph, output_aliases: Mapping[int, int]) -> tuple[Graph, dict[Node, Node]]:
     """The graph with no empty operands and a node of its own for each output, and each node's new form.
 
-    `homes` has, by position, the outputs that may end up in the memory of an input.
+    `output_aliases` has, by position, the outputs that may end up in the memory of an input.
     """
     results: dict[tuple[Node, int], Node] = {}
-    writable: set[Node] = {graph.inputs[position] for position in homes.values()}
-    spreads = Spreads(graph)
+    writable: set[Node] = {graph.inputs[position] for position in output_aliases.values()}
+    variances = BlockedVariance(graph)
 
     def rule(_: Node, node: Node) -> Node:
         if isinstance(node, Result):  # equal ones are one buffer
@@ -50,7 +50,7 @@ def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, No
         is_write = isinstance(node, Update | Scatter | Result)
         if isinstance(node, Update) and _is_better_rebuilt(node, node.operands[0] in writable):
             node = _rebuilt(node)
-        node = _expanded(spreads.in_blocks(node) if isinstance(node, Reduce) else node)
+        node = _expanded(variances.in_blocks(node) if isinstance(node, Reduce) else node)
         if is_write:
             writable.add(node)
         return node
@@ -58,11 +58,13 @@ def expand(graph: Graph, homes: Mapping[int, int]) -> tuple[Graph, dict[Node, No
     new = substitute(graph.nodes, {node: node for node in graph.inputs}, rule)
     outputs = [new[output] for output in graph.outputs]
     taken: set[Node] = set()
-    for position in sorted(range(len(outputs)), key=lambda position: position not in homes):
+    for position in sorted(range(len(outputs)), key=lambda position: position not in output_aliases):
         output = outputs[position]
-        while isinstance(output, Reshape) and position not in homes:  # the same bytes in the same order
+        while (
+            isinstance(output, Reshape) and position not in output_aliases
+        ):  # the same bytes in the same order
             output = output.operands[0]
-        is_unchanged = position in homes and output is graph.inputs[homes[position]]
+        is_unchanged = position in output_aliases and output is graph.inputs[output_aliases[position]]
         if output in taken or not (output.operands or is_unchanged):
             with attributed_to(output.origin):
                 output = build.apply("copy", output)

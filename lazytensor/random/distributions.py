@@ -9,14 +9,14 @@ import numpy as np
 
 from lazytensor import linalg
 from lazytensor.errors import user_line
-from lazytensor.frontend.tensors.streams import RandomSource
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64
 from lazytensor.graph.terms import Term, f
 from lazytensor.random.draw import Draw, parameter, real
 from lazytensor.random.rejection import binomial, gamma, log_gamma, poisson
 from lazytensor.random.variates import Noise, exponential, normal, open_uniform
+from lazytensor.tensor.streams import RandomSource
+from lazytensor.tensor.tensor import Tensor
 
 _MOST_MEAN = 2**63 - 10 * 2**31.5  # whose counts still fit in int64
 

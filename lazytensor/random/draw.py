@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.frontend.tensors.arguments import new_shape, tensor
-from lazytensor.frontend.tensors.streams import Stream
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Shape, broadcast_shapes
 from lazytensor.graph.terms import Term
 from lazytensor.random.variates import Noise
+from lazytensor.tensor.arguments import new_shape, tensor
+from lazytensor.tensor.streams import Stream
+from lazytensor.tensor.tensor import Tensor
 
 
 def parameter(value: Any) -> Any:

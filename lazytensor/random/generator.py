@@ -9,25 +9,25 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import numpy as namespace
 from lazytensor.errors import UnsupportedError, user_line
-from lazytensor.frontend import namespace
-from lazytensor.frontend.namespace.indexing import take
-from lazytensor.frontend.namespace.outputs import delivered
-from lazytensor.frontend.tensors.arguments import one_axis, tensor
-from lazytensor.frontend.tensors.context import current
-from lazytensor.frontend.tensors.history import UNKNOWN, history_of
-from lazytensor.frontend.tensors.streams import KEY, Stream, is_numpy_generator
-from lazytensor.frontend.tensors.tensor import Tensor, scalar_node
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, element_count
 from lazytensor.graph.terms import Term, f
 from lazytensor.graph.threefry import threefry
+from lazytensor.numpy.indexing import take
+from lazytensor.numpy.outputs import delivered
 from lazytensor.random import rejection, sampling, variates
 from lazytensor.random.distributions import Distributions
 from lazytensor.random.draw import Draw, parameter, real
 from lazytensor.random.variates import Noise
+from lazytensor.tensor.arguments import one_axis, tensor
+from lazytensor.tensor.context import current
+from lazytensor.tensor.history import UNKNOWN, history_of
+from lazytensor.tensor.streams import KEY, Stream, is_numpy_generator
+from lazytensor.tensor.tensor import Tensor, scalar_node
 
 
 class Generator(Distributions):

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from lazytensor.errors import LazyTensorError
-from lazytensor.frontend.tensors.streams import KEY
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.terms import Term, as_node, f
 from lazytensor.random.variates import Noise, exponential, normal, open_uniform, uniform
+from lazytensor.tensor.streams import KEY
 
 _MOST_ROUNDS = 200  # each rejects under a third
 _SMALL_MEAN = 10  # below it, counts come from their distribution function

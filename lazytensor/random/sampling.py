@@ -1,15 +1,15 @@
 """Positions in a population: drawn with or without replacement, evenly or by weight."""
 
-from lazytensor.frontend.namespace.sort_ops import ARGSORT
-from lazytensor.frontend.tensors.streams import KEY
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size
 from lazytensor.graph.terms import Term, f
+from lazytensor.numpy.sort_ops import ARGSORT
 from lazytensor.random import variates
 from lazytensor.random.variates import Noise
+from lazytensor.tensor.streams import KEY
 
 
 def even(noise: Noise, population: Size, taken: Term | int = 0) -> Term:

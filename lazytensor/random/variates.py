@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from lazytensor.frontend.tensors.streams import KEY
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, INT32, DType
 from lazytensor.graph.shapes import NamedSize, Shape, element_count
 from lazytensor.graph.terms import Term, f
+from lazytensor.tensor.streams import KEY
 
 
 class Noise(NamedTuple):

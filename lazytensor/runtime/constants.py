@@ -1,4 +1,4 @@
-"""The arrays for a plan's constants: its own, the parameters that it is loaded with, and packed copies."""
+"""The arrays for a plan's constants: its own, the lifted ones that it is loaded with, and packed copies."""
 
 import math
 import weakref
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from lazytensor.runtime.plan import Packed, Parameter, PlanConstant
+from lazytensor.runtime.plan import Lifted, Packed, PlanConstant
 
 _ALIGNMENT = 64
 
@@ -17,12 +17,12 @@ _ALIGNMENT = 64
 _packed: weakref.WeakValueDictionary[Hashable, NDArray[Any]] = weakref.WeakValueDictionary()
 
 
-def array_of(constant: PlanConstant, parameters: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    if isinstance(constant, Parameter):
-        return parameters[constant.position]
+def array_of(constant: PlanConstant, lifted: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    if isinstance(constant, Lifted):
+        return lifted[constant.position]
     if not isinstance(constant, Packed):
         return constant
-    values = array_of(constant.source, parameters)
+    values = array_of(constant.source, lifted)
     key = (values.ctypes.data, values.dtype, *constant[1:])
     if (packed := _packed.get(key)) is None:
         strides = [stride * values.itemsize for stride in constant.strides]

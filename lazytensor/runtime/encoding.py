@@ -1,4 +1,4 @@
-"""Grouping a plan's steps into stages, and writing them out as the structures of `executor.c.j2`."""
+"""Grouping a plan's steps into waves, and writing them out as the structures of `executor.c.j2`."""
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,8 +17,8 @@ NANOSECONDS_PER_THREAD = 15_000  # the work that repays bringing in one more thr
 OVERRUN_MESSAGE = "a kernel wrote beyond the end of a temporary array"
 
 _LONG_NANOSECONDS = 100_000  # estimates are rough, so any plan above this watches the clock for Ctrl-C
-_STAGE_NANOSECONDS = 50_000_000
-_STAGE_STEPS = 1024
+_WAVE_NANOSECONDS = 50_000_000
+_WAVE_STEPS = 1024
 _SPACES = {"input": 0, "output": 1, "arena": 2, "constant": 3, "scratch": 4}
 _REJECTION_WORDS = 5
 _OVERRUN = -1  # in place of a check's number
@@ -32,22 +32,22 @@ def useful_threads(steps: Sequence[Step]) -> int:
     return max(1, min(1 + shareable // NANOSECONDS_PER_THREAD, tasks, MAX_THREADS))
 
 
-def stages_of(steps: Iterable[Step]) -> list[list[Step]]:
-    """Put neighbours in one stage when they are independent and none can fill the machine alone."""
+def waves_of(steps: Iterable[Step]) -> list[list[Step]]:
+    """Put neighbours in one wave when they are independent and none can fill the machine alone."""
     cores = max(target.host().cores, 2)
-    stages: list[list[Step]] = []
+    waves: list[list[Step]] = []
     has_room, nanoseconds = False, 0
     for step in steps:
         is_narrow = useful_threads([step]) < cores
         if has_room and is_narrow and step.beside_previous:
-            stages[-1].append(step)
+            waves[-1].append(step)
             nanoseconds += step.nanoseconds
         else:
-            stages.append([step])
+            waves.append([step])
             nanoseconds = step.nanoseconds
-        is_full = len(stages[-1]) >= _STAGE_STEPS or nanoseconds > _STAGE_NANOSECONDS * cores
+        is_full = len(waves[-1]) >= _WAVE_STEPS or nanoseconds > _WAVE_NANOSECONDS * cores
         has_room = is_narrow and not is_full
-    return stages
+    return waves
 
 
 def check_sizes(plan: Plan) -> None:
@@ -57,7 +57,7 @@ def check_sizes(plan: Plan) -> None:
         raise MemoryError(f"cannot allocate {needed:,} bytes for temporary arrays")
     for step in plan.all_steps:
         integers = [number for number in step.numbers if not isinstance(number, float)]
-        if step.tasks > memory.LARGEST_BYTES // _STAGE_STEPS or any(abs(n) >> 64 for n in integers):
+        if step.tasks > memory.LARGEST_BYTES // _WAVE_STEPS or any(abs(n) >> 64 for n in integers):
             raise MemoryError("an array in this program has too many elements to count in 64 bits")
 
 
@@ -77,7 +77,7 @@ class EncodedPlan:
     def __init__(
         self,
         plan: Plan,
-        stages: Sequence[Sequence[Step]],
+        waves: Sequence[Sequence[Step]],
         exports: Mapping[str, Export],
         constants: Sequence[NDArray[Any]],
     ) -> None:
@@ -88,14 +88,14 @@ class EncodedPlan:
         self._words: list[int] = []
         self._pointers: list[int] = []  # which words hold the position of another word
 
-        table_words = max((sum(len(step.buffers) for step in stage) for stage in stages), default=0)
+        table_words = max((sum(len(step.buffers) for step in wave) for wave in waves), default=0)
         arena_offset = _aligned(8 * (_REJECTION_WORDS + table_words))
         self.scratch_offset = arena_offset + _aligned(plan.arena_bytes)
         self.scratch_bytes = _aligned(max((step.scratch_bytes for step in plan.all_steps), default=0))
         inner = [[each] for step in plan.steps for each in step.inner]
-        self.threads = max(map(useful_threads, [*stages, *inner]), default=1)
+        self.threads = max(map(useful_threads, [*waves, *inner]), default=1)
         self.has_loops = any(step.is_loop for step in plan.steps)
-        is_long = len(stages) > 1 and sum(step.nanoseconds for step in plan.steps) > _LONG_NANOSECONDS
+        is_long = len(waves) > 1 and sum(step.nanoseconds for step in plan.steps) > _LONG_NANOSECONDS
         self.is_small = (
             self.threads == 1
             and self.scratch_offset + self.scratch_bytes <= SMALL_WORKSPACE_BYTES
@@ -103,9 +103,9 @@ class EncodedPlan:
             and not any(step.checks for step in plan.steps)
         )
 
-        first_stage = self._add_records([self._stage(stage) for stage in stages], pointers=(0, 1, 2))
-        sizes = (len(stages), arena_offset, self.scratch_offset, self.scratch_bytes, is_long)
-        header = self._add_records([(id(np.ndarray), plan.input_count, first_stage, *sizes)], pointers=(2,))
+        first_wave = self._add_records([self._wave(wave) for wave in waves], pointers=(0, 1, 2))
+        sizes = (len(waves), arena_offset, self.scratch_offset, self.scratch_bytes, is_long)
+        header = self._add_records([(id(np.ndarray), plan.input_count, first_wave, *sizes)], pointers=(2,))
         self._memory = np.array(self._words, np.uint64)
         start = self._memory.ctypes.data
         self._memory[self._pointers] = self._memory[self._pointers] * 8 + start
@@ -134,14 +134,14 @@ class EncodedPlan:
             self._pointers += [start + field for field in pointers]
         return position
 
-    def _stage(self, steps: Sequence[Step]) -> tuple[int, ...]:
+    def _wave(self, steps: Sequence[Step]) -> tuple[int, ...]:
         records = []
         buffers = tasks = 0
         for step in steps:
             kernel = self._exports[step.source.digest].address
             numbers = self._add(map(_bits, step.numbers))
             routines = self._add(map(self._address, step.routines))
-            inner = self._add_records([self._stage([each]) for each in step.inner], pointers=(0, 1, 2))
+            inner = self._add_records([self._wave([each]) for each in step.inner], pointers=(0, 1, 2))
             self._checks.append(step.checks)
             poison = self._poison([step], in_scratch=True)
             span = (buffers, tasks, tasks + step.tasks)

@@ -23,7 +23,7 @@ _runtime: native.Runtime | None = None
 class LoadedPlan:
     """A plan with its machine code. Any number of threads may call it at once."""
 
-    def __init__(self, plan: Plan, parameters: Sequence[NDArray[Any]] = ()) -> None:
+    def __init__(self, plan: Plan, lifted: Sequence[NDArray[Any]] = ()) -> None:
         """Compile whichever of its sources are in no cache."""
         global _runtime
         self.plan = plan
@@ -38,8 +38,8 @@ class LoadedPlan:
             resident=() if _runtime else [native.source()],
         )
         self._runtime = _runtime = _runtime or native.bind(self._exports[native.source().digest])
-        self._constants = [array_of(constant, parameters) for constant in plan.constants]
-        self._encoded = EncodedPlan(plan, encoding.stages_of(plan.steps), self._exports, self._constants)
+        self._constants = [array_of(constant, lifted) for constant in plan.constants]
+        self._encoded = EncodedPlan(plan, encoding.waves_of(plan.steps), self._exports, self._constants)
         self._call = self._caller(native.Guard(None))
 
     def __call__(self, *arrays: NDArray[Any]) -> Arrays:
@@ -150,12 +150,12 @@ def _runner(
         try:
             plan, address = encoded.address, workspace.address
             poll = signals.poll_address() if encoded.has_loops else 0
-            stage = run_plan(plan, id(inputs), id(outputs), address, threads, 0, seconds, poll)
-            while stage > native.FINISHED:  # a pause, in which Python raises KeyboardInterrupt if it is due
-                stage = run_plan(plan, id(inputs), id(outputs), address, threads, stage, seconds, poll)
-            if stage == native.REJECTED:
+            wave = run_plan(plan, id(inputs), id(outputs), address, threads, 0, seconds, poll)
+            while wave > native.FINISHED:  # a pause, in which Python raises KeyboardInterrupt if it is due
+                wave = run_plan(plan, id(inputs), id(outputs), address, threads, wave, seconds, poll)
+            if wave == native.REJECTED:
                 raise encoded.rejection(address)
-            if stage == native.INTERRUPTED:
+            if wave == native.INTERRUPTED:
                 raise signals.raised()
         finally:
             workspace.release()

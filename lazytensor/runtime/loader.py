@@ -115,7 +115,7 @@ def _remember(request: _Request, export: Export, found: dict[str, Export]) -> No
         _recent.popitem(last=False)
 
 
-def _from_disk(folder: store.Store, request: _Request) -> Export | None:
+def _from_disk(folder: store.CacheFolder, request: _Request) -> Export | None:
     entry = folder.entry(request.key)
     if entry is None:
         return None

@@ -81,7 +81,7 @@ class ArrayType(NamedTuple):
     dtype: np.dtype[Any]
 
 
-class Parameter(NamedTuple):
+class Lifted(NamedTuple):
     """A constant on whose value nothing in the plan depends, and which comes when the plan is loaded."""
 
     position: int
@@ -90,7 +90,7 @@ class Parameter(NamedTuple):
 class Packed(NamedTuple):
     """Strided matrices within a constant, as runs of `width` columns in C order, padded with zeros."""
 
-    source: Any  # an array or a Parameter
+    source: Any  # an array or a Lifted
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -101,7 +101,7 @@ class Packed(NamedTuple):
         return (*self.shape[:-2], -(-self.shape[-1] // self.width), self.shape[-2], self.width)
 
 
-PlanConstant: TypeAlias = NDArray[Any] | Parameter | Packed
+PlanConstant: TypeAlias = NDArray[Any] | Lifted | Packed
 
 
 class Plan(NamedTuple):

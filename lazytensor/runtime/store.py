@@ -51,7 +51,7 @@ def _is_trusted(status: os.stat_result) -> bool:
 
 
 @contextlib.contextmanager
-def opened(directory: Path, create: bool = False) -> Iterator["Store"]:
+def opened(directory: Path, create: bool = False) -> Iterator["CacheFolder"]:
     """The store under a cache directory. Raises OSError if there is none, or others could change it."""
     folder = directory / _SUBFOLDER
     if create:
@@ -65,12 +65,12 @@ def opened(directory: Path, create: bool = False) -> Iterator["Store"]:
             path, relied_on = str(folder), [*relied_on, directory.stat()]
         if not all(map(_is_trusted, relied_on)):
             raise PermissionError(f"another user owns {folder} or can write to it")
-        yield Store(descriptor, path)
+        yield CacheFolder(descriptor, path)
     finally:
         os.close(descriptor)
 
 
-class Store:
+class CacheFolder:
     """An open folder that only this user or root can change."""
 
     def __init__(self, descriptor: int, path: str) -> None:

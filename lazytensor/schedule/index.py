@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
-
-if TYPE_CHECKING:
-    from lazytensor.schedule.values import Value
+from typing import Any, NamedTuple, TypeAlias
 
 
 class Var(NamedTuple):
@@ -42,7 +39,7 @@ class Division(NamedTuple):
 class Lookup(NamedTuple):
     """An index that comes from data, already checked to be within these bounds."""
 
-    value: Value
+    value: Any  # a Value, which is built on Index
     low: int
     high: int
 

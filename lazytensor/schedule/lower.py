@@ -30,31 +30,35 @@ from lazytensor.schedule.values import Apply, Buffer, Literal, Load, Value
 class Lowering(Staging):
     """A graph's stages, each after those that it reads, and a write after those that read the old array.
 
-    `homes` has, by position, the outputs that may end up in the memory of an input. With `insist` they do.
-    `known_outside` has the inputs that are constants, or is None if no constant may be packed.
+    `output_aliases` has, by position, the outputs that may end up in the memory of an input. With
+    `must_alias` they do. `known_outside` has the inputs that are constants, or is None if none may be packed.
     """
 
     def __init__(
         self,
         graph: Graph,
         inputs: Sequence[Stored],
-        homes: Mapping[int, int],
-        insist: bool,
+        output_aliases: Mapping[int, int],
+        must_alias: bool,
         known_outside: Mapping[Buffer, PlanConstant] | None,
     ) -> None:
         super().__init__(self._store_unplanned)
         self._graph, self.reasons = graph, choose_stored(graph)
         self.stored.update(zip(graph.inputs, inputs, strict=True))
         self._known = None if known_outside is None else ChainMap(self.constants, dict(known_outside))
-        self._homes = {graph.outputs[output]: inputs[position] for output, position in homes.items()}
-        self._direct = {node for node in self._homes if insist and not has_own_loop(node)}
+        self._output_aliases = {
+            graph.outputs[output]: inputs[position] for output, position in output_aliases.items()
+        }
+        self._direct = {node for node in self._output_aliases if must_alias and not has_own_loop(node)}
         self._uses = Uses(graph, self._direct)
-        self._read_only = {place.buffer for place in inputs} - {home.buffer for home in self._homes.values()}
+        self._read_only = {place.buffer for place in inputs} - {
+            home.buffer for home in self._output_aliases.values()
+        }
         self._holders: dict[Buffer, Node] = {place.buffer: node for node, place in self.stored.items()}
-        self._homeward = {write for output in self._homes for write in _writes_behind(output)}
+        self._aliased_writes = {write for output in self._output_aliases for write in _writes_behind(output)}
         for node in graph.nodes:
             self._visit(node)
-        self._settle(graph.outputs, {place.buffer for place in inputs}, insist)
+        self._settle(graph.outputs, {place.buffer for place in inputs}, must_alias)
 
     def _visit(self, node: Node) -> None:
         if node in self.stored:
@@ -66,15 +70,15 @@ class Lowering(Staging):
         elif node in self.reasons:
             self._store(node)
 
-    def _settle(self, outputs: Sequence[Node], given: set[Buffer], insist: bool) -> None:
+    def _settle(self, outputs: Sequence[Node], given: set[Buffer], must_alias: bool) -> None:
         """Move each output out of any input that is not its home, and then into its home."""
-        strays = [node for node in outputs if self.stored[node] != self._homes.get(node)]
+        strays = [node for node in outputs if self.stored[node] != self._output_aliases.get(node)]
         for node in strays:
             if self.stored[node].buffer in given:
                 self.stored[node] = self.copied(node)
         for node in strays:
-            if insist and node in self._homes and 0 not in node.shape:
-                self.fill(self._homes[node], node, partial=True, updates=True)
+            if must_alias and node in self._output_aliases and 0 not in node.shape:
+                self.fill(self._output_aliases[node], node, partial=True, updates=True)
 
     def _store_unplanned(self, node: Node) -> None:
         self.reasons[node] = "its reader cannot follow its index arithmetic"
@@ -96,8 +100,8 @@ class Lowering(Staging):
             self._cumulative(node, place)
         elif isinstance(node, nodes.Update | nodes.Scatter):
             place = self._write(node)
-        elif node in self._direct and self._stored_at_home(node):
-            place = self._homes[node]
+        elif node in self._direct and self._stored_in_alias(node):
+            place = self._output_aliases[node]
         else:
             self._elementwise(node, place)
         self._keep(node, place)
@@ -150,7 +154,7 @@ class Lowering(Staging):
     def _write(self, node: nodes.Update | nodes.Scatter) -> Stored:
         """Write into the base's own memory if that is ours, and otherwise into a copy."""
         base = node.operands[0]
-        place = self._taken_over(base, node, at_any_cost=node in self._homeward)
+        place = self._taken_over(base, node, at_any_cost=node in self._aliased_writes)
         in_place = place is not None
         if place is None:
             self.fill(place := dense(node), base)
@@ -196,9 +200,9 @@ class Lowering(Staging):
         owned = node.axis if serial else None
         self.add(node, place, known(updates.shape), body, serial=serial, owned=owned, **traits)
 
-    def _stored_at_home(self, node: Node) -> bool:
+    def _stored_in_alias(self, node: Node) -> bool:
         """Compute a whole array straight into the input that it replaces, if nothing stands in the way."""
-        home = self._homes[node]
+        home = self._output_aliases[node]
         if home.buffer in self._holders and not self._taken_over(self._holders[home.buffer], node):
             return False
 
@@ -237,8 +241,8 @@ class Lowering(Staging):
         return True
 
     def _loop(self, node: Loop) -> Stored:
-        homes = {position: 1 + position for position in range(node.carries)}
-        body = expand(node.body, homes)[0]
+        output_aliases = {position: 1 + position for position in range(node.carries)}
+        body = expand(node.body, output_aliases)[0]
         count, starts, sequences, invariants = node.split(node.operands)
         step, currents, row_inputs, _ = node.split([dense(each) for each in body.inputs])
         whole = [self.in_memory(each) for each in sequences]
@@ -247,7 +251,7 @@ class Lowering(Staging):
         ]
         outer = [self.in_memory(each) for each in invariants]
         steps = self._count(count)
-        inner = Lowering(body, [step, *currents, *row_inputs, *outer], homes, False, self._known)
+        inner = Lowering(body, [step, *currents, *row_inputs, *outer], output_aliases, False, self._known)
         self.constants |= inner.constants
         self.reasons |= inner.reasons
 

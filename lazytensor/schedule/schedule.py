@@ -9,7 +9,7 @@ from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.size_classes import EXACT, HUGE, TINY, nominal
 from lazytensor.passes.expand import expand
-from lazytensor.runtime.plan import Parameter, PlanConstant
+from lazytensor.runtime.plan import Lifted, PlanConstant
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.fusion import Group, fuse
 from lazytensor.schedule.kernels import Kernel
@@ -33,7 +33,7 @@ class Schedule:
 
     Each of `launches` is a kernel followed by those that finish its reductions. Each of `waves` is
     a run of kernels that are independent of each other. The last outputs go to the `written` inputs.
-    The last inputs are `parameters`: constants whose values come later.
+    The last inputs are `lifted`: constants whose values come later.
     Without `packs`, no constant is laid out for this machine's matrix product.
     """
 
@@ -44,15 +44,17 @@ class Schedule:
         cores: int,
         written: Sequence[int] = (),
         packs: bool = True,
-        parameters: int = 0,
+        lifted: int = 0,
     ) -> None:
         returned = len(graph.outputs) - len(written)
-        homes = dict(enumerate(written, returned))
-        graph, self._expanded = expand(graph, homes)
+        output_aliases = dict(enumerate(written, returned))
+        graph, self._expanded = expand(graph, output_aliases)
         inputs = [dense(node)._replace(strides=own) for node, own in zip(graph.inputs, strides, strict=True)]
-        passed = len(inputs) - parameters
-        fixed: dict[Buffer, PlanConstant] = {x.buffer: Parameter(n) for n, x in enumerate(inputs[passed:])}
-        lowering = Lowering(graph, inputs, homes, insist=True, known_outside=fixed if packs else None)
+        passed = len(inputs) - lifted
+        fixed: dict[Buffer, PlanConstant] = {x.buffer: Lifted(n) for n, x in enumerate(inputs[passed:])}
+        lowering = Lowering(
+            graph, inputs, output_aliases, must_alias=True, known_outside=fixed if packs else None
+        )
         self.storage_reasons = lowering.reasons
         self.inputs = [place.buffer for place in inputs[:passed]]
         self.outputs = [lowering.stored[node].buffer for node in graph.outputs[:returned]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from lazytensor.graph.array_ops import InC
 from lazytensor.runtime.plan import Check, HostCall
@@ -12,9 +12,6 @@ from lazytensor.schedule.index import ZERO, Index, Var
 from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Apply, Buffer, Fold, Load, Value
-
-if TYPE_CHECKING:
-    from lazytensor.schedule.kernels import Kernel
 
 Routine: TypeAlias = Literal["matmul", "transpose"]
 Access: TypeAlias = tuple[Buffer, Index, bool]  # true for a write
@@ -101,7 +98,7 @@ class SkipUnlessOwned:
 
 
 @dataclass(slots=True)
-class Call:
+class RoutineCall:
     """A routine that does the work of these loops on these operands, of which it writes the last.
 
     A product's factor may have `tables`: the offsets of its rows and of its columns, in place of strides.
@@ -132,7 +129,7 @@ class Invoke:
 class Launch:
     """Runs another kernel, on the thread pool, and waits for it."""
 
-    kernel: Kernel
+    kernel: Any  # a Kernel, which is made of statements
 
 
 @dataclass(slots=True)
@@ -150,7 +147,7 @@ class Repeat:
 
 
 Statement: TypeAlias = (
-    Launch | Repeat | Value | Store | Settle | For | Within | Every | SkipUnlessOwned | Call | Invoke
+    Launch | Repeat | Value | Store | Settle | For | Within | Every | SkipUnlessOwned | RoutineCall | Invoke
 )
 
 
@@ -168,7 +165,7 @@ def writers(statements: Sequence[Statement]) -> set[Stage]:
     """The stages on whose behalf the statements write."""
     found = set()
     for statement in statements:
-        if type(statement) is Store or type(statement) is Call or type(statement) is Invoke:
+        if type(statement) is Store or type(statement) is RoutineCall or type(statement) is Invoke:
             found.add(statement.stage)
         elif type(statement) is For or type(statement) is Within:
             found |= writers(statement.body)
@@ -191,7 +188,7 @@ def accesses(statements: Sequence[Statement]) -> Iterator[Access]:
         elif isinstance(statement, Invoke):
             yield from ((buffer, index, False) for buffer, index in statement.operands)
             yield from ((buffer, index, True) for buffer, index in statement.written)
-        elif isinstance(statement, Call):
+        elif isinstance(statement, RoutineCall):
             yield from ((buffer, index, False) for tables in statement.tables for buffer, index in tables)
             for position, (buffer, index) in enumerate(statement.operands, 1):
                 yield buffer, index, position == len(statement.operands)

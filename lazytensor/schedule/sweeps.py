@@ -9,11 +9,11 @@ from lazytensor.graph.size_classes import COSTLY, EXACT, HUGE, JAM, TINY
 from lazytensor.schedule.index import ZERO, Index, Lookup, Var
 from lazytensor.schedule.nests import Nest
 from lazytensor.schedule.statements import (
-    Call,
     Every,
     For,
     Range,
     Routine,
+    RoutineCall,
     Settle,
     SkipUnlessOwned,
     Statement,
@@ -222,7 +222,7 @@ class _Body:
         self.blocks[level].append(Store(nest.target, index, result, nest.stage))
         self.known[nest.target, index] = result
 
-    def _call(self, nest: Nest, binding: Binding) -> Call:
+    def _call(self, nest: Nest, binding: Binding) -> RoutineCall:
         loads = [v for v in nest.part.value.operands or [nest.part.value] if isinstance(v, Load)]
         operands, tables = [], []
         for buffer, index in [*map(nest.loads.__getitem__, loads), (nest.target, nest.index)]:
@@ -234,7 +234,9 @@ class _Body:
         stage, value = nest.stage, nest.part.value
         accumulates, is_packed = bool(nest.totals), bool(stage.panel)
         absorbs = isinstance(value, Apply) and value.op.name == "absorb"
-        return Call(stage, routine, self.routine_loops, operands, accumulates, tables, is_packed, absorbs)
+        return RoutineCall(
+            stage, routine, self.routine_loops, operands, accumulates, tables, is_packed, absorbs
+        )
 
     def _copy(self, value: Value, operands: Sequence[Value], index: Index) -> Value:
         if isinstance(value, Literal):

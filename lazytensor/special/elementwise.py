@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lazytensor.errors import UnsupportedError, user_line
-from lazytensor.frontend.namespace import ufuncs
-from lazytensor.frontend.namespace.arithmetic import composed
-from lazytensor.frontend.namespace.elementwise import where
-from lazytensor.frontend.tensors.arguments import Operand, promoted
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
+from lazytensor.numpy import ufuncs
+from lazytensor.numpy.arithmetic import composed
+from lazytensor.numpy.elementwise import where
+from lazytensor.tensor.arguments import Operand, promoted
+from lazytensor.tensor.tensor import Tensor
 
 
 def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.frontend.namespace import reductions, ufuncs
-from lazytensor.frontend.namespace.elementwise import where
-from lazytensor.frontend.namespace.exponential_sums import log_of_sum, peak
-from lazytensor.frontend.namespace.promotion import loop_dtypes
-from lazytensor.frontend.namespace.views import without_axes
-from lazytensor.frontend.tensors.aliasing import scalar_if_0d
-from lazytensor.frontend.tensors.arguments import Axes, node_as, operands, some_axes, tensor
-from lazytensor.frontend.tensors.tensor import Tensor
 from lazytensor.graph import build
 from lazytensor.graph.shapes import broadcast_shapes
+from lazytensor.numpy import reductions, ufuncs
+from lazytensor.numpy.elementwise import where
+from lazytensor.numpy.exponential_sums import log_of_sum, peak
+from lazytensor.numpy.promotion import loop_dtypes
+from lazytensor.numpy.views import without_axes
 from lazytensor.special.elementwise import real_float
+from lazytensor.tensor.aliasing import scalar_if_0d
+from lazytensor.tensor.arguments import Axes, node_as, operands, some_axes, tensor
+from lazytensor.tensor.tensor import Tensor
 
 
 def logsumexp(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
-from lazytensor.frontend.programs.pictures import stage_dot
+from lazytensor.programs.pictures import stage_dot
 
 RNG = np.random.default_rng(0)
 

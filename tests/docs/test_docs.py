@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
-from lazytensor.frontend import namespace
+from lazytensor import numpy as namespace
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

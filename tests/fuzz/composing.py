@@ -11,8 +11,8 @@ import numpy as np
 
 import lazytensor as lt
 from lazytensor import schedule
-from lazytensor.linalg.elimination import LARGEST_IN_C
 from lazytensor.graph.size_classes import nominal
+from lazytensor.linalg.elimination import LARGEST_IN_C
 from tests.fuzz import catalogue, shaken
 from tests.fuzz.arrays import data
 from tests.fuzz.program import CORES, MAX_ELEMENTS, NAME, Builder, Line, Program, Unfit

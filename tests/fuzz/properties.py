@@ -13,7 +13,7 @@ import numpy as np
 
 import lazytensor as lt
 from lazytensor import backends, settings
-from lazytensor.frontend.tensors import executables
+from lazytensor.backends import plan_cache
 from lazytensor.runtime import target
 from tests.export import harness
 from tests.fuzz import shaken
@@ -363,15 +363,15 @@ def _steady_results(call, inputs):
 
 @contextlib.contextmanager
 def _machine(cores):
-    executables.forget()
+    plan_cache.forget()
     with mock.patch.object(target, "host", return_value=target.host()._replace(cores=cores)):
         yield
-    executables.forget()
+    plan_cache.forget()
 
 
 @contextlib.contextmanager
 def _without_passes(backend):
-    executables.forget()
+    plan_cache.forget()
     with (
         mock.patch.object(backends, "optimize", lambda graph, run: graph),
         mock.patch.dict(os.environ, LAZYTENSOR_BACKEND=backend),

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from lazytensor.graph import build
 from lazytensor.graph.evaluate import evaluate
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.scalar_ops import OPS
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -95,7 +95,7 @@ def test_bad_values_raise_only_where_they_are_used():
         run(build.scatter(x, build.constant(0.0), [indices([-3])]))
     with pytest.raises(ValueError, match="negative integer powers"):
         run(build.apply("pow", indices([2]), indices([-1])))
-    graph = Graph([x], unused=[beyond])
+    graph = Graph([x], None, topological_order([x, beyond]))
     assert_array_equal(evaluate(graph, [node.value for node in graph.inputs])[0], CUBE)
 
 

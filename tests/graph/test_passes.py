@@ -10,7 +10,7 @@ from lazytensor.graph import build
 from lazytensor.graph.build import apply, constant
 from lazytensor.graph.dtypes import FLOAT64, INT64
 from lazytensor.graph.evaluate import evaluate
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.named_sizes import bound
 from lazytensor.graph.shapes import NamedSize
 from lazytensor.passes.pipeline import optimize
@@ -109,8 +109,8 @@ def test_equal_work_is_shared():
 def test_dead_nodes_go():
     total = apply("add", constant([1.0, 2.0]), constant([3.0, 4.0]))
     unused = apply("multiply", constant([5.0]), constant(2.0))
-    optimized = optimize(Graph([total], unused=[total, unused]))
-    assert len(optimized.dag) == 1
+    optimized = optimize(Graph([total], None, topological_order([total, unused])))
+    assert len(optimized.nodes) == 1
     assert_array_equal(optimized.outputs[0].value, [4, 6])
 
 

@@ -39,7 +39,7 @@ def check_to_second_order(function, *shapes, n=5, low=0.2, high=0.9):
     variables = list(inputs)
 
     def sample(node):
-        return random.uniform(low, high, [n if size == N else size for size in node.shape])
+        return random.uniform(low, high, [n if size is N else size for size in node.shape])
 
     def values(outputs, arrays):
         return evaluate(bound(optimize(Graph(outputs, inputs)), {"n": n}), arrays)

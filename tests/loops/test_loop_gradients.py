@@ -209,7 +209,7 @@ def test_checkpointing_needs_under_a_twentieth_of_the_memory(length):
         u = lt.placeholder((64,), np.float64)
         end, _ = lt.scan(lambda v, _: (v + np.sin(v) * u, None), u, length=length, checkpoint=checkpoint)
         graph = Graph([lt.gradients((end * end).sum(), u)._node], [u._node])
-        return backends.prepare(graph, backend="c").plan.arena_bytes
+        return backends.prepare(graph, backend="c").planned.plan.arena_bytes
 
     assert arena_bytes(True) < arena_bytes(False) / 20
 

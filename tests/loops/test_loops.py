@@ -14,6 +14,7 @@ import pytest
 import lazytensor as lt
 from lazytensor import backends
 from lazytensor.graph import dot
+from lazytensor.passes import pipeline
 
 RANDOM = np.random.default_rng(0)
 XS, W = RANDOM.normal(size=(7, 3)), RANDOM.normal(size=(3, 3))
@@ -368,8 +369,8 @@ def test_the_trip_count_compiles_nothing_new():
 
 
 def test_a_loop_built_again_is_not_scheduled_again(on_numpy, monkeypatch):
-    prepared, prepare = [], backends.prepare
-    monkeypatch.setattr(backends, "prepare", lambda *args: prepared.append(args) or prepare(*args))
+    prepared, optimize = [], pipeline.optimize
+    monkeypatch.setattr(pipeline, "optimize", lambda *args: prepared.append(args) or optimize(*args))
 
     def run(loops, rate, shift, function=np.sin):
         return loops.fori_loop(0, 11, lambda i, x: function(x) * rate + shift, rate)

@@ -117,7 +117,7 @@ def test_attention_stores_no_scores(batch, heads, length):
     padding = zeros(batch, 1, 1, length)  # so small a mask may be stored as floats
     program = lt.jit(nn.scaled_dot_product_attention).program(x, x, x, padding == 0)
     assert len(program.kernels) <= 2
-    assert program._executable.plan.arena_bytes < 2 * padding.nbytes
+    assert program._executable.planned.plan.arena_bytes < 2 * padding.nbytes
 
 
 @pytest.mark.parametrize("dtypes", ["fdd", "dff", "ffd", "fdf"])
@@ -145,7 +145,7 @@ def test_identical_layers_share_their_kernels():
         layers = [[normal(*shape) for shape in shapes] for _ in range(depth)]
         constants = lt.tree.map(lt.constant, layers)
         programs = lt.jit(stack).program(layers, x), lt.jit(lambda x: stack(constants, x)).program(x)
-        return [{step.source.digest for step in each._executable.plan.all_steps} for each in programs]
+        return [{step.source.digest for step in each._executable.planned.plan.all_steps} for each in programs]
 
     assert distinct_kernels(12) == distinct_kernels(2)
 
@@ -153,7 +153,7 @@ def test_identical_layers_share_their_kernels():
 def test_convolution_unfolds_nothing():
     x = zeros(1, 64, 56, 56)
     program = lt.jit(nn.conv2d).program(x, zeros(64, 64, 3, 3), zeros(64), padding=1)
-    assert program._executable.plan.arena_bytes < 1.2 * x.nbytes
+    assert program._executable.planned.plan.arena_bytes < 1.2 * x.nbytes
 
 
 def test_dropout():

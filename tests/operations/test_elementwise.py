@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import lazytensor as lt
-from lazytensor.frontend import namespace
+from lazytensor import numpy as namespace
 from lazytensor.graph.dtypes import REAL, SUPPORTED
 from lazytensor.graph.scalar_ops import OPS
 

@@ -102,10 +102,10 @@ def test_independent_steps_run_side_by_side_only_when_that_pays():
     assert len(threads(HEAVY, beside=False)) == len(threads(100, beside=True)) == 1
 
 
-def test_a_stage_never_reaches_back_past_a_step_that_must_wait():
+def test_a_wave_never_reaches_back_past_a_step_that_must_wait():
     marks = [False, True, False, True, True]
     steps = [step(adder(1), [], nanoseconds=10**5, beside_previous=mark) for mark in marks]
-    assert [len(stage) for stage in encoding.stages_of(steps)] == [2, 3]
+    assert [len(wave) for wave in encoding.waves_of(steps)] == [2, 3]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 4])

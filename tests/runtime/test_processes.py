@@ -91,7 +91,7 @@ def test_fork_while_another_thread_is_compiling(sandbox):
 
         check_additions(1)
         stuck = plan([step(adder(2)._replace(render=render), [IN, OUT], [1])], [(1,)])
-        threading.Thread(target=executor.load, args=[stuck]).start()
+        threading.Thread(target=executor.LoadedPlan, args=[stuck]).start()
         rendering.wait()
         if (child := os.fork()) == 0:
             check_additions(2)
@@ -175,7 +175,8 @@ def test_ctrl_c_stops_a_long_plan_between_kernels(sandbox):
         count = source("++*(double *)launch->buffers[0];")
         pair = [step(SLEEPER, [OUT], [1000], nanoseconds=10**6), step(count, [Location("constant", 0)])]
         counter = np.zeros(())
-        loaded = executor.LoadedPlan(plan([step(interrupt, []), *pair * 2000], [()], inputs=0, constants=[counter]))
+        steps = [step(interrupt, []), *pair * 2000]
+        loaded = executor.LoadedPlan(plan(steps, [()], inputs=0, constants=[counter]))
         try:
             loaded()
         except KeyboardInterrupt:

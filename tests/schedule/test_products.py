@@ -34,7 +34,7 @@ def test_windows_on_the_right(dtype):
 def test_windows_are_not_unfolded():
     x, w = numbers(1, 64, 56, 56), numbers(64, 64, 3, 3)
     program = lt.jit(channels_first).program(x, w, 1)
-    assert program._executable.plan.arena_bytes < 1.2 * x.nbytes
+    assert program._executable.planned.plan.arena_bytes < 1.2 * x.nbytes
     assert len(program.kernels) == 2  # the padding, and the product with all that follows
 
 
@@ -82,8 +82,8 @@ def test_constants_in_any_layout(dtype):
 def test_programs_share_a_packed_constant():
     w = lt.constant(numbers(300, 200))
     compiled = lt.jit(lambda x: x @ w)
-    plans = [compiled.program(numbers(rows, 300))._executable.plan for rows in (20, 600)]
-    [first], [second] = ([array for array in plan.constants if array.ndim > 2] for plan in plans)
+    plans = [compiled.program(numbers(rows, 300))._executable.loaded for rows in (20, 600)]
+    [first], [second] = ([array for array in plan._constants if array.ndim > 2] for plan in plans)
     assert first is second
 
 
@@ -98,4 +98,4 @@ def test_a_convolutions_gradient_unfolds_one_sample_at_most():
     np.testing.assert_array_equal(
         by_x, np.einsum("nohwij,ocij->nchw", around, w[..., ::-1, ::-1], optimize=True)
     )
-    assert program._executable.plan.arena_bytes < 2 * seed.nbytes
+    assert program._executable.planned.plan.arena_bytes < 2 * seed.nbytes

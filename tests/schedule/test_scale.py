@@ -10,7 +10,7 @@ from lazytensor.runtime import compiler
 
 
 def plan_of(fn, *args):
-    return lt.jit(fn).program(*args)._executable.plan
+    return lt.jit(fn).program(*args)._executable.planned.plan
 
 
 def chain(x, steps):
@@ -69,7 +69,7 @@ def test_stacking_thousands_of_arrays_makes_no_giant_kernel(length):
     arrays = list(np.arange(5000.0 * length).reshape(5000, length))
     stack = lt.jit(lambda arrays: np.stack(arrays) * 2)
     np.testing.assert_array_equal(stack(arrays), np.stack(arrays) * 2)
-    sources = {step.source for step in stack.program(arrays)._executable.plan.steps}
+    sources = {step.source for step in stack.program(arrays)._executable.planned.plan.steps}
     assert sum(len(source.render()) for source in sources) < 50_000
 
 
@@ -94,7 +94,7 @@ def test_what_is_too_large_raises_and_the_next_call_works():
     with_temporary = lt.jit(lambda x: np.cumsum(x[:, None] * x, axis=0).max())
     for fn in (outer, with_temporary):
         for size in (10**7, 2**32):
-            with pytest.raises(MemoryError):
+            with pytest.raises(MemoryError if size < 2**32 else ValueError):
                 fn(np.broadcast_to(np.float64(1), size))
         assert np.max(fn(np.array([1.0, 0.0]))) == 1
 

@@ -15,7 +15,7 @@ def normal(*shape, dtype=np.float32):
 
 
 def plan_of(fn, *args):
-    return lt.jit(fn).program(*args)._executable.plan
+    return lt.jit(fn).program(*args)._executable.planned.plan
 
 
 def softmax(x):

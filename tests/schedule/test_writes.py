@@ -53,7 +53,7 @@ def test_a_series_of_writes_shares_kernels(function):
     function(*theirs)
     for result, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(result, expected, rtol=1e-11, atol=1e-14)
-    plan = program._executable.plan
+    plan = program._executable.planned.plan
     assert len({step.source.digest for step in plan.steps}) <= 10
     assert function is diffusion or plan.arena_bytes < 1000
 
@@ -66,7 +66,7 @@ def longest_pass(program):
             return max(map(within, kernel.inner))
         return max(stage.iterations for stage in kernel.stages)
 
-    kernels = [kernel for launch in program._executable._schedule.launches for kernel in launch]
+    kernels = [kernel for launch in program._executable.planned.schedule.launches for kernel in launch]
     return max(map(within, [kernel for kernel in kernels if isinstance(kernel, LoopKernel)] or kernels))
 
 
@@ -119,5 +119,5 @@ def test_the_gradient_of_row_writes_costs_rows():
     expected[0] = 1 + np.cumprod(np.cos(values), axis=0).sum(0)
     program = lt.grad(last).program(x)
     np.testing.assert_allclose(program(x), expected)
-    launches = program._executable._schedule.launches
+    launches = program._executable.planned.schedule.launches
     assert sum(stage.iterations for launch in launches for stage in launch[0].stages) < 12 * x.size

@@ -90,13 +90,15 @@ def _schedule(graph: Graph, inputs: Sequence[Argument]) -> Schedule:
     graph = optimized(graph, "numpy")
     if has_complex(graph):
         graph = optimized(split_complex(graph), "numpy")
-    homes = {each.written: position for position, each in enumerate(inputs) if each.written is not None}
+    output_aliases = {
+        each.written: position for position, each in enumerate(inputs) if each.written is not None
+    }
     strides = [dense_strides(known(node.shape)) for node in graph.inputs]
     return Schedule(
         remove_dead_nodes(graph.rewritten(_in_c)),
         strides,
         1,
-        [homes[n] for n in range(len(homes))],
+        [output_aliases[n] for n in range(len(output_aliases))],
         packs=False,
     )
 

@@ -13,7 +13,7 @@ from lazytensor.graph.size_classes import round_up
 from lazytensor.runtime.plan import Check
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import CACHE_LINE
-from lazytensor.schedule.statements import Call, For, Invoke, Repeat, Statement, accesses, walk
+from lazytensor.schedule.statements import For, Invoke, Repeat, RoutineCall, Statement, accesses, walk
 from lazytensor.schedule.tiling import TiledAxis
 from lazytensor.schedule.values import Buffer, Checked, Literal, Value
 
@@ -94,17 +94,17 @@ class ExportedStatements(Statements):
         return [_loop(start, first, last, body, step=axis.size)]
 
     def _note_pool(self, buffers: Collection[Buffer], statements: Sequence[Statement]) -> None:
-        """These take turns in one block of memory. A Call's or a loop's room holds several types."""
+        """These take turns in one block of memory. A RoutineCall's or a loop's room holds several types."""
         has_rooms = any(isinstance(statement, Invoke | Repeat) for statement in walk(statements))
         if len(buffers) > 1 and (has_rooms or len({buffer.dtype for buffer in buffers}) > 1):
             self._retyped.update(buffers)
 
-    def _statement(self, statement: Statement, hopeful: bool) -> list[Context]:
+    def _statement(self, statement: Statement, fast_path: bool) -> list[Context]:
         fence = []
         if self._retyped and (fresh := self._retyped & {buffer for buffer, _, _ in accesses([statement])}):
             self._retyped -= fresh
             fence = [_do("LT_NEW_TYPE")]
-        return fence + super()._statement(statement, hopeful)
+        return fence + super()._statement(statement, fast_path)
 
     def _repeat(self, repeat: Repeat) -> Context:
         self._note_pool(repeat.offsets, repeat.body)
@@ -144,7 +144,7 @@ class ExportedStatements(Statements):
         self.fails = True
         return {"kind": "fail", "condition": condition, "code": f"LT_ERROR_{self._code_for(check)}"}
 
-    def _call(self, call: Call) -> Context:
+    def _call(self, call: RoutineCall) -> Context:
         loops, operands = [self._bounds(var, own) for var, own in call.loops], self._operands(call)
         if call.routine == "transpose":
             copy = {"kind": "store", "place": operands[1]["place"], "value": operands[0]["place"]}

@@ -1,0 +1,1 @@
+"""Scalar operations made from a user's C."""

@@ -1,1 +1,0 @@
-"""What users touch: Tensor, the NumPy namespace, tracing, and the public Graph and Program."""

@@ -1,0 +1,138 @@
+"""`jvp` and `vjp`: the product of a function's Jacobian with a vector, from either side."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lazytensor import tree
+from lazytensor.bounded_cache import BoundedCache
+from lazytensor.errors import user_line
+from lazytensor.functional.variables import direction, fresh_variables, result_tensors, without_aux
+from lazytensor.graph.dtypes import is_inexact
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.named_sizes import spliced
+from lazytensor.graph.nodes import Node
+from lazytensor.programs.jit import Jitted, name_of
+from lazytensor.statics import Identity
+from lazytensor.tensor.context import current
+from lazytensor.tensor.tensor import Tensor
+from lazytensor.transforms.forward import pushforward
+from lazytensor.transforms.residuals import deferred_pullback
+
+_compiled: BoundedCache[Jitted] = BoundedCache(32)
+
+
+def jvp(
+    fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> Any:
+    """`fn(*primals)` and its derivative along `tangents`, which match `primals` in nesting, shape and dtype.
+
+    With `has_aux`, `fn` returns `(value, aux)`, and this `(value, tangent, aux)`. It is traced and compiled
+    as by `jit`, and the traces are kept for the functions most lately used.
+    """
+    for name, given in (("primals", primals), ("tangents", tangents)):
+        if not isinstance(given, tuple | list):
+            raise TypeError(
+                f"{user_line()}: {name} must be a tuple with one item for each argument, not a "
+                f"{type(given).__name__}. Write lt.jvp(f, (x,), (v,))"
+            )
+    return _jitted(_Jvp, fn, has_aux)(tuple(primals), tuple(tangents))
+
+
+def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+    """`fn(*primals)`, and the function from a cotangent of that to a tuple with one for each of `primals`.
+
+    With `has_aux`, `fn` returns `(value, aux)`, and this `(value, function, aux)`. The function keeps what
+    it needs of this run, so it may be called many times, and after the arrays have changed.
+    """
+    value, kept, aux = _jitted(_Vjp, fn, has_aux)(primals)
+    backward = functools.partial(kept.backward, kept.residuals)
+    return (value, backward, aux) if has_aux else (value, backward)
+
+
+def _jitted(kind: type[_Jvp | _Vjp], function: Callable[..., Any], has_aux: bool) -> Jitted:
+    key = (kind.__name__, Identity(function), bool(has_aux))
+    found = _compiled.get(key)
+    if found is None:
+        found = Jitted(kind(function, has_aux), any_arguments=True)
+        if current.trace is None and not current.nested:  # else it runs in place, and may hold traced values
+            _compiled.put(key, found)
+    return found
+
+
+class _Product:
+    def __init__(self, function: Callable[..., Any], has_aux: bool) -> None:
+        self.__name__ = name_of(function)
+        self._function, self._has_aux = function, has_aux
+
+    def _variables(self, primals: tuple[Any, ...]) -> tuple[list[Tensor], tree.Structure]:
+        return tree.flatten(tuple([fresh_variables(each, position) for position, each in enumerate(primals)]))
+
+    def _run(self, arguments: tuple[Any, ...]) -> tuple[list[Tensor], tree.Structure, Any]:
+        if current.trace is not None:  # the body of a loop on lazy arrays has none
+            current.trace.watch_function(self._function)
+        value, aux = without_aux(self._function(*arguments), self._has_aux, self.__name__)
+        return *result_tensors(value, self.__name__), aux
+
+
+class _Jvp(_Product):
+    def __call__(self, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:
+        variables, structure = self._variables(primals)
+        rows = zip(structure.paths(), variables, structure.flatten_up_to(tangents, "tangents"), strict=True)
+        given = {
+            x._node: direction(t, x._node, f"tangents{path}", f"primals{path}", x._weak)
+            for path, x, t in rows
+        }
+        outputs, nesting, aux = self._run(structure.unflatten(variables))
+
+        # A loop that aux reads is the one that now carries tangents.
+        beside = [leaf._node for leaf in tree.leaves(aux) if isinstance(leaf, Tensor)]
+        equals, found = pushforward([y._node for y in outputs], given, beside)
+        supply = iter([*equals, *found])
+        value = nesting.unflatten([Tensor(next(supply), y._weak) for y in outputs])
+        aux = tree.map(
+            lambda leaf: Tensor(next(supply), leaf._weak) if isinstance(leaf, Tensor) else leaf, aux
+        )
+        tangent = nesting.unflatten([Tensor(next(supply), y._weak) for y in outputs])
+        return (value, tangent, aux) if self._has_aux else (value, tangent)
+
+
+@dataclass
+class _Kept:
+    """Part of a trace's result. As a static field, `backward` is kept with the trace."""
+
+    residuals: list[Any]
+    backward: Jitted = field(metadata={"static": True})
+
+
+class _Vjp(_Product):
+    def __call__(self, primals: tuple[Any, ...]) -> Any:
+        variables, structure = self._variables(primals)
+        nodes = [x._node for x in variables]
+        outputs, nesting, aux = self._run(structure.unflatten(variables))
+        residuals, graph = deferred_pullback([y._node for y in outputs], nodes)
+        backward = _Backward(self.__name__, graph, [y._weak for y in outputs], nesting, structure)
+        kept = _Kept([*map(Tensor, residuals)], Jitted(backward, any_arguments=True))
+        return nesting.unflatten(outputs), kept, aux
+
+
+class _Backward:
+    def __init__(
+        self, name: str, graph: Graph, weak: list[bool], results: tree.Structure, primals: tree.Structure
+    ) -> None:
+        self.__name__ = f"the vjp of {name}"
+        self._graph, self._weak, self._results, self._primals = graph, weak, results, primals
+
+    def __call__(self, residuals: list[Tensor], cotangent: Any) -> Any:
+        inputs = self._graph.inputs
+        given: dict[Node, Node] = {
+            node: residual._node for node, residual in zip(inputs[len(self._weak) :], residuals, strict=True)
+        }
+        leaves = self._results.flatten_up_to(cotangent, "cotangent")
+        for node, path, leaf, weak in zip(inputs, self._results.paths(), leaves, self._weak, strict=False):
+            if is_inexact(node.dtype):  # the others are never read
+                given[node] = direction(leaf, node, f"cotangent{path}", f"result{path}", weak)
+        return self._primals.unflatten(map(Tensor, spliced(self._graph, given)))

@@ -1,0 +1,153 @@
+"""Mapping a function over an axis of its arguments."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+from lazytensor import tree
+from lazytensor.errors import user_line
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import INT64
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import Shape, Size
+from lazytensor.programs.calls import Signature
+from lazytensor.programs.jit import Jitted, name_of
+from lazytensor.programs.routine import output_leaves
+from lazytensor.tensor import subtrace
+from lazytensor.tensor.handlers import checked
+from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.transforms.batch import Batch
+from lazytensor.transforms.batch_rules import Lanes, moved
+
+
+class _Mapped:
+    """The function that `vmap` traces."""
+
+    def __init__(self, function: Callable[..., Any], in_axes: Any, out_axes: Any) -> None:
+        self.__name__ = self.__qualname__ = name_of(function)
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._in_axes = _checked(tuple(in_axes) if isinstance(in_axes, list) else in_axes, "in_axes")
+        self._out_axes = _checked(out_axes, "out_axes")
+        if not isinstance(self._in_axes, int | tuple | None):
+            raise TypeError(
+                f"{user_line()}: in_axes must be an integer, None, or a tuple with an item for each "
+                f"positional argument. For one nested argument, write in_axes=({in_axes!r},)"
+            )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = tree.flatten((args, kwargs))
+        mapped = self._mapped(args, kwargs)
+        size = self._size(mapped)
+        lane = subtrace.blank((), INT64)
+        given: dict[Node, Node] = {lane: build.iota(size)}
+        for position, (name, node) in mapped.items():
+            blank = subtrace.blank(node.shape[1:], node.dtype, name)
+            given[blank] = node
+            leaves[position] = Tensor(blank)
+            leaves[position]._is_scalar = not blank.shape
+        args, kwargs = structure.unflatten(leaves)
+        with subtrace.nested(lane):
+            result = checked(self._function(*args, **kwargs))
+            leaves, structure = output_leaves(result)
+
+        values = iter(Batch(given, size).of([leaf._node for leaf in leaves if isinstance(leaf, Tensor)]))
+        axes = _leaf_axes(self._out_axes, result, "out_axes", "the result")
+        return structure.unflatten(
+            _placed(next(values), leaf._weak, size, axis, f"result{path}")
+            if isinstance(leaf, Tensor)
+            else leaf
+            for leaf, axis, path in zip(leaves, axes, structure.paths(), strict=True)
+        )
+
+    def _mapped(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int, tuple[str, Node]]:
+        """By its place among the leaves, each mapped array's name, and its node with the lanes first."""
+        if isinstance(self._in_axes, tuple) and len(self._in_axes) != len(args):
+            raise ValueError(
+                f"{user_line()}: in_axes has {len(self._in_axes)} items, but {self.__name__} got {len(args)} "
+                "positional arguments. Give an axis or None for each; keywords are mapped over axis 0"
+            )
+        axes = _leaf_axes(self._in_axes, args, "in_axes", "args") + [0] * len(tree.leaves(kwargs))
+        name_at = Signature(self._function).name_of
+        named = [*[(name_at(position), arg) for position, arg in enumerate(args)], *sorted(kwargs.items())]
+        names = [name + path for name, value in named for path in tree.structure(value).paths()]
+        found = {}
+        for position, (leaf, axis) in enumerate(zip(tree.leaves((args, kwargs)), axes, strict=True)):
+            # What is neither array nor number, such as a random generator, goes to every lane as it is.
+            if axis is not None and isinstance(leaf, Tensor | numbers.Number):
+                node = node_of(leaf)
+                advice = "To share it between the lanes, pass it by position with None in in_axes"
+                axis = _within(axis, node.shape, f"argument {names[position]!r}", advice)
+                found[position] = names[position], moved(node, axis, 0)
+        return found
+
+    def _size(self, mapped: dict[int, tuple[str, Node]]) -> Size:
+        sizes = {node.shape[0]: name for name, node in reversed(mapped.values())}
+        if not sizes:
+            raise ValueError(
+                f"{user_line()}: vmap of {self.__name__} has nothing to map over. Pass at least one array "
+                "whose in_axes is not None, such as np.arange(lanes)"
+            )
+        if len(sizes) > 1:
+            listed = ", ".join(f"{name!r} has {size}" for size, name in reversed(sizes.items()))
+            raise ValueError(
+                f"{user_line()}: vmap needs mapped axes of one size, but {listed}. To share an argument "
+                "between the lanes, give it None in in_axes"
+            )
+        return next(iter(sizes))
+
+
+def _is_none(value: Any) -> bool:
+    return value is None
+
+
+def _checked(axes: Any, option: str) -> Any:
+    def as_axis(axis: Any) -> int | None:
+        if axis is not None and (isinstance(axis, bool) or not isinstance(axis, numbers.Integral)):
+            raise TypeError(f"{user_line()}: {option} must hold integers and None, not {axis!r}")
+        return None if axis is None else int(axis)
+
+    return tree.map(as_axis, axes, is_leaf=_is_none)
+
+
+def _leaf_axes(axes: Any, value: Any, option: str, name: str) -> list[int | None]:
+    """The axis for each leaf of `value`. One axis may stand for a whole subtree."""
+    leaves, structure = tree.flatten(axes, _is_none)
+    try:
+        subtrees = structure.flatten_up_to(value, name)
+    except ValueError as error:
+        raise ValueError(f"{user_line()}: {option}={axes!r} does not fit: {error}") from None
+    return [axis for axis, subtree in zip(leaves, subtrees, strict=True) for _ in tree.leaves(subtree)]
+
+
+def _within(axis: int, shape: Shape, name: str, advice: str) -> int:
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(
+            f"{user_line()}: vmap needs axis {axis} of {name}, which has shape {shape}. {advice}"
+        )
+    return axis % len(shape)
+
+
+def _placed(value: Lanes, weak: bool, size: Size, axis: int | None, name: str) -> Tensor:
+    """A result with its lanes along `axis`."""
+    if axis is None:
+        if value.batched:
+            raise ValueError(f"{user_line()}: out_axes is None for {name}, but it differs between the lanes")
+        return Tensor(value.node, weak)
+    node = value.spread(size)
+    return Tensor(moved(node, 0, _within(axis, node.shape, name, "Change out_axes")))
+
+
+def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Jitted:
+    """The function that applies `fn` to each slice of its arguments, and stacks the results.
+
+    `in_axes` is the axis to map over, or None for a value that all the lanes share. It is one for all the
+    positional arguments or a tuple with an item for each, which may be nested as far as that argument is.
+    Keyword arguments are mapped over axis 0. `out_axes` says likewise where the lanes go in the result.
+
+    `fn` is traced once, for one lane, and compiled as by `jit`.
+    """
+    return Jitted(_Mapped(fn, in_axes, out_axes), any_arguments=True)

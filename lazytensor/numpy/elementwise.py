@@ -1,0 +1,210 @@
+"""The elementwise functions that are not a single ufunc: selection, casts, clipping and rounding."""
+
+import math
+import operator
+from typing import Any, overload
+
+import numpy as np
+
+from lazytensor.errors import user_line
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import supported
+from lazytensor.numpy import ufuncs
+from lazytensor.numpy.outputs import delivered, ufunc_result, ufunc_results
+from lazytensor.numpy.promotion import truth
+from lazytensor.numpy.searching import nonzero
+from lazytensor.numpy.views import in_f_order
+from lazytensor.tensor.aliasing import in_c_order, never_scalar, view_of
+from lazytensor.tensor.arguments import (
+    check_cast,
+    distinct,
+    node_as,
+    operands,
+    promoted,
+    require,
+    tensor,
+    warn_if_imaginary_is_lost,
+)
+from lazytensor.tensor.arrays import check_device
+from lazytensor.tensor.tensor import Tensor
+
+__all__ = [
+    "angle", "around", "astype", "clip", "conj", "conjugate", "copy", "divmod", "imag", "iscomplex",
+    "iscomplexobj", "isreal", "isrealobj", "real", "round", "where",
+]  # fmt: skip
+
+
+@overload
+def where(condition: Any, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Any, x: Any, y: Any, /) -> Tensor: ...
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor | tuple[Tensor, ...]:
+    """`x` where `condition` holds and `y` elsewhere. Without them, `nonzero(condition)`."""
+    if x is None and y is None:
+        return nonzero(condition)
+    if x is None or y is None:
+        raise ValueError(f"{user_line()}: either both or neither of x and y should be given")
+    given = operands((condition, x, y))
+    dtype = promoted(given[1:])
+    choices = [node_as(choice, dtype, given) for choice in given[1:]]
+    return never_scalar(Tensor(build.apply("where", truth(given[0], given), *choices)))
+
+
+def astype(
+    x: Any, /, dtype: Any, *, casting: Any = "unsafe", copy: bool = True, device: Any = None
+) -> Tensor:
+    """The elements converted to `dtype`. With `copy=False`, `x` itself if it has that dtype."""
+    check_device(device)
+    source, dtype = tensor(x), supported(dtype)
+    check_cast(source.dtype, dtype, casting)
+    warn_if_imaginary_is_lost(source.dtype, dtype)
+    if not copy and source.dtype == dtype and not source._weak:
+        return source
+    result = distinct(build.cast(source._node, dtype), source)
+    result._is_scalar = source._is_scalar
+    return result
+
+
+def copy(a: Any, order: str | None = "K", subok: bool = False) -> Tensor:
+    """The same values as another variable."""
+    require("copy", "order", order, "K", "A", "C", "F", None)
+    if order == "F":
+        return in_f_order(tensor(a))
+    result = Tensor(build.apply("copy", tensor(a)._node))
+    return in_c_order(result) if order == "C" else never_scalar(result)
+
+
+def clip(
+    a: Any,
+    min: Any = None,
+    max: Any = None,
+    out: Any = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
+    dtype: Any = None,
+    **keywords: Any,
+) -> Tensor:
+    """Each element limited to the interval from `min` to `max`. Either may be None."""
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError(f"{user_line()}: clip was given a bound twice: pass a_min and a_max, or min and max")
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if dtype is not None:
+        casting = keywords.get("casting", "same_kind")
+        a = astype(a, dtype, casting=casting)
+        low, high = (
+            x if x is None or type(x) is int else astype(x, dtype, casting=casting) for x in (low, high)
+        )
+    return ufunc_result("clip", _clipped(tensor(a), low, high), out, keywords)
+
+
+def _clipped(x: Tensor, low: Any, high: Any) -> Tensor:
+    if x.dtype.kind in "iu":
+        limits = np.iinfo(x.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    x = copy(x) if x._weak else x
+    if low is None:
+        return copy(x) if high is None else ufuncs.minimum(x, high)
+    if high is None:
+        return ufuncs.maximum(x, low)
+    given = operands((x, low, high))
+    dtype = promoted(given)
+    value, least, most = (node_as(operand, dtype, given) for operand in given)
+    # A tie goes to the second operand, and NumPy leaves the sign of a zero that is on a bound.
+    return Tensor(build.apply("minimum", most, build.apply("maximum", least, value)))
+
+
+def round(a: Any, decimals: int = 0, out: Any = None) -> Tensor:
+    """Each element rounded to `decimals` places, ties to even."""
+    return delivered(_rounded(tensor(a), operator.index(decimals)), out)
+
+
+def _rounded(x: Tensor, decimals: int) -> Tensor:
+    if x.dtype.kind == "c":
+        return Tensor(
+            build.apply("complex", *[_rounded(part, decimals)._node for part in (real(x), imag(x))])
+        )
+    if x.dtype.kind in "iu" and decimals >= 0:
+        return copy(x)
+    if decimals == 0:
+        return ufuncs.rint(x)
+    if x.dtype.kind == "b":
+        raise TypeError(
+            f"{user_line()}: cannot round a bool array to decimals: cast it first, as in x.astype(np.float64)"
+        )
+    # Multiplied up as NumPy does, which rounds differently from 10.0**n. Past 1e308 it stays infinite.
+    scale = math.prod([10.0] * min(abs(decimals), 309))
+    rounded = ufuncs.rint(x * scale) / scale if decimals > 0 else ufuncs.rint(x / scale) * scale
+    return astype(rounded, x.dtype, copy=False)
+
+
+around = round
+
+
+def divmod(
+    x1: Any,
+    x2: Any,
+    out1: Any = None,
+    out2: Any = None,
+    /,
+    *,
+    out: Any = None,
+    dtype: Any = None,
+    **keywords: Any,
+) -> tuple[Tensor, Tensor]:
+    """The floored quotient and the remainder."""
+    given = operands((x1, x2))
+    results = ufuncs.floor_divide(*given, dtype=dtype), ufuncs.remainder(*given, dtype=dtype)
+    return ufunc_results("divmod", results, (out1, out2) if out is None else out, keywords)
+
+
+def real(val: Any) -> Tensor:
+    """The real part: a real array's own values."""
+    x = tensor(val)
+    return view_of(x, build.real(x._node), lambda z, part: build.apply("complex", part, build.imag(z)))
+
+
+def imag(val: Any) -> Tensor:
+    """The imaginary part: zeros for a real array."""
+    x = tensor(val)
+    if x.dtype.kind != "c":
+        return x._like(build.imag(x._node))
+    return view_of(x, build.imag(x._node), lambda z, part: build.apply("complex", build.real(z), part))
+
+
+def conj(x: Any, /, out: Any = None, *, dtype: Any = None, **keywords: Any) -> Tensor:
+    """The complex conjugate: a real array's own values."""
+    x = tensor(x) if dtype is None else astype(x, dtype, casting="same_kind")
+    result = astype(x, np.int8) if x.dtype.kind == "b" else distinct(build.conj(x._node), x)
+    return ufunc_result("conj", result, out, keywords)
+
+
+conjugate = conj
+
+
+def angle(z: Any, deg: bool = False) -> Tensor:
+    """The angle from the positive real axis, in radians or with `deg` in degrees."""
+    x = tensor(z)
+    radians = ufuncs.atan2(imag(x) if x.dtype.kind == "c" else 0, real(x))
+    return radians * (180 / math.pi) if deg else radians
+
+
+def iscomplexobj(x: Any) -> bool:
+    """Whether the dtype is complex, whatever the values."""
+    return tensor(x).dtype.kind == "c"
+
+
+def isrealobj(x: Any) -> bool:
+    """Whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def iscomplex(x: Any) -> Tensor:
+    """Where the imaginary part is not zero."""
+    return ufuncs.not_equal(imag(x), 0)
+
+
+def isreal(x: Any) -> Tensor:
+    """Where the imaginary part is zero."""
+    return ufuncs.equal(imag(x), 0)

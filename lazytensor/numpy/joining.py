@@ -1,0 +1,184 @@
+"""Joining, splitting and repeating arrays."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.errors import user_line
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import INT64, Array, supported
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import Size, with_rank
+from lazytensor.numpy.indexing import take
+from lazytensor.numpy.outputs import delivered
+from lazytensor.numpy.positions import deciding_shape, settled
+from lazytensor.numpy.sort_ops import search
+from lazytensor.numpy.views import flattened, merged_size
+from lazytensor.tensor.aliasing import never_scalar, view_of
+from lazytensor.tensor.arguments import Axes, as_tuple, check_cast, distinct, new_shape, one_axis, tensor
+from lazytensor.tensor.tensor import Tensor
+
+__all__ = ["concat", "concatenate", "repeat", "roll", "split", "stack", "tile", "unstack"]
+
+
+def known_values(values: Any) -> Array:
+    """An argument whose values decide the graph's form. A trace notices when a captured one changes."""
+    if isinstance(values, np.ndarray):
+        tensor(values)
+    if isinstance(values, Tensor):
+        return values._value("a shift, count or width").copy()
+    return np.asarray(values)
+
+
+def _pieces(
+    name: str, arrays: Iterable[Any], out: Any, dtype: Any, casting: Any
+) -> tuple[list[Tensor], list[Node]]:
+    if out is not None and dtype is not None:
+        raise TypeError(f"{user_line()}: {name} takes out= or dtype=, not both")
+    dtype = getattr(out, "dtype", dtype)
+    tensors = [tensor(array) for array in arrays]
+    if not tensors:
+        raise ValueError(f"{user_line()}: need at least one array to {name}")
+    dtypes = dict.fromkeys(x.dtype for x in tensors)
+    common = supported(np.result_type(*dtypes) if dtype is None else dtype)
+    for each in dtypes:
+        check_cast(each, common, casting)
+    return tensors, [build.cast(x._node, common) for x in tensors]
+
+
+def concat(
+    arrays: Iterable[Any],
+    /,
+    axis: int | None = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Tensor:
+    """The arrays end to end along an existing axis, or flattened if `axis` is None."""
+    tensors, pieces = _pieces("concatenate", arrays, out, dtype, casting)
+    if axis is None:
+        pieces, axis = [flattened(piece) for piece in pieces], 0
+    if not pieces[0].shape:
+        raise ValueError(f"{user_line()}: zero-dimensional arrays cannot be concatenated: use stack")
+    return delivered(distinct(build.concat(pieces, one_axis(axis, len(pieces[0].shape))), *tensors), out)
+
+
+concatenate = concat
+
+
+def stack(
+    arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Tensor:
+    """Arrays of one shape side by side along a new axis."""
+    _, pieces = _pieces("stack", arrays, out, dtype, casting)
+    shape = pieces[0].shape
+    for position, piece in enumerate(pieces):
+        if piece.shape != shape:
+            raise ValueError(
+                f"{user_line()}: all input arrays must have the same shape, but the array at "
+                f"index 0 has shape {shape} "
+                f"and the array at index {position} has shape {piece.shape}"
+            )
+    axis = one_axis(axis, len(shape) + 1)
+    shape = (*shape[:axis], 1, *shape[axis:])
+    return delivered(Tensor(build.concat([build.reshape(piece, shape) for piece in pieces], axis)), out)
+
+
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """The array's slices along `axis`, without that axis."""
+    x = tensor(x)
+    axis = one_axis(axis, x.ndim)
+    return tuple(x[(*[slice(None)] * axis, position)] for position in range(x.shape[axis]))
+
+
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """The array cut along `axis` into a number of equal parts, or before each of the given positions."""
+    x = tensor(ary)
+    axis = one_axis(axis, x.ndim)
+    size, given = int(x.shape[axis]), known_values(indices_or_sections)
+    if given.ndim:
+        bounds = [0, *given.tolist(), size]
+    else:
+        parts = int(given)
+        if parts <= 0 or parts != given or size % parts:
+            raise ValueError(
+                f"{user_line()}: cannot split axis {axis} of shape {x.shape} into {given} equal parts"
+            )
+        bounds = [part * size // parts for part in range(parts + 1)]
+    return [view_of(x, build.slice_axis(x._node, axis, slice(*ends))) for ends in itertools.pairwise(bounds)]
+
+
+def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
+    """The elements moved `shift` places along some axes, or in C order, wrapping round at the end."""
+    x = tensor(a)
+    node = flattened(x._node) if axis is None else x._node
+    is_traced = any(isinstance(leaf, Tensor) and not leaf._is_known() for leaf in tree.leaves(shift))
+    shifts = as_tuple(shift if is_traced else known_values(shift))
+    totals: list[Any] = [0] * len(node.shape)
+    for number, each in np.broadcast(range(len(shifts)), as_tuple(0 if axis is None else axis)):
+        places: Any = tensor(shifts[number]).astype(INT64).reshape(()) if is_traced else int(shifts[number])
+        totals[one_axis(each, len(totals))] += places
+    for each, places in enumerate(totals):
+        if isinstance(places, Tensor):
+            size = node.shape[each]
+            sources = (Tensor(build.iota(size)) - places) % Tensor(build.size_of(size))
+            node = take(Tensor(node), sources, each)._node
+        elif places and node.shape[each] != 0 and (cut := -places % int(node.shape[each])):
+            halves = (slice(cut, None), slice(cut))
+            node = build.concat([build.slice_axis(node, each, half) for half in halves], each)
+    return never_scalar(distinct(build.reshape(node, x.shape), x))
+
+
+def repeated(x: Node, axis: int, count: Size, *, each: bool) -> Node:
+    """`x` made `count` times as long along `axis`, by repeating each element or else the whole."""
+    if count == 1:
+        return x
+    new = axis + each
+    spread = build.reshape(x, (*x.shape[:new], 1, *x.shape[new:]))
+    spread = build.broadcast(spread, build.resized(spread.shape, new, count))
+    return build.reshape(spread, build.resized(x.shape, axis, merged_size([x.shape[axis], count])))
+
+
+def tile(A: Any, reps: int | Sequence[int]) -> Tensor:
+    """The whole array repeated `reps` times along each axis."""
+    x, counts = tensor(A), new_shape(reps)
+    rank = max(x.ndim, len(counts))
+    node = build.reshape(x._node, with_rank(x.shape, rank))
+    for axis, count in enumerate(with_rank(counts, rank)):
+        node = repeated(node, axis, count, each=False)
+    return distinct(node, x)
+
+
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
+    """Each element repeated along `axis`, or in C order. `repeats` is one count, or one for each."""
+    x = tensor(a)
+    node = flattened(x._node) if axis is None or x.ndim == 0 else x._node
+    axis = one_axis(0 if axis is None else axis, len(node.shape))
+    counts = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
+    if counts.shape in ((), (1,)):
+        [count] = new_shape(operator.index(known_values(repeats).item()))
+        return distinct(repeated(node, axis, count, each=True), x)
+    if counts.shape != (node.shape[axis],):
+        raise ValueError(
+            f"{user_line()}: repeats of shape {counts.shape} do not match axis {axis} of shape {node.shape}"
+        )
+    return take(Tensor(node), _repeated_positions(tensor(repeats)), axis)
+
+
+def _repeated_positions(counts: Tensor) -> Tensor:
+    """Each position in `counts`, as often as it says there."""
+    if counts.dtype.kind not in "biu" and counts.size:
+        raise TypeError(f"{user_line()}: repeats must be integers, not {counts.dtype}")
+    counts = counts.astype(INT64)
+    fix = "give the total: x[np.searchsorted(np.cumsum(counts), np.arange(total), side='right')]"
+    ends, total, least = deciding_shape(
+        "repeat", fix, counts.cumsum()._node, counts.sum()._node, counts.min(initial=0)._node
+    )
+    if least < 0:
+        raise ValueError(f"{user_line()}: repeats may not be negative, but one is {least}")
+    return Tensor(search(settled(ends), build.iota(int(total)), right=True))

@@ -1,0 +1,118 @@
+"""`Program.export_c`: fixing a program's sizes and data, naming its arguments, and writing the two files."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import operator
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.backends.export import Argument, exported
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.graph import build
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.named_sizes import spliced
+from lazytensor.graph.nodes import Input, Node
+from lazytensor.graph.shapes import NamedSize
+from lazytensor.programs.parameters import Parameter
+from lazytensor.programs.routine import Routine, sized
+from lazytensor.tensor.streams import _SPACING
+
+
+def export_c(
+    routine: Routine,
+    parameters: Sequence[Parameter],
+    directory: str | os.PathLike[str],
+    name: str,
+    sizes: Mapping[str, int] | None,
+) -> None:
+    """Write `name`.c and `name`.h. Nothing is touched until both are ready."""
+    folder = Path(directory)
+    graph = sized(_closed(routine), _checked_sizes(routine.arguments, sizes))
+    source, header = exported(graph, name, list(_inputs(routine, parameters)), _results(routine))
+    try:
+        _write_together(folder, {f"{name}.c": source, f"{name}.h": header})
+    except OSError as error:
+        raise type(error)(
+            f"{user_line()}: cannot export {name}.c and {name}.h to {os.fspath(directory)!r}: "
+            f"{error.strerror}. Name a folder that they can be written to"
+        ) from error
+
+
+def _checked_sizes(arguments: Sequence[Input], sizes: Mapping[str, int] | None) -> dict[str, int]:
+    names = list(dict.fromkeys(s.name for x in arguments for s in x.shape if isinstance(s, NamedSize)))
+    if not isinstance(sizes, Mapping | None):
+        raise TypeError(f"{user_line()}: sizes must be a dict, such as {{'n': 8}}, not {sizes!r}")
+    checked = {}
+    for name, size in (sizes or {}).items():
+        if name not in names:
+            has = ", ".join(map(repr, names)) or "none"
+            raise ValueError(f"{user_line()}: the program has no named size {name!r}. It has {has}")
+        if isinstance(size, bool) or not isinstance(size, int | np.integer):
+            raise TypeError(f"{user_line()}: the size {name!r} must be an integer, not {size!r}")
+        if size < 0:
+            raise ValueError(f"{user_line()}: the size {name!r} must not be negative, but is {size}")
+        if size > sys.maxsize:
+            raise ValueError(f"{user_line()}: the size {name!r} is too big to be addressed: {size}")
+        checked[str(name)] = operator.index(size)
+    if missing := [name for name in names if name not in checked]:
+        raise LazyTensorError(
+            f"{user_line()}: exported C has fixed shapes, so each named size needs a value. Give "
+            f"sizes={dict.fromkeys(missing, 8)}, or --size {missing[0]}=8 on the command line"
+        )
+    return checked
+
+
+def _closed(routine: Routine) -> Graph:
+    """The graph with what its lazy arrays hold now as constants."""
+    graph, given = routine.graph, len(routine.arguments) + len(routine.renewed)
+    held: dict[Node, Node] = {node: build.constant(node.value, node.dtype) for node in graph.inputs[given:]}
+    return Graph(spliced(graph, held), graph.inputs[:given])
+
+
+def _inputs(routine: Routine, parameters: Sequence[Parameter]) -> Iterator[Argument]:
+    labels = [
+        leaf.name or parameter.name + path
+        for parameter in parameters
+        for leaf, path in zip(parameter.leaves, parameter.structure.paths(), strict=True)
+        if isinstance(leaf, Input)
+    ]
+    written = list(routine.written)
+    for position, label in enumerate(labels):
+        keys = routine.generators.get(position)
+        yield Argument(
+            label,
+            written=written.index(position) if position in written else None,
+            key_step=None if keys is None else keys * _SPACING % 2**64,
+        )
+    for share in routine.renewed.values():
+        yield Argument("rng", key_step=share.keys * _SPACING % 2**64)
+
+
+def _results(routine: Routine) -> list[Argument]:
+    count = len(routine.graph.outputs) - len(routine.written)
+    leaves, structure = tree.flatten(routine._nest(list(range(count))))
+    pairs = zip(leaves, structure.paths(), strict=True)
+    return [Argument(f"result{path}") for leaf, path in pairs if not isinstance(leaf, str)]
+
+
+def _write_together(folder: Path, files: Mapping[str, str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    drafts = {folder / name: folder / f".{name}.{os.urandom(6).hex()}" for name in files}
+    try:
+        for (path, draft), text in zip(drafts.items(), files.values(), strict=True):
+            if path.is_dir():
+                raise IsADirectoryError(errno.EISDIR, f"{path.name} is a folder")
+            draft.write_bytes(text.encode("ascii"))
+        for path, draft in drafts.items():
+            os.replace(draft, path)
+    finally:
+        for draft in drafts.values():
+            with contextlib.suppress(OSError):
+                draft.unlink()

@@ -1,0 +1,301 @@
+"""A graph with fixed inputs and nested outputs, as `compile` and `jit` make and calls run."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazytensor import backends, tree
+from lazytensor.backends import Executable
+from lazytensor.backends.plan_cache import MAX_CACHED_NODES
+from lazytensor.bounded_cache import BoundedCache
+from lazytensor.caching import cached_property
+from lazytensor.errors import UnsupportedError, user_line
+from lazytensor.graph import build
+from lazytensor.graph.control import Loop
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.graph import Graph, substitute
+from lazytensor.graph.named_sizes import bound, spliced
+from lazytensor.graph.nodes import Input, Node, View
+from lazytensor.graph.shapes import Size, check_addressable
+from lazytensor.programs import write_back
+from lazytensor.tensor import context, unknown
+from lazytensor.tensor.aliasing import view_in
+from lazytensor.tensor.arrays import as_result, is_array_like, readable
+from lazytensor.tensor.captures import Trace
+from lazytensor.tensor.escapes import captured_by, note_results
+from lazytensor.tensor.history import DATA, Sources, history_of
+from lazytensor.tensor.kept import copies
+from lazytensor.tensor.streams import KEY, RandomSource, Share, must_record, renewed_keys
+from lazytensor.tensor.tensor import Tensor, as_tensor, node_of
+
+
+def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
+    """The leaves of a result: strings as they are, and arrays and numbers as Tensors."""
+    leaves, structure = tree.flatten(outputs)
+    for position, leaf in enumerate(leaves):
+        if not isinstance(leaf, Tensor | str | int | float | complex) and not is_array_like(leaf):
+            raise UnsupportedError(
+                f"{user_line()}: result{structure.paths()[position]} is a {type(leaf).__name__}. Return "
+                "arrays, numbers and strings, alone or in tuples, lists, dicts, named tuples and dataclasses"
+            )
+    return [leaf if isinstance(leaf, str) else as_tensor(leaf) for leaf in leaves], structure
+
+
+def sized(graph: Graph, sizes: Mapping[str, int]) -> Graph:
+    """The graph with these values for its named sizes, if all its arrays can then exist."""
+    graph = bound(graph, sizes)
+    pending = [graph]
+    while pending:
+        for node in pending.pop().nodes:
+            check_addressable(node.shape, node.dtype.itemsize)
+            if isinstance(node, Loop):
+                pending.append(node.body)
+    return graph
+
+
+class _Reading(NamedTuple):
+    """A captured Tensor, its node in the graph, and how many writes its root had had by then."""
+
+    tensor: weakref.ref[Tensor]
+    root: weakref.ref[Tensor]
+    node: Node
+    writes: int
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> _Reading:
+        root = view_in(tensor).root
+        return cls(weakref.ref(tensor), weakref.ref(root), tensor._held, root._writes)
+
+
+class Routine:
+    """`arguments` are given at each call. The data of other lazy arrays in the graph is read afresh.
+
+    `generators` has the positions of the arguments that are random generators, with the keys that a call
+    takes from each. `renewed` has the inputs for the keys of captured generators. `written` has, by position,
+    the last values of the arguments that are written to, which follow the graph's other outputs.
+    """
+
+    def __init__(
+        self,
+        arguments: Sequence[Input],
+        outputs: Any,
+        trace: Trace | None = None,
+        generators: Mapping[int, int] | None = None,
+        written: Mapping[int, Node] | None = None,
+        renewed: dict[Input, Share] | None = None,
+    ) -> None:
+        leaves, structure = output_leaves(outputs)
+        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        self.arguments = tuple(arguments)
+        self.written = {position: arguments[position].name for position in written or ()}
+        self.recorded = Graph([*[tensor._node for tensor in tensors], *(written or {}).values()], arguments)
+        self.readings = [*map(_Reading.of, trace.tensors.values())] if trace else []
+        self.generators, self.renewed = generators or {}, renewed or renewed_keys(self.recorded.nodes, trace)
+        self.draws = bool(self.generators or self.renewed)
+        self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
+        self._trace = trace
+        self.structure = structure
+        self.results = [leaf if isinstance(leaf, str) else leaf._weak for leaf in leaves]
+        self._weak = [tensor._weak for tensor in tensors]
+        self._nest, self.pack = _nester(structure, leaves), _packer(structure, leaves)
+        self._executables: BoundedCache[Executable] = BoundedCache(128, MAX_CACHED_NODES)
+
+    def _other_inputs(self, graph: Graph) -> list[Input]:
+        others = graph.nodes[len(self.arguments) :]
+        return [node for node in others if isinstance(node, Input) and node not in self.renewed]
+
+    def is_stale(self) -> bool:
+        """Whether a Tensor that it captures has been written to."""
+        for _, reference, _, writes in self.readings:
+            if (root := reference()) is not None:
+                if root._memory is not None and root._memory.loan is not None:
+                    root._refresh()
+                if root._writes != writes:
+                    return True
+        return False
+
+    def refreshed(self, evaluate: bool) -> Routine | None:
+        """The routine on what its captured Tensors hold now, or None if that takes a new trace."""
+        if self._trace is None or self._trace.reads_values:
+            return None
+        other = copy.copy(self)
+        other.readings, new = [], dict[Node, Node]()
+        for reading in self.readings:
+            tensor, root = reading.tensor(), reading.root()
+            if root is not None:
+                root._refresh()
+            if root is not None and root._writes != reading.writes:
+                if tensor is None:
+                    return None
+                if evaluate and root._is_known():  # or else each call would repeat all the writes so far
+                    root._value("a call")
+                new[reading.node] = tensor._node
+                reading = _Reading.of(tensor)
+            other.readings.append(reading)
+        new = substitute([x for x in self.recorded.nodes if history_of(x).trace is self._trace], new)
+        other.recorded = Graph([new.get(node, node) for node in self.recorded.outputs], self.arguments)
+        with context.changed(trace=self._trace):
+            for node in other.recorded.outputs:
+                history_of(node)
+        other.unbound = [node for node in self._other_inputs(other.recorded) if node.value is None]
+        other._executables = BoundedCache(128, MAX_CACHED_NODES)
+        vars(other).pop("graph", None)
+        vars(other).pop("_captured", None)
+        return other
+
+    @cached_property
+    def graph(self) -> Graph:
+        """What a call runs. Its inputs are the arguments, the renewed keys, and then lazy arrays' data."""
+        if self.unbound:
+            unknown.refuse_foreign(self.unbound[0])
+        graph = self.recorded
+        if outer := self._outer_work():
+            values = map(build.data, copies(outer))
+            graph = Graph(spliced(graph, dict(zip(outer, values, strict=True))), self.arguments)
+        others = [*self.renewed, *self._other_inputs(graph)]
+        return Graph(graph.outputs, [*self.arguments, *others]) if others else graph
+
+    def _outer_work(self) -> list[Node]:
+        """Pending work of captured Tensors whose data cannot change: it is done once, not at each call."""
+        if self._trace is None:
+            return []
+        inside = [node for node in self.recorded.nodes if history_of(node).trace is self._trace]
+        found: dict[Node, None] = {}
+        for node in (*[operand for user in inside for operand in user.operands], *self.recorded.outputs):
+            history = history_of(node)
+            if history.trace is not self._trace and history.depends_on == DATA:
+                while isinstance(node, View):
+                    node = node.operands[0]
+                if node.operands:
+                    found[node] = None
+        return list(found)
+
+    @property
+    def held(self) -> list[Array]:
+        """The data for the inputs that follow the arguments and the renewed keys."""
+        others = self.graph.inputs[len(self.arguments) + len(self.renewed) :]
+        return [node.value for node in others if node.value is not None]
+
+    def shares(self, values: Sequence[Any]) -> dict[int, Share]:
+        """For a call on `values`, the stream behind each input that is a key, by the input's position."""
+        passed = {at: Share(values[at]._stream, keys) for at, keys in self.generators.items()}
+        return passed | dict(enumerate(self.renewed.values(), len(self.arguments)))
+
+    def must_record(self, values: Sequence[Any]) -> bool:
+        """Whether a call on `values` gives Tensors."""
+        if Tensor in map(type, values):
+            return True
+        return self.draws and must_record([share.stream for share in self.shares(values).values()])
+
+    def inputs(self, values: list[Any], *, advance: bool = True) -> list[Array]:
+        """The arrays for a run on `values`. Without `advance` they only show the inputs' layout."""
+        held = [readable(array) for array in self.held]
+        if self.draws:
+            shares, values = self.shares(values), [*values, *self.renewed]
+            for position, (stream, keys) in shares.items():
+                values[position] = stream.take(keys) if advance else np.zeros((), KEY)
+        return values + held
+
+    def executable(self, arrays: Sequence[Array] | None, sizes: Mapping[str, int]) -> Executable:
+        """The Executable for these named sizes, and for inputs laid out as `arrays`, or else in C order."""
+        strides = None if arrays is None else tuple([array.strides for array in arrays])
+        key = (strides, *sizes.values())
+        found = self._executables.get(key)
+        if found is None:
+            found = backends.prepare(sized(self.graph, sizes), strides, None, tuple(self.written))
+            self._executables.put(key, found, len(self.graph.nodes))
+        return found
+
+    def targets(self, given: Sequence[Any], captured: Sequence[Array] = ()) -> dict[int, Array | Tensor]:
+        """By position, what the written ones among the caller's own arguments are written to."""
+        if not self.written:
+            return {}
+        tensors = [tensor for reading in self.readings if (tensor := reading.tensor()) is not None]
+        shared = [node.value for node in self._other_inputs(self.recorded) if node.value is not None]
+        return write_back.targets(given, self.written, [*captured, *tensors, *shared])
+
+    def run(
+        self, executable: Executable, arrays: Sequence[Array], targets: Mapping[int, Array | Tensor]
+    ) -> Sequence[Array]:
+        """The results on `arrays`, some of which may be aligned or native copies of their `targets`."""
+        results = executable.run(*arrays)
+        for position, target in targets.items():
+            if not np.may_share_memory(target, arrays[position]):
+                target[...] = arrays[position]
+        return results
+
+    @cached_property
+    def _captured(self) -> Sources | None:
+        return captured_by(self.recorded)
+
+    def returned(
+        self, results: Sequence[Array], arrays: Sequence[Array], sizes: Mapping[str, Size] | None = None
+    ) -> Any:
+        """As `pack`, with a note for gradients by the lazy arrays that the routine captures."""
+        if self._captured is None:
+            return self.pack(results)
+
+        def record(leaves: list[Node]) -> list[Node]:
+            return spliced(self.recorded, dict(zip(self.arguments, leaves, strict=True)), sizes)
+
+        values = [as_result(array) for array in results]
+        repeats = not (self.draws or self.written)
+        note_results(self._captured, values, arrays[: len(self.arguments)], record if repeats else None)
+        return self._nest(values)
+
+    def record(
+        self,
+        values: Sequence[Any],
+        targets: Mapping[int, Array | Tensor],
+        sizes: Mapping[str, Size] | None = None,
+    ) -> Any:
+        """Apply the routine to Tensors, or to arrays that become Tensors, and give Tensors."""
+        operands: list[Any] = [
+            value if isinstance(value, RandomSource) else node_of(value) for value in values
+        ]
+        beside = [operand for operand in operands if isinstance(operand, Node)]
+        operands += self.renewed
+        for position, (stream, keys) in self.shares(values).items():
+            operands[position] = stream.record(keys, beside)
+        inputs = [*self.arguments, *self.renewed]
+        outputs = spliced(self.recorded, dict(zip(inputs, operands, strict=True)), sizes)
+        # Each result is a new variable, even one that the function passed through.
+        given, tensors = set(operands), []
+        for node, weak in zip(outputs, self._weak, strict=False):
+            taken = node in given or history_of(node).variable is not None
+            tensors.append(Tensor(build.apply("copy", node) if taken else node, weak))
+        for (position, target), node in zip(targets.items(), outputs[len(tensors) :], strict=True):
+            write_back.deliver(target, node, self.written[position])
+        return self._nest(tensors)
+
+
+def _nester(structure: tree.Structure, leaves: Sequence[Tensor | str]) -> Callable[[list[Any]], Any]:
+    """What nests a value for each Tensor among `leaves`, with the strings back in their places."""
+    strings = [(position, leaf) for position, leaf in enumerate(leaves) if isinstance(leaf, str)]
+
+    def nest(values: list[Any]) -> Any:
+        for position, string in strings:
+            values.insert(position, string)
+        return structure.unflatten(values)
+
+    return nest
+
+
+def _packer(structure: tree.Structure, leaves: Sequence[Tensor | str]) -> Callable[[Sequence[Array]], Any]:
+    """What turns a run's arrays into the call's result. The usual forms get the shortest way."""
+    layout = structure._layout
+    ranks = [leaf.ndim for leaf in leaves if isinstance(leaf, Tensor)]
+    flat = layout is None or (layout[0] in (tuple, list) and not any(layout[2]))
+    if not flat or len(ranks) < len(leaves):
+        nest = _nester(structure, leaves)
+        return lambda arrays: nest([as_result(array) for array in arrays])
+    if layout is None:
+        return operator.itemgetter(0) if ranks[0] else lambda arrays: arrays[0][()]
+    kind = layout[0]
+    return kind if all(ranks) else lambda arrays: kind([a if a.ndim else a[()] for a in arrays])

@@ -1,0 +1,100 @@
+"""Running a function on a call's arguments as Tensors: in a trace of its own, or within another.
+
+`private` says that the function's writes to its arguments stay its own, as under every transform but `jit`.
+"""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from lazytensor.bounded_cache import BoundedCache
+from lazytensor.graph import build
+from lazytensor.graph.nodes import Input
+from lazytensor.programs import write_back
+from lazytensor.programs.calls import WEAK_DTYPES, Call
+from lazytensor.programs.routine import Routine, output_leaves
+from lazytensor.programs.shortcut import Shortcut
+from lazytensor.statics import Static
+from lazytensor.tensor import context, handlers, unknown
+from lazytensor.tensor.aliasing import read_only
+from lazytensor.tensor.captures import Captures, Trace, outer_arrays_kept
+from lazytensor.tensor.context import current
+from lazytensor.tensor.history import history_of
+from lazytensor.tensor.memory import memory_of
+from lazytensor.tensor.streams import RandomSource, Stream, stand_in
+from lazytensor.tensor.tensor import Tensor, node_of
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    """What a function did, what must not change for that to stay right, and a shortcut for each layout."""
+
+    routine: Routine
+    captures: Captures
+    shortcuts: BoundedCache[Shortcut] = field(default_factory=lambda: BoundedCache(8))
+
+
+def traced(function: Callable[..., Any], name: str, call: Call, private: bool) -> Traced:
+    """Run `function` on placeholders for the call's run-time values."""
+    trace = Trace(name)
+    trace.watch_function(function)
+    try:
+        with (
+            context.changed(trace=trace, recorders=(), positions=(), scope=trace.start),
+            handlers.watched(),
+            outer_arrays_kept(function),
+        ):
+            rows = zip(call.leaves, call.kinds, call.leaf_names(), strict=True)
+            types: list[Any] = [(*kind, label) for leaf, kind, label in rows if not isinstance(leaf, Static)]
+            inputs = [build.placeholder(shape, dtype, label) for shape, dtype, _, label in types]
+            values = [_argument(node, row[2]) for node, row in zip(inputs, types, strict=True)]
+            tensors = {at: v for at, v in enumerate(values) if isinstance(v, Tensor)}
+            scalars = call.scalars()
+            for at, tensor in tensors.items():
+                memory_of(tensor).in_c_order = False  # one trace serves every layout
+                tensor._is_scalar = at in scalars
+                if at in scalars and not private:
+                    read_only(tensor, "it is a NumPy scalar. Pass a 0-d array")
+            outputs = call.apply(function, values)
+            ends = {at: v for at, v in tensors.items() if v._writes and not private}
+            outputs, ends = handlers.checked((outputs, ends))
+            written = {at: v._node for at, v in ends.items()}
+            keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
+            routine = Routine(inputs, outputs, trace, keys, written)
+    finally:
+        captures = trace.finish()
+    for blank in routine.unbound:
+        if history_of(blank).trace is not None and current.trace is None:
+            unknown.refuse_foreign(blank)
+    return Traced(routine, captures)
+
+
+def _argument(node: Input, kind: bool | Callable[[Stream], RandomSource]) -> Tensor | RandomSource:
+    return Tensor(node, kind) if isinstance(kind, bool) else kind(stand_in(node))
+
+
+def inlined(function: Callable[..., Any], call: Call, private: bool) -> Any:
+    """Run `function` as a part of the trace, or the loop's body, that calls it."""
+    if current.trace is not None:
+        current.trace.watch_function(function)
+    scalars = call.scalars()
+    with contextlib.ExitStack() as rules:
+        if private:
+            rules.enter_context(context.own_scope())
+            rules.enter_context(outer_arrays_kept(function))
+        tensors = [
+            _inlined_argument(x, at in scalars, private) for at, x in enumerate(call.run_time_values())
+        ]
+        leaves, structure = output_leaves(call.apply(function, tensors))
+    return structure.unflatten(leaves)
+
+
+def _inlined_argument(value: Any, is_scalar: bool, private: bool) -> Tensor | RandomSource:
+    if isinstance(value, RandomSource):
+        return value
+    if isinstance(value, Tensor):
+        return value._like(value._node) if private else value
+    tensor = Tensor(node_of(value), weak=type(value) in WEAK_DTYPES)
+    tensor._is_scalar = is_scalar
+    return tensor if private else read_only(tensor, write_back.NOT_TRACED)

@@ -1,0 +1,133 @@
+"""The arguments that a jitted function writes to: whether they can take that, and how it reaches them."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.nodes import Node
+from lazytensor.tensor.aliasing import may_overlap
+from lazytensor.tensor.arrays import is_array_like, to_array
+from lazytensor.tensor.context import current
+from lazytensor.tensor.memory import ReadOnlyError
+from lazytensor.tensor.stores import check_writable, store
+from lazytensor.tensor.tensor import Tensor
+
+_MAX_OVERLAP_WORK = 10_000
+
+NOT_TRACED = (
+    "it is a NumPy array, which cannot hold traced values. Make it with np.zeros(n, like=x) or "
+    "np.zeros_like(x), or pass it through lt.asarray"
+)
+
+
+def shares_memory(a: Array, b: Array) -> bool:
+    """Whether two arrays have an element in common, or are laid out too oddly to tell."""
+    try:
+        return bool(np.shares_memory(a, b, _MAX_OVERLAP_WORK))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _overlaps_itself(array: Array) -> bool:
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span:
+            return array.size > 0
+        span += stride * (size - 1)
+    return False
+
+
+def _memory_of(value: Any, name: str | None) -> Array:
+    """An ndarray on the very memory of an argument that is written."""
+    try:
+        array = to_array(value, copy=False)
+        is_own = isinstance(value, np.ndarray) or np.may_share_memory(array, to_array(value, copy=False))
+    except (ValueError, TypeError, BufferError):
+        is_own = False
+    if not is_own:
+        _refuse(name, f"a {type(value).__name__} does not lend its memory. Pass a NumPy array")
+    if not array.flags.writeable:
+        _refuse(name, "that is read-only. Pass a copy")
+    if _overlaps_itself(array):
+        _refuse(name, "its elements share memory with one another. Pass a copy")
+    return array
+
+
+def _refuse(name: str | None, why: str) -> NoReturn:
+    raise ReadOnlyError(f"{user_line()}: the function writes to its argument {name!r}, but {why}")
+
+
+def targets(
+    given: Sequence[Any], names: dict[int, str | None], captured: Sequence[Array | Tensor]
+) -> dict[int, Array | Tensor]:
+    """What is to be written for each position in `names`, of the arguments as the caller gave them."""
+    found: dict[int, Array | Tensor] = {}
+    for position, name in names.items():
+        value = given[position]
+        if isinstance(value, Tensor):
+            check_writable(value)
+        elif current.trace is not None or current.nested:
+            _refuse(name, NOT_TRACED)
+        found[position] = value if isinstance(value, Tensor) else _memory_of(value, name)
+    everything = [
+        x if isinstance(x, Tensor) else to_array(x) if is_array_like(x) else None for x in (*given, *captured)
+    ]
+    for position, target in found.items():
+        for other, value in enumerate(everything):
+            if other != position and _meet(target, value):
+                what = "another argument" if other < len(given) else "an array that it captures"
+                raise SharedMemoryError(
+                    f"{user_line()}: the function writes to its argument {names[position]!r}, which shares "
+                    f"memory with {what}. Pass a copy of one of them"
+                )
+    return found
+
+
+class SharedMemoryError(LazyTensorError, ValueError):
+    """A write whose effect would depend on two arguments sharing memory."""
+
+
+def _meet(target: Array | Tensor, other: Array | Tensor | None) -> bool:
+    if isinstance(target, Tensor):
+        return isinstance(other, Tensor) and may_overlap(target, other)
+    if isinstance(other, Tensor):  # it may be, or be a view of, lt.asarray(target, copy=False)
+        other = getattr((other._view.root if other._view else other)._held, "value", None)
+    return isinstance(other, np.ndarray) and shares_memory(target, other)
+
+
+def deliver(target: Array | Tensor, node: Node, name: str | None) -> None:
+    """Give a written argument of a call on Tensors its last value."""
+    if isinstance(target, Tensor):
+        store(target, node)
+    elif (last := Tensor(node))._is_known():
+        target[...] = last._peek()
+    else:
+        _refuse(name, NOT_TRACED)
+
+
+def safety_check(written: Sequence[int], count: int, captured: Sequence[Array]) -> Callable[..., bool]:
+    """The warm path's test of `count` objects: those at `written` are writable, and overlap nothing."""
+    total, ndarray = count + len(captured), np.ndarray
+
+    def is_safe(*arrays: Any) -> bool:
+        if len(arrays) != count or current.nested:
+            return False
+        arrays += tuple(captured)
+        owners = set()
+        for array in arrays:
+            if not isinstance(array, ndarray):
+                return False
+            owners.add(id(array) if array.base is None else None)
+        for position in written:
+            if not arrays[position].flags.writeable:
+                return False
+        if len(owners) == total and None not in owners:
+            return True  # each has memory of its own
+        pairs = itertools.product(written, range(total))
+        return not any(a != b and shares_memory(arrays[a], arrays[b]) for a, b in pairs)
+
+    return is_safe

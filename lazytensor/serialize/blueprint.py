@@ -1,0 +1,56 @@
+"""All that a Program is, with nothing compiled: what pickles and files carry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from lazytensor import tree
+from lazytensor.graph.control import Loop, Rule
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Node
+from lazytensor.statics import Static
+from lazytensor.tensor.streams import Share
+
+
+class Argument(NamedTuple):
+    """A Program's parameter. A leaf that is None stands for the graph's next input."""
+
+    name: str
+    structure: tree.Structure
+    leaves: Sequence[Static | None]
+
+
+class Blueprint(NamedTuple):
+    """The graph's inputs are the arguments' leaves, a key for each of `streams`, and then held data.
+
+    Its outputs are the `results` that are not strings but say whether the value is weak, and then the last
+    value of each input in `written`. `generators` has the keys that a call takes from each such argument.
+    """
+
+    graph: Graph
+    arguments: Sequence[Argument]
+    structure: tree.Structure
+    results: Sequence[bool | str]
+    written: Sequence[int]
+    generators: Mapping[int, int]
+    streams: Sequence[Share]
+
+
+def nodes_within(graph: Graph) -> list[Node]:
+    """The nodes of a graph and of the graphs within it, each once and after all that it needs."""
+    found: dict[Node, None] = {}
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(graph.nodes))]
+    while stack:
+        owner, remaining = stack[-1]
+        for node in remaining:
+            inner = node.body if isinstance(node, Loop) else node.backward if isinstance(node, Rule) else None
+            if inner is not None and node not in found:
+                stack.append((node, iter(inner.nodes)))
+                break
+            found[node] = None
+        else:
+            stack.pop()
+            if owner is not None:
+                found[owner] = None
+    return list(found)

@@ -1,0 +1,167 @@
+"""Graphs as the file's tables: of arrays, of nodes and of custom ops."""
+
+from __future__ import annotations
+
+import hashlib
+import ntpath
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lazytensor.custom_ops.definition import CustomScalarOp, Definition
+from lazytensor.graph import nodes
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop, Result, Rule, Ruled
+from lazytensor.graph.dtypes import Array, DType
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import NamedSize, Size
+from lazytensor.serialize import formulas, vocabulary
+from lazytensor.serialize.blueprint import nodes_within
+from lazytensor.serialize.records import Refused
+
+Row = dict[str, Any]
+
+_ERROR_WORDS = {error: word for word, error in vocabulary.ERRORS.items()}
+_MAX_ORDER = 8  # partials may define new ops without end
+
+
+class Writer:
+    """Numbers the nodes of the graphs that it is given, with all that they need."""
+
+    def __init__(self) -> None:
+        self.number: dict[Node, int] = {}
+        self._nodes: list[Row] = []
+        self._arrays: dict[tuple[Any, ...], tuple[int, Array]] = {}
+        self._custom: dict[tuple[Definition, DType], int] = {}
+
+    def graph(self, graph: Graph) -> Row:
+        for node in nodes_within(graph):
+            if node not in self.number:
+                self._nodes.append(self._row(node))
+                self.number[node] = len(self.number)
+        return self._ends(graph)
+
+    def tables(self) -> tuple[Row, bytes]:
+        """The tables, and the bytes of the arrays."""
+        custom: list[Row] = []
+        for order in range(1, _MAX_ORDER + 1):
+            custom += [self._custom_row(*key, order < _MAX_ORDER) for key in [*self._custom][len(custom) :]]
+        arrays = [array for _, array in self._arrays.values()]
+        parts = [part for x in arrays for part in (x.data, bytes(-x.nbytes % vocabulary.ALIGNMENT))]
+        rows = [{"dtype": dtype, "shape": list(shape)} for dtype, shape, _ in self._arrays]
+        return {"arrays": rows, "custom_ops": custom, "nodes": self._nodes}, b"".join(parts)
+
+    def _numbers(self, some: Iterable[Node]) -> list[int]:
+        return [self.number[node] for node in some]
+
+    def _ends(self, graph: Graph) -> Row:
+        return {"inputs": self._numbers(graph.inputs), "outputs": self._numbers(graph.outputs)}
+
+    def _array(self, value: Array, dtype: DType) -> int:
+        # To NumPy, any byte but 0 is true.
+        plain = value.view(np.uint8) != 0 if dtype.kind == "b" else value
+        flat = np.ascontiguousarray(plain, dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
+        key = (vocabulary.DTYPE_WORDS[dtype], value.shape, hashlib.sha256(flat.data).digest())
+        return self._arrays.setdefault(key, (len(self._arrays), flat))[0]
+
+    def _custom_row(self, op: Definition, dtype: DType, with_slopes: bool) -> Row:
+        meaning = formulas.meaning_of(op, dtype)
+        slopes = formulas.slopes_of(op, dtype) if with_slopes else None
+        return {
+            "name": op.name,
+            "operands": op.operands,
+            "dtype": vocabulary.DTYPE_WORDS[dtype],
+            "c": op.c,
+            "meaning": meaning and self.graph(meaning),
+            "slopes": slopes and self.graph(slopes[0]),
+            "slopes_by": slopes[1] if slopes else [],
+        }
+
+    def _row(self, node: Node) -> Row:
+        kind, fields = self._fields(node)
+        origin = node.origin
+        return {
+            "kind": kind,
+            "operands": self._numbers(node.operands),
+            "dtype": vocabulary.DTYPE_WORDS[node.dtype],
+            "shape": [*map(_size, node.shape)],
+            **fields,
+            # Of a path in the style of either system, only the file's name.
+            "line": origin and [_printable(ntpath.basename(origin.file)), origin.line or 0],
+        }
+
+    def _fields(self, node: Node) -> tuple[str, Row]:
+        match node:
+            case nodes.Input(value=np.ndarray() as value):
+                return "data", {"name": node.name, "array": self._array(value, node.dtype)}
+            case nodes.Input():
+                return "input", {"name": node.name}
+            case nodes.Constant():
+                return "constant", {"array": self._array(node.value, node.dtype)}
+            case nodes.Iota():
+                return "iota", {}
+            case nodes.SizeOf():
+                return "size", {"name": node.size.name}
+            case nodes.Map(scalar=CustomScalarOp(definition=Definition() as op)):
+                return "custom", {"op": self._custom.setdefault((op, node.dtype), len(self._custom))}
+            case nodes.Map():
+                return ("cast", {}) if node.op == "astype" else ("elementwise", {"op": node.op})
+            case nodes.Reshape():
+                return "reshape", {}
+            case nodes.Broadcast():
+                return "broadcast", {}
+            case nodes.Permute():
+                return "permute", {"axes": [*map(int, node.axes)]}
+            case nodes.Slice() | nodes.Update():
+                kind = "slice" if isinstance(node, nodes.Slice) else "update"
+                return kind, {"starts": [*map(int, node.starts)], "steps": [*map(int, node.steps)]}
+            case nodes.Concat():
+                return "concat", {"axis": int(node.axis)}
+            case nodes.Gather():
+                return "gather", {"axis": int(node.axis)}
+            case nodes.Scatter():
+                return "scatter", {"axis": int(node.axis), "op": node.combine and node.combine.name}
+            case nodes.Reduce():
+                return "reduce", {"op": node.combine.name, "axes": [*map(int, node.axes)]}
+            case nodes.ArgReduce() | nodes.Cumulative():
+                kind = "arg_reduce" if isinstance(node, nodes.ArgReduce) else "cumulative"
+                return kind, {"op": node.combine.name, "axis": int(node.axis)}
+            case nodes.Matmul():
+                return "matmul", {"absorbing": True} if node.absorbing else {}
+            case Call():
+                return "call", {"function": node.function.name, "options": dict(node.options)}
+            case nodes.Require() if node.error in _ERROR_WORDS:
+                return "require", {"error": _ERROR_WORDS[node.error], "message": _printable(node.message)}
+            case Loop():
+                return "loop", self._loop(node)
+            case Result():
+                return "loop_result", {"position": node.position}
+            case Rule():
+                counts = {"values": node.values, "arguments": node.arguments, "captured": node.captured}
+                backward = node.backward and self._ends(node.backward)
+                return "custom_vjp", {"name": _printable(node.name), **counts, "backward": backward}
+            case Ruled():
+                return "custom_vjp_result", {"position": node.position}
+        raise Refused(f"the format has no place for the {node.op} at {node.origin}")
+
+    def _loop(self, loop: Loop) -> Row:
+        return {
+            "label": loop.kind if loop.kind in vocabulary.LOOP_LABELS else "loop",
+            "body": self._ends(loop.body),
+            "carries": loop.carries,
+            "sequences": loop.sequences,
+            "length": None if loop.length is None else _size(loop.length),
+            "reverse": loop.reverse,
+            "stops": loop.stops,
+            "checkpoint": loop.checkpoint,
+        }
+
+
+def _size(size: Size) -> int | str:
+    return size.name if isinstance(size, NamedSize) else int(size)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else "".join([c if c.isprintable() else " " for c in text])

@@ -1,0 +1,236 @@
+"""What is known about the past of each node that a Tensor has reached, kept for as long as the node."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from lazytensor.graph.control import Loop
+from lazytensor.graph.dtypes import is_inexact
+from lazytensor.graph.graph import topological_order
+from lazytensor.graph.nodes import Input, Node, SizeOf
+from lazytensor.graph.shapes import NamedSize
+from lazytensor.tensor.captures import Trace
+from lazytensor.tensor.context import current
+
+if TYPE_CHECKING:
+    from lazytensor.tensor.escapes import Entry, Escape
+    from lazytensor.tensor.kept import Cell
+    from lazytensor.tensor.tensor import Tensor
+
+# What a node may depend on: run-time data, data that its owner can still change, or no value at all.
+DATA, SHARED, UNKNOWN = 1, 2, 4
+
+MAX_PENDING_DEPTH = 2048
+MAX_ABANDONED_BYTES = 32 << 20
+_MAX_SOURCES = 256
+_SHORT_DEPTH = 16
+
+next_serial = itertools.count(1).__next__
+
+
+class Variable:
+    """A Tensor's identity for gradients. Evaluation leaves it the same, and a write gives a new one."""
+
+    __slots__ = ("__weakref__", "escape", "is_trained", "owner", "serial", "since")
+
+    def __init__(self, first: History) -> None:
+        self.serial = next_serial()
+        self.since = first.serial  # no node before this can depend on it
+        self.is_trained = first.is_trained  # it comes from a gradient, or one was taken by it
+        self.escape: Escape | None = None
+        self.owner: weakref.ref[Tensor] | None = None
+
+
+class Sources(NamedTuple):
+    """The variables that an evaluated array came from: these, and perhaps any up to serial `horizon`."""
+
+    variables: tuple[weakref.ref[Variable], ...]
+    horizon: int
+    entry: Entry | None  # the newest number from outside that it came from
+
+    def living(self) -> list[Variable]:
+        return [variable for reference in self.variables if (variable := reference()) is not None]
+
+
+class History:
+    __slots__ = (
+        "_variable",
+        "cell",
+        "cut",
+        "depends_on",
+        "depth",
+        "entry",
+        "holder",
+        "is_blank",
+        "is_trained",
+        "serial",
+        "sources",
+        "summary",
+        "trace",
+    )
+
+    def __init__(self, depends_on: int, depth: int) -> None:
+        self.depends_on = depends_on
+        self.depth = depth  # the longest chain of pending operations that ends here
+        self.is_blank = False  # it stands in for a value inside a body
+        self.is_trained = False  # it comes from the result of `gradients`
+        self.cut = 0  # when `gradients` dropped the earlier steps' history, if it closely follows that
+        self.serial = 0  # greater than its operands'
+        self.trace: Trace | None = current.trace
+        self.sources: Sources | None = None  # of a leaf that replaced its history
+        self.summary: Sources | None = None  # of a node that kept a value, to spare walking its history
+        self.cell: weakref.ref[Cell] | None = None
+        self.entry: Entry | None = None
+        # The Tensor that got the node from a write, or lost it to one.
+        self.holder: weakref.ref[Tensor] | None = None
+        self._variable: weakref.ref[Variable] | None = None
+
+    @property
+    def variable(self) -> Variable | None:
+        """The identity of the Tensors that hold or held this node, while one of them lives."""
+        return None if self._variable is None else self._variable()
+
+    def claim(self, variable: Variable | None = None) -> Variable:
+        variable = variable or self.variable or Variable(self)
+        self._variable = weakref.ref(variable)
+        return variable
+
+
+_histories: weakref.WeakKeyDictionary[Node, History] = weakref.WeakKeyDictionary()
+
+
+def history_of(node: Node) -> History:
+    """The node's history. Only the nodes that are new since the last question are visited."""
+    history = _histories.get(node)
+    stack = [] if history else [(node, iter(node.operands), History(_own_dependence(node), 0))]
+    while stack:
+        top, remaining, history = stack[-1]
+        for operand in remaining:
+            known = _histories.get(operand)
+            if known is None:
+                stack.append((operand, iter(operand.operands), History(_own_dependence(operand), 0)))
+                break
+            _inherit(history, known)
+        else:
+            history.serial = next_serial()
+            history = _histories.setdefault(top, history)
+            stack.pop()
+            if stack:
+                _inherit(stack[-1][2], history)
+    assert history is not None
+    return history
+
+
+def _inherit(history: History, operand: History) -> None:
+    history.depends_on |= operand.depends_on
+    history.is_trained |= operand.is_trained
+    history.depth = max(history.depth, operand.depth + 1)
+    if operand.cut and operand.depth < _SHORT_DEPTH:
+        history.cut = max(history.cut, operand.cut)
+
+
+def _own_dependence(node: Node) -> int:
+    if isinstance(node, Input):
+        return UNKNOWN if node.value is None else DATA
+    if isinstance(node, Loop):
+        work = node.body.nodes[len(node.body.inputs) :]
+        return UNKNOWN if any(map(_own_dependence, work)) else 0
+    return UNKNOWN if isinstance(node, SizeOf) or NamedSize in map(type, node.shape) else 0
+
+
+def is_overgrown(node: Node, history: History) -> bool:
+    """Whether a pending chain holds so much memory that it should be evaluated without being asked."""
+    if history.depth < _SHORT_DEPTH or history.depends_on & UNKNOWN or current.keeps_history:
+        return False
+    if history.depth >= MAX_PENDING_DEPTH:
+        return True
+    # In `v = 0.9 * v + gradients(...)`, the product was recorded in time to keep the steps that were dropped.
+    for operand in map(history_of, node.operands if history.cut else ()):
+        if operand.is_trained and operand.serial < history.cut and operand.depth >= _SHORT_DEPTH:
+            return True
+    # The walk takes as long as the chain, so it is made only when the depth has doubled. One
+    # operation may add several nodes: what counts is the depth at the Tensors that it was given.
+    if _depth_of_operands(node).bit_length() == history.depth.bit_length():
+        return False
+    return _abandoned_bytes(node) > MAX_ABANDONED_BYTES
+
+
+def will_overgrow(node: Node, start: int) -> bool:
+    """Whether that may happen within two more steps like the one from depth `start` to `node`."""
+    history = history_of(node)
+    if history.depends_on & UNKNOWN or current.keeps_history:
+        return False
+    depth = history.depth + 2 * (history.depth - start)
+    return depth >= MAX_PENDING_DEPTH or (
+        depth.bit_length() > start.bit_length() and 2 * _abandoned_bytes(node) > MAX_ABANDONED_BYTES
+    )
+
+
+def _abandoned_bytes(node: Node) -> int:
+    sizes = [
+        leaf.value.nbytes
+        for leaf in topological_order([node])
+        if isinstance(leaf, Input) and leaf.value is not None and history_of(leaf).variable is None
+    ]
+    # A batch and its labels are not a leak, however large: a chain that gathers many arrays is.
+    return sum(sorted(sizes)[:-4])
+
+
+def _depth_of_operands(node: Node) -> int:
+    while node.operands:
+        node = max(node.operands, key=lambda operand: history_of(operand).depth)
+        if history_of(node)._variable is not None:
+            break
+    return history_of(node).depth
+
+
+def carries_gradient(node: Node) -> bool:
+    return isinstance(node, Loop) or (is_inexact(node.dtype) and node.op != "stop_gradient")
+
+
+def sources_of(outputs: Sequence[Node]) -> list[Sources]:
+    """For each output, the living variables that a gradient could reach from it."""
+    bits: dict[Variable, int] = {}
+    reached: dict[Node, int] = {}  # as a set of bits
+    horizons: dict[Node, int] = {}
+    entries: dict[Node, Entry | None] = {}
+    for node in topological_order(
+        outputs, stops_at=lambda node: history_of(node).summary is not None or not carries_gradient(node)
+    ):
+        mask = horizon = 0
+        history = history_of(node)
+        variables = [own] if (own := history.variable) else []
+        entered = [history.entry]
+        if carries_gradient(node):
+            if sources := history.sources or history.summary:
+                variables += sources.living()
+                horizon = sources.horizon
+                entered.append(sources.entry)
+            for operand in () if sources else node.operands:
+                mask |= reached[operand]
+                horizon = max(horizon, horizons[operand])
+                entered.append(entries[operand])
+        entries[node] = max(filter(None, entered), default=None)
+        for variable in variables:
+            mask |= 1 << bits.setdefault(variable, len(bits))
+        reached[node], horizons[node] = mask, horizon
+
+    by_bit, found = list(bits), []
+    for node in outputs:
+        own = history_of(node).variable
+        variables = [by_bit[bit] for bit in _set_bits(reached[node]) if by_bit[bit] is not own]
+        variables.sort(key=lambda variable: -variable.serial)
+        forgotten = variables[_MAX_SOURCES].serial if len(variables) > _MAX_SOURCES else 0
+        listed = tuple(map(weakref.ref, variables[:_MAX_SOURCES]))
+        found.append(Sources(listed, max(horizons[node], forgotten), entries[node]))
+    return found
+
+
+def _set_bits(mask: int) -> Iterator[int]:
+    while mask:
+        bit = mask.bit_length() - 1
+        yield bit
+        mask ^= 1 << bit

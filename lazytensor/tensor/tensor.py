@@ -1,0 +1,474 @@
+"""The Tensor: a handle on a node, which gives up its value when asked."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+import weakref
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, user_line
+from lazytensor.graph import build, nodes
+from lazytensor.graph.dtypes import Array, DType, supported
+from lazytensor.graph.evaluate import value_of
+from lazytensor.graph.nodes import Constant, Input, Node
+from lazytensor.graph.shapes import Shape, element_count
+from lazytensor.tensor import kept, temporaries, unknown
+from lazytensor.tensor.arrays import MAX_AXES, check_device, fresh, to_array
+from lazytensor.tensor.context import changed, current, moments
+from lazytensor.tensor.escapes import entered, note_escape, replayed
+from lazytensor.tensor.history import DATA, SHARED, UNKNOWN, Variable, history_of, is_overgrown, sources_of
+from lazytensor.tensor.memory import Loan, Memory, View, memory_of
+from lazytensor.tensor.methods import ArrayMethods
+
+# From this size, having the kernels write a result twice is quicker than copying it afterwards.
+_MIN_BYTES_WRITTEN_TWICE = 1 << 20
+_DLPACK_CPU = 1
+
+_CANNOT_SHARE = (
+    "this array has no memory to share: it is a constant, or a view or layout that must be copied. "
+    "Leave out copy=False"
+)
+
+# For the attributes that users bring from JAX and PyTorch.
+_INSTEAD = {
+    "at": "Write x[i] = v or np.add.at(x, i, v), which change x: to keep it, first write x = x.copy()",
+    "block_until_ready": "Calls return when they are done, and x.numpy() computes a lazy array",
+    "detach": "Write lt.stop_gradient(x)",
+    **dict.fromkeys(("backward", "grad", "requires_grad_"), "Write lt.gradients(y, [x]) or lt.grad(f)(x)"),
+}
+
+
+class Tensor(ArrayMethods):
+    """An array whose operations are recorded, and compiled and run when its value is asked for.
+
+    Make one with `asarray`, `constant`, `placeholder` or a creation function such as `zeros`.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_born",
+        "_cell",
+        "_held",
+        "_identity",
+        "_is_scalar",
+        "_memory",
+        "_view",
+        "_weak",
+        "_writes",
+    )
+
+    def __init__(self, node: Node, weak: bool = False) -> None:
+        if not isinstance(node, Node):
+            raise TypeError("make a Tensor with lt.asarray(data), not by calling lt.Tensor")
+        if len(node.shape) > MAX_AXES:
+            raise ValueError(f"an array may have at most {MAX_AXES} axes, but this has {len(node.shape)}")
+        self._weak = weak  # a traced Python float or int, which promotes as one
+        # NumPy's operations give scalars for 0-d arrays, and `s += v` leaves a scalar as it is.
+        self._is_scalar = weak or (not node.shape and not isinstance(node, Input | Constant))
+        self._born = next(moments)
+        self._view: View | None = None
+        self._memory: Memory | None = None
+        self._writes = 0  # how many a root has had, and how many of those a view has seen
+        self._hold(node)
+
+    def _hold(self, node: Node) -> None:
+        history = history_of(node)
+        self._held, self._identity = node, history.claim()
+        self._identity.owner, self._cell = weakref.ref(self), kept.cell_for(node)
+        for record in current.recorders:
+            record(self)
+        if current.attempts is not None:
+            current.attempts.note(node)
+        if is_overgrown(node, history):
+            self._value("evaluation")
+        elif self._cell is not None:
+            kept.catch_up(node, self._cell)
+
+    def _rebind(self, node: Node, writes: int | None = None) -> None:
+        """Take the value that a write has left. To gradients, that is a new variable."""
+        self._writes = self._writes + 1 if writes is None else writes
+        self._is_scalar = False
+        is_taken = not node.operands or history_of(node)._variable is not None
+        node = build.apply("copy", node) if is_taken else node
+        history_of(self._held).holder = history_of(node).holder = weakref.ref(self)
+        self._hold(node)
+
+    @property
+    def _node(self) -> Node:
+        """What gives the present value."""
+        if self._view is not None or self._memory is not None:
+            self._refresh()
+            if self._memory is not None and self._view is None and self._memory.spoiled:
+                raise LazyTensorError(f"{user_line()}: {self._memory.spoiled}")
+        trace = current.trace
+        if trace is not None and self._born < trace.start:
+            trace.tensors[id(self)] = self
+        return self._held
+
+    def _refresh(self) -> None:
+        """Take in the writes of other libraries, and for a view those to its root."""
+        if self._view is not None:
+            self._view.root._refresh()
+            if self._writes != self._view.root._writes:
+                self._catch_up(self._view)
+        elif self._memory is not None and (loan := self._memory.loan) is not None:
+            if not loan.is_open:
+                self._memory.loan = None
+            if (value := loan.written()) is not None:
+                with changed(trace=None):
+                    self._rebind(build.data(value))
+
+    def _catch_up(self, view: View) -> None:
+        node = view.root._node
+        for lens in view.lenses:
+            node = lens.read(node)
+        # An outer view's new node is no part of the trace that happens to ask for it.
+        trace = current.trace if current.trace and self._born > current.trace.start else None
+        with changed(trace=trace, pinned=True):
+            self._rebind(node, view.root._writes)
+
+    @property
+    def _variable(self) -> Variable:
+        self._refresh()
+        return self._identity
+
+    @property
+    def shape(self) -> Shape:
+        """The size along each axis: an integer, or a placeholder's named size."""
+        return self._held.shape
+
+    @shape.setter
+    def shape(self, value: Any) -> None:
+        raise AttributeError(f"{user_line()}: a Tensor's shape cannot be set: write x = x.reshape({value})")
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._held.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._held.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return element_count(self._held.shape)
+
+    @property
+    def device(self) -> str:
+        """Where the data is."""
+        return "cpu"
+
+    def to_device(self, device: str, /, *, stream: None = None) -> Tensor:
+        """The array on `device`."""
+        check_device(device)
+        if stream is not None:
+            raise ValueError("the device 'cpu' has no streams")
+        return self
+
+    def numpy(self) -> Array:
+        """The value, as a new NumPy array."""
+        temporary = sys.getrefcount(self) <= temporaries.IN_METHOD
+        return given_out([self], ".numpy()", [id(self)] if temporary else [])[0]
+
+    def item(self, *index: Any) -> Any:
+        """One element, as a Python number."""
+        return self._given(".item()").item(*index)
+
+    def tolist(self) -> Any:
+        """The value, as nested lists of Python numbers."""
+        return self._given(".tolist()").tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The value's bytes."""
+        return self.numpy().tobytes(order)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        temporary = sys.getrefcount(self) <= temporaries.IN_ASARRAY
+        if copy is False:
+            if (view := self._lent("np.asarray()")) is None:
+                raise ValueError(f"{user_line()}: {_CANNOT_SHARE}")
+            view.flags.writeable = False
+            return np.asarray(view, dtype, copy=False)
+        return np.asarray(given_out([self], "np.asarray()", [id(self)] if temporary else [])[0], dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self._value("bool()"))
+
+    def __float__(self) -> float:
+        return float(self._given("float()"))
+
+    def __int__(self) -> int:
+        return int(self._value("int()"))
+
+    def __complex__(self) -> complex:
+        return complex(self._given("float()"))
+
+    def __index__(self) -> int:
+        # NumPy tries this on every index: an array of them must be refused without being evaluated.
+        if self.shape or (self.dtype.kind not in "iu" and self._is_known()):
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(self._value("a size, count or list index"))
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device not in (None, self.__dlpack_device__()):  # older NumPy raises ValueError
+            raise BufferError(f"{user_line()}: a Tensor is on the CPU, and cannot go to device {dl_device}")
+        value = None if copy else self._lent("DLPack")
+        if value is not None and not (value.flags.aligned and value.dtype.isnative):
+            value = None
+        if copy is False and value is None:
+            raise BufferError(f"{user_line()}: {_CANNOT_SHARE}")
+        # A consumer may write to what it gets, and some cannot take negative strides.
+        if value is None or (
+            copy is None and (not value.flags.writeable or min(value.strides, default=0) < 0)
+        ):
+            value = fresh(self._given("DLPack"))
+        return value.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def _lent(self, request: str) -> Array | None:
+        """An array on this one's memory, if it can have any. While that lives, a write here raises."""
+        root, lenses = self._view or (self, ())
+        value, memory = root._given(request), memory_of(root)
+        if isinstance(root._held, Input) and history_of(root._held).depends_on & SHARED:
+            whole = value.view()
+        elif memory.read_only or root._weak:
+            return None
+        else:
+            memory.loan = memory.loan or Loan(value)
+            whole = memory.loan.lend()
+        source: Node = build.data(whole)
+        node = source
+        for lens in lenses:
+            node = lens.read(node)
+        view = _viewed(node, source, whole)
+        if view is None or (view.size and not np.may_share_memory(view, whole)):
+            return None
+        if any(lens.write is None for lens in lenses):
+            view.flags.writeable = False
+        return view
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_DLPACK_CPU, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (
+            as_tensor,
+            (self._given("pickling"),),
+            (None, {"_weak": self._weak, "_is_scalar": self._is_scalar}),
+        )
+
+    if not TYPE_CHECKING:  # which would then accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            message = f"'Tensor' object has no attribute {name!r}"
+            if name in _INSTEAD:
+                message = f"{user_line()}: {message}. {_INSTEAD[name]}"
+            if name[0] != "_" and hasattr(self.dtype.type if self._is_scalar else np.ndarray, name):
+                raise MissingAttributeError(message)
+            raise AttributeError(message, name=name, obj=self)
+
+    def __hash__(self) -> int:
+        if self._is_scalar or self._weak:  # NumPy's would have a hash
+            raise UnsupportedError(
+                f"{user_line()}: a Tensor is unhashable, so it cannot be a key. Look up with "
+                "lt.asarray(table)[i], or take x.item() outside the traced code"
+            )
+        raise TypeError("unhashable type: 'Tensor'")
+
+    def __copy__(self) -> Tensor:
+        return self._like(build.apply("copy", self._node))
+
+    def _like(self, node: Node) -> Tensor:
+        """A Tensor for `node` that is a Python number, a NumPy scalar or an array, as this one is."""
+        other = Tensor(node, self._weak)
+        other._is_scalar = self._is_scalar
+        return other
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.__copy__()
+
+    def __repr__(self) -> str:
+        if not self._is_known():
+            name = f" {self._node.name!r}" if isinstance(self._node, Input) and self._node.name else ""
+            return f"Tensor(<no value yet{name}>, shape={self.shape}, dtype={self.dtype})"
+        return (
+            f"Tensor({np.array2string(self._peek(), separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
+        )
+
+    def __str__(self) -> str:
+        return str(self._peek()) if self._is_known() else repr(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._peek(), spec) if spec and self._is_known() else str(self)
+
+    def _is_known(self) -> bool:
+        return not history_of(self._node).depends_on & UNKNOWN
+
+    def _peek(self) -> Array:
+        """The value, with the history kept: printing an array must not change what `gradients` can do."""
+        return kept.value_kept(self._node)
+
+    def _value(self, request: str) -> Array:
+        """The value that this Tensor keeps, which the caller must not hand on."""
+        node = _known_node(self, request)
+        value = kept.value_kept(node)
+        if _drops_history(self):
+            _keep([self], [node], [value])
+        return value
+
+    def _given(self, request: str) -> Array:
+        """As `_value`, for the user's code, from which it may come back without its gradient."""
+        value = self._value(request)
+        note_escape(self._held)
+        return value
+
+
+def _viewed(node: Node, source: Node, array: Array) -> Array | None:
+    """NumPy's view of `array` that `node` is of `source`, if it is only that."""
+    if node is source:
+        return array
+    base = _viewed(node.operands[0], source, array) if isinstance(node, nodes.View) else None
+    return None if base is None else value_of(node, [base])
+
+
+def results(tensors: Sequence[Tensor], request: str, temporary: Collection[int] = ()) -> list[Array]:
+    """New arrays with the Tensors' values, from one run. Those whose id is `temporary` keep no copy."""
+    wanted = [_known_node(t, request) for t in tensors]
+    keepers = {id(t): t for t in tensors if id(t) not in temporary and _drops_history(t)}
+    keeping = [t._held for t in keepers.values()]
+    large = [
+        t._held
+        for t in keepers.values()
+        if t.size * t.dtype.itemsize >= _MIN_BYTES_WRITTEN_TWICE and kept.at_hand(t._held) is None
+    ]
+    arrays = kept.copies(wanted + large)
+    first = dict(zip(wanted, arrays, strict=False))
+    second = dict(zip(large, arrays[len(wanted) :], strict=True))
+    _keep(list(keepers.values()), keeping, [second[x] if x in second else first[x].copy() for x in keeping])
+    return arrays[: len(wanted)]
+
+
+def given_out(tensors: Sequence[Tensor], request: str, temporary: Collection[int] = ()) -> list[Array]:
+    """As `results`, for the user's code, from which they may come back without their gradients."""
+    arrays = results(tensors, request, temporary)
+    for tensor in tensors:
+        note_escape(tensor._held)
+    return arrays
+
+
+def _known_node(tensor: Tensor, request: str) -> Node:
+    node = tensor._node
+    if history_of(node).depends_on & UNKNOWN:
+        unknown.refuse(node, request)
+    return node
+
+
+def _drops_history(tensor: Tensor) -> bool:
+    """Whether evaluation replaces its node. A view of shared memory must go on showing that."""
+    if not tensor._held.operands or current.keeps_history:
+        return False
+    root = tensor._view.root._held if tensor._view else None
+    return not (isinstance(root, Input) and history_of(root).depends_on & SHARED)
+
+
+def _keep(tensors: Sequence[Tensor], pending: Sequence[Node], values: Sequence[Array]) -> None:
+    """Replace each Tensor's history by its value, and a note of the variables that it came from."""
+    for tensor, node, value, sources in zip(tensors, pending, values, sources_of(pending), strict=True):
+        if tensor._held is not node:  # another thread has evaluated it meanwhile
+            continue
+        # A part must not keep the whole alive, nor follow memory that is shared.
+        value = fresh(value) if kept.is_view(node) else value
+        kept.remember(node, value)
+        leaf = build.data(value)
+        history = history_of(leaf)
+        history.sources, history.is_trained = sources, history_of(node).is_trained
+        history_of(node).summary = sources
+        history.claim(tensor._identity)
+        tensor._held, tensor._cell = leaf, None
+
+
+def as_tensor(x: Any) -> Tensor:
+    """An operand as a Tensor: a snapshot of data, or in a trace a constant whose source is watched."""
+    if isinstance(x, Tensor):
+        return x
+    tensor = Tensor(node_of(x))
+    tensor._is_scalar = isinstance(x, np.generic | int | float | complex)
+    return tensor
+
+
+def node_of(x: Any, dtype: DType | None = None, depth: int = 0) -> Node:
+    """The node for a Tensor, an array, a number, or nested lists of those."""
+    if isinstance(x, Tensor):
+        return build.cast(x._node, dtype or x.dtype)
+    if isinstance(x, list | tuple) and _holds_arrays(x, depth):
+        return _stacked([node_of(item, dtype, depth + 1) for item in x])
+    if current.trace is None:
+        if (node := replayed(x)) is not None:
+            return build.cast(node, dtype or node.dtype)
+        return entered(build.data(fresh(to_array(x, dtype))), x)
+    if isinstance(x, np.ndarray) and dtype is not None and x.dtype != dtype:
+        current.trace.watch_array(np.asarray(x))
+    return entered(current.trace.watch_array(to_array(x, dtype)).constant(), x)
+
+
+def _holds_arrays(items: Sequence[Any], depth: int) -> bool:
+    """Whether nested lists hold anything that NumPy must not simply read."""
+    if depth >= MAX_AXES:
+        raise ValueError(f"lists are nested more than {MAX_AXES} deep, or a list contains itself")
+    kinds = set(map(type, items))
+    if current.trace is None:
+        kinds.discard(np.ndarray)
+    if any(issubclass(kind, Tensor | np.ndarray) for kind in kinds):
+        return True
+    return any(issubclass(kind, list | tuple) for kind in kinds) and any(
+        _holds_arrays(item, depth + 1) for item in items if isinstance(item, list | tuple)
+    )
+
+
+def _stacked(pieces: Sequence[Node]) -> Node:
+    shape = pieces[0].shape
+    for position, piece in enumerate(pieces):
+        if piece.shape != shape:
+            raise ValueError(
+                f"cannot make an array from a ragged list: item 0 has shape {shape} and item {position} "
+                f"has shape {piece.shape}"
+            )
+    dtype = supported(functools.reduce(np.promote_types, [piece.dtype for piece in pieces]))
+    return build.concat([build.reshape(build.cast(piece, dtype), (1, *shape)) for piece in pieces], 0)
+
+
+def scalar_node(value: Any, dtype: DType, beside: Sequence[Tensor]) -> Node:
+    """A Python scalar used beside these Tensors: a literal in a traced or placeholder graph, else data.
+
+    As data, a new value compiles nothing. An integer beside nothing but constants folds with them.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            array = np.array(value, dtype)
+    except (OverflowError, ValueError, TypeError) as error:
+        raise type(error)(f"{user_line()}: {error}") from None
+    depends_on = functools.reduce(operator.or_, [history_of(t._node).depends_on for t in beside], 0)
+    if current.floats_are_data and current.trace is None and isinstance(value, float | complex):
+        return entered(build.data(array), value)
+    if (
+        current.trace is not None
+        or depends_on & UNKNOWN
+        or not (depends_on & DATA or isinstance(value, float | complex))
+    ):
+        return entered(build.constant(array), value)
+    return entered(build.data(array), value)

@@ -1,0 +1,164 @@
+"""The errors for asking the value of a placeholder or of a traced argument."""
+
+import itertools
+import sys
+import traceback
+from collections.abc import Iterable
+from typing import NoReturn
+
+import numpy as np
+
+from lazytensor.errors import LazyTensorError, is_ours, user_line
+from lazytensor.graph.graph import topological_order
+from lazytensor.graph.nodes import Input, Node
+from lazytensor.tensor.arrays import HOW_TO_CONVERT, has_own_arithmetic
+from lazytensor.tensor.context import current
+from lazytensor.tensor.history import history_of
+
+_STATIC = "if it is a setting rather than data, name the argument in lt.jit(..., static_argnames=...)"
+
+_LIKE = (
+    "to write traced values into an array, make it with np.zeros(n, like=x) or np.zeros_like(x), "
+    "not with a plain np.zeros"
+)
+PLAIN_WRITE = "a write into a NumPy array (`a += x` or `out=a`)"
+
+# What was asked, and what to write instead.
+_FIXES = {
+    "bool()": (
+        "write lt.where(condition, a, b) or lt.cond for `if`, lt.while_loop for `while`, np.maximum and "
+        "np.minimum for `max` and `min`, and & | ~ for `and`, `or` and `not`. "
+        f"Or, {_LIKE}; {_STATIC}"
+    ),
+    "float()": (
+        f"use NumPy's functions (np.exp for math.exp), join elements with np.stack, and {_LIKE}; {_STATIC}"
+    ),
+    "int()": f"use x.astype(int) to stay an array, and {_LIKE}; {_STATIC}",
+    PLAIN_WRITE: f"write a = a + x, or {_LIKE}",
+    "a size, count or list index": (
+        "pass a Python int, which is static, look up with lt.asarray(table)[i], take x[i + np.arange(k)] "
+        f"for x[i:i + k], or write lt.fori_loop for a loop over range(n); {_STATIC}"
+    ),
+    "a shift, count or width": f"pass Python ints, which are static, or select with x[indices]; {_STATIC}",
+    "np.asarray()": (
+        "use lt.asarray for np.asarray, np.array and casts like np.float32(x), lt.asarray(table)[i] to "
+        f"index a NumPy array, a @ x for a.dot(x), np.stack to join a list, and {_LIKE}"
+    ),
+}
+_SCIPY_PLAIN = ("logsumexp", "softmax", "log_softmax")  # no ufuncs, so they ask for values
+_IN_PLACE = ("fill_diagonal", "place", "put", "put_along_axis")  # their target is what must change
+_INSTALLED = ("site-packages", "dist-packages")
+
+
+def _place() -> str:
+    """The user's line. Where another library asked for the value, the line that called that library too."""
+    lines = (user_line(skip) for skip, _ in enumerate(traceback.walk_stack(sys._getframe())))
+    asking = next(lines)
+    for line in itertools.chain([asking], lines):
+        if line and not any(folder in line.file for folder in _INSTALLED):
+            return str(line) if line == asking else f"{line}, through another library's {asking}"
+    return str(asking)
+
+
+def _namesake() -> str | None:
+    """The advice when it is a function of NumPy or SciPy that asked, and ours would not have."""
+    called, found = None, None
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_qualname.partition(".")[0]
+        if name in _SCIPY_PLAIN and module.startswith("scipy.special"):
+            return f"call lt.special.{name}, which takes the same arguments as SciPy's"
+        if module.startswith("numpy."):
+            called, found = name, frame.f_globals.get(name)
+        elif module.startswith("lazytensor."):
+            called = None
+        elif called:
+            break
+    if called == "AxisConcatenator":
+        return "write lt.r_ and lt.c_ for np.r_ and np.c_"
+    if called is None or called in _IN_PLACE or called not in sys.modules["lazytensor"].__all__:
+        return None
+    if found is not getattr(np, called, None):  # np.polynomial, np.ma and np.emath reuse names
+        return None
+    return f"call lt.{called}: NumPy's does not look for traced values in a list, nor in every argument"
+
+
+def _conversion() -> str | None:
+    """The advice when a method of a table or a quantity asked, having met a traced value."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_argcount and not is_ours(frame):
+            kind: type = type(frame.f_locals.get(frame.f_code.co_varnames[0]))
+            if has_own_arithmetic(kind):
+                return f"take the plain numbers of the {kind.__name__} first, {HOW_TO_CONVERT}"
+    return None
+
+
+def _scipy_advice() -> str | None:
+    """The advice when SciPy's own code asked, since the user cannot change that line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    packages = (module.partition(".")[0] for module in modules)
+    if next((package for package in packages if package not in ("lazytensor", "numpy")), None) != "scipy":
+        return None
+    return (
+        "write this step with NumPy's functions (np.linalg and np.fft too) and lt.special, or call SciPy "
+        "outside the traced function: most of SciPy works only on values"
+    )
+
+
+def refuse(node: Node, request: str) -> NoReturn:
+    """Say that `request` needs the value of `node`, why it has none, and what to do."""
+    blanks = [leaf for leaf in topological_order([node]) if isinstance(leaf, Input) and leaf.value is None]
+    if not blanks:
+        raise LazyTensorError(
+            f"{user_line()}: {request} needs the value of an array with a named size, which is not known "
+            "until the call. Make a Program with lt.compile(inputs, outputs) and call that"
+        )
+    for blank in blanks:
+        if history_of(blank).trace not in (None, current.trace):
+            refuse_foreign(blank)
+    if not current.nested:
+        refuse_leaks(blanks)
+    inner = [blank for blank in blanks if history_of(blank).is_blank]
+    named = [repr(blank.name) for blank in (inner or blanks)[:3] if blank.name]
+    names = ", ".join(named) or "without a name"
+    which = f"s {names}, which have none" if len(named) > 1 else f" {names}, which has none"
+    if inner:
+        cause = f"the value{which} while a loop's body, vmap or a custom rule is traced"
+        fix = _FIXES.get(request, "return it from the function and read it there").split(";")[0]
+    elif (trace := history_of(blanks[0]).trace) is None:
+        cause = f"the placeholder{which}"
+        fix = "make a Program with lt.compile(inputs, outputs) and call that with arrays"
+        fix += f". Within the graph, {_FIXES[request].split(';')[0]}" if request in _FIXES else ""
+    else:
+        cause = f"the argument{which} while {trace.name} is traced"
+        fix = _FIXES.get(request, f"return it from the function and read it there; {_STATIC}")
+    fix = _conversion() or _namesake() or _scipy_advice() or fix
+    raise LazyTensorError(f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}")
+
+
+def refuse_leaks(inputs: Iterable[Input]) -> None:
+    """Outside every body, refuse the stand-ins that one was traced on."""
+    for node in inputs:
+        if history_of(node).is_blank:
+            refuse_foreign(node)
+
+
+def refuse_foreign(blank: Input) -> NoReturn:
+    """Refuse a value that comes from another trace, or from a placeholder that is not an input."""
+    trace = history_of(blank).trace
+    name = repr(blank.name) if blank.name else f"{blank.dtype}{list(blank.shape)}"
+    if history_of(blank).is_blank:
+        raise LazyTensorError(
+            f"{user_line()}: this uses a value that leaked out of the loop or vmap at {blank.origin}, where "
+            f"it came from {name}. Return it from the body instead of keeping it in a variable, attribute "
+            "or container"
+        )
+    if trace is None:
+        raise LazyTensorError(
+            f"{user_line()}: the result depends on the placeholder {name}, made at {blank.origin}, which is "
+            "not one of the inputs. Add it to them"
+        )
+    how = "leaked out of" if trace.finished else "belongs to another thread's trace of"
+    raise LazyTensorError(
+        f"{user_line()}: this uses a traced value that {how} {trace.name}, where it came from the argument "
+        f"{name}. Return it from that function instead of keeping it in a variable, attribute or container"
+    )

@@ -1,0 +1,106 @@
+"""The committed files load for good, and hold every word of the format."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lazytensor as lt
+from lazytensor.graph import array_ops, control, nodes
+from lazytensor.graph.array_ops import ARRAY_OPS
+from lazytensor.graph.dtypes import SUPPORTED
+from lazytensor.graph.scalar_ops import OPS
+from lazytensor.serialize import kinds, vocabulary
+from lazytensor.serialize.blueprint import nodes_within
+from tests.serialize import samples
+from tests.serialize.editing import opened
+from tests.serialize.samples import FILES
+
+both_backends = pytest.mark.parametrize("backend", ["numpy", "c"])
+# Words of the format in progress. Its files are committed when it is released, by running `samples.py`.
+UNRELEASED = {"absorb"}
+
+
+def assert_same(found, expected):
+    for name, value in found.items():
+        tolerance = 1e-5 if value.dtype in (np.float32, np.complex64) else 1e-12
+        assert_allclose(value, expected[name], rtol=tolerance, atol=1e-14, strict=True, err_msg=name)
+
+
+def check_every_kind(program):
+    with np.load(FILES / "format1.npz") as file:
+        saved = dict(file)
+    state, layer = saved["state"].copy(), samples.Layer(saved["weight"], saved["bias"])
+    report, *rest = program(saved["x"], layer, saved["index"], state, 0.25, lt.random.default_rng(7))
+    assert rest == ["done", None, [0.5]]
+    assert (type(report).__name__, report.unit, len(report.values)) == ("Report", "m", 10)
+    assert_same(report.values | {"written": state}, saved)
+
+    bias, state = lt.asarray(saved["bias"]), lt.asarray(state)
+    report = program(
+        saved["x"], layer._replace(bias=bias), saved["index"], state, 0.25, lt.random.default_rng(7)
+    )[0]
+    assert_same({"bias_slope": lt.gradients(report.values["mean"].sum(), bias).numpy()}, saved)
+
+
+@both_backends
+def test_format_1_gives_its_results(backend, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    check_every_kind(lt.load(FILES / "format1.lt"))
+    custom = lt.load(FILES / "format1_custom_op.lt", trusted=True)
+    assert_allclose(custom(samples.TABLE, b=3.0), np.exp(samples.TABLE) * 3, rtol=1e-14)
+
+
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("c", marks=pytest.mark.slow)])
+def test_format_1_gives_each_op_its_meaning(backend, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    with np.load(FILES / "format1_ops.npz") as expected:
+        found = lt.load(FILES / "format1_ops.lt")()
+        assert set(found) == set(expected)
+        assert_same(found, expected)
+
+
+def test_what_is_saved_today_gives_the_same_results(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
+    samples.every_kind().save(tmp_path / "new.lt")
+    check_every_kind(lt.load(tmp_path / "new.lt"))
+
+
+def test_the_committed_files_have_every_kind_of_node():
+    members = [kind for module in (nodes, control, array_ops) for kind in vars(module).values()]
+    classes = {kind for kind in members if isinstance(kind, type) and issubclass(kind, nodes.Node)}
+    graph = lt.load(FILES / "format1.lt")._routine.graph
+    assert set(map(type, nodes_within(graph))) == classes - {nodes.Node, nodes.View}
+    rows = [row for path in FILES.glob("*.lt") for row in opened(path)[0]["nodes"]]
+    assert {row["kind"] for row in rows} == set(kinds.KINDS)
+    assert {row["op"] for row in rows if row["kind"] == "elementwise"} == set(OPS) - {"astype"} - UNRELEASED
+    assert {row["function"] for row in rows if row["kind"] == "call"} == set(ARRAY_OPS)
+
+
+def test_every_op_and_dtype_has_a_word_and_can_be_saved(tmp_path):
+    assert set(vocabulary.ELEMENTWISE) == set(OPS) - {"astype"}
+    assert set(vocabulary.FOLDS) == {name for name, op in OPS.items() if op.reduction}
+    assert set(vocabulary.FUNCTIONS) == set(ARRAY_OPS)
+    assert set(vocabulary.DTYPES.values()) == set(SUPPORTED)
+    program, values = samples.every_op()
+    program.save(tmp_path / "ops.lt")
+    assert len(lt.load(tmp_path / "ops.lt")._routine.graph.outputs) == len(values)
+
+
+def test_the_documentation_has_every_word():
+    page = (FILES.parents[2] / "docs" / "file-format.md").read_text()
+    tables = (
+        kinds.KINDS,
+        vocabulary.ELEMENTWISE,
+        vocabulary.FUNCTIONS,
+        vocabulary.ERRORS,
+        vocabulary.LOOP_LABELS,
+    )
+    assert [word for table in tables for word in table if f"`{word}`" not in page] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float32", "complex64"])
+def test_each_op_compiles_for_each_kind_of_dtype_that_the_reader_lets_in(dtype, tmp_path):
+    program, values = samples.of_cases(samples.elementwise_cases(np.dtype(dtype)))
+    program.save(tmp_path / "ops.lt")
+    assert_same(lt.load(tmp_path / "ops.lt")(), values)
