@@ -28,7 +28,7 @@ from lazytensor.programs.jit import Jitted
 from lazytensor.programs.routine import Routine
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.context import current
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 
 class Spread:
@@ -62,7 +62,7 @@ class Spread:
             why = f"writes to the argument {next(iter(routine.written.values()))!r}. Write to a copy instead"
             raise refusal(routine.recorded.outputs[-len(routine.written)], why, "assignment")
         given = [
-            (lazy[x._node] if x._node in lazy else x.numpy()) if isinstance(x, Tensor) else x
+            (lazy[node_of(x)] if node_of(x) in lazy else x.numpy()) if isinstance(x, Tensor) else x
             for x in call.run_time_values()
         ]
         arrays = {at: x for at, x in enumerate(given) if isinstance(x, da.Array)}

@@ -12,7 +12,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.views import moved
 from lazytensor.tensor.arguments import distinct, one_axis, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 Ints: TypeAlias = Sequence[int] | None
 
@@ -46,7 +46,7 @@ def _along(kind: str, x: Node, n: int | None, axis: int, norm: str | None) -> No
 def _over(kind: str, a: Any, s: Ints, axes: Ints, norm: str | None) -> Tensor:
     """Transforms along several axes, of which only the last can be a real one."""
     source = tensor(a)
-    x = source._node
+    x = node_of(source)
     if axes is None:
         axes = range(-(source.ndim if s is None else len(s)), 0)
     if s is not None and len(s) != len(axes):
@@ -68,33 +68,33 @@ def _over(kind: str, a: Any, s: Ints, axes: Ints, norm: str | None) -> Tensor:
 
 def fft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The discrete Fourier transform."""
-    return delivered(Tensor(_along("fft", tensor(a)._node, n, axis, norm)), out)
+    return delivered(Tensor(_along("fft", node_of(tensor(a)), n, axis, norm)), out)
 
 
 def ifft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The inverse of `fft`."""
-    return delivered(Tensor(_along("ifft", tensor(a)._node, n, axis, norm)), out)
+    return delivered(Tensor(_along("ifft", node_of(tensor(a)), n, axis, norm)), out)
 
 
 def rfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The transform of real input, at the `n // 2 + 1` frequencies that are not negative."""
-    return delivered(Tensor(_along("rfft", tensor(a)._node, n, axis, norm)), out)
+    return delivered(Tensor(_along("rfft", node_of(tensor(a)), n, axis, norm)), out)
 
 
 def irfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The inverse of `rfft`, with `n` real points: by default an even number."""
-    return delivered(Tensor(_along("irfft", tensor(a)._node, n, axis, norm)), out)
+    return delivered(Tensor(_along("irfft", node_of(tensor(a)), n, axis, norm)), out)
 
 
 def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The real spectrum of a Hermitian signal, from its first half."""
-    signal = build.conj(tensor(a)._node)
+    signal = build.conj(node_of(tensor(a)))
     return delivered(Tensor(_along("irfft", signal, n, axis, OPPOSITE[_checked(norm)])), out)
 
 
 def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Tensor:
     """The inverse of `hfft`."""
-    signal = _along("rfft", tensor(a)._node, n, axis, OPPOSITE[_checked(norm)])
+    signal = _along("rfft", node_of(tensor(a)), n, axis, OPPOSITE[_checked(norm)])
     return delivered(Tensor(build.conj(signal)), out)
 
 

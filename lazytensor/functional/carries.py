@@ -13,16 +13,14 @@ from lazytensor.graph.nodes import Node
 from lazytensor.tensor.arguments import PYTHON_NUMBERS, node_as, promoted, tensor
 from lazytensor.tensor.arrays import is_array_like
 from lazytensor.tensor.streams import is_numpy_generator, refuse_numpy_generator
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_scalar, is_weak, node_of
 
 
 def as_leaf(value: Any) -> Any:
     """Arrays and numbers as Tensors, weak for a Python int or float. All else is static, and stays."""
     if type(value) in PYTHON_NUMBERS:
-        node = tensor(value)._node
-        number = Tensor(node, weak=node.dtype.kind in "fic")
-        number._is_scalar = True
-        return number
+        node = node_of(tensor(value))
+        return Tensor(node, weak=node.dtype.kind in "fic", scalar=True)
     return tensor(value) if isinstance(value, int | float | complex) or is_array_like(value) else value
 
 
@@ -43,7 +41,7 @@ class Values:
 
     @property
     def nodes(self) -> list[Node]:
-        return [x._node for x in self.tensors]
+        return [node_of(x) for x in self.tensors]
 
     def nest(self, tensors: Sequence[Tensor]) -> Any:
         """The nested value, with these in place of its Tensors."""
@@ -89,7 +87,7 @@ def _disagreement(a: Any, b: Any) -> str | None:
     if a.shape != b.shape:
         return "Give both one shape, as with np.zeros(shape) or np.broadcast_to"
     dtype = promoted([a, b])
-    if any(not x._weak and x.dtype != dtype for x in (a, b)):
+    if any(not is_weak(x) and x.dtype != dtype for x in (a, b)):
         return "Cast one of them, as with .astype"
     return None
 
@@ -97,16 +95,14 @@ def _disagreement(a: Any, b: Any) -> str | None:
 def _describe(leaf: Any) -> str:
     if not isinstance(leaf, Tensor):
         return repr(leaf)
-    if leaf._weak:
+    if is_weak(leaf):
         return "a Python " + {"f": "float", "c": "complex"}.get(leaf.dtype.kind, "int")
     return f"{leaf.dtype}{list(leaf.shape)}"
 
 
 def settled(x: Tensor, beside: Tensor) -> Tensor:
     """`x` in the type that it shares with `beside`. It is `x` itself if it has that type already."""
-    dtype, weak = promoted([x, beside]), x._weak and beside._weak
-    if (dtype, weak) == (x.dtype, x._weak):
+    dtype, weak = promoted([x, beside]), is_weak(x) and is_weak(beside)
+    if (dtype, weak) == (x.dtype, is_weak(x)):
         return x
-    result = Tensor(node_as(x, dtype, ()), weak)
-    result._is_scalar = x._is_scalar
-    return result
+    return Tensor(node_as(x, dtype, ()), weak, is_scalar(x))

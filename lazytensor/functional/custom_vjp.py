@@ -25,7 +25,7 @@ from lazytensor.tensor.context import current, own_scope
 from lazytensor.tensor.handlers import checked
 from lazytensor.tensor.history import carries_gradient, history_of
 from lazytensor.tensor.subtrace import blank, enclosed, nested
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_weak, node_of, tensor_like
 
 # A rule may call its own function on other arguments, whose rule does so again. Each level is one order.
 _MAX_RULE_DEPTH = 2
@@ -146,14 +146,14 @@ class _Ruled:
         given = [leaf for leaf in tree.leaves(self._varying(args)) if _is_float(leaf)]
         if not given:
             return self._call(self._function, args)
-        copies = [build.apply("copy", leaf._node) for leaf in given]
+        copies = [build.apply("copy", node_of(leaf)) for leaf in given]
         start = history_of(copies[0]).serial
         values, nesting = result_tensors(self._call(self._function, self._with(args, copies)), self.__name__)
 
         backward, captured = None, list[Node]()
         if sum(frame.owner._code == self._code for frame in _tracing.frames) < _MAX_RULE_DEPTH:
             backward, captured = self._backward(args, copies, values, nesting)
-        nodes = [value._node for value in values]
+        nodes = [node_of(value) for value in values]
         if backward and _draws(backward.outputs) and _draws(nodes, start):
             raise LazyTensorError(
                 f"{user_line()}: {self.__name__} and its rule both draw random numbers, and would not get "
@@ -163,7 +163,7 @@ class _Ruled:
             self.__name__, backward, nodes, copies, captured, _closed_over(nodes, copies, start)
         )
         return nesting.unflatten(
-            [Tensor(node, value._weak) for node, value in zip(build.ruled(rule), values, strict=True)]
+            [Tensor(node, is_weak(value)) for node, value in zip(build.ruled(rule), values, strict=True)]
         )
 
     @staticmethod
@@ -179,7 +179,7 @@ class _Ruled:
         supply = iter(nodes)
 
         def replaced(leaf: Any) -> Any:
-            return leaf._like(next(supply)) if _is_float(leaf) else leaf
+            return tensor_like(leaf, next(supply)) if _is_float(leaf) else leaf
 
         return [x if position in self._constant else tree.map(replaced, x) for position, x in enumerate(args)]
 
@@ -194,7 +194,7 @@ class _Ruled:
             return [blank(like.shape, like.dtype, f"{name} of {self.__name__}") for like in likes]
 
         def result() -> Any:
-            return nesting.unflatten([Tensor(x, y._weak) for x, y in zip(results, values, strict=True)])
+            return nesting.unflatten([Tensor(x, is_weak(y)) for x, y in zip(results, values, strict=True)])
 
         outer = _tracing.frames
         with nested(None):
@@ -271,7 +271,7 @@ def _key(args: Sequence[Any]) -> Hashable:
 
     def identity(leaf: Any) -> Hashable:
         if isinstance(leaf, Tensor):
-            return leaf._node
+            return node_of(leaf)
         return static_key(leaf) if isinstance(leaf, int | float | complex | str) else id(leaf)
 
     leaves, structure = tree.flatten(list(args))

@@ -22,7 +22,15 @@ from lazytensor.tensor.arrays import is_array_like
 from lazytensor.tensor.context import current
 from lazytensor.tensor.escapes import Entry, escape_of
 from lazytensor.tensor.history import Variable, carries_gradient, history_of, next_serial, will_overgrow
-from lazytensor.tensor.tensor import Tensor, as_tensor, results
+from lazytensor.tensor.tensor import (
+    Tensor,
+    as_tensor,
+    node_of,
+    results,
+    tensor_like,
+    variable_of,
+    write_count,
+)
 from lazytensor.transforms.reverse import pullback
 
 # The lines at which numbers have entered a loss that was differentiated.
@@ -50,12 +58,12 @@ def gradients(y: Tensor, xs: Any) -> Any:
             )
         check_float(x, f"xs{path}")
     # What came before the oldest x cannot depend on any, and in a training loop it is all the earlier steps.
-    since = min([x._variable.since for x in leaves], default=0)
-    order = topological_order([y._node], stops_at=lambda node: history_of(node).serial <= since)
+    since = min([variable_of(x).since for x in leaves], default=0)
+    order = topological_order([node_of(y)], stops_at=lambda node: history_of(node).serial <= since)
     earlier = [
         node for node in order if history_of(node).serial <= since and not isinstance(node, Loop | Rule)
     ]
-    groups = _nodes_of(leaves, y._node, structure, since)
+    groups = _nodes_of(leaves, node_of(y), structure, since)
     with context.changed(pinned=True):
         parts = iter(_slopes(y, [node for group in groups for node in group], earlier))
         totals = [
@@ -70,30 +78,30 @@ def gradients(y: Tensor, xs: Any) -> Any:
 
 def _end_long_training(xs: Sequence[Tensor], slopes: Sequence[Tensor]) -> None:
     """Drop the history of earlier steps now, if it would otherwise evaluate itself within the next loss."""
-    trained = [x._node for x in xs if history_of(x._node).is_trained]
+    trained = [node_of(x) for x in xs if history_of(node_of(x)).is_trained]
     if not trained:
         return
-    deepest = max([slope._node for slope in slopes], key=lambda node: history_of(node).depth)
+    deepest = max([node_of(slope) for slope in slopes], key=lambda node: history_of(node).depth)
     if will_overgrow(deepest, max(history_of(node).depth for node in trained)):
         variables = [history_of(x).variable for x in topological_order(trained) if history_of(x).is_trained]
         owners = [variable.owner() for variable in variables if variable and variable.owner]
         results([*slopes, *[x for x in owners if x is not None]], "lt.gradients()")
         for slope in slopes:
-            history_of(slope._node).cut = next_serial()
+            history_of(node_of(slope)).cut = next_serial()
 
 
 def _slopes(y: Tensor, wrt: Sequence[Node], leaves: Sequence[Node] = ()) -> list[Node]:
-    return pullback([y._node], [build.constant(1, y.dtype)], wrt, leaves)
+    return pullback([node_of(y)], [build.constant(1, y.dtype)], wrt, leaves)
 
 
 def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: int) -> list[list[Node]]:
     """The nodes through which `y` sees each `x`: two, if it was used both before and after evaluation."""
-    positions = {x._variable: position for position, x in enumerate(xs)}
+    positions = {variable_of(x): position for position, x in enumerate(xs)}
     oldest = min(positions, key=lambda variable: variable.serial, default=None)
     found: defaultdict[Variable | None, list[Node]] = defaultdict(list)
     overwritten: set[int] = set()
     entries: list[Entry] = []
-    written = [x for x in xs if x._writes]
+    written = [x for x in xs if write_count(x)]
     seen, stack = {y}, [y]
     while stack:
         node = stack.pop()
@@ -103,7 +111,7 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: i
         if history.holder is not None:
             overwritten.add(id(history.holder()))
         if not carries_gradient(node) or (
-            history.serial <= since and all(found[x._variable] for x in written)
+            history.serial <= since and all(found[variable_of(x)] for x in written)
         ):
             continue
         if history.variable not in positions:
@@ -118,16 +126,16 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: i
         seen.update(fresh)
         stack += fresh
     for path, x in zip(structure.paths(), xs, strict=True):
-        if id(x) in overwritten and not found[x._variable]:
+        if id(x) in overwritten and not found[variable_of(x)]:
             raise LazyTensorError(
                 f"{user_line()}: y depends only on what xs{path} held before it was written to. Call "
                 "lt.gradients before the write, or write to a copy"
             )
-        _check_entries(x._variable, entries, f"xs{path}")
+        _check_entries(variable_of(x), entries, f"xs{path}")
     for variable in positions:
         variable.is_trained = True
     _cleared.update(entry.line for entry in entries)
-    return [found[x._variable] or [x._node] for x in xs]
+    return [found[variable_of(x)] or [node_of(x)] for x in xs]
 
 
 def _check_entries(variable: Variable, entries: Sequence[Entry], name: str) -> None:
@@ -169,7 +177,7 @@ def stop_gradient(x: Any) -> Any:
 
     def stopped(leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
-            return leaf._like(build.apply("stop_gradient", leaf._node))
+            return tensor_like(leaf, build.apply("stop_gradient", node_of(leaf)))
         # A trace must meet the captured array itself, to notice when it changes.
         return leaf.copy() if isinstance(leaf, np.ndarray) and current.trace is None else leaf
 

@@ -18,7 +18,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.statics import Identity
 from lazytensor.tensor.context import current
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 from lazytensor.transforms.forward import pushforward
 from lazytensor.transforms.residuals import deferred_pullback
 
@@ -83,20 +83,20 @@ class _Jvp(_Product):
         variables, structure = self._variables(primals)
         rows = zip(structure.paths(), variables, structure.flatten_up_to(tangents, "tangents"), strict=True)
         given = {
-            x._node: direction(t, x._node, f"tangents{path}", f"primals{path}", x._weak)
+            node_of(x): direction(t, node_of(x), f"tangents{path}", f"primals{path}", is_weak(x))
             for path, x, t in rows
         }
         outputs, nesting, aux = self._run(structure.unflatten(variables))
 
         # A loop that aux reads is the one that now carries tangents.
-        beside = [leaf._node for leaf in tree.leaves(aux) if isinstance(leaf, Tensor)]
-        equals, found = pushforward([y._node for y in outputs], given, beside)
+        beside = [node_of(leaf) for leaf in tree.leaves(aux) if isinstance(leaf, Tensor)]
+        equals, found = pushforward([node_of(y) for y in outputs], given, beside)
         supply = iter([*equals, *found])
-        value = nesting.unflatten([Tensor(next(supply), y._weak) for y in outputs])
+        value = nesting.unflatten([Tensor(next(supply), is_weak(y)) for y in outputs])
         aux = tree.map(
-            lambda leaf: Tensor(next(supply), leaf._weak) if isinstance(leaf, Tensor) else leaf, aux
+            lambda leaf: Tensor(next(supply), is_weak(leaf)) if isinstance(leaf, Tensor) else leaf, aux
         )
-        tangent = nesting.unflatten([Tensor(next(supply), y._weak) for y in outputs])
+        tangent = nesting.unflatten([Tensor(next(supply), is_weak(y)) for y in outputs])
         return (value, tangent, aux) if self._has_aux else (value, tangent)
 
 
@@ -111,10 +111,10 @@ class _Kept:
 class _Vjp(_Product):
     def __call__(self, primals: tuple[Any, ...]) -> Any:
         variables, structure = self._variables(primals)
-        nodes = [x._node for x in variables]
+        nodes = [node_of(x) for x in variables]
         outputs, nesting, aux = self._run(structure.unflatten(variables))
-        residuals, graph = deferred_pullback([y._node for y in outputs], nodes)
-        backward = _Backward(self.__name__, graph, [y._weak for y in outputs], nesting, structure)
+        residuals, graph = deferred_pullback([node_of(y) for y in outputs], nodes)
+        backward = _Backward(self.__name__, graph, [is_weak(y) for y in outputs], nesting, structure)
         kept = _Kept([*map(Tensor, residuals)], Jitted(backward, any_arguments=True))
         return nesting.unflatten(outputs), kept, aux
 
@@ -129,7 +129,8 @@ class _Backward:
     def __call__(self, residuals: list[Tensor], cotangent: Any) -> Any:
         inputs = self._graph.inputs
         given: dict[Node, Node] = {
-            node: residual._node for node, residual in zip(inputs[len(self._weak) :], residuals, strict=True)
+            node: node_of(residual)
+            for node, residual in zip(inputs[len(self._weak) :], residuals, strict=True)
         }
         leaves = self._results.flatten_up_to(cotangent, "cotangent")
         for node, path, leaf, weak in zip(inputs, self._results.paths(), leaves, self._weak, strict=False):

@@ -13,7 +13,7 @@ from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, element_count
 from lazytensor.programs.jit import Jitted
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 from lazytensor.transforms.forward import pushforward
 from lazytensor.transforms.reverse import pullback
 
@@ -40,7 +40,7 @@ class _Jacobian(Differentiated):
         outputs, nesting = result_tensors(value, self.__name__)
         for path, y in zip(nesting.paths(), outputs, strict=True):
             check_float(y, f"result{path} of {self.__name__}")
-        blocks = _blocks([y._node for y in outputs], variables)
+        blocks = _blocks([node_of(y) for y in outputs], variables)
         found = nesting.unflatten([structure.unflatten(map(Tensor, row)) for row in blocks])
         return (found, aux) if self._has_aux else found
 
@@ -118,11 +118,11 @@ def _along_each_element(
         units = []
         for node, (start, stop) in spans:
             numbers = build.apply("add", build.iota(stop - start), build.constant(start, INT64))
-            unit = build.cast(build.apply("equal", numbers, lane._node), node.dtype)
+            unit = build.cast(build.apply("equal", numbers, node_of(lane)), node.dtype)
             units.append(build.reshape(unit, node.shape))
         return [*map(Tensor, derive(units))]
 
-    stacks = [stack._node for stack in vmap(one_lane)(Tensor(build.iota(ends[-1])))]
+    stacks = [node_of(stack) for stack in vmap(one_lane)(Tensor(build.iota(ends[-1])))]
     return [
         [
             build.reshape(build.slice_axis(each, 0, slice(*span)), node.shape + each.shape[1:])

@@ -27,7 +27,7 @@ from lazytensor.tensor.escapes import captured_by, note_results
 from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.lazy import compute_compiled
 from lazytensor.tensor.subtrace import blank, enclosed, nested
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_known, is_weak, node_of, tensor_like
 
 _ENDLESS = int(np.iinfo(INT64).max)
 
@@ -44,7 +44,7 @@ class _Call:
         tensors = [leaf for leaf in tree.leaves(arguments) if isinstance(leaf, Tensor)]
         outermost = current.trace is None and not current.nested
         self.at_once = outermost and not tensors
-        self._lazy = all(x._is_known() for x in tensors) if outermost else current.floats_are_data
+        self._lazy = all(is_known(x) for x in tensors) if outermost else current.floats_are_data
         self._borrowed: dict[Node, Array] = {}
         self._start = next_serial()
 
@@ -58,9 +58,7 @@ class _Call:
         array = to_array(leaf)
         node = build.data(array)
         self._borrowed[node] = array
-        tensor = Tensor(node)
-        tensor._is_scalar = isinstance(leaf, np.generic)
-        return tensor
+        return Tensor(node, scalar=isinstance(leaf, np.generic))
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -76,8 +74,8 @@ class _Call:
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         if not self.at_once or not tensors:
             return value
-        graph = Graph([x._node for x in tensors])
-        if all(x._is_known() for x in tensors):
+        graph = Graph([node_of(x) for x in tensors])
+        if all(is_known(x) for x in tensors):
             values, borrowed = list(map(as_result, compute_compiled(graph))), list(self._borrowed)
             if captured := captured_by(graph, self._start):
                 note_results(
@@ -90,7 +88,7 @@ class _Call:
         else:  # the body uses a placeholder, so the arrays will be read later
             unknown.refuse_leaks(graph.inputs)
             copies = {node: build.data(fresh(array)) for node, array in self._borrowed.items()}
-            found = map(Tensor, spliced(graph, copies), [x._weak for x in tensors])
+            found = map(Tensor, spliced(graph, copies), [is_weak(x) for x in tensors])
         return structure.unflatten(next(found) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
 
 
@@ -114,9 +112,8 @@ def _trace(
         step = blank((), INT64, "step")
         carries = [blank(x.shape, x.dtype, name) for x, name in zip(start, init.names, strict=True)]
         rows = [blank(x.shape[1:], x.dtype, name) for x, name in zip(xs.tensors, xs.names, strict=True)]
-        row = [Tensor(node) for node in rows]  # made outside the body, which must not write to them
-        for x in row:
-            x._is_scalar = not x.shape
+        # Made outside the body, which must not write to them.
+        row = [Tensor(node, scalar=not node.shape) for node in rows]
         with nested(step):
             carry, y = handlers.checked(body(step, init.nest(_like(carries, start)), xs.nest(row)))
             after, stacked = Values(carry, init.name), Values(y, "y")
@@ -130,11 +127,11 @@ def _trace(
 
 
 def _like(nodes: Sequence[Node], models: Sequence[Tensor]) -> list[Tensor]:
-    return [model._like(node) for node, model in zip(nodes, models, strict=True)]
+    return [tensor_like(model, node) for node, model in zip(nodes, models, strict=True)]
 
 
 def _nodes(tensors: Sequence[Tensor]) -> list[Node]:
-    return [x._node for x in tensors]
+    return [node_of(x) for x in tensors]
 
 
 def scan(
@@ -223,7 +220,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
             length = _static_count(max(high - low, 0), "hi - lo")
         elif isinstance(low, int) and low == 0 and isinstance(high, NamedSize):
             length = high
-        offset, end = [x._node if isinstance(x, Tensor) else build.size_of(x) for x in (low, high)]
+        offset, end = [node_of(x) if isinstance(x, Tensor) else build.size_of(x) for x in (low, high)]
         if length is None:
             count = build.apply("subtract", build.apply("maximum", end, offset), offset)
         else:
@@ -248,7 +245,7 @@ def _bound(value: Any, name: str) -> Size | Tensor:
     if isinstance(value, int | np.integer):
         return int(value)
     x = _scalar(value, "iu", f"{name} must be an integer")
-    return Tensor(build.cast(x._node, INT64))
+    return Tensor(build.cast(node_of(x), INT64))
 
 
 def _scalar(value: Any, kinds: str, rule: str) -> Tensor:
@@ -273,7 +270,7 @@ def while_loop(
     def goes_on(carries: Sequence[Tensor]) -> Node:
         with context.own_scope(), handlers.watched():
             answer = handlers.checked(cond(first.nest(carries)))
-        return _scalar(answer, "b", "the condition of while_loop must be one bool")._node
+        return node_of(_scalar(answer, "b", "the condition of while_loop must be one bool"))
 
     call = _Call([cond, body], init)
     length = None if max_steps is None else _static_count(max_steps, "max_steps")
@@ -310,7 +307,7 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
             result = tree.map(as_leaf, result) if call.at_once else result  # which makes its arrays new ones
         return call.result(result)
     with call.recording():
-        taken = build.cast(_scalar(pred, "biuf", "the predicate of cond must be a scalar")._node, BOOL)
+        taken = build.cast(node_of(_scalar(pred, "biuf", "the predicate of cond must be a scalar")), BOOL)
         # As under jit, a Python int is static.
         given = tree.map(lambda x: x if isinstance(x, int) else as_leaf(x), call.argument(args))
         (yes_step, first), (no_step, second) = _branch(yes, given), _branch(no, given)

@@ -15,7 +15,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.programs.jit import name_of
 from lazytensor.tensor.arrays import is_array_like
-from lazytensor.tensor.tensor import Tensor, as_tensor
+from lazytensor.tensor.tensor import Tensor, as_tensor, is_weak, node_of
 
 
 class Differentiated(ABC):
@@ -39,7 +39,7 @@ class Differentiated(ABC):
             arguments[position] = fresh_variables(args[position], position)
         picked = tuple([arguments[position] for position in chosen])
         variables, structure = tree.flatten(picked[0] if self._single else picked)
-        nodes = [variable._node for variable in variables]
+        nodes = [node_of(variable) for variable in variables]
         value, aux = without_aux(self._function(*arguments, **kwargs), self._has_aux, self.__name__)
         return nodes, structure, value, aux
 
@@ -66,7 +66,7 @@ def fresh_variables(argument: Any, position: int) -> Any:
                 f"{type(leaf).__name__}. Pass a float (3.0, not 3) or a floating-point array"
             )
         check_float(leaf, f"argument {position}{path}")
-    return structure.unflatten([Tensor(build.apply("copy", leaf._node), leaf._weak) for leaf in leaves])
+    return structure.unflatten([Tensor(build.apply("copy", node_of(leaf)), is_weak(leaf)) for leaf in leaves])
 
 
 def check_float(x: Tensor, name: str) -> None:
@@ -119,13 +119,13 @@ def direction(given: Any, primal: Node, name: str, owner: str, any_float: bool =
             f"{user_line()}: {name} has shape {tensor.shape}, but must have that of {owner}, {primal.shape}"
         )
     fits = is_inexact(tensor.dtype) and np.can_cast(tensor.dtype, primal.dtype, "same_kind")
-    if tensor.dtype != primal.dtype and not (fits and (tensor._weak or any_float)):
+    if tensor.dtype != primal.dtype and not (fits and (is_weak(tensor) or any_float)):
         raise TypeError(
             f"{user_line()}: {name} has dtype {tensor.dtype}, but must have that of {owner}. "
             f"Cast it, as with .astype(np.{primal.dtype})"
         )
-    return build.cast(tensor._node, primal.dtype)
+    return build.cast(node_of(tensor), primal.dtype)
 
 
 def _as_number(leaf: Any) -> Tensor:
-    return Tensor(as_tensor(leaf)._node, weak=True) if type(leaf) in WEAK_DTYPES else as_tensor(leaf)
+    return Tensor(node_of(leaf), weak=True) if type(leaf) in WEAK_DTYPES else as_tensor(leaf)

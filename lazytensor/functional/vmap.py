@@ -18,7 +18,7 @@ from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.programs.routine import output_leaves
 from lazytensor.tensor import subtrace
 from lazytensor.tensor.handlers import checked
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 from lazytensor.transforms.batch import Batch
 from lazytensor.transforms.batch_rules import Lanes, moved
 
@@ -47,17 +47,16 @@ class _Mapped:
         for position, (name, node) in mapped.items():
             blank = subtrace.blank(node.shape[1:], node.dtype, name)
             given[blank] = node
-            leaves[position] = Tensor(blank)
-            leaves[position]._is_scalar = not blank.shape
+            leaves[position] = Tensor(blank, scalar=not blank.shape)
         args, kwargs = structure.unflatten(leaves)
         with subtrace.nested(lane):
             result = checked(self._function(*args, **kwargs))
             leaves, structure = output_leaves(result)
 
-        values = iter(Batch(given, size).of([leaf._node for leaf in leaves if isinstance(leaf, Tensor)]))
+        values = iter(Batch(given, size).of([node_of(leaf) for leaf in leaves if isinstance(leaf, Tensor)]))
         axes = _leaf_axes(self._out_axes, result, "out_axes", "the result")
         return structure.unflatten(
-            _placed(next(values), leaf._weak, size, axis, f"result{path}")
+            _placed(next(values), is_weak(leaf), size, axis, f"result{path}")
             if isinstance(leaf, Tensor)
             else leaf
             for leaf, axis, path in zip(leaves, axes, structure.paths(), strict=True)

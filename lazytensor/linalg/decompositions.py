@@ -9,7 +9,7 @@ from lazytensor.linalg.factorisations import EIG, general_eigenpairs, qr_factors
 from lazytensor.linalg.formulas import called
 from lazytensor.linalg.operands import matrices, value_now
 from lazytensor.linalg.spectra import EIGH, completed, eigenpairs, singular_triplets, singular_values
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 
 class EigResult(NamedTuple):
@@ -111,7 +111,7 @@ def _hermitian_svd(a: Any) -> SVDResult:
     values = namespace.take_along_axis(values, order, axis=-1)
     u = namespace.take_along_axis(vectors, order[..., None, :], axis=-1)
     v = namespace.where(values[..., None, :] < 0, -u, u)
-    return SVDResult(u, abs(values), Tensor(Term(v._node).H.node))
+    return SVDResult(u, abs(values), Tensor(Term(node_of(v)).H.node))
 
 
 def svdvals(x: Any, /) -> Tensor:

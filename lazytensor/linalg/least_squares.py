@@ -26,7 +26,7 @@ from lazytensor.linalg.operands import (
 )
 from lazytensor.linalg.spectra import singular_triplets, singular_values
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _NOT_GIVEN: Any = object()
@@ -41,7 +41,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT
         rcond = 1e-15 if rtol is _NOT_GIVEN else rtol
     if rcond is None:
         rcond = max(x.sides) * float(np.finfo(x.dtype).eps)
-    cutoff = Term(tensor(rcond)._node).cast(FLOAT64)
+    cutoff = Term(node_of(tensor(rcond))).cast(FLOAT64)
     return Tensor(called(PINV, formulas.hermitian(x) if hermitian else x, cutoff).node)
 
 
@@ -58,7 +58,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Te
         )
     n, dtype = matrix.sides[1], matrix.dtype
     matrix, targets = (x.cast(np.promote_types(dtype, FLOAT64)) for x in (matrix, targets))
-    cutoff = Term(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond)._node).cast(FLOAT64)
+    cutoff = Term(node_of(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond))).cast(FLOAT64)
     if cutoff.shape:
         raise ValueError(f"{user_line()}: lstsq's rcond must be one number, but has shape {cutoff.shape}")
     x, rank = unpacked(called(LSTSQ, matrix, targets, cutoff), [(n, targets.sides[1]), ()])

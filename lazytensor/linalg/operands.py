@@ -16,12 +16,12 @@ from lazytensor.graph.terms import Term
 from lazytensor.linalg.formulas import joined
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.context import current
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_known, node_of, peek
 
 
 def floats(*arrays: Any) -> list[Term]:
     """Array-likes in the dtype of NumPy's result: the widest, where integers count as float64."""
-    values = [Term(tensor(x)._node) for x in arrays]
+    values = [Term(node_of(tensor(x))) for x in arrays]
     dtype = np.result_type(*[x.dtype if is_inexact(x.dtype) else FLOAT64 for x in values])
     return [x.cast(dtype) for x in values]
 
@@ -92,4 +92,4 @@ def interleaved(*vectors: Term) -> Term:
 def value_now(x: Term) -> Array | None:
     """The value of a lazy array, for results whose type depends on it. None while tracing."""
     held = Tensor(x.node)
-    return held._peek() if current.trace is None and not current.nested and held._is_known() else None
+    return peek(held) if current.trace is None and not current.nested and is_known(held) else None

@@ -13,7 +13,7 @@ from lazytensor.numpy.padding import pad
 from lazytensor.numpy.searching import trim_zeros
 from lazytensor.numpy.stacking import atleast_1d
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_known
 
 __all__ = ["polyfit", "roots"]
 
@@ -24,7 +24,7 @@ def roots(p: Any) -> Tensor:
     if found.ndim != 1:
         raise ValueError(f"{user_line()}: roots needs a vector of coefficients, not shape {found.shape}")
     at_zero = 0
-    if found._is_known():
+    if is_known(found):
         whole, found = trim_zeros(found, "f"), trim_zeros(found)
         at_zero = len(whole) - len(found)
     if len(found) < 2:

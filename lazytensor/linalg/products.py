@@ -16,7 +16,7 @@ from lazytensor.linalg.operands import check_matrices
 from lazytensor.linalg.systems import inv
 from lazytensor.numpy.outputs import delivered
 from lazytensor.tensor.arguments import one_axis, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 _TYPICAL_NAMED_SIZE = 1024
 
@@ -78,7 +78,7 @@ def matrix_power(a: Any, n: int) -> Tensor:
         return x
     if n == 0:
         return Tensor(build.broadcast(eye(x.shape[-1]).cast(x.dtype).node, x.shape))
-    base = power = Term((inv(x) if n < 0 else x)._node)
+    base = power = Term(node_of(inv(x) if n < 0 else x))
     for bit in f"{abs(n):b}"[1:]:
         power = power @ power @ base if bit == "1" else power @ power
     return Tensor(power.node)
@@ -96,7 +96,7 @@ def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Tensor:
         shapes = [x.shape for x in factors]
         raise LinAlgError(f"{user_line()}: multi_dot needs two-dimensional arrays, not {shapes}")
     shape = first.shape[:-1] + last.shape[1:]
-    chain = [Term(x._node) for x in factors]
+    chain = [Term(node_of(x)) for x in factors]
     chain[0] = chain[0].row if first.ndim == 1 else chain[0]
     chain[-1] = chain[-1].column if last.ndim == 1 else chain[-1]
     return delivered(Tensor(_cheapest_product(chain).reshaped(2, *shape).node), out)

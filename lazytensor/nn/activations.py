@@ -8,7 +8,7 @@ from lazytensor.graph import build
 from lazytensor.nn.arguments import check, floats, like, not_in_place, shaped
 from lazytensor.special import elementwise, normalising
 from lazytensor.tensor.arguments import one_axis, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -16,7 +16,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 def relu(input: Any, inplace: bool = False) -> Tensor:
     """The positive elements, and 0 for the rest. NaN comes through, and the slope at 0 is 0."""
     not_in_place(inplace)
-    x = tensor(input)._node
+    x = node_of(tensor(input))
     zero = build.constant(0, x.dtype)
     return Tensor(build.apply("where", build.apply("less_equal", x, zero), zero, x))
 
@@ -82,7 +82,7 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
 
 def sigmoid(input: Any) -> Tensor:
     """`1 / (1 + exp(-x))`, accurate in both tails."""
-    return Tensor(build.apply("sigmoid", floats(input)._node))
+    return Tensor(build.apply("sigmoid", node_of(floats(input))))
 
 
 def logsigmoid(input: Any) -> Tensor:

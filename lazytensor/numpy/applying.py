@@ -14,7 +14,7 @@ from lazytensor.numpy import creation
 from lazytensor.numpy.elementwise import astype, where
 from lazytensor.numpy.views import broadcast_arrays, broadcast_to, expand_dims, moveaxis
 from lazytensor.tensor.arguments import as_tuple, one_axis, require, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["apply_along_axis", "apply_over_axes", "piecewise", "vectorize"]
 
@@ -47,9 +47,9 @@ def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: 
 def _elementwise(function: Callable[..., Any], points: Tensor, args: Any, kw: Any) -> Tensor:
     """`function` of all the points. NumPy shows it only some, so it must not mix or count them."""
     argument = points.copy()
-    varying = {argument._node}
+    varying = {node_of(argument)}
     value = tensor(function(argument, *args, **kw))
-    for node in topological_order([value._node], varying)[1:]:
+    for node in topological_order([node_of(value)], varying)[1:]:
         if not varying.isdisjoint(node.operands):
             varying.add(node)
             if not isinstance(node, nodes.Map | nodes.Require):

@@ -16,7 +16,7 @@ from lazytensor.numpy.outputs import delivered, ufunc_results
 from lazytensor.numpy.promotion import loop_dtypes
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import Operand, distinct, node_as, operands, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 __all__ = [
     "cbrt", "deg2rad", "degrees", "fabs", "fix", "float_power", "fmax", "fmin", "fmod", "frexp", "gcd",
@@ -43,7 +43,7 @@ def composed(formula: Callable[..., Tensor], rule: DTypeRule | None = None) -> C
 
 def _as_float(x: Any) -> Tensor:
     given = tensor(x)
-    return Tensor(build.cast(given._node, loop_dtypes(np.fabs, [given])[0]))
+    return Tensor(build.cast(node_of(given), loop_dtypes(np.fabs, [given])[0]))
 
 
 def _unit_sign(x: Tensor) -> Tensor:
@@ -245,10 +245,10 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
         return part
 
     if source.dtype.kind == "c":
-        parts = [replaced(part(source))._node for part in (elementwise.real, elementwise.imag)]
+        parts = [node_of(replaced(part(source))) for part in (elementwise.real, elementwise.imag)]
         result = Tensor(build.apply("complex", *parts))
     else:
-        result = replaced(source) if source.dtype.kind == "f" else distinct(source._node, source)
+        result = replaced(source) if source.dtype.kind == "f" else distinct(node_of(source), source)
     return delivered(result, source if isinstance(x, Tensor) and not copy else None)
 
 
@@ -279,7 +279,7 @@ def real_if_close(a: Any, tol: float = 100) -> Tensor:
     if x.dtype.kind != "c":
         return x
     limit = tol * float(np.finfo(x.dtype).eps) if tol > 1 else tol
-    if not x._is_known():
+    if not is_known(x):
         raise LazyTensorError(
             f"{user_line()}: the dtype of real_if_close depends on values that are not known while tracing. "
             "Write x.real"

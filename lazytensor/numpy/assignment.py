@@ -40,10 +40,12 @@ def assign(x: Tensor, given: Any, value: Any) -> None:
 
 def _is_there(value: Any, x: Tensor, cut: Cut) -> bool:
     """Whether `value` is the very view that it is assigned to, as in the last step of `x[key] += v`."""
-    if not isinstance(value, Tensor) or value._view is None:
-        return False
     root, lenses = view_in(x)
-    return value._view.root is root and value._view.lenses == joined(lenses, cut)
+    return (
+        isinstance(value, Tensor)
+        and view_in(value).root is root
+        and view_in(value).lenses == joined(lenses, cut)
+    )
 
 
 def _assign_by_mask(x: Tensor, key: Key, value: Node, source: Any) -> bool:
@@ -146,8 +148,8 @@ def _in_turn(function: Callable[..., Tensor], a: Tensor, indices: Any, operands:
         return flat, None
 
     places = Tensor(build.reshape(build.iota(a.size), a.shape))[indices]
-    rows = [_line(node, places.shape) for node in (places._node, *[x._node for x in operands])]
-    store(a, build.reshape(scan(step, _line(a._node, a.shape), rows)[0]._node, a.shape))
+    rows = [_line(node, places.shape) for node in (node_of(places), *[node_of(x) for x in operands])]
+    store(a, build.reshape(node_of(scan(step, _line(node_of(a), a.shape), rows)[0]), a.shape))
 
 
 def _line(node: Node, shape: Shape) -> Tensor:

@@ -11,7 +11,7 @@ from lazytensor.numpy.arithmetic import composed
 from lazytensor.numpy.creation import arange
 from lazytensor.numpy.views import moveaxis
 from lazytensor.tensor.arguments import one_axis, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["bitwise_count", "packbits", "unpackbits"]
 
@@ -47,7 +47,7 @@ def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Tenso
     if rows.dtype.kind not in "biu":
         raise TypeError(f"{user_line()}: packbits needs integers or bools, not {rows.dtype}")
     length = int(rows.shape[-1])
-    bits = Tensor(build.pad((rows != 0)._node, rows.ndim - 1, 0, -length % 8)).astype(np.uint8)
+    bits = Tensor(build.pad(node_of(rows != 0), rows.ndim - 1, 0, -length % 8)).astype(np.uint8)
     octets = bits.reshape(*rows.shape[:-1], -(-length // 8), 8)
     return moveaxis((octets << _shifts(bitorder)).sum(-1, np.uint8), -1, axis)
 
@@ -64,5 +64,5 @@ def unpackbits(a: Any, /, axis: int | None = None, count: int | None = None, bit
             f"{user_line()}: count={count} would drop more than the {length} bits that there are"
         )
     bits = ((rows[..., None] >> _shifts(bitorder)) & 1).reshape(*rows.shape[:-1], length)
-    padded = Tensor(build.pad(bits._node, rows.ndim - 1, 0, max(count - length, 0)))
+    padded = Tensor(build.pad(node_of(bits), rows.ndim - 1, 0, max(count - length, 0)))
     return moveaxis(padded[..., :count], -1, axis)

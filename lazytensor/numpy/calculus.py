@@ -17,13 +17,13 @@ from lazytensor.numpy.sorting import argsort, searchsorted
 from lazytensor.numpy.views import broadcast_to, ravel, reshape
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import Axes, one_axis, operands, promoted, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["diff", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
 
 
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
-    return Tensor(build.slice_axis(x._node, axis, slice(start, stop)))
+    return Tensor(build.slice_axis(node_of(x), axis, slice(start, stop)))
 
 
 def _along(vector: Tensor, axis: int, rank: int) -> Tensor:

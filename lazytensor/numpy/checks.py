@@ -6,12 +6,12 @@ from typing import Any
 from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 
 def required(x: Tensor, holds: Tensor, error: type[Exception], message: str) -> Tensor:
     """`x`, which raises when it is computed unless `holds`, a mask that broadcasts to it, is true."""
-    return Tensor(build.require(x._node, holds._node, error, message))
+    return Tensor(build.require(node_of(x), node_of(holds), error, message))
 
 
 def matching_weights(weights: Any, x: Tensor, axes: Sequence[int] | None) -> Tensor:
@@ -24,6 +24,6 @@ def matching_weights(weights: Any, x: Tensor, axes: Sequence[int] | None) -> Ten
         raise TypeError(f"{user_line()}: give the axis that is meant by {shapes}")
     if given.shape != tuple(x.shape[axis] for axis in axes):
         raise ValueError(f"{user_line()}: {shapes} do not match the axes {tuple(axes)}")
-    node = build.permute(given._node, sorted(range(len(axes)), key=axes.__getitem__))
+    node = build.permute(node_of(given), sorted(range(len(axes)), key=axes.__getitem__))
     node = build.reshape(node, tuple(size if axis in axes else 1 for axis, size in enumerate(x.shape)))
     return Tensor(build.broadcast(node, x.shape))

@@ -14,7 +14,7 @@ from lazytensor.numpy.elementwise import astype, clip
 from lazytensor.numpy.outputs import delivered
 from lazytensor.tensor.aliasing import never_scalar
 from lazytensor.tensor.arguments import new_shape, node_as, operands, promoted, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["choose", "ravel_multi_index", "select", "unravel_index"]
 
@@ -32,7 +32,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     for condition, value in zip(reversed(conditions), reversed(values), strict=True):
         if condition.dtype != BOOL:
             raise TypeError(f"{user_line()}: select's conditions must be bool arrays, not {condition.dtype}")
-        node = build.apply("where", condition._node, value, node)
+        node = build.apply("where", node_of(condition), value, node)
     return never_scalar(Tensor(node))
 
 

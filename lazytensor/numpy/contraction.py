@@ -20,7 +20,7 @@ from lazytensor.numpy.reductions import folded
 from lazytensor.numpy.views import merged_size, without_axes
 from lazytensor.tensor.aliasing import view_of
 from lazytensor.tensor.arguments import check_cast, distinct, require, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["einsum", "einsum_path"]
 
@@ -76,7 +76,7 @@ def einsum(
     output = _output_labels(written_output, inputs)
     sizes = _label_sizes(inputs, tensors)
 
-    terms = [_term(build.cast(x._node, common), labels) for x, labels in zip(tensors, inputs, strict=True)]
+    terms = [_term(build.cast(node_of(x), common), labels) for x, labels in zip(tensors, inputs, strict=True)]
     terms = [term.summed(_needed(output, terms[:i] + terms[i + 1 :])) for i, term in enumerate(terms)]
     for step in _path(terms, output, optimize):
         chosen = [terms[position] for position in step]

@@ -33,7 +33,7 @@ from lazytensor.tensor.arguments import (
 from lazytensor.tensor.arrays import check_device, is_array_like
 from lazytensor.tensor.inputs import asarray
 from lazytensor.tensor.memory import memory_of
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "arange", "array", "asanyarray", "ascontiguousarray", "asfortranarray", "empty", "empty_like", "eye",
@@ -66,7 +66,7 @@ def array(
         return array(reshape(x, with_rank(x.shape, max(ndmin, x.ndim))).T, copy=copy, order="C").T
     x = asarray(object, dtype, copy=copy)
     if x is object:
-        x = view_of(x, x._node, contiguous=True) if order == "C" else x
+        x = view_of(x, node_of(x), contiguous=True) if order == "C" else x
     elif copy is not False and (order == "C" or _is_in_c_order(object)):
         in_c_order(x)
     return x if x.ndim >= ndmin else reshape(x, with_rank(x.shape, ndmin))
@@ -126,7 +126,7 @@ def _filled(shape: Any, fill_value: Any, dtype: Any, order: str, device: Any) ->
         with np.errstate(all="ignore"):
             return Tensor(build.broadcast(build.constant(np.full((), fill_value, dtype)), new_shape(shape)))
     fill = tensor(fill_value)
-    node = fill._node if dtype is None else build.cast(fill._node, dtype)
+    node = node_of(fill) if dtype is None else build.cast(node_of(fill), dtype)
     return distinct(build.broadcast(node, new_shape(shape)), fill)
 
 
@@ -159,8 +159,8 @@ def full_like(
     x = tensor(a)
     shape, dtype = x.shape if shape is None else shape, x.dtype if dtype is None else dtype
     filled = _filled(shape, fill_value, dtype, order, device)
-    is_known = order in ("C", "F") or filled.ndim != x.ndim or _is_in_c_order(a)
-    return _laid_out(filled, order) if is_known else filled
+    has_known_layout = order in ("C", "F") or filled.ndim != x.ndim or _is_in_c_order(a)
+    return _laid_out(filled, order) if has_known_layout else filled
 
 
 def zeros_like(
@@ -299,7 +299,7 @@ def _triangle(m: Any, relation: str, k: int) -> Tensor:
     if x.ndim == 0:
         raise TypeError(f"{user_line()}: a triangle needs an array with at least one axis")
     kept = _diagonals(x.shape[-2:][0], x.shape[-1], relation, k)
-    return Tensor(build.apply("where", kept, x._node, build.constant(0, x.dtype)))
+    return Tensor(build.apply("where", kept, node_of(x), build.constant(0, x.dtype)))
 
 
 def tril(m: Any, k: int = 0) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 from lazytensor.graph import shapes
 from lazytensor.graph.dtypes import DType, supported
 from lazytensor.tensor.arguments import new_shape, python_kind, some_axes
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_weak
 
 __all__ = [
     "broadcast_shapes", "can_cast", "finfo", "iinfo", "isscalar", "iterable", "ndarray", "ndim",
@@ -59,7 +59,7 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 
 def isscalar(element: Any) -> bool:
     """Whether this is a number rather than an array. A traced Python number is one."""
-    return element._weak if isinstance(element, Tensor) else np.isscalar(element)
+    return is_weak(element) if isinstance(element, Tensor) else np.isscalar(element)
 
 
 def shape(a: Any) -> shapes.Shape:

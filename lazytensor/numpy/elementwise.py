@@ -14,7 +14,7 @@ from lazytensor.numpy.outputs import delivered, ufunc_result, ufunc_results
 from lazytensor.numpy.promotion import truth
 from lazytensor.numpy.searching import nonzero
 from lazytensor.numpy.views import in_f_order
-from lazytensor.tensor.aliasing import in_c_order, never_scalar, view_of
+from lazytensor.tensor.aliasing import in_c_order, never_scalar, scalar_if_0d, view_of
 from lazytensor.tensor.arguments import (
     check_cast,
     distinct,
@@ -26,7 +26,7 @@ from lazytensor.tensor.arguments import (
     warn_if_imaginary_is_lost,
 )
 from lazytensor.tensor.arrays import check_device
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_scalar, is_weak, node_of, tensor_like
 
 __all__ = [
     "angle", "around", "astype", "clip", "conj", "conjugate", "copy", "divmod", "imag", "iscomplex",
@@ -58,11 +58,10 @@ def astype(
     source, dtype = tensor(x), supported(dtype)
     check_cast(source.dtype, dtype, casting)
     warn_if_imaginary_is_lost(source.dtype, dtype)
-    if not copy and source.dtype == dtype and not source._weak:
+    if not copy and source.dtype == dtype and not is_weak(source):
         return source
-    result = distinct(build.cast(source._node, dtype), source)
-    result._is_scalar = source._is_scalar
-    return result
+    result = distinct(build.cast(node_of(source), dtype), source)
+    return scalar_if_0d(result) if is_scalar(source) else never_scalar(result)
 
 
 def copy(a: Any, order: str | None = "K", subok: bool = False) -> Tensor:
@@ -70,7 +69,7 @@ def copy(a: Any, order: str | None = "K", subok: bool = False) -> Tensor:
     require("copy", "order", order, "K", "A", "C", "F", None)
     if order == "F":
         return in_f_order(tensor(a))
-    result = Tensor(build.apply("copy", tensor(a)._node))
+    result = Tensor(build.apply("copy", node_of(tensor(a))))
     return in_c_order(result) if order == "C" else never_scalar(result)
 
 
@@ -103,7 +102,7 @@ def _clipped(x: Tensor, low: Any, high: Any) -> Tensor:
         limits = np.iinfo(x.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
-    x = copy(x) if x._weak else x
+    x = copy(x) if is_weak(x) else x
     if low is None:
         return copy(x) if high is None else ufuncs.minimum(x, high)
     if high is None:
@@ -123,7 +122,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Tensor:
 def _rounded(x: Tensor, decimals: int) -> Tensor:
     if x.dtype.kind == "c":
         return Tensor(
-            build.apply("complex", *[_rounded(part, decimals)._node for part in (real(x), imag(x))])
+            build.apply("complex", *[node_of(_rounded(part, decimals)) for part in (real(x), imag(x))])
         )
     if x.dtype.kind in "iu" and decimals >= 0:
         return copy(x)
@@ -162,21 +161,21 @@ def divmod(
 def real(val: Any) -> Tensor:
     """The real part: a real array's own values."""
     x = tensor(val)
-    return view_of(x, build.real(x._node), lambda z, part: build.apply("complex", part, build.imag(z)))
+    return view_of(x, build.real(node_of(x)), lambda z, part: build.apply("complex", part, build.imag(z)))
 
 
 def imag(val: Any) -> Tensor:
     """The imaginary part: zeros for a real array."""
     x = tensor(val)
     if x.dtype.kind != "c":
-        return x._like(build.imag(x._node))
-    return view_of(x, build.imag(x._node), lambda z, part: build.apply("complex", build.real(z), part))
+        return tensor_like(x, build.imag(node_of(x)))
+    return view_of(x, build.imag(node_of(x)), lambda z, part: build.apply("complex", build.real(z), part))
 
 
 def conj(x: Any, /, out: Any = None, *, dtype: Any = None, **keywords: Any) -> Tensor:
     """The complex conjugate: a real array's own values."""
     x = tensor(x) if dtype is None else astype(x, dtype, casting="same_kind")
-    result = astype(x, np.int8) if x.dtype.kind == "b" else distinct(build.conj(x._node), x)
+    result = astype(x, np.int8) if x.dtype.kind == "b" else distinct(build.conj(node_of(x)), x)
     return ufunc_result("conj", result, out, keywords)
 
 

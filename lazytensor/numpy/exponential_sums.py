@@ -5,13 +5,13 @@ import math
 from lazytensor.graph import build
 from lazytensor.numpy import reductions, ufuncs
 from lazytensor.numpy.elementwise import where
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 
 def peak(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """What to subtract before `exp`: the greatest element, or 0 if that is not finite. It has no slope."""
     most = reductions.max(x, axes, keepdims=True, initial=-math.inf)
-    return Tensor(build.apply("stop_gradient", where(ufuncs.isfinite(most), most, 0)._node))
+    return Tensor(build.apply("stop_gradient", node_of(where(ufuncs.isfinite(most), most, 0))))
 
 
 def log_of_sum(

@@ -22,15 +22,15 @@ from lazytensor.numpy.stacking import atleast_2d
 from lazytensor.numpy.views import flip, ravel, reshape
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import operands, promoted, require, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
 def _totals(places: Tensor, weights: Tensor | None, length: int, dtype: DType) -> Tensor:
     """How many of `places`, or how much of their weight, falls on each of `length` bins."""
-    amounts = build.constant(1, dtype) if weights is None else build.cast(weights._node, dtype)
-    return Tensor(build.scatter(build.full((length,), 0, dtype), amounts, [places._node], combine="add"))
+    amounts = build.constant(1, dtype) if weights is None else build.cast(node_of(weights), dtype)
+    return Tensor(build.scatter(build.full((length,), 0, dtype), amounts, [node_of(places)], combine="add"))
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
@@ -47,7 +47,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
         if weights.shape != values.shape:
             raise ValueError(f"{user_line()}: weights of shape {weights.shape} do not match {values.shape}")
     places = astype(values, INT64)
-    if places._is_known():
+    if is_known(places):
         least, most = stack([reductions.min(places, initial=0), reductions.max(places, initial=-1)]).tolist()
         if least < 0:
             raise ValueError(f"{user_line()}: bincount's values must not be negative, but one is {least}")
@@ -113,7 +113,7 @@ def _estimated_bins(x: Tensor, rule: str, first: Any, last: Any) -> int:
         require("histogram", "bins", rule)
     if rule not in _WIDTHS:
         raise ValueError(f"{user_line()}: {rule!r} is not a rule for bins: use one of {[*_WIDTHS]}")
-    if not x._is_known():
+    if not is_known(x):
         raise LazyTensorError(
             f"{user_line()}: the number of bins={rule!r} depends on values that are not known while tracing. "
             "Pass a number of bins, or their edges"

@@ -20,7 +20,7 @@ from lazytensor.tensor.context import current
 from lazytensor.tensor.history import DATA, SHARED, history_of
 from lazytensor.tensor.lazy import held_value
 from lazytensor.tensor.lenses import Cut, Run
-from lazytensor.tensor.tensor import Tensor, as_tensor
+from lazytensor.tensor.tensor import Tensor, as_tensor, is_known, is_scalar, node_of
 
 __all__ = ["take", "take_along_axis"]
 
@@ -34,9 +34,9 @@ class _Positions:
     __slots__ = ("is_distinct", "known", "node", "scalar")
 
     def __init__(self, given: Tensor | Array, is_distinct: bool = False) -> None:
-        node = as_tensor(given)._node
+        node = node_of(given)
         self.is_distinct = is_distinct  # with its fellows from the same mask, it names no place twice
-        self.scalar = node if isinstance(given, Tensor) and given._is_scalar else None
+        self.scalar = node if isinstance(given, Tensor) and is_scalar(given) else None
         self.node = build.cast(node, INT64)
         # Shared data may still change before it is read, and data may keep a body from running at all.
         too_early = history_of(node).depends_on & (DATA if current.nested else SHARED)
@@ -80,7 +80,7 @@ def _selected_by(mask: Tensor | Array) -> Sequence[Tensor | Array]:
     recorded = as_tensor(mask)
     if isinstance(mask, np.ndarray):
         return np.nonzero(np.atleast_1d(mask))
-    if not recorded._is_known():
+    if not is_known(recorded):
         raise LazyTensorError(
             f"{user_line()}: the shape of x[mask] depends on the mask's values, which are not known while "
             "tracing. Keep the shape instead, as in lt.where(mask, x, 0) or x.sum(where=mask). For "
@@ -197,7 +197,7 @@ def index(x: Tensor, given: Any) -> Tensor:
     x = as_tensor(x)
     key = Key(x.shape, given)
     arrays = key.arrays()
-    node = build.reshape(build.sliced(x._node, key.slices), key.cut.shape)
+    node = build.reshape(build.sliced(node_of(x), key.slices), key.cut.shape)
     if arrays:
         node = _gathered(node, arrays, key.start, key.layout)
     cut = None if key.is_element else key.basic
@@ -234,7 +234,7 @@ def _gathered(
 def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Tensor:
     """The elements at `indices` along `axis`, or in C order. Out of range, `mode` may wrap or clip."""
     require("take", "mode", mode, "raise", "wrap", "clip")
-    x = tensor(a)._node
+    x = node_of(tensor(a))
     if axis is None or not x.shape:
         x = flattened(x)
     axis = one_axis(0 if axis is None else axis, len(x.shape))
@@ -250,7 +250,7 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
 
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
     """From each line along `axis`, the elements that the matching line of `indices` names."""
-    x, given = tensor(arr)._node, _index_array(indices)
+    x, given = node_of(tensor(arr)), _index_array(indices)
     if given.dtype == BOOL:
         raise IndexError(f"{user_line()}: take_along_axis needs integer indices, not bools")
     if axis is None:

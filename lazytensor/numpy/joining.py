@@ -20,7 +20,7 @@ from lazytensor.numpy.sort_ops import search
 from lazytensor.numpy.views import flattened, merged_size
 from lazytensor.tensor.aliasing import never_scalar, view_of
 from lazytensor.tensor.arguments import Axes, as_tuple, check_cast, distinct, new_shape, one_axis, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_known, node_of, read_value
 
 __all__ = ["concat", "concatenate", "repeat", "roll", "split", "stack", "tile", "unstack"]
 
@@ -30,7 +30,7 @@ def known_values(values: Any) -> Array:
     if isinstance(values, np.ndarray):
         tensor(values)
     if isinstance(values, Tensor):
-        return values._value("a shift, count or width").copy()
+        return read_value(values, "a shift, count or width").copy()
     return np.asarray(values)
 
 
@@ -47,7 +47,7 @@ def _pieces(
     common = supported(np.result_type(*dtypes) if dtype is None else dtype)
     for each in dtypes:
         check_cast(each, common, casting)
-    return tensors, [build.cast(x._node, common) for x in tensors]
+    return tensors, [build.cast(node_of(x), common) for x in tensors]
 
 
 def concat(
@@ -110,14 +110,16 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
                 f"{user_line()}: cannot split axis {axis} of shape {x.shape} into {given} equal parts"
             )
         bounds = [part * size // parts for part in range(parts + 1)]
-    return [view_of(x, build.slice_axis(x._node, axis, slice(*ends))) for ends in itertools.pairwise(bounds)]
+    return [
+        view_of(x, build.slice_axis(node_of(x), axis, slice(*ends))) for ends in itertools.pairwise(bounds)
+    ]
 
 
 def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
     """The elements moved `shift` places along some axes, or in C order, wrapping round at the end."""
     x = tensor(a)
-    node = flattened(x._node) if axis is None else x._node
-    is_traced = any(isinstance(leaf, Tensor) and not leaf._is_known() for leaf in tree.leaves(shift))
+    node = flattened(node_of(x)) if axis is None else node_of(x)
+    is_traced = any(isinstance(leaf, Tensor) and not is_known(leaf) for leaf in tree.leaves(shift))
     shifts = as_tuple(shift if is_traced else known_values(shift))
     totals: list[Any] = [0] * len(node.shape)
     for number, each in np.broadcast(range(len(shifts)), as_tuple(0 if axis is None else axis)):
@@ -127,7 +129,7 @@ def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
         if isinstance(places, Tensor):
             size = node.shape[each]
             sources = (Tensor(build.iota(size)) - places) % Tensor(build.size_of(size))
-            node = take(Tensor(node), sources, each)._node
+            node = node_of(take(Tensor(node), sources, each))
         elif places and node.shape[each] != 0 and (cut := -places % int(node.shape[each])):
             halves = (slice(cut, None), slice(cut))
             node = build.concat([build.slice_axis(node, each, half) for half in halves], each)
@@ -148,7 +150,7 @@ def tile(A: Any, reps: int | Sequence[int]) -> Tensor:
     """The whole array repeated `reps` times along each axis."""
     x, counts = tensor(A), new_shape(reps)
     rank = max(x.ndim, len(counts))
-    node = build.reshape(x._node, with_rank(x.shape, rank))
+    node = build.reshape(node_of(x), with_rank(x.shape, rank))
     for axis, count in enumerate(with_rank(counts, rank)):
         node = repeated(node, axis, count, each=False)
     return distinct(node, x)
@@ -157,7 +159,7 @@ def tile(A: Any, reps: int | Sequence[int]) -> Tensor:
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
     """Each element repeated along `axis`, or in C order. `repeats` is one count, or one for each."""
     x = tensor(a)
-    node = flattened(x._node) if axis is None or x.ndim == 0 else x._node
+    node = flattened(node_of(x)) if axis is None or x.ndim == 0 else node_of(x)
     axis = one_axis(0 if axis is None else axis, len(node.shape))
     counts = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
     if counts.shape in ((), (1,)):
@@ -177,7 +179,7 @@ def _repeated_positions(counts: Tensor) -> Tensor:
     counts = counts.astype(INT64)
     fix = "give the total: x[np.searchsorted(np.cumsum(counts), np.arange(total), side='right')]"
     ends, total, least = deciding_shape(
-        "repeat", fix, counts.cumsum()._node, counts.sum()._node, counts.min(initial=0)._node
+        "repeat", fix, node_of(counts.cumsum()), node_of(counts.sum()), node_of(counts.min(initial=0))
     )
     if least < 0:
         raise ValueError(f"{user_line()}: repeats may not be negative, but one is {least}")

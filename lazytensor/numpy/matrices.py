@@ -19,7 +19,7 @@ from lazytensor.numpy.ufuncs import multiply, negative, subtract
 from lazytensor.numpy.views import broadcast_to, flip, moved, ravel, reshape
 from lazytensor.tensor.aliasing import read_only_view, scalar_if_0d
 from lazytensor.tensor.arguments import one_axis, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "cross", "diag", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "inner", "kron", "trace",
@@ -52,7 +52,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     first, second = one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
     if first == second:
         raise ValueError(f"{user_line()}: axis1 and axis2 cannot be the same")
-    return read_only_view(x, diagonal_node(x._node, first, second, operator.index(offset)))
+    return read_only_view(x, diagonal_node(node_of(x), first, second, operator.index(offset)))
 
 
 def trace(
@@ -69,7 +69,7 @@ def diag(v: Any, k: int = 0) -> Tensor:
         return diagonal(x, k)
     if x.ndim != 1:
         raise ValueError(f"{user_line()}: diag needs a vector or a matrix, but the shape is {x.shape}")
-    by_column = Tensor(build.pad(x._node, 0, max(k, 0), max(-k, 0)))
+    by_column = Tensor(build.pad(node_of(x), 0, max(k, 0), max(-k, 0)))
     on_diagonal = creation.eye(by_column.shape[0], k=k, dtype=bool)  # type: ignore[arg-type]
     return where(on_diagonal, by_column, creation.zeros((), x.dtype))
 
@@ -164,7 +164,7 @@ def kron(a: Any, b: Any) -> Tensor:
     pairs = list(zip(*[known(with_rank(x.shape, rank)) for x in (left, right)], strict=True))
     left = reshape(left, [size for outer, _ in pairs for size in (outer, 1)])
     right = reshape(right, [size for _, within in pairs for size in (1, within)])
-    return Tensor(build.reshape((left * right)._node, tuple(map(math.prod, pairs))))
+    return Tensor(build.reshape(node_of(left * right), tuple(map(math.prod, pairs))))
 
 
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:

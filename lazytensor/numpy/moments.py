@@ -13,7 +13,7 @@ from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.reductions import folded, mask_node
 from lazytensor.numpy.views import without_axes
 from lazytensor.tensor.arguments import Axes, node_as, operands, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["mean", "std", "var"]
 
@@ -69,7 +69,7 @@ def mean(
     """The average over some axes, or all."""
     x = tensor(a)
     axes, mask = some_axes(axis, x.ndim), mask_node(where, x)
-    node = _average(build.cast(x._node, _working_dtype(x, dtype)), axes, mask, _count(x, axes, mask))
+    node = _average(build.cast(node_of(x), _working_dtype(x, dtype)), axes, mask, _count(x, axes, mask))
     return delivered(Tensor(node if keepdims else without_axes(node, axes)), out)
 
 
@@ -92,8 +92,8 @@ def var(
     axes, mask, working = some_axes(axis, x.ndim), mask_node(where, x), _working_dtype(x, dtype)
     count = _count(x, axes, mask)
     if mean is None:
-        mean = Tensor(_average(build.cast(x._node, working), axes, mask, count))
-    squares = _squared_size((x - mean)._node)
+        mean = Tensor(_average(build.cast(node_of(x), working), axes, mask, count))
+    squares = _squared_size(node_of(x - mean))
     [lost] = operands([ddof if correction is None else correction])
     if isinstance(lost, Tensor) or lost != 0:
         count = build.apply("subtract", build.cast(count, FLOAT64), node_as(lost, FLOAT64, [x]))
@@ -116,7 +116,9 @@ def std(
     correction: Any = None,
 ) -> Tensor:
     """The square root of `var`. Like a norm, it has slope 0 where it is 0."""
-    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)._node
+    variance = node_of(
+        var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
+    )
     if not is_inexact(variance.dtype):
         raise TypeError(f"{user_line()}: std needs a floating-point dtype, not {variance.dtype}")
     zero = build.constant(0, variance.dtype)

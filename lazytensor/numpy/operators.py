@@ -14,7 +14,7 @@ from lazytensor.tensor import integers
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import PYTHON_NUMBERS
 from lazytensor.tensor.arrays import is_array_like
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_scalar, is_weak
 
 _ARRAY_LIKE = (Tensor, int, float, complex, np.ndarray, np.generic, list, tuple, range)
 
@@ -27,7 +27,7 @@ def operate(name: str, *values: Any) -> Any:
             if x is None and name in ("equal", "not_equal"):
                 return Tensor(build.full(values[0].shape, name == "not_equal", BOOL))
             return NotImplemented
-        weak = weak and (x._weak if isinstance(x, Tensor) else type(x) in PYTHON_NUMBERS)
+        weak = weak and (is_weak(x) if isinstance(x, Tensor) else type(x) in PYTHON_NUMBERS)
     if name == "matmul":
         return matmul(*values)
     if name == "pow" and len(values) > 2:  # pow(x, y, modulus)
@@ -50,6 +50,6 @@ def _offers_array(x: Any) -> bool:
 def augment(name: str, x: Tensor, other: Any) -> Any:
     """`x += other`, which writes to an array and leaves a scalar as it is."""
     result = operate(name, x, other)
-    if result is NotImplemented and not x._is_scalar and hasattr(other, "__array_ufunc__"):
+    if result is NotImplemented and not is_scalar(x) and hasattr(other, "__array_ufunc__"):
         return getattr(np, name)(x, other, out=x)  # Python would go on to `x = x + other`, which is no write
-    return result if x._is_scalar or result is NotImplemented else delivered(result, x)
+    return result if is_scalar(x) or result is NotImplemented else delivered(result, x)

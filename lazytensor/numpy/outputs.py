@@ -14,7 +14,7 @@ from lazytensor.tensor import unknown
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import check_cast, require, tensor
 from lazytensor.tensor.stores import assigned, store
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of, read_value
 
 # A Tensor has neither a layout nor subclasses, so every `order` and `subok` gives the same one.
 _HARMLESS: dict[str, list[Any]] = {
@@ -37,7 +37,7 @@ def delivered(
     if out is None:
         if where is True:
             return scalar_if_0d(result)
-        return Tensor(build.apply("where", mask_of(where), result._node, build.constant(0, result.dtype)))
+        return Tensor(build.apply("where", mask_of(where), node_of(result), build.constant(0, result.dtype)))
     if not isinstance(out, Tensor | np.ndarray):
         raise TypeError(f"{user_line()}: out must be an array, not a {type(out).__name__}")
     check_cast(result.dtype, out.dtype, casting)
@@ -49,7 +49,7 @@ def delivered(
         )
     if isinstance(out, Tensor):
         value = assigned(result, out)
-        store(out, value if mask is None else build.apply("where", mask, value, out._node))
+        store(out, value if mask is None else build.apply("where", mask, value, node_of(out)))
     else:
         np.copyto(out, _value(result), casting, True if mask is None else _value(Tensor(mask)))
     return cast(Tensor, out)
@@ -96,7 +96,7 @@ def write_to(target: Any, write: Callable[[Tensor], None]) -> None:
 
 
 def _value(x: Tensor) -> Any:
-    return x._value(unknown.PLAIN_WRITE)
+    return read_value(x, unknown.PLAIN_WRITE)
 
 
 def mask_of(where: Any) -> Node:
@@ -104,4 +104,4 @@ def mask_of(where: Any) -> Node:
     mask = tensor(where)
     if isinstance(where, Tensor | np.ndarray):
         check_cast(mask.dtype, BOOL, "safe")
-    return build.cast(mask._node, BOOL)
+    return build.cast(node_of(mask), BOOL)

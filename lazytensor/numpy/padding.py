@@ -14,7 +14,7 @@ from lazytensor.numpy.joining import known_values, repeated
 from lazytensor.numpy.moments import mean
 from lazytensor.numpy.quantiles import median
 from lazytensor.tensor.arguments import Operand, distinct, node_as, one_axis, operands, require, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["pad"]
 
@@ -82,12 +82,12 @@ def pad(
         if mode == "linear_ramp":
             edge = Tensor(build.slice_axis(node, axis, _LAST)).squeeze(axis)
             ramp = linspace(_of_end(end_values, x, axis, side), edge, width, False, dtype=x.dtype, axis=axis)
-            node = build.slice_axis(ramp._node, axis, _BACKWARDS)
+            node = build.slice_axis(node_of(ramp), axis, _BACKWARDS)
         else:
             node = (_odd_continuation if reflect_type == "odd" else _continuation)(node, axis, width, mode)
         return build.slice_axis(node, axis, outwards)
 
-    node = x._node
+    node = node_of(x)
     for axis, (before, after) in enumerate(_widths(pad_width, x.ndim)):
         if before or after:
             node = build.concat([beyond(node, axis, 0, before), node, beyond(node, axis, 1, after)], axis)
@@ -116,7 +116,7 @@ def _of_end(values: Any, x: Tensor, axis: int, side: int) -> Operand:
     """The scalar that `constant_values` or `end_values` gives for one end of an axis."""
     [given] = operands([Tensor(build.constant(0, x.dtype)) if values is None else values])
     if isinstance(given, Tensor) and given.ndim:
-        return Tensor(build.broadcast(given._node, (x.ndim, 2)))[axis, side]
+        return Tensor(build.broadcast(node_of(given), (x.ndim, 2)))[axis, side]
     return given
 
 
@@ -124,7 +124,7 @@ def _statistic(x: Node, axis: int, side: int, length: int | None, mode: str) -> 
     """Of the `length` elements at one end of `axis`, or of them all."""
     near = slice(-length, None) if side and length else slice(length)
     found = _STATISTICS[mode](Tensor(build.slice_axis(x, axis, near)), axis, keepdims=True)
-    return build.cast((found.round() if x.dtype.kind in "iu" else found)._node, x.dtype)
+    return build.cast(node_of(found.round() if x.dtype.kind in "iu" else found), x.dtype)
 
 
 def _continuation(x: Node, axis: int, length: int, mode: str) -> Node:
@@ -146,5 +146,5 @@ def _odd_continuation(x: Node, axis: int, length: int, mode: str) -> Node:
     while int(x.shape[axis]) < size + length:
         tail = build.slice_axis(x, axis, slice(-size, None))
         edge, mirrored = (Tensor(build.slice_axis(tail, axis, cut)) for cut in (_LAST, _CYCLES[mode][0]))
-        x = build.concat([x, (2 * edge - mirrored).astype(x.dtype)._node], axis)
+        x = build.concat([x, node_of((2 * edge - mirrored).astype(x.dtype))], axis)
     return build.slice_axis(x, axis, slice(size, size + length))

@@ -12,7 +12,7 @@ from lazytensor.numpy.stacking import atleast_1d
 from lazytensor.numpy.views import ravel
 from lazytensor.numpy.windows import convolve
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_known
 
 __all__ = ["polyadd", "polyder", "polyint", "polymul", "polysub", "polyval"]
 
@@ -80,7 +80,7 @@ def polymul(a1: Any, a2: Any) -> Tensor:
 
 
 def _without_leading_zeros(p: Tensor) -> Tensor:
-    if p._is_known():
+    if is_known(p):
         return trimmed if len(trimmed := trim_zeros(p, "f")) else creation.zeros(1, p.dtype)
     message = "a traced polynomial must not start with 0, which polymul would drop: np.convolve keeps it"
     return required(p, p[0] != 0, ValueError, message) if len(p) > 1 else p

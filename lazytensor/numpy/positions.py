@@ -9,7 +9,7 @@ from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.nodes import Node
 from lazytensor.numpy.views import flattened
 from lazytensor.tensor.context import current
-from lazytensor.tensor.tensor import Tensor, results
+from lazytensor.tensor.tensor import Tensor, is_known, node_of, results
 
 _KEEP_THE_SHAPE = (
     "keep the shape, as in lt.where(mask, x, 0) or x.sum(where=mask), or take the first k positions with "
@@ -37,7 +37,7 @@ _TRUE_POSITIONS = registered(
 def deciding_shape(function: str, fix: str, *nodes: Node) -> list[Array]:
     """The values on which the shape of the result of `function` depends, from one run."""
     tensors = [Tensor(node) for node in nodes]
-    if not all(x._is_known() for x in tensors):
+    if not all(is_known(x) for x in tensors):
         raise LazyTensorError(
             f"{user_line()}: the shape of the result of {function} depends on values, which are not known "
             f"while tracing or for a placeholder. Call it outside the traced code, or {fix}"
@@ -62,8 +62,8 @@ def positions_in(mask: Array, count: Array) -> Tensor:
 
 def flat_positions(function: str, x: Tensor, fix: str = _KEEP_THE_SHAPE) -> Tensor:
     """The C-order positions of the nonzero elements."""
-    mask = build.cast(x._node, BOOL)
-    if not x._is_known():  # refused before flattening, which a named size would refuse less helpfully
+    mask = build.cast(node_of(x), BOOL)
+    if not is_known(x):  # refused before flattening, which a named size would refuse less helpfully
         deciding_shape(function, fix, mask)
     mask = flattened(mask)
     return positions_in(*deciding_shape(function, fix, mask, count_of(mask)))

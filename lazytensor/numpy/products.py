@@ -15,13 +15,13 @@ from lazytensor.numpy.reductions import folded
 from lazytensor.numpy.views import flattened, merged_size, moved, without_axes
 from lazytensor.tensor.aliasing import never_scalar
 from lazytensor.tensor.arguments import check_cast, one_axis, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["dot", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
 
 
 def _in_one_dtype(a: Any, b: Any, dtype: Any = None) -> tuple[Node, Node]:
-    left, right = tensor(a)._node, tensor(b)._node
+    left, right = node_of(tensor(a)), node_of(tensor(b))
     common = supported(np.promote_types(left.dtype, right.dtype) if dtype is None else dtype)
     for operand in (left, right):
         check_cast(operand.dtype, common, "same_kind")

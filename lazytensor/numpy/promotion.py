@@ -14,7 +14,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import broadcast_shapes
 from lazytensor.tensor.arguments import PYTHON_NUMBERS, Operand, node_as, operands, python_kind
-from lazytensor.tensor.tensor import Tensor, as_tensor
+from lazytensor.tensor.tensor import Tensor, as_tensor, is_weak, node_of
 
 _COMPARISONS = frozenset(("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"))
 _LOGICAL = frozenset(("logical_and", "logical_or", "logical_xor", "logical_not"))
@@ -57,8 +57,8 @@ def _resolve(ufunc: np.ufunc, kinds: tuple[str, ...], result: DType | None) -> t
 def _compare_integers(name: str, given: Sequence[Operand], loop: Sequence[DType]) -> Node:
     """Integers compare by value, even where no dtype holds both."""
     compare = OPS[name].numpy
-    if any(isinstance(x, Tensor) and x._weak for x in given):
-        given = [Tensor(x._node) if isinstance(x, Tensor) else x for x in given]
+    if any(isinstance(x, Tensor) and is_weak(x) for x in given):
+        given = [Tensor(node_of(x)) if isinstance(x, Tensor) else x for x in given]
         loop = loop_dtypes(compare, given)
     for side, x in enumerate(given):
         if isinstance(x, int) and not _holds(loop[side], x):

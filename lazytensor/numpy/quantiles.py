@@ -18,7 +18,7 @@ from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.sorting import argsort, sort
 from lazytensor.numpy.views import merged_size, moveaxis, moved, ravel, reshape
 from lazytensor.tensor.arguments import Axes, python_kind, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -81,7 +81,7 @@ class _Sorted(NamedTuple):
 def _lines(x: Tensor, axes: Sequence[int]) -> Tensor:
     """`x` with `axes` made into its last."""
     kept = x.ndim - len(axes)
-    node = moved(x._node, axes, range(kept, x.ndim))
+    node = moved(node_of(x), axes, range(kept, x.ndim))
     return Tensor(build.reshape(node, (*node.shape[:kept], merged_size(node.shape[kept:]))))
 
 
@@ -98,7 +98,7 @@ def _median(a: Any, axis: Axes, out: Any, keepdims: bool, skips_nan: bool) -> Te
     dtype = x.dtype if x.dtype.kind in "fc" else FLOAT64
     low, high = (astype(ordered.at(place // 2), dtype) for place in (ordered.used - 1, ordered.used))
     middle = ordered.spoiled(where(ordered.used % 2 == 1, low, (low + high) / 2))
-    return delivered(Tensor(build.reshape(middle._node, _reduced_shape(x, axes, keepdims))), out)
+    return delivered(Tensor(build.reshape(node_of(middle), _reduced_shape(x, axes, keepdims))), out)
 
 
 def median(
@@ -127,7 +127,7 @@ def _fractions(q: Any, whole: int) -> Tensor:
     return found if is_plain else required(found, (found >= 0) & (found <= 1), ValueError, message)
 
 
-def _unweighted(ordered: _Sorted, q: Tensor, method: str, is_weak: bool) -> Tensor:
+def _unweighted(ordered: _Sorted, q: Tensor, method: str, weak: bool) -> Tensor:
     is_fraction = q.dtype.kind == "f"
     place = _PLACES[method](astype(ordered.used, q.dtype) if is_fraction else ordered.used, q)
     if method in _WHOLE_PLACES or (method == "linear" and not is_fraction):
@@ -135,7 +135,7 @@ def _unweighted(ordered: _Sorted, q: Tensor, method: str, is_weak: bool) -> Tens
     below = ufuncs.floor(place)
     low, high, share = ordered.at(below), ordered.at(below + 1), place - below
     span = high - low
-    dtype = np.result_type(span.dtype, 0.0 if is_weak else share.dtype)
+    dtype = np.result_type(span.dtype, 0.0 if weak else share.dtype)
     # From the nearer end, so that both ends are met exactly.
     return where(share >= 0.5, high - span * astype(1 - share, dtype), low + span * astype(share, dtype))
 
@@ -186,7 +186,7 @@ def _quantile_function(name: str, whole: int, skips_nan: bool) -> Callable[..., 
             ordered, found = _weighted(lines, _lines(weights, axes), fractions, skips_nan)
         found = moveaxis(ordered.spoiled(found), -1, 0)
         shape = tensor(q).shape + _reduced_shape(x, axes, keepdims)
-        return delivered(Tensor(build.reshape(found._node, shape)), out)
+        return delivered(Tensor(build.reshape(node_of(found), shape)), out)
 
     function.__name__ = function.__qualname__ = name
     among = "the elements that are not NaN" if skips_nan else "the elements"

@@ -14,7 +14,7 @@ from lazytensor.graph.shapes import NamedSize
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.views import flattened, without_axes
 from lazytensor.tensor.arguments import Axes, distinct, node_as, one_axis, operands, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "cumprod", "cumsum", "cumulative_prod",
@@ -32,7 +32,7 @@ def mask_node(where: Any, x: Tensor) -> Node | None:
     mask = tensor(where)
     if mask.dtype != BOOL:
         raise TypeError(f"{user_line()}: where= must be a bool array, but its dtype is {mask.dtype}")
-    return build.broadcast(mask._node, x.shape)
+    return build.broadcast(node_of(mask), x.shape)
 
 
 def folded(combine: str, x: Node, axes: Sequence[int], mask: Node | None = None) -> Node:
@@ -64,7 +64,7 @@ def _reduction(
     combine: str, x: Tensor, dtype: DType, axis: Axes, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Tensor:
     axes = () if x.ndim == 0 and axis in (0, -1) else some_axes(axis, x.ndim)
-    node, mask = build.cast(x._node, dtype), mask_node(where, x)
+    node, mask = build.cast(node_of(x), dtype), mask_node(where, x)
     if initial is None:
         if mask is not None and combine in ("maximum", "minimum"):
             raise ValueError(f"{user_line()}: {combine} has no identity, so where= needs initial= as well")
@@ -145,7 +145,7 @@ def all(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, w
 
 
 def _position_of_extreme(combine: str, a: Any, axis: int | None, keepdims: bool) -> Tensor:
-    x = tensor(a)._node
+    x = node_of(tensor(a))
     rank = len(x.shape)
     if axis is not None and rank:
         axis = one_axis(axis, rank)
@@ -185,7 +185,7 @@ def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool =
 def _running(
     combine: str, x: Tensor, axis: int | None, dtype: Any, out: Any, include_initial: bool = False
 ) -> Tensor:
-    node = build.cast(x._node, _accumulator(x, dtype, out))
+    node = build.cast(node_of(x), _accumulator(x, dtype, out))
     if axis is None or x.ndim == 0:
         node = flattened(node)
     axis = one_axis(0 if axis is None else axis, len(node.shape))

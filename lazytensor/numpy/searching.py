@@ -9,7 +9,7 @@ from lazytensor.numpy.indexing import take
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.positions import coordinates, flat_positions
 from lazytensor.tensor.arguments import Axes, one_axis, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["argwhere", "compress", "count_nonzero", "extract", "flatnonzero", "nonzero", "trim_zeros"]
 
@@ -30,7 +30,7 @@ def nonzero(a: Any) -> tuple[Tensor, ...]:
 def argwhere(a: Any) -> Tensor:
     """A row with the position of each nonzero element, in C order."""
     x = tensor(a)
-    columns = [build.reshape(along._node, (along.size, 1)) for along in coordinates("argwhere", x)]
+    columns = [build.reshape(node_of(along), (along.size, 1)) for along in coordinates("argwhere", x)]
     return Tensor(build.slice_axis(build.concat(columns, 1), 1, slice(x.ndim)))
 
 

@@ -16,7 +16,7 @@ from lazytensor.numpy.ufuncs import logical_not
 from lazytensor.numpy.views import moveaxis
 from lazytensor.tensor.aliasing import never_scalar
 from lazytensor.tensor.arguments import one_axis, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 __all__ = [
     "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all", "unique_counts",
@@ -53,15 +53,17 @@ def _runs(function: str, differs: Tensor, kept: Tensor) -> tuple[Tensor, Tensor,
 
     That vector comes from the same sort, and is computed with them so that the sort runs once.
     """
-    is_first = build.pad(differs._node, 0, min(kept.size, 1), 0, True)
-    mask, count, value = deciding_shape(function, _KEEP_THE_SHAPE, is_first, count_of(is_first), kept._node)
+    is_first = build.pad(node_of(differs), 0, min(kept.size, 1), 0, True)
+    mask, count, value = deciding_shape(
+        function, _KEEP_THE_SHAPE, is_first, count_of(is_first), node_of(kept)
+    )
     return Tensor(settled(mask)), positions_in(mask, count), Tensor(settled(value))
 
 
 def _grouped(function: str, x: Tensor, equal_nan: bool) -> UniqueAllResult:
     """The distinct items along the first axis."""
-    if not x._is_known():
-        deciding_shape(function, _KEEP_THE_SHAPE, x._node)
+    if not is_known(x):
+        deciding_shape(function, _KEEP_THE_SHAPE, node_of(x))
     rows = x.reshape(len(x), math.prod(x.shape[1:]))
     order = lexsort(rows.T[::-1]) if rows.shape[1] else Tensor(build.iota(len(x)))
     ordered = take(rows, order, 0)
@@ -71,19 +73,21 @@ def _grouped(function: str, x: Tensor, equal_nan: bool) -> UniqueAllResult:
         differs = differs & (earlier == earlier)  # only NaNs follow a NaN
     is_first, starts, order = _runs(function, differs.any(1), order)
     indices, groups = take(order, starts), is_first.cumsum() - 1
-    inverse = build.scatter(build.full(order.shape, 0, INT64), groups._node, [order._node], distinct=True)
-    ends = Tensor(build.pad(starts._node, 0, 0, 1, len(x)))[1:]
+    inverse = build.scatter(
+        build.full(order.shape, 0, INT64), node_of(groups), [node_of(order)], distinct=True
+    )
+    ends = Tensor(build.pad(node_of(starts), 0, 0, 1, len(x)))[1:]
     return UniqueAllResult(take(x, indices, 0), indices, Tensor(inverse), ends - starts)
 
 
 def _all_of(function: str, x: Tensor, equal_nan: bool) -> UniqueAllResult:
-    found = _grouped(function, x.ravel() if x._is_known() else x, equal_nan)
+    found = _grouped(function, x.ravel() if is_known(x) else x, equal_nan)
     return found._replace(inverse_indices=found.inverse_indices.reshape(x.shape))
 
 
 def _values_of(function: str, x: Tensor, equal_nan: bool = True) -> Tensor:
     # Floats are taken from `x` by position, so that gradients reach it.
-    if x.dtype.kind in "fc" or not x._is_known():
+    if x.dtype.kind in "fc" or not is_known(x):
         return _all_of(function, x, equal_nan).values
     ordered = sort(x, None)
     _, starts, ordered = _runs(function, ordered[:-1] != ordered[1:], ordered)

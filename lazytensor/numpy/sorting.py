@@ -14,7 +14,7 @@ from lazytensor.numpy.joining import known_values
 from lazytensor.numpy.sort_ops import ARGSORT, SORT, search
 from lazytensor.numpy.views import flattened, moved
 from lazytensor.tensor.arguments import one_axis, require, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "sort_complex"]
 
@@ -47,7 +47,11 @@ def _real_keys(x: Node, descending: bool = False) -> list[Node]:
     whole = Tensor(x)
     real, imag = whole.real, whole.imag
     nan_parts = (real != real).astype(np.uint8) * 2 + (imag != imag)
-    return [*_real_keys(imag._node, descending), *_real_keys(real._node, descending), nan_parts._node]
+    return [
+        *_real_keys(node_of(imag), descending),
+        *_real_keys(node_of(real), descending),
+        node_of(nan_parts),
+    ]
 
 
 def _order_by(keys: Sequence[Node]) -> Node:
@@ -78,7 +82,7 @@ def sort(
 ) -> Tensor:
     """The elements in order along `axis`, or flattened. Every `kind` is stable, and NaN is always last."""
     _check_method("sort", kind, order, stable)
-    rows, axis = _as_rows(tensor(a)._node, axis)
+    rows, axis = _as_rows(node_of(tensor(a)), axis)
     if rows.dtype.kind == "c":
         return _from_rows(_picked(rows, _order_by(_real_keys(rows, descending))), axis)
     if descending:
@@ -97,7 +101,7 @@ def argsort(
 ) -> Tensor:
     """The positions that `sort` takes its elements from."""
     _check_method("argsort", kind, order, stable)
-    x = tensor(a)._node
+    x = node_of(tensor(a))
     rows, axis = _as_rows(x if x.shape else flattened(x), axis)
     return _from_rows(_order_by(_real_keys(rows, descending)), axis)
 
@@ -111,7 +115,7 @@ def sort_complex(a: Any) -> Tensor:
 
 def lexsort(keys: Any, axis: int = -1) -> Tensor:
     """The positions that sort by the last key, with ties settled by the one before it, and so on."""
-    columns = [tensor(key)._node for key in keys]
+    columns = [node_of(tensor(key)) for key in keys]
     if not columns:
         raise TypeError(f"{user_line()}: lexsort needs at least one key")
     shape = columns[0].shape
@@ -181,6 +185,6 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tens
             raise ValueError(f"{user_line()}: sorter has shape {order.shape}, but the vector has {row.shape}")
         row = take(row, order)
     dtype = supported(np.promote_types(row.dtype, values.dtype))
-    nodes = build.cast(row._node, dtype), build.cast(values._node, dtype)
+    nodes = build.cast(node_of(row), dtype), build.cast(node_of(values), dtype)
     find = _search_by_merging if dtype.kind == "c" else search
     return Tensor(find(*nodes, right=side == "right"))

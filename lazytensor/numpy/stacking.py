@@ -19,7 +19,7 @@ from lazytensor.numpy.joining import concat, known_values, split, tile
 from lazytensor.numpy.views import broadcast_to, flip, moveaxis, ravel, reshape, swapaxes
 from lazytensor.tensor import arguments
 from lazytensor.tensor.arguments import Axes, as_tuple, one_axis, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 __all__ = [
     "append", "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "block", "column_stack", "delete",
@@ -166,7 +166,7 @@ def _line_and_axis(arr: Any, axis: int | None) -> tuple[Tensor, int]:
 
 
 def _is_traced_position(obj: Any) -> bool:
-    return isinstance(obj, Tensor) and obj.size == 1 and obj.dtype.kind in "iu" and not obj._is_known()
+    return isinstance(obj, Tensor) and obj.size == 1 and obj.dtype.kind in "iu" and not is_known(obj)
 
 
 def _traced_position(obj: Tensor, size: int, last: int) -> Tensor:
@@ -191,7 +191,7 @@ def _selected(x: Tensor, positions: Array, axis: int) -> Tensor:
     if len(breaks) >= _MOST_SLICES or not len(positions):
         return take(x, Tensor(build.constant(positions)), axis)
     runs = [slice(int(run[0]), int(run[-1]) + 1) for run in np.split(positions, breaks)]
-    return concat([Tensor(build.slice_axis(x._node, axis, run)) for run in runs], axis)
+    return concat([Tensor(build.slice_axis(node_of(x), axis, run)) for run in runs], axis)
 
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:

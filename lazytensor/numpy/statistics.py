@@ -16,7 +16,7 @@ from lazytensor.numpy.matrices import diagonal
 from lazytensor.numpy.stacking import atleast_2d
 from lazytensor.numpy.views import squeeze
 from lazytensor.tensor.arguments import Axes, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["average", "corrcoef", "cov"]
 
@@ -103,4 +103,4 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     found = covariance / deviation[:, None] / deviation
     if found.dtype.kind != "c":
         return clip(found, -1, 1)
-    return Tensor(build.apply("complex", clip(found.real, -1, 1)._node, clip(found.imag, -1, 1)._node))
+    return Tensor(build.apply("complex", node_of(clip(found.real, -1, 1)), node_of(clip(found.imag, -1, 1))))

@@ -21,7 +21,7 @@ from lazytensor.numpy.exponential_sums import log_of_sum
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.views import moveaxis, without_axes
 from lazytensor.tensor.arguments import Axes, distinct, node_as, operands, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 _NOT_GIVEN: Any = object()
 
@@ -53,7 +53,9 @@ def _reduced_at_once(ufunc: Any, x: Tensor, axes: tuple[int, ...], mask: Tensor 
     """The reduction as a sum or an extreme, if it has such a form. The axes stay, with size 1."""
 
     def folded(combine: str, values: Tensor) -> Tensor:
-        return Tensor(reductions.folded(combine, values._node, axes, None if mask is None else mask._node))
+        return Tensor(
+            reductions.folded(combine, node_of(values), axes, None if mask is None else node_of(mask))
+        )
 
     if _has_reduction(ufunc):
         return folded(ufunc.__name__, x)
@@ -71,7 +73,7 @@ def _reduced_in_order(
     ufunc: Any, x: Tensor, axes: tuple[int, ...], mask: Tensor | None, start: Tensor | None
 ) -> Tensor:
     def rows(values: Tensor) -> Tensor:
-        moved = moveaxis(values, axes, range(len(axes)))._node
+        moved = node_of(moveaxis(values, axes, range(len(axes))))
         if len(axes) != 1:
             count = math.prod(int(size) for size in moved.shape[: len(axes)])
             moved = build.reshape(moved, (count, *moved.shape[len(axes) :]))
@@ -87,7 +89,7 @@ def _reduced_in_order(
     if start is None:
         first, values = values[0], values[1:]
     else:
-        first = Tensor(build.broadcast(start._node, values.shape[1:]))
+        first = Tensor(build.broadcast(node_of(start), values.shape[1:]))
     total: Tensor = scan(step, first, (values, None if mask is None else rows(mask)))[0]
     return total
 
@@ -112,7 +114,7 @@ def reduce(
     tried = {} if initial is _NOT_GIVEN else {"initial": None if initial is None else 1}
     dtype = _result_dtype(ufunc.reduce, source, dtype, out, axis, where=where is True or np.True_, **tried)
     axes = () if source.ndim == 0 else tuple(sorted(some_axes(axis, source.ndim)))
-    x = Tensor(build.cast(source._node, dtype))
+    x = Tensor(build.cast(node_of(source), dtype))
     mask_node = reductions.mask_node(where, x)
     mask = None if mask_node is None else Tensor(mask_node)
     start = None
@@ -124,28 +126,30 @@ def reduce(
             raise ValueError(f"{user_line()}: initial= must be a scalar, but its shape is {start.shape}")
     kept = tuple(1 if each in axes else size for each, size in enumerate(x.shape))
     if start is not None and any(x.shape[each] == 0 for each in axes):
-        result = Tensor(build.broadcast(start._node, kept))
+        result = Tensor(build.broadcast(node_of(start), kept))
     elif (found := _reduced_at_once(ufunc, x, axes, mask)) is not None:
         result = found if start is None or initial is _NOT_GIVEN else ufunc(start, found)
     else:
-        result = Tensor(build.reshape(_reduced_in_order(ufunc, x, axes, mask, start)._node, kept))
-    return _delivered(distinct(result._node if keepdims else without_axes(result._node, axes), source), out)
+        result = Tensor(build.reshape(node_of(_reduced_in_order(ufunc, x, axes, mask, start)), kept))
+    return _delivered(
+        distinct(node_of(result) if keepdims else without_axes(node_of(result), axes), source), out
+    )
 
 
 def accumulate(ufunc: Any, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Tensor:
     """The running fold along an axis."""
     source = tensor(array)
-    x = Tensor(build.cast(source._node, _result_dtype(ufunc.accumulate, source, dtype, out, axis)))
+    x = Tensor(build.cast(node_of(source), _result_dtype(ufunc.accumulate, source, dtype, out, axis)))
     [axis] = some_axes(axis, x.ndim)
     # A Cumulative extreme has no derivative, and a scan has.
     if ufunc in (np.add, np.multiply) or (_has_reduction(ufunc) and x.dtype.kind in "biu"):
-        return _delivered(Tensor(build.cumulative(ufunc.__name__, x._node, axis)), out)
+        return _delivered(Tensor(build.cumulative(ufunc.__name__, node_of(x), axis)), out)
     if x.shape[axis] in (0, 1):
-        return _delivered(distinct(x._node, source), out)
+        return _delivered(distinct(node_of(x), source), out)
     rows = moveaxis(x, axis, 0)
     _, later = scan(lambda total, row: (ufunc(total, row),) * 2, rows[0], rows[1:])
     return _delivered(
-        Tensor(build.concat([moveaxis(part, 0, axis)._node for part in (rows[:1], later)], axis)), out
+        Tensor(build.concat([node_of(moveaxis(part, 0, axis)) for part in (rows[:1], later)], axis)), out
     )
 
 
@@ -185,8 +189,8 @@ def outer(ufunc: Any, a: Any, b: Any, /, **keywords: Any) -> Any:
     if ufunc.nin != 2:
         raise ValueError(f"{user_line()}: outer product only supported for binary functions")
     left, right = tensor(a), tensor(b)
-    column = build.reshape(left._node, left.shape + (1,) * right.ndim)
-    return ufunc(Tensor(column), Tensor(right._node), **keywords)
+    column = build.reshape(node_of(left), left.shape + (1,) * right.ndim)
+    return ufunc(Tensor(column), Tensor(node_of(right)), **keywords)
 
 
 # Each takes the ufunc, and then what NumPy's method of that name takes.

@@ -23,7 +23,7 @@ from lazytensor.tensor.arguments import (
     some_axes,
     tensor,
 )
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "broadcast_arrays", "broadcast_to", "expand_dims", "flip", "matrix_transpose", "moveaxis",
@@ -58,7 +58,7 @@ def _reversed_axes(x: Node) -> Node:
 
 def in_f_order(x: Tensor) -> Tensor:
     """A copy that NumPy would lay out in Fortran order: the transpose of one in C order."""
-    return transpose(in_c_order(distinct(_reversed_axes(x._node), x)))
+    return transpose(in_c_order(distinct(_reversed_axes(node_of(x)), x)))
 
 
 def _inferred(old: Shape, new: Shape) -> Shape:
@@ -87,9 +87,9 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     require("reshape", "order", order, "C", "F")
     x = tensor(a)
     new = _inferred(x.shape, sizes(shape))
-    node = build.reshape(x._node, new)
+    node = build.reshape(node_of(x), new)
     if order == "F":
-        node = _reversed_axes(build.reshape(_reversed_axes(x._node), new[::-1]))
+        node = _reversed_axes(build.reshape(_reversed_axes(node_of(x)), new[::-1]))
     if not copy:
         return view_of(x, node)
     return in_c_order(distinct(node, x)) if order == "C" else distinct(node, x)
@@ -99,13 +99,13 @@ def ravel(a: Any, order: str | None = "C") -> Tensor:
     """The elements along one axis."""
     require("ravel", "order", order, "C", "F", None)
     x = tensor(a)
-    return view_of(x, flattened(_reversed_axes(x._node) if order == "F" else x._node), contiguous=True)
+    return view_of(x, flattened(_reversed_axes(node_of(x)) if order == "F" else node_of(x)), contiguous=True)
 
 
 def transpose(a: Any, axes: Axes = None) -> Tensor:
     """The axes in the order `axes`, or reversed."""
     x = tensor(a)
-    node = _reversed_axes(x._node) if axes is None else build.permute(x._node, some_axes(axes, x.ndim))
+    node = _reversed_axes(node_of(x)) if axes is None else build.permute(node_of(x), some_axes(axes, x.ndim))
     return view_of(x, node)
 
 
@@ -128,7 +128,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
     order = list(range(x.ndim))
     first, second = one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
     order[first], order[second] = second, first
-    return view_of(x, build.permute(x._node, order))
+    return view_of(x, build.permute(node_of(x), order))
 
 
 def moveaxis(a: Any, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
@@ -139,7 +139,7 @@ def moveaxis(a: Any, source: int | Sequence[int], destination: int | Sequence[in
         raise ValueError(
             f"{user_line()}: moveaxis has the sources {source} but the destinations {destination}"
         )
-    return view_of(x, moved(x._node, sources, destinations))
+    return view_of(x, moved(node_of(x), sources, destinations))
 
 
 def rollaxis(a: Any, axis: int, start: int = 0) -> Tensor:
@@ -155,7 +155,7 @@ def flip(m: Any, axis: Axes = None) -> Tensor:
     x = tensor(m)
     axes = some_axes(axis, x.ndim)
     cuts = [slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)]
-    return view_of(x, build.sliced(x._node, cuts)) if cuts else x[()]
+    return view_of(x, build.sliced(node_of(x), cuts)) if cuts else x[()]
 
 
 def squeeze(a: Any, axis: Axes = None) -> Tensor:
@@ -166,7 +166,7 @@ def squeeze(a: Any, axis: Axes = None) -> Tensor:
         axes = tuple(each for each in axes if int(x.shape[each]) == 1)
     elif any(x.shape[each] != 1 for each in axes):
         raise ValueError(f"{user_line()}: cannot squeeze axis {axis} of shape {x.shape}: its size is not 1")
-    return view_of(x, without_axes(x._node, axes))
+    return view_of(x, without_axes(node_of(x), axes))
 
 
 def expand_dims(a: Any, axis: int | Sequence[int] = 0) -> Tensor:
@@ -174,13 +174,15 @@ def expand_dims(a: Any, axis: int | Sequence[int] = 0) -> Tensor:
     x = tensor(a)
     rank = x.ndim + len(as_tuple(axis))
     axes, old = some_axes(as_tuple(axis), rank), iter(x.shape)
-    return view_of(x, build.reshape(x._node, tuple(1 if each in axes else next(old) for each in range(rank))))
+    return view_of(
+        x, build.reshape(node_of(x), tuple(1 if each in axes else next(old) for each in range(rank)))
+    )
 
 
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tensor:
     """The array repeated along new leading axes and along axes of size 1."""
     x = tensor(array)
-    return read_only_view(x, build.broadcast(x._node, new_shape(shape)))
+    return read_only_view(x, build.broadcast(node_of(x), new_shape(shape)))
 
 
 def broadcast_arrays(*arrays: Any, subok: bool = False) -> tuple[Any, ...]:
@@ -199,7 +201,7 @@ def _holds_no_numbers(x: Any) -> bool:
 def _stretched(x: Tensor | Array, shape: Shape) -> Tensor | Array:
     if isinstance(x, np.ndarray):
         return np.broadcast_to(x, known(shape))
-    return view_of(x, x._node) if x.shape == shape else broadcast_to(x, shape)
+    return view_of(x, node_of(x)) if x.shape == shape else broadcast_to(x, shape)
 
 
 def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
@@ -208,7 +210,7 @@ def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
     if dtype == x.dtype:
         return x[...]
     if kinds <= set("biu") and dtype.itemsize == x.itemsize:
-        node = build.cast(x._node, dtype)
+        node = build.cast(node_of(x), dtype)
         if "b" in kinds:  # a bool would not keep a 2 that was written to its byte
             return read_only_view(x, node)
         return view_of(x, node, lambda base, value: build.cast(value, base.dtype))
@@ -220,7 +222,7 @@ def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
     if not x.ndim or (dtype.kind == "c" and int(x.shape[-1]) % 2):
         raise ValueError(f"{user_line()}: the last axis of shape {x.shape} cannot be viewed as {dtype}")
     read, write = (_paired, _interleaved) if dtype.kind == "c" else (_interleaved, _paired)
-    return view_of(x, read(x._node), lambda base, value: write(value))
+    return view_of(x, read(node_of(x)), lambda base, value: write(value))
 
 
 def _paired(x: Node) -> Node:

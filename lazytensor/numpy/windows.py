@@ -18,7 +18,7 @@ from lazytensor.numpy.stacking import atleast_1d
 from lazytensor.numpy.views import flip, moved
 from lazytensor.tensor.aliasing import read_only_view
 from lazytensor.tensor.arguments import Axes, as_tuple, new_shape, one_axis, require, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "bartlett", "blackman", "convolve", "correlate", "hamming", "hanning", "kaiser", "sliding_window_view",
@@ -57,7 +57,7 @@ def sliding_window_view(
     axes = [one_axis(each, source.ndim) for each in as_tuple(range(source.ndim) if axis is None else axis)]
     if len(axes) != len(widths):
         raise ValueError(f"{user_line()}: a window of shape {widths} does not match the axes {tuple(axes)}")
-    return read_only_view(source, _windows(source._node, widths, axes))
+    return read_only_view(source, _windows(node_of(source), widths, axes))
 
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
@@ -91,7 +91,7 @@ def _slid_products(signal: Tensor, taps: Tensor, mode: str) -> Tensor:
         raise ValueError(f"{user_line()}: mode must be 'valid', 'same' or 'full', not {mode!r}")
 
     def dots(part: Tensor, before: int = 0, after: int = 0) -> Tensor:
-        products = sliding_window_view(Tensor(build.pad(part._node, 0, before, after)), width) * taps
+        products = sliding_window_view(Tensor(build.pad(node_of(part), 0, before, after)), width) * taps
         if before or after:
             # The padding must add nothing even beside an infinite tap.
             place = creation.arange(-before, len(products) - before)[:, None] + creation.arange(width)

@@ -11,20 +11,19 @@ from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.shapes import Shape, element_count
 from lazytensor.numpy.outputs import mask_of, write_to
 from lazytensor.numpy.views import flattened
-from lazytensor.tensor.aliasing import seen_through
+from lazytensor.tensor.aliasing import never_scalar, seen_through
 from lazytensor.tensor.arguments import check_cast, one_axis, operands, promoted, python_kind, require, tensor
 from lazytensor.tensor.lenses import Reshaped
 from lazytensor.tensor.stores import assigned, fitted, store
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"]
 
 
 def _line(x: Tensor) -> Tensor:
     """The elements in C order, as a view whatever the layout."""
-    node = flattened(x._node)
-    x._is_scalar = False
-    return seen_through(x, node, [] if x.ndim == 1 else [Reshaped(node.shape)])
+    node = flattened(node_of(x))
+    return seen_through(never_scalar(x), node, [] if x.ndim == 1 else [Reshaped(node.shape)])
 
 
 def _cycled(values: Any, like: Tensor, shape: Shape) -> Tensor | None:
@@ -34,7 +33,7 @@ def _cycled(values: Any, like: Tensor, shape: Shape) -> Tensor | None:
         return given[0] if given.size else None
     places = Tensor(build.iota(element_count(shape)))
     line = given if places.size == given.size else given[places % given.size]
-    return Tensor(build.reshape(line._node, shape))
+    return Tensor(build.reshape(node_of(line), shape))
 
 
 class Flat:
@@ -50,7 +49,7 @@ class Flat:
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, key: Any) -> Tensor:
-        return Tensor(build.apply("copy", Tensor(flattened(self.base._node))[key]._node))
+        return Tensor(build.apply("copy", node_of(Tensor(flattened(node_of(self.base)))[key])))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         line = _line(self.base)
@@ -67,7 +66,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         check_cast(promoted([value, x] if python_kind(value) else [value]), x.dtype, casting)
         node = fitted(assigned(value, x), x.shape)
         if where is not True:
-            node = build.apply("where", fitted(mask_of(where), x.shape), node, x._node)
+            node = build.apply("where", fitted(mask_of(where), x.shape), node, node_of(x))
         store(x, node, src)
 
     write_to(dst, write)
@@ -77,7 +76,7 @@ def _mask_for(x: Tensor, mask: Any) -> Tensor:
     chosen = tensor(mask)
     if chosen.shape != x.shape and chosen.size != x.size:
         raise ValueError(f"{user_line()}: a mask of shape {chosen.shape} does not fit the shape {x.shape}")
-    return Tensor(build.reshape(build.cast(chosen._node, BOOL), x.shape))
+    return Tensor(build.reshape(build.cast(node_of(chosen), BOOL), x.shape))
 
 
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
@@ -114,7 +113,7 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
         given = tensor(ind)
         if isinstance(ind, Tensor | np.ndarray):
             check_cast(given.dtype, INT64, "same_kind")
-        places = Tensor(flattened(build.cast(given._node, INT64)))
+        places = Tensor(flattened(build.cast(node_of(given), INT64)))
         if mode != "raise" and x.size:
             places = places % x.size if mode == "wrap" else places.clip(0, x.size - 1)
         Flat(x)[places] = v

@@ -17,7 +17,7 @@ from lazytensor.graph.dtypes import COMPLEX128, FLOAT64, Array
 from lazytensor.statics import Static, StaticFunction, is_hashable, static_key, static_parts
 from lazytensor.tensor.arrays import is_array_like, readable, to_array
 from lazytensor.tensor.streams import KEY, RandomSource, is_numpy_generator, refuse_numpy_generator
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_scalar, is_weak
 
 # The Python numbers that are run-time values, and the dtypes in which a program receives them.
 WEAK_DTYPES = {float: FLOAT64, complex: COMPLEX128}
@@ -134,7 +134,7 @@ class Call:
         if kind in WEAK_DTYPES:
             return (), WEAK_DTYPES[kind], True
         if isinstance(leaf, Tensor):
-            return leaf.shape, leaf.dtype, leaf._weak
+            return leaf.shape, leaf.dtype, is_weak(leaf)
         if kind is np.ndarray or is_array_like(leaf):
             try:
                 array = self.leaves[position] = readable(to_array(leaf))
@@ -180,7 +180,7 @@ class Call:
             [
                 position
                 for position, x in enumerate(self.as_given())
-                if (x._is_scalar if isinstance(x, Tensor) else isinstance(x, np.generic | float | complex))
+                if (is_scalar(x) if isinstance(x, Tensor) else isinstance(x, np.generic | float | complex))
             ]
         )
 

@@ -17,7 +17,7 @@ from lazytensor.programs.calls import about_argument
 from lazytensor.statics import Described, Static, description, static_key, static_parts
 from lazytensor.tensor.arrays import readable, to_array
 from lazytensor.tensor.streams import RandomSource
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 
 
 class Parameter(NamedTuple):
@@ -136,8 +136,12 @@ def _converted(wanted: Input, value: Any, label: _Label) -> Array | Tensor:
     if supported(given.dtype) == wanted.dtype:
         return given if isinstance(given, Tensor) else readable(given)
     if isinstance(given, Tensor):
-        if given._weak and is_inexact(wanted.dtype) and np.can_cast(given.dtype, wanted.dtype, "same_kind"):
-            return Tensor(build.cast(given._node, wanted.dtype))
+        if (
+            is_weak(given)
+            and is_inexact(wanted.dtype)
+            and np.can_cast(given.dtype, wanted.dtype, "same_kind")
+        ):
+            return Tensor(build.cast(node_of(given), wanted.dtype))
     elif isinstance(value, int | float | complex | list | tuple | np.generic):
         rank = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
         if rank[given.dtype.kind] <= rank[wanted.dtype.kind] or not given.size:

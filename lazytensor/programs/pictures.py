@@ -10,7 +10,7 @@ from lazytensor.programs.program import Program
 from lazytensor.programs.routine import Routine
 from lazytensor.tensor import context
 from lazytensor.tensor.recording import Graph
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 Stage = Literal["traced", "optimized", "fused"]
 
@@ -19,7 +19,7 @@ def as_program(target: Tensor | Graph | Program) -> Program:
     """`target` as a Program whose arguments are the placeholders that it depends on."""
     if isinstance(target, Program):
         return target
-    graph = ir.Graph([target._node] if isinstance(target, Tensor) else target._graph.outputs)
+    graph = ir.Graph([node_of(target)] if isinstance(target, Tensor) else target._graph.outputs)
     inputs = [node for node in graph.inputs if node.value is None]
     parameters = [
         Parameter(node.name or f"inputs[{i}]", tree.structure(0), (node,)) for i, node in enumerate(inputs)

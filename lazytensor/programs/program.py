@@ -31,7 +31,7 @@ from lazytensor.tensor.arrays import is_array_like
 from lazytensor.tensor.context import current
 from lazytensor.tensor.recording import Graph
 from lazytensor.tensor.streams import refuse_repeated_draws
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 DEFAULT_SIZE = 1024
 
@@ -231,15 +231,18 @@ def compile(inputs: Any, outputs: Any) -> Program:
 
 def _parameter(item: Any, position: int) -> Parameter:
     leaves, structure = tree.flatten(item)
+    inputs = []
     for path, leaf in zip(structure.paths(), leaves, strict=True):
-        if not (isinstance(leaf, Tensor) and isinstance(leaf._node, Input) and leaf._node.value is None):
+        node = node_of(leaf) if isinstance(leaf, Tensor) else None
+        if not (isinstance(node, Input) and node.value is None):
             what = "a Tensor with data or operations behind it" if isinstance(leaf, Tensor) else None
             raise TypeError(
                 f"{user_line()}: inputs[{position}]{path} is {what or f'a {type(leaf).__name__}'}, but "
                 "lt.compile takes placeholders. Make one with lt.placeholder(shape, dtype), or use lt.jit"
             )
-    name = leaves[0]._node.name if structure._layout is None else None
-    return Parameter(name or f"inputs[{position}]", structure, tuple([leaf._node for leaf in leaves]))
+        inputs.append(node)
+    name = inputs[0].name if structure._layout is None else None
+    return Parameter(name or f"inputs[{position}]", structure, tuple(inputs))
 
 
 def _size_names(nodes: Sequence[Node]) -> list[str]:

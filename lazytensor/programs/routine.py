@@ -32,7 +32,17 @@ from lazytensor.tensor.escapes import captured_by, note_results
 from lazytensor.tensor.history import DATA, Sources, history_of
 from lazytensor.tensor.kept import copies
 from lazytensor.tensor.streams import KEY, RandomSource, Share, must_record, renewed_keys
-from lazytensor.tensor.tensor import Tensor, as_tensor, node_of
+from lazytensor.tensor.tensor import (
+    Tensor,
+    as_tensor,
+    held_node,
+    is_known,
+    is_weak,
+    node_of,
+    read_value,
+    was_written,
+    write_count,
+)
 
 
 def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
@@ -70,7 +80,7 @@ class _Reading(NamedTuple):
     @classmethod
     def of(cls, tensor: Tensor) -> _Reading:
         root = view_in(tensor).root
-        return cls(weakref.ref(tensor), weakref.ref(root), tensor._held, root._writes)
+        return cls(weakref.ref(tensor), weakref.ref(root), held_node(tensor), write_count(root))
 
 
 class Routine:
@@ -94,15 +104,17 @@ class Routine:
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         self.arguments = tuple(arguments)
         self.written = {position: arguments[position].name for position in written or ()}
-        self.recorded = Graph([*[tensor._node for tensor in tensors], *(written or {}).values()], arguments)
+        self.recorded = Graph(
+            [*[node_of(tensor) for tensor in tensors], *(written or {}).values()], arguments
+        )
         self.readings = [*map(_Reading.of, trace.tensors.values())] if trace else []
         self.generators, self.renewed = generators or {}, renewed or renewed_keys(self.recorded.nodes, trace)
         self.draws = bool(self.generators or self.renewed)
         self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
         self._trace = trace
         self.structure = structure
-        self.results = [leaf if isinstance(leaf, str) else leaf._weak for leaf in leaves]
-        self._weak = [tensor._weak for tensor in tensors]
+        self.results = [leaf if isinstance(leaf, str) else is_weak(leaf) for leaf in leaves]
+        self._weak = [is_weak(tensor) for tensor in tensors]
         self._nest, self.pack = _nester(structure, leaves), _packer(structure, leaves)
         self._executables: BoundedCache[Executable] = BoundedCache(128, MAX_CACHED_NODES)
 
@@ -113,11 +125,8 @@ class Routine:
     def is_stale(self) -> bool:
         """Whether a Tensor that it captures has been written to."""
         for _, reference, _, writes in self.readings:
-            if (root := reference()) is not None:
-                if root._memory is not None and root._memory.loan is not None:
-                    root._refresh()
-                if root._writes != writes:
-                    return True
+            if (root := reference()) is not None and was_written(root, writes):
+                return True
         return False
 
     def refreshed(self, evaluate: bool) -> Routine | None:
@@ -128,14 +137,12 @@ class Routine:
         other.readings, new = [], dict[Node, Node]()
         for reading in self.readings:
             tensor, root = reading.tensor(), reading.root()
-            if root is not None:
-                root._refresh()
-            if root is not None and root._writes != reading.writes:
+            if root is not None and was_written(root, reading.writes):
                 if tensor is None:
                     return None
-                if evaluate and root._is_known():  # or else each call would repeat all the writes so far
-                    root._value("a call")
-                new[reading.node] = tensor._node
+                if evaluate and is_known(root):  # or else each call would repeat all the writes so far
+                    read_value(root, "a call")
+                new[reading.node] = node_of(tensor)
                 reading = _Reading.of(tensor)
             other.readings.append(reading)
         new = substitute([x for x in self.recorded.nodes if history_of(x).trace is self._trace], new)

@@ -23,7 +23,7 @@ from lazytensor.tensor.context import current
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.memory import memory_of
 from lazytensor.tensor.streams import RandomSource, Stream, stand_in
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.tensor import Tensor, node_of, tensor_like, write_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +48,17 @@ def traced(function: Callable[..., Any], name: str, call: Call, private: bool) -
             rows = zip(call.leaves, call.kinds, call.leaf_names(), strict=True)
             types: list[Any] = [(*kind, label) for leaf, kind, label in rows if not isinstance(leaf, Static)]
             inputs = [build.placeholder(shape, dtype, label) for shape, dtype, _, label in types]
-            values = [_argument(node, row[2]) for node, row in zip(inputs, types, strict=True)]
-            tensors = {at: v for at, v in enumerate(values) if isinstance(v, Tensor)}
             scalars = call.scalars()
+            values = [_argument(node, types[at][2], at in scalars) for at, node in enumerate(inputs)]
+            tensors = {at: v for at, v in enumerate(values) if isinstance(v, Tensor)}
             for at, tensor in tensors.items():
                 memory_of(tensor).in_c_order = False  # one trace serves every layout
-                tensor._is_scalar = at in scalars
                 if at in scalars and not private:
                     read_only(tensor, "it is a NumPy scalar. Pass a 0-d array")
             outputs = call.apply(function, values)
-            ends = {at: v for at, v in tensors.items() if v._writes and not private}
+            ends = {at: v for at, v in tensors.items() if write_count(v) and not private}
             outputs, ends = handlers.checked((outputs, ends))
-            written = {at: v._node for at, v in ends.items()}
+            written = {at: node_of(v) for at, v in ends.items()}
             keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
             routine = Routine(inputs, outputs, trace, keys, written)
     finally:
@@ -70,8 +69,10 @@ def traced(function: Callable[..., Any], name: str, call: Call, private: bool) -
     return Traced(routine, captures)
 
 
-def _argument(node: Input, kind: bool | Callable[[Stream], RandomSource]) -> Tensor | RandomSource:
-    return Tensor(node, kind) if isinstance(kind, bool) else kind(stand_in(node))
+def _argument(
+    node: Input, kind: bool | Callable[[Stream], RandomSource], scalar: bool
+) -> Tensor | RandomSource:
+    return Tensor(node, kind, scalar) if isinstance(kind, bool) else kind(stand_in(node))
 
 
 def inlined(function: Callable[..., Any], call: Call, private: bool) -> Any:
@@ -90,11 +91,10 @@ def inlined(function: Callable[..., Any], call: Call, private: bool) -> Any:
     return structure.unflatten(leaves)
 
 
-def _inlined_argument(value: Any, is_scalar: bool, private: bool) -> Tensor | RandomSource:
+def _inlined_argument(value: Any, scalar: bool, private: bool) -> Tensor | RandomSource:
     if isinstance(value, RandomSource):
         return value
     if isinstance(value, Tensor):
-        return value._like(value._node) if private else value
-    tensor = Tensor(node_of(value), weak=type(value) in WEAK_DTYPES)
-    tensor._is_scalar = is_scalar
+        return tensor_like(value, node_of(value)) if private else value
+    tensor = Tensor(node_of(value), weak=type(value) in WEAK_DTYPES, scalar=scalar)
     return tensor if private else read_only(tensor, write_back.NOT_TRACED)

@@ -25,11 +25,12 @@ from lazytensor.programs.calls import Call
 from lazytensor.programs.routine import Routine
 from lazytensor.programs.tracing import Traced
 from lazytensor.statics import Identity
+from lazytensor.tensor.aliasing import view_in
 from lazytensor.tensor.captures import Captures, Snapshot
 from lazytensor.tensor.history import SHARED, history_of
 from lazytensor.tensor.lazy import held_value
 from lazytensor.tensor.streams import RandomSource
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, held_node, is_scalar, is_weak, write_count
 
 _BYTES_OF_A_NODE = 1000
 
@@ -93,10 +94,10 @@ class _Contents:
         if isinstance(value, np.ndarray):
             self.arrays.append(np.asarray(value))
         elif isinstance(value, Tensor):
-            if value._view is not None or held_value(value._held) is None:
+            if view_in(value).root is not value or held_value(held_node(value)) is None:
                 raise pickle.PicklingError("it would be evaluated")
             self.tensors.append(value)
-            self.unwritten.append((value._weak, value._is_scalar))
+            self.unwritten.append((is_weak(value), is_scalar(value)))
         elif isinstance(value, RandomSource):
             raise pickle.PicklingError("each copy of a generator goes on by itself")
         elif isinstance(value, ModuleType):
@@ -138,7 +139,7 @@ class _Borrowed(Captures):
     def __init__(self, routine: Routine, lender: list[Captures], tensors: list[Tensor]) -> None:
         super().__init__()
         self._routine, self._lender = routine, lender
-        self._writes = [(tensor, tensor._writes) for tensor in tensors]
+        self._writes = [(tensor, write_count(tensor)) for tensor in tensors]
 
     def __bool__(self) -> bool:
         return True
@@ -148,6 +149,6 @@ class _Borrowed(Captures):
         return [*super().arrays, *[array for each in self._lender for array in each.arrays]]
 
     def rebinding(self) -> str | None:
-        if self._routine.is_stale() or any(tensor._writes != writes for tensor, writes in self._writes):
+        if self._routine.is_stale() or any(write_count(tensor) != writes for tensor, writes in self._writes):
             return "a Tensor that it holds was written to"
         return next(filter(None, map(Captures.change, self._lender)), None) or super().rebinding()

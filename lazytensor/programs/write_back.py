@@ -9,12 +9,12 @@ import numpy as np
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
-from lazytensor.tensor.aliasing import may_overlap
+from lazytensor.tensor.aliasing import may_overlap, view_in
 from lazytensor.tensor.arrays import is_array_like, to_array
 from lazytensor.tensor.context import current
 from lazytensor.tensor.memory import ReadOnlyError
 from lazytensor.tensor.stores import check_writable, store
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, held_node, is_known, peek
 
 _MAX_OVERLAP_WORK = 10_000
 
@@ -95,7 +95,7 @@ def _meet(target: Array | Tensor, other: Array | Tensor | None) -> bool:
     if isinstance(target, Tensor):
         return isinstance(other, Tensor) and may_overlap(target, other)
     if isinstance(other, Tensor):  # it may be, or be a view of, lt.asarray(target, copy=False)
-        other = getattr((other._view.root if other._view else other)._held, "value", None)
+        other = getattr(held_node(view_in(other).root), "value", None)
     return isinstance(other, np.ndarray) and shares_memory(target, other)
 
 
@@ -103,8 +103,8 @@ def deliver(target: Array | Tensor, node: Node, name: str | None) -> None:
     """Give a written argument of a call on Tensors its last value."""
     if isinstance(target, Tensor):
         store(target, node)
-    elif (last := Tensor(node))._is_known():
-        target[...] = last._peek()
+    elif is_known(last := Tensor(node)):
+        target[...] = peek(last)
     else:
         _refuse(name, NOT_TRACED)
 

@@ -16,7 +16,7 @@ from lazytensor.random.draw import Draw, parameter, real
 from lazytensor.random.rejection import binomial, gamma, log_gamma, poisson
 from lazytensor.random.variates import Noise, exponential, normal, open_uniform
 from lazytensor.tensor.streams import RandomSource
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 _MOST_MEAN = 2**63 - 10 * 2**31.5  # whose counts still fit in int64
 
@@ -164,7 +164,7 @@ class Distributions(RandomSource):
             values, vectors = linalg.eigh(spread)
             root = vectors * abs(values) ** 0.5
             _check_covariance(draw, cov, spread, values, check_valid, tol)
-        noise = Noise(draw.key(centre._node, spread._node), draw.shape + centre.shape)
+        noise = Noise(draw.key(node_of(centre), node_of(spread)), draw.shape + centre.shape)
         return centre + Tensor(normal(noise).node) @ root.T
 
     def geometric(self, p: Any, size: Any = None) -> Tensor:

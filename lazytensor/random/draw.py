@@ -14,7 +14,7 @@ from lazytensor.graph.terms import Term
 from lazytensor.random.variates import Noise
 from lazytensor.tensor.arguments import new_shape, tensor
 from lazytensor.tensor.streams import Stream
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 
 def parameter(value: Any) -> Any:
@@ -25,7 +25,7 @@ def parameter(value: Any) -> Any:
 
 
 def real(value: Any) -> Term:
-    given = Term(tensor(float(value) if isinstance(value, int) else value)._node)
+    given = Term(node_of(tensor(float(value) if isinstance(value, int) else value)))
     if given.is_complex:
         raise TypeError(f"{user_line()}: the parameters of a distribution must be real, not {given.dtype}")
     return given.cast(FLOAT64)
@@ -49,7 +49,7 @@ class Draw:
         """Raise unless `holds(*values)` everywhere: now if NumPy can tell, and else when the draw runs."""
         values = [parameter(value) for value in values]
         if any(isinstance(value, Tensor) for value in values):
-            self._conditions.append((holds(*values).all()._node, error, message))
+            self._conditions.append((node_of(holds(*values).all()), error, message))
             return
         with np.errstate(all="ignore"):
             if not np.all(holds(*map(np.asarray, values))):

@@ -27,7 +27,7 @@ from lazytensor.tensor.arguments import one_axis, tensor
 from lazytensor.tensor.context import current
 from lazytensor.tensor.history import UNKNOWN, history_of
 from lazytensor.tensor.streams import KEY, Stream, is_numpy_generator
-from lazytensor.tensor.tensor import Tensor, scalar_node
+from lazytensor.tensor.tensor import Tensor, node_of, scalar_node
 
 
 class Generator(Distributions):
@@ -70,7 +70,7 @@ class Generator(Distributions):
     def _random_for(self, x: Tensor, shape: Any) -> Tensor:
         """As `random` in float32, but new at each call of a Program if `x` is."""
         draw = Draw(self._stream, shape)
-        return Tensor(variates.uniform(Noise(draw.key(x._node), draw.shape), FLOAT32).node)
+        return Tensor(variates.uniform(Noise(draw.key(node_of(x)), draw.shape), FLOAT32).node)
 
     def _standard(self, name: str, variate: Callable[..., Term], size: Any, dtype: Any, out: Any) -> Tensor:
         values = self._floats(name, size, dtype, out).of(lambda noise: variate(noise, supported(dtype)))
@@ -110,9 +110,9 @@ class Generator(Distributions):
             )
         key = draw.key()
         start, end = [
-            Term(scalar_node(x % 2**64, KEY, [Tensor(key.node)]) if isinstance(x, int) else bound._node).cast(
-                KEY
-            )
+            Term(
+                scalar_node(x % 2**64, KEY, [Tensor(key.node)]) if isinstance(x, int) else node_of(bound)
+            ).cast(KEY)
             for x, bound in zip((low, high), bounds, strict=True)
         ]
         is_short = isinstance(low, int) and isinstance(high, int) and high - low < 2**32
@@ -141,7 +141,7 @@ class Generator(Distributions):
         if count and weights:
             draw.require(lambda x: (x > 0).sum() >= count, [p], "Fewer non-zero entries in p than size")
         key = draw.key(
-            *[x.node for x in weights], build.size_of(population) if items is None else items._node
+            *[x.node for x in weights], build.size_of(population) if items is None else node_of(items)
         )
         if 0 in draw.shape:
             picks = build.reshape(build.iota(0), draw.shape)
@@ -159,7 +159,7 @@ class Generator(Distributions):
         """`x` in a random order along `axis`, or `arange(x)` in a random order."""
         items, population = _population(x, axis)
         population = max(population, 0) if isinstance(population, int) else population
-        key = Draw(self._stream, population).key(*([] if items is None else [items._node]))
+        key = Draw(self._stream, population).key(*([] if items is None else [node_of(items)]))
         order = Tensor(sampling.even_distinct(key, population, population))
         return order if items is None else take(items, order, axis)
 
@@ -172,7 +172,7 @@ class Generator(Distributions):
         items = tensor(x)
         if axis is None:
             return delivered(self.permutation(items.ravel()).reshape(items.shape), out)
-        ranks = Noise(Draw(self._stream, None).key(items._node), items.shape).bits()
+        ranks = Noise(Draw(self._stream, None).key(node_of(items)), items.shape).bits()
         order = namespace.argsort(Tensor(ranks.node), axis)
         return delivered(namespace.take_along_axis(items, order, axis=axis), out)
 
@@ -213,11 +213,11 @@ def _restored(start: int, used: int) -> Generator:
 
 
 def _first_key(seed: Any) -> int | Node:
-    if isinstance(seed, Tensor) and history_of(seed._node).depends_on & UNKNOWN:
+    if isinstance(seed, Tensor) and history_of(node_of(seed)).depends_on & UNKNOWN:
         if seed.shape or seed.dtype.kind not in "iu":
             raise TypeError(f"{user_line()}: a traced seed must be one integer, not {seed.dtype}{seed.shape}")
-        checked = Term(seed._node).required(
-            Term(seed._node) >= 0, ValueError, "expected non-negative integer"
+        checked = Term(node_of(seed)).required(
+            Term(node_of(seed)) >= 0, ValueError, "expected non-negative integer"
         )
         return f.threefry(0, checked.cast(KEY)).node
     if is_numpy_generator(seed):

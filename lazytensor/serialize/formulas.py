@@ -74,7 +74,7 @@ class Formulas:
                 f"could not be traced. So it needs a C compiler ({HOW_TO_INSTALL}), and LAZYTENSOR_BACKEND=c"
             )
         if isinstance(operands[0], Tensor):
-            return Tensor(_applied(self.meaning, [x._node for x in operands])[0])
+            return Tensor(_applied(self.meaning, [node_of(x) for x in operands])[0])
         arrays = [np.asarray(x) for x in operands]
         inputs = [build.placeholder(x.shape, x.dtype) for x in arrays]
         return evaluate(Graph(_applied(self.meaning, inputs), inputs), arrays)[0]
@@ -86,7 +86,9 @@ class Formulas:
                 "partials, or they were not elementwise. Save the program of the gradient itself"
             )
         graph, positions = self.slopes
-        found = dict(zip(positions, map(Tensor, _applied(graph, [x._node for x in operands])), strict=True))
+        found = dict(
+            zip(positions, map(Tensor, _applied(graph, [node_of(x) for x in operands])), strict=True)
+        )
         return [found.get(position) for position in range(len(operands))]
 
     def __reduce__(self) -> NoReturn:

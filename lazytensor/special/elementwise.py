@@ -11,7 +11,7 @@ from lazytensor.numpy import ufuncs
 from lazytensor.numpy.arithmetic import composed
 from lazytensor.numpy.elementwise import where
 from lazytensor.tensor.arguments import Operand, promoted
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 
 def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
@@ -36,7 +36,7 @@ def _ufunc(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _row(name: str, x: Tensor) -> Tensor:
-    return Tensor(build.apply(name, x._node))
+    return Tensor(build.apply(name, node_of(x)))
 
 
 @_ufunc
@@ -116,4 +116,4 @@ def entr(x: Tensor) -> Tensor:
 
 def _times(x: Tensor, logarithm: Tensor, y: Tensor) -> Tensor:
     # Unlike a `where` on x, this product keeps the slope by x at zero.
-    return where(ufuncs.isnan(y), y, Tensor(build.apply("chain", x._node, logarithm._node)))
+    return where(ufuncs.isnan(y), y, Tensor(build.apply("chain", node_of(x), node_of(logarithm))))

@@ -14,7 +14,7 @@ from lazytensor.numpy.views import without_axes
 from lazytensor.special.elementwise import real_float
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import Axes, node_as, operands, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 
 def logsumexp(
@@ -36,20 +36,20 @@ def logsumexp(
     if 0 in shape:  # SciPy gives the sign of the logarithm here
         sign = ufuncs.sign(logarithm)
     if not keepdims:
-        logarithm, sign = (Tensor(without_axes(each._node, axes)) for each in (logarithm, sign))
+        logarithm, sign = (Tensor(without_axes(node_of(each), axes)) for each in (logarithm, sign))
     return (logarithm, sign) if return_sign else logarithm
 
 
 def _scores(name: str, x: Any) -> Tensor:
     given = tensor(x)
     real_float(name, [given])
-    return Tensor(build.cast(given._node, loop_dtypes(np.exp, [given])[0]))
+    return Tensor(build.cast(node_of(given), loop_dtypes(np.exp, [given])[0]))
 
 
 def softmax(x: Any, axis: Axes = None) -> Tensor:
     """`exp(x)` as shares of its sum over some axes, or all."""
     scores = _scores("softmax", x)
-    most = build.apply("stop_gradient", reductions.max(scores, axis, keepdims=True)._node)
+    most = build.apply("stop_gradient", node_of(reductions.max(scores, axis, keepdims=True)))
     terms = ufuncs.exp(scores - Tensor(most))
     return ufuncs.divide(terms, reductions.sum(terms, axis, keepdims=True))
 

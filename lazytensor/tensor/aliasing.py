@@ -32,18 +32,18 @@ def view_of(
     root, lenses = view_in(base)
     added: list[Lens] = [_lens(step) for step in reversed(steps)]
     if 0 not in node.shape and (contiguous or Reshaped in map(type, added)):
-        is_known = memory_of(root).in_c_order
+        is_dense = memory_of(root).in_c_order
         for count, lens in enumerate(added):
             if isinstance(lens, Reshaped):
-                layout = layouts.layout_of(root.shape, is_known, [*lenses, *added[:count]])
+                layout = layouts.layout_of(root.shape, is_dense, [*lenses, *added[:count]])
                 if layouts.reshaped(layout, lens.shape) is None:
                     return _copy_or_view(
-                        base, node, is_known or any(n > 1 and not step for n, step in layout)
+                        base, node, is_dense or any(n > 1 and not step for n, step in layout)
                     )
         if contiguous and not layouts.is_contiguous(
-            layouts.layout_of(root.shape, is_known, [*lenses, *added])
+            layouts.layout_of(root.shape, is_dense, [*lenses, *added])
         ):
-            return _copy_or_view(base, node, is_known)
+            return _copy_or_view(base, node, is_dense)
     return seen_through(base, node, added)
 
 

@@ -25,6 +25,7 @@ from lazytensor.tensor import context
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.arrays import is_array_like
 from lazytensor.tensor.context import current
+from lazytensor.tensor.tensor import tensor_like
 
 if TYPE_CHECKING:
     from lazytensor.tensor.tensor import Tensor
@@ -109,7 +110,7 @@ def checked(results: Any) -> Any:
         if not isinstance(leaf, int | float | complex) and not is_array_like(leaf):
             return leaf
         x: Tensor = tensor(leaf)
-        result = x._like(build.require(x._node, ran, ValueError, "work in a try block failed"))
+        result = tensor_like(x, build.require(x._node, ran, ValueError, "work in a try block failed"))
         if type(leaf) in (int, float, complex):
             result._weak = result._is_scalar = True
         return result

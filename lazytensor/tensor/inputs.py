@@ -21,7 +21,7 @@ from lazytensor.tensor.arrays import as_result, check_device, fresh, plain_numbe
 from lazytensor.tensor.context import current
 from lazytensor.tensor.escapes import entered
 from lazytensor.tensor.history import SHARED, history_of
-from lazytensor.tensor.tensor import Tensor, given_out, node_of
+from lazytensor.tensor.tensor import Tensor, given_out, node_of, read_value
 
 
 def asarray(
@@ -83,7 +83,7 @@ def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
         node = node_of(value, wanted)
     if not isinstance(node, Constant):
         # Evaluating a copy leaves the history of a Tensor that was passed in as it is.
-        node = build.constant(Tensor(node)._value("lt.constant()"))
+        node = build.constant(read_value(Tensor(node), "lt.constant()"))
         node = node if isinstance(value, Tensor) else entered(node, value)
     return read_only(Tensor(node), "it is an lt.constant. Write to a copy, as in x = x.copy()")
 

@@ -17,7 +17,7 @@ from lazytensor.tensor.context import current
 from lazytensor.tensor.escapes import note_escape
 from lazytensor.tensor.history import UNKNOWN, Variable, history_of
 from lazytensor.tensor.lazy import compute
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, variable_of
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -70,7 +70,7 @@ class Graph:
                     f"{user_line()}: a Graph's outputs are Tensors, not {type(leaf).__name__}: use lt.asarray"
                 )
             # A Tensor that was evaluated after the block still means the operations that were recorded.
-            node = self._nodes_of.setdefault(leaf._variable, leaf._node)
+            node = self._nodes_of.setdefault(variable_of(leaf), leaf._node)
             if node not in self._marked:
                 self._marked.add(node)
                 self._outputs.append(node)

@@ -1,4 +1,7 @@
-"""The Tensor: a handle on a node, which gives up its value when asked."""
+"""The Tensor: a handle on a node, which gives up its value when asked.
+
+Its fields are private to this folder. The rest of the package uses the functions below the class.
+"""
 
 from __future__ import annotations
 
@@ -62,14 +65,16 @@ class Tensor(ArrayMethods):
         "_writes",
     )
 
-    def __init__(self, node: Node, weak: bool = False) -> None:
+    def __init__(self, node: Node, weak: bool = False, scalar: bool | None = None) -> None:
         if not isinstance(node, Node):
             raise TypeError("make a Tensor with lt.asarray(data), not by calling lt.Tensor")
         if len(node.shape) > MAX_AXES:
             raise ValueError(f"an array may have at most {MAX_AXES} axes, but this has {len(node.shape)}")
         self._weak = weak  # a traced Python float or int, which promotes as one
         # NumPy's operations give scalars for 0-d arrays, and `s += v` leaves a scalar as it is.
-        self._is_scalar = weak or (not node.shape and not isinstance(node, Input | Constant))
+        if scalar is None:
+            scalar = weak or (not node.shape and not isinstance(node, Input | Constant))
+        self._is_scalar = scalar
         self._born = next(moments)
         self._view: View | None = None
         self._memory: Memory | None = None
@@ -85,7 +90,7 @@ class Tensor(ArrayMethods):
         if current.attempts is not None:
             current.attempts.note(node)
         if is_overgrown(node, history):
-            self._value("evaluation")
+            read_value(self, "evaluation")
         elif self._cell is not None:
             kept.catch_up(node, self._cell)
 
@@ -131,11 +136,6 @@ class Tensor(ArrayMethods):
         trace = current.trace if current.trace and self._born > current.trace.start else None
         with changed(trace=trace, pinned=True):
             self._rebind(node, view.root._writes)
-
-    @property
-    def _variable(self) -> Variable:
-        self._refresh()
-        return self._identity
 
     @property
     def shape(self) -> Shape:
@@ -200,22 +200,22 @@ class Tensor(ArrayMethods):
         return np.asarray(given_out([self], "np.asarray()", [id(self)] if temporary else [])[0], dtype)
 
     def __bool__(self) -> bool:
-        return bool(self._value("bool()"))
+        return bool(read_value(self, "bool()"))
 
     def __float__(self) -> float:
         return float(self._given("float()"))
 
     def __int__(self) -> int:
-        return int(self._value("int()"))
+        return int(read_value(self, "int()"))
 
     def __complex__(self) -> complex:
         return complex(self._given("float()"))
 
     def __index__(self) -> int:
         # NumPy tries this on every index: an array of them must be refused without being evaluated.
-        if self.shape or (self.dtype.kind not in "iu" and self._is_known()):
+        if self.shape or (self.dtype.kind not in "iu" and is_known(self)):
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return operator.index(self._value("a size, count or list index"))
+        return operator.index(read_value(self, "a size, count or list index"))
 
     def __dlpack__(
         self,
@@ -291,51 +291,83 @@ class Tensor(ArrayMethods):
         raise TypeError("unhashable type: 'Tensor'")
 
     def __copy__(self) -> Tensor:
-        return self._like(build.apply("copy", self._node))
-
-    def _like(self, node: Node) -> Tensor:
-        """A Tensor for `node` that is a Python number, a NumPy scalar or an array, as this one is."""
-        other = Tensor(node, self._weak)
-        other._is_scalar = self._is_scalar
-        return other
+        return tensor_like(self, build.apply("copy", self._node))
 
     def __deepcopy__(self, memo: Any) -> Tensor:
         return self.__copy__()
 
     def __repr__(self) -> str:
-        if not self._is_known():
+        if not is_known(self):
             name = f" {self._node.name!r}" if isinstance(self._node, Input) and self._node.name else ""
             return f"Tensor(<no value yet{name}>, shape={self.shape}, dtype={self.dtype})"
-        return (
-            f"Tensor({np.array2string(self._peek(), separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
-        )
+        return f"Tensor({np.array2string(peek(self), separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
 
     def __str__(self) -> str:
-        return str(self._peek()) if self._is_known() else repr(self)
+        return str(peek(self)) if is_known(self) else repr(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self._peek(), spec) if spec and self._is_known() else str(self)
-
-    def _is_known(self) -> bool:
-        return not history_of(self._node).depends_on & UNKNOWN
-
-    def _peek(self) -> Array:
-        """The value, with the history kept: printing an array must not change what `gradients` can do."""
-        return kept.value_kept(self._node)
-
-    def _value(self, request: str) -> Array:
-        """The value that this Tensor keeps, which the caller must not hand on."""
-        node = _known_node(self, request)
-        value = kept.value_kept(node)
-        if _drops_history(self):
-            _keep([self], [node], [value])
-        return value
+        return format(peek(self), spec) if spec and is_known(self) else str(self)
 
     def _given(self, request: str) -> Array:
-        """As `_value`, for the user's code, from which it may come back without its gradient."""
-        value = self._value(request)
+        """As `read_value`, for the user's code, from which it may come back without its gradient."""
+        value = read_value(self, request)
         note_escape(self._held)
         return value
+
+
+def is_weak(x: Tensor) -> bool:
+    """Whether it stands for a Python number, and promotes as one."""
+    return x._weak
+
+
+def is_scalar(x: Tensor) -> bool:
+    """Whether NumPy would have a scalar here, and not an array."""
+    return x._is_scalar
+
+
+def is_known(x: Tensor) -> bool:
+    """Whether it can be evaluated: it depends on no placeholder, traced argument or named size."""
+    return not history_of(x._node).depends_on & UNKNOWN
+
+
+def tensor_like(model: Tensor, node: Node) -> Tensor:
+    """A Tensor for `node` that is a Python number, a NumPy scalar or an array, as `model` is."""
+    return Tensor(node, model._weak, model._is_scalar)
+
+
+def variable_of(x: Tensor) -> Variable:
+    x._refresh()
+    return x._identity
+
+
+def held_node(x: Tensor) -> Node:
+    """Its node when it was last read. Unlike `node_of`, this takes in no write, and no trace sees it."""
+    return x._held
+
+
+def write_count(x: Tensor) -> int:
+    return x._writes
+
+
+def was_written(root: Tensor, count: int) -> bool:
+    """Whether it has been written to, by another library too, since its `write_count` was `count`."""
+    if root._memory is not None:
+        root._refresh()
+    return root._writes != count
+
+
+def peek(x: Tensor) -> Array:
+    """The value, with the history kept: printing an array must not change what `gradients` can do."""
+    return kept.value_kept(x._node)
+
+
+def read_value(x: Tensor, request: str) -> Array:
+    """The value, which `x` keeps and the caller must not hand on. An error names the `request`."""
+    node = _known_node(x, request)
+    value = kept.value_kept(node)
+    if _drops_history(x):
+        _keep([x], [node], [value])
+    return value
 
 
 def _viewed(node: Node, source: Node, array: Array) -> Array | None:
@@ -406,15 +438,13 @@ def as_tensor(x: Any) -> Tensor:
     """An operand as a Tensor: a snapshot of data, or in a trace a constant whose source is watched."""
     if isinstance(x, Tensor):
         return x
-    tensor = Tensor(node_of(x))
-    tensor._is_scalar = isinstance(x, np.generic | int | float | complex)
-    return tensor
+    return Tensor(node_of(x), scalar=isinstance(x, np.generic | int | float | complex))
 
 
 def node_of(x: Any, dtype: DType | None = None, depth: int = 0) -> Node:
     """The node for a Tensor, an array, a number, or nested lists of those."""
     if isinstance(x, Tensor):
-        return build.cast(x._node, dtype or x.dtype)
+        return x._node if dtype is None else build.cast(x._node, dtype)
     if isinstance(x, list | tuple) and _holds_arrays(x, depth):
         return _stacked([node_of(item, dtype, depth + 1) for item in x])
     if current.trace is None:

@@ -7,6 +7,7 @@ import scipy.optimize
 import lazytensor as lt
 from lazytensor.graph import build as nodes
 from lazytensor.graph.scalar_ops import OPS
+from lazytensor.tensor.tensor import node_of
 from tests.export.harness import BUILDS, Rejected, assert_close, built, exported
 
 every_build = pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_every_scalar_operation(names, build, tmp_path):
     left_out = set(OPS) - {op.name for op, _ in calls}
     assert left_out <= {"astype", "real", "imag", "conj", "complex", "threefry"} or "bool" not in names
     blanks = {name: lt.placeholder(x.shape, x.dtype, name) for name, x in arrays.items()}
-    results = [lt.Tensor(nodes.apply(op, *[blanks[name]._node for name in own])) for op, own in calls]
+    results = [lt.Tensor(nodes.apply(op, *[node_of(blanks[name]) for name in own])) for op, own in calls]
     lt.compile(list(blanks.values()), results).export_c(tmp_path)
     for (op, own), found in zip(calls, built(tmp_path, build)(*arrays.values()), strict=True):
         given = [arrays[name] for name in own]

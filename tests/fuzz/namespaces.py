@@ -10,6 +10,7 @@ import scipy.special
 import lazytensor as lt
 from lazytensor.graph import build
 from lazytensor.graph.scalar_ops import OPS
+from lazytensor.tensor.tensor import node_of
 
 CREATION = ("constant", "arange", "full", "eye")
 
@@ -75,4 +76,4 @@ class Dispatched(Library):
 
 
 def _record(name, *operands):
-    return lt.Tensor(build.apply(name, *[operand._node for operand in operands]))
+    return lt.Tensor(build.apply(name, *[node_of(operand) for operand in operands]))

@@ -8,6 +8,7 @@ import pytest
 import lazytensor as lt
 from lazytensor import backends
 from lazytensor.graph.graph import Graph
+from lazytensor.tensor.tensor import node_of
 
 
 def python_scan(body, carry, xs=None, length=None, reverse=False, checkpoint=False):
@@ -208,7 +209,7 @@ def test_checkpointing_needs_under_a_twentieth_of_the_memory(length):
     def arena_bytes(checkpoint):
         u = lt.placeholder((64,), np.float64)
         end, _ = lt.scan(lambda v, _: (v + np.sin(v) * u, None), u, length=length, checkpoint=checkpoint)
-        graph = Graph([lt.gradients((end * end).sum(), u)._node], [u._node])
+        graph = Graph([node_of(lt.gradients((end * end).sum(), u))], [node_of(u)])
         return backends.prepare(graph, backend="c").planned.plan.arena_bytes
 
     assert arena_bytes(True) < arena_bytes(False) / 20

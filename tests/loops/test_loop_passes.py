@@ -8,13 +8,14 @@ from lazytensor.graph.control import Loop
 from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph
 from lazytensor.passes.pipeline import optimize
+from lazytensor.tensor.tensor import node_of
 
 V, M = np.array([0.1, 0.5, 0.9]), np.linspace(-1, 1, 15).reshape(5, 3)
 
 
 def recorded(function, arrays):
     inputs = [lt.placeholder(np.shape(x), np.asarray(x).dtype) for x in arrays]
-    return Graph([y._node for y in lt.tree.leaves(function(*inputs))], [x._node for x in inputs])
+    return Graph([node_of(y) for y in lt.tree.leaves(function(*inputs))], [node_of(x) for x in inputs])
 
 
 def optimised(function, *arrays):

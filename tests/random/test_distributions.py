@@ -12,6 +12,7 @@ from lazytensor.graph import build
 from lazytensor.graph.terms import Term
 from lazytensor.graph.threefry import threefry
 from lazytensor.random import variates
+from lazytensor.tensor.tensor import node_of
 
 N = 40_000
 UNLIKELY = 1e-4
@@ -26,7 +27,7 @@ KNOWN = [
 def test_threefry_gives_the_published_answers():
     words = np.array(KNOWN, np.uint64)
     counter, key, expected = (words[:, ::2] | words[:, 1::2] << 32).T
-    compiled = lt.jit(lambda k, c: lt.Tensor(build.apply("threefry", k._node, c._node)))
+    compiled = lt.jit(lambda k, c: lt.Tensor(build.apply("threefry", node_of(k), node_of(c))))
     assert compiled(key, counter).tolist() == threefry(key, counter).tolist() == expected.tolist()
     assert list(map(threefry, key.tolist(), counter.tolist())) == expected.tolist()
 

@@ -12,6 +12,7 @@ from lazytensor.graph import build
 from lazytensor.graph.control import Loop
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.scalar_ops import OPS
+from lazytensor.tensor.tensor import node_of
 from lazytensor.transforms.forward import pushforward
 
 X = np.array([[0.31, 0.72, 0.55], [0.86, 0.13, 0.44]])
@@ -58,7 +59,9 @@ def test_every_row_of_the_table(name):
 
     def fn(x):
         mixes = [(x, x * x + 0.21), (x[0], x * 0.9), (x, lt.constant(0.3)), (lt.constant(X * 0.8), x[:, :1])]
-        return [lt.Tensor(build.apply(name, *[t._node for t in mix[:arity]])) for mix in mixes[: arity * 2]]
+        return [
+            lt.Tensor(build.apply(name, *[node_of(t) for t in mix[:arity]])) for mix in mixes[: arity * 2]
+        ]
 
     check_to_second_order(fn, x=X + 1.5 if name == "acosh" else X)
     if name not in ("sqrt", "log", "log2", "log10", "pow", "acosh", "logit", "gammaln", "digamma"):
@@ -97,9 +100,9 @@ def test_each_kind_of_node(fn):
 
 def test_scatters_and_requirements():
     def fn(x):
-        rows, square = build.constant([1, 1]), (x * x)._node
-        found = [build.require(square, (x > 0)._node, ValueError, "negative")]
-        for base, updates in ((x._node, square), (build.constant(X), square), (square, build.constant(X))):
+        rows, square = build.constant([1, 1]), node_of(x * x)
+        found = [build.require(square, node_of(x > 0), ValueError, "negative")]
+        for base, updates in ((node_of(x), square), (build.constant(X), square), (square, build.constant(X))):
             found += [build.scatter(base, updates, [rows], combine=combine) for combine in (None, "add")]
         return [*map(lt.Tensor, found)]
 
@@ -205,7 +208,7 @@ def test_only_carries_on_a_path_get_tangents():
         return (fed * x, steady * 2, unwanted + x, wanted + fed * steady), None
 
     y = lt.scan(body, (1.0, 1.0, 1.0, 1.0), length=3)[0][3]
-    values, tangents = pushforward([y._node], {x._node: build.constant(1.0)})
+    values, tangents = pushforward([node_of(y)], {node_of(x): build.constant(1.0)})
     [loop] = [node for node in Graph(values + tangents).nodes if isinstance(node, Loop)]
     assert loop.carries == 4 + 2
 
