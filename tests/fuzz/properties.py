@@ -12,8 +12,9 @@ from unittest import mock
 import numpy as np
 
 import lazytensor as lt
-from lazytensor import backends, settings
-from lazytensor.backends import plan_cache
+from lazytensor import settings
+from lazytensor.backends import c_plan, plan_cache
+from lazytensor.passes import pipeline
 from lazytensor.runtime import target
 from tests.export import harness
 from tests.fuzz import shaken
@@ -362,18 +363,29 @@ def _steady_results(call, inputs):
 
 
 @contextlib.contextmanager
+def _own_plans():
+    """The compiler may be patched, so no plan comes from a cache or stays in one."""
+    salt = os.urandom(8).hex()
+    plan_cache.forget()
+    try:
+        with mock.patch.object(plan_cache, "_code_fingerprint", lambda: salt):
+            yield
+    finally:
+        plan_cache.forget()
+
+
+@contextlib.contextmanager
 def _machine(cores):
-    plan_cache.forget()
-    with mock.patch.object(target, "host", return_value=target.host()._replace(cores=cores)):
+    with _own_plans(), mock.patch.object(target, "host", return_value=target.host()._replace(cores=cores)):
         yield
-    plan_cache.forget()
 
 
 @contextlib.contextmanager
 def _without_passes(backend):
-    plan_cache.forget()
     with (
-        mock.patch.object(backends, "optimize", lambda graph, run: graph),
+        _own_plans(),
+        mock.patch.object(pipeline, "optimize", lambda graph, run=None: graph),
+        mock.patch.object(c_plan, "optimize", pipeline.optimize),
         mock.patch.dict(os.environ, LAZYTENSOR_BACKEND=backend),
     ):
         yield
