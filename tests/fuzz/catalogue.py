@@ -148,6 +148,7 @@ take_along_axis(a, argmax(b, axis=ax, keepdims=True), axis=ax)
 updated({add|maximum|minimum}.at, moveaxis(a, ax, 0), at, moveaxis(take(b, at, axis=ax), ax, 0))
 updated({add|maximum}.at, {few|many}, mod(j, K), a)
 updated(add.at, tall, mod(j.reshape(-1, L)[:, 0], M), a.reshape(-1, L))
+updated(add.at, few, mod(concatenate([j, j], axis=-1), K), concatenate([a, sin(b)], axis=-1))
 updated(put, v, at, {1.5|sum(few)})
 updated(put_along_axis, a, argmin(b, axis=ax, keepdims=True), mean(c), ax)
 updated({putmask|place}, a, mask, {b|few})
@@ -188,7 +189,7 @@ fft.{fftshift|ifftshift}(a, axes=ax)
 POSITIONS = """
 take(a, {-arange(n)|n - 1 - arange(n)|arange(n // 2) * 2|arange(n) * r % n|arange(n) // 2}, axis=ax)
 take(a, {arange(K) * arange(K)|minimum(arange(n) + 1, r)}, axis=ax)
-take(a, (arange(n // 2) + arange(2)[:, None]).T, axis=ax)
+take(a, {(arange(n // 2) + arange(2)[:, None]).T|broadcast_to(arange(n), (2, n))}, axis=ax)
 take(a, {arange(K * 2).reshape(2, K)|arange(K * 2).reshape(K, 2).T|flip(arange(n))|arange(n)[r:]}, axis=ax)
 take(a, arange(n, dtype='{int32|uint32}'), axis=ax)
 updated(add.at, v, {-arange(n)|arange(n) // 2|arange(n) * 0|arange(n)[::-1]}, cos(v))
@@ -201,8 +202,8 @@ add(a, matmul(b[..., :0], weights[:0, :1]))
 add(a, ravel(searchsorted(few[:0], b))[0])
 concatenate([a[:0], sin(a), b[:0]])
 {assigned(a, s_[:0], b[:0])|updated(add.at, v, at[:0], 1.5)}
-fori_loop(0, steps, lambda h, y: (f(y[0]), sin(y[1])), (a, b[:0]))[0]
-scan(lambda y, h: (sin(y + h), y[:0]), a, xs)[0]
+concatenate(fori_loop(0, steps, lambda h, y: (f(y[0]), sin(y[1])), (a, b[:0])))
+add(a, sum(scan(lambda y, h: (sin(y + h), y[:0]), a, xs)[1]))
 """
 FOURIER = """
 fft.{fft|ifft|rfft|irfft|hfft|ihfft}(a, {None|None|K|n + 3}, ax, '{backward|ortho|forward}')
