@@ -7,6 +7,7 @@ from lazytensor import dask as dask  # not in __all__, where it would hide Dask 
 from lazytensor import numpy as _namespace
 from lazytensor.custom_ops.definition import custom_op
 from lazytensor.errors import LazyTensorError
+from lazytensor.errors import UnsupportedAttributeError as _Unsupported
 from lazytensor.functional.checking import check_grad
 from lazytensor.functional.collate import collate
 from lazytensor.functional.custom_vjp import custom_vjp
@@ -23,7 +24,7 @@ from lazytensor.programs.jit import jit
 from lazytensor.programs.program import Program, compile, load
 from lazytensor.settings import set_num_threads
 from lazytensor.tensor.inputs import asarray, constant, evaluate, from_dlpack, placeholder
-from lazytensor.tensor.recording import Graph
+from lazytensor.tensor.recording import Recording as Graph
 from lazytensor.tensor.tensor import Tensor
 from lazytensor.version import VERSION as _VERSION
 
@@ -79,10 +80,6 @@ _dispatch.mirror("numpy.fft", fft)
 _dispatch.mirror("numpy.linalg", linalg)
 _dispatch.mirror("numpy.lib.stride_tricks", _namespace)
 _dispatch.mirror("scipy.special", special)
-
-
-class _Unsupported(AttributeError, TypeError):
-    """An AttributeError for `hasattr`, and the TypeError that NumPy's function of that name gives."""
 
 
 def __getattr__(name: str) -> object:

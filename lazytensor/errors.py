@@ -49,6 +49,10 @@ class MissingAttributeError(Refusal, AttributeError):
     """An attribute that NumPy's arrays have, and Tensors lack."""
 
 
+class UnsupportedAttributeError(AttributeError, TypeError):
+    """An AttributeError for `hasattr`, and the TypeError that unsupported NumPy functions give."""
+
+
 class NamedSizeError(Refusal, ValueError):
     """Shapes that do not match, though they might once their named sizes have values."""
 

@@ -17,10 +17,10 @@ from lazytensor.programs.jit import jit
 from lazytensor.programs.program import Program
 from lazytensor.programs.program import load as load_program
 from lazytensor.tensor.inputs import placeholder
-from lazytensor.tensor.recording import Graph
+from lazytensor.tensor.recording import Recording
 from lazytensor.tensor.tensor import Tensor
 
-Target = Tensor | Graph | Program
+Target = Tensor | Recording | Program
 
 _MOST_NAMES_LISTED = 12
 

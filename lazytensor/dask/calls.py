@@ -27,7 +27,7 @@ from lazytensor.programs.calls import Call
 from lazytensor.programs.jit import Jitted
 from lazytensor.programs.routine import Routine
 from lazytensor.tensor.arrays import has_own_arithmetic
-from lazytensor.tensor.context import current
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, node_of
 
 
@@ -39,7 +39,7 @@ class Spread:
         self._passes: BoundedCache[Passes] = BoundedCache(128, MAX_CACHED_NODES)
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if current.trace is not None or current.nested:
+        if current.scope.is_traced:
             if not any(map(is_dask_collection, tree.leaves((args, kwargs)))):
                 return self._jitted(*args, **kwargs)
             raise LazyTensorError(

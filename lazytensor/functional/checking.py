@@ -13,7 +13,7 @@ from lazytensor.programs.calls import Call, Signature
 from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.programs.routine import output_leaves
 from lazytensor.statics import Static
-from lazytensor.tensor.context import current
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.streams import RandomSource
 from lazytensor.tensor.tensor import Tensor
 
@@ -44,8 +44,8 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
         values[position] = np.array(values[position], np.result_type(values[position], np.float64))
 
     def outputs(*tensors: Tensor) -> list[Tensor]:
-        assert current.trace is not None
-        current.trace.repeats_draws = True
+        assert current.scope.trace is not None
+        current.scope.trace.repeats_draws = True
         leaves, _ = output_leaves(call.apply(fn, tensors))
         return [leaf for leaf in leaves if isinstance(leaf, Tensor) and is_inexact(leaf.dtype)]
 

@@ -39,7 +39,7 @@ def collate(samples: Iterable[Any], out: Any = None) -> Any:
     rows = [structure.flatten_up_to(sample, f"sample {number}") for number, sample in enumerate(samples)]
     targets = [None] * structure.num_leaves if out is None else structure.flatten_up_to(out, "out")
     leaves = [
-        _Leaf(path, column, target)
+        _Column(path, column, target)
         for path, column, target in zip(structure.paths(), zip(*rows, strict=True), targets, strict=True)
     ]
     batches = [leaf.stacked() for leaf in leaves]
@@ -47,7 +47,7 @@ def collate(samples: Iterable[Any], out: Any = None) -> Any:
     return out if filled else structure.unflatten(batches)
 
 
-class _Leaf:
+class _Column:
     """What every sample holds at one place, checked against the first and against the target."""
 
     def __init__(self, path: str, values: Sequence[Any], target: Any) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,10 +20,10 @@ from lazytensor.graph.nodes import Input, Node
 from lazytensor.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.statics import Static, StaticFunction, static_key
-from lazytensor.tensor.context import current, own_scope
-from lazytensor.tensor.handlers import checked
+from lazytensor.tensor import scopes
+from lazytensor.tensor.handlers import checked, watched
 from lazytensor.tensor.history import carries_gradient, history_of
-from lazytensor.tensor.subtrace import blank, enclosed, nested
+from lazytensor.tensor.subtrace import body_parameter, enclosed
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of, tensor_like
 
 # A rule may call its own function on other arguments, whose rule does so again. Each level is one order.
@@ -104,18 +103,11 @@ def _static_float(leaf: Any) -> Any:
 
 
 class _Frame(NamedTuple):
-    """A rule that is being traced."""
+    """A rule that is being traced, as the owner of its scope."""
 
-    owner: _Ruled
+    rule: _Ruled
     key: Hashable  # of the arguments that fwd was given
     result: Callable[[], Any]
-
-
-class _Tracing(threading.local):
-    frames: tuple[_Frame, ...] = ()
-
-
-_tracing = _Tracing()
 
 
 class _Ruled:
@@ -135,12 +127,13 @@ class _Ruled:
         self._code = [getattr(each, "__code__", type(each)) for each in (function, fwd, bwd)]
 
     def __call__(self, /, *args: Any) -> Any:
-        for frame in _tracing.frames:
-            if frame.owner is self and frame.key == _key(args):
+        frames: list[_Frame] = [
+            scope.owner for scope in scopes.stack() if scope.kind == "rule" and scope.owner
+        ]
+        for frame in reversed(frames):
+            if frame.rule is self and frame.key == _key(args):
                 return frame.result()  # fwd asks for what has just been computed
-        if current.trace is not None:  # the body of a loop on lazy arrays has none
-            current.trace.watch_function(self._fwd)
-            current.trace.watch_function(self._bwd)
+        scopes.watch(self._fwd, self._bwd)
 
         args = tuple([stop_gradient(x) if at in self._constant else x for at, x in enumerate(args)])
         given = [leaf for leaf in tree.leaves(self._varying(args)) if _is_float(leaf)]
@@ -151,7 +144,7 @@ class _Ruled:
         values, nesting = result_tensors(self._call(self._function, self._with(args, copies)), self.__name__)
 
         backward, captured = None, list[Node]()
-        if sum(frame.owner._code == self._code for frame in _tracing.frames) < _MAX_RULE_DEPTH:
+        if sum(frame.rule._code == self._code for frame in frames) < _MAX_RULE_DEPTH:
             backward, captured = self._backward(args, copies, values, nesting)
         nodes = [node_of(value) for value in values]
         if backward and _draws(backward.outputs) and _draws(nodes, start):
@@ -168,7 +161,7 @@ class _Ruled:
 
     @staticmethod
     def _call(function: Callable[..., Any], args: Sequence[Any]) -> Any:
-        with own_scope():  # a write to an argument would be lost
+        with scopes.private():  # a write to an argument would be lost
             return function(*args)
 
     def _varying(self, args: Sequence[Any]) -> tuple[Any, ...]:
@@ -190,26 +183,22 @@ class _Ruled:
         values: Sequence[Tensor],
         nesting: tree.Structure,
     ) -> tuple[Graph, list[Node]]:
-        def blanks(name: str, likes: Sequence[Node | Tensor]) -> list[Input]:
-            return [blank(like.shape, like.dtype, f"{name} of {self.__name__}") for like in likes]
+        def parameters(name: str, likes: Sequence[Node | Tensor]) -> list[Input]:
+            return [body_parameter(like.shape, like.dtype, f"{name} of {self.__name__}") for like in likes]
 
         def result() -> Any:
             return nesting.unflatten([Tensor(x, is_weak(y)) for x, y in zip(results, values, strict=True)])
 
-        outer = _tracing.frames
-        with nested(None):
-            cotangents, results = blanks("the cotangent", values), blanks("the result", values)
-            inputs = blanks("an argument", arguments)
+        with watched(scope := scopes.body("rule")):
+            cotangents, results = parameters("the cotangent", values), parameters("the result", values)
+            inputs = parameters("an argument", arguments)
             args = self._with(args, inputs)
             varying = tree.flatten(self._varying(args))[1]
             leaves = tree.leaves(self._varying(args))
-            _tracing.frames = (*outer, _Frame(self, _key(args), result))
-            try:
-                residuals = self._residuals(self._call(self._fwd, args), values, nesting)
-                constants = [args[position] for position in self._constant]
-                found = self._bwd(*constants, residuals, nesting.unflatten(map(Tensor, cotangents)))
-            finally:
-                _tracing.frames = outer
+            scope.owner = _Frame(self, _key(args), result)
+            residuals = self._residuals(self._call(self._fwd, args), values, nesting)
+            constants = [args[position] for position in self._constant]
+            found = self._bwd(*constants, residuals, nesting.unflatten(map(Tensor, cotangents)))
             slopes = self._cotangents(checked(found), varying, [*map(_is_float, leaves)], inputs)
             return enclosed(slopes, [*cotangents, *results, *inputs])
 

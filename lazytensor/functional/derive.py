@@ -17,11 +17,18 @@ from lazytensor.graph.control import Loop, Rule
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node
 from lazytensor.programs.jit import Jitted
-from lazytensor.tensor import context
+from lazytensor.tensor import scopes
 from lazytensor.tensor.arrays import is_array_like
-from lazytensor.tensor.context import current
-from lazytensor.tensor.escapes import Entry, escape_of
-from lazytensor.tensor.history import Variable, carries_gradient, history_of, next_serial, will_overgrow
+from lazytensor.tensor.escapes import escape_of, predates
+from lazytensor.tensor.history import (
+    EnteredValue,
+    Variable,
+    carries_gradient,
+    history_of,
+    next_serial,
+    will_materialise,
+)
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import (
     Tensor,
     as_tensor,
@@ -64,7 +71,7 @@ def gradients(y: Tensor, xs: Any) -> Any:
         node for node in order if history_of(node).serial <= since and not isinstance(node, Loop | Rule)
     ]
     groups = _nodes_of(leaves, node_of(y), structure, since)
-    with context.changed(pinned=True):
+    with scopes.child("internal", pinned=True):
         parts = iter(_slopes(y, [node for group in groups for node in group], earlier))
         totals = [
             functools.reduce(functools.partial(build.apply, "add"), [next(parts) for _ in g]) for g in groups
@@ -82,7 +89,7 @@ def _end_long_training(xs: Sequence[Tensor], slopes: Sequence[Tensor]) -> None:
     if not trained:
         return
     deepest = max([node_of(slope) for slope in slopes], key=lambda node: history_of(node).depth)
-    if will_overgrow(deepest, max(history_of(node).depth for node in trained)):
+    if will_materialise(deepest, max(history_of(node).depth for node in trained)):
         variables = [history_of(x).variable for x in topological_order(trained) if history_of(x).is_trained]
         owners = [variable.owner() for variable in variables if variable and variable.owner]
         results([*slopes, *[x for x in owners if x is not None]], "lt.gradients()")
@@ -100,7 +107,7 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: i
     oldest = min(positions, key=lambda variable: variable.serial, default=None)
     found: defaultdict[Variable | None, list[Node]] = defaultdict(list)
     overwritten: set[int] = set()
-    entries: list[Entry] = []
+    entries: list[EnteredValue] = []
     written = [x for x in xs if write_count(x)]
     seen, stack = {y}, [y]
     while stack:
@@ -138,13 +145,13 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: i
     return [found[variable_of(x)] or [node_of(x)] for x in xs]
 
 
-def _check_entries(variable: Variable, entries: Sequence[Entry], name: str) -> None:
+def _check_entries(variable: Variable, entries: Sequence[EnteredValue], name: str) -> None:
     """Refuse numbers that may be made of the variable's value. Training repeats lines that have passed."""
     if (escape := escape_of(variable)) is None:
         return
     for entry in entries:
         is_repeated = variable.is_trained and entry.line in _cleared
-        if entry.serial > escape.serial and not is_repeated and not escape.predates(entry.key):
+        if entry.serial > escape.serial and not is_repeated and not predates(entry.key, escape):
             raise LazyTensorError(
                 f"{user_line()}: a value computed from {name} left as a Python or NumPy number at "
                 f"{escape.line}, and y uses a number from {entry.line} that may be made of it, whose "
@@ -179,7 +186,7 @@ def stop_gradient(x: Any) -> Any:
         if isinstance(leaf, Tensor):
             return tensor_like(leaf, build.apply("stop_gradient", node_of(leaf)))
         # A trace must meet the captured array itself, to notice when it changes.
-        return leaf.copy() if isinstance(leaf, np.ndarray) and current.trace is None else leaf
+        return leaf.copy() if isinstance(leaf, np.ndarray) and current.scope.trace is None else leaf
 
     return tree.map(stopped, x)
 

@@ -17,7 +17,7 @@ from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Node
 from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.statics import Identity
-from lazytensor.tensor.context import current
+from lazytensor.tensor.scopes import current, watch
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 from lazytensor.transforms.forward import pushforward
 from lazytensor.transforms.residuals import deferred_pullback
@@ -58,7 +58,7 @@ def _jitted(kind: type[_Jvp | _Vjp], function: Callable[..., Any], has_aux: bool
     found = _compiled.get(key)
     if found is None:
         found = Jitted(kind(function, has_aux), any_arguments=True)
-        if current.trace is None and not current.nested:  # else it runs in place, and may hold traced values
+        if not current.scope.is_traced:  # else it runs in place, and may hold traced values
             _compiled.put(key, found)
     return found
 
@@ -72,8 +72,7 @@ class _Product:
         return tree.flatten(tuple([fresh_variables(each, position) for position, each in enumerate(primals)]))
 
     def _run(self, arguments: tuple[Any, ...]) -> tuple[list[Tensor], tree.Structure, Any]:
-        if current.trace is not None:  # the body of a loop on lazy arrays has none
-            current.trace.watch_function(self._function)
+        watch(self._function)
         value, aux = without_aux(self._function(*arguments), self._has_aux, self.__name__)
         return *result_tensors(value, self.__name__), aux
 

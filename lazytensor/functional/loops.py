@@ -19,32 +19,31 @@ from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import NamedSize, Size
 from lazytensor.programs.jit import name_of
-from lazytensor.tensor import context, handlers, integers, unknown
+from lazytensor.tensor import handlers, integers, scopes, unknown
 from lazytensor.tensor.arrays import as_result, fresh, is_array_like, to_array
 from lazytensor.tensor.captures import outer_arrays_kept
-from lazytensor.tensor.context import current
 from lazytensor.tensor.escapes import captured_by, note_results
 from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.lazy import compute_compiled
-from lazytensor.tensor.subtrace import blank, enclosed, nested
+from lazytensor.tensor.scopes import current
+from lazytensor.tensor.subtrace import body_parameter, enclosed
 from lazytensor.tensor.tensor import Tensor, is_known, is_weak, node_of, tensor_like
 
 _ENDLESS = int(np.iinfo(INT64).max)
 
 
-class _Call:
+class _LoopCall:
     """One call of a loop. It runs at once if it is given no Tensor, and nothing is being traced."""
 
     def __init__(self, functions: Sequence[Callable[..., Any]], *arguments: Any) -> None:
         self._functions = functions
         for function in functions:
             name_of(function)
-            if current.trace is not None:
-                current.trace.watch_function(function)
+        scopes.watch(*functions)
         tensors = [leaf for leaf in tree.leaves(arguments) if isinstance(leaf, Tensor)]
-        outermost = current.trace is None and not current.nested
+        outermost = not current.scope.is_traced
         self.at_once = outermost and not tensors
-        self._lazy = all(is_known(x) for x in tensors) if outermost else current.floats_are_data
+        self._lazy = all(is_known(x) for x in tensors) if outermost else current.scope.floats_are_data
         self._borrowed: dict[Node, Array] = {}
         self._start = next_serial()
 
@@ -62,11 +61,8 @@ class _Call:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with (
-            context.changed(floats_are_data=self._lazy, pinned=True),
-            handlers.watched(),
-            outer_arrays_kept(*self._functions),
-        ):
+        scope = scopes.child("loop", floats_are_data=self._lazy, pinned=True)
+        with handlers.watched(scope), outer_arrays_kept(*self._functions):
             yield
 
     def result(self, value: Any) -> Any:
@@ -92,29 +88,31 @@ class _Call:
         return structure.unflatten(next(found) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
 
 
-class _Traced(NamedTuple):
-    """A body traced on blanks, whose carries keep their types."""
+class _Body(NamedTuple):
+    """A body traced on parameters, whose carries keep their types."""
 
     start: list[Tensor]
     step: Input
-    blanks: list[Input]  # the carries, and then a row of each sequence
+    parameters: list[Input]  # the carries, and then a row of each sequence
     carries: list[Tensor]
     stacked: Values
 
 
 def _trace(
     kind: str, body: Callable[[Node, Any, Any], tuple[Any, Any]], init: Values, xs: Values | None = None
-) -> _Traced:
+) -> _Body:
     """Trace `body(step, carry, row)`, and again each time that a Python number in the carry gets a dtype."""
     xs = xs or Values(None, "x")
     start = init.tensors
     while True:
-        step = blank((), INT64, "step")
-        carries = [blank(x.shape, x.dtype, name) for x, name in zip(start, init.names, strict=True)]
-        rows = [blank(x.shape[1:], x.dtype, name) for x, name in zip(xs.tensors, xs.names, strict=True)]
+        step = body_parameter((), INT64, "step")
+        carries = [body_parameter(x.shape, x.dtype, name) for x, name in zip(start, init.names, strict=True)]
+        rows = [
+            body_parameter(x.shape[1:], x.dtype, name) for x, name in zip(xs.tensors, xs.names, strict=True)
+        ]
         # Made outside the body, which must not write to them.
         row = [Tensor(node, scalar=not node.shape) for node in rows]
-        with nested(step):
+        with handlers.watched(scopes.body("body", step)):
             carry, y = handlers.checked(body(step, init.nest(_like(carries, start)), xs.nest(row)))
             after, stacked = Values(carry, init.name), Values(y, "y")
             Values(init.nest(start), init.name).check_like(
@@ -123,7 +121,7 @@ def _trace(
             ends = list(map(settled, after.tensors, start))
         previous, start = start, list(map(settled, start, ends))
         if all(map(operator.is_, previous, start)):
-            return _Traced(start, step, [*carries, *rows], ends, stacked)
+            return _Body(start, step, [*carries, *rows], ends, stacked)
 
 
 def _like(nodes: Sequence[Node], models: Sequence[Tensor]) -> list[Tensor]:
@@ -158,7 +156,7 @@ def scan(
             )
         return pair[0], pair[1]
 
-    call = _Call([body], init, xs)
+    call = _LoopCall([body], init, xs)
     with call.recording():
         first, sequences = Values(call.argument(init), "carry"), Values(call.argument(xs), "xs")
         sequences.refuse_static()
@@ -166,7 +164,7 @@ def scan(
         traced = _trace("scan", step, first, sequences)
         traced.stacked.refuse_static()
         outputs = [*_nodes(traced.carries), *traced.stacked.nodes]
-        graph, outer = enclosed(outputs, [traced.step, *traced.blanks])
+        graph, outer = enclosed(outputs, [traced.step, *traced.parameters])
         operands = (build.size_of(rows), _nodes(traced.start), sequences.nodes, outer)
         loop = build.loop(
             "scan", graph, *operands, length=rows, reverse=bool(reverse), checkpoint=bool(checkpoint)
@@ -212,7 +210,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
     `i` promotes as a Python int does. The bounds may be traced integers, but a reverse-mode derivative
     needs static ones.
     """
-    call = _Call([body], lo, hi, init)
+    call = _LoopCall([body], lo, hi, init)
     with call.recording():
         low, high = _bound(lo, "lo"), _bound(hi, "hi")
         length: Size | None = None
@@ -232,7 +230,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
 
         first = Values(call.argument(init), "carry")
         traced = _trace("fori_loop", step, first)
-        graph, outer = enclosed(_nodes(traced.carries), [traced.step, *traced.blanks])
+        graph, outer = enclosed(_nodes(traced.carries), [traced.step, *traced.parameters])
         loop = build.loop("fori_loop", graph, count, _nodes(traced.start), (), outer, length=length)
         carry = first.nest(_like(build.results(loop), traced.start))
     return call.result(carry)
@@ -268,18 +266,20 @@ def while_loop(
     """
 
     def goes_on(carries: Sequence[Tensor]) -> Node:
-        with context.own_scope(), handlers.watched():
+        with handlers.watched(scopes.private()):
             answer = handlers.checked(cond(first.nest(carries)))
         return node_of(_scalar(answer, "b", "the condition of while_loop must be one bool"))
 
-    call = _Call([cond, body], init)
+    call = _LoopCall([cond, body], init)
     length = None if max_steps is None else _static_count(max_steps, "max_steps")
     with call.recording():
         first = Values(call.argument(init), "carry")
         traced = _trace("while_loop", lambda _, carry, __: (body(carry), None), first)
-        with nested(traced.step):
+        with handlers.watched(scopes.body("body", traced.step)):
             outputs = [goes_on(traced.carries), *_nodes(traced.carries)]
-        graph, outer = enclosed(outputs, [traced.step, blank((), BOOL, "goes on"), *traced.blanks])
+        graph, outer = enclosed(
+            outputs, [traced.step, body_parameter((), BOOL, "goes on"), *traced.parameters]
+        )
         carries = [goes_on(traced.start), *_nodes(traced.start)]
         count = build.size_of(_ENDLESS if length is None else length)
         loop = build.loop("while_loop", graph, count, carries, (), outer, length=length, stops=True)
@@ -298,11 +298,11 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
     Both are traced, and their results must agree in nesting, shapes and dtypes. A Python bool as `pred`
     just calls its branch.
     """
-    call = _Call([yes, no], pred, args)
+    call = _LoopCall([yes, no], pred, args)
     if isinstance(pred, int):
         with call.recording():
             given = call.argument(args)
-            with context.own_scope():
+            with scopes.private():
                 result = handlers.checked((yes if pred else no)(*given))
             result = tree.map(as_leaf, result) if call.at_once else result  # which makes its arrays new ones
         return call.result(result)
@@ -319,8 +319,10 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
             (taken, yes_step, first),
             (build.apply("logical_not", taken), no_step, second),
         ):
-            blanks = [blank(x.shape, x.dtype, name) for x, name in zip(models, first.names, strict=True)]
-            graph, outer = enclosed(_nodes(list(map(settled, branch.tensors, models))), [step, *blanks])
+            parameters = [
+                body_parameter(x.shape, x.dtype, name) for x, name in zip(models, first.names, strict=True)
+            ]
+            graph, outer = enclosed(_nodes(list(map(settled, branch.tensors, models))), [step, *parameters])
             loop = build.loop("cond", graph, build.cast(runs, INT64), results, (), outer, length=1)
             results = build.results(loop)
         result = first.nest(_like(results, models))
@@ -328,7 +330,7 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
 
 
 def _branch(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Input, Values]:
-    step = blank((), INT64, "step")
-    with nested(None):
+    step = body_parameter((), INT64, "step")
+    with handlers.watched(scopes.body("branch")):
         # New containers, so that what one branch does to them does not reach the other.
         return step, Values(handlers.checked(function(*tree.map(lambda leaf: leaf, args))), "result")

@@ -16,8 +16,8 @@ from lazytensor.graph.shapes import Shape, Size
 from lazytensor.programs.calls import Signature
 from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.programs.routine import output_leaves
-from lazytensor.tensor import subtrace
-from lazytensor.tensor.handlers import checked
+from lazytensor.tensor import scopes, subtrace
+from lazytensor.tensor.handlers import checked, watched
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 from lazytensor.transforms.batch import Batch
 from lazytensor.transforms.batch_rules import Lanes, moved
@@ -42,14 +42,14 @@ class _Mapped:
         leaves, structure = tree.flatten((args, kwargs))
         mapped = self._mapped(args, kwargs)
         size = self._size(mapped)
-        lane = subtrace.blank((), INT64)
+        lane = subtrace.body_parameter((), INT64)
         given: dict[Node, Node] = {lane: build.iota(size)}
         for position, (name, node) in mapped.items():
-            blank = subtrace.blank(node.shape[1:], node.dtype, name)
-            given[blank] = node
-            leaves[position] = Tensor(blank, scalar=not blank.shape)
+            parameter = subtrace.body_parameter(node.shape[1:], node.dtype, name)
+            given[parameter] = node
+            leaves[position] = Tensor(parameter, scalar=not parameter.shape)
         args, kwargs = structure.unflatten(leaves)
-        with subtrace.nested(lane):
+        with watched(scopes.body("vmap", lane)):
             result = checked(self._function(*args, **kwargs))
             leaves, structure = output_leaves(result)
 

@@ -15,7 +15,7 @@ from lazytensor.graph.shapes import Shape
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.formulas import joined
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.context import current
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, is_known, node_of, peek
 
 
@@ -92,4 +92,4 @@ def interleaved(*vectors: Term) -> Term:
 def value_now(x: Term) -> Array | None:
     """The value of a lazy array, for results whose type depends on it. None while tracing."""
     held = Tensor(x.node)
-    return peek(held) if current.trace is None and not current.nested and is_known(held) else None
+    return peek(held) if not current.scope.is_traced and is_known(held) else None

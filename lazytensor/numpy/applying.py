@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.functional.vmap import vmap
 from lazytensor.graph import nodes
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.graph.graph import topological_order
@@ -61,8 +62,6 @@ def _elementwise(function: Callable[..., Any], points: Tensor, args: Any, kw: An
 
 
 def _mapped(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
-    from lazytensor.functional.vmap import vmap  # which is built on this namespace
-
     for _ in range(axes):
         function = vmap(function)
     return function

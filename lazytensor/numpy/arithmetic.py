@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.functional.loops import while_loop
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
 from lazytensor.numpy import elementwise, reductions, ufuncs, views
@@ -182,7 +183,6 @@ def _magnitude(x: Tensor) -> Tensor:
 @composed
 def gcd(a: Tensor, b: Tensor) -> Tensor:
     """The greatest common divisor of the sizes."""
-    from lazytensor.functional.loops import while_loop  # which imports this package
 
     def step(pair: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         kept, rest = pair

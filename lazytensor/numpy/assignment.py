@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
+from lazytensor.functional.loops import scan
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Constant, Node
@@ -13,7 +14,7 @@ from lazytensor.graph.shapes import Shape, element_count, with_rank
 from lazytensor.numpy.indexing import Key, common_shape, is_mask
 from lazytensor.numpy.outputs import write_to
 from lazytensor.numpy.views import moved
-from lazytensor.tensor.aliasing import view_in
+from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.arguments import PYTHON_NUMBERS, tensor
 from lazytensor.tensor.lenses import Cut, joined
 from lazytensor.tensor.stores import assigned, change, check_writable, fitted, store, trimmed
@@ -40,11 +41,11 @@ def assign(x: Tensor, given: Any, value: Any) -> None:
 
 def _is_there(value: Any, x: Tensor, cut: Cut) -> bool:
     """Whether `value` is the very view that it is assigned to, as in the last step of `x[key] += v`."""
-    root, lenses = view_in(x)
+    root, lenses = alias_of(x)
     return (
         isinstance(value, Tensor)
-        and view_in(value).root is root
-        and view_in(value).lenses == joined(lenses, cut)
+        and alias_of(value).root is root
+        and alias_of(value).lenses == joined(lenses, cut)
     )
 
 
@@ -141,8 +142,6 @@ def _combination(name: str, target: DType, computed: DType, b: Any) -> str | Non
 
 
 def _in_turn(function: Callable[..., Tensor], a: Tensor, indices: Any, operands: list[Tensor]) -> None:
-    from lazytensor.functional.loops import scan  # which is built on the namespace
-
     def step(flat: Tensor, row: list[Tensor]) -> tuple[Tensor, None]:
         flat[row[0]] = function(flat[row[0]], *row[1:])
         return flat, None

@@ -20,7 +20,7 @@ from lazytensor.graph.shapes import Size, with_rank
 from lazytensor.numpy import ufuncs
 from lazytensor.numpy.elementwise import astype, where
 from lazytensor.numpy.views import broadcast_arrays, in_f_order, moveaxis, reshape
-from lazytensor.tensor.aliasing import in_c_order, view_in, view_of
+from lazytensor.tensor.aliasing import alias_of, in_c_order, view_of
 from lazytensor.tensor.arguments import (
     PYTHON_NUMBERS,
     distinct,
@@ -32,8 +32,7 @@ from lazytensor.tensor.arguments import (
 )
 from lazytensor.tensor.arrays import check_device, is_array_like
 from lazytensor.tensor.inputs import asarray
-from lazytensor.tensor.memory import memory_of
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.tensor import Tensor, memory_of, node_of
 
 __all__ = [
     "arange", "array", "asanyarray", "ascontiguousarray", "asfortranarray", "empty", "empty_like", "eye",
@@ -45,7 +44,7 @@ __all__ = [
 def _is_in_c_order(model: Any) -> bool:
     """Whether NumPy would surely lay out a copy of `model` in C order."""
     if isinstance(model, Tensor):
-        return model.ndim <= 1 or (view_in(model).root is model and memory_of(model).in_c_order)
+        return model.ndim <= 1 or (alias_of(model).root is model and memory_of(model).in_c_order)
     return model.flags.c_contiguous if isinstance(model, np.ndarray) else not is_array_like(model)
 
 

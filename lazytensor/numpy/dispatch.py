@@ -10,9 +10,14 @@ import numpy as np
 
 from lazytensor import numpy as namespace
 from lazytensor.errors import UnsupportedError, user_line
-from lazytensor.numpy.assignment import at
+from lazytensor.numpy.assignment import assign, at
+from lazytensor.numpy.indexing import index
+from lazytensor.numpy.operators import augment, operate
 from lazytensor.numpy.ufunc_methods import METHODS
+from lazytensor.numpy.views import reinterpreted
+from lazytensor.numpy.writing import Flat
 from lazytensor.tensor.inputs import asarray
+from lazytensor.tensor.methods import registry
 
 _OURS: dict[Any, Callable[..., Any]] = {
     getattr(np, name): getattr(namespace, name)
@@ -82,3 +87,9 @@ def _unsupported(name: str) -> TypeError:
         f"{user_line()}: lazytensor does not support {name}. Write it with supported functions, "
         "or call it on NumPy arrays outside the traced code (x.numpy())"
     )
+
+
+# What a Tensor's methods call: the namespace, and the functions that only they need.
+_UNLISTED = (assign, augment, call_function, call_method, call_ufunc, Flat, index, operate, reinterpreted)
+registry.update({name: getattr(namespace, name) for name in namespace.__all__})
+registry.update({function.__name__: function for function in _UNLISTED})

@@ -16,10 +16,10 @@ from lazytensor.numpy.positions import coordinates
 from lazytensor.numpy.views import flattened, moved
 from lazytensor.tensor.aliasing import seen_through
 from lazytensor.tensor.arguments import distinct, one_axis, require, tensor
-from lazytensor.tensor.context import current
 from lazytensor.tensor.history import DATA, SHARED, history_of
 from lazytensor.tensor.lazy import held_value
 from lazytensor.tensor.lenses import Cut, Run
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, as_tensor, is_known, is_scalar, node_of
 
 __all__ = ["take", "take_along_axis"]
@@ -39,7 +39,7 @@ class _Positions:
         self.scalar = node if isinstance(given, Tensor) and is_scalar(given) else None
         self.node = build.cast(node, INT64)
         # Shared data may still change before it is read, and data may keep a body from running at all.
-        too_early = history_of(node).depends_on & (DATA if current.nested else SHARED)
+        too_early = history_of(node).depends_on & (DATA if current.scope.in_body else SHARED)
         self.known = None if too_early else held_value(node)
 
     def check(self, axis: int, size: Size) -> None:

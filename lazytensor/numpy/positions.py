@@ -8,8 +8,9 @@ from lazytensor.graph.array_ops import ArrayOp, Core, InC, registered
 from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.nodes import Node
 from lazytensor.numpy.views import flattened
-from lazytensor.tensor.context import current
-from lazytensor.tensor.tensor import Tensor, is_known, node_of, results
+from lazytensor.tensor.kept import copies
+from lazytensor.tensor.scopes import current
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 _KEEP_THE_SHAPE = (
     "keep the shape, as in lt.where(mask, x, 0) or x.sum(where=mask), or take the first k positions with "
@@ -42,12 +43,12 @@ def deciding_shape(function: str, fix: str, *nodes: Node) -> list[Array]:
             f"{user_line()}: the shape of the result of {function} depends on values, which are not known "
             f"while tracing or for a placeholder. Call it outside the traced code, or {fix}"
         )
-    return results(tensors, function, [id(x) for x in tensors])
+    return copies([node_of(x) for x in tensors])
 
 
 def settled(value: Array) -> Node:
     """A leaf for one of those values. It has no history, because no gradient passes through a position."""
-    return build.data(value) if current.trace is None else build.constant(value)
+    return build.data(value) if current.scope.trace is None else build.constant(value)
 
 
 def count_of(mask: Node) -> Node:

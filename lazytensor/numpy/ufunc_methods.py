@@ -179,8 +179,8 @@ def reduceat(
         total = choose(continues, ufunc(total, _harmless(value, continues)), value)
         return total, total
 
-    blank = Tensor(build.full(rows.shape[1:], 0, rows.dtype))
-    _, totals = scan(step, blank, (rows[np.repeat(starts, lengths) + offsets], tensor(offsets > 0)))
+    zeros = Tensor(build.full(rows.shape[1:], 0, rows.dtype))
+    _, totals = scan(step, zeros, (rows[np.repeat(starts, lengths) + offsets], tensor(offsets > 0)))
     return _delivered(astype(moveaxis(totals[ends - 1], 0, axis), dtype), out)
 
 

@@ -11,6 +11,7 @@ from lazytensor.errors import user_line
 from lazytensor.numpy.outputs import ufunc_result
 from lazytensor.numpy.promotion import record
 from lazytensor.tensor.aliasing import scalar_if_0d
+from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor
 
 __all__ = [
@@ -62,9 +63,7 @@ def as_ufunc(name: str, arity: int, compute: Callable[..., Tensor]) -> Callable[
 
 
 def _call_method(function: Callable[..., Tensor], method: str, /, *args: Any, **kwargs: Any) -> Any:
-    from lazytensor.numpy import dispatch  # which imports every family
-
-    return dispatch.call_method(function, getattr(np, function.__name__, None), method, args, kwargs)
+    return registry["call_method"](function, getattr(np, function.__name__, None), method, args, kwargs)
 
 
 def _ufunc(name: str) -> Callable[..., Tensor]:

@@ -27,7 +27,7 @@ from lazytensor.programs.retracing import RetraceWatch
 from lazytensor.programs.shortcut import NO_SHORTCUT, Shortcut, shortcut
 from lazytensor.programs.tracing import Traced
 from lazytensor.statics import Identity, Static, StaticFunction
-from lazytensor.tensor.context import current
+from lazytensor.tensor.scopes import current
 
 
 class _OnTheProgram:
@@ -90,7 +90,7 @@ class Jitted(_Compiled, StaticFunction):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         attempt, pack = self._shortcut
-        inline = current.trace is not None or current.nested
+        inline = current.scope.is_traced
         if not kwargs and not inline and (results := attempt(*args)) is not None:
             return pack(results)
         given = (*args, *kwargs.values())

@@ -15,9 +15,9 @@ from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.bounded_cache import BoundedCache
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.graph import graph as ir
 from lazytensor.graph import named_sizes
 from lazytensor.graph.dtypes import Array
+from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Input, Node, SizeOf
 from lazytensor.graph.shapes import NamedSize
@@ -26,10 +26,10 @@ from lazytensor.programs.routine import Routine
 from lazytensor.programs.shortcut import NO_SHORTCUT, Shortcut, shortcut
 from lazytensor.serialize.blueprint import Argument, Blueprint
 from lazytensor.statics import Static, StaticFunction
-from lazytensor.tensor import context, unknown
+from lazytensor.tensor import scopes, unknown
 from lazytensor.tensor.arrays import is_array_like
-from lazytensor.tensor.context import current
-from lazytensor.tensor.recording import Graph
+from lazytensor.tensor.recording import Recording
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.streams import refuse_repeated_draws
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -58,11 +58,11 @@ class Program(StaticFunction):
         if kwargs and sorted(kwargs) == sorted(rest := self._names[len(args) :]):
             args, kwargs = (*args, *[kwargs[name] for name in rest]), {}
         attempt, pack = self._shortcut
-        if not kwargs and current.trace is None and (results := attempt(*args)) is not None:
+        if not kwargs and current.scope.trace is None and (results := attempt(*args)) is not None:
             return pack(results)
         bound = self._bind(args, kwargs)
         targets = self._targets(bound) if self._routine.written else {}
-        if current.trace is not None or self._routine.must_record(bound.values):
+        if current.scope.trace is not None or self._routine.must_record(bound.values):
             return self._routine.record(bound.values, targets, bound.sizes)
         executable, arrays = self._select(bound)
         results = self._routine.run(executable, arrays, targets)
@@ -107,13 +107,13 @@ class Program(StaticFunction):
         return self._last
 
     @property
-    def _sized_graph(self) -> ir.Graph:
+    def _sized_graph(self) -> Graph:
         return named_sizes.bound(self._routine.graph, self._sizes)
 
     @property
-    def graph(self) -> Graph:
+    def graph(self) -> Recording:
         """The operations as they were recorded. Its `optimize()` gives those that are run."""
-        return Graph._of(self._routine.graph)
+        return Recording._of(self._routine.graph)
 
     @property
     def kernels(self) -> tuple[Any, ...]:
@@ -157,7 +157,7 @@ class Program(StaticFunction):
         ]
         if keys := {key: replace(key, value=None) for key in routine.renewed if key.value is not None}:
             outputs = spliced(graph, dict[Node, Node](keys.items()))
-            graph = ir.Graph(outputs, [keys.get(node, node) for node in graph.inputs])
+            graph = Graph(outputs, [keys.get(node, node) for node in graph.inputs])
         written, streams = [*routine.written], [*routine.renewed.values()]
         return Blueprint(
             graph, arguments, routine.structure, routine.results, written, routine.generators, streams
@@ -184,7 +184,7 @@ def _program_from(blueprint: Blueprint) -> Program:
     ]
     arguments = [leaf for p in parameters for leaf in p.leaves if isinstance(leaf, Input)]
     renewed = {next(inputs): share for share in blueprint.streams}
-    with context.changed(trace=None, recorders=(), positions=(), pinned=True):
+    with scopes.child("internal", trace=None, recorders=(), positions=(), pinned=True):
         leaves = [x if isinstance(x, str) else Tensor(next(outputs), x) for x in blueprint.results]
         written = dict(zip(blueprint.written, outputs, strict=True))
         results = blueprint.structure.unflatten(leaves)

@@ -24,13 +24,13 @@ from lazytensor.graph.named_sizes import bound, spliced
 from lazytensor.graph.nodes import Input, Node, View
 from lazytensor.graph.shapes import Size, check_addressable
 from lazytensor.programs import write_back
-from lazytensor.tensor import context, unknown
-from lazytensor.tensor.aliasing import view_in
+from lazytensor.tensor import scopes, unknown
+from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.arrays import as_result, is_array_like, readable
-from lazytensor.tensor.captures import Trace
 from lazytensor.tensor.escapes import captured_by, note_results
 from lazytensor.tensor.history import DATA, Sources, history_of
 from lazytensor.tensor.kept import copies
+from lazytensor.tensor.scopes import Trace
 from lazytensor.tensor.streams import KEY, RandomSource, Share, must_record, renewed_keys
 from lazytensor.tensor.tensor import (
     Tensor,
@@ -79,7 +79,7 @@ class _Reading(NamedTuple):
 
     @classmethod
     def of(cls, tensor: Tensor) -> _Reading:
-        root = view_in(tensor).root
+        root = alias_of(tensor).root
         return cls(weakref.ref(tensor), weakref.ref(root), held_node(tensor), write_count(root))
 
 
@@ -147,7 +147,7 @@ class Routine:
             other.readings.append(reading)
         new = substitute([x for x in self.recorded.nodes if history_of(x).trace is self._trace], new)
         other.recorded = Graph([new.get(node, node) for node in self.recorded.outputs], self.arguments)
-        with context.changed(trace=self._trace):
+        with scopes.child("internal", trace=self._trace):
             for node in other.recorded.outputs:
                 history_of(node)
         other.unbound = [node for node in self._other_inputs(other.recorded) if node.value is None]

@@ -16,14 +16,13 @@ from lazytensor.programs.calls import WEAK_DTYPES, Call
 from lazytensor.programs.routine import Routine, output_leaves
 from lazytensor.programs.shortcut import Shortcut
 from lazytensor.statics import Static
-from lazytensor.tensor import context, handlers, unknown
+from lazytensor.tensor import handlers, scopes, unknown
 from lazytensor.tensor.aliasing import read_only
-from lazytensor.tensor.captures import Captures, Trace, outer_arrays_kept
-from lazytensor.tensor.context import current
+from lazytensor.tensor.captures import Captures, outer_arrays_kept
 from lazytensor.tensor.history import history_of
-from lazytensor.tensor.memory import memory_of
+from lazytensor.tensor.scopes import Trace, current
 from lazytensor.tensor.streams import RandomSource, Stream, stand_in
-from lazytensor.tensor.tensor import Tensor, node_of, tensor_like, write_count
+from lazytensor.tensor.tensor import Tensor, memory_of, node_of, tensor_like, write_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +37,10 @@ class Traced:
 def traced(function: Callable[..., Any], name: str, call: Call, private: bool) -> Traced:
     """Run `function` on placeholders for the call's run-time values."""
     trace = Trace(name)
-    trace.watch_function(function)
+    trace.functions.append(function)
     try:
         with (
-            context.changed(trace=trace, recorders=(), positions=(), scope=trace.start),
-            handlers.watched(),
+            handlers.watched(scopes.tracing(trace)),
             outer_arrays_kept(function),
         ):
             rows = zip(call.leaves, call.kinds, call.leaf_names(), strict=True)
@@ -64,7 +62,7 @@ def traced(function: Callable[..., Any], name: str, call: Call, private: bool) -
     finally:
         captures = trace.finish()
     for blank in routine.unbound:
-        if history_of(blank).trace is not None and current.trace is None:
+        if history_of(blank).trace is not None and current.scope.trace is None:
             unknown.refuse_foreign(blank)
     return Traced(routine, captures)
 
@@ -77,12 +75,11 @@ def _argument(
 
 def inlined(function: Callable[..., Any], call: Call, private: bool) -> Any:
     """Run `function` as a part of the trace, or the loop's body, that calls it."""
-    if current.trace is not None:
-        current.trace.watch_function(function)
+    scopes.watch(function)
     scalars = call.scalars()
     with contextlib.ExitStack() as rules:
         if private:
-            rules.enter_context(context.own_scope())
+            rules.enter_context(scopes.private())
             rules.enter_context(outer_arrays_kept(function))
         tensors = [
             _inlined_argument(x, at in scalars, private) for at, x in enumerate(call.run_time_values())

@@ -25,7 +25,7 @@ from lazytensor.programs.calls import Call
 from lazytensor.programs.routine import Routine
 from lazytensor.programs.tracing import Traced
 from lazytensor.statics import Identity
-from lazytensor.tensor.aliasing import view_in
+from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.captures import Captures, Snapshot
 from lazytensor.tensor.history import SHARED, history_of
 from lazytensor.tensor.lazy import held_value
@@ -94,7 +94,7 @@ class _Contents:
         if isinstance(value, np.ndarray):
             self.arrays.append(np.asarray(value))
         elif isinstance(value, Tensor):
-            if view_in(value).root is not value or held_value(held_node(value)) is None:
+            if alias_of(value).root is not value or held_value(held_node(value)) is None:
                 raise pickle.PicklingError("it would be evaluated")
             self.tensors.append(value)
             self.unwritten.append((is_weak(value), is_scalar(value)))

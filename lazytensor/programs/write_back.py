@@ -9,10 +9,10 @@ import numpy as np
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
-from lazytensor.tensor.aliasing import may_overlap, view_in
+from lazytensor.tensor.aliasing import alias_of, may_overlap
 from lazytensor.tensor.arrays import is_array_like, to_array
-from lazytensor.tensor.context import current
 from lazytensor.tensor.memory import ReadOnlyError
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.stores import check_writable, store
 from lazytensor.tensor.tensor import Tensor, held_node, is_known, peek
 
@@ -70,7 +70,7 @@ def targets(
         value = given[position]
         if isinstance(value, Tensor):
             check_writable(value)
-        elif current.trace is not None or current.nested:
+        elif current.scope.is_traced:
             _refuse(name, NOT_TRACED)
         found[position] = value if isinstance(value, Tensor) else _memory_of(value, name)
     everything = [
@@ -95,7 +95,7 @@ def _meet(target: Array | Tensor, other: Array | Tensor | None) -> bool:
     if isinstance(target, Tensor):
         return isinstance(other, Tensor) and may_overlap(target, other)
     if isinstance(other, Tensor):  # it may be, or be a view of, lt.asarray(target, copy=False)
-        other = getattr(held_node(view_in(other).root), "value", None)
+        other = getattr(held_node(alias_of(other).root), "value", None)
     return isinstance(other, np.ndarray) and shares_memory(target, other)
 
 
@@ -114,7 +114,7 @@ def safety_check(written: Sequence[int], count: int, captured: Sequence[Array]) 
     total, ndarray = count + len(captured), np.ndarray
 
     def is_safe(*arrays: Any) -> bool:
-        if len(arrays) != count or current.nested:
+        if len(arrays) != count or current.scope.in_body:
             return False
         arrays += tuple(captured)
         owners = set()

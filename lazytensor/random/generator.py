@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import numpy as namespace
-from lazytensor.errors import UnsupportedError, user_line
+from lazytensor.errors import UnsupportedAttributeError, UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
 from lazytensor.graph.nodes import Node
@@ -24,8 +24,8 @@ from lazytensor.random.distributions import Distributions
 from lazytensor.random.draw import Draw, parameter, real
 from lazytensor.random.variates import Noise
 from lazytensor.tensor.arguments import one_axis, tensor
-from lazytensor.tensor.context import current
 from lazytensor.tensor.history import UNKNOWN, history_of
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.streams import KEY, Stream, is_numpy_generator
 from lazytensor.tensor.tensor import Tensor, node_of, scalar_node
 
@@ -179,7 +179,7 @@ class Generator(Distributions):
     def spawn(self, n_children: int) -> list[Generator]:
         """New generators, whose streams are independent of this one's and of each other's."""
         stream, numbers = self._stream, range(operator.index(n_children))
-        if isinstance(stream.start, int) and current.trace is None and not current.positions:
+        if isinstance(stream.start, int) and current.scope.trace is None and not current.scope.positions:
             key = int(stream.take(1))
             return [Generator._of(Stream(int(threefry(key, number)))) for number in numbers]
         parent = Term(stream.record())
@@ -263,16 +263,12 @@ def _weights(draw: Draw, p: Any, population: Size) -> Term:
     return f.stop_gradient(real(given))
 
 
-class _Unsupported(AttributeError, TypeError):
-    """An AttributeError for `hasattr`, and the TypeError that unsupported NumPy functions give."""
-
-
 def unsupported(name: str, *, of_generator: bool) -> AttributeError:
     """The error for an attribute that the Generator, or else the module, lacks."""
     owner = "lt.random.Generator" if of_generator else "lt.random"
     if name.startswith("_") or not hasattr(np.random.Generator if of_generator else np.random, name):
         return AttributeError(f"{owner} has no attribute {name!r}")
-    return _Unsupported(
+    return UnsupportedAttributeError(
         f"{user_line()}: {owner} does not support {name}. Use the methods of lt.random.default_rng(seed) "
         "that exist, or draw with NumPy outside the traced code and pass the array in"
     )

@@ -16,8 +16,8 @@ from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Constant, Map, Node
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.runtime.compiler import HOW_TO_INSTALL
-from lazytensor.tensor import context
-from lazytensor.tensor.captures import Trace
+from lazytensor.tensor import scopes
+from lazytensor.tensor.scopes import Trace
 from lazytensor.tensor.tensor import Tensor, node_of
 
 
@@ -51,7 +51,7 @@ def slopes_of(op: Definition, dtype: DType) -> tuple[Graph, list[int]] | None:
 
 def _traced(op: Definition, dtype: DType, function: Callable[[list[Tensor]], list[Node]]) -> Graph | None:
     trace = Trace(op.name)
-    with context.changed(trace=trace, recorders=(), positions=(), scope=trace.start):
+    with scopes.tracing(trace):
         inputs = [build.placeholder((), dtype) for _ in op.operands]
         try:
             return Graph(function([Tensor(node) for node in inputs]), inputs)

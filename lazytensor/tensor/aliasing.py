@@ -9,8 +9,8 @@ from lazytensor.graph.nodes import Node
 from lazytensor.tensor import layouts
 from lazytensor.tensor.arguments import distinct
 from lazytensor.tensor.lenses import Cut, Derived, Lens, Reshaped, Stretched, joined
-from lazytensor.tensor.memory import Memory, View, memory_of
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.memory import Memory
+from lazytensor.tensor.tensor import Alias, Tensor, memory_of
 
 
 def view_of(
@@ -29,7 +29,7 @@ def view_of(
         step = step.operands[0]
     if step is not source:
         return seen_through(base, node, [Derived(node.shape, _replay(source, node), write)])
-    root, lenses = view_in(base)
+    root, lenses = alias_of(base)
     added: list[Lens] = [_lens(step) for step in reversed(steps)]
     if 0 not in node.shape and (contiguous or Reshaped in map(type, added)):
         is_dense = memory_of(root).in_c_order
@@ -60,15 +60,15 @@ def seen_through(base: Tensor, node: Node, added: Sequence[Lens]) -> Tensor:
     view = distinct(node, base)
     view._is_scalar = False
     if not base._is_scalar:  # NumPy makes a new array of a scalar
-        root, lenses = view_in(base)
+        root, lenses = alias_of(base)
         for lens in added:
             lenses = joined(lenses, lens)
-        view._view, view._writes = View(root, lenses), root._writes
+        view._alias, view._writes = Alias(root, lenses), root._writes
     return view
 
 
-def view_in(x: Tensor) -> View:
-    return x._view or View(x, ())
+def alias_of(x: Tensor) -> Alias:
+    return x._alias or Alias(x, ())
 
 
 def scalar_if_0d(x: Tensor) -> Tensor:
@@ -96,9 +96,9 @@ def read_only(x: Tensor, reason: str) -> Tensor:
 
 
 def may_overlap(a: Tensor, b: Tensor) -> bool:
-    (root, lenses), (other_root, others) = view_in(a), view_in(b)
+    (root, lenses), (other_root, others) = alias_of(a), alias_of(b)
     if root is not other_root:
-        return id(other_root) in (memory_of(root).kin or ())
+        return id(other_root) in (memory_of(root).may_alias or ())
     first, second = lenses[:1], others[:1]
     return not any(
         isinstance(x, Cut) and isinstance(y, Cut) and x.misses(y) for x, y in zip(first, second, strict=False)
@@ -107,14 +107,14 @@ def may_overlap(a: Tensor, b: Tensor) -> bool:
 
 def _copy_or_view(base: Tensor, node: Node, is_copy: bool) -> Tensor:
     """A reshape that copies, or that does so for some layouts of `base` and not for others."""
-    result, root = distinct(node, base), view_in(base).root
+    result, root = distinct(node, base), alias_of(base).root
     if is_copy or base._is_scalar:
         return in_c_order(result)
     memory = memory_of(root)
-    if memory.kin is None:
-        memory.kin = weakref.WeakValueDictionary({id(root): root})
-    memory.kin[id(result)] = result
-    result._memory = Memory(read_only=memory.read_only, kin=memory.kin)
+    if memory.may_alias is None:
+        memory.may_alias = weakref.WeakValueDictionary({id(root): root})
+    memory.may_alias[id(result)] = result
+    result._memory = Memory(read_only=memory.read_only, may_alias=memory.may_alias)
     return result
 
 

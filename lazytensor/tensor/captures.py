@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +17,6 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, supported
 from lazytensor.graph.nodes import Constant
-from lazytensor.tensor.context import moments
-
-if TYPE_CHECKING:
-    from lazytensor.tensor.streams import Stream
-    from lazytensor.tensor.tensor import Tensor
 
 _UNBOUND: Any = object()
 
@@ -57,42 +52,6 @@ def snapshot_of(array: Array) -> Snapshot:
     if snapshot is None or not snapshot.matches(array):
         snapshot = _snapshots[id(array)] = Snapshot(array)
     return snapshot
-
-
-class Trace:
-    """One run of a function on unknown values, and what it took from outside."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.finished = False
-        self.start = next(moments)
-        self.tensors: dict[int, Tensor] = {}  # the outer ones that it has used, by id
-        self.reads_values = False  # Python may have seen the value of one of those
-        self.repeats_draws = False  # each call draws the same numbers, and no generator advances
-        self.streams: dict[Stream, Stream] = {}  # what stands for each outer one that it draws from
-        self._functions: list[Callable[..., Any]] = []
-        self._arrays: list[tuple[Callable[[], Array | None], Snapshot]] = []
-
-    def watch_function(self, function: Callable[..., Any]) -> None:
-        self._functions.append(function)
-
-    def watch_array(self, array: Array) -> Snapshot:
-        snapshot = snapshot_of(array)
-        # Nobody can change an array that has died with the trace, unless it was a view of another.
-        self._arrays.append((weakref.ref(array) if array.base is None else lambda: array, snapshot))
-        return snapshot
-
-    def finish(self) -> Captures:
-        """What must stay as it is now for the traced graph to stay right."""
-        captures = Captures()
-        for fetch, snapshot in self._arrays:
-            if (array := fetch()) is not None:
-                captures.add_array("an array that it uses", array, snapshot)
-        for function in self._functions:
-            captures.add_function(function)
-        self.finished, self.streams, self._functions, self._arrays = True, {}, [], []
-        self.tensors = {}
-        return captures
 
 
 class Captures:

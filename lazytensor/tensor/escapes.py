@@ -15,7 +15,7 @@ import weakref
 import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,28 +26,23 @@ from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.tensor import kept
 from lazytensor.tensor.arrays import fresh
-from lazytensor.tensor.history import SHARED, UNKNOWN, Sources, Variable, history_of, next_serial, sources_of
+from lazytensor.tensor.history import (
+    SHARED,
+    UNKNOWN,
+    Cell,
+    EnteredValue,
+    Escape,
+    Sources,
+    Variable,
+    history_of,
+    next_serial,
+    sources_of,
+)
 
 _MAX_HASHED_BYTES = 1 << 16
 _MAX_SUMMED_BYTES = 1 << 30
 _MAX_ITEMS = 64
 _MAX_REPLAYED_BYTES = 16 << 20
-
-
-class Escape:
-    """The first time that a value computed from a variable left, and the numbers that existed by then."""
-
-    __slots__ = ("__weakref__", "known", "line", "replays", "serial")
-
-    def __init__(self, looks_around: bool) -> None:
-        self.line, self.serial = user_line(), next_serial()
-        self.known = frozenset(_numbers_around(self.line) if looks_around else ())
-        self.replays: collections.deque[_Replay] | None = None
-        _escapes.add(self)
-
-    def predates(self, key: Hashable) -> bool:
-        """Whether the number or array with this key existed by then, with the same value."""
-        return key is not None and key in self.known and (not isinstance(key, _Large) or key.is_unchanged())
 
 
 class _Large:
@@ -69,7 +64,7 @@ class _Replay:
     def __init__(self, result: Any, record: Callable[[], Node]) -> None:
         self._result = weakref.ref(result) if isinstance(result, np.ndarray) else lambda: result
         self._value, self._record = np.array(result), record
-        self._cell: kept.Cell | None = None
+        self._cell: Cell | None = None
 
     def node_for(self, value: Any) -> Node | None:
         result = self._result()
@@ -81,14 +76,6 @@ class _Replay:
         self._cell = kept.cell_for(node)
         kept.remember(node, self._value)
         return None if history_of(node).depends_on & SHARED else node
-
-
-class Entry(NamedTuple):
-    """A number or array that entered the graph."""
-
-    serial: int
-    line: Origin | None
-    key: Hashable
 
 
 _escapes: weakref.WeakSet[Escape] = weakref.WeakSet()
@@ -110,7 +97,9 @@ def _note(sources: Sources, own: Variable | None = None, is_array: bool = True) 
     looks_around = bool(variables or is_array or is_further)
     variables += [own] if own is not None and own.escape is None else []
     if variables or is_further:
-        escape = Escape(looks_around)
+        line = user_line()
+        escape = Escape(line, next_serial(), frozenset(_numbers_around(line) if looks_around else ()))
+        _escapes.add(escape)
         for variable in variables:
             variable.escape = escape
         if is_further:
@@ -167,13 +156,18 @@ def escape_of(variable: Variable) -> Escape | None:
     return variable.escape or next((e for horizon, e in _unlisted if variable.serial <= horizon), None)
 
 
+def predates(key: Hashable, escape: Escape) -> bool:
+    """Whether the number or array with this key existed by then, with the same value."""
+    return key is not None and key in escape.known and (not isinstance(key, _Large) or key.is_unchanged())
+
+
 def entered(node: Node, value: Any) -> Node:
     """The new leaf `node`, with a note that it holds the user's `value`."""
     is_whole = isinstance(value, int) or (
         isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biu"
     )
     if is_inexact(node.dtype) and not is_whole and not (_escapes and _is_literal(value)):
-        history_of(node).entry = Entry(next_serial(), node.origin, _key(value) if _escapes else None)
+        history_of(node).entry = EnteredValue(next_serial(), node.origin, _key(value) if _escapes else None)
     return node
 
 

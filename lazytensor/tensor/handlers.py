@@ -6,39 +6,27 @@ A handler must not swallow one of our refusals, and work under one must still ra
 from __future__ import annotations
 
 import contextlib
-import dis
-import functools
-import sys
 from collections.abc import Iterator
-from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lazytensor import tree
 from lazytensor.errors import Refusal, is_ours, refusals
-from lazytensor.graph import build, nodes
-from lazytensor.graph.array_ops import Call
-from lazytensor.graph.control import Loop, Result
-from lazytensor.graph.dtypes import BOOL, INT64
-from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import Node
-from lazytensor.tensor import context
+from lazytensor.graph import build
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.arrays import is_array_like
-from lazytensor.tensor.context import current
-from lazytensor.tensor.tensor import tensor_like
-
-if TYPE_CHECKING:
-    from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.attempts import Attempts
+from lazytensor.tensor.scopes import Scope, current
+from lazytensor.tensor.tensor import Tensor, tensor_like
 
 
 @contextlib.contextmanager
-def watched() -> Iterator[None]:
-    """A block that runs the user's code on traced values. A refusal that was caught in it is raised again."""
-    outer, attempts = refusals.made, Attempts(current.attempts)
+def watched(scope: Scope) -> Iterator[None]:
+    """Push a scope that runs the user's code. A refusal that was caught in it is raised again."""
+    outer, scope.attempts = refusals.made, Attempts(scope.attempts)
     made = refusals.made = [] if outer is None else outer
     start = len(made)
     try:
-        with context.changed(attempts=attempts):
+        with scope:
             yield
     except Exception as error:
         # NumPy puts its own error in the place of ours, and a handler's fallback may fail too.
@@ -68,76 +56,16 @@ def _swallowed(errors: list[Refusal]) -> Refusal | None:
     return None
 
 
-class Attempts:
-    """The work that one traced function or body has recorded under a handler."""
-
-    def __init__(self, outer: Attempts | None) -> None:
-        self._outer, self._nodes = outer, list[Node]()
-        self._takes_all = False
-        self._caller: FrameType | None = sys._getframe()  # whose handlers are around the transform
-        while self._caller and (is_ours(self._caller) or self._caller.f_globals is vars(contextlib)):
-            self._caller = self._caller.f_back
-
-    def note(self, node: Node) -> None:
-        frame: FrameType | None = sys._getframe(2)
-        while frame is not None and frame is not self._caller:
-            code = frame.f_code
-            if code.co_exceptiontable and not is_ours(frame) and _is_handled(code, frame.f_lasti):
-                break
-            frame = frame.f_back
-        if self._takes_all or frame is not self._caller:
-            self._nodes.append(node)
-
-    def ran(self) -> Node | None:
-        """A true scalar that can be had only by doing all of that work that may raise."""
-        found = None
-        for node in filter(_may_raise, topological_order(self._nodes)):
-            count = build.reduce("add", build.cast(build.cast(node, BOOL), INT64), range(len(node.shape)))
-            holds = build.apply("greater_equal", build.reshape(count, ()), build.constant(0))
-            found = holds if found is None else build.apply("logical_and", found, holds)
-        outer = self._outer
-        while found is not None and outer is not None:  # which may drop this body's results
-            outer._takes_all, outer = True, outer._outer
-        return found
-
-
 def checked(results: Any) -> Any:
     """A traced function's results, which raise if work under a handler does, even work that they ignore."""
-    if current.attempts is None or (ran := current.attempts.ran()) is None:
+    if current.scope.attempts is None or (ran := current.scope.attempts.ran()) is None:
         return results
 
     def after(leaf: Any) -> Any:
         if not isinstance(leaf, int | float | complex) and not is_array_like(leaf):
             return leaf
-        x: Tensor = tensor(leaf)
-        result = tensor_like(x, build.require(x._node, ran, ValueError, "work in a try block failed"))
-        if type(leaf) in (int, float, complex):
-            result._weak = result._is_scalar = True
-        return result
+        x = tensor(leaf)
+        node = build.require(x._node, ran, ValueError, "work in a try block failed")
+        return Tensor(node, weak=True) if type(leaf) in (int, float, complex) else tensor_like(x, node)
 
     return tree.map(after, results)
-
-
-def _may_raise(node: Node) -> bool:
-    if isinstance(node, Result):
-        loop = node.operands[0]
-        return isinstance(loop, Loop) and any(map(_may_raise, loop.body.nodes))
-    if isinstance(node, nodes.Map):
-        return node.op == "pow" and node.dtype.kind == "i"
-    return isinstance(node, nodes.Require | Call | nodes.Gather | nodes.Scatter)
-
-
-@functools.lru_cache(maxsize=1024)
-def _is_handled(code: CodeType, offset: int) -> bool:
-    """Whether an error at this instruction reaches an `except`, `finally` or `with` that may stop it."""
-    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-    may_suppress = "suppress" in code.co_names or "errstate" not in code.co_names
-    for _ in entries:
-        entry = next((each for each in entries if each.start <= offset < each.end), None)
-        if entry is None:
-            break
-        offset = entry.target
-        first, second = [dis.opname[op] for op in code.co_code[offset : offset + 4 : 2]]
-        if first == "PUSH_EXC_INFO" and (second != "WITH_EXCEPT_START" or may_suppress):
-            return True
-    return False

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections import deque
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from lazytensor.errors import Origin
 from lazytensor.graph.control import Loop
-from lazytensor.graph.dtypes import is_inexact
+from lazytensor.graph.dtypes import Array, is_inexact
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input, Node, SizeOf
 from lazytensor.graph.shapes import NamedSize
-from lazytensor.tensor.captures import Trace
-from lazytensor.tensor.context import current
-
-if TYPE_CHECKING:
-    from lazytensor.tensor.escapes import Entry, Escape
-    from lazytensor.tensor.kept import Cell
-    from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.captures import Snapshot
+from lazytensor.tensor.scopes import Trace, current
 
 # What a node may depend on: run-time data, data that its owner can still change, or no value at all.
 DATA, SHARED, UNKNOWN = 1, 2, 4
@@ -31,6 +29,37 @@ _SHORT_DEPTH = 16
 next_serial = itertools.count(1).__next__
 
 
+class EnteredValue(NamedTuple):
+    """A number or array that entered the graph."""
+
+    serial: int
+    line: Origin | None
+    key: Hashable
+
+
+@dataclass(eq=False)
+class Escape:
+    """The first time that a value computed from a variable left, and the numbers that existed by then."""
+
+    line: Origin | None
+    serial: int
+    known: frozenset[Hashable]
+    replays: deque[object] | None = None  # which this keeps alive
+
+
+class Cell:
+    """Room for a node's value. Its Tensors hold it, and so do its users' cells until they are filled."""
+
+    __slots__ = ("__weakref__", "lag", "operands", "run", "shared", "value", "was_computed")
+
+    def __init__(self, operands: Sequence[Cell], run: int) -> None:
+        self.operands, self.run, self.was_computed = operands, run, False
+        waiting = [cell for cell in operands if cell.value is None and not cell.was_computed]
+        self.lag: int = max([cell.lag + (cell.run != self.run) for cell in waiting], default=0)
+        self.value: Array | None = None
+        self.shared: dict[Snapshot, Array] = {}  # the memory that it was computed from, and may change
+
+
 class Variable:
     """A Tensor's identity for gradients. Evaluation leaves it the same, and a write gives a new one."""
 
@@ -41,7 +70,7 @@ class Variable:
         self.since = first.serial  # no node before this can depend on it
         self.is_trained = first.is_trained  # it comes from a gradient, or one was taken by it
         self.escape: Escape | None = None
-        self.owner: weakref.ref[Tensor] | None = None
+        self.owner: weakref.ref[Any] | None = None  # the Tensor
 
 
 class Sources(NamedTuple):
@@ -49,7 +78,7 @@ class Sources(NamedTuple):
 
     variables: tuple[weakref.ref[Variable], ...]
     horizon: int
-    entry: Entry | None  # the newest number from outside that it came from
+    entry: EnteredValue | None  # the newest number from outside that it came from
 
     def living(self) -> list[Variable]:
         return [variable for reference in self.variables if (variable := reference()) is not None]
@@ -64,7 +93,7 @@ class History:
         "depth",
         "entry",
         "holder",
-        "is_blank",
+        "is_body_parameter",
         "is_trained",
         "serial",
         "sources",
@@ -75,17 +104,17 @@ class History:
     def __init__(self, depends_on: int, depth: int) -> None:
         self.depends_on = depends_on
         self.depth = depth  # the longest chain of pending operations that ends here
-        self.is_blank = False  # it stands in for a value inside a body
+        self.is_body_parameter = False
         self.is_trained = False  # it comes from the result of `gradients`
         self.cut = 0  # when `gradients` dropped the earlier steps' history, if it closely follows that
         self.serial = 0  # greater than its operands'
-        self.trace: Trace | None = current.trace
+        self.trace: Trace | None = current.scope.trace
         self.sources: Sources | None = None  # of a leaf that replaced its history
         self.summary: Sources | None = None  # of a node that kept a value, to spare walking its history
         self.cell: weakref.ref[Cell] | None = None
-        self.entry: Entry | None = None
+        self.entry: EnteredValue | None = None
         # The Tensor that got the node from a write, or lost it to one.
-        self.holder: weakref.ref[Tensor] | None = None
+        self.holder: weakref.ref[Any] | None = None
         self._variable: weakref.ref[Variable] | None = None
 
     @property
@@ -141,9 +170,9 @@ def _own_dependence(node: Node) -> int:
     return UNKNOWN if isinstance(node, SizeOf) or NamedSize in map(type, node.shape) else 0
 
 
-def is_overgrown(node: Node, history: History) -> bool:
+def should_materialise(node: Node, history: History) -> bool:
     """Whether a pending chain holds so much memory that it should be evaluated without being asked."""
-    if history.depth < _SHORT_DEPTH or history.depends_on & UNKNOWN or current.keeps_history:
+    if history.depth < _SHORT_DEPTH or history.depends_on & UNKNOWN or current.scope.keeps_history:
         return False
     if history.depth >= MAX_PENDING_DEPTH:
         return True
@@ -158,10 +187,10 @@ def is_overgrown(node: Node, history: History) -> bool:
     return _abandoned_bytes(node) > MAX_ABANDONED_BYTES
 
 
-def will_overgrow(node: Node, start: int) -> bool:
+def will_materialise(node: Node, start: int) -> bool:
     """Whether that may happen within two more steps like the one from depth `start` to `node`."""
     history = history_of(node)
-    if history.depends_on & UNKNOWN or current.keeps_history:
+    if history.depends_on & UNKNOWN or current.scope.keeps_history:
         return False
     depth = history.depth + 2 * (history.depth - start)
     return depth >= MAX_PENDING_DEPTH or (
@@ -196,7 +225,7 @@ def sources_of(outputs: Sequence[Node]) -> list[Sources]:
     bits: dict[Variable, int] = {}
     reached: dict[Node, int] = {}  # as a set of bits
     horizons: dict[Node, int] = {}
-    entries: dict[Node, Entry | None] = {}
+    entries: dict[Node, EnteredValue | None] = {}
     for node in topological_order(
         outputs, stops_at=lambda node: history_of(node).summary is not None or not carries_gradient(node)
     ):

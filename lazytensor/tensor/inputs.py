@@ -14,13 +14,12 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Constant, Node
 from lazytensor.graph.shapes import NamedSize, Size, check_addressable
-from lazytensor.tensor import temporaries
 from lazytensor.tensor.aliasing import never_scalar, read_only
 from lazytensor.tensor.arguments import require
 from lazytensor.tensor.arrays import as_result, check_device, fresh, plain_numbers, to_array
-from lazytensor.tensor.context import current
 from lazytensor.tensor.escapes import entered
 from lazytensor.tensor.history import SHARED, history_of
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, given_out, node_of, read_value
 
 
@@ -77,7 +76,7 @@ def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     """A read-only copy of `value` that the compiler may fold into the operations around it."""
     wanted = None if dtype is None else supported(dtype)
     value = plain_numbers(value)
-    if current.trace is None and isinstance(value, np.ndarray):
+    if current.scope.trace is None and isinstance(value, np.ndarray):
         node: Node = entered(build.constant(to_array(value, wanted)), value)
     else:
         node = node_of(value, wanted)
@@ -92,9 +91,9 @@ def placeholder(
     shape: int | str | Iterable[int | str | NamedSize], dtype: DTypeLike = np.float64, name: str | None = None
 ) -> Tensor:
     """An input for `compile`. A size given as a name, as in `("n", 64)`, is free at each call."""
-    if current.trace is not None:
+    if current.scope.trace is not None:
         raise LazyTensorError(
-            f"{user_line()}: a placeholder cannot be made while {current.trace.name} is traced. "
+            f"{user_line()}: a placeholder cannot be made while {current.scope.trace.name} is traced. "
             "Make it an argument of that function"
         )
     if name is not None and not isinstance(name, str):
@@ -126,12 +125,8 @@ def evaluate(*values: Any) -> tuple[Any, ...]:
     The result is a tuple with an item for each argument, nested as that argument is: new NumPy arrays
     in place of Tensors, and NumPy scalars for 0-d ones.
     """
-    counts = temporaries.reference_counts(values)
-    temporary = {id(v) for v, count in zip(values, counts, strict=True) if count <= temporaries.IN_ARGUMENTS}
     leaves, structure = tree.flatten(values)
-    arrays = iter(
-        given_out([leaf for leaf in leaves if isinstance(leaf, Tensor)], "lt.evaluate()", temporary)
-    )
+    arrays = iter(given_out([leaf for leaf in leaves if isinstance(leaf, Tensor)], "lt.evaluate()"))
     evaluated: tuple[Any, ...] = structure.unflatten(
         as_result(next(arrays)) if isinstance(leaf, Tensor) else _passed_through(leaf) for leaf in leaves
     )

@@ -5,6 +5,7 @@ The graph stays whole for gradients. A run only starts from the kept values, whi
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Sequence
 
@@ -18,28 +19,23 @@ from lazytensor.graph.nodes import Concat, Constant, Input, Iota, Map, Node, Res
 from lazytensor.graph.shapes import element_count
 from lazytensor.tensor.arrays import fresh
 from lazytensor.tensor.captures import Snapshot, snapshot_of
-from lazytensor.tensor.context import current
-from lazytensor.tensor.history import SHARED, UNKNOWN, history_of, sources_of
+from lazytensor.tensor.history import SHARED, UNKNOWN, Cell, history_of, sources_of
 from lazytensor.tensor.lazy import compute, held_value
+from lazytensor.tensor.scopes import current
 
 # A chain that grows through this many runs without being part of one holds on to a value from each.
 _MAX_LAG = 4
 # The most that is spent on an array that fusion would never store, or on a copy of shared memory.
 _MAX_EXTRA_BYTES = 256 << 20
+_MAX_REPEATED_DEPTH = 8
 _CHEAP = (Map, View, Input, Constant, Iota, Concat, Update)
 
 
-class Cell:
-    """Room for a node's value. Its Tensors hold it, and so do its users' cells until they are filled."""
+class _Runs(threading.local):
+    count = 0  # how many times this thread has computed lazy arrays
 
-    __slots__ = ("__weakref__", "lag", "operands", "run", "shared", "value", "was_computed")
 
-    def __init__(self, operands: Sequence[Cell]) -> None:
-        self.operands, self.run, self.was_computed = operands, current.runs, False
-        waiting = [cell for cell in operands if cell.value is None and not cell.was_computed]
-        self.lag: int = max([cell.lag + (cell.run != self.run) for cell in waiting], default=0)
-        self.value: Array | None = None
-        self.shared: dict[Snapshot, Array] = {}  # the memory that it was computed from, and may change
+_runs = _Runs()
 
 
 def _cell(node: Node) -> Cell | None:
@@ -49,7 +45,7 @@ def _cell(node: Node) -> Cell | None:
 
 def cell_for(node: Node) -> Cell | None:
     """The cell for a new Tensor to hold, if its node is pending."""
-    if not node.operands or current.trace is not None or history_of(node).depends_on & UNKNOWN:
+    if not node.operands or current.scope.trace is not None or history_of(node).depends_on & UNKNOWN:
         return None
     cells: dict[Node, Cell] = {}
 
@@ -60,14 +56,14 @@ def cell_for(node: Node) -> Cell | None:
 
     for new in topological_order([node], stops_at=has_cell):
         if new.operands and new not in cells:
-            cells[new] = Cell([cells[operand] for operand in new.operands if operand.operands])
+            cells[new] = Cell([cells[operand] for operand in new.operands if operand.operands], _runs.count)
             history_of(new).cell = weakref.ref(cells[new])
     return cells[node]
 
 
 def catch_up(node: Node, cell: Cell) -> None:
     """Fill the cell of state that a loop updates but never reads, so that its steps repeat one structure."""
-    if cell.lag >= _MAX_LAG and not is_view(node) and not current.keeps_history:
+    if cell.lag >= _MAX_LAG and not is_view(node) and not current.scope.keeps_history:
         cell.lag = 0
         if _bytes(node) <= _MAX_EXTRA_BYTES or all(x.shape in (node.shape, ()) for x in node.operands):
             run([], [node])
@@ -75,6 +71,22 @@ def catch_up(node: Node, cell: Cell) -> None:
 
 def is_view(node: Node) -> bool:
     return isinstance(node, View) or (isinstance(node, Map) and node.op == "copy")
+
+
+def is_cheap_to_repeat(node: Node) -> bool:
+    """Whether it was never computed, and is a few elementwise steps from arrays that are alive anyway."""
+    history, cell = history_of(node), _cell(node)
+    if (
+        cell is None
+        or cell.was_computed
+        or history.depends_on & SHARED
+        or history.depth > _MAX_REPEATED_DEPTH
+    ):
+        return False
+    return all(
+        isinstance(x, _CHEAP) and (x.operands or not x.shape or history_of(x).variable is not None)
+        for x in topological_order([node])
+    )
 
 
 def _bytes(node: Node) -> int:
@@ -93,7 +105,7 @@ def _is_current(cell: Cell, checked: dict[Snapshot, bool]) -> bool:
 def at_hand(node: Node) -> Array | None:
     """The value, not a copy, if it is held or kept, or is a view of one that is."""
     steps = []
-    while node.operands and current.trace is None:
+    while node.operands and current.scope.trace is None:
         if (cell := _cell(node)) is not None and _is_current(cell, {}):
             value = cell.value
             break
@@ -122,7 +134,7 @@ def remember(node: Node, value: Array) -> None:
 
 def run(outputs: Sequence[Node], to_keep: Sequence[Node] = ()) -> Sequence[Array]:
     """Fresh arrays for `outputs`. The same run fills the cells of `to_keep`, and others that will pay."""
-    if current.trace is not None:  # which must see all the data that is read
+    if current.scope.trace is not None:  # which must see all the data that is read
         return compute(Graph(outputs))
     starts: dict[Node, Node] = {}
     checked: dict[Snapshot, bool] = {}
@@ -146,7 +158,7 @@ def run(outputs: Sequence[Node], to_keep: Sequence[Node] = ()) -> Sequence[Array
     new = substitute(order, starts) if starts else starts
     wanted = [new.get(node, node) for node in (*outputs, *extra)]
     values = compute(Graph(wanted)) if wanted else []
-    current.runs += 1
+    _runs.count += 1
     for cell in cells.values():
         cell.was_computed = True
     for node, value, sources in zip(extra, values[len(outputs) :], sources_of(extra), strict=True):

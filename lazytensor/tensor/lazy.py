@@ -12,8 +12,8 @@ from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Constant, Input, Node, is_large_constant
 from lazytensor.graph.shapes import element_count
 from lazytensor.tensor.arrays import readable
-from lazytensor.tensor.context import current
 from lazytensor.tensor.history import SHARED, UNKNOWN, history_of
+from lazytensor.tensor.scopes import current
 
 # While every array is smaller than this, NumPy finishes thousands of times before a compiler would.
 MIN_COMPILED_ELEMENTS = 1 << 14
@@ -22,7 +22,7 @@ MIN_COMPILED_ELEMENTS = 1 << 14
 def held_value(node: Node) -> Array | None:
     """The array that a leaf holds. It is not a copy."""
     value = node.value if isinstance(node, Input | Constant) else None
-    if (trace := current.trace) is not None:
+    if (trace := current.scope.trace) is not None:
         history = history_of(node)
         if value is not None and history.depends_on & SHARED:
             trace.watch_array(value)  # read now, it becomes part of the trace

@@ -4,30 +4,17 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph.dtypes import Array
-from lazytensor.graph.nodes import Input
 from lazytensor.tensor.arrays import fresh
-from lazytensor.tensor.history import SHARED, history_of
-from lazytensor.tensor.lenses import Lens
-
-if TYPE_CHECKING:
-    from lazytensor.tensor.tensor import Tensor
 
 
 class ReadOnlyError(LazyTensorError, ValueError):
     """A write that is not allowed. NumPy's error for a read-only array is a ValueError."""
-
-
-class View(NamedTuple):
-    """What the `lenses` show of `root`, which is no view itself."""
-
-    root: Tensor
-    lenses: tuple[Lens, ...]
 
 
 class Loan:
@@ -64,19 +51,6 @@ class Memory:
     in_c_order: bool = False
     read_only: str | None = None  # why, and what to do
     # By id, the roots that are reshapes of one another, and share memory or not as their layout has it.
-    kin: weakref.WeakValueDictionary[int, Tensor] | None = None
+    may_alias: weakref.WeakValueDictionary[int, Any] | None = None
     loan: Loan | None = None
-    spoiled: str | None = None  # why a write to one of those has left this one's value open
-
-
-def memory_of(root: Tensor) -> Memory:
-    if root._memory is None:
-        node = root._held
-        is_shared = isinstance(node, Input) and history_of(node).depends_on & SHARED
-        root._memory = Memory(in_c_order=not is_shared and sum(size != 1 for size in node.shape) <= 1)
-        if is_shared:
-            root._memory.read_only = (
-                "it shares another array's memory, which pending results may have yet to read. Write to "
-                "that array, or take a snapshot with lt.asarray(a) or x.copy()"
-            )
-    return root._memory
+    invalidated: str | None = None  # why a write to one of those has left this one's value open

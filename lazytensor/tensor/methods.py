@@ -3,54 +3,53 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import GenericAlias, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph.dtypes import supported
 
-if TYPE_CHECKING:
-    from lazytensor.tensor.tensor import Tensor
-
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12")
 
+_T = TypeVar("_T")
 
-@functools.lru_cache(maxsize=128)
-def _find(family: str, name: str) -> Callable[..., Tensor]:
-    """A function of the namespace, or of one family. That imports Tensor, so it is found late."""
-    module = importlib.import_module(f"lazytensor.numpy.{family}".rstrip("."))
-    found: Callable[..., Tensor] = getattr(module, name)
-    return found
+# The functions that the methods call, by name. They are built on Tensor, so numpy/dispatch.py fills this.
+registry: dict[str, Callable[..., Any]] = {}
 
 
-class _Method:
+class _TensorMethod(Protocol):
+    """The type of a method that gives a Tensor, which this file cannot name."""
+
+    def __get__(self, instance: _T, owner: type | None = None, /) -> Callable[..., _T]: ...
+
+
+class _Namesake:
     """Stands for the namespace's function of the same name, which takes its place when it is first used."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._owner, self._name = owner, name
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Callable[..., Tensor]:
-        function = _find("", self._name)
+    def __get__(self, instance: _T, owner: type | None = None) -> Callable[..., _T]:
+        function = registry[self._name]
         setattr(self._owner, self._name, function)
         return function if instance is None else MethodType(function, instance)
 
 
-def _operator(name: str) -> Callable[..., Tensor]:
-    return lambda self, *other: _find("operators", "operate")(name, self, *other)
+def _operator(name: str) -> _TensorMethod:
+    return cast(_TensorMethod, lambda self, *other: registry["operate"](name, self, *other))
 
 
-def _reflected(name: str) -> Callable[..., Tensor]:
-    return lambda self, other: _find("operators", "operate")(name, other, self)
+def _reflected(name: str) -> _TensorMethod:
+    return cast(_TensorMethod, lambda self, other: registry["operate"](name, other, self))
 
 
-def _augmented(name: str) -> Callable[..., Tensor]:
-    return lambda self, other: _find("operators", "augment")(name, self, other)
+def _augmented(name: str) -> _TensorMethod:
+    return cast(_TensorMethod, lambda self, other: registry["augment"](name, self, other))
 
 
 def _one_or_many(values: tuple[Any, ...]) -> Any:
@@ -69,6 +68,14 @@ class ArrayMethods:
     """What a Tensor has in common with an ndarray."""
 
     __slots__ = ()
+
+    if TYPE_CHECKING:  # Tensor has these
+        shape: Any
+        dtype: Any
+        size: Any
+
+    def _find(self, name: str) -> Callable[..., Self]:
+        return registry[name]
 
     def __class_getitem__(cls, parameters: Any) -> GenericAlias:
         return GenericAlias(cls, parameters)
@@ -99,37 +106,37 @@ class ArrayMethods:
     __abs__, __invert__ = _operator("abs"), _operator("bitwise_invert")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __eq__: Callable[..., Any] = _operator("equal")
-    __ne__: Callable[..., Any] = _operator("not_equal")
+    __eq__: Any = _operator("equal")
+    __ne__: Any = _operator("not_equal")
 
-    def __divmod__(self: Any, other: Any) -> tuple[Tensor, Tensor]:
+    def __divmod__(self, other: Any) -> tuple[Self, Self]:
         return self // other, self % other
 
-    def __rdivmod__(self: Any, other: Any) -> tuple[Tensor, Tensor]:
+    def __rdivmod__(self, other: Any) -> tuple[Self, Self]:
         return other // self, other % self
 
-    def __round__(self, ndigits: int | None = None) -> Tensor:
+    def __round__(self, ndigits: int | None = None) -> Self:
         if ndigits is None:
             raise UnsupportedError(
                 f"{user_line()}: round(x) gives a Python int, which a Tensor is not: write lt.round(x)"
             )
         return self.round(ndigits)
 
-    def __getitem__(self, key: Any) -> Tensor:
-        return _find("indexing", "index")(self, key)
+    def __getitem__(self, key: Any) -> Self:
+        return self._find("index")(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        _find("assignment", "assign")(self, key, value)
+        self._find("assign")(self, key, value)
 
     def __delitem__(self, key: Any) -> NoReturn:
         raise ValueError(f"{user_line()}: cannot delete array elements")
 
-    def __len__(self: Any) -> int:
+    def __len__(self) -> int:
         if not self.shape:
             raise TypeError(f"{user_line()}: len() of unsized object")
         return int(self.shape[0])
 
-    def __iter__(self: Any) -> Iterator[Tensor]:
+    def __iter__(self) -> Iterator[Self]:
         if not self.shape:
             raise TypeError(f"{user_line()}: iteration over a 0-d array")
         return (self[position] for position in range(len(self)))
@@ -137,44 +144,37 @@ class ArrayMethods:
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
-    all, any = _Method(), _Method()
-    sum, prod = _Method(), _Method()
-    min, max = _Method(), _Method()
-    argmin, argmax = _Method(), _Method()
-    cumsum, cumprod = _Method(), _Method()
-    mean, var, std = _Method(), _Method(), _Method()
-    clip, round = _Method(), _Method()
-    ravel, squeeze, swapaxes = _Method(), _Method(), _Method()
-    take, choose, repeat = _Method(), _Method(), _Method()
-    argsort, argpartition = _Method(), _Method()
-    nonzero, searchsorted = _Method(), _Method()
-    dot, trace, diagonal = _Method(), _Method(), _Method()
+    all, any = _Namesake(), _Namesake()
+    sum, prod = _Namesake(), _Namesake()
+    min, max = _Namesake(), _Namesake()
+    argmin, argmax = _Namesake(), _Namesake()
+    cumsum, cumprod = _Namesake(), _Namesake()
+    mean, var, std = _Namesake(), _Namesake(), _Namesake()
+    clip, round = _Namesake(), _Namesake()
+    ravel, squeeze, swapaxes = _Namesake(), _Namesake(), _Namesake()
+    take, choose, repeat = _Namesake(), _Namesake(), _Namesake()
+    argsort, argpartition = _Namesake(), _Namesake()
+    nonzero, searchsorted = _Namesake(), _Namesake()
+    dot, trace, diagonal = _Namesake(), _Namesake(), _Namesake()
 
     def astype(
         self, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
-    ) -> Tensor:
+    ) -> Self:
         """The elements converted to `dtype`. With `copy=False`, this array itself if that would do."""
-        converted = _find("elementwise", "astype")(self, dtype, casting=casting, copy=copy)
+        converted = self._find("astype")(self, dtype, casting=casting, copy=copy)
         if order == "K":
             return converted
-        return _find("creation", "array")(converted, copy=copy or None, order=order)
+        return self._find("array")(converted, copy=copy or None, order=order)
 
-    def copy(self: Any, order: str = "C") -> Tensor:
-        """The same values as another array, and another variable."""
-        copy = _find("elementwise", "copy")(self, order)
-        copy._is_scalar = self._is_scalar
-        return copy
-
-    def conj(self: Any) -> Tensor:
+    def conj(self) -> Self:
         """The complex conjugate. As in NumPy, that of a real array is the array itself."""
-        found: Tensor = _find("elementwise", "conj")(self) if self.dtype.kind == "c" else self
-        return found
+        return self._find("conj")(self) if self.dtype.kind == "c" else self
 
     conjugate = conj
 
-    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Self:
         """The slices along `axis` for which `condition` holds."""
-        return _find("", "compress")(condition, self, axis, out)
+        return self._find("compress")(condition, self, axis, out)
 
     def fill(self, value: Any) -> None:
         """Set every element to the scalar `value`."""
@@ -184,7 +184,7 @@ class ArrayMethods:
 
     def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
         """Set the elements at these positions in C order to `values`, which repeat as needed."""
-        _find("writing", "put")(self, indices, values, mode)
+        self._find("put")(self, indices, values, mode)
 
     def sort(
         self,
@@ -196,78 +196,78 @@ class ArrayMethods:
         descending: bool = False,
     ) -> None:
         """Sort along `axis`, in place."""
-        self[...] = _find("sorting", "sort")(
+        self[...] = self._find("sort")(
             self, operator.index(axis), kind, order, stable=stable, descending=descending
         )
 
     def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
         """Partition along `axis`, in place."""
-        self[...] = _find("sorting", "partition")(self, kth, operator.index(axis), kind, order)
+        self[...] = self._find("partition")(self, kth, operator.index(axis), kind, order)
 
-    def view(self: Any, dtype: Any = None) -> Tensor:
+    def view(self, dtype: Any = None) -> Self:
         """The same memory: as it is, as other integers of its size, or as complex numbers or their parts."""
-        return _find("views", "reinterpreted")(self, self.dtype if dtype is None else supported(dtype))
+        return self._find("reinterpreted")(self, self.dtype if dtype is None else supported(dtype))
 
     @property
     def flat(self) -> Any:
         """The elements in C order, to index, assign to or iterate over."""
-        return _find("writing", "Flat")(self)
+        return self._find("Flat")(self)
 
     @flat.setter
     def flat(self, value: Any) -> None:
         self.flat[:] = value
 
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Self:
         """The same elements in another shape, given as a tuple or as separate sizes."""
         if not shape:
             raise TypeError(f"{user_line()}: reshape() needs a shape")
-        return _find("views", "reshape")(self, _one_or_many(shape), order, copy=copy)
+        return self._find("reshape")(self, _one_or_many(shape), order, copy=copy)
 
-    def transpose(self, *axes: Any) -> Tensor:
+    def transpose(self, *axes: Any) -> Self:
         """The axes in the given order, or reversed."""
-        return _find("views", "transpose")(self, _one_or_many(axes) if axes else None)
+        return self._find("transpose")(self, _one_or_many(axes) if axes else None)
 
-    def flatten(self, order: str = "C") -> Tensor:
+    def flatten(self, order: str = "C") -> Self:
         """A copy with one axis."""
-        return self.ravel(order).copy()
+        return self._find("copy")(self.ravel(order), "C")
 
     @property
-    def T(self) -> Tensor:
+    def T(self) -> Self:
         """The axes reversed."""
         return self.transpose()
 
     @property
-    def mT(self) -> Tensor:
+    def mT(self) -> Self:
         """The last two axes swapped."""
-        return _find("views", "matrix_transpose")(self)
+        return self._find("matrix_transpose")(self)
 
     @property
-    def real(self) -> Tensor:
+    def real(self) -> Self:
         """The real part."""
-        return _find("elementwise", "real")(self)
+        return self._find("real")(self)
 
     @real.setter
     def real(self, value: Any) -> None:
         self.real[...] = value
 
     @property
-    def imag(self) -> Tensor:
+    def imag(self) -> Self:
         """The imaginary part."""
-        return _find("elementwise", "imag")(self)
+        return self._find("imag")(self)
 
     @imag.setter
-    def imag(self: Any, value: Any) -> None:
+    def imag(self, value: Any) -> None:
         if self.dtype.kind != "c":
             raise TypeError(f"{user_line()}: an array of {self.dtype} has no imaginary part to set")
         self.imag[...] = value
 
     @property
-    def itemsize(self: Any) -> int:
+    def itemsize(self) -> int:
         """The bytes in one element."""
         return int(self.dtype.itemsize)
 
     @property
-    def nbytes(self: Any) -> int:
+    def nbytes(self) -> int:
         """The bytes in all the elements."""
         return int(self.size * self.itemsize)
 
@@ -275,12 +275,12 @@ class ArrayMethods:
         given: tuple[Any, ...] = (*inputs, *kwargs.get("out", ()), kwargs.get("where")) if kwargs else inputs
         if any(_is_foreign(x.__class__, "__array_ufunc__") for x in given):
             return NotImplemented
-        return _find("dispatch", "call_ufunc")(ufunc, method, inputs, kwargs)
+        return registry["call_ufunc"](ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if any(_is_foreign(kind, "__array_function__") for kind in types):
             return NotImplemented
-        return _find("dispatch", "call_function")(function, args, kwargs)
+        return registry["call_function"](function, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in _API_VERSIONS:

@@ -1,29 +1,28 @@
-"""The public Graph: operations recorded in a block, or needed by some Tensors."""
+"""`lt.Graph`: operations recorded in a block, or needed by some Tensors."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from lazytensor import backends, tree
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import dot
-from lazytensor.graph import graph as ir
+from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Node
 from lazytensor.tensor import unknown
 from lazytensor.tensor.arrays import as_result
-from lazytensor.tensor.context import current
 from lazytensor.tensor.escapes import note_escape
 from lazytensor.tensor.history import UNKNOWN, Variable, history_of
 from lazytensor.tensor.lazy import compute
+from lazytensor.tensor.scopes import start_recording, stop_recording
 from lazytensor.tensor.tensor import Tensor, variable_of
 
 if TYPE_CHECKING:
     import networkx as nx
 
 
-class Graph:
+class Recording:
     """A computation to look at, optimise and run.
 
     `Graph(outputs)` holds what those Tensors need. As a context manager, it also records every
@@ -35,27 +34,23 @@ class Graph:
         self._marked: set[Node] = set()
         self._recorded: dict[Node, None] = {}
         self._nodes_of: dict[Variable, Node] = {}
-        self._built: ir.Graph | None = None
+        self._built: Graph | None = None
         self.mark_output(list(outputs) if isinstance(outputs, Iterator) else outputs)
 
     @classmethod
-    def _of(cls, graph: ir.Graph) -> Graph:
+    def _of(cls, graph: Graph) -> Recording:
         public = cls()
         public._outputs, public._marked = list(graph.outputs), set(graph.outputs)
         public._recorded = dict.fromkeys(graph.nodes)
         public._built = graph
         return public
 
-    def __enter__(self) -> Graph:
-        current.recorders = (*current.recorders, self._record)
+    def __enter__(self) -> Recording:
+        start_recording(self._record)
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        recorders = list(current.recorders)
-        recorders.remove(self._record)
-        current.recorders = tuple(recorders)
+    def __exit__(self, *error: object) -> None:
+        stop_recording(self._record)
 
     def _record(self, tensor: Tensor) -> None:
         self._recorded[tensor._held] = None
@@ -77,11 +72,9 @@ class Graph:
                 self._built = None
 
     @property
-    def _graph(self) -> ir.Graph:
+    def _graph(self) -> Graph:
         if self._built is None:
-            self._built = ir.Graph(
-                self._outputs, None, ir.topological_order([*self._outputs, *self._recorded])
-            )
+            self._built = Graph(self._outputs, None, topological_order([*self._outputs, *self._recorded]))
         return self._built
 
     @property
@@ -92,9 +85,9 @@ class Graph:
         """
         return dot.numbered(self._graph)
 
-    def optimize(self) -> Graph:
+    def optimize(self) -> Recording:
         """A new Graph with the same results: constants folded, equal work shared, unused work dropped."""
-        return Graph._of(ir.Graph(backends.optimized(self._graph).outputs))
+        return Recording._of(Graph(backends.optimized(self._graph).outputs))
 
     def execute(self) -> list[Any]:
         """The outputs' values as NumPy arrays, in the order in which they were marked."""
@@ -103,7 +96,7 @@ class Graph:
             if history_of(node).depends_on & UNKNOWN:
                 unknown.refuse(node, "Graph.execute()")
             note_escape(node)
-        return [as_result(array) for array in compute(ir.Graph(outputs))] if outputs else []
+        return [as_result(array) for array in compute(Graph(outputs))] if outputs else []
 
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""

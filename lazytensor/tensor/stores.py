@@ -7,13 +7,13 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import Shape
-from lazytensor.tensor.aliasing import view_in
+from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.arguments import PYTHON_NUMBERS, node_as, warn_if_imaginary_is_lost
-from lazytensor.tensor.context import current
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.lenses import Cut, joined, written
-from lazytensor.tensor.memory import ReadOnlyError, memory_of
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.memory import ReadOnlyError
+from lazytensor.tensor.scopes import current
+from lazytensor.tensor.tensor import Tensor, memory_of, node_of
 
 _COPY_FIRST = "Write to a copy, as in x = x.copy()"
 _BY_LAYOUT = (
@@ -34,12 +34,12 @@ def change(x: Tensor, cut: Cut, write: Callable[[Cut, Node], Node], source: Any 
     `source` is the user's value, which has been read already.
     """
     check_writable(x)
-    root, lenses = view_in(x)
+    root, lenses = alias_of(x)
     *outer, last = joined(lenses, cut)
     assert isinstance(last, Cut)
     node = written(root._node, outer, lambda base: write(last, base))
     if node is not root._node:
-        _spoil_kin(root, view_in(source).root if isinstance(source, Tensor) else None)
+        _invalidate_aliases(root, alias_of(source).root if isinstance(source, Tensor) else None)
         root._rebind(node)
 
 
@@ -51,14 +51,14 @@ def check_writable(x: Tensor) -> None:
 
 
 def _refusal(x: Tensor) -> str | None:
-    root, lenses = view_in(x)
+    root, lenses = alias_of(x)
     if any(lens.write is None for lens in lenses):
         return f"it is a view such as broadcast_to or diagonal gives. {_COPY_FIRST}"
     if reason := memory_of(root).read_only:
         return reason
     if (loan := memory_of(root).loan) is not None and loan.is_open:
         return f"an array from DLPack or np.asarray(x, copy=False) shares its memory. {_COPY_FIRST}"
-    if root._born < current.scope:
+    if root._born < current.scope.writable_from:
         return (
             "a transformed function, a loop's body or a branch did not make it. Of the other arrays, jit and "
             f"derivatives may write only to their arguments, and a loop's body to its carry. {_COPY_FIRST}, "
@@ -67,20 +67,22 @@ def _refusal(x: Tensor) -> str | None:
     node = root._held
     if isinstance(node, Input) and node.value is None:
         history = history_of(node)
-        if history.trace is None and not history.is_blank:
+        if history.trace is None and not history.is_body_parameter:
             return f"it is a placeholder. {_COPY_FIRST}"
     return None
 
 
-def _spoil_kin(root: Tensor, source: Tensor | None) -> None:
+def _invalidate_aliases(root: Tensor, source: Tensor | None) -> None:
     """Refuse a write that may or may not show in a reshape. A trace can wait to see if that is read."""
-    others = [x for x in (memory_of(root).kin or {}).values() if x is not root]
-    others = [x for x in others if not memory_of(x).spoiled]
-    can_wait = current.trace is not None or current.nested
-    if any(x._born < current.scope or not (can_wait or x is source) for x in others):
+    others = [x for x in (memory_of(root).may_alias or {}).values() if x is not root]
+    others = [x for x in others if not memory_of(x).invalidated]
+    can_wait = current.scope.is_traced
+    if any(x._born < current.scope.writable_from or not (can_wait or x is source) for x in others):
         raise LazyTensorError(f"{user_line()}: this write may show in a reshape or its source, {_BY_LAYOUT}")
     for x in others:
-        memory_of(x).spoiled = f"the write at {user_line()} may show in a reshape or its source, {_BY_LAYOUT}"
+        memory_of(
+            x
+        ).invalidated = f"the write at {user_line()} may show in a reshape or its source, {_BY_LAYOUT}"
         x._writes += 1
 
 

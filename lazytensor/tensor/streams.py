@@ -10,7 +10,7 @@ import os
 import threading
 import weakref
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -18,11 +18,8 @@ from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.nodes import Input, Node
-from lazytensor.tensor.context import current
 from lazytensor.tensor.history import UNKNOWN, history_of
-
-if TYPE_CHECKING:
-    from lazytensor.tensor.captures import Trace
+from lazytensor.tensor.scopes import Trace, current
 
 KEY: DType = np.dtype(np.uint64)
 _SPACING = 0x9E3779B97F4A7C15  # odd, so a stream visits every key before it repeats one
@@ -43,8 +40,8 @@ class Stream:
     def __init__(self, start: int | Node, used: int = 0, *, local: bool = False) -> None:
         """A `local` stream begins anew with each run of the function, step or lane that is being traced."""
         self.start, self.used = start, used
-        self._trace = current.trace if local else None
-        self._positions = current.positions if local else ()
+        self._trace = current.scope.trace if local else None
+        self._positions = current.scope.positions if local else ()
 
     def _take(self, count: int) -> int:
         with _lock:
@@ -66,7 +63,7 @@ class Stream:
 
     def record(self, count: int = 1, beside: Sequence[Node] = ()) -> Node:
         """As `take`, but a node, which differs at each call, step and lane. `beside` feed its draw."""
-        trace = current.trace
+        trace = current.scope.trace
         if trace is not None and trace is not self._trace:
             return _captured(self, trace).record(count)
         key: Node
@@ -79,9 +76,9 @@ class Stream:
             if not self._positions:
                 _lazy_keys[key] = Share(self, count)
                 history_of(key)  # which notes when it was made
-            if not current.positions and any(history_of(node).depends_on & UNKNOWN for node in beside):
+            if not current.scope.positions and any(history_of(node).depends_on & UNKNOWN for node in beside):
                 _awaiting_inputs.add(key)
-        for position in current.positions:
+        for position in current.scope.positions:
             if position not in self._positions:
                 key = build.apply("threefry", key, build.cast(position, KEY))
         return key
@@ -115,13 +112,14 @@ def stand_in(key: Input) -> Stream:
 
 def _captured(stream: Stream, trace: Trace) -> Stream:
     """What stands for an outer stream in a trace."""
-    if stream not in trace.streams:
+    inner: Stream | None = trace.streams.get(stream)
+    if inner is None:
         if trace.repeats_draws:
             inner = Stream(stream.start, stream.used, local=True)
         else:
             inner = stand_in(build.placeholder((), KEY, "rng"))
         trace.streams[stream], inner._positions = inner, ()
-    return trace.streams[stream]
+    return inner
 
 
 def renewed_keys(nodes: Sequence[Node], trace: Trace | None) -> dict[Input, Share]:
@@ -155,7 +153,7 @@ def refuse_repeated_draws(nodes: Sequence[Node], inputs: Sequence[Input], renewe
 
 def must_record(streams: Sequence[Stream]) -> bool:
     """Whether a call that draws from `streams` cannot run now, because its keys have no value yet."""
-    return bool(streams and current.positions) or any(isinstance(s.start, Node) for s in streams)
+    return bool(streams and current.scope.positions) or any(isinstance(s.start, Node) for s in streams)
 
 
 def is_numpy_generator(value: Any) -> bool:

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import functools
 import operator
-import sys
 import weakref
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +19,22 @@ from lazytensor.graph.dtypes import Array, DType, supported
 from lazytensor.graph.evaluate import value_of
 from lazytensor.graph.nodes import Constant, Input, Node
 from lazytensor.graph.shapes import Shape, element_count
-from lazytensor.tensor import kept, temporaries, unknown
+from lazytensor.tensor import kept, unknown
 from lazytensor.tensor.arrays import MAX_AXES, check_device, fresh, to_array
-from lazytensor.tensor.context import changed, current, moments
 from lazytensor.tensor.escapes import entered, note_escape, replayed
-from lazytensor.tensor.history import DATA, SHARED, UNKNOWN, Variable, history_of, is_overgrown, sources_of
-from lazytensor.tensor.memory import Loan, Memory, View, memory_of
+from lazytensor.tensor.history import (
+    DATA,
+    SHARED,
+    UNKNOWN,
+    Variable,
+    history_of,
+    should_materialise,
+    sources_of,
+)
+from lazytensor.tensor.lenses import Lens
+from lazytensor.tensor.memory import Loan, Memory
 from lazytensor.tensor.methods import ArrayMethods
+from lazytensor.tensor.scopes import child, current, moments
 
 # From this size, having the kernels write a result twice is quicker than copying it afterwards.
 _MIN_BYTES_WRITTEN_TWICE = 1 << 20
@@ -46,6 +54,13 @@ _INSTEAD = {
 }
 
 
+class Alias(NamedTuple):
+    """What the `lenses` show of `root`, which is no view itself."""
+
+    root: Tensor
+    lenses: tuple[Lens, ...]
+
+
 class Tensor(ArrayMethods):
     """An array whose operations are recorded, and compiled and run when its value is asked for.
 
@@ -54,13 +69,13 @@ class Tensor(ArrayMethods):
 
     __slots__ = (
         "__weakref__",
+        "_alias",
         "_born",
         "_cell",
         "_held",
         "_identity",
         "_is_scalar",
         "_memory",
-        "_view",
         "_weak",
         "_writes",
     )
@@ -76,7 +91,7 @@ class Tensor(ArrayMethods):
             scalar = weak or (not node.shape and not isinstance(node, Input | Constant))
         self._is_scalar = scalar
         self._born = next(moments)
-        self._view: View | None = None
+        self._alias: Alias | None = None
         self._memory: Memory | None = None
         self._writes = 0  # how many a root has had, and how many of those a view has seen
         self._hold(node)
@@ -85,11 +100,12 @@ class Tensor(ArrayMethods):
         history = history_of(node)
         self._held, self._identity = node, history.claim()
         self._identity.owner, self._cell = weakref.ref(self), kept.cell_for(node)
-        for record in current.recorders:
+        scope = current.scope
+        for record in scope.recorders:
             record(self)
-        if current.attempts is not None:
-            current.attempts.note(node)
-        if is_overgrown(node, history):
+        if scope.attempts is not None:
+            scope.attempts.note(node)
+        if should_materialise(node, history):
             read_value(self, "evaluation")
         elif self._cell is not None:
             kept.catch_up(node, self._cell)
@@ -106,36 +122,37 @@ class Tensor(ArrayMethods):
     @property
     def _node(self) -> Node:
         """What gives the present value."""
-        if self._view is not None or self._memory is not None:
+        if self._alias is not None or self._memory is not None:
             self._refresh()
-            if self._memory is not None and self._view is None and self._memory.spoiled:
-                raise LazyTensorError(f"{user_line()}: {self._memory.spoiled}")
-        trace = current.trace
+            if self._memory is not None and self._alias is None and self._memory.invalidated:
+                raise LazyTensorError(f"{user_line()}: {self._memory.invalidated}")
+        trace = current.scope.trace
         if trace is not None and self._born < trace.start:
             trace.tensors[id(self)] = self
         return self._held
 
     def _refresh(self) -> None:
         """Take in the writes of other libraries, and for a view those to its root."""
-        if self._view is not None:
-            self._view.root._refresh()
-            if self._writes != self._view.root._writes:
-                self._catch_up(self._view)
+        if self._alias is not None:
+            self._alias.root._refresh()
+            if self._writes != self._alias.root._writes:
+                self._catch_up(self._alias)
         elif self._memory is not None and (loan := self._memory.loan) is not None:
             if not loan.is_open:
                 self._memory.loan = None
             if (value := loan.written()) is not None:
-                with changed(trace=None):
+                with child("internal", trace=None):
                     self._rebind(build.data(value))
 
-    def _catch_up(self, view: View) -> None:
-        node = view.root._node
-        for lens in view.lenses:
+    def _catch_up(self, alias: Alias) -> None:
+        node = alias.root._node
+        for lens in alias.lenses:
             node = lens.read(node)
         # An outer view's new node is no part of the trace that happens to ask for it.
-        trace = current.trace if current.trace and self._born > current.trace.start else None
-        with changed(trace=trace, pinned=True):
-            self._rebind(node, view.root._writes)
+        trace = current.scope.trace
+        trace = trace if trace and self._born > trace.start else None
+        with child("internal", trace=trace, pinned=True):
+            self._rebind(node, alias.root._writes)
 
     @property
     def shape(self) -> Shape:
@@ -173,10 +190,15 @@ class Tensor(ArrayMethods):
             raise ValueError("the device 'cpu' has no streams")
         return self
 
+    def copy(self, order: str = "C") -> Tensor:
+        """The same values as another array, and another variable."""
+        copy = self._find("copy")(self, order)
+        copy._is_scalar = self._is_scalar
+        return copy
+
     def numpy(self) -> Array:
         """The value, as a new NumPy array."""
-        temporary = sys.getrefcount(self) <= temporaries.IN_METHOD
-        return given_out([self], ".numpy()", [id(self)] if temporary else [])[0]
+        return given_out([self], ".numpy()")[0]
 
     def item(self, *index: Any) -> Any:
         """One element, as a Python number."""
@@ -191,13 +213,12 @@ class Tensor(ArrayMethods):
         return self.numpy().tobytes(order)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        temporary = sys.getrefcount(self) <= temporaries.IN_ASARRAY
         if copy is False:
             if (view := self._lent("np.asarray()")) is None:
                 raise ValueError(f"{user_line()}: {_CANNOT_SHARE}")
             view.flags.writeable = False
             return np.asarray(view, dtype, copy=False)
-        return np.asarray(given_out([self], "np.asarray()", [id(self)] if temporary else [])[0], dtype)
+        return np.asarray(given_out([self], "np.asarray()")[0], dtype)
 
     def __bool__(self) -> bool:
         return bool(read_value(self, "bool()"))
@@ -242,7 +263,7 @@ class Tensor(ArrayMethods):
 
     def _lent(self, request: str) -> Array | None:
         """An array on this one's memory, if it can have any. While that lives, a write here raises."""
-        root, lenses = self._view or (self, ())
+        root, lenses = self._alias or (self, ())
         value, memory = root._given(request), memory_of(root)
         if isinstance(root._held, Input) and history_of(root._held).depends_on & SHARED:
             whole = value.view()
@@ -340,6 +361,19 @@ def variable_of(x: Tensor) -> Variable:
     return x._identity
 
 
+def memory_of(root: Tensor) -> Memory:
+    if root._memory is None:
+        node = root._held
+        is_shared = isinstance(node, Input) and history_of(node).depends_on & SHARED
+        root._memory = Memory(in_c_order=not is_shared and sum(size != 1 for size in node.shape) <= 1)
+        if is_shared:
+            root._memory.read_only = (
+                "it shares another array's memory, which pending results may have yet to read. Write to "
+                "that array, or take a snapshot with lt.asarray(a) or x.copy()"
+            )
+    return root._memory
+
+
 def held_node(x: Tensor) -> Node:
     """Its node when it was last read. Unlike `node_of`, this takes in no write, and no trace sees it."""
     return x._held
@@ -378,15 +412,15 @@ def _viewed(node: Node, source: Node, array: Array) -> Array | None:
     return None if base is None else value_of(node, [base])
 
 
-def results(tensors: Sequence[Tensor], request: str, temporary: Collection[int] = ()) -> list[Array]:
-    """New arrays with the Tensors' values, from one run. Those whose id is `temporary` keep no copy."""
+def results(tensors: Sequence[Tensor], request: str) -> list[Array]:
+    """New arrays with the Tensors' values, from one run."""
     wanted = [_known_node(t, request) for t in tensors]
-    keepers = {id(t): t for t in tensors if id(t) not in temporary and _drops_history(t)}
+    keepers = {id(t): t for t in tensors if _drops_history(t) and not _defers_copy(t)}
     keeping = [t._held for t in keepers.values()]
     large = [
         t._held
         for t in keepers.values()
-        if t.size * t.dtype.itemsize >= _MIN_BYTES_WRITTEN_TWICE and kept.at_hand(t._held) is None
+        if t.nbytes >= _MIN_BYTES_WRITTEN_TWICE and kept.at_hand(t._held) is None
     ]
     arrays = kept.copies(wanted + large)
     first = dict(zip(wanted, arrays, strict=False))
@@ -395,9 +429,9 @@ def results(tensors: Sequence[Tensor], request: str, temporary: Collection[int] 
     return arrays[: len(wanted)]
 
 
-def given_out(tensors: Sequence[Tensor], request: str, temporary: Collection[int] = ()) -> list[Array]:
+def given_out(tensors: Sequence[Tensor], request: str) -> list[Array]:
     """As `results`, for the user's code, from which they may come back without their gradients."""
-    arrays = results(tensors, request, temporary)
+    arrays = results(tensors, request)
     for tensor in tensors:
         note_escape(tensor._held)
     return arrays
@@ -412,10 +446,15 @@ def _known_node(tensor: Tensor, request: str) -> Node:
 
 def _drops_history(tensor: Tensor) -> bool:
     """Whether evaluation replaces its node. A view of shared memory must go on showing that."""
-    if not tensor._held.operands or current.keeps_history:
+    if not tensor._held.operands or current.scope.keeps_history:
         return False
-    root = tensor._view.root._held if tensor._view else None
+    root = tensor._alias.root._held if tensor._alias else None
     return not (isinstance(root, Input) and history_of(root).depends_on & SHARED)
+
+
+def _defers_copy(tensor: Tensor) -> bool:
+    """Whether it keeps no copy until it is asked again. That of `(a + b).numpy()` would double the writes."""
+    return tensor.nbytes >= _MIN_BYTES_WRITTEN_TWICE and kept.is_cheap_to_repeat(tensor._held)
 
 
 def _keep(tensors: Sequence[Tensor], pending: Sequence[Node], values: Sequence[Array]) -> None:
@@ -447,13 +486,13 @@ def node_of(x: Any, dtype: DType | None = None, depth: int = 0) -> Node:
         return x._node if dtype is None else build.cast(x._node, dtype)
     if isinstance(x, list | tuple) and _holds_arrays(x, depth):
         return _stacked([node_of(item, dtype, depth + 1) for item in x])
-    if current.trace is None:
+    if (trace := current.scope.trace) is None:
         if (node := replayed(x)) is not None:
             return build.cast(node, dtype or node.dtype)
         return entered(build.data(fresh(to_array(x, dtype))), x)
     if isinstance(x, np.ndarray) and dtype is not None and x.dtype != dtype:
-        current.trace.watch_array(np.asarray(x))
-    return entered(current.trace.watch_array(to_array(x, dtype)).constant(), x)
+        trace.watch_array(np.asarray(x))
+    return entered(trace.watch_array(to_array(x, dtype)).constant(), x)
 
 
 def _holds_arrays(items: Sequence[Any], depth: int) -> bool:
@@ -461,7 +500,7 @@ def _holds_arrays(items: Sequence[Any], depth: int) -> bool:
     if depth >= MAX_AXES:
         raise ValueError(f"lists are nested more than {MAX_AXES} deep, or a list contains itself")
     kinds = set(map(type, items))
-    if current.trace is None:
+    if current.scope.trace is None:
         kinds.discard(np.ndarray)
     if any(issubclass(kind, Tensor | np.ndarray) for kind in kinds):
         return True
@@ -493,10 +532,10 @@ def scalar_node(value: Any, dtype: DType, beside: Sequence[Tensor]) -> Node:
     except (OverflowError, ValueError, TypeError) as error:
         raise type(error)(f"{user_line()}: {error}") from None
     depends_on = functools.reduce(operator.or_, [history_of(t._node).depends_on for t in beside], 0)
-    if current.floats_are_data and current.trace is None and isinstance(value, float | complex):
+    if current.scope.floats_are_data and current.scope.trace is None and isinstance(value, float | complex):
         return entered(build.data(array), value)
     if (
-        current.trace is not None
+        current.scope.trace is not None
         or depends_on & UNKNOWN
         or not (depends_on & DATA or isinstance(value, float | complex))
     ):

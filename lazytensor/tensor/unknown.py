@@ -12,8 +12,8 @@ from lazytensor.errors import LazyTensorError, is_ours, user_line
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.tensor.arrays import HOW_TO_CONVERT, has_own_arithmetic
-from lazytensor.tensor.context import current
 from lazytensor.tensor.history import history_of
+from lazytensor.tensor.scopes import current
 
 _STATIC = "if it is a setting rather than data, name the argument in lt.jit(..., static_argnames=...)"
 
@@ -106,25 +106,25 @@ def _scipy_advice() -> str | None:
 
 def refuse(node: Node, request: str) -> NoReturn:
     """Say that `request` needs the value of `node`, why it has none, and what to do."""
-    blanks = [leaf for leaf in topological_order([node]) if isinstance(leaf, Input) and leaf.value is None]
-    if not blanks:
+    unbound = [leaf for leaf in topological_order([node]) if isinstance(leaf, Input) and leaf.value is None]
+    if not unbound:
         raise LazyTensorError(
             f"{user_line()}: {request} needs the value of an array with a named size, which is not known "
             "until the call. Make a Program with lt.compile(inputs, outputs) and call that"
         )
-    for blank in blanks:
-        if history_of(blank).trace not in (None, current.trace):
-            refuse_foreign(blank)
-    if not current.nested:
-        refuse_leaks(blanks)
-    inner = [blank for blank in blanks if history_of(blank).is_blank]
-    named = [repr(blank.name) for blank in (inner or blanks)[:3] if blank.name]
+    for leaf in unbound:
+        if history_of(leaf).trace not in (None, current.scope.trace):
+            refuse_foreign(leaf)
+    if not current.scope.in_body:
+        refuse_leaks(unbound)
+    inner = [leaf for leaf in unbound if history_of(leaf).is_body_parameter]
+    named = [repr(leaf.name) for leaf in (inner or unbound)[:3] if leaf.name]
     names = ", ".join(named) or "without a name"
     which = f"s {names}, which have none" if len(named) > 1 else f" {names}, which has none"
     if inner:
         cause = f"the value{which} while a loop's body, vmap or a custom rule is traced"
         fix = _FIXES.get(request, "return it from the function and read it there").split(";")[0]
-    elif (trace := history_of(blanks[0]).trace) is None:
+    elif (trace := history_of(unbound[0]).trace) is None:
         cause = f"the placeholder{which}"
         fix = "make a Program with lt.compile(inputs, outputs) and call that with arrays"
         fix += f". Within the graph, {_FIXES[request].split(';')[0]}" if request in _FIXES else ""
@@ -136,25 +136,25 @@ def refuse(node: Node, request: str) -> NoReturn:
 
 
 def refuse_leaks(inputs: Iterable[Input]) -> None:
-    """Outside every body, refuse the stand-ins that one was traced on."""
+    """Outside every body, refuse the parameters that one was traced on."""
     for node in inputs:
-        if history_of(node).is_blank:
+        if history_of(node).is_body_parameter:
             refuse_foreign(node)
 
 
-def refuse_foreign(blank: Input) -> NoReturn:
+def refuse_foreign(leaf: Input) -> NoReturn:
     """Refuse a value that comes from another trace, or from a placeholder that is not an input."""
-    trace = history_of(blank).trace
-    name = repr(blank.name) if blank.name else f"{blank.dtype}{list(blank.shape)}"
-    if history_of(blank).is_blank:
+    trace = history_of(leaf).trace
+    name = repr(leaf.name) if leaf.name else f"{leaf.dtype}{list(leaf.shape)}"
+    if history_of(leaf).is_body_parameter:
         raise LazyTensorError(
-            f"{user_line()}: this uses a value that leaked out of the loop or vmap at {blank.origin}, where "
+            f"{user_line()}: this uses a value that leaked out of the loop or vmap at {leaf.origin}, where "
             f"it came from {name}. Return it from the body instead of keeping it in a variable, attribute "
             "or container"
         )
     if trace is None:
         raise LazyTensorError(
-            f"{user_line()}: the result depends on the placeholder {name}, made at {blank.origin}, which is "
+            f"{user_line()}: the result depends on the placeholder {name}, made at {leaf.origin}, which is "
             "not one of the inputs. Add it to them"
         )
     how = "leaked out of" if trace.finished else "belongs to another thread's trace of"

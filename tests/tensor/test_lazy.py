@@ -2,7 +2,6 @@ import copy
 import gc
 import math
 import pickle
-import sys
 import tracemalloc
 import weakref
 
@@ -115,21 +114,28 @@ def test_evaluation_drops_history(read):
     assert y.tolist() == [3] * 4
 
 
-def test_a_temporary_keeps_no_copy_of_its_value(monkeypatch):
+@pytest.mark.parametrize("read", [lambda t: t.numpy(), np.asarray, lt.evaluate])
+def test_a_large_cheap_result_keeps_no_copy_until_it_is_read_again(read, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
     x = lt.asarray(np.ones(1 << 18))
-    # From 3.14 a variable only lends its reference to a call, so a method cannot tell it from a temporary.
-    in_method = 1 if sys.version_info < (3, 14) else 2
-    for read, copies in (
-        (lambda: (x + x).numpy(), in_method),
-        (lambda: np.asarray(x + x), in_method),
-        (lambda: lt.evaluate(x + x), 1),
-    ):
-        tracemalloc.start()
-        read()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert peak < (copies + 0.5) * x.nbytes
+    y = x + x
+    tracemalloc.start()
+    read(y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * x.nbytes
+    x[...] = 5
+    assert_array_equal(y.numpy(), 2)
+    assert len(lt.Graph(y).dag) == 1
+
+
+def test_a_large_result_of_shared_memory_is_kept_at_once():
+    data = np.ones(1 << 18)
+    shared = lt.asarray(data, copy=False)
+    y = shared + shared
+    y.numpy()
+    data[:] = 5
+    assert_array_equal(y.numpy(), 2)
 
 
 def test_new_data_and_scalars_reuse_a_known_structure(prepared):
