@@ -1,8 +1,8 @@
 """A cache that forgets what was used least recently."""
 
 import itertools
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -46,6 +46,11 @@ class BoundedCache(Generic[Value]):
 
     def values(self) -> list[Value]:
         return [entry.value for entry in self._entries.copy().values()]
+
+    def mapped(self, change: Callable[[Value], Value]) -> "BoundedCache[Value]":
+        other = BoundedCache[Value](self._capacity, self._max_weight)
+        other._entries = {key: replace(x, value=change(x.value)) for key, x in self._entries.copy().items()}
+        return other
 
     def clear(self) -> None:
         self._entries.clear()

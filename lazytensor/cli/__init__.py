@@ -12,7 +12,7 @@ from lazytensor.cli import doctor, targets
 from lazytensor.cli.inputs import parse_input, rejoined
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dot import draw
-from lazytensor.programs.pictures import as_program, stage_dot
+from lazytensor.programs.pictures import as_program, phase_dot
 from lazytensor.runtime import cache
 from lazytensor.version import VERSION
 
@@ -95,7 +95,7 @@ def _parser() -> _Parser:
     return parser
 
 
-def _target(options: argparse.Namespace) -> targets.Target:
+def _target(options: argparse.Namespace) -> targets.Inspectable:
     return targets.load(options.target, list(map(parse_input, options.input)), options.trusted)
 
 
@@ -104,7 +104,7 @@ def _dot(options: argparse.Namespace) -> None:
     format = Path(options.output).suffix[1:].lower() if to_file else "dot"
     if format not in ("dot", "gv", "svg", "png"):
         raise LazyTensorError(f"-o takes a .dot, .svg or .png file, not {options.output!r}")
-    text = stage_dot(_target(options), options.stage)
+    text = phase_dot(_target(options), options.stage)
     if not to_file:
         # As character references, names mean the same whatever the terminal's encoding.
         sys.stdout.write(text.encode("ascii", "xmlcharrefreplace").decode())

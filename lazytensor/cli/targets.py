@@ -20,12 +20,12 @@ from lazytensor.tensor.inputs import placeholder
 from lazytensor.tensor.recording import Recording
 from lazytensor.tensor.tensor import Tensor
 
-Target = Tensor | Recording | Program
+Inspectable = Tensor | Recording | Program
 
 _MOST_NAMES_LISTED = 12
 
 
-def load(target: str, inputs: Sequence[InputType], trusted: bool) -> Target:
+def load(target: str, inputs: Sequence[InputType], trusted: bool) -> Inspectable:
     """The object that `file.py:name`, `module:name` or `file.lt` names. A function is traced on `inputs`."""
     place, _, name = target.rpartition(":")
     if _is_saved(target, place):
@@ -38,7 +38,7 @@ def load(target: str, inputs: Sequence[InputType], trusted: bool) -> Target:
             if not hasattr(found, part):
                 raise LazyTensorError(f"{place} has no {name!r}{_choices(found)}")
             found = getattr(found, part)
-        if isinstance(found, Target):
+        if isinstance(found, Inspectable):
             if inputs:
                 raise LazyTensorError(f"--input is for functions, and {name} is a {type(found).__name__}")
             return found
@@ -98,7 +98,7 @@ def _choices(owner: Any) -> str:
     names = [
         name
         for name, value in getattr(owner, "__dict__", {}).items()
-        if isinstance(value, Target)
+        if isinstance(value, Inspectable)
         or (callable(value) and getattr(value, "__module__", None) == getattr(owner, "__name__", ""))
     ]
     public = [name for name in names if not name.startswith("_")]

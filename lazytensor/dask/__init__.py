@@ -26,13 +26,13 @@ def jit(fn: Callable[..., Any]) -> Callable[..., Any]:
             f"{user_line()}: lt.dask.jit does not take Dask's experimental expression arrays. Turn off "
             "array.query-planning in Dask's configuration"
         )
-    from lazytensor.dask.calls import Spread
+    from lazytensor.dask.calls import DaskFunction
 
-    spread = Spread(fn)
+    function = DaskFunction(fn)
 
     @functools.wraps(fn, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
-        return spread(args, kwargs)
+        return function(args, kwargs)
 
     return call
 

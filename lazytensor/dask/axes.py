@@ -32,9 +32,9 @@ class Rows(NamedTuple):
         return build.resized(shape, self.axis, self.size)
 
 
-def per_row(size: NamedSize) -> int:
-    """How many positions each row has along an axis whose length is a `Rows.size`."""
-    return int(size.name.partition("*")[2])
+def per_row(name: str) -> int:
+    """How many positions each row has along an axis whose length is the `Rows.size` of this name."""
+    return int(name.partition("*")[2])
 
 
 class Tie(NamedTuple):

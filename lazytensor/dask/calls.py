@@ -17,26 +17,26 @@ from lazytensor import tree
 from lazytensor.backends.plan_cache import MAX_CACHED_NODES
 from lazytensor.bounded_cache import BoundedCache
 from lazytensor.dask.cutting import refusal
-from lazytensor.dask.passes import Passes
+from lazytensor.dask.passes import DataPasses
 from lazytensor.dask.tasks import Tasks
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
-from lazytensor.programs.calls import Call
+from lazytensor.programs.calls import CallArguments
+from lazytensor.programs.computation import Computation
 from lazytensor.programs.jit import Jitted
-from lazytensor.programs.routine import Routine
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, node_of
 
 
-class Spread:
+class DaskFunction:
     """A function that `lt.dask.jit` has been given, with its traces and their passes."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self._jitted = function, Jitted(function)
-        self._passes: BoundedCache[Passes] = BoundedCache(128, MAX_CACHED_NODES)
+        self._passes: BoundedCache[DataPasses] = BoundedCache(128, MAX_CACHED_NODES)
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if current.scope.is_traced:
@@ -56,30 +56,31 @@ class Spread:
             lazy[node] = leaf
             return Tensor(node)
 
-        call = Call(self._jitted._signature, *tree.map(traced, (args, kwargs)))
-        routine = self._jitted._traced(call).routine
-        if routine.written:
-            why = f"writes to the argument {next(iter(routine.written.values()))!r}. Write to a copy instead"
-            raise refusal(routine.recorded.outputs[-len(routine.written)], why, "assignment")
+        call = CallArguments(self._jitted._signature, *tree.map(traced, (args, kwargs)))
+        computation = self._jitted._traced(call)
+        if computation.written:
+            name, *_ = computation.written.values()
+            why = f"writes to the argument {name!r}. Write to a copy instead"
+            raise refusal(computation.recorded.outputs[-len(computation.written)], why, "assignment")
         given = [
             (lazy[node_of(x)] if node_of(x) in lazy else x.numpy()) if isinstance(x, Tensor) else x
             for x in call.run_time_values()
         ]
         arrays = {at: x for at, x in enumerate(given) if isinstance(x, da.Array)}
-        chunks = _row_chunks(arrays, routine)
+        chunks = _row_chunks(arrays, computation)
         total = sum(chunks)
         # An axis of one row cannot be told from one that is broadcast, and there is nothing to spread.
         chunked = {at: _rechunked(x, chunks) for at, x in arrays.items() if x.shape[:1] == (total,) > (1,)}
-        key = (routine, *chunked)
+        key = (computation, *chunked)
         passes = self._passes.get(key) or self._passes.put(
-            key, Passes(routine.graph, chunked, total), len(routine.graph.nodes)
+            key, DataPasses(computation.graph, chunked, total), len(computation.graph.nodes)
         )
-        values = enumerate(routine.inputs(given))
+        values = enumerate(computation.inputs(given))
         wholes = {at: _rechunked(x, -1) if at in arrays else x for at, x in values if at not in chunked}
-        return routine._nest(Tasks(passes, wholes, chunked, chunks).results)
+        return computation.nest(Tasks(passes, wholes, chunked, chunks).results)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Spread, (self._function,)
+        return DaskFunction, (self._function,)
 
 
 def _check(leaf: Any) -> None:
@@ -106,14 +107,14 @@ def _check(leaf: Any) -> None:
         )
 
 
-def _row_chunks(arrays: Mapping[int, Any], routine: Routine) -> tuple[int, ...]:
+def _row_chunks(arrays: Mapping[int, Any], computation: Computation) -> tuple[int, ...]:
     """How the rows are chunked: as in the largest array, so that the least data moves.
 
     An array in one chunk may have another length. It is then an ordinary argument, such as a gradient.
     """
     split = {at: x for at, x in arrays.items() if x.ndim and x.numblocks[0] > 1}
     if len({len(x) for x in split.values()}) > 1:
-        listed = ", ".join(f"{routine.arguments[at].name!r} has {len(x)}" for at, x in split.items())
+        listed = ", ".join(f"{computation.arguments[at].name!r} has {len(x)}" for at, x in split.items())
         raise ValueError(
             f"{user_line()}: the Dask arrays must have the same number of rows, but {listed}. Pass one "
             "that does not hold the rows as a NumPy array, or in one chunk"

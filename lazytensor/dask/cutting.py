@@ -33,7 +33,7 @@ class Small(enum.Enum):
 Kind: TypeAlias = Rows | Small | None  # None is whole
 
 
-class Part(NamedTuple):
+class Shard(NamedTuple):
     node: Node
     kind: Kind
 
@@ -67,56 +67,56 @@ def refusal(node: Node, why: str = _MIXES, name: str | None = None) -> LazyTenso
 
 
 class Cutter:
-    """Cuts a loop's body, given its inputs' parts. `start` is the first row of the chunk, of `total` rows.
+    """Cuts a loop's body, given its inputs' shards. `start` is the first row of the chunk, of `total` rows.
 
     It notes `refusals` and goes on, because the kinds of a loop's carries are found by trial.
     """
 
-    def __init__(self, graph: Graph, inputs: Sequence[Part], total: int) -> None:
+    def __init__(self, graph: Graph, inputs: Sequence[Shard], total: int) -> None:
         self.total, self.start = total, build.placeholder((), INT64, "start")
         self.refusals: list[LazyTensorError] = []
         self.looked_up: dict[Node, tuple[Node, Rows]] = {}  # cuts that need the whole value, with that
         self._cuts: dict[tuple[Node, Rows], Node] = {}
-        self._results: dict[Node, list[Part]] = {}
-        parts: dict[Node, Part] = dict(zip(graph.inputs, inputs, strict=True))
+        self._results: dict[Node, list[Shard]] = {}
+        shards: dict[Node, Shard] = dict(zip(graph.inputs, inputs, strict=True))
         for node in graph.nodes:
-            if node not in parts:
+            if node not in shards:
                 with attributed_to(node.origin):
-                    parts[node] = self._part(node, [parts[x] for x in node.operands])
-        self.outputs = [parts[node] for node in graph.outputs]
+                    shards[node] = self._shard(node, [shards[x] for x in node.operands])
+        self.outputs = [shards[node] for node in graph.outputs]
 
-    def _part(self, node: Node, operands: Sequence[Part]) -> Part:
+    def _shard(self, node: Node, operands: Sequence[Shard]) -> Shard:
         if isinstance(node, Result) and node.operands[0] in self._results:
             result = self._results[node.operands[0]][node.position]
             return self._summed(result.node) if result.kind is Small.TERM else result
         given, kinds = [x.node for x in operands], [x.kind for x in operands]
         if all(kind is None for kind in kinds):
-            return Part(node.replaced(given), None)
+            return Shard(node.replaced(given), None)
         if isinstance(node, Loop):
             return self._loop(node, operands)
         rows = [(at, kind) for at, kind in enumerate(kinds) if isinstance(kind, Rows)]
         if Small.TERM in kinds and not _is_linear(node, operands):
             self.refusals.append(refusal(node, _IN_LOOP))
-            return Part(node, Small.TERM)
+            return Shard(node, Small.TERM)
         if not rows:
-            return Part(node.replaced(given), Small.TERM if Small.TERM in kinds else Small.LOCAL)
+            return Shard(node.replaced(given), Small.TERM if Small.TERM in kinds else Small.LOCAL)
         return self._with_rows(node, operands, *rows[0]) or self._refused(node, operands)
 
-    def _refused(self, node: Node, operands: Sequence[Part]) -> Part:
+    def _refused(self, node: Node, operands: Sequence[Shard]) -> Shard:
         self.refusals.append(refusal(node))
-        return Part(node, Small.LOCAL)
+        return Shard(node, Small.LOCAL)
 
-    def _with_rows(self, node: Node, operands: Sequence[Part], at: int, rows: Rows) -> Part | None:
-        """The part of a node whose operand `at` has `rows`, or None if it mixes them."""
+    def _with_rows(self, node: Node, operands: Sequence[Shard], at: int, rows: Rows) -> Shard | None:
+        """The shard of a node whose operand `at` has `rows`, or None if it mixes them."""
         given = [x.node for x in operands]
         if isinstance(node, nodes.Reshape):
             new = reshaped(rows, self.total, node.operands[0].shape, node.shape)
-            return new and Part(node.replaced(given, new.in_chunk(node.shape)), new)
+            return new and Shard(node.replaced(given, new.in_chunk(node.shape)), new)
         tie = next((tie for tie in ties(node) if tie.operands[at] == rows.axis), None)
         if tie is None:
             picks_lane = isinstance(node, nodes.Gather) and is_among_lanes(node)
             is_local = picks_lane and operands[1].kind is Small.LOCAL
-            return Part(node.replaced(given), Small.LOCAL) if is_local else None
+            return Shard(node.replaced(given), Small.LOCAL) if is_local else None
         for position, (operand, wanted) in enumerate(zip(operands, _spread(rows, tie), strict=True)):
             if wanted and not isinstance(operand.kind, Rows):
                 given[position] = self.cut(operand.node, wanted)
@@ -124,14 +124,14 @@ class Cutter:
                 return None
         if tie.result is not None:
             new = rows.at(tie.result)
-            return Part(node.replaced(given, new.in_chunk(node.shape)), new)
+            return Shard(node.replaced(given, new.in_chunk(node.shape)), new)
         if isinstance(node, nodes.Reduce) and is_among_lanes(node):
-            return Part(node.replaced(given), Small.LOCAL)
+            return Shard(node.replaced(given), Small.LOCAL)
         if isinstance(node, nodes.Scatter) and not (node.combine and node.combine.reduction):
             return None
         return self._folded(node.replaced(given), rows, operands[0].kind)
 
-    def _folded(self, partial: Node, rows: Rows, base: Kind) -> Part:
+    def _folded(self, partial: Node, rows: Rows, base: Kind) -> Shard:
         """What stands for a reduction over all rows, given the chunk's, and its first operand's kind."""
         if isinstance(partial, nodes.Scatter):
             adds = partial.combine is not None and partial.combine.name == "add"
@@ -140,11 +140,11 @@ class Cutter:
             adds = partial.op in ("sum", "matmul")
         if not adds:
             self.refusals.append(refusal(partial, _IN_LOOP))
-        return Part(partial, Small.TERM)
+        return Shard(partial, Small.TERM)
 
-    def _summed(self, term: Node) -> Part:
+    def _summed(self, term: Node) -> Shard:
         """What stands for the sum of `term` over the chunks."""
-        return Part(term, Small.TERM)
+        return Shard(term, Small.TERM)
 
     def cut(self, whole: Node, rows: Rows) -> Node:
         """A chunk's rows of a value that has none yet. Where it can, this computes only those."""
@@ -184,9 +184,9 @@ class Cutter:
             first = node.value.take([0], rows.axis)
             if first.repeat(node.value.shape[rows.axis], rows.axis).tobytes() == node.value.tobytes():
                 return build.broadcast(build.constant(first), shape)
-        part = build.gather(node, [build.reshape(positions, (1,) * rows.axis + (rows.size,))], rows.axis)
-        self.looked_up[part] = node, rows
-        return part
+        shard = build.gather(node, [build.reshape(positions, (1,) * rows.axis + (rows.size,))], rows.axis)
+        self.looked_up[shard] = node, rows
+        return shard
 
     def position(self, local: Node, rows: Rows) -> Node:
         """Positions along the whole axis, for those along a chunk's."""
@@ -197,17 +197,17 @@ class Cutter:
             before = build.apply("add", before, build.apply("multiply", run, others))
         return build.apply("add", local, build.apply("multiply", before, build.size_of(rows.inner)))
 
-    def _as(self, part: Part, kind: Kind, loop: Loop) -> Node:
+    def _as(self, shard: Shard, kind: Kind, loop: Loop) -> Node:
         """A loop's operand, or the next value of its carry, in the form that the body takes."""
-        if isinstance(kind, Rows) and part.kind in (None, Small.LOCAL):
-            return self.cut(part.node, kind)
-        if kind is Small.TERM and part.kind is not kind and not is_zero(part.node):
+        if isinstance(kind, Rows) and shard.kind in (None, Small.LOCAL):
+            return self.cut(shard.node, kind)
+        if kind is Small.TERM and shard.kind is not kind and not is_zero(shard.node):
             self.refusals.append(refusal(loop, _IN_LOOP))
-        elif part.kind not in (kind, None, Small.LOCAL):
+        elif shard.kind not in (kind, None, Small.LOCAL):
             self.refusals.append(refusal(loop))
-        return part.node
+        return shard.node
 
-    def _loop(self, loop: Loop, operands: Sequence[Part]) -> Part:
+    def _loop(self, loop: Loop, operands: Sequence[Shard]) -> Shard:
         """Run a loop on the chunk's rows. Its steps must not be the rows, nor depend on a sum of them."""
         count, carries, sequences, invariants = loop.split([x.kind for x in operands])
         if count is Small.TERM or any(isinstance(kind, Rows) and kind.axis == 0 for kind in sequences):
@@ -237,9 +237,9 @@ class Cutter:
         )
         made = [*carries, *[_shifted(x.kind, 1) for x in stacks]]
         self._results[loop] = [
-            Part(node, kind or Small.LOCAL) for node, kind in zip(build.results(new), made, strict=True)
+            Shard(node, kind or Small.LOCAL) for node, kind in zip(build.results(new), made, strict=True)
         ]
-        return Part(new, Small.LOCAL)
+        return Shard(new, Small.LOCAL)
 
     def _settled(
         self, loop: Loop, body: Graph, kinds: list[Kind]
@@ -247,7 +247,7 @@ class Cutter:
         """The cut body, its inputs and their kinds, once each carry has the kind that it ever takes."""
         while True:
             inputs = [placeholder_like(node, kind) for node, kind in zip(body.inputs, kinds, strict=True)]
-            inner = Cutter(body, [*map(Part, inputs, kinds)], self.total)
+            inner = Cutter(body, [*map(Shard, inputs, kinds)], self.total)
             grown = list(kinds)
             for at, output in enumerate(inner.outputs[: loop.carries], 1):
                 if kinds[at] in (None, Small.LOCAL):
@@ -276,7 +276,7 @@ def _shifted(kind: Kind, by: int) -> Kind:
     return kind.at(kind.axis + by) if isinstance(kind, Rows) else kind
 
 
-def _is_linear(node: Node, operands: Sequence[Part]) -> bool:
+def _is_linear(node: Node, operands: Sequence[Shard]) -> bool:
     """Whether the node of each chunk's terms, summed over the chunks, is the node of their sums."""
     terms = [x.kind is Small.TERM for x in operands]
     summands = [term or is_zero(x.node) for term, x in zip(terms, operands, strict=True)]

@@ -12,14 +12,14 @@ FIRST, MOMENTS = "first", "moments"
 POSITIONS = {"argmax": np.greater, "argmin": np.less}
 
 
-class Fold(NamedTuple):
+class Merge(NamedTuple):
     """`name` is a scalar operation's, or one of the above. A partial result is `width` arrays."""
 
     name: str
     width: int
 
 
-def merged(folds: Sequence[Fold], *partials: Sequence[Array]) -> Sequence[Array]:
+def merged(folds: Sequence[Merge], *partials: Sequence[Array]) -> Sequence[Array]:
     """One run of arrays, with each fold's in turn, from several such. Neighbours are paired, in order."""
     if len(partials) == 1:
         return partials[0]

@@ -11,29 +11,28 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from lazytensor.dask import idioms
-from lazytensor.dask.axes import Rows, per_row
-from lazytensor.dask.cutting import Cutter, Kind, Part, Small, placeholder_like, refusal
-from lazytensor.dask.folds import FIRST, MOMENTS, Fold
-from lazytensor.dask.stages import Stage
+from lazytensor.dask.axes import Rows
+from lazytensor.dask.cutting import Cutter, Kind, Shard, Small, placeholder_like, refusal
+from lazytensor.dask.folds import FIRST, MOMENTS, Merge
+from lazytensor.dask.worker import WorkerProgram
 from lazytensor.graph import build, nodes
-from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import FLOAT64, DType
 from lazytensor.graph.graph import Graph, substituted, topological_order
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import NamedSize, Shape
 
 
-class Pass(NamedTuple):
+class DataPass(NamedTuple):
     """`settle` fills the slots `settled` once, and then `chunk` runs on each chunk of the arguments `read`.
 
     `chunk` gives partial results, which `folds` merge into the slots `totals`, and then row-wise results.
     """
 
-    settle: Stage | None
+    settle: WorkerProgram | None
     settled: tuple[int, ...]
-    chunk: Stage | None
+    chunk: WorkerProgram | None
     read: tuple[int, ...]
-    folds: tuple[Fold, ...]
+    folds: tuple[Merge, ...]
     totals: tuple[int, ...]
 
 
@@ -56,7 +55,7 @@ class _Reduction(NamedTuple):
 class _Reducer(Cutter):
     """Cuts the outermost graph, where a reduction over rows can wait for all the chunks."""
 
-    def __init__(self, graph: Graph, inputs: Sequence[Part], total: int) -> None:
+    def __init__(self, graph: Graph, inputs: Sequence[Shard], total: int) -> None:
         self.reductions: dict[Node, _Reduction] = {}  # by each of their totals
         super().__init__(graph, inputs, total)
 
@@ -65,21 +64,21 @@ class _Reducer(Cutter):
         self.reductions.update(dict.fromkeys(totals, _Reduction(fold, partials, totals)))
         return totals
 
-    def _summed(self, term: Node) -> Part:
-        return Part(self.totals("add", term)[0], None)
+    def _summed(self, term: Node) -> Shard:
+        return Shard(self.totals("add", term)[0], None)
 
-    def _folded(self, partial: Node, rows: Rows, base: Kind) -> Part:
+    def _folded(self, partial: Node, rows: Rows, base: Kind) -> Shard:
         x = partial.operands[0]
         match partial:
             case nodes.Reduce():
-                return Part(self._deviations(partial) or self.totals(partial.combine.name, partial)[0], None)
+                return Shard(self._deviations(partial) or self.totals(partial.combine.name, partial)[0], None)
             case nodes.ArgReduce():
                 extreme = build.reduce(partial.combine, x, [partial.axis])
-                return Part(self.totals(partial.op, extreme, self.position(partial, rows))[1], None)
+                return Shard(self.totals(partial.op, extreme, self.position(partial, rows))[1], None)
             case nodes.Scatter(combine=combine) if combine:
-                blank = build.full(x.shape, combine.identity(x.dtype), x.dtype)
-                [total] = self.totals(combine.name, partial.replaced([blank, *partial.operands[1:]]))
-                return Part(build.apply(combine, x, total), base)
+                identity = build.full(x.shape, combine.identity(x.dtype), x.dtype)
+                [total] = self.totals(combine.name, partial.replaced([identity, *partial.operands[1:]]))
+                return Shard(build.apply(combine, x, total), base)
         return self._summed(partial)
 
     def _deviations(self, partial: nodes.Reduce) -> Node | None:
@@ -128,16 +127,16 @@ def _uncast(node: Node) -> Node:
     return node.operands[0] if node.op == "astype" else node
 
 
-class Passes:
+class DataPasses:
     """How to compute `graph`. Its inputs at the positions `chunked` have `total` rows, at least two."""
 
     def __init__(self, graph: Graph, chunked: Collection[int], total: int) -> None:
         kinds = [Rows(0) if at in chunked else None for at in range(len(graph.inputs))]
         inputs = [*map(placeholder_like, graph.inputs, kinds)]
-        self._cutter = cutter = _Reducer(idioms.plain(graph), [*map(Part, inputs, kinds)], total)
+        self._cutter = cutter = _Reducer(idioms.plain(graph), [*map(Shard, inputs, kinds)], total)
         for error in cutter.refusals:
             raise error
-        results = [self._result(part) for part in cutter.outputs]
+        results = [self._result(shard) for shard in cutter.outputs]
 
         self._blocks: dict[Node, int] = {inputs[at]: at for at in chunked}
         self._slots: dict[Node, int] = {x: at for at, x in enumerate(inputs) if at not in chunked}
@@ -147,18 +146,18 @@ class Passes:
         self._reductions: defaultdict[int, list[_Reduction]] = defaultdict(list)
         self._wholes: defaultdict[int, dict[Node, None]] = defaultdict(dict)
         self._row_wise: defaultdict[int, list[Node]] = defaultdict(list)
-        self._survey([part.node for part in results])
+        self._survey([shard.node for shard in results])
 
-        self.outputs = [self._output(old, part) for old, part in zip(graph.outputs, results, strict=True)]
+        self.outputs = [self._output(old, shard) for old, shard in zip(graph.outputs, results, strict=True)]
         count = 1 + max(self._turn.values(), default=0)
         for number in range(count):
             self._keep_costly(self._chunk_outputs(number))
         self.passes = [self._pass(number) for number in range(count)]
 
-    def _result(self, part: Part) -> Part:
-        cutter, (node, kind) = self._cutter, part
+    def _result(self, shard: Shard) -> Shard:
+        cutter, (node, kind) = self._cutter, shard
         if kind is Small.LOCAL:
-            return Part(cutter.totals(FIRST, node)[0], None)
+            return Shard(cutter.totals(FIRST, node)[0], None)
         if isinstance(kind, Rows) and kind.outer > 1:
             why = "gives a result in which the rows of a Dask array interleave. Keep the rows' axis first"
             raise refusal(node, why)
@@ -166,8 +165,8 @@ class Passes:
             # The likes of zeros_like(x) read no rows, yet are as large.
             rows = cutter.cut(node, Rows(0))
             if not any(each in cutter.looked_up for each in topological_order([rows])):
-                return Part(rows, Rows(0))
-        return part
+                return Shard(rows, Rows(0))
+        return shard
 
     def _survey(self, results: Sequence[Node]) -> None:
         """Find the reductions that the results need, and when and where each node can be computed."""
@@ -192,12 +191,12 @@ class Passes:
                     self._reductions[turn].append(found)
                     self._slots.update(zip(found.totals, self._free, strict=False))
 
-    def _output(self, old: Node, part: Part) -> Output:
-        number = self._turn[part.node]
-        if isinstance(part.kind, Rows):
-            self._row_wise[number].append(part.node)
-            return Output(old.shape, old.dtype, number, len(self._row_wise[number]) - 1, part.kind)
-        copy = build.apply("copy", part.node)  # so that results share no memory
+    def _output(self, old: Node, shard: Shard) -> Output:
+        number = self._turn[shard.node]
+        if isinstance(shard.kind, Rows):
+            self._row_wise[number].append(shard.node)
+            return Output(old.shape, old.dtype, number, len(self._row_wise[number]) - 1, shard.kind)
+        copy = build.apply("copy", shard.node)  # so that results share no memory
         self._keep(copy, number)
         return Output(old.shape, old.dtype, number, self._slots[copy], None)
 
@@ -221,53 +220,33 @@ class Passes:
             else:
                 self._keep(node, self._turn[node])
 
-    def _pass(self, number: int) -> Pass:
+    def _pass(self, number: int) -> DataPass:
         wholes, reductions = list(self._wholes[number]), self._reductions[number]
         settle = chunk = None
         read: list[Node] = []
         if wholes:
-            settle = self._stage(wholes, [], self._slots.keys() - wholes)
+            settle = self._program(wholes, [], self._slots.keys() - wholes)
         if outputs := self._chunk_outputs(number):
             read = [node for node in topological_order(outputs) if node in self._blocks]
-            chunk = self._stage(outputs, [self._cutter.start, *read], self._slots)
-        return Pass(
+            chunk = self._program(outputs, [self._cutter.start, *read], self._slots)
+        return DataPass(
             settle,
             tuple([self._slots[node] for node in wholes]),
             chunk,
             tuple([self._blocks[node] for node in read]),
-            tuple([Fold(each.fold, len(each.totals)) for each in reductions]),
+            tuple([Merge(each.fold, len(each.totals)) for each in reductions]),
             tuple([self._slots[total] for each in reductions for total in each.totals]),
         )
 
-    def _stage(self, outputs: Sequence[Node], first: Sequence[Node], stored: Collection[Node]) -> Stage:
+    def _program(
+        self, outputs: Sequence[Node], first: Sequence[Node], stored: Collection[Node]
+    ) -> WorkerProgram:
         """The program for `outputs` from `first`, and then from the slots of those in `stored`."""
-        new: dict[Node, Node] = {}
-        pending, seen, slots = list(outputs), set(outputs), []
-        while pending:
-            node = pending.pop()
-            if node in stored:
-                slots.append(node)
-            else:
-                pending += [x for x in dict.fromkeys(node.operands) if x not in seen]
-                seen.update(node.operands)
-        leaves = [*first, *slots]
-        inputs = [
-            Input((), x.shape, x.dtype, x.name if isinstance(x, Input) else x.op, None, origin=x.origin)
-            for x in leaves
-        ]
-        new.update(zip(leaves, inputs, strict=True))
-        graph = Graph(substituted(outputs, new), inputs)
-        return Stage(graph, [self._slots[node] for node in slots], _sizes(graph))
-
-
-def _sizes(graph: Graph) -> dict[str, int]:
-    """Each named size in the graph and its loops, with its value for one row."""
-    found, pending = {}, [graph]
-    while pending:
-        for node in pending.pop().nodes:
-            if isinstance(node, Loop):
-                pending.append(node.body)
-            for size in (node.size,) if isinstance(node, nodes.SizeOf) else node.shape:
-                if isinstance(size, NamedSize):
-                    found[size.name] = per_row(size)
-    return found
+        needed = topological_order(outputs, stops_at=stored.__contains__)
+        slots = [node for node in needed if node in stored]
+        inputs = {
+            x: Input((), x.shape, x.dtype, x.name if isinstance(x, Input) else x.op, None, origin=x.origin)
+            for x in (*first, *slots)
+        }
+        graph = Graph(substituted(outputs, inputs), list(inputs.values()))
+        return WorkerProgram(graph, [self._slots[node] for node in slots])

@@ -19,10 +19,10 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.tokenize import tokenize
 from dask.utils import key_split
 
-from lazytensor.dask import stages
+from lazytensor.dask import worker
 from lazytensor.dask.folds import merged
-from lazytensor.dask.passes import Output, Pass, Passes
-from lazytensor.dask.stages import Stage
+from lazytensor.dask.passes import DataPass, DataPasses, Output
+from lazytensor.dask.worker import WorkerProgram
 from lazytensor.graph.dtypes import Array
 from lazytensor.tensor.arrays import as_result
 
@@ -38,7 +38,11 @@ class Tasks:
     """
 
     def __init__(
-        self, passes: Passes, wholes: Mapping[int, Any], chunked: Mapping[int, Any], chunks: tuple[int, ...]
+        self,
+        passes: DataPasses,
+        wholes: Mapping[int, Any],
+        chunked: Mapping[int, Any],
+        chunks: tuple[int, ...],
     ) -> None:
         self._layers: dict[str, Any] = {}
         self._needs: dict[str, set[str]] = {}
@@ -50,14 +54,14 @@ class Tasks:
         state = self._arguments(wholes)
         for number, step in enumerate(passes.passes):
             if step.settle:
-                state = self._next_state(stages.settled, state, step.settled, self._program(step.settle))
+                state = self._next_state(worker.settled, state, step.settled, self._shipped(step.settle))
             self._states.append(state)
             arrays = [chunked[at] for at in step.read]
             if number:
                 arrays = [self._read_again(array, state) for array in arrays]
             self._mapped.append(self._map(step.chunk, state, arrays) if step.chunk else "")
             if step.folds:
-                state = self._next_state(stages.stored, state, step.totals, self._merge(step))
+                state = self._next_state(worker.stored, state, step.totals, self._merge(step))
         self.results = [self._result(output, passes.passes[output.number]) for output in passes.outputs]
 
     def _add(self, name: str, layer: Any, *needs: str) -> str:
@@ -79,38 +83,38 @@ class Tasks:
         if not lazy:
             return self._add(name, {name: DataNode(name, known)})
         blocks = List(*[TaskRef(key) for x in lazy.values() for key in flatten(x.__dask_keys__())])
-        task = Task(name, stages.stored, DataNode(None, known), tuple(lazy), blocks)
+        task = Task(name, worker.stored, DataNode(None, known), tuple(lazy), blocks)
         return self._add(name, {name: task}, *map(self._include, lazy.values()))
 
-    def _program(self, stage: Stage) -> str:
-        """A stage is data of its own, so that a worker gets it once and not with every task."""
-        name = f"lazytensor-program-{tokenize(stage.token, stage.slots)}"
-        return self._add(name, {name: DataNode(name, stage)})
+    def _shipped(self, program: WorkerProgram) -> str:
+        """A program is data of its own, so that a worker gets it once and not with every task."""
+        name = f"lazytensor-program-{tokenize(program.token, program.slots)}"
+        return self._add(name, {name: DataNode(name, program)})
 
     def _next_state(self, function: Callable[..., Any], state: str, slots: Sequence[int], source: str) -> str:
         name = _STATE + tokenize(state, slots, source)
         task = Task(name, function, TaskRef(state), slots, TaskRef(source))
         return self._add(name, {name: task}, state, source)
 
-    def _map(self, stage: Stage, state: str, arrays: Sequence[Any]) -> str:
+    def _map(self, program: WorkerProgram, state: str, arrays: Sequence[Any]) -> str:
         """One task for each chunk. Dask fuses it with the tasks that read that chunk, where it can."""
-        program = self._program(stage)
-        token = tokenize(program, state, self._chunks, self._blocks, [x.name for x in arrays])
+        shipped = self._shipped(program)
+        token = tokenize(shipped, state, self._chunks, self._blocks, [x.name for x in arrays])
         name = f"lazytensor-chunk-{token}"
-        pairs: list[Any] = [TaskRef(program), None, TaskRef(state), None]
+        pairs: list[Any] = [TaskRef(shipped), None, TaskRef(state), None]
         pairs += [ArraySliceDep((self._chunks,)), (0,)]
         for array in arrays:
             pairs += [array.name, tuple(range(array.ndim))]
         axes = tuple(range(len(self._blocks)))
         layer = blockwise(
-            stages.run_chunk,
+            worker.run_chunk,
             *(name, axes, *pairs),
             numblocks={x.name: x.numblocks for x in arrays},
             new_axes=dict.fromkeys(axes[max([x.ndim for x in arrays], default=1) :], 1),
         )
-        return self._add(name, layer, program, state, *map(self._include, arrays))
+        return self._add(name, layer, shipped, state, *map(self._include, arrays))
 
-    def _merge(self, step: Pass) -> str:
+    def _merge(self, step: DataPass) -> str:
         """A tree over neighbouring chunks, so that the order is fixed and few partial results wait."""
         mapped = self._mapped[-1]
         name = f"lazytensor-merge-{tokenize(mapped, step.folds)}"
@@ -155,7 +159,7 @@ class Tasks:
         self._add(name, layer, state, *needs)
         return da.Array(self._graph(name), name, array.chunks, meta=array)
 
-    def _result(self, output: Output, step: Pass) -> Any:
+    def _result(self, output: Output, step: DataPass) -> Any:
         rank = len(output.shape)
         chunks: list[tuple[int, ...]] = [(int(size),) for size in output.shape]
         if output.rows is None:
@@ -168,7 +172,7 @@ class Tasks:
             name, axis = f"lazytensor-rows-{tokenize(source, place)}", output.rows.axis
             further = range(rank, rank + len(self._blocks) - 1)
             layer = blockwise(
-                stages.row_wise,
+                worker.row_wise,
                 *(name, tuple(range(rank)), source, (axis, *further), place, None),
                 numblocks={source: self._blocks},
                 new_axes={at: size for at, size in enumerate(output.shape) if at != axis},

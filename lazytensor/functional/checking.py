@@ -9,9 +9,9 @@ import numpy as np
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.functional.derive import grad
 from lazytensor.graph.dtypes import Array, is_inexact
-from lazytensor.programs.calls import Call, Signature
+from lazytensor.programs.calls import CallArguments, Signature
+from lazytensor.programs.computation import output_leaves
 from lazytensor.programs.jit import Jitted, name_of
-from lazytensor.programs.routine import output_leaves
 from lazytensor.statics import Static
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.streams import RandomSource
@@ -31,7 +31,7 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
     Results that are not scalars are summed with random weights, so `check_grad(grad(fn), x)` checks
     the second order. Random draws are the same at every point.
     """
-    call = Call(Signature(fn), args, {})
+    call = CallArguments(Signature(fn), args, {})
     call.leaves = [Static(leaf, None) if isinstance(leaf, RandomSource) else leaf for leaf in call.leaves]
     values = [value.numpy() if isinstance(value, Tensor) else value for value in call.run_time_values()]
     names = [

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +18,8 @@ from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.programs.jit import Jitted, name_of
-from lazytensor.statics import Static, StaticFunction, static_key
+from lazytensor.programs.pickling import FunctionWrapper
+from lazytensor.statics import Static, static_key
 from lazytensor.tensor import scopes
 from lazytensor.tensor.handlers import checked, watched
 from lazytensor.tensor.history import carries_gradient, history_of
@@ -30,7 +30,7 @@ from lazytensor.tensor.tensor import Tensor, is_weak, node_of, tensor_like
 _MAX_RULE_DEPTH = 2
 
 
-class custom_vjp(StaticFunction):
+class custom_vjp(FunctionWrapper):
     """`fn`, with the reverse-mode derivative given to `defvjp` in place of its own.
 
     The arguments at `nondiff_argnums`, which may be any Python values, count as constants.
@@ -68,12 +68,12 @@ class custom_vjp(StaticFunction):
             arguments[position] = tree.map(_static_float, arguments[position])
         return self._compiled(*arguments)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        from lazytensor.serialize import pickling
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._function, self._constant, self._compiled
 
-        if hasattr(self, "__qualname__") and pickling.has_importable_name(self, sys._getframe(1)):
-            return str(self.__qualname__)
-        return object.__new__, (custom_vjp,), vars(self)
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        custom_vjp.__init__(self, *state[:2])
+        self._compiled = state[2]
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """The arguments as fwd gets them: by position, with the defaults filled in."""

@@ -14,8 +14,8 @@ from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Shape, Size
 from lazytensor.programs.calls import Signature
+from lazytensor.programs.computation import output_leaves
 from lazytensor.programs.jit import Jitted, name_of
-from lazytensor.programs.routine import output_leaves
 from lazytensor.tensor import scopes, subtrace
 from lazytensor.tensor.handlers import checked, watched
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of

@@ -13,7 +13,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import UnsupportedError, user_line
-from lazytensor.graph.dtypes import COMPLEX128, FLOAT64, Array
+from lazytensor.graph.dtypes import COMPLEX128, FLOAT64
 from lazytensor.statics import Static, StaticFunction, is_hashable, static_key, static_parts
 from lazytensor.tensor.arrays import is_array_like, readable, to_array
 from lazytensor.tensor.streams import KEY, RandomSource, is_numpy_generator, refuse_numpy_generator
@@ -96,7 +96,7 @@ def _refuse_unhashable(problem: str) -> NoReturn:
     )
 
 
-class Call:
+class CallArguments:
     """The arguments of one call. Each leaf is an ndarray, Tensor, float, complex, generator or Static.
 
     Calls with equal `nesting`, `kinds` and `scalars()` can share a trace. A run-time leaf's kind is its
@@ -162,10 +162,6 @@ class Call:
 
     def run_time_values(self) -> list[Any]:
         return [leaf for leaf in self.leaves if type(leaf) is not Static]
-
-    def arrays(self) -> list[Array]:
-        """The run-time values, with Python numbers as arrays."""
-        return [np.array(x) if type(x) in WEAK_DTYPES else x for x in self.run_time_values()]
 
     def as_given(self) -> list[Any]:
         """The run-time values before any was converted."""

@@ -19,14 +19,13 @@ from lazytensor.graph import build
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Input, Node
-from lazytensor.graph.shapes import NamedSize
-from lazytensor.programs.parameters import Parameter
-from lazytensor.programs.routine import Routine, sized
+from lazytensor.programs.computation import Computation, sized
+from lazytensor.serialize.blueprint import Parameter, size_names
 from lazytensor.tensor.streams import _SPACING
 
 
 def export_c(
-    routine: Routine,
+    computation: Computation,
     parameters: Sequence[Parameter],
     directory: str | os.PathLike[str],
     name: str,
@@ -34,8 +33,8 @@ def export_c(
 ) -> None:
     """Write `name`.c and `name`.h. Nothing is touched until both are ready."""
     folder = Path(directory)
-    graph = sized(_closed(routine), _checked_sizes(routine.arguments, sizes))
-    source, header = exported(graph, name, list(_inputs(routine, parameters)), _results(routine))
+    graph = sized(_closed(computation), _checked_sizes(computation.arguments, sizes))
+    source, header = exported(graph, name, list(_inputs(computation, parameters)), _results(computation))
     try:
         _write_together(folder, {f"{name}.c": source, f"{name}.h": header})
     except OSError as error:
@@ -46,7 +45,7 @@ def export_c(
 
 
 def _checked_sizes(arguments: Sequence[Input], sizes: Mapping[str, int] | None) -> dict[str, int]:
-    names = list(dict.fromkeys(s.name for x in arguments for s in x.shape if isinstance(s, NamedSize)))
+    names = size_names(arguments)
     if not isinstance(sizes, Mapping | None):
         raise TypeError(f"{user_line()}: sizes must be a dict, such as {{'n': 8}}, not {sizes!r}")
     checked = {}
@@ -69,35 +68,35 @@ def _checked_sizes(arguments: Sequence[Input], sizes: Mapping[str, int] | None) 
     return checked
 
 
-def _closed(routine: Routine) -> Graph:
+def _closed(computation: Computation) -> Graph:
     """The graph with what its lazy arrays hold now as constants."""
-    graph, given = routine.graph, len(routine.arguments) + len(routine.renewed)
+    graph, given = computation.graph, len(computation.arguments) + len(computation.renewed)
     held: dict[Node, Node] = {node: build.constant(node.value, node.dtype) for node in graph.inputs[given:]}
     return Graph(spliced(graph, held), graph.inputs[:given])
 
 
-def _inputs(routine: Routine, parameters: Sequence[Parameter]) -> Iterator[Argument]:
-    labels = [
-        leaf.name or parameter.name + path
+def _inputs(computation: Computation, parameters: Sequence[Parameter]) -> Iterator[Argument]:
+    paths = [
+        parameter.name + path
         for parameter in parameters
         for leaf, path in zip(parameter.leaves, parameter.structure.paths(), strict=True)
-        if isinstance(leaf, Input)
+        if leaf is None
     ]
-    written = list(routine.written)
-    for position, label in enumerate(labels):
-        keys = routine.generators.get(position)
+    written = list(computation.written)
+    for position, node in enumerate(computation.arguments):
+        keys = computation.generators.get(position)
         yield Argument(
-            label,
+            node.name or paths[position],
             written=written.index(position) if position in written else None,
             key_step=None if keys is None else keys * _SPACING % 2**64,
         )
-    for share in routine.renewed.values():
+    for share in computation.renewed.values():
         yield Argument("rng", key_step=share.keys * _SPACING % 2**64)
 
 
-def _results(routine: Routine) -> list[Argument]:
-    count = len(routine.graph.outputs) - len(routine.written)
-    leaves, structure = tree.flatten(routine._nest(list(range(count))))
+def _results(computation: Computation) -> list[Argument]:
+    count = len(computation.graph.outputs) - len(computation.written)
+    leaves, structure = tree.flatten(computation.nest(list(range(count))))
     pairs = zip(leaves, structure.paths(), strict=True)
     return [Argument(f"result{path}") for leaf, path in pairs if not isinstance(leaf, str)]
 

@@ -1,33 +1,26 @@
-"""Functions that are traced once for each type of arguments, and then run compiled.
-
-A call first tries the last one's `shortcut`. Otherwise its arguments are sorted into a `Call`, which finds a
-`Routine` among the function's traces or has `tracing` make one. That gives an Executable for the strides.
-"""
+"""Functions that are traced once for each type of arguments, and then run compiled."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, NoReturn
 
 from lazytensor import tree
-from lazytensor.backends import Executable
 from lazytensor.backends.plan_cache import MAX_CACHED_NODES
 from lazytensor.bounded_cache import BoundedCache
 from lazytensor.errors import user_line
-from lazytensor.graph.dtypes import Array
 from lazytensor.programs import tracing
-from lazytensor.programs.calls import Call, Signature
-from lazytensor.programs.parameters import Parameter
+from lazytensor.programs.calls import CallArguments, Signature
+from lazytensor.programs.computation import Computation
+from lazytensor.programs.dispatch import Binding, Dispatcher
+from lazytensor.programs.pickling import FunctionWrapper
 from lazytensor.programs.program import Program
 from lazytensor.programs.retracing import RetraceWatch
-from lazytensor.programs.shortcut import NO_SHORTCUT, Shortcut, shortcut
-from lazytensor.programs.tracing import Traced
-from lazytensor.statics import Identity, Static, StaticFunction
-from lazytensor.tensor.scopes import current
+from lazytensor.serialize.blueprint import Parameter
+from lazytensor.statics import Identity, Static
 
 
 class _OnTheProgram:
@@ -55,7 +48,7 @@ class _Compiled:
         return [name for name in super().__dir__() if name[0] == "_" or name not in vars(_Compiled)]
 
 
-class Jitted(_Compiled, StaticFunction):
+class Jitted(_Compiled, Dispatcher, FunctionWrapper):
     """A function as `jit` and the other transforms return it."""
 
     __name__: str
@@ -73,6 +66,7 @@ class Jitted(_Compiled, StaticFunction):
 
         With it, an argument of an unknown type is passed as it is, and then nothing is kept.
         """
+        super().__init__()
         self.__name__ = self.__qualname__ = name_of(function)
         functools.update_wrapper(self, function, updated=())
         self._function, self._any_arguments = function, any_arguments
@@ -82,149 +76,82 @@ class Jitted(_Compiled, StaticFunction):
         if isinstance(inner, Jitted):
             self._signature.static_positions |= inner._signature.static_positions
             self._signature.static_names |= inner._signature.static_names
-        self._traces: BoundedCache[Traced] = BoundedCache(128, 2 * MAX_CACHED_NODES)
+        self._traces: BoundedCache[Computation] = BoundedCache(128, 2 * MAX_CACHED_NODES)
         self._retraces = RetraceWatch(self.__name__)
-        self._shortcut = NO_SHORTCUT
-        self._keyword_shortcut: tuple[tuple[str, ...], Shortcut] = (), NO_SHORTCUT
-        self._pickler: str | None = None  # the module that brought this copy here
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        attempt, pack = self._shortcut
-        inline = current.scope.is_traced
-        if not kwargs and not inline and (results := attempt(*args)) is not None:
-            return pack(results)
-        given = (*args, *kwargs.values())
-        if kwargs and not inline:
-            keywords, (attempt, pack) = self._keyword_shortcut
-            if keywords == tuple(kwargs) and (results := attempt(*given)) is not None:
-                return pack(results)
-        call = Call(self._signature, args, kwargs)
-        if inline:
-            return tracing.inlined(self._function, call, self._any_arguments)
-        traced = self._traced(call)
-        routine, values = traced.routine, call.run_time_values()
-        targets = routine.targets(call.as_given(), traced.captures.arrays) if routine.written else {}
-        if routine.must_record(values):
-            return routine.record(values, targets)
-        arrays = routine.inputs(call.arrays())
-        executable = routine.executable(arrays, {})
-        results = routine.run(executable, arrays, targets)
-        if not call.is_opaque:
-            found = _shortcut_for(call, given, traced, executable, arrays)
-            if kwargs:
-                self._keyword_shortcut = call.keywords, found
-            else:
-                self._shortcut = found
-        return routine.returned(results, arrays)
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
+        call = CallArguments(self._signature, args, kwargs)
+        computation = self._traced(call)
+        given = call.as_given() if computation.written else []
+        layout = None if call.is_opaque else call.structure._layout
+        static = [position for position, leaf in enumerate(call.leaves) if type(leaf) is Static]
+        return Binding(computation, call.run_time_values(), {}, given, layout, static)
+
+    def _inlined(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return tracing.inlined(
+            self._function, CallArguments(self._signature, args, kwargs), self._any_arguments
+        )
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The Program for arguments like these, which may be placeholders. Captured values stay as now."""
-        call = Call(self._signature, args, kwargs)
-        routine = self._traced(call).routine
-        if routine.readings and self._pickler_of(call):  # it must read its own Tensors, not a twin's
-            routine = self._traced(call, may_borrow=False).routine
-        example = None
+        call = CallArguments(self._signature, args, kwargs)
+        computation, example = self._traced(call), None
         if not call.has_tensors:
-            example = routine.executable(routine.inputs(call.arrays(), advance=False), {})
-        inputs = iter(routine.arguments)
-        leaves = iter([leaf if isinstance(leaf, Static) else next(inputs) for leaf in call.leaves])
-        parameters = []
-        for name, value in zip(call.parameter_names(), call.values, strict=True):
-            structure = tree.structure(value)
-            parameters.append(
-                Parameter(name, structure, tuple(itertools.islice(leaves, structure.num_leaves)))
-            )
-        return Program(routine, parameters, example)
+            arrays = computation.inputs(call.run_time_values(), advance=False)
+            example = computation.variant(arrays, {}).executable
+        # A Program compares static values themselves, and their keys might not pickle.
+        leaves = (Static(leaf.value, None) if isinstance(leaf, Static) else None for leaf in call.leaves)
+        parameters = [
+            Parameter(name, structure, list(itertools.islice(leaves, structure.num_leaves)))
+            for name, structure in zip(call.parameter_names(), map(tree.structure, call.values), strict=True)
+        ]
+        return Program(computation.snapshot(), parameters, example)
 
-    def _traced(self, call: Call, *, may_borrow: bool = True) -> Traced:
-        """A trace that is right for this call now."""
+    def _traced(self, call: CallArguments) -> Computation:
+        """A trace that is right for this call now: one whose guards hold, or else a new one."""
         if call.is_opaque:
             if not self._any_arguments:
                 call.refuse_opaque()
             return tracing.traced(self._function, self.__name__, call, private=True)
-        # Gradients must reach this copy's own Tensors, so only a call on arrays shares a twin's trace.
-        pickler = self._pickler_of(call) if may_borrow and not call.has_tensors else None
-        key = (call.nesting, call.kinds, call.scalars(), pickler)
-        traced = self._traces.get(key)
-        change = traced.captures.change() if traced else None
-        if traced and not change:
-            if not traced.routine.is_stale():
-                return traced
-            if routine := traced.routine.refreshed(evaluate=not call.has_tensors):
-                return self._traces.put(key, Traced(routine, traced.captures), len(routine.recorded.nodes))
+        found = self._traces.get(key := (call.nesting, call.kinds, call.scalars()))
+        change = found.captures.change() if found and found.captures else None
+        if found and not change:
+            if not found.is_stale():
+                return found
+            if found := found.refreshed(evaluate=not call.has_tensors):
+                return self._traces.put(key, found, len(found.recorded.nodes))
             change = "a Tensor whose value it reads was written to"
-        if pickler:
-            from lazytensor.programs import twins
-
-            traced = twins.shared(self, call, pickler, lambda: self._retraced(call, change))
-        else:
-            traced = self._retraced(call, change)
-        return self._traces.put(key, traced, len(traced.routine.recorded.nodes))
-
-    def _pickler_of(self, call: Call) -> str | None:
-        """The module that brought this copy of the function here, or of the instance that it is bound to."""
-        return call.kinds[0].pickler if call.kinds and type(call.kinds[0]) is _Received else self._pickler
-
-    def _retraced(self, call: Call, change: str | None) -> Traced:
         self._retraces.note(call, change)
         # A function that counts its calls in a variable must not make its other traces stale.
-        valid = [other.captures for other in self._traces.values() if not other.captures.rebinding()]
-        traced = tracing.traced(self._function, self.__name__, call, self._any_arguments)
+        valid = [x.captures for x in self._traces.values() if x.captures and not x.captures.rebinding()]
+        found = tracing.traced(self._function, self.__name__, call, self._any_arguments)
         for captures in valid:
             captures.accept_bindings()
-        return traced
+        return self._traces.put(key, found, len(found.recorded.nodes))
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        """Pickle a decorated function by its name, and any other by what it wraps."""
-        from lazytensor.serialize import pickling
-
-        caller = sys._getframe(1)
-        if pickling.has_importable_name(self, caller):
-            return str(self.__qualname__)
+    def __getstate__(self) -> tuple[Any, ...]:
         static = sorted(self._signature.static_positions), sorted(self._signature.static_names)
-        rebuild = functools.partial(Jitted, any_arguments=self._any_arguments)
-        return rebuild, (self._function, *static), {"_pickler": pickling.pickler_in(caller).__name__}
+        return self._function, *static, self._any_arguments
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Jitted.__init__(self, *state[:3], any_arguments=state[3])
 
     def __repr__(self) -> str:
         return f"<compiled function {self.__qualname__}>"
 
 
-def _shortcut_for(
-    call: Call, given: tuple[Any, ...], traced: Traced, executable: Executable, arrays: Sequence[Array]
-) -> Shortcut:
-    if found := traced.shortcuts.get(executable):
-        return found
-    # A static argument is one leaf of the call, so the two differ if one of them is a container.
-    if tree.structure(list(given))._layout != call.structure._layout:
-        return NO_SHORTCUT
-    static = [position for position, leaf in enumerate(call.leaves) if type(leaf) is Static]
-    found = shortcut(traced.routine, executable, given, arrays, static, traced.captures)
-    return traced.shortcuts.put(executable, found)
-
-
-class _Received(Identity):
-    """The key of an instance that came in a pickle, with its method."""
-
-    __slots__ = ("pickler",)
-
-    def __init__(self, value: Any, pickler: str) -> None:
-        super().__init__(value)
-        self.pickler = pickler
-
-
 class _Method(_Compiled):
     """A jitted function bound to an instance, which is static by identity unless it is a container."""
 
-    def __init__(self, function: Jitted, instance: Any, pickler: str | None = None) -> None:
+    def __init__(self, function: Jitted, instance: Any) -> None:
         self.__wrapped__ = MethodType(function._function, instance)
         self.__name__ = function.__name__
         self._function = function
         opaque = not function._signature.is_static(0, 0) and tree.structure(instance)._layout is None
-        key = _Received(instance, pickler) if pickler else Identity(instance)
-        self._instance = Static(instance, key) if opaque else instance
+        self._instance = Static(instance, Identity(instance)) if opaque else instance
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._function(self._instance, *args, **kwargs)
@@ -233,14 +160,11 @@ class _Method(_Compiled):
         """The Program for arguments like these. An instance that holds arrays is its first argument."""
         program = self._function.program(self._instance, *args, **kwargs)
         if program._parameters[0].is_static:
-            return Program(program._routine, program._parameters[1:], program._last)
+            return Program(program._computation, program._parameters[1:], program._last)
         return program
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from lazytensor.serialize import pickling
-
-        pickler = pickling.pickler_in(sys._getframe(1)).__name__
-        return _Method, (self._function, self.__wrapped__.__self__, pickler)
+        return _Method, (self._function, self.__wrapped__.__self__)
 
 
 def name_of(function: Any) -> str:

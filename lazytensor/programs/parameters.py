@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,45 +14,30 @@ from lazytensor.graph.dtypes import Array, is_inexact, supported
 from lazytensor.graph.nodes import Input
 from lazytensor.graph.shapes import NamedSize, Size
 from lazytensor.programs.calls import about_argument
+from lazytensor.programs.computation import Computation
+from lazytensor.programs.dispatch import Binding
+from lazytensor.serialize.blueprint import Parameter
 from lazytensor.statics import Described, Static, description, static_key, static_parts
 from lazytensor.tensor.arrays import readable, to_array
 from lazytensor.tensor.streams import RandomSource
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 
 
-class Parameter(NamedTuple):
-    """One argument of a Program: a tree of inputs, and of static values that a trace has fixed."""
-
-    name: str
-    structure: tree.Structure
-    leaves: tuple[Input | Static, ...]
-
-    @property
-    def is_static(self) -> bool:
-        return all(isinstance(leaf, Static) for leaf in self.leaves)
-
-
-class Bound(NamedTuple):
-    """A value for each input, and for each named size. `given` has the values before any was converted."""
-
-    values: list[Array | Tensor | RandomSource]
-    sizes: dict[str, Size]
-    given: list[Any]
-
-
 def bind(
-    parameters: Sequence[Parameter], args: tuple[Any, ...], kwargs: dict[str, Any], generators: Container[int]
-) -> Bound:
+    computation: Computation, parameters: Sequence[Parameter], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Binding:
     """Match a call to `parameters`. Static ones may be left out, and nested inputs given by their names."""
+    layout = None if kwargs else (list, None, tuple([p.structure._layout for p in parameters]), None)
     if len(args) + len(kwargs) < len(parameters):
         parameters = [p for p in parameters if not p.is_static or p.name in kwargs]
     if len(args) > len(parameters):
         raise _misuse(parameters, f"got {len(args)} arguments")
-    unused = dict(kwargs)
-    bound = Bound([], {}, [])
+    unused, inputs = dict(kwargs), iter(computation.arguments)
+    bound = Binding(computation, [], {}, [], layout)
     setters: dict[str, _Label] = {}
     for position, parameter in enumerate(parameters):
-        names = [leaf.name if isinstance(leaf, Input) else None for leaf in parameter.leaves]
+        leaves = [leaf or next(inputs) for leaf in parameter.leaves]
+        names = [leaf.name if isinstance(leaf, Input) else None for leaf in leaves]
         if position < len(args) and parameter.name in unused:
             raise _misuse(parameters, f"got two values for {parameter.name!r}")
         if position < len(args) or parameter.name in unused:
@@ -66,13 +51,13 @@ def bind(
             raise _misuse(
                 parameters, f"got no {parameter.name!r}" + (f", and got {strays}" if strays else "")
             )
-        for index, (leaf, value) in enumerate(zip(parameter.leaves, values, strict=True)):
+        for index, (leaf, value) in enumerate(zip(leaves, values, strict=True)):
             label = _Label(parameter, index)
             if isinstance(leaf, Static):
                 _check_static(leaf, value, label)
                 continue
             bound.given.append(value)
-            if len(bound.values) in generators:
+            if len(bound.values) in computation.generators:
                 bound.values.append(_generator(value, label))
             else:
                 bound.values.append(array := _converted(leaf, value, label))

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from lazytensor.errors import user_line
-from lazytensor.programs.calls import Call
+from lazytensor.programs.calls import CallArguments
 from lazytensor.statics import Identity, Static
 
 # A handful of settings, or of batch sizes, is normal. Shapes get more room, since they share kernels.
@@ -28,7 +28,7 @@ class RetraceWatch:
         self._previous: Any = None
         self._warned = False
 
-    def note(self, call: Call, captured_change: str | None) -> None:
+    def note(self, call: CallArguments, captured_change: str | None) -> None:
         previous, self._previous = self._previous, (call.nesting, call.kinds)
         if previous is None or self._warned:
             return
@@ -47,7 +47,7 @@ class RetraceWatch:
             warnings.warn_explicit(message, UserWarning, file, line)
 
 
-def _difference(call: Call, nesting: Any, kinds: tuple[Any, ...]) -> tuple[str, str] | None:
+def _difference(call: CallArguments, nesting: Any, kinds: tuple[Any, ...]) -> tuple[str, str] | None:
     if nesting != call.nesting:
         return "nesting", "the number or nesting of its arguments changed"
     for name, leaf, now, before in zip(call.leaf_names(), call.leaves, call.kinds, kinds, strict=True):

@@ -3,86 +3,74 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.graph.dtypes import Array
-from lazytensor.programs.routine import Routine
+from lazytensor.programs.computation import Computation, Shortcut
 from lazytensor.programs.write_back import safety_check
 from lazytensor.statics import Static, static_key, static_parts
-from lazytensor.tensor.captures import Captures
 from lazytensor.tensor.streams import RandomSource, must_record
-
-Attempt = Callable[..., Sequence[Array] | None]
 
 _LARGEST_SINGLE = 3.4e38
 
 
-class Shortcut(NamedTuple):
-    """`attempt(*args)` runs the plan, or gives None for a call that is not like the one it was made for."""
-
-    attempt: Attempt
-    pack: Callable[[Sequence[Array]], Any]
-
-
-NO_SHORTCUT = Shortcut(lambda *args: None, tuple)
+def no_shortcut(*args: Any) -> None:
+    return None
 
 
 def shortcut(
-    routine: Routine,
+    computation: Computation,
     executable: Executable,
     args: tuple[Any, ...],
     arrays: Sequence[Array],
-    static: Sequence[int] = (),
-    captures: Captures | None = None,
+    static: Sequence[int],
 ) -> Shortcut:
     """The shortcut for calls like the one that has just run `executable` on `arrays`.
 
     `static` has the positions of the static leaves of `args`. Each wrapper is added only if it is needed.
     """
     leaves, structure = tree.flatten(args)
-    if executable.loaded is None or len(leaves) != len(routine.arguments) + len(static):
-        return NO_SHORTCUT
-    attempt: Attempt = executable.loaded.guarded(*arrays)
-    if routine.written:
-        captured = captures.arrays if captures else ()
-        attempt = _if_safe(attempt, safety_check(tuple(routine.written), len(arrays), captured))
-    if routine.held:
-        attempt = _with_held(attempt, routine.held)
-    if routine.draws:
-        attempt = _with_keys(attempt, routine)
+    if executable.loaded is None or len(leaves) != len(computation.arguments) + len(static):
+        return no_shortcut
+    attempt: Shortcut = executable.loaded.guarded(*arrays)
+    if computation.written:
+        captured = computation.captures.arrays if computation.captures else ()
+        attempt = _if_safe(attempt, safety_check(tuple(computation.written), len(arrays), captured))
+    if computation.held:
+        attempt = _with_held(attempt, computation.held)
+    if computation.draws:
+        attempt = _with_keys(attempt, computation)
     if static or any(type(leaf) is not np.ndarray for leaf in leaves):
         attempt = _with_scalars(attempt, leaves, static, arrays)
     if len(leaves) != len(args) or any(leaf is not arg for leaf, arg in zip(leaves, args, strict=True)):
         attempt = _with_nesting(attempt, structure._layout)
-    if captures:
-        attempt = _while_unchanged(attempt, captures.change if captures.has_arrays else captures.rebinding)
-    if captures is not None and routine.readings:
-        attempt = _while_unchanged(attempt, routine.is_stale)
-    return Shortcut(attempt, routine.pack)
+    for guard in computation.guards():
+        attempt = _while_unchanged(attempt, guard)
+    return attempt
 
 
-def _if_safe(attempt: Attempt, is_safe: Callable[..., bool]) -> Attempt:
+def _if_safe(attempt: Shortcut, is_safe: Callable[..., bool]) -> Shortcut:
     return lambda *arrays: attempt(*arrays) if is_safe(*arrays) else None
 
 
-def _with_held(attempt: Attempt, held: Sequence[Array]) -> Attempt:
+def _with_held(attempt: Shortcut, held: Sequence[Array]) -> Shortcut:
     return lambda *arrays: attempt(*arrays, *held)
 
 
-def _with_keys(attempt: Attempt, routine: Routine) -> Attempt:
-    count, passed = len(routine.arguments), tuple(routine.generators)
+def _with_keys(attempt: Shortcut, computation: Computation) -> Shortcut:
+    count, passed = len(computation.arguments), tuple(computation.generators)
 
     def drawing(*given: Any) -> Sequence[Array] | None:
         if len(given) != count or not all(isinstance(given[at], RandomSource) for at in passed):
             return None
-        shares = routine.shares(given)
+        shares = computation.shares(given)
         if must_record([share.stream for share in shares.values()]):
             return None
-        operands: list[Any] = [*given, *routine.renewed]
+        operands: list[Any] = [*given, *computation.renewed]
         for position, (stream, keys) in shares.items():
             operands[position] = stream.take(keys)
         results = attempt(*operands)
@@ -99,8 +87,8 @@ def _key(leaf: Any) -> Hashable:
 
 
 def _with_scalars(
-    attempt: Attempt, leaves: list[Any], static: Sequence[int], arrays: Sequence[Array]
-) -> Attempt:
+    attempt: Shortcut, leaves: list[Any], static: Sequence[int], arrays: Sequence[Array]
+) -> Shortcut:
     count = len(leaves)
     keys = [(position, _key(leaves[position])) for position in reversed(static)]
     values = [leaf for position, leaf in enumerate(leaves) if position not in static]
@@ -128,7 +116,7 @@ def _with_scalars(
     return converted
 
 
-def _with_nesting(attempt: Attempt, layout: tree.Layout) -> Attempt:
+def _with_nesting(attempt: Shortcut, layout: tree.Layout) -> Shortcut:
     parts = static_parts(layout)
 
     def flattened(*args: Any) -> Sequence[Array] | None:
@@ -140,5 +128,5 @@ def _with_nesting(attempt: Attempt, layout: tree.Layout) -> Attempt:
     return flattened
 
 
-def _while_unchanged(attempt: Attempt, change: Callable[[], object]) -> Attempt:
+def _while_unchanged(attempt: Shortcut, change: Callable[[], object]) -> Shortcut:
     return lambda *args: None if change() else attempt(*args)

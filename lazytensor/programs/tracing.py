@@ -5,36 +5,24 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
-from lazytensor.bounded_cache import BoundedCache
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Input
 from lazytensor.programs import write_back
-from lazytensor.programs.calls import WEAK_DTYPES, Call
-from lazytensor.programs.routine import Routine, output_leaves
-from lazytensor.programs.shortcut import Shortcut
+from lazytensor.programs.calls import WEAK_DTYPES, CallArguments
+from lazytensor.programs.computation import Computation, output_leaves
 from lazytensor.statics import Static
 from lazytensor.tensor import handlers, scopes, unknown
 from lazytensor.tensor.aliasing import read_only
-from lazytensor.tensor.captures import Captures, outer_arrays_kept
+from lazytensor.tensor.captures import outer_arrays_kept
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.scopes import Trace, current
 from lazytensor.tensor.streams import RandomSource, Stream, stand_in
 from lazytensor.tensor.tensor import Tensor, memory_of, node_of, tensor_like, write_count
 
 
-@dataclass(frozen=True, eq=False)
-class Traced:
-    """What a function did, what must not change for that to stay right, and a shortcut for each layout."""
-
-    routine: Routine
-    captures: Captures
-    shortcuts: BoundedCache[Shortcut] = field(default_factory=lambda: BoundedCache(8))
-
-
-def traced(function: Callable[..., Any], name: str, call: Call, private: bool) -> Traced:
+def traced(function: Callable[..., Any], name: str, call: CallArguments, private: bool) -> Computation:
     """Run `function` on placeholders for the call's run-time values."""
     trace = Trace(name)
     trace.functions.append(function)
@@ -58,13 +46,14 @@ def traced(function: Callable[..., Any], name: str, call: Call, private: bool) -
             outputs, ends = handlers.checked((outputs, ends))
             written = {at: node_of(v) for at, v in ends.items()}
             keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
-            routine = Routine(inputs, outputs, trace, keys, written)
+            computation = Computation(inputs, outputs, trace, keys, written)
     finally:
         captures = trace.finish()
-    for blank in routine.unbound:
-        if history_of(blank).trace is not None and current.scope.trace is None:
-            unknown.refuse_foreign(blank)
-    return Traced(routine, captures)
+    computation.captures = captures
+    for unbound in computation.unbound:
+        if history_of(unbound).trace is not None and current.scope.trace is None:
+            unknown.refuse_foreign(unbound)
+    return computation
 
 
 def _argument(
@@ -73,7 +62,7 @@ def _argument(
     return Tensor(node, kind, scalar) if isinstance(kind, bool) else kind(stand_in(node))
 
 
-def inlined(function: Callable[..., Any], call: Call, private: bool) -> Any:
+def inlined(function: Callable[..., Any], call: CallArguments, private: bool) -> Any:
     """Run `function` as a part of the trace, or the loop's body, that calls it."""
     scopes.watch(function)
     scalars = call.scalars()

@@ -114,7 +114,7 @@ def safety_check(written: Sequence[int], count: int, captured: Sequence[Array]) 
     total, ndarray = count + len(captured), np.ndarray
 
     def is_safe(*arrays: Any) -> bool:
-        if len(arrays) != count or current.scope.in_body:
+        if len(arrays) != count:
             return False
         arrays += tuple(captured)
         owners = set()

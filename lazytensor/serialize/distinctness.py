@@ -1,4 +1,4 @@
-"""Proofs that a scatter writes no place twice. A file's word for that could not be believed."""
+"""Checking again on load that a scatter's indices are unique, since a file could claim anything."""
 
 from __future__ import annotations
 

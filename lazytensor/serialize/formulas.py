@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +49,13 @@ def slopes_of(op: Definition, dtype: DType) -> tuple[Graph, list[int]] | None:
     return (graph, positions) if graph and is_formula(graph, built_in=False) else None
 
 
+def lose_something(op: Definition, dtype: DType, meaning: object, slopes: object) -> bool:
+    """Whether the op has a function of the user's that could not be traced to these formulas."""
+    if isinstance(getattr(op.numpy, "__self__", None), Formulas):
+        return False
+    return meaning is None or (slopes is None and op._partials is not None and dtype.kind == "f")
+
+
 def _traced(op: Definition, dtype: DType, function: Callable[[list[Tensor]], list[Node]]) -> Graph | None:
     trace = Trace(op.name)
     with scopes.tracing(trace):
@@ -90,9 +97,6 @@ class Formulas:
             zip(positions, map(Tensor, _applied(graph, [node_of(x) for x in operands])), strict=True)
         )
         return [found.get(position) for position in range(len(operands))]
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a loaded custom op is pickled with its Program")
 
 
 def _applied(formula: Graph, operands: Sequence[Node]) -> list[Node]:

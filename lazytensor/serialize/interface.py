@@ -6,28 +6,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazytensor import tree
-from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import NamedSize
 from lazytensor.serialize import nesting
-from lazytensor.serialize.blueprint import Argument, Blueprint
+from lazytensor.serialize.blueprint import Blueprint, Parameter
 from lazytensor.serialize.kinds import Type, check_types
-from lazytensor.serialize.reader import Reader
-from lazytensor.serialize.records import Record, Refused, check, item
-from lazytensor.serialize.writer import Row, Writer
+from lazytensor.serialize.reader import read_tables
+from lazytensor.serialize.records import JsonObject, Record, Refused, check, item
+from lazytensor.serialize.tables import Tables
+from lazytensor.serialize.writer import Writer
 from lazytensor.statics import Described, Static, description
 from lazytensor.tensor.streams import KEY, Share, Stream
 
 _KEYS = 2**64
 
 
-def written(blueprint: Blueprint) -> tuple[Row, bytes]:
+def written(blueprint: Blueprint) -> tuple[JsonObject, bytes]:
     writer = Writer()
     ends = writer.graph(blueprint.graph)
     inputs, outputs = enumerate(ends["inputs"]), iter(ends["outputs"])
     last_values = dict(zip(reversed(blueprint.written), reversed(ends["outputs"]), strict=False))
 
-    def argument_leaf(leaf: Static | None, name: str) -> Row:
+    def argument_leaf(leaf: Static | None, name: str) -> JsonObject:
         if leaf is not None:
             return {"kind": "static", "value": _described(leaf.value, name)}
         position, node = next(inputs)
@@ -35,16 +35,16 @@ def written(blueprint: Blueprint) -> tuple[Row, bytes]:
             return {"kind": "generator", "node": node, "keys": blueprint.generators[position]}
         return {"kind": "array", "node": node, "written": last_values.get(position)}
 
-    def result_leaf(leaf: bool | str) -> Row:
+    def result_leaf(leaf: bool | str) -> JsonObject:
         if isinstance(leaf, str):
             return {"kind": "string", "value": leaf}
         return {"kind": "array", "node": next(outputs), "weak": leaf}
 
     arguments = []
-    for name, structure, leaves in blueprint.arguments:
+    for name, structure, leaves in blueprint.parameters:
         rows = map(argument_leaf, leaves, [name + path for path in structure.paths()])
         arguments.append({"name": name, "value": nesting.written(structure._layout, rows)})
-    draws: dict[Stream, list[Row]] = {}
+    draws: dict[Stream, list[JsonObject]] = {}
     for stream, keys in blueprint.streams:
         check(isinstance(stream.start, int), "it draws from a traced generator. Save it outside the trace")
         draws.setdefault(stream, []).append({"node": next(inputs)[1], "keys": keys})
@@ -76,15 +76,15 @@ class _Leaf:
 
 def read(value: Any, arrays: bytes, trusted: bool) -> Blueprint:
     document = Record(value, "program.json")
-    reader = Reader(document, arrays, trusted)
-    arguments, given = _arguments(document.get("arguments", list), reader)
-    draws = _draws(document.get("generators", list), reader)
+    tables = read_tables(document, arrays, trusted=trusted)
+    arguments, given = _arguments(document.get("arguments", list), tables)
+    draws = _draws(document.get("generators", list), tables)
 
     def result_leaf(kind: str, record: Record) -> _Leaf | str:
         check(kind in ("array", "string"), "a result must be an array or a string")
         if kind == "string":
             return record.get("value", str)
-        return _Leaf(_node(record, reader), weak=record.get("weak", bool))
+        return _Leaf(_node(record, tables), weak=record.get("weak", bool))
 
     results, structure = tree.flatten(nesting.read(document.any("results"), result_leaf))
     document.close()
@@ -93,11 +93,11 @@ def read(value: Any, arrays: bytes, trusted: bool) -> Blueprint:
     inputs = [*[leaf.node for leaf in given], *[node for node, _ in draws]]
     check(all(isinstance(x, Input) and x.value is None for x in inputs), "an argument must be an input node")
     free = {size.name for leaf in given for size in leaf.node.shape if isinstance(size, NamedSize)}
-    for name in sorted(reader.size_names - free):
+    for name in sorted(tables.size_names - free):
         raise Refused(f"no argument has the named size {name!r}")
-    held = [node for node in reader.nodes if isinstance(node, Input) and node.value is not None]
+    held = [node for node in tables.nodes if isinstance(node, Input) and node.value is not None]
     return Blueprint(
-        reader.closed([*inputs, *dict.fromkeys(held)], outputs, inner=False),
+        tables.closed([*inputs, *dict.fromkeys(held)], outputs, inner=False),
         arguments,
         structure,
         [leaf if isinstance(leaf, str) else leaf.weak for leaf in results],
@@ -107,24 +107,24 @@ def read(value: Any, arrays: bytes, trusted: bool) -> Blueprint:
     )
 
 
-def _node(record: Record, reader: Reader) -> Node:
-    return item(reader.nodes, record.any("node"), "node")
+def _node(record: Record, tables: Tables) -> Node:
+    return item(tables.nodes, record.any("node"), "node")
 
 
-def _key_node(record: Record, reader: Reader) -> Node:
-    check_types([node := _node(record, reader)], [Type((), KEY)], "a generator's key")
+def _key_node(record: Record, tables: Tables) -> Node:
+    check_types([node := _node(record, tables)], [Type((), KEY)], "a generator's key")
     return node
 
 
-def _arguments(rows: Sequence[Any], reader: Reader) -> tuple[list[Argument], list[_Leaf]]:
+def _arguments(rows: Sequence[Any], tables: Tables) -> tuple[list[Parameter], list[_Leaf]]:
     def leaf(kind: str, record: Record) -> _Leaf | Static:
         if kind == "static":
             return Static(Described(record.get("value", str)), None)
         if kind == "generator":
-            return _Leaf(_key_node(record, reader), keys=record.within("keys"))
+            return _Leaf(_key_node(record, tables), keys=record.within("keys"))
         check(kind == "array", "an argument must be an array, a generator or static")
-        node, position = _node(record, reader), record.any("written")
-        last = None if position is None else item(reader.nodes, position, "written")
+        node, position = _node(record, tables), record.any("written")
+        last = None if position is None else item(tables.nodes, position, "written")
         check_types([last or node], [node], "what is written to an argument")
         return _Leaf(node, last=last)
 
@@ -133,32 +133,19 @@ def _arguments(rows: Sequence[Any], reader: Reader) -> tuple[list[Argument], lis
         record = Record(row, "an argument")
         leaves, structure = tree.flatten(nesting.read(record.any("value"), leaf))
         statics = [x if isinstance(x, Static) else None for x in leaves]
-        arguments.append(Argument(record.get("name", str), structure, statics))
+        arguments.append(Parameter(record.get("name", str), structure, statics))
         given += [x for x in leaves if isinstance(x, _Leaf)]
         record.close()
     return arguments, given
 
 
-def _draws(rows: Sequence[Any], reader: Reader) -> list[tuple[Node, Share]]:
+def _draws(rows: Sequence[Any], tables: Tables) -> list[tuple[Node, Share]]:
     found = []
     for row in rows:
         record = Record(row, "a generator")
         stream = Stream(record.within("start", _KEYS), record.within("used", _KEYS))
         for draw in [Record(each, "a draw") for each in record.get("draws", list)]:
-            found.append((_key_node(draw, reader), Share(stream, draw.within("keys"))))
+            found.append((_key_node(draw, tables), Share(stream, draw.within("keys"))))
             draw.close()
         record.close()
     return found
-
-
-def written_graph(graph: Graph) -> tuple[Row, bytes]:
-    """A graph by itself, for a pickle whose custom ops' Python functions cannot travel."""
-    writer = Writer()
-    ends = writer.graph(graph)
-    tables, arrays = writer.tables()
-    return {**tables, "graph": ends}, arrays
-
-
-def read_graph(value: Row, arrays: bytes) -> Graph:
-    document = Record(value, "the graph")
-    return Reader(document, arrays, trusted=True).graph(document.any("graph"), inner=False)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from lazytensor.graph import build, nodes
 from lazytensor.graph.array_ops import ARRAY_OPS
@@ -12,11 +11,9 @@ from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import BOOL, INT64, Array, DType
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Shape, Size
-from lazytensor.serialize import vocabulary
+from lazytensor.serialize import opcodes
 from lazytensor.serialize.records import LARGEST_INTEGER, Record, Refused, check, item, typed, within
-
-if TYPE_CHECKING:
-    from lazytensor.serialize.reader import Reader
+from lazytensor.serialize.tables import Tables, check_shape
 
 
 class Type(NamedTuple):
@@ -24,10 +21,10 @@ class Type(NamedTuple):
     dtype: DType
 
 
-class Entry(NamedTuple):
+class Declaration(NamedTuple):
     """A node as the file declares it. Its own fields are still in `record`."""
 
-    reader: Reader
+    tables: Tables
     record: Record
     operands: Sequence[Node]
     dtype: DType
@@ -48,18 +45,15 @@ class Entry(NamedTuple):
 
     def array(self) -> Array:
         self.exactly(0)
-        return item(self.reader.arrays, self.record.any("array"), "array")
+        return item(self.tables.arrays, self.record.any("array"), "array")
 
     def text(self, name: str) -> str:
         text = self.record.get(name, str)
         check(text.isprintable(), f"{name} holds control characters")
         return text
 
-    def word(self, name: str, words: Sequence[str]) -> str:
-        return self.record.choice(name, {word: word for word in words})
 
-
-Typed: TypeAlias = Node | Type | Entry
+Typed: TypeAlias = Node | Type | Declaration
 
 
 def check_types(found: Sequence[Typed], wanted: Sequence[Typed], what: str) -> None:
@@ -69,13 +63,6 @@ def check_types(found: Sequence[Typed], wanted: Sequence[Typed], what: str) -> N
             raise Refused(f"{what}: {a.dtype}{list(a.shape)} stands for {b.dtype}{list(b.shape)}")
 
 
-def check_shape(shape: Shape) -> Shape:
-    check(len(shape) <= vocabulary.MAX_AXES, f"a shape has more than {vocabulary.MAX_AXES} axes")
-    count = math.prod([size for size in shape if isinstance(size, int) and size])
-    check(count <= vocabulary.MAX_ELEMENTS, "a shape has more elements than any memory")
-    return shape
-
-
 def _check_dtypes(operands: Sequence[Node], kinds: str = "biufc") -> None:
     dtype = operands[0].dtype
     check(all(x.dtype == dtype for x in operands), "its operands must have one dtype")
@@ -83,64 +70,67 @@ def _check_dtypes(operands: Sequence[Node], kinds: str = "biufc") -> None:
         raise Refused(f"it does not take {dtype}")
 
 
-def _input(entry: Entry) -> Node:
-    entry.exactly(0)
-    return build.placeholder(entry.shape, entry.dtype, entry.record.optional("name", str))
+def _input(declared: Declaration) -> Node:
+    declared.exactly(0)
+    return build.placeholder(declared.shape, declared.dtype, declared.record.optional("name", str))
 
 
-def _data(entry: Entry) -> Node:
-    return build.data(entry.array(), entry.record.optional("name", str))
+def _data(declared: Declaration) -> Node:
+    return build.data(declared.array(), declared.record.optional("name", str))
 
 
-def _constant(entry: Entry) -> Node:
-    array = entry.array()
+def _constant(declared: Declaration) -> Node:
+    array = declared.array()
     return nodes.Constant((), array.shape, array.dtype, array)
 
 
-def _iota(entry: Entry) -> Node:
-    entry.exactly(0)
-    check(len(entry.shape) == 1 and entry.dtype != BOOL, "it must be a vector of numbers")
-    return build.iota(entry.shape[0], entry.dtype)
+def _iota(declared: Declaration) -> Node:
+    declared.exactly(0)
+    check(len(declared.shape) == 1 and declared.dtype != BOOL, "it must be a vector of numbers")
+    return build.iota(declared.shape[0], declared.dtype)
 
 
-def _size(entry: Entry) -> Node:
-    entry.exactly(0)
-    return build.size_of(entry.reader.size(entry.record.get("name", str)))
+def _size(declared: Declaration) -> Node:
+    declared.exactly(0)
+    return build.size_of(declared.tables.size(declared.record.get("name", str)))
 
 
-def _cast(entry: Entry) -> Node:
-    return build.cast(entry.exactly(1)[0], entry.dtype)
+def _cast(declared: Declaration) -> Node:
+    return build.cast(declared.exactly(1)[0], declared.dtype)
 
 
-def _elementwise(entry: Entry) -> Node:
-    name = entry.record.get("op", str)
-    check(name in vocabulary.ELEMENTWISE, "the format has no such op")
-    arity, kinds = vocabulary.ELEMENTWISE[name]
-    operands = entry.exactly(arity)
+def _elementwise(declared: Declaration) -> Node:
+    name = declared.record.get("op", str)
+    check(name in opcodes.ELEMENTWISE, "the format has no such op")
+    arity, kinds = opcodes.ELEMENTWISE[name]
+    operands = declared.exactly(arity)
     _check_dtypes(operands[name == "where" :], kinds)
     check(name != "where" or operands[0].dtype == BOOL, "its condition must be bool")
     check(name != "threefry" or operands[0].dtype.itemsize == 8, "it takes uint64")
     return build.apply(name, *operands)
 
 
-def _custom(entry: Entry) -> Node:
-    op, dtype = item(entry.reader.custom_ops, entry.record.any("op"), "op")
-    operands = entry.exactly(len(op.operands))
+def _custom(declared: Declaration) -> Node:
+    op, dtype = item(declared.tables.custom_ops, declared.record.any("op"), "op")
+    operands = declared.exactly(len(op.operands))
     check(all(x.dtype == dtype for x in operands), "its operands must have the op's dtype")
     return build.apply(op.scalar, *operands)
 
 
-def _reshape(entry: Entry) -> Node:
-    return build.reshape(entry.exactly(1)[0], entry.shape)
+def _reshape(declared: Declaration) -> Node:
+    [x] = declared.exactly(1)
+    if declared.tables.pickled:  # Dask's named sizes may be multiples of one another
+        return x if x.shape == declared.shape else nodes.Reshape((x,), declared.shape, x.dtype)
+    return build.reshape(x, declared.shape)
 
 
-def _broadcast(entry: Entry) -> Node:
-    return build.broadcast(entry.exactly(1)[0], entry.shape)
+def _broadcast(declared: Declaration) -> Node:
+    return build.broadcast(declared.exactly(1)[0], declared.shape)
 
 
-def _permute(entry: Entry) -> Node:
-    [x] = entry.exactly(1)
-    return build.permute(x, entry.axes(len(x.shape)))
+def _permute(declared: Declaration) -> Node:
+    [x] = declared.exactly(1)
+    return build.permute(x, declared.axes(len(x.shape)))
 
 
 def _box(record: Record, whole: Shape, part: Shape) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -158,23 +148,23 @@ def _box(record: Record, whole: Shape, part: Shape) -> tuple[tuple[int, ...], tu
     return tuple([start for start, _ in places]), tuple([step for _, step in places])
 
 
-def _slice(entry: Entry) -> Node:
-    [x] = entry.exactly(1)
-    starts, steps = _box(entry.record, x.shape, entry.shape)
-    is_whole = entry.shape == x.shape and all(step == 1 for step in steps)
-    return x if is_whole else nodes.Slice((x,), entry.shape, x.dtype, starts, steps)
+def _slice(declared: Declaration) -> Node:
+    [x] = declared.exactly(1)
+    starts, steps = _box(declared.record, x.shape, declared.shape)
+    is_whole = declared.shape == x.shape and all(step == 1 for step in steps)
+    return x if is_whole else nodes.Slice((x,), declared.shape, x.dtype, starts, steps)
 
 
-def _update(entry: Entry) -> Node:
-    base, value = entry.exactly(2)
+def _update(declared: Declaration) -> Node:
+    base, value = declared.exactly(2)
     _check_dtypes([base, value])
-    return build.update(base, value, *_box(entry.record, base.shape, value.shape))
+    return build.update(base, value, *_box(declared.record, base.shape, value.shape))
 
 
-def _concat(entry: Entry) -> Node:
-    pieces = entry.at_least(1)
+def _concat(declared: Declaration) -> Node:
+    pieces = declared.at_least(1)
     _check_dtypes(pieces)
-    return build.concat(pieces, entry.record.within("axis", len(pieces[0].shape)))
+    return build.concat(pieces, declared.record.within("axis", len(pieces[0].shape)))
 
 
 def _indexed_axis(record: Record, source: Node, indices: Sequence[Node]) -> int:
@@ -185,67 +175,70 @@ def _indexed_axis(record: Record, source: Node, indices: Sequence[Node]) -> int:
     return record.within("axis", min(rank, len(source.shape) - len(indices)) + 1)
 
 
-def _gather(entry: Entry) -> Node:
-    source, *indices = entry.at_least(2)
-    return build.gather(source, indices, _indexed_axis(entry.record, source, indices))
+def _gather(declared: Declaration) -> Node:
+    source, *indices = declared.at_least(2)
+    return build.gather(source, indices, _indexed_axis(declared.record, source, indices))
 
 
-def _scatter(entry: Entry) -> Node:
-    base, updates, *indices = entry.at_least(3)
-    axis = _indexed_axis(entry.record, base, indices)
+def _scatter(declared: Declaration) -> Node:
+    base, updates, *indices = declared.at_least(3)
+    axis = _indexed_axis(declared.record, base, indices)
     check_types([updates], [Type(build.gathered_shape(base.shape, indices, axis), base.dtype)], "its updates")
-    name = entry.record.optional("op", str)
+    name = declared.record.optional("op", str)
     if name is not None:
-        check(name in vocabulary.FOLDS, "it cannot combine with this op")
-        _check_dtypes([base], vocabulary.ELEMENTWISE[name].kinds)
+        check(name in opcodes.FOLDS, "it cannot combine with this op")
+        _check_dtypes([base], opcodes.ELEMENTWISE[name].kinds)
     scatter = build.scatter(base, updates, indices, axis, name)
-    if isinstance(scatter, nodes.Scatter) and scatter.distinct:
+    if declared.tables.pickled:
+        distinct = declared.record.get("distinct", bool)
+    elif isinstance(scatter, nodes.Scatter) and scatter.distinct:
         return scatter
-    distinct = entry.reader.prover.proves(base.shape, indices, axis)
+    else:
+        distinct = declared.tables.prover.proves(base.shape, indices, axis)
     return build.scatter(base, updates, indices, axis, name, distinct=distinct)
 
 
-def _fold(entry: Entry, names: Sequence[str] = vocabulary.FOLDS) -> tuple[str, Node]:
-    name = entry.word("op", names)
-    _check_dtypes(entry.exactly(1), vocabulary.ELEMENTWISE[name].kinds)
-    return name, entry.operands[0]
+def _fold(declared: Declaration, names: Sequence[str] = opcodes.FOLDS) -> tuple[str, Node]:
+    name = declared.record.one_of("op", names)
+    _check_dtypes(declared.exactly(1), opcodes.ELEMENTWISE[name].kinds)
+    return name, declared.operands[0]
 
 
-def _reduce(entry: Entry) -> Node:
-    name, x = _fold(entry)
-    return build.reduce(name, x, entry.axes(len(x.shape)))
+def _reduce(declared: Declaration) -> Node:
+    name, x = _fold(declared)
+    return build.reduce(name, x, declared.axes(len(x.shape)))
 
 
-def _arg_reduce(entry: Entry) -> Node:
-    name, x = _fold(entry, vocabulary.EXTREMES)
-    return build.arg_reduce(name, x, entry.record.within("axis", len(x.shape)))
+def _arg_reduce(declared: Declaration) -> Node:
+    name, x = _fold(declared, opcodes.EXTREMES)
+    return build.arg_reduce(name, x, declared.record.within("axis", len(x.shape)))
 
 
-def _cumulative(entry: Entry) -> Node:
-    name, x = _fold(entry)
-    return build.cumulative(name, x, entry.record.within("axis", len(x.shape)))
+def _cumulative(declared: Declaration) -> Node:
+    name, x = _fold(declared)
+    return build.cumulative(name, x, declared.record.within("axis", len(x.shape)))
 
 
-def _matmul(entry: Entry) -> Node:
-    a, b = entry.exactly(2)
+def _matmul(declared: Declaration) -> Node:
+    a, b = declared.exactly(2)
     _check_dtypes([a, b])
     check(len(a.shape) == len(b.shape) >= 2, "its operands must have one rank, at least 2")
-    absorbing = "absorbing" in entry.record and entry.record.get("absorbing", bool)
+    absorbing = "absorbing" in declared.record and declared.record.get("absorbing", bool)
     check(not absorbing or a.dtype.kind in "fc", "only a product of floats can be absorbing")
     return build.matmul(a, b, absorbing)
 
 
-def _call(entry: Entry) -> Node:
-    name = entry.word("function", list(vocabulary.FUNCTIONS))
-    function, (kinds, types) = ARRAY_OPS[name], vocabulary.FUNCTIONS[name]
-    operands, given = entry.exactly(len(function.ranks)), entry.record.get("options", dict)
+def _call(declared: Declaration) -> Node:
+    name = declared.record.one_of("function", opcodes.FUNCTIONS)
+    function, (kinds, types) = ARRAY_OPS[name], opcodes.FUNCTIONS[name]
+    operands, given = declared.exactly(len(function.ranks)), declared.record.get("options", dict)
     check(given.keys() == types.keys(), f"its options must be {list(types)}")
     options: dict[str, Any] = {option: typed(given[option], kind, option) for option, kind in types.items()}
     batches = [x.shape[: len(x.shape) - rank] for x, rank in zip(operands, function.ranks, strict=True)]
     has_cores = all(len(x.shape) >= rank for x, rank in zip(operands, function.ranks, strict=True))
     check(has_cores and len(set(batches)) == 1, "its operands must have the same leading axes")
     _check_dtypes(operands if name == "searchsorted" else operands[:1], kinds)
-    if name == "true_positions":  # which leaves the rest of its result unwritten if there are too few
+    if name == "true_positions" and not declared.tables.pickled:  # too few would leave its result unwritten
         check(_holds_at(operands[0], options["count"]), "count must be that of its mask")
     return build.call(function, *operands, **options)
 
@@ -257,21 +250,21 @@ def _holds_at(mask: Node, count: int) -> bool:
     return bool((mask.value.sum(-1) == count).all()) if mask.value.size else count == 0
 
 
-def _require(entry: Entry) -> Node:
-    x, holds = entry.exactly(2)
+def _require(declared: Declaration) -> Node:
+    x, holds = declared.exactly(2)
     _check_dtypes([holds], "b")
     build.broadcast(holds, x.shape)
-    return build.require(x, holds, entry.record.choice("error", vocabulary.ERRORS), entry.text("message"))
+    return build.require(x, holds, declared.record.choice("error", opcodes.ERRORS), declared.text("message"))
 
 
-def _loop(entry: Entry) -> Node:
-    record, (count, *rest) = entry.record, entry.at_least(1)
+def _loop(declared: Declaration) -> Node:
+    record, (count, *rest) = declared.record, declared.at_least(1)
     carried = record.within("carries", len(rest) + 1)
     end = carried + record.within("sequences", len(rest) - carried + 1)
     carries, sequences, invariants = rest[:carried], rest[carried:end], rest[end:]
-    length = None if (bound := record.any("length")) is None else entry.reader.size(bound)
+    length = None if (bound := record.any("length")) is None else declared.tables.size(bound)
     reverse, stops, checkpoint = (record.get(name, bool) for name in ("reverse", "stops", "checkpoint"))
-    body, step = entry.reader.graph(record.any("body")), Type((), INT64)
+    body, step = declared.tables.graph(record.any("body")), Type((), INT64)
 
     check_types([count], [step], "its count")
     check(all(x.shape[:1] == (length,) for x in sequences), "each sequence must have `length` rows")
@@ -286,7 +279,10 @@ def _loop(entry: Entry) -> Node:
         count = _clamped(count, length)
         for row in body.outputs[carried:]:
             check_shape((length, *row.shape))
-    label, operands = entry.word("label", vocabulary.LOOP_LABELS), (count, carries, sequences, invariants)
+    label, operands = (
+        declared.record.one_of("label", opcodes.LOOP_LABELS),
+        (count, carries, sequences, invariants),
+    )
     return build.loop(
         label, body, *operands, length=length, reverse=reverse, stops=stops, checkpoint=checkpoint
     )
@@ -316,39 +312,39 @@ def _clamped(count: Node, length: Size) -> Node:
     return build.apply("minimum", build.apply("maximum", count, build.size_of(0)), build.size_of(length))
 
 
-def _loop_result(entry: Entry) -> Node:
-    [loop] = entry.exactly(1)
+def _loop_result(declared: Declaration) -> Node:
+    [loop] = declared.exactly(1)
     if not isinstance(loop, Loop):
         raise Refused("its operand must be a loop")
-    position = entry.record.within("position", len(loop.body.outputs))
+    position = declared.record.within("position", len(loop.body.outputs))
     output = loop.body.outputs[position]
     rows: Shape = () if position < loop.carries or loop.length is None else (loop.length,)
     return Result((loop,), rows + output.shape, output.dtype, position)
 
 
-def _custom_vjp(entry: Entry) -> Node:
-    rest, groups = entry.operands, []
+def _custom_vjp(declared: Declaration) -> Node:
+    rest, groups = declared.operands, []
     for name in ("values", "arguments", "captured"):
-        count = entry.record.within(name, len(rest) + 1)
+        count = declared.record.within(name, len(rest) + 1)
         groups.append(rest[:count])
         rest = rest[count:]
     values, arguments, captured = groups
-    backward = None if (given := entry.record.any("backward")) is None else entry.reader.graph(given)
+    backward = None if (given := declared.record.any("backward")) is None else declared.tables.graph(given)
     if backward is not None:
         check_types(backward.inputs, [*values, *values, *arguments, *captured], "its rule's inputs")
         check_types(backward.outputs, arguments, "its rule's outputs")
-    return build.rule(entry.text("name"), backward, values, arguments, captured, rest)
+    return build.rule(declared.text("name"), backward, values, arguments, captured, rest)
 
 
-def _custom_vjp_result(entry: Entry) -> Node:
-    [rule] = entry.exactly(1)
+def _custom_vjp_result(declared: Declaration) -> Node:
+    [rule] = declared.exactly(1)
     if not isinstance(rule, Rule):
         raise Refused("its operand must be a custom_vjp")
-    position = entry.record.within("position", rule.values)
+    position = declared.record.within("position", rule.values)
     return Ruled((rule,), rule.operands[position].shape, rule.operands[position].dtype, position)
 
 
-KINDS: dict[str, Callable[[Entry], Node]] = {
+KINDS: dict[str, Callable[[Declaration], Node]] = {
     "input": _input,
     "data": _data,
     "constant": _constant,

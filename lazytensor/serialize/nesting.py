@@ -8,28 +8,26 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lazytensor import tree
-from lazytensor.serialize.records import Record, Refused, check, typed
+from lazytensor.serialize.records import JsonObject, Record, Refused, check, typed
 from lazytensor.serialize.stand_ins import stand_in
 
-Row = dict[str, Any]
-
 _PLAIN: dict[str, Any] = {"tuple": tuple, "list": list, "dict": dict, "ordered_dict": OrderedDict}
-_WORDS = {kind: word for word, kind in _PLAIN.items()}
+_NAMES = {kind: name for name, kind in _PLAIN.items()}
 _CONTAINERS = (*_PLAIN, "none", "named_tuple", "dataclass")
 
 
-def written(layout: tree.Layout, leaves: Iterator[Row]) -> Row:
+def written(layout: tree.Layout, leaves: Iterator[JsonObject]) -> JsonObject:
     if layout is None:
         return next(leaves)
     kind, keys, layouts, state = layout
     children = [written(child, leaves) for child in layouts]
     if keys is None:
-        return {"kind": "none"} if kind is type(None) else {"kind": _WORDS[kind], "items": children}
+        return {"kind": "none"} if kind is type(None) else {"kind": _NAMES[kind], "items": children}
     named = dict(zip(keys, children, strict=True))
     if issubclass(kind, dict):
-        check(kind in _WORDS, f"a file cannot hold a {kind.__name__}, with its function. Use a dict")
+        check(kind in _NAMES, f"a file cannot hold a {kind.__name__}, with its function. Use a dict")
         pairs = [[_written_literal(key, "the dict key"), named[key]] for key in state.order]
-        return {"kind": _WORDS[kind], "items": pairs}
+        return {"kind": _NAMES[kind], "items": pairs}
     row = {"name": kind.__name__, "items": [*map(list, named.items())]}
     if issubclass(kind, tuple):
         return {"kind": "named_tuple", **row}

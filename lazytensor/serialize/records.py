@@ -1,13 +1,14 @@
-"""JSON in which nothing is believed: each field is taken by its type, and none may be left over."""
+"""Untrusted JSON: each field is taken by its type, and none may be left over."""
 
 from __future__ import annotations
 
 import json
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
+JsonObject = dict[str, Any]
 
 LARGEST_INTEGER = 2**63 - 1
 
@@ -73,9 +74,12 @@ class Record:
         return [item(among, position, f"one of {name}") for position in self.get(name, list)]
 
     def choice(self, name: str, table: Mapping[str, T]) -> T:
-        word = self.get(name, str)
-        check(word in table, f"the format has no {name} {reprlib.repr(word)}")
-        return table[word]
+        text = self.get(name, str)
+        check(text in table, f"the format has no {name} {reprlib.repr(text)}")
+        return table[text]
+
+    def one_of(self, name: str, allowed: Iterable[str]) -> str:
+        return self.choice(name, {text: text for text in allowed})
 
     def close(self) -> None:
         if self._fields:
@@ -97,8 +101,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _no_constant(word: str) -> NoReturn:
-    raise Refused(f"{word} is not a JSON number")
+def _no_constant(text: str) -> NoReturn:
+    raise Refused(f"{text} is not a JSON number")
 
 
 def rendered(document: Mapping[str, Any]) -> bytes:

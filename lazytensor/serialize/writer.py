@@ -17,82 +17,88 @@ from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Size
-from lazytensor.serialize import formulas, vocabulary
+from lazytensor.serialize import formulas, opcodes
 from lazytensor.serialize.blueprint import nodes_within
-from lazytensor.serialize.records import Refused
+from lazytensor.serialize.records import JsonObject, Refused
 
-Row = dict[str, Any]
-
-_ERROR_WORDS = {error: word for word, error in vocabulary.ERRORS.items()}
+_ERROR_NAMES = {error: name for name, error in opcodes.ERRORS.items()}
 _MAX_ORDER = 8  # partials may define new ops without end
 
 
 class Writer:
-    """Numbers the nodes of the graphs that it is given, with all that they need."""
+    """Numbers the nodes of the graphs that it is given, with all that they need.
 
-    def __init__(self) -> None:
+    Tables that will be `pickled` hold a few Python objects, where a file must make do with less.
+    """
+
+    def __init__(self, pickled: bool = False) -> None:
+        self._pickled = pickled
         self.number: dict[Node, int] = {}
-        self._nodes: list[Row] = []
+        self._nodes: list[JsonObject] = []
         self._arrays: dict[tuple[Any, ...], tuple[int, Array]] = {}
         self._custom: dict[tuple[Definition, DType], int] = {}
 
-    def graph(self, graph: Graph) -> Row:
+    def graph(self, graph: Graph) -> JsonObject:
         for node in nodes_within(graph):
             if node not in self.number:
                 self._nodes.append(self._row(node))
                 self.number[node] = len(self.number)
         return self._ends(graph)
 
-    def tables(self) -> tuple[Row, bytes]:
+    def tables(self) -> tuple[JsonObject, bytes]:
         """The tables, and the bytes of the arrays."""
-        custom: list[Row] = []
+        custom: list[JsonObject] = []
         for order in range(1, _MAX_ORDER + 1):
             custom += [self._custom_row(*key, order < _MAX_ORDER) for key in [*self._custom][len(custom) :]]
         arrays = [array for _, array in self._arrays.values()]
-        parts = [part for x in arrays for part in (x.data, bytes(-x.nbytes % vocabulary.ALIGNMENT))]
+        parts = [part for x in arrays for part in (x.data, bytes(-x.nbytes % opcodes.ALIGNMENT))]
         rows = [{"dtype": dtype, "shape": list(shape)} for dtype, shape, _ in self._arrays]
         return {"arrays": rows, "custom_ops": custom, "nodes": self._nodes}, b"".join(parts)
 
     def _numbers(self, some: Iterable[Node]) -> list[int]:
         return [self.number[node] for node in some]
 
-    def _ends(self, graph: Graph) -> Row:
+    def _ends(self, graph: Graph) -> JsonObject:
         return {"inputs": self._numbers(graph.inputs), "outputs": self._numbers(graph.outputs)}
 
     def _array(self, value: Array, dtype: DType) -> int:
         # To NumPy, any byte but 0 is true.
         plain = value.view(np.uint8) != 0 if dtype.kind == "b" else value
         flat = np.ascontiguousarray(plain, dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
-        key = (vocabulary.DTYPE_WORDS[dtype], value.shape, hashlib.sha256(flat.data).digest())
+        key = (opcodes.DTYPE_NAMES[dtype], value.shape, hashlib.sha256(flat.data).digest())
         return self._arrays.setdefault(key, (len(self._arrays), flat))[0]
 
-    def _custom_row(self, op: Definition, dtype: DType, with_slopes: bool) -> Row:
+    def _custom_row(self, op: Definition, dtype: DType, with_slopes: bool) -> JsonObject:
         meaning = formulas.meaning_of(op, dtype)
         slopes = formulas.slopes_of(op, dtype) if with_slopes else None
+        # Formulas go first, because plain pickle cannot carry a lambda.
+        if self._pickled and with_slopes and formulas.lose_something(op, dtype, meaning, slopes):
+            return {"definition": op, "dtype": opcodes.DTYPE_NAMES[dtype]}
         return {
             "name": op.name,
             "operands": op.operands,
-            "dtype": vocabulary.DTYPE_WORDS[dtype],
+            "dtype": opcodes.DTYPE_NAMES[dtype],
             "c": op.c,
             "meaning": meaning and self.graph(meaning),
             "slopes": slopes and self.graph(slopes[0]),
             "slopes_by": slopes[1] if slopes else [],
         }
 
-    def _row(self, node: Node) -> Row:
+    def _row(self, node: Node) -> JsonObject:
         kind, fields = self._fields(node)
-        origin = node.origin
+        line: Any = node.origin
+        if line and not self._pickled:  # of a path in the style of either system, only the file's name
+            line = [_printable(ntpath.basename(line.file)), line.line or 0]
         return {
             "kind": kind,
             "operands": self._numbers(node.operands),
-            "dtype": vocabulary.DTYPE_WORDS[node.dtype],
+            "dtype": opcodes.DTYPE_NAMES[node.dtype],
             "shape": [*map(_size, node.shape)],
             **fields,
-            # Of a path in the style of either system, only the file's name.
-            "line": origin and [_printable(ntpath.basename(origin.file)), origin.line or 0],
+            "line": line,
         }
 
-    def _fields(self, node: Node) -> tuple[str, Row]:
+    def _fields(self, node: Node) -> tuple[str, JsonObject]:
         match node:
             case nodes.Input(value=np.ndarray() as value):
                 return "data", {"name": node.name, "array": self._array(value, node.dtype)}
@@ -122,7 +128,8 @@ class Writer:
             case nodes.Gather():
                 return "gather", {"axis": int(node.axis)}
             case nodes.Scatter():
-                return "scatter", {"axis": int(node.axis), "op": node.combine and node.combine.name}
+                claim = {"distinct": bool(node.distinct)} if self._pickled else {}
+                return "scatter", {"axis": int(node.axis), "op": node.combine and node.combine.name, **claim}
             case nodes.Reduce():
                 return "reduce", {"op": node.combine.name, "axes": [*map(int, node.axes)]}
             case nodes.ArgReduce() | nodes.Cumulative():
@@ -132,8 +139,8 @@ class Writer:
                 return "matmul", {"absorbing": True} if node.absorbing else {}
             case Call():
                 return "call", {"function": node.function.name, "options": dict(node.options)}
-            case nodes.Require() if node.error in _ERROR_WORDS:
-                return "require", {"error": _ERROR_WORDS[node.error], "message": _printable(node.message)}
+            case nodes.Require() if node.error in _ERROR_NAMES:
+                return "require", {"error": _ERROR_NAMES[node.error], "message": _printable(node.message)}
             case Loop():
                 return "loop", self._loop(node)
             case Result():
@@ -146,9 +153,9 @@ class Writer:
                 return "custom_vjp_result", {"position": node.position}
         raise Refused(f"the format has no place for the {node.op} at {node.origin}")
 
-    def _loop(self, loop: Loop) -> Row:
+    def _loop(self, loop: Loop) -> JsonObject:
         return {
-            "label": loop.kind if loop.kind in vocabulary.LOOP_LABELS else "loop",
+            "label": loop.kind if loop.kind in opcodes.LOOP_LABELS else "loop",
             "body": self._ends(loop.body),
             "carries": loop.carries,
             "sequences": loop.sequences,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
-from lazytensor.programs.pictures import stage_dot
+from lazytensor.programs.pictures import phase_dot
 
 RNG = np.random.default_rng(0)
 
@@ -122,8 +122,8 @@ def test_a_formula_is_one_kernel_and_can_be_reported():
     assert len(program.kernels) == 1
     assert "multiply" in program.explain()
     assert "kernel 0" in program.profile(z)
-    assert "complex128" in stage_dot(program, "optimized")
-    assert "cluster_0" in stage_dot(program, "fused")
+    assert "complex128" in phase_dot(program, "optimized")
+    assert "cluster_0" in phase_dot(program, "fused")
 
 
 def test_what_numpy_refuses_or_warns_of():

@@ -16,7 +16,7 @@ import pytest
 import lazytensor as lt
 from lazytensor import backends, settings
 from lazytensor.backends.executable import CompiledExecutable
-from lazytensor.dask import stages
+from lazytensor.dask import worker
 
 ROOT = Path(__file__).parents[2]
 RNG = np.random.default_rng(0)
@@ -60,8 +60,8 @@ class Source:
 
 @pytest.mark.parametrize("scheduler", ["sync", "threads"])
 def test_loss_and_gradient_take_one_task_for_each_chunk(scheduler, monkeypatch):
-    runs, run = [], stages.Stage.run
-    monkeypatch.setattr(stages.Stage, "run", lambda *args: runs.append(args[3:]) or run(*args))
+    runs, run = [], worker.WorkerProgram.run
+    monkeypatch.setattr(worker.WorkerProgram, "run", lambda *args: runs.append(args[3:]) or run(*args))
     source = Source(X)
     x, y = da.from_array(source, (20, 5), name=False), da.from_array(Y, 20)
     value, slope = dask.compute(*lt.dask.jit(lt.value_and_grad(loss))(W, x, y), scheduler=scheduler)

@@ -25,7 +25,7 @@ def test_random_programs(family, tmp_path, monkeypatch):
 
         def run():
             results = call(*values)
-            for position in program._routine.written:  # it may be an aligned copy
+            for position in program._computation.written:  # it may be an aligned copy
                 inputs[position][...] = values[position]
             return results
 

@@ -40,7 +40,7 @@ def test_a_repeated_call_by_keyword_takes_the_warm_path(monkeypatch):
     compiled = f.program(X, Y)
     f(X, b=Y)
     compiled(X, b=Y)
-    monkeypatch.delattr(jit, "Call")
+    monkeypatch.delattr(jit, "CallArguments")
     monkeypatch.delattr(program, "bind")
     assert_array_equal(f(Y, b=X), Y - X)
     assert_array_equal(compiled(b=X, a=Y), Y - X)

@@ -86,7 +86,7 @@ def test_a_repeated_call_builds_no_key(monkeypatch):
     ]
     for function, args, _ in calls:
         function(*args)
-    monkeypatch.setattr(jit_module, "Call", None)
+    monkeypatch.setattr(jit_module, "CallArguments", None)
     for function, args, expected in calls:
         assert_array_equal(function(*args), expected)
 

@@ -7,9 +7,9 @@ import zipfile
 import numpy as np
 
 import lazytensor as lt
-from lazytensor.serialize import container, kinds, vocabulary
+from lazytensor.serialize import container, kinds, opcodes
 
-_WORDS = [vocabulary.DTYPES, kinds.KINDS, vocabulary.ELEMENTWISE, vocabulary.FUNCTIONS, vocabulary.ERRORS]
+_NAMES = [opcodes.DTYPES, kinds.KINDS, opcodes.ELEMENTWISE, opcodes.FUNCTIONS, opcodes.ERRORS]
 _ODD = [
     None,
     True,
@@ -71,7 +71,9 @@ def mutated(document, arrays, random):
         elif isinstance(value, int):
             owner[key] = random.choice([value - 1, value + 1, -value, random.randrange(abs(value) + 2)])
         elif isinstance(value, str):
-            owner[key] = random.choice([*next((words for words in _WORDS if value in words), ["n", "m", 3])])
+            owner[key] = random.choice(
+                [*next((opcodes for opcodes in _NAMES if value in opcodes), ["n", "m", 3])]
+            )
         elif isinstance(value, list) and value:
             owner[key] = random.choice([value[::-1], value[1:], [*value, copy.deepcopy(value[-1])]])
     return document, bytes(arrays)
@@ -81,7 +83,7 @@ def _replace_all(document, value, random):
     """Change a dtype or a size everywhere, so that the declarations still agree with each other."""
     is_dtype = isinstance(value, str)
     old = random.choice(["float64", "int64", "bool"] if is_dtype else [1, 2, 3, 4, "n"])
-    new = random.choice([*vocabulary.DTYPES] if is_dtype else [0, 1, 2, 5, 40, "n"])
+    new = random.choice([*opcodes.DTYPES] if is_dtype else [0, 1, 2, 5, 40, "n"])
     for node in document.get("nodes") if isinstance(document.get("nodes"), list) else ():
         if isinstance(node, dict) and isinstance(node.get("shape"), list):
             node["shape"] = [new if size == old else size for size in node["shape"]]
@@ -90,17 +92,20 @@ def _replace_all(document, value, random):
 
 def called(program):
     """The results on small arguments of the types that the program declares, or None if it is too large."""
-    routine = program._routine
+    computation = program._computation
     if any(
         np.prod([size for size in x.shape if isinstance(size, int)], dtype=float) > 1e5
-        for x in routine.graph.nodes
+        for x in computation.graph.nodes
     ):
         return None
 
+    inputs = iter(computation.arguments)
+
     def example(leaf):
-        if leaf not in routine.arguments:
+        if leaf is not None:
             return leaf.value
-        if routine.arguments.index(leaf) in routine.generators:
+        leaf = next(inputs)
+        if computation.arguments.index(leaf) in computation.generators:
             return lt.random.default_rng(0)
         shape = [size if isinstance(size, int) else 5 for size in leaf.shape]
         return (np.arange(1, 1 + int(np.prod(shape))) % 3).reshape(shape).astype(leaf.dtype)

@@ -13,7 +13,7 @@ import lazytensor as lt
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ARRAY_OPS
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.serialize import container, vocabulary
+from lazytensor.serialize import container, opcodes
 
 FILES = Path(__file__).parent / "files"
 TABLE = np.array([0.5, -1.0, 2.0, 4.0])
@@ -117,7 +117,7 @@ _CALLS = {
 def elementwise_cases(dtype):
     """For each op that the format allows in this dtype, its name and operands."""
     x = np.array(_SAMPLES.get(dtype.kind, [3, 1, 2]), dtype)
-    for name, (arity, kinds) in vocabulary.ELEMENTWISE.items():
+    for name, (arity, kinds) in opcodes.ELEMENTWISE.items():
         if dtype.kind in kinds and (name != "threefry" or dtype.itemsize == 8):
             operands = [np.array([True, False, False]), x, np.roll(x, 1)][-arity:]
             yield name, [operands[0] + 1] if name == "acosh" else operands

@@ -1,4 +1,4 @@
-"""The committed files load for good, and hold every word of the format."""
+"""The committed files load for good, and hold every opcode of the format."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from lazytensor.graph import array_ops, control, nodes
 from lazytensor.graph.array_ops import ARRAY_OPS
 from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.serialize import kinds, vocabulary
+from lazytensor.serialize import kinds, opcodes
 from lazytensor.serialize.blueprint import nodes_within
 from tests.serialize import samples
 from tests.serialize.editing import opened
@@ -68,7 +68,7 @@ def test_what_is_saved_today_gives_the_same_results(tmp_path, monkeypatch):
 def test_the_committed_files_have_every_kind_of_node():
     members = [kind for module in (nodes, control, array_ops) for kind in vars(module).values()]
     classes = {kind for kind in members if isinstance(kind, type) and issubclass(kind, nodes.Node)}
-    graph = lt.load(FILES / "format1.lt")._routine.graph
+    graph = lt.load(FILES / "format1.lt")._computation.graph
     assert set(map(type, nodes_within(graph))) == classes - {nodes.Node, nodes.View}
     rows = [row for path in FILES.glob("*.lt") for row in opened(path)[0]["nodes"]]
     assert {row["kind"] for row in rows} == set(kinds.KINDS)
@@ -77,25 +77,25 @@ def test_the_committed_files_have_every_kind_of_node():
 
 
 def test_every_op_and_dtype_has_a_word_and_can_be_saved(tmp_path):
-    assert set(vocabulary.ELEMENTWISE) == set(OPS) - {"astype"}
-    assert set(vocabulary.FOLDS) == {name for name, op in OPS.items() if op.reduction}
-    assert set(vocabulary.FUNCTIONS) == set(ARRAY_OPS)
-    assert set(vocabulary.DTYPES.values()) == set(SUPPORTED)
+    assert set(opcodes.ELEMENTWISE) == set(OPS) - {"astype"}
+    assert set(opcodes.FOLDS) == {name for name, op in OPS.items() if op.reduction}
+    assert set(opcodes.FUNCTIONS) == set(ARRAY_OPS)
+    assert set(opcodes.DTYPES.values()) == set(SUPPORTED)
     program, values = samples.every_op()
     program.save(tmp_path / "ops.lt")
-    assert len(lt.load(tmp_path / "ops.lt")._routine.graph.outputs) == len(values)
+    assert len(lt.load(tmp_path / "ops.lt")._computation.graph.outputs) == len(values)
 
 
 def test_the_documentation_has_every_word():
     page = (FILES.parents[2] / "docs" / "file-format.md").read_text()
     tables = (
         kinds.KINDS,
-        vocabulary.ELEMENTWISE,
-        vocabulary.FUNCTIONS,
-        vocabulary.ERRORS,
-        vocabulary.LOOP_LABELS,
+        opcodes.ELEMENTWISE,
+        opcodes.FUNCTIONS,
+        opcodes.ERRORS,
+        opcodes.LOOP_LABELS,
     )
-    assert [word for table in tables for word in table if f"`{word}`" not in page] == []
+    assert [opcode for table in tables for opcode in table if f"`{opcode}`" not in page] == []
 
 
 @pytest.mark.slow

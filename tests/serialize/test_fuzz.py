@@ -14,8 +14,10 @@ import lazytensor as lt
 from lazytensor import backends
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Constant
-from lazytensor.serialize import interface, records, vocabulary
+from lazytensor.serialize import opcodes, records
 from lazytensor.serialize.blueprint import nodes_within
+from lazytensor.serialize.reader import read_tables
+from lazytensor.serialize.writer import Writer
 from tests.fuzz.generator import FAMILIES, sample
 from tests.serialize.editing import called, mutated, opened, sealed
 from tests.serialize.samples import FILES
@@ -57,7 +59,7 @@ def outcome(path, backend):
     with mock.patch.dict(os.environ, LAZYTENSOR_BACKEND=backend):
         try:
             return called(lt.load(path))
-        except tuple(vocabulary.ERRORS.values()) as error:
+        except tuple(opcodes.ERRORS.values()) as error:
             assert "compiler" not in str(error)
             return None
 
@@ -90,7 +92,9 @@ def fuzz(folder, originals, count, compiled):
 
 def _may_not_end(program):
     """Whether a loop with no bound may have got a huge count."""
-    counts = [x.operands[0] for x in nodes_within(program._routine.graph) if getattr(x, "length", 0) is None]
+    counts = [
+        x.operands[0] for x in nodes_within(program._computation.graph) if getattr(x, "length", 0) is None
+    ]
     constants = [x.value for x in Graph(counts).nodes if isinstance(x, Constant)]
     return any(np.abs(value.astype(complex)).max(initial=0) > 100 for value in constants)
 
@@ -134,8 +138,11 @@ def test_random_programs_keep_their_values_through_the_format(family, monkeypatc
     prepare, graphs = backends.prepare, []
 
     def reloaded(graph, *args, **kwargs):
-        document, arrays = interface.written_graph(graph)
-        graphs.append(interface.read_graph(records.parsed(records.rendered(document)), arrays))
+        writer = Writer()
+        ends = writer.graph(graph)
+        document, arrays = writer.tables()
+        record = records.Record(records.parsed(records.rendered(document)), "the tables")
+        graphs.append(read_tables(record, arrays, trusted=True).graph(ends, inner=False))
         return prepare(graphs[-1], *args, **kwargs)
 
     monkeypatch.setattr(backends, "prepare", reloaded)

@@ -1,4 +1,4 @@
-"""Programs, functions and Tensors travel to other processes, which each trace and compile them once."""
+"""Programs, functions and Tensors travel to other processes, which schedule and compile them once."""
 
 import copy
 import os
@@ -29,14 +29,11 @@ cube = lt.custom_op("cube", "a * a * a", cubed)
 
 
 class Scaler:
-    traces = 0
-
     def __init__(self, factor):
         self.factor = factor
 
     @lt.jit
     def apply(self, x):
-        Scaler.traces += 1
         return x * self.factor
 
 
@@ -66,23 +63,19 @@ def test_functions_tensors_and_classes(module, on_numpy):
 
 
 @either_pickler
-def test_a_pickle_holds_no_machine_code_and_is_built_once(module):
+def test_a_pickle_holds_no_machine_code(module):
     function = lt.jit(np.tanh)
     for original in (function, function.program(X)):
         before = module.dumps(original)
         original(X)
         assert module.dumps(original) == before and len(before) < 2000
-    assert pickle.loads(before) is pickle.loads(before)
 
 
 class Model:
-    traces = 0
-
     def __init__(self, weights):
         self.weights, self.predict = weights, lt.jit(self.forward)
 
     def forward(self, x):
-        Model.traces += 1
         return x * self.weights
 
 
@@ -93,18 +86,15 @@ def cloned(value):
 @pytest.mark.parametrize(
     ("kind", "clone"), [(np.array, copy.deepcopy), (np.array, cloned), (lt.asarray, cloned)]
 )
-def test_copies_share_a_trace_until_one_is_changed(kind, clone, on_numpy):
+def test_each_copy_has_its_own_arrays(kind, clone, on_numpy):
     original = Model(kind(np.ones(3)))
-    lender, written, rebound, kept = (clone(original) for _ in range(4))
-    lender.predict(X)
-    traces = Model.traces
-    assert_array_equal([written.predict(X), kept.predict(X), clone(original).predict(X)], [X] * 3)
-    assert Model.traces == traces
+    first, written, rebound, kept = (clone(original) for _ in range(4))
+    assert_array_equal([first.predict(X), written.predict(X), kept.predict(X)], [X] * 3)
     written.weights[...] = 2
     rebound.weights = kind(X)
-    assert_array_equal([written.predict(X), rebound.predict(X), lender.predict(X)], [2 * X, X * X, X])
-    lender.weights[...] = 5
-    assert_array_equal([kept.predict(X), lender.predict(X), clone(original).predict(X)], [X, 5 * X, X])
+    assert_array_equal([written.predict(X), rebound.predict(X), first.predict(X)], [2 * X, X * X, X])
+    first.weights[...] = 5
+    assert_array_equal([kept.predict(X), first.predict(X), clone(original).predict(X)], [X, 5 * X, X])
 
 
 def test_gradients_reach_a_copy_of_its_own_tensors(on_numpy):
@@ -115,10 +105,49 @@ def test_gradients_reach_a_copy_of_its_own_tensors(on_numpy):
             assert_array_equal(lt.gradients(function(lt.asarray(X)).sum(), model.weights).numpy(), X)
 
 
-def test_a_method_is_traced_once_for_equal_instances(on_numpy):
-    sent, traces = pickle.dumps(Scaler(3).apply), Scaler.traces
-    assert_array_equal([pickle.loads(sent)(X[:2]) for _ in range(3)], [3 * X[:2]] * 3)
-    assert Scaler.traces == traces + 1
+@lt.jit
+def halved(x):
+    return x / 2
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+@either_pickler
+def test_a_decorated_function_goes_by_name(module, protocol):
+    for function in (halved, Scaler.apply):
+        assert pickle.loads(module.dumps(function, protocol)) is function
+
+
+SCRIPT = """
+@lt.jit
+def power(x, n=3):
+    return x * power(x, n - 1) if n else 1.0
+
+@lt.custom_vjp
+def steep(x):
+    return 2 * x
+
+steep.defvjp(lambda x: (steep(x), None), lambda _, slope: (7 * slope,))
+"""
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_from_a_script_cloudpickle_sends_it_by_value(protocol, on_numpy, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "__main__", main := types.ModuleType("__main__"))
+        main.lt = lt
+        exec(SCRIPT, vars(main))
+        functions = main.power, main.steep
+        assert pickle.loads(pickle.dumps(functions, protocol)) == functions
+        sent = cloudpickle.dumps(functions, protocol)
+    power, steep = pickle.loads(sent)
+    assert power.__wrapped__.__globals__["power"] is power is not main.power
+    assert_array_equal([power(X), steep(X)], [X**3, 2 * X])
+    assert lt.grad(steep)(1.0) == 7
+
+
+def test_a_custom_op_that_cannot_be_traced_keeps_its_python(on_numpy):
+    root = lt.custom_op("root", "cbrt(a)", lambda a: np.cbrt(np.asarray(a)))
+    assert_allclose(cloned(lt.jit(root).program(X))(X), np.cbrt(X))
 
 
 def test_a_changed_capture_is_another_function(on_numpy):
@@ -162,26 +191,6 @@ def test_static_arguments_that_pickle_alike_stay_apart(on_numpy):
     assert_array_equal([function(X, UP), function(X, DOWN)], [X, -X])
 
 
-class Forgetful(Scaler):
-    def __getstate__(self):
-        return {"factor": 1}
-
-
-def test_state_that_is_not_pickled_still_counts(on_numpy):
-    methods = [cloned(Forgetful(0).apply) for _ in range(2)]
-    methods[1].__wrapped__.__self__.factor = 2
-    assert_array_equal([method(X) for method in methods], [X, 2 * X])
-
-
-def test_a_received_method_leaves_other_instances_alone(on_numpy):
-    local = Scaler(7)
-    local.apply(X)
-    cloned(Scaler(8).apply)
-    traces = Scaler.traces
-    assert_array_equal(local.apply(X), 7 * X)
-    assert Scaler.traces == traces
-
-
 def test_a_copy_does_not_see_writes_to_the_memory_of_another(on_numpy):
     models, memory = [cloned(Model(None)) for _ in range(2)], np.ones((2, 3))
     for model, row in zip(models, memory, strict=True):
@@ -193,31 +202,32 @@ def test_a_copy_does_not_see_writes_to_the_memory_of_another(on_numpy):
 
 WORKERS = """
 import collections, functools, multiprocessing, os, sys
+import cloudpickle
 import numpy as np
 import lazytensor as lt
-from lazytensor import backends, settings
+from lazytensor import settings
 
 @lt.jit
 def power(x, n=3):
-    backends.traces = getattr(backends, "traces", 0) + (n == 3)
     return x * power(x, n - 1) if n else lt.constant(1.0)
 
 def task(function, x):
-    if not hasattr(backends, "schedules"):
-        prepare, backends.schedules = backends.prepare, []
-        backends.prepare = lambda *args: backends.schedules.append(1) or prepare(*args)
-        backends.traces = 0
-    from lazytensor.backends import plan_cache
-    plan_cache.forget()  # so that only the unpickled object itself can save the work
-    return function(x), backends.traces, len(backends.schedules), settings.num_threads()
+    from lazytensor.backends import c_plan
+    if not hasattr(c_plan, "schedules"):
+        planned, c_plan.schedules = c_plan.Planned, []
+        c_plan.Planned = lambda *args: c_plan.schedules.append(1) or planned(*args)
+    function(x)
+    before = len(c_plan.schedules)
+    again = cloudpickle.loads(cloudpickle.dumps(function))
+    return again(x), len(c_plan.schedules) - before, settings.num_threads()
 
 def check(run, threads):
     rows = [np.full(3, float(n)) for n in range(6)]
     slope, program = lt.vmap(lt.grad(power)), power.program(rows[0])
-    for count, (function, right) in enumerate([(power, 3), (slope, 2), (program, 3)], 1):
-        for x, (y, traces, schedules, most) in zip(rows, run(functools.partial(task, function), rows)):
+    for function, right in [(power, 3), (slope, 2), (program, 3)]:
+        for x, (y, schedules, most) in zip(rows, run(functools.partial(task, function), rows)):
             assert np.array_equal(y, x**3 if right == 3 else 3 * x**2)
-            assert traces <= min(count, 2) and 1 <= schedules <= count, (traces, schedules)
+            assert schedules == 0, schedules
             assert most == threads, most
 
 if __name__ == "__main__":
@@ -242,7 +252,7 @@ if __name__ == "__main__":
 @pytest.mark.parametrize(
     "way", ["fork", *[pytest.param(w, marks=pytest.mark.slow) for w in ("spawn", "joblib", "dask")]]
 )
-def test_workers_build_once_and_keep_to_their_share(way, tmp_path):
+def test_workers_schedule_once_and_keep_to_their_share(way, tmp_path):
     (tmp_path / "workers.py").write_text(WORKERS)
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     environment["PYTHONPATH"] = os.path.dirname(lt.__path__[0])

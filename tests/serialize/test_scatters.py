@@ -40,7 +40,7 @@ def test_what_is_proved(name, tmp_path, monkeypatch):
 
     lt.jit(function).program(X).save(tmp_path / "model.lt")
     loaded = lt.load(tmp_path / "model.lt")
-    assert [x.distinct for x in loaded._routine.graph.nodes if isinstance(x, Scatter)] == [is_distinct]
+    assert [x.distinct for x in loaded._computation.graph.nodes if isinstance(x, Scatter)] == [is_distinct]
     assert_array_equal(loaded(X), function(X))
     assert_array_equal(*[lt.grad(lambda x, f=f: f(x).sum())(X) for f in (loaded, function)])
 
@@ -54,4 +54,4 @@ def test_a_proof_takes_no_more_memory_than_the_file_backs(tmp_path):
     for row in document["nodes"]:
         row["shape"] = [2**50 if size == 5 else size for size in row["shape"]]
     loaded = lt.load(sealed(tmp_path / "model.lt", document, arrays))
-    assert [x.distinct for x in loaded._routine.graph.nodes if isinstance(x, Scatter)] == [False]
+    assert [x.distinct for x in loaded._computation.graph.nodes if isinstance(x, Scatter)] == [False]

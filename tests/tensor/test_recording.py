@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
-from lazytensor.programs.pictures import stage_dot
+from lazytensor.programs.pictures import phase_dot
 
 
 def ops(graph):
@@ -87,7 +87,7 @@ def test_each_stage_can_be_drawn():
     x = lt.placeholder(("n",), name="x")
     y = lt.exp(x * 1.0)
     for target in (y, lt.Graph([y]), lt.compile([x], y)):
-        traced, optimized, fused = (stage_dot(target, stage) for stage in ("traced", "optimized", "fused"))
+        traced, optimized, fused = (phase_dot(target, stage) for stage in ("traced", "optimized", "fused"))
         assert "multiply" in traced and "multiply" not in optimized
         assert "cluster" in fused and "cluster" not in optimized
         assert "1024" in fused.replace(",", "")

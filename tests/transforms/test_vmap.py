@@ -370,7 +370,7 @@ def test_a_value_and_its_gradient_share_one_forward_loop():
 
     x, mapped = np.array([2.0, 4.0, 10.0]), lt.vmap(lt.value_and_grad(fn))
     assert_close(mapped(x), (np.array([16.0, 16, 10]), np.array([32.0, 8, 1])))
-    assert sum(node.op == "while_loop" for node in optimize(mapped.program(x)._routine.graph).nodes) == 2
+    assert sum(node.op == "while_loop" for node in optimize(mapped.program(x)._computation.graph).nodes) == 2
 
 
 @pytest.mark.slow

@@ -19,26 +19,28 @@ from lazytensor import backends, settings
 from lazytensor.backends import Executable
 from lazytensor.backends.plan_cache import MAX_CACHED_NODES
 from lazytensor.bounded_cache import BoundedCache
+from lazytensor.dask.axes import per_row
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import bound
 from lazytensor.graph.shapes import NamedSize, Shape
-from lazytensor.serialize.flat_graph import FlatGraph
+from lazytensor.serialize import graph_pickle
+from lazytensor.serialize.blueprint import nodes_within, size_names
 from lazytensor.tensor.arrays import readable, to_array
 
 _built: BoundedCache[Executable] = BoundedCache(256, MAX_CACHED_NODES)
 _building = threading.Lock()
 
 
-class Stage:
-    """A graph whose last inputs come from `slots`. `sizes` has each named size's value for one row."""
+class WorkerProgram:
+    """A graph whose last inputs come from `slots`."""
 
-    def __init__(self, graph: Graph, slots: Sequence[int], sizes: Mapping[str, int]) -> None:
-        self.slots, self.sizes = tuple(slots), dict(sizes)
+    def __init__(self, graph: Graph, slots: Sequence[int]) -> None:
+        self.slots, self._size_names = tuple(slots), size_names(nodes_within(graph))
         self.inputs = [(node.name, node.shape, node.dtype) for node in graph.inputs]
         self.outputs = [(node.shape, node.dtype) for node in graph.outputs]
-        self._payload: bytes = cloudpickle.dumps(FlatGraph(graph))
+        self._payload: bytes = cloudpickle.dumps(graph_pickle.packed(graph))
         self.token = hashlib.sha256(self._payload).hexdigest()
 
     def run(self, state: Mapping[int, Any], first: Sequence[Any] = (), rows: int = 0) -> Sequence[Array]:
@@ -50,7 +52,7 @@ class Stage:
             return executable.run(*arrays)
 
     def shape(self, shape: Shape, rows: int) -> tuple[int, ...]:
-        return tuple([rows * self.sizes[x.name] if isinstance(x, NamedSize) else x for x in shape])
+        return tuple([rows * per_row(x.name) if isinstance(x, NamedSize) else x for x in shape])
 
     def executable(self, rows: int, strides: tuple[tuple[int, ...], ...] | None) -> Executable:
         key = (self.token, rows, strides, settings.backend())
@@ -59,8 +61,8 @@ class Stage:
         with _building:  # a worker's threads all meet a new program at the same moment
             if found := _built.get(key):
                 return found
-            sizes = {name: rows * each for name, each in self.sizes.items()}
-            graph = bound(pickle.loads(self._payload), sizes)
+            sizes = {name: rows * per_row(name) for name in self._size_names}
+            graph = bound(graph_pickle.unpacked(*pickle.loads(self._payload)), sizes)
             executable = backends.prepare(graph, strides)
             _ = executable.loaded
             return _built.put(key, executable, len(graph.nodes))
@@ -89,12 +91,14 @@ def _tasks_at_once() -> int:
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
-def run_chunk(stage: Stage, state: Mapping[int, Any], span: tuple[slice], *blocks: Any) -> Sequence[Array]:
-    """The stage's outputs for the rows in `span`."""
+def run_chunk(
+    program: WorkerProgram, state: Mapping[int, Any], span: tuple[slice], *blocks: Any
+) -> Sequence[Array]:
+    """The program's outputs for the rows in `span`."""
     start, rows = span[0].start, span[0].stop - span[0].start
     if not rows:  # only the row-wise outputs will be read
-        return tuple([np.zeros(stage.shape(shape, 0), dtype) for shape, dtype in stage.outputs])
-    return tuple(stage.run(state, [np.array(start, np.int64), *blocks], rows))
+        return tuple([np.zeros(program.shape(shape, 0), dtype) for shape, dtype in program.outputs])
+    return tuple(program.run(state, [np.array(start, np.int64), *blocks], rows))
 
 
 def row_wise(outputs: Any, place: int) -> Array:
@@ -109,5 +113,5 @@ def stored(state: Mapping[int, Any], slots: Sequence[int], values: Sequence[Any]
     return {**state, **dict(zip(slots, values, strict=False))}
 
 
-def settled(state: Mapping[int, Any], slots: Sequence[int], stage: Stage) -> dict[int, Any]:
-    return stored(state, slots, stage.run(state))
+def settled(state: Mapping[int, Any], slots: Sequence[int], program: WorkerProgram) -> dict[int, Any]:
+    return stored(state, slots, program.run(state))

@@ -6,6 +6,7 @@ import copy
 import operator
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,16 +18,18 @@ from lazytensor.bounded_cache import BoundedCache
 from lazytensor.caching import cached_property
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph import build
-from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.graph import Graph, substitute
 from lazytensor.graph.named_sizes import bound, spliced
 from lazytensor.graph.nodes import Input, Node, View
 from lazytensor.graph.shapes import Size, check_addressable
 from lazytensor.programs import write_back
+from lazytensor.programs.calls import WEAK_DTYPES
+from lazytensor.serialize.blueprint import nodes_within
 from lazytensor.tensor import scopes, unknown
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.arrays import as_result, is_array_like, readable
+from lazytensor.tensor.captures import Captures
 from lazytensor.tensor.escapes import captured_by, note_results
 from lazytensor.tensor.history import DATA, Sources, history_of
 from lazytensor.tensor.kept import copies
@@ -44,6 +47,9 @@ from lazytensor.tensor.tensor import (
     write_count,
 )
 
+# Runs the plan, or gives None for a call that is not like the one that it was made for.
+Shortcut = Callable[..., Sequence[Array] | None]
+
 
 def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
     """The leaves of a result: strings as they are, and arrays and numbers as Tensors."""
@@ -60,12 +66,8 @@ def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
 def sized(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     """The graph with these values for its named sizes, if all its arrays can then exist."""
     graph = bound(graph, sizes)
-    pending = [graph]
-    while pending:
-        for node in pending.pop().nodes:
-            check_addressable(node.shape, node.dtype.itemsize)
-            if isinstance(node, Loop):
-                pending.append(node.body)
+    for node in nodes_within(graph):
+        check_addressable(node.shape, node.dtype.itemsize)
     return graph
 
 
@@ -83,7 +85,15 @@ class _Reading(NamedTuple):
         return cls(weakref.ref(tensor), weakref.ref(root), held_node(tensor), write_count(root))
 
 
-class Routine:
+@dataclass(slots=True)
+class Variant:
+    """What runs a computation for one set of strides and named sizes, and the warm path to it."""
+
+    executable: Executable
+    shortcut: Shortcut | None = None
+
+
+class Computation:
     """`arguments` are given at each call. The data of other lazy arrays in the graph is read afresh.
 
     `generators` has the positions of the arguments that are random generators, with the keys that a call
@@ -112,15 +122,31 @@ class Routine:
         self.draws = bool(self.generators or self.renewed)
         self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
         self._trace = trace
+        self.captures: Captures | None = None  # a Program has none, since it is a snapshot
         self.structure = structure
         self.results = [leaf if isinstance(leaf, str) else is_weak(leaf) for leaf in leaves]
         self._weak = [is_weak(tensor) for tensor in tensors]
-        self._nest, self.pack = _nester(structure, leaves), _packer(structure, leaves)
-        self._executables: BoundedCache[Executable] = BoundedCache(128, MAX_CACHED_NODES)
+        self.nest, self.pack = _nester(structure, leaves), _packer(structure, leaves)
+        self._variants: BoundedCache[Variant] = BoundedCache(128, MAX_CACHED_NODES)
 
     def _other_inputs(self, graph: Graph) -> list[Input]:
         others = graph.nodes[len(self.arguments) :]
         return [node for node in others if isinstance(node, Input) and node not in self.renewed]
+
+    def guards(self) -> list[Callable[[], object]]:
+        """The checks before each warm call. One that gives something true has found the trace out of date."""
+        if (captures := self.captures) is None:
+            return []
+        guards: list[Callable[[], object]] = [self.is_stale] if self.readings else []
+        return (
+            [*guards, captures.change if captures.has_arrays else captures.rebinding] if captures else guards
+        )
+
+    def snapshot(self) -> Computation:
+        """For a Program: a copy with these executables, but no guards, nor the shortcuts that check them."""
+        other = copy.copy(self)
+        other.captures, other._variants = None, self._variants.mapped(lambda old: Variant(old.executable))
+        return other
 
     def is_stale(self) -> bool:
         """Whether a Tensor that it captures has been written to."""
@@ -129,8 +155,8 @@ class Routine:
                 return True
         return False
 
-    def refreshed(self, evaluate: bool) -> Routine | None:
-        """The routine on what its captured Tensors hold now, or None if that takes a new trace."""
+    def refreshed(self, evaluate: bool) -> Computation | None:
+        """The computation on what its captured Tensors hold now, or None if that takes a new trace."""
         if self._trace is None or self._trace.reads_values:
             return None
         other = copy.copy(self)
@@ -151,7 +177,7 @@ class Routine:
             for node in other.recorded.outputs:
                 history_of(node)
         other.unbound = [node for node in self._other_inputs(other.recorded) if node.value is None]
-        other._executables = BoundedCache(128, MAX_CACHED_NODES)
+        other._variants = BoundedCache(128, MAX_CACHED_NODES)
         vars(other).pop("graph", None)
         vars(other).pop("_captured", None)
         return other
@@ -203,39 +229,29 @@ class Routine:
     def inputs(self, values: list[Any], *, advance: bool = True) -> list[Array]:
         """The arrays for a run on `values`. Without `advance` they only show the inputs' layout."""
         held = [readable(array) for array in self.held]
+        values = [np.array(x) if type(x) in WEAK_DTYPES else x for x in values]
         if self.draws:
             shares, values = self.shares(values), [*values, *self.renewed]
             for position, (stream, keys) in shares.items():
                 values[position] = stream.take(keys) if advance else np.zeros((), KEY)
         return values + held
 
-    def executable(self, arrays: Sequence[Array] | None, sizes: Mapping[str, int]) -> Executable:
-        """The Executable for these named sizes, and for inputs laid out as `arrays`, or else in C order."""
+    def variant(self, arrays: Sequence[Array] | None, sizes: Mapping[str, int]) -> Variant:
+        """The one for these named sizes, and for inputs laid out as `arrays`, or else in C order."""
         strides = None if arrays is None else tuple([array.strides for array in arrays])
         key = (strides, *sizes.values())
-        found = self._executables.get(key)
+        found = self._variants.get(key)
         if found is None:
-            found = backends.prepare(sized(self.graph, sizes), strides, None, tuple(self.written))
-            self._executables.put(key, found, len(self.graph.nodes))
+            found = Variant(backends.prepare(sized(self.graph, sizes), strides, None, tuple(self.written)))
+            self._variants.put(key, found, len(self.graph.nodes))
         return found
 
-    def targets(self, given: Sequence[Any], captured: Sequence[Array] = ()) -> dict[int, Array | Tensor]:
+    def targets(self, given: Sequence[Any]) -> dict[int, Array | Tensor]:
         """By position, what the written ones among the caller's own arguments are written to."""
-        if not self.written:
-            return {}
+        captured = self.captures.arrays if self.captures else []
         tensors = [tensor for reading in self.readings if (tensor := reading.tensor()) is not None]
         shared = [node.value for node in self._other_inputs(self.recorded) if node.value is not None]
         return write_back.targets(given, self.written, [*captured, *tensors, *shared])
-
-    def run(
-        self, executable: Executable, arrays: Sequence[Array], targets: Mapping[int, Array | Tensor]
-    ) -> Sequence[Array]:
-        """The results on `arrays`, some of which may be aligned or native copies of their `targets`."""
-        results = executable.run(*arrays)
-        for position, target in targets.items():
-            if not np.may_share_memory(target, arrays[position]):
-                target[...] = arrays[position]
-        return results
 
     @cached_property
     def _captured(self) -> Sources | None:
@@ -244,7 +260,7 @@ class Routine:
     def returned(
         self, results: Sequence[Array], arrays: Sequence[Array], sizes: Mapping[str, Size] | None = None
     ) -> Any:
-        """As `pack`, with a note for gradients by the lazy arrays that the routine captures."""
+        """As `pack`, with a note for gradients by the lazy arrays that the computation captures."""
         if self._captured is None:
             return self.pack(results)
 
@@ -254,7 +270,7 @@ class Routine:
         values = [as_result(array) for array in results]
         repeats = not (self.draws or self.written)
         note_results(self._captured, values, arrays[: len(self.arguments)], record if repeats else None)
-        return self._nest(values)
+        return self.nest(values)
 
     def record(
         self,
@@ -262,7 +278,7 @@ class Routine:
         targets: Mapping[int, Array | Tensor],
         sizes: Mapping[str, Size] | None = None,
     ) -> Any:
-        """Apply the routine to Tensors, or to arrays that become Tensors, and give Tensors."""
+        """Apply the computation to Tensors, or to arrays that become Tensors, and give Tensors."""
         operands: list[Any] = [
             value if isinstance(value, RandomSource) else node_of(value) for value in values
         ]
@@ -279,7 +295,7 @@ class Routine:
             tensors.append(Tensor(build.apply("copy", node) if taken else node, weak))
         for (position, target), node in zip(targets.items(), outputs[len(tensors) :], strict=True):
             write_back.deliver(target, node, self.written[position])
-        return self._nest(tensors)
+        return self.nest(tensors)
 
 
 def _nester(structure: tree.Structure, leaves: Sequence[Tensor | str]) -> Callable[[list[Any]], Any]:

@@ -1,0 +1,87 @@
+"""The one path from a call to its executable, for jitted functions and for Programs.
+
+A call first tries the last one's `shortcut`. Otherwise its arguments are bound to a Computation, which has a
+Variant for their strides and sizes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.graph.dtypes import Array
+from lazytensor.programs.computation import Computation, Shortcut, Variant
+from lazytensor.programs.shortcut import no_shortcut, shortcut
+from lazytensor.statics import StaticFunction
+from lazytensor.tensor.scopes import current
+
+
+class Binding(NamedTuple):
+    """A call's computation, with a value for each of its arguments and named sizes."""
+
+    computation: Computation
+    values: list[Any]
+    sizes: dict[str, Any]
+    given: list[Any]  # the values before any was converted, if one is written to
+    layout: tree.Layout  # which the list of arguments must have for a shortcut to be made
+    static: Sequence[int] = ()  # the positions of the static ones among that list's leaves
+
+
+class Dispatcher(StaticFunction):
+    """A subclass says how arguments are bound. `names` are parameters that can also go by position."""
+
+    def __init__(self, names: tuple[str, ...] = ()) -> None:
+        self._names = names
+        self._shortcut: tuple[Shortcut, Callable[..., Any]] = no_shortcut, tuple
+        self._keyword_shortcut: tuple[tuple[str, ...], Shortcut, Callable[..., Any]] = (), no_shortcut, tuple
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (scope := current.scope).trace is not None or scope.in_body:  # `is_traced`, without a call
+            return self._inlined(args, kwargs)
+        if kwargs:
+            if self._names and sorted(kwargs) == sorted(rest := self._names[len(args) :]):
+                args, kwargs = (*args, *[kwargs[name] for name in rest]), {}
+            else:
+                keywords, attempt, pack = self._keyword_shortcut
+                if keywords == tuple(kwargs) and (results := attempt(*args, *kwargs.values())) is not None:
+                    return pack(results)
+                return self._dispatched(args, kwargs)
+        attempt, pack = self._shortcut
+        if (results := attempt(*args)) is not None:
+            return pack(results)
+        return self._dispatched(args, kwargs)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
+        raise NotImplementedError
+
+    def _select(self, computation: Computation, arrays: list[Array], sizes: Mapping[str, int]) -> Variant:
+        return computation.variant(arrays, sizes)
+
+    def _dispatched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        computation, values, sizes, given, layout, static = self._bind(args, kwargs)
+        targets = computation.targets(given) if computation.written else {}
+        if current.scope.trace is not None or computation.must_record(values):
+            return computation.record(values, targets, sizes)
+        arrays = computation.inputs(values)
+        variant = self._select(computation, arrays, sizes)
+        results = variant.executable.run(*arrays)
+        for position, target in targets.items():
+            if not np.may_share_memory(target, arrays[position]):  # an aligned or native copy was written
+                target[...] = arrays[position]
+        if layout is not None:
+            args = (*args, *kwargs.values())
+            # The layouts differ where a container stands for one leaf: a static value, or a list of numbers.
+            if variant.shortcut is None and tree.structure(list(args))._layout == layout:
+                variant.shortcut = shortcut(computation, variant.executable, args, arrays, static)
+            if kwargs:
+                self._keyword_shortcut = tuple(kwargs), variant.shortcut or no_shortcut, computation.pack
+            else:
+                self._shortcut = variant.shortcut or no_shortcut, computation.pack
+        return computation.returned(results, arrays, sizes)
+
+    def _inlined(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A call from a function, or a loop's body, that is being traced."""
+        return self._dispatched(args, kwargs)
