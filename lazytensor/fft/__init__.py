@@ -1,27 +1,13 @@
-"""Fourier transforms, named as in `numpy.fft`."""
+"""Fourier transforms, named as in `numpy.fft`. Each file lists its own."""
+# ruff: noqa: F403
 
-from lazytensor.fft.frequencies import fftfreq, fftshift, ifftshift, rfftfreq
-from lazytensor.fft.transforms import (
-    fft,
-    fft2,
-    fftn,
-    hfft,
-    ifft,
-    ifft2,
-    ifftn,
-    ihfft,
-    irfft,
-    irfft2,
-    irfftn,
-    rfft,
-    rfft2,
-    rfftn,
-)
+from lazytensor.fft import frequencies, transforms
+from lazytensor.fft.frequencies import *
+from lazytensor.fft.transforms import *
 
-__all__ = [
-    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",
-    "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
-]  # fmt: skip
+__all__: list[str] = []
+__all__ += frequencies.__all__
+__all__ += transforms.__all__
 
 
 def __dir__() -> list[str]:

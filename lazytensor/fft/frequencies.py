@@ -10,6 +10,8 @@ from lazytensor.tensor.arguments import Axes, as_tuple, one_axis, tensor
 from lazytensor.tensor.arrays import check_device
 from lazytensor.tensor.tensor import Tensor
 
+__all__ = ["fftfreq", "fftshift", "ifftshift", "rfftfreq"]
+
 
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Tensor:
     """The frequency of each result of `fft`, for `n` samples that are `d` apart."""

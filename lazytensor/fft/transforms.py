@@ -14,6 +14,11 @@ from lazytensor.numpy.views import moved
 from lazytensor.tensor.arguments import distinct, one_axis, tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
+__all__ = [
+    "fft", "fft2", "fftn", "hfft", "ifft", "ifft2", "ifftn", "ihfft", "irfft", "irfft2", "irfftn", "rfft",
+    "rfft2", "rfftn",
+]  # fmt: skip
+
 Ints: TypeAlias = Sequence[int] | None
 
 

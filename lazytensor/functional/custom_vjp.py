@@ -14,7 +14,7 @@ from lazytensor.functional.variables import direction, result_tensors
 from lazytensor.graph import build
 from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import is_inexact
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.programs.jit import Jitted, name_of
@@ -269,28 +269,22 @@ def _key(args: Sequence[Any]) -> Hashable:
 
 def _closed_over(values: Sequence[Node], copies: Sequence[Node], start: int) -> list[Node]:
     """The floats from before the call that a gradient could reach from `values`, past the arguments."""
-    found, seen, stack = [], set(copies), list(values)
-    while stack:
-        node = stack.pop()
-        if node in seen:
-            continue
-        seen.add(node)
-        if history_of(node).serial < start:
-            found += [node] if is_inexact(node.dtype) else []
-        elif carries_gradient(node):
-            stack += node.operands
-    return found
+
+    def is_earlier(node: Node) -> bool:
+        return history_of(node).serial < start
+
+    reached = topological_order(values, copies, lambda node: is_earlier(node) or not carries_gradient(node))
+    return [node for node in reached if is_earlier(node) and is_inexact(node.dtype)]
 
 
 def _draws(outputs: Sequence[Node], start: int = 0) -> bool:
     """Whether `outputs` need a random draw that was recorded at serial `start` or later."""
-    seen, stack = set(), list(outputs)
-    while stack:
-        node = stack.pop()
-        if node in seen or (start and history_of(node).serial < start):
-            continue
-        if node.op == "threefry" or (isinstance(node, Loop) and _draws(node.body.outputs)):
-            return True
-        seen.add(node)
-        stack += node.operands
-    return False
+
+    def is_earlier(node: Node) -> bool:
+        return start > 0 and history_of(node).serial < start
+
+    return any(
+        node.op == "threefry" or (isinstance(node, Loop) and _draws(node.body.outputs))
+        for node in topological_order(outputs, stops_at=is_earlier)
+        if not is_earlier(node)
+    )

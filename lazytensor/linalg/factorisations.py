@@ -10,14 +10,7 @@ from lazytensor.graph.array_ops import ArrayOp, Core, registered
 from lazytensor.graph.dtypes import Array, complex_dtype
 from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.elimination import solved
-from lazytensor.linalg.formulas import (
-    as_pullback,
-    called,
-    hermitian,
-    joined,
-    on_diagonal,
-    positions,
-)
+from lazytensor.linalg.formulas import as_pullback, called, hermitian, joined, on_diagonal, positions
 from lazytensor.linalg.operands import check_option, packed_arrays, packed_core, quietly, sides, unpacked
 from lazytensor.linalg.spectra import checked_eigenvectors, leading_columns
 from lazytensor.linalg.support import support

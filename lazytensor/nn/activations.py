@@ -10,6 +10,12 @@ from lazytensor.special import elementwise, normalising
 from lazytensor.tensor.arguments import one_axis, tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
+__all__ = [
+    "celu", "elu", "gelu", "glu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "log_softmax",
+    "logsigmoid", "mish", "prelu", "relu", "relu6", "selu", "sigmoid", "silu", "softmax", "softmin",
+    "softplus", "softshrink", "softsign", "tanh",
+]  # fmt: skip
+
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 

@@ -10,6 +10,8 @@ from lazytensor.nn.layers import dropout
 from lazytensor.random.generator import Generator
 from lazytensor.tensor.tensor import Tensor
 
+__all__ = ["scaled_dot_product_attention"]
+
 
 def scaled_dot_product_attention(
     query: Any,

@@ -22,6 +22,8 @@ from lazytensor.tensor.arguments import as_tuple, require
 from lazytensor.tensor.arguments import tensor as as_tensor
 from lazytensor.tensor.tensor import Tensor
 
+__all__ = ["dropout", "dropout2d", "embedding", "linear", "one_hot", "pad"]
+
 _NUMPY_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 

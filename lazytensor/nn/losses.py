@@ -25,6 +25,11 @@ from lazytensor.numpy.checks import required
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor
 
+__all__ = [
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "gaussian_nll_loss",
+    "huber_loss", "kl_div", "l1_loss", "mse_loss", "nll_loss", "smooth_l1_loss", "triplet_margin_loss",
+]  # fmt: skip
+
 
 def cross_entropy(
     input: Any,

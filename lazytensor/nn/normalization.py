@@ -13,6 +13,11 @@ from lazytensor.nn.arguments import check, floats, like, shaped
 from lazytensor.tensor.arguments import Axes, sizes
 from lazytensor.tensor.tensor import Tensor
 
+__all__ = [
+    "batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "normalize",
+    "pairwise_distance", "rms_norm",
+]  # fmt: skip
+
 
 def layer_norm(
     input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5

@@ -9,13 +9,19 @@ import numpy as np
 
 from lazytensor import numpy as xp
 from lazytensor.nn.arguments import check, floats, per_axis
-from lazytensor.nn.windows import check_spatial, padded, spans, windows
+from lazytensor.nn.windows import check_spatial, of_rank, padded, spans, windows
 from lazytensor.tensor.arguments import as_tuple, require, tensor
 from lazytensor.tensor.inputs import constant
 from lazytensor.tensor.tensor import Tensor
 
+__all__ = [
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
+    "avg_pool2d", "avg_pool3d", "max_pool1d", "max_pool2d", "max_pool3d",
+]  # fmt: skip
 
-def max_pool1d(
+
+def max_pool(
+    rank: int,
     input: Any,
     kernel_size: Any,
     stride: Any = None,
@@ -24,41 +30,23 @@ def max_pool1d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """`max_pool2d` along one axis: the input is ([batch,] channels, length)."""
-    x = tensor(input)
-    return _max_pool(x, _axes(x, 1, kernel_size, stride, padding, dilation, ceil_mode), return_indices)
-
-
-def max_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """The greatest element of each window of ([batch,] channels, height, width). Ties share a gradient.
+    """The greatest element of each window of ([batch,] channels, {axes}). Ties share a gradient.
 
     `stride` is `kernel_size` by default. `ceil_mode` keeps a last window that hangs over the end.
     `return_indices` also gives each maximum's place in its flattened channel.
     """
     x = tensor(input)
-    return _max_pool(x, _axes(x, 2, kernel_size, stride, padding, dilation, ceil_mode), return_indices)
-
-
-def max_pool3d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """`max_pool2d` along three axes: the input is ([batch,] channels, depth, height, width)."""
-    x = tensor(input)
-    return _max_pool(x, _axes(x, 3, kernel_size, stride, padding, dilation, ceil_mode), return_indices)
+    axes = _axes(x, rank, kernel_size, stride, padding, dilation, ceil_mode)
+    inner = tuple(range(-len(axes), 0))
+    values = _windows(x, axes, _lowest(x))
+    most = values.max(inner)
+    if not return_indices:
+        return most
+    plane = [axis.size for axis in axes]
+    count = math.prod(plane)
+    places = _windows(xp.arange(count).reshape(plane), axes, count)
+    is_most = (values == xp.expand_dims(most, inner)) | xp.isnan(values)
+    return most, xp.where(is_most, places, count).min(inner)
 
 
 def avg_pool1d(
@@ -70,11 +58,11 @@ def avg_pool1d(
     count_include_pad: bool = True,
 ) -> Tensor:
     """`avg_pool2d` along one axis: the input is ([batch,] channels, length)."""
-    x = floats(input)
-    return _avg_pool(x, _axes(x, 1, kernel_size, stride, padding, 1, ceil_mode), count_include_pad, None)
+    return avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 
-def avg_pool2d(
+def avg_pool(
+    rank: int,
     input: Any,
     kernel_size: Any,
     stride: Any = None,
@@ -83,52 +71,36 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    """The mean of each window of ([batch,] channels, height, width), or its sum over `divisor_override`.
+    """The mean of each window of ([batch,] channels, {axes}), or its sum over `divisor_override`.
 
     The zeros of `padding` count if `count_include_pad`. What `ceil_mode` lets hang over the end never does.
     """
     x = floats(input)
-    axes = _axes(x, 2, kernel_size, stride, padding, 1, ceil_mode)
-    return _avg_pool(x, axes, count_include_pad, divisor_override)
+    axes = _axes(x, rank, kernel_size, stride, padding, 1, ceil_mode)
+    check(divisor_override != 0, "divisor_override cannot be zero")
+    totals = _windows(x, axes, 0).sum(tuple(range(-len(axes), 0)))
+    if divisor_override is not None:
+        return totals / float(divisor_override)
+    counts = functools.reduce(np.multiply.outer, [axis.counts(count_include_pad) for axis in axes])
+    return totals / (int(counts.max()) if counts.min() == counts.max() else constant(counts.astype(x.dtype)))
 
 
-def avg_pool3d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """`avg_pool2d` along three axes: the input is ([batch,] channels, depth, height, width)."""
-    x = floats(input)
-    axes = _axes(x, 3, kernel_size, stride, padding, 1, ceil_mode)
-    return _avg_pool(x, axes, count_include_pad, divisor_override)
+def adaptive_avg_pool(rank: int, input: Any, output_size: Any) -> Tensor:
+    """The means of windows chosen to give the last axes ({axes}) `output_size`. None keeps a size."""
+    return _adaptive(floats(input), rank, output_size, xp.mean)
 
 
-def adaptive_avg_pool1d(input: Any, output_size: Any) -> Tensor:
-    """`adaptive_avg_pool2d` along one axis: the input is ([batch,] channels, length)."""
-    return _adaptive(floats(input), 1, output_size, xp.mean)
-
-
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
-    """The means of windows chosen to give the last two axes `output_size`. None keeps an axis's size."""
-    return _adaptive(floats(input), 2, output_size, xp.mean)
-
-
-def adaptive_max_pool1d(input: Any, output_size: Any, return_indices: bool = False) -> Tensor:
-    """`adaptive_max_pool2d` along one axis: the input is ([batch,] channels, length)."""
-    require("adaptive_max_pool1d", "return_indices", return_indices, False)
+def adaptive_max_pool(rank: int, input: Any, output_size: Any, return_indices: bool = False) -> Tensor:
+    """The maxima of windows chosen to give the last axes ({axes}) `output_size`. None keeps a size."""
+    require(f"adaptive_max_pool{rank}d", "return_indices", return_indices, False)
     x = tensor(input)
-    return _adaptive(x, 1, output_size, functools.partial(xp.max, initial=_lowest(x)))
+    return _adaptive(x, rank, output_size, functools.partial(xp.max, initial=_lowest(x)))
 
 
-def adaptive_max_pool2d(input: Any, output_size: Any, return_indices: bool = False) -> Tensor:
-    """The maxima of windows chosen to give the last two axes `output_size`. None keeps an axis's size."""
-    require("adaptive_max_pool2d", "return_indices", return_indices, False)
-    x = tensor(input)
-    return _adaptive(x, 2, output_size, functools.partial(xp.max, initial=_lowest(x)))
+max_pool1d, max_pool2d, max_pool3d = of_rank(1, max_pool), of_rank(2, max_pool), of_rank(3, max_pool)
+avg_pool2d, avg_pool3d = of_rank(2, avg_pool), of_rank(3, avg_pool)  # avg_pool1d has no divisor_override
+adaptive_avg_pool1d, adaptive_avg_pool2d = of_rank(1, adaptive_avg_pool), of_rank(2, adaptive_avg_pool)
+adaptive_max_pool1d, adaptive_max_pool2d = of_rank(1, adaptive_max_pool), of_rank(2, adaptive_max_pool)
 
 
 class _Axis(NamedTuple):
@@ -176,28 +148,6 @@ def _windows(x: Tensor, axes: list[_Axis], fill: Any) -> Tensor:
 def _lowest(x: Tensor) -> Any:
     check(x.dtype.kind in "iuf", f"a max pool needs real numbers, not {x.dtype}", TypeError)
     return -math.inf if x.dtype.kind == "f" else int(np.iinfo(x.dtype).min)
-
-
-def _max_pool(x: Tensor, axes: list[_Axis], return_indices: bool) -> Any:
-    inner = tuple(range(-len(axes), 0))
-    values = _windows(x, axes, _lowest(x))
-    most = values.max(inner)
-    if not return_indices:
-        return most
-    plane = [axis.size for axis in axes]
-    count = math.prod(plane)
-    places = _windows(xp.arange(count).reshape(plane), axes, count)
-    is_most = (values == xp.expand_dims(most, inner)) | xp.isnan(values)
-    return most, xp.where(is_most, places, count).min(inner)
-
-
-def _avg_pool(x: Tensor, axes: list[_Axis], include_padding: bool, divisor: int | None) -> Tensor:
-    check(divisor != 0, "divisor_override cannot be zero")
-    totals = _windows(x, axes, 0).sum(tuple(range(-len(axes), 0)))
-    if divisor is not None:
-        return totals / float(divisor)
-    counts = functools.reduce(np.multiply.outer, [axis.counts(include_padding) for axis in axes])
-    return totals / (int(counts.max()) if counts.min() == counts.max() else constant(counts.astype(x.dtype)))
 
 
 def _adaptive(x: Tensor, rank: int, output_size: Any, reduce: Callable[..., Tensor]) -> Tensor:

@@ -11,6 +11,8 @@ from lazytensor.tensor.arguments import as_tuple, require, tensor
 from lazytensor.tensor.inputs import constant
 from lazytensor.tensor.tensor import Tensor
 
+__all__ = ["interpolate", "pixel_shuffle"]
+
 _RANKS = {"nearest": None, "nearest-exact": None, "linear": 1, "bilinear": 2, "trilinear": 3}
 
 

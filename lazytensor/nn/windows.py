@@ -1,13 +1,30 @@
 """The sliding windows that convolutions and pools read. They are views, so nothing is unfolded in memory."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from lazytensor import numpy as xp
 from lazytensor.nn.arguments import check
 from lazytensor.tensor.tensor import Tensor
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _AXIS_NAMES = {1: "length", 2: "height, width", 3: "depth, height, width"}
+
+
+def of_rank(rank: int, function: Callable[Concatenate[int, _P], _R]) -> Callable[_P, _R]:
+    """`function`, which takes the number of spatial axes first, as PyTorch has it: `conv2d` from `conv`."""
+
+    def ranked(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        return function(rank, *args, **kwargs)
+
+    ranked.__name__ = ranked.__qualname__ = f"{function.__name__}{rank}d"
+    ranked.__module__ = function.__module__  # where pickle looks
+    ranked.__doc__ = function.__doc__ and function.__doc__.format(axes=_AXIS_NAMES[rank])
+    ranked.__signature__ = inspect.signature(functools.partial(function, rank))  # type: ignore[attr-defined]
+    return ranked
 
 
 def check_spatial(x: Tensor, rank: int, name: str) -> None:

@@ -72,7 +72,7 @@ class _Sorted(NamedTuple):
         places = ufuncs.maximum(ufuncs.minimum(astype(places, INT64), self.used - 1), 0)
         return take_along_axis(self.lines, reshape(places, with_rank(places.shape, self.lines.ndim)))
 
-    def spoiled(self, result: Tensor) -> Tensor:
+    def with_nan(self, result: Tensor) -> Tensor:
         """`result`, but NaN for a line that uses one."""
         last = self.at(self.used - 1)
         return where(ufuncs.isnan(last), last, result) if self.lines.dtype.kind in "fc" else result
@@ -97,7 +97,7 @@ def _median(a: Any, axis: Axes, out: Any, keepdims: bool, skips_nan: bool) -> Te
     ordered = _Sorted.of(sort(_lines(x, axes)), skips_nan)
     dtype = x.dtype if x.dtype.kind in "fc" else FLOAT64
     low, high = (astype(ordered.at(place // 2), dtype) for place in (ordered.used - 1, ordered.used))
-    middle = ordered.spoiled(where(ordered.used % 2 == 1, low, (low + high) / 2))
+    middle = ordered.with_nan(where(ordered.used % 2 == 1, low, (low + high) / 2))
     return delivered(Tensor(build.reshape(node_of(middle), _reduced_shape(x, axes, keepdims))), out)
 
 
@@ -184,7 +184,7 @@ def _quantile_function(name: str, whole: int, skips_nan: bool) -> Callable[..., 
         else:
             weights = matching_weights(weights, x, None if axis is None else axes)
             ordered, found = _weighted(lines, _lines(weights, axes), fractions, skips_nan)
-        found = moveaxis(ordered.spoiled(found), -1, 0)
+        found = moveaxis(ordered.with_nan(found), -1, 0)
         shape = tensor(q).shape + _reduced_shape(x, axes, keepdims)
         return delivered(Tensor(build.reshape(node_of(found), shape)), out)
 

@@ -11,6 +11,8 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.errors import user_line
 
+__all__ = ["EmptyState", "GradientTransformation", "apply_updates", "chain", "identity"]
+
 
 class GradientTransformation(NamedTuple):
     """`init(params)` gives a state, and `update(gradients, state, params=None)` gives (updates, state)."""

@@ -14,6 +14,8 @@ from lazytensor.optim.transformations import (
     trace,
 )
 
+__all__ = ["adagrad", "adam", "adamw", "lion", "rmsprop", "sgd"]
+
 
 def sgd(
     learning_rate: Any, momentum: Any = None, nesterov: bool = False, accumulator_dtype: Any = None

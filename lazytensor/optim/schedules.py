@@ -7,6 +7,12 @@ import numpy as np
 
 from lazytensor.errors import user_line
 
+__all__ = [
+    "constant_schedule", "cosine_decay_schedule", "exponential_decay", "join_schedules", "linear_schedule",
+    "piecewise_constant_schedule", "polynomial_schedule", "warmup_constant_schedule",
+    "warmup_cosine_decay_schedule", "warmup_exponential_decay_schedule",
+]  # fmt: skip
+
 Schedule: TypeAlias = Callable[[Any], Any]
 
 

@@ -19,6 +19,13 @@ from lazytensor.optim.base import (
     zeros,
 )
 
+__all__ = [
+    "ScaleByAdamState", "ScaleByLionState", "ScaleByRmsState", "ScaleByRssState", "ScaleByScheduleState",
+    "TraceState", "add_decayed_weights", "clip", "clip_by_global_norm", "global_norm", "incremental_update",
+    "scale", "scale_by_adam", "scale_by_learning_rate", "scale_by_lion", "scale_by_rms", "scale_by_rss",
+    "scale_by_schedule", "trace",
+]  # fmt: skip
+
 
 class TraceState(NamedTuple):
     """The decayed sum of past updates."""

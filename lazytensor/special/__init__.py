@@ -1,26 +1,13 @@
-"""Special functions, named as in `scipy.special`."""
+"""Special functions, named as in `scipy.special`. Each file lists its own."""
+# ruff: noqa: F403
 
-from lazytensor.special.elementwise import (
-    digamma,
-    entr,
-    erf,
-    erfc,
-    expit,
-    gammaln,
-    log_expit,
-    log_ndtr,
-    logit,
-    ndtr,
-    psi,
-    xlog1py,
-    xlogy,
-)
-from lazytensor.special.normalising import log_softmax, logsumexp, softmax
+from lazytensor.special import elementwise, normalising
+from lazytensor.special.elementwise import *
+from lazytensor.special.normalising import *
 
-__all__ = [
-    "digamma", "entr", "erf", "erfc", "expit", "gammaln", "log_expit", "log_ndtr", "log_softmax", "logit",
-    "logsumexp", "ndtr", "psi", "softmax", "xlog1py", "xlogy",
-]  # fmt: skip
+__all__: list[str] = []
+__all__ += elementwise.__all__
+__all__ += normalising.__all__
 
 
 def __dir__() -> list[str]:

@@ -13,6 +13,11 @@ from lazytensor.numpy.elementwise import where
 from lazytensor.tensor.arguments import Operand, promoted
 from lazytensor.tensor.tensor import Tensor, node_of
 
+__all__ = [
+    "digamma", "entr", "erf", "erfc", "expit", "gammaln", "log_expit", "log_ndtr", "logit", "ndtr", "psi",
+    "xlog1py", "xlogy",
+]  # fmt: skip
+
 
 def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
     """The dtype that SciPy 1.17 computes in: integers of any width become float64."""
@@ -35,59 +40,24 @@ def _ufunc(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return composed(formula, loop)
 
 
-def _row(name: str, x: Tensor) -> Tensor:
-    return Tensor(build.apply(name, node_of(x)))
+def _row(name: str, doc: str) -> Callable[..., Tensor]:
+    """The function that is one row of the table of scalar operations."""
+
+    def formula(x: Tensor) -> Tensor:
+        return Tensor(build.apply(name, node_of(x)))
+
+    formula.__name__, formula.__doc__ = name, doc
+    return _ufunc(formula)
 
 
-@_ufunc
-def erf(x: Tensor) -> Tensor:
-    """The error function."""
-    return _row("erf", x)
-
-
-@_ufunc
-def erfc(x: Tensor) -> Tensor:
-    """`1 - erf(x)`, accurate until it underflows."""
-    return _row("erfc", x)
-
-
-@_ufunc
-def ndtr(x: Tensor) -> Tensor:
-    """The standard normal distribution's probability of a value below `x`."""
-    return _row("ndtr", x)
-
-
-@_ufunc
-def log_ndtr(x: Tensor) -> Tensor:
-    """`log(ndtr(x))`, also where `ndtr` underflows or rounds to 1."""
-    return _row("log_ndtr", x)
-
-
-@_ufunc
-def gammaln(x: Tensor) -> Tensor:
-    """The logarithm of the size of the gamma function."""
-    return _row("gammaln", x)
-
-
-@_ufunc
-def digamma(x: Tensor) -> Tensor:
-    """The derivative of `gammaln`."""
-    return _row("digamma", x)
-
-
-psi = digamma
-
-
-@_ufunc
-def expit(x: Tensor) -> Tensor:
-    """`1 / (1 + exp(-x))`. It and its derivatives are accurate in both tails."""
-    return _row("expit", x)
-
-
-@_ufunc
-def logit(x: Tensor) -> Tensor:
-    """`log(x / (1 - x))`, the inverse of `expit`."""
-    return _row("logit", x)
+erf = _row("erf", "The error function.")
+erfc = _row("erfc", "`1 - erf(x)`, accurate until it underflows.")
+ndtr = _row("ndtr", "The standard normal distribution's probability of a value below `x`.")
+log_ndtr = _row("log_ndtr", "`log(ndtr(x))`, also where `ndtr` underflows or rounds to 1.")
+gammaln = _row("gammaln", "The logarithm of the size of the gamma function.")
+digamma = psi = _row("digamma", "The derivative of `gammaln`.")
+expit = _row("expit", "`1 / (1 + exp(-x))`. It and its derivatives are accurate in both tails.")
+logit = _row("logit", "`log(x / (1 - x))`, the inverse of `expit`.")
 
 
 @_ufunc

@@ -16,6 +16,8 @@ from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import Axes, node_as, operands, some_axes, tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
+__all__ = ["log_softmax", "logsumexp", "softmax"]
+
 
 def logsumexp(
     a: Any, axis: Axes = None, b: Any = None, keepdims: bool = False, return_sign: bool = False

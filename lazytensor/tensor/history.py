@@ -84,38 +84,22 @@ class Sources(NamedTuple):
         return [variable for reference in self.variables if (variable := reference()) is not None]
 
 
+@dataclass(slots=True, eq=False)
 class History:
-    __slots__ = (
-        "_variable",
-        "cell",
-        "cut",
-        "depends_on",
-        "depth",
-        "entry",
-        "holder",
-        "is_body_parameter",
-        "is_trained",
-        "serial",
-        "sources",
-        "summary",
-        "trace",
-    )
-
-    def __init__(self, depends_on: int, depth: int) -> None:
-        self.depends_on = depends_on
-        self.depth = depth  # the longest chain of pending operations that ends here
-        self.is_body_parameter = False
-        self.is_trained = False  # it comes from the result of `gradients`
-        self.cut = 0  # when `gradients` dropped the earlier steps' history, if it closely follows that
-        self.serial = 0  # greater than its operands'
-        self.trace: Trace | None = current.scope.trace
-        self.sources: Sources | None = None  # of a leaf that replaced its history
-        self.summary: Sources | None = None  # of a node that kept a value, to spare walking its history
-        self.cell: weakref.ref[Cell] | None = None
-        self.entry: EnteredValue | None = None
-        # The Tensor that got the node from a write, or lost it to one.
-        self.holder: weakref.ref[Any] | None = None
-        self._variable: weakref.ref[Variable] | None = None
+    depends_on: int
+    trace: Trace | None
+    depth: int = 0  # the longest chain of pending operations that ends here
+    is_body_parameter: bool = False
+    is_trained: bool = False  # it comes from the result of `gradients`
+    cut: int = 0  # when `gradients` dropped the earlier steps' history, if it closely follows that
+    serial: int = 0  # greater than its operands'
+    sources: Sources | None = None  # of a leaf that replaced its history
+    summary: Sources | None = None  # of a node that kept a value, to spare walking its history
+    cell: weakref.ref[Cell] | None = None
+    entry: EnteredValue | None = None
+    # The Tensor that got the node from a write, or lost it to one.
+    holder: weakref.ref[Any] | None = None
+    _variable: weakref.ref[Variable] | None = None
 
     @property
     def variable(self) -> Variable | None:
@@ -134,13 +118,13 @@ _histories: weakref.WeakKeyDictionary[Node, History] = weakref.WeakKeyDictionary
 def history_of(node: Node) -> History:
     """The node's history. Only the nodes that are new since the last question are visited."""
     history = _histories.get(node)
-    stack = [] if history else [(node, iter(node.operands), History(_own_dependence(node), 0))]
+    stack = [] if history else [(node, iter(node.operands), _started(node))]
     while stack:
         top, remaining, history = stack[-1]
         for operand in remaining:
             known = _histories.get(operand)
             if known is None:
-                stack.append((operand, iter(operand.operands), History(_own_dependence(operand), 0)))
+                stack.append((operand, iter(operand.operands), _started(operand)))
                 break
             _inherit(history, known)
         else:
@@ -151,6 +135,10 @@ def history_of(node: Node) -> History:
                 _inherit(stack[-1][2], history)
     assert history is not None
     return history
+
+
+def _started(node: Node) -> History:
+    return History(_own_dependence(node), current.scope.trace)
 
 
 def _inherit(history: History, operand: History) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
-from lazytensor.graph.graph import Graph, substituted
+from lazytensor.graph.graph import Graph, substituted, topological_order
 from lazytensor.graph.nodes import Input, Node, is_large_constant
 from lazytensor.graph.shapes import Shape
 from lazytensor.tensor.history import history_of
@@ -24,17 +24,12 @@ def enclosed(outputs: Sequence[Node], parameters: Sequence[Input]) -> tuple[Grap
     in it all the same, because it must not raise unless the graph runs.
     """
     start = history_of(parameters[0]).serial
+
+    def is_outer(node: Node) -> bool:
+        return isinstance(node, Input) or is_large_constant(node) or history_of(node).serial < start
+
     outer: dict[Node, Input] = {}
-    seen: set[Node] = set(parameters)
-    stack = list(reversed(outputs))
-    while stack:
-        node = stack.pop()
-        if node in seen:
-            continue
-        seen.add(node)
-        if isinstance(node, Input) or is_large_constant(node) or history_of(node).serial < start:
-            name = node.name if isinstance(node, Input) else None
-            outer[node] = Input((), node.shape, node.dtype, name, None, origin=node.origin)
-        else:
-            stack += reversed(node.operands)
+    for node in filter(is_outer, topological_order(outputs, parameters, is_outer)[len(parameters) :]):
+        name = node.name if isinstance(node, Input) else None
+        outer[node] = Input((), node.shape, node.dtype, name, None, origin=node.origin)
     return Graph(substituted(outputs, {**outer}), [*parameters, *outer.values()]), list(outer)
