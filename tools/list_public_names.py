@@ -51,9 +51,7 @@ def members(path: str, owner: Any) -> Iterator[tuple[str, Any]]:
             continue
         value = getattr(owner, name)
         yield f"{path}.{name}", value
-        is_our_class = (
-            isinstance(value, type) and is_ours(value) and (value.__name__ == name or value is lt.Graph)
-        )
+        is_our_class = isinstance(value, type) and is_ours(value) and value.__name__ == name
         if isinstance(value, ModuleType) or is_our_class:
             yield from members(f"{path}.{name}", value)
 

@@ -111,3 +111,7 @@ class Recording:
 
     def __repr__(self) -> str:
         return f"Graph({len(self._graph.nodes)} nodes, {len(self._graph.outputs)} outputs)"
+
+
+# The name that users know, for help, errors and pickles.
+Recording.__module__, Recording.__name__, Recording.__qualname__ = "lazytensor", "Graph", "Graph"
