@@ -88,7 +88,7 @@ class _LoopCall:
         return structure.unflatten(next(found) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
 
 
-class _Body(NamedTuple):
+class _TracedBody(NamedTuple):
     """A body traced on parameters, whose carries keep their types."""
 
     start: list[Tensor]
@@ -100,7 +100,7 @@ class _Body(NamedTuple):
 
 def _trace(
     kind: str, body: Callable[[Node, Any, Any], tuple[Any, Any]], init: Values, xs: Values | None = None
-) -> _Body:
+) -> _TracedBody:
     """Trace `body(step, carry, row)`, and again each time that a Python number in the carry gets a dtype."""
     xs = xs or Values(None, "x")
     start = init.tensors
@@ -121,7 +121,7 @@ def _trace(
             ends = list(map(settled, after.tensors, start))
         previous, start = start, list(map(settled, start, ends))
         if all(map(operator.is_, previous, start)):
-            return _Body(start, step, [*carries, *rows], ends, stacked)
+            return _TracedBody(start, step, [*carries, *rows], ends, stacked)
 
 
 def _like(nodes: Sequence[Node], models: Sequence[Tensor]) -> list[Tensor]:
