@@ -3,8 +3,6 @@
 Between passes, whole values are kept in numbered *slots*. The first slots are the ordinary arguments.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -209,15 +207,13 @@ class DataPasses:
 
     def _keep_costly(self, outputs: Sequence[Node]) -> None:
         """Give slots to the whole values that are better computed once than in each chunk."""
-        pending, seen = list(outputs), set(outputs)
-        while pending:
-            node = pending.pop()
-            if node in self._slots or not node.operands:
-                continue
-            if node in self._in_chunk or isinstance(node, nodes.Map | nodes.View):
-                pending += [x for x in node.operands if x not in seen]
-                seen.update(node.operands)
-            else:
+
+        def is_whole(node: Node) -> bool:
+            is_cheap = not node.operands or isinstance(node, nodes.Map | nodes.View)
+            return node in self._slots or not (is_cheap or node in self._in_chunk)
+
+        for node in topological_order(outputs, stops_at=is_whole):
+            if is_whole(node) and node not in self._slots:
                 self._keep(node, self._turn[node])
 
     def _pass(self, number: int) -> DataPass:

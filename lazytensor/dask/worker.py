@@ -1,7 +1,5 @@
 """What runs on a worker: a program that travels as a graph, and is built there once."""
 
-from __future__ import annotations
-
 import hashlib
 import multiprocessing
 import pickle
@@ -25,8 +23,9 @@ from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import bound
 from lazytensor.graph.shapes import NamedSize, Shape
-from lazytensor.serialize import graph_pickle
 from lazytensor.serialize.blueprint import nodes_within, size_names
+from lazytensor.serialize.reader import unpacked
+from lazytensor.serialize.writer import packed
 from lazytensor.tensor.arrays import readable, to_array
 
 _built: BoundedCache[Executable] = BoundedCache(256, MAX_CACHED_NODES)
@@ -40,7 +39,7 @@ class WorkerProgram:
         self.slots, self._size_names = tuple(slots), size_names(nodes_within(graph))
         self.inputs = [(node.name, node.shape, node.dtype) for node in graph.inputs]
         self.outputs = [(node.shape, node.dtype) for node in graph.outputs]
-        self._payload: bytes = cloudpickle.dumps(graph_pickle.packed(graph))
+        self._payload: bytes = cloudpickle.dumps(packed(graph))
         self.token = hashlib.sha256(self._payload).hexdigest()
 
     def run(self, state: Mapping[int, Any], first: Sequence[Any] = (), rows: int = 0) -> Sequence[Array]:
@@ -62,7 +61,7 @@ class WorkerProgram:
             if found := _built.get(key):
                 return found
             sizes = {name: rows * per_row(name) for name in self._size_names}
-            graph = bound(graph_pickle.unpacked(*pickle.loads(self._payload)), sizes)
+            graph = bound(unpacked(*pickle.loads(self._payload)), sizes)
             executable = backends.prepare(graph, strides)
             _ = executable.loaded
             return _built.put(key, executable, len(graph.nodes))

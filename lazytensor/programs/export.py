@@ -1,7 +1,5 @@
 """`Program.export_c`: fixing a program's sizes and data, naming its arguments, and writing the two files."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import operator

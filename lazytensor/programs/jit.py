@@ -88,9 +88,8 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         return Binding(computation, call.run_time_values(), {}, given, layout, static)
 
     def _inlined(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return tracing.inlined(
-            self._function, CallArguments(self._signature, args, kwargs), self._any_arguments
-        )
+        call = CallArguments(self._signature, args, kwargs)
+        return tracing.inlined(self._function, call, self._any_arguments)
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The Program for arguments like these, which may be placeholders. Captured values stay as now."""

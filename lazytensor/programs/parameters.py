@@ -1,7 +1,5 @@
 """A Program's parameters: matching a call's arguments to them, and checking each against its placeholder."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

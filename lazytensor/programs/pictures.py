@@ -3,7 +3,7 @@
 from typing import Literal
 
 from lazytensor import backends, tree
-from lazytensor.graph import dot
+from lazytensor.graph import dot, named_sizes
 from lazytensor.graph.graph import Graph
 from lazytensor.programs.computation import Computation
 from lazytensor.programs.program import Program
@@ -34,7 +34,7 @@ def phase_dot(target: Tensor | Recording | Program, phase: Phase) -> str:
         executable = as_program(target)._executable
         return dot.to_dot(executable.graph, [(kernel.name, kernel._nodes) for kernel in executable.kernels])
     if isinstance(target, Program):
-        graph = target._sized_graph
+        graph = named_sizes.bound(target._computation.graph, target._sizes)
         return dot.to_dot(backends.optimized(graph) if phase == "optimized" else graph)
     recorded = target if isinstance(target, Recording) else Recording([target])
     return (recorded.optimize() if phase == "optimized" else recorded).to_dot()

@@ -13,7 +13,6 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.graph import named_sizes
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import spliced
@@ -74,10 +73,6 @@ class Program(Dispatcher):
         return self._last
 
     @property
-    def _sized_graph(self) -> Graph:
-        return named_sizes.bound(self._computation.graph, self._sizes)
-
-    @property
     def graph(self) -> Recording:
         """The operations as they were recorded. Its `optimize()` gives those that are run."""
         return Recording._of(self._computation.graph)
@@ -133,10 +128,10 @@ class Program(Dispatcher):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from lazytensor.serialize import graph_pickle
+        from lazytensor.serialize import writer
 
         graph, *rest = self._blueprint()
-        return _unpickled, (graph_pickle.packed(graph), *rest)
+        return _unpickled, (writer.packed(graph), *rest)
 
     def __repr__(self) -> str:
         inputs = [
@@ -148,9 +143,9 @@ class Program(Dispatcher):
 
 
 def _unpickled(packed: tuple[Any, bytes], *rest: Any) -> Program:
-    from lazytensor.serialize import graph_pickle
+    from lazytensor.serialize import reader
 
-    return _program_from(Blueprint(graph_pickle.unpacked(*packed), *rest))
+    return _program_from(Blueprint(reader.unpacked(*packed), *rest))
 
 
 def _program_from(blueprint: Blueprint) -> Program:

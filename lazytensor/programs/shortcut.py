@@ -1,7 +1,5 @@
 """The warm path: a call like the last one goes straight to its plan, and C checks the arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 

@@ -1,8 +1,6 @@
 """All that a Program is, with nothing compiled: what pickles and files carry."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from lazytensor import tree
@@ -50,17 +48,13 @@ def size_names(nodes: Iterable[Node]) -> list[str]:
 def nodes_within(graph: Graph) -> list[Node]:
     """The nodes of a graph and of the graphs within it, each once and after all that it needs."""
     found: dict[Node, None] = {}
-    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(graph.nodes))]
-    while stack:
-        owner, remaining = stack[-1]
-        for node in remaining:
+
+    def add(graph: Graph) -> None:
+        for node in graph.nodes:
             inner = node.body if isinstance(node, Loop) else node.backward if isinstance(node, Rule) else None
             if inner is not None and node not in found:
-                stack.append((node, iter(inner.nodes)))
-                break
+                add(inner)
             found[node] = None
-        else:
-            stack.pop()
-            if owner is not None:
-                found[owner] = None
+
+    add(graph)
     return list(found)

@@ -1,7 +1,5 @@
 """Checking again on load that a scatter's indices are unique, since a file could claim anything."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A custom op's Python functions as graphs on scalars, which a file can carry."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """For each kind of node in a file, the checks of everything that `build` and the scheduler take on trust."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -279,10 +277,7 @@ def _loop(declared: Declaration) -> Node:
         count = _clamped(count, length)
         for row in body.outputs[carried:]:
             check_shape((length, *row.shape))
-    label, operands = (
-        declared.record.one_of("label", opcodes.LOOP_LABELS),
-        (count, carries, sequences, invariants),
-    )
+    label, operands = record.one_of("label", opcodes.LOOP_LABELS), (count, carries, sequences, invariants)
     return build.loop(
         label, body, *operands, length=length, reverse=reverse, stops=stops, checkpoint=checkpoint
     )

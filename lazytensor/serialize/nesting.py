@@ -1,7 +1,5 @@
 """Containers as JSON, and back. A class is never imported: one with its name and fields stands in."""
 
-from __future__ import annotations
-
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The file's tables as graphs. Each node is built anew, after `kinds` has checked all that it rests on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lazytensor.custom_ops.definition import Definition
@@ -12,7 +10,7 @@ from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node, attributed_to
 from lazytensor.serialize import formulas, opcodes
 from lazytensor.serialize.kinds import KINDS, Declaration, Type, check_types
-from lazytensor.serialize.records import Record, Refused, check, typed, within
+from lazytensor.serialize.records import JsonObject, Record, Refused, check, typed, within
 from lazytensor.serialize.tables import Tables, check_values
 
 
@@ -36,6 +34,11 @@ def read_tables(document: Record, contents: bytes, *, trusted: bool, pickled: bo
     for custom in awaiting:
         _add_formulas(tables, *custom)
     return tables
+
+
+def unpacked(tables: JsonObject, arrays: bytes) -> Graph:
+    document = Record(tables, "the graph")
+    return read_tables(document, arrays, trusted=True, pickled=True).graph(document.any("graph"), inner=False)
 
 
 def _node(tables: Tables, record: Record) -> Node:

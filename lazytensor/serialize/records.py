@@ -1,7 +1,5 @@
 """Untrusted JSON: each field is taken by its type, and none may be left over."""
 
-from __future__ import annotations
-
 import json
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence

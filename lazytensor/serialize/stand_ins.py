@@ -1,7 +1,5 @@
 """What a loaded Program has in place of its author's classes."""
 
-from __future__ import annotations
-
 import collections
 import copyreg
 import dataclasses

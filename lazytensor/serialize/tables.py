@@ -1,7 +1,5 @@
 """The arrays, custom ops and nodes that have been read so far, and the checks of graphs made of them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +19,7 @@ from lazytensor.serialize.records import Record, check, typed, within
 
 
 class Tables:
-    """`pickled` tables come from this release's own writer, so what they claim needs no proof."""
+    """`pickled` tables come from this release's own writer, so they need neither proofs nor limits."""
 
     def __init__(self, arrays: Sequence[Any], contents: bytes, pickled: bool) -> None:
         self.pickled = pickled
@@ -94,8 +92,8 @@ class Tables:
         own = sum([1 + len(node.operands) for node in graph.nodes])
         self._cost = (own + sum(work for work, _ in costs), 1 + max((depth for _, depth in costs), default=0))
         self._work += own
-        check(self._cost[1] <= opcodes.MAX_NESTING, "loops and rules are nested too deeply")
-        is_backed = max(self._work, self._cost[0]) <= self._work_allowed
+        check(self.pickled or self._cost[1] <= opcodes.MAX_NESTING, "loops and rules are nested too deeply")
+        is_backed = self.pickled or max(self._work, self._cost[0]) <= self._work_allowed
         check(is_backed, "its graphs repeat more nodes than a file of this size can back")
         if inner:
             check(all(node.value is None for node in inputs), "data is the input of an inner graph")

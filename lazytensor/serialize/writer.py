@@ -1,7 +1,5 @@
 """Graphs as the file's tables: of arrays, of nodes and of custom ops."""
 
-from __future__ import annotations
-
 import hashlib
 import ntpath
 from collections.abc import Iterable
@@ -164,6 +162,14 @@ class Writer:
             "stops": loop.stops,
             "checkpoint": loop.checkpoint,
         }
+
+
+def packed(graph: Graph) -> tuple[JsonObject, bytes]:
+    """The graph as tables for pickle, which would recurse along its operands."""
+    writer = Writer(pickled=True)
+    ends = writer.graph(graph)
+    tables, arrays = writer.tables()
+    return {**tables, "graph": ends}, arrays
 
 
 def _size(size: Size) -> int | str:
