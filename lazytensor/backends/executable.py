@@ -24,7 +24,7 @@ from lazytensor.graph.nodes import Constant, Input, Node, is_large_constant
 from lazytensor.graph.structure import structure
 from lazytensor.passes.fold import Runner, fold_constants
 from lazytensor.runtime import compiler
-from lazytensor.runtime.executor import LoadedPlan
+from lazytensor.runtime.executor import Guarded, LoadedPlan
 
 if TYPE_CHECKING:
     from lazytensor.backends.c_plan import Planned
@@ -106,10 +106,14 @@ class Executable:
             arrays[position][...] = results.pop()
         return results
 
+    def guarded(self, *examples: Array) -> Guarded | None:
+        """The quickest way to call it, where there is one: see `LoadedPlan.guarded`."""
+        return self.loaded and self.loaded.guarded(*examples)
+
     def explain(self) -> str:
         return "NumPy runs this graph, so it has no kernels. `lazytensor doctor` says why."
 
-    def profile(self, *arrays: Array) -> str:
+    def profile(self, *arrays: Array, repeats: int = PROFILE_RUNS) -> str:
         raise LazyTensorError(self.explain())
 
 
@@ -149,9 +153,9 @@ class CompiledExecutable(Executable):
     def explain(self) -> str:
         return self.planned.explain()
 
-    def profile(self, *arrays: Array) -> str:
-        runs = [self.loaded.step_seconds(*arrays) for _ in range(1 + PROFILE_RUNS)]
-        return self.planned.profile(np.median(runs[1:], axis=0).tolist())
+    def profile(self, *arrays: Array, repeats: int = PROFILE_RUNS) -> str:
+        runs = [self.loaded.step_seconds(*arrays) for _ in range(1 + repeats)]
+        return self.planned.profile(np.median(runs[1:] or runs, axis=0).tolist())
 
 
 def _liftable(graph: Graph) -> list[Constant]:

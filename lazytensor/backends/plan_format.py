@@ -4,15 +4,18 @@ import base64
 import builtins
 import dataclasses
 import json
+from collections import ChainMap
 from typing import Any, NoReturn
 
 import numpy as np
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph.array_ops import ARRAY_OPS, ArrayOp, NumpyCall
+from lazytensor.graph.effects import DRAW, HOST_CALL
 from lazytensor.runtime import plan as records
 from lazytensor.runtime.plan import HostFailure, Plan, Source
 
+_OPS = ChainMap(ARRAY_OPS, {op.name: op for op in (HOST_CALL, DRAW)})
 _RECORDS: dict[str, Any] = {
     x.__name__: x for x in (*vars(records).values(), NumpyCall) if hasattr(x, "_fields")
 }
@@ -48,7 +51,7 @@ def _data(value: Any) -> Any:
         return ["dtype", value.char]
     if kind is np.ndarray:
         return ["array", value.dtype.char, base64.b64encode(value.tobytes()).decode()]
-    if kind is ArrayOp and value.name in ARRAY_OPS and ARRAY_OPS[value.name].numpy is value.numpy:
+    if kind is ArrayOp and value.name in _OPS and _OPS[value.name].numpy is value.numpy:
         return ["op", value.name, value.unsplit]
     if isinstance(value, type) and _ERRORS.get(name := value.__name__) is value:
         return ["error", name]
@@ -68,7 +71,7 @@ def _value(data: Any) -> Any:
         case ["array", code, text]:
             return np.frombuffer(base64.b64decode(text), code).copy()
         case ["op", name, unsplit]:
-            return dataclasses.replace(ARRAY_OPS[name], unsplit=unsplit)
+            return dataclasses.replace(_OPS[name], unsplit=unsplit)
         case ["error", name]:
             return _ERRORS[name]
     return _RECORDS[data[0]](*map(_value, data[1:]))

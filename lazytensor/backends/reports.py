@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from lazytensor.backends.c_kernel import readable_source
 from lazytensor.caching import cached_property
+from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Result
+from lazytensor.graph.effects import is_effect, label
 from lazytensor.graph.nodes import Input, Node, View
 from lazytensor.graph.size_classes import EXACT
 from lazytensor.runtime.plan import HostCall, Step
@@ -75,8 +77,7 @@ def _explained(
         lines.append(f"  reads    {_listed(map(_described, reads))}")
     if isinstance(kernel, LoopKernel):
         return lines + _explained_loop(kernel, schedule)
-    if _calls_numpy(kernel):
-        lines.append("  calls    NumPy, as a host step")
+    lines += [f"  calls    {name}, as a host step" for name in _host_steps(kernel)]
     stored = [stage for each in kernels for stage in each.stages if stage.target in each.written]
     for node in dict.fromkeys(stage.node for stage in stored if stage.updates):
         lines.append(f"  writes   {_described(node)}: in place")
@@ -130,17 +131,20 @@ def profile(launches: Sequence[KernelReport], step_seconds: Sequence[float]) -> 
     for launch, seconds in zip(launches, times, strict=True):
         rate = _bytes_moved(launch._kernels[0]) / seconds / 1e9
         figures = f"{seconds * 1e6:9.1f} µs{seconds / sum(times):7.0%}{rate:8.1f}"
-        work = operations(launch._nodes) + (" (calls NumPy)" if _calls_numpy(launch._kernels[0]) else "")
+        called = _listed(dict.fromkeys(_host_steps(launch._kernels[0])))
+        work = operations(launch._nodes) + (f" (calls {called})" if called else "")
         place = _listed(source_lines(launch._nodes))
         lines.append(f"{launch.name:10}{figures}  {f'{place}: ' if place else ''}{work}")
     return "\n".join([*lines, f"{'total':10}{sum(times) * 1e6:9.1f} µs"])
 
 
-def _calls_numpy(kernel: Kernel) -> bool:
-    """Whether it is a host step, or a loop that has one."""
+def _host_steps(kernel: Kernel) -> list[str]:
+    """What it calls as a host step, or what its loop does."""
     if isinstance(kernel, LoopKernel):
-        return any(map(_calls_numpy, kernel.inner))
-    return isinstance(call := kernel.stages[0], CallStage) and isinstance(call.function, HostCall)
+        return [name for inner in kernel.inner for name in _host_steps(inner)]
+    if not (isinstance(call := kernel.stages[0], CallStage) and isinstance(call.function, HostCall)):
+        return []
+    return [label(call.node) if isinstance(call.node, Call) and is_effect(call.node) else "NumPy"]
 
 
 def _bytes_moved(kernel: Kernel) -> int:

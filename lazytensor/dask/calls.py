@@ -24,6 +24,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.programs.calls import CallArguments
 from lazytensor.programs.computation import Computation
 from lazytensor.programs.jit import Jitted
+from lazytensor.programs.with_effects import without_effects
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, node_of
@@ -70,8 +71,9 @@ class DaskFunction:
         # An axis of one row cannot be told from one that is broadcast, and there is nothing to spread.
         chunked = {at: _rechunked(x, chunks) for at, x in arrays.items() if x.shape[:1] == (total,) > (1,)}
         key = (computation, *chunked)
+        graph = without_effects(computation.graph, computation.effects, 0, "a function of Dask arrays")
         passes = self._passes.get(key) or self._passes.put(
-            key, DataPasses(computation.graph, chunked, total), len(computation.graph.nodes)
+            key, DataPasses(graph, chunked, total), len(graph.nodes)
         )
         values = enumerate(computation.inputs(given))
         wholes = {at: _rechunked(x, -1) if at in arrays else x for at, x in values if at not in chunked}

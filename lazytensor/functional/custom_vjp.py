@@ -20,7 +20,7 @@ from lazytensor.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.programs.pickling import FunctionWrapper
 from lazytensor.statics import Static, static_key
-from lazytensor.tensor import scopes
+from lazytensor.tensor import ordering, scopes
 from lazytensor.tensor.handlers import checked, watched
 from lazytensor.tensor.history import carries_gradient, history_of
 from lazytensor.tensor.subtrace import body_parameter, enclosed
@@ -200,7 +200,7 @@ class _Ruled:
             constants = [args[position] for position in self._constant]
             found = self._bwd(*constants, residuals, nesting.unflatten(map(Tensor, cotangents)))
             slopes = self._cotangents(checked(found), varying, [*map(_is_float, leaves)], inputs)
-            return enclosed(slopes, [*cotangents, *results, *inputs])
+            return enclosed(ordering.closed(scope, slopes), [*cotangents, *results, *inputs])
 
     def _residuals(self, pair: Any, values: Sequence[Tensor], nesting: tree.Structure) -> Any:
         name = f"the fwd rule of {self.__name__}"

@@ -12,11 +12,13 @@ from lazytensor.bounded_cache import BoundedCache
 from lazytensor.errors import user_line
 from lazytensor.functional.variables import direction, fresh_variables, result_tensors, without_aux
 from lazytensor.graph.dtypes import is_inexact
+from lazytensor.graph.effects import effects_in
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Node
 from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.statics import Identity
+from lazytensor.tensor import ordering
 from lazytensor.tensor.scopes import current, watch
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 from lazytensor.transforms.forward import pushforward
@@ -50,6 +52,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """
     value, kept, aux = _jitted(_Vjp, fn, has_aux)(primals)
     backward = functools.partial(kept.backward, kept.residuals)
+    vars(backward)["run"] = ordering.take_kept_run()  # whose effects it replays
     return (value, backward, aux) if has_aux else (value, backward)
 
 
@@ -113,6 +116,8 @@ class _Vjp(_Product):
         nodes = [node_of(x) for x in variables]
         outputs, nesting, aux = self._run(structure.unflatten(variables))
         residuals, graph = deferred_pullback([node_of(y) for y in outputs], nodes)
+        if any(effects_in(graph.nodes)):
+            ordering.keep_run()
         backward = _Backward(self.__name__, graph, [is_weak(y) for y in outputs], nesting, structure)
         kept = _Kept([*map(Tensor, residuals)], Jitted(backward, any_arguments=True))
         return nesting.unflatten(outputs), kept, aux

@@ -9,6 +9,7 @@ from typing import Any
 
 from lazytensor import tree
 from lazytensor.errors import user_line
+from lazytensor.functional.ordered_lanes import OrderedLanes
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
@@ -19,7 +20,6 @@ from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.tensor import scopes, subtrace
 from lazytensor.tensor.handlers import checked, watched
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of
-from lazytensor.transforms.batch import Batch
 from lazytensor.transforms.batch_rules import Lanes, moved
 
 
@@ -49,11 +49,13 @@ class _Mapped:
             given[parameter] = node
             leaves[position] = Tensor(parameter, scalar=not parameter.shape)
         args, kwargs = structure.unflatten(leaves)
+        lanes = OrderedLanes()
         with watched(scopes.body("vmap", lane)):
             result = checked(self._function(*args, **kwargs))
             leaves, structure = output_leaves(result)
 
-        values = iter(Batch(given, size).of([node_of(leaf) for leaf in leaves if isinstance(leaf, Tensor)]))
+        outputs = [node_of(leaf) for leaf in leaves if isinstance(leaf, Tensor)]
+        values = iter(lanes.of(outputs, given, size))
         axes = _leaf_axes(self._out_axes, result, "out_axes", "the result")
         return structure.unflatten(
             _placed(next(values), is_weak(leaf), size, axis, f"result{path}")

@@ -12,7 +12,8 @@ from lazytensor.graph.array_ops import Call
 from lazytensor.graph.complex_maps import map_in_parts
 from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import INT64, Array, is_inexact
-from lazytensor.graph.graph import Graph, topological_order
+from lazytensor.graph.effects import effects_first
+from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import by_parts
 from lazytensor.graph.shapes import known
@@ -41,7 +42,7 @@ class _Walk:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._order = topological_order(graph.outputs, graph.inputs)
+        self._order = effects_first(Graph(graph.outputs, graph.inputs)).nodes
         self._reads = Counter([*[x for node in self._order for x in node.operands], *graph.outputs])
         self._bodies = {node: _Walk(node.body) for node in self._order if isinstance(node, Loop)}
 

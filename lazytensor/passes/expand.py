@@ -9,6 +9,7 @@ from lazytensor.graph import build
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import INT32, INT64
+from lazytensor.graph.effects import effects_first
 from lazytensor.graph.graph import Graph, substitute
 from lazytensor.graph.nodes import (
     ArgReduce,
@@ -71,7 +72,7 @@ def expand(graph: Graph, output_aliases: Mapping[int, int]) -> tuple[Graph, dict
         outputs[position] = output
         taken.add(output)
     is_same = tuple(outputs) == graph.outputs  # then its DAG serves again
-    return graph if is_same else Graph(outputs, graph.inputs), new
+    return effects_first(graph if is_same else Graph(outputs, graph.inputs)), new
 
 
 def _is_better_rebuilt(node: Update, is_writable: bool) -> bool:

@@ -25,6 +25,7 @@ from lazytensor.graph.nodes import Input, Node, View
 from lazytensor.graph.shapes import Size, check_addressable
 from lazytensor.programs import write_back
 from lazytensor.programs.calls import WEAK_DTYPES
+from lazytensor.programs.with_effects import WithEffects
 from lazytensor.serialize.blueprint import nodes_within
 from lazytensor.tensor import scopes, unknown
 from lazytensor.tensor.aliasing import alias_of
@@ -33,6 +34,7 @@ from lazytensor.tensor.captures import Captures
 from lazytensor.tensor.escapes import captured_by, note_results
 from lazytensor.tensor.history import DATA, Sources, history_of
 from lazytensor.tensor.kept import copies
+from lazytensor.tensor.ordering import Effects
 from lazytensor.tensor.scopes import Trace
 from lazytensor.tensor.streams import KEY, RandomSource, Share, must_record, renewed_keys
 from lazytensor.tensor.tensor import (
@@ -99,6 +101,7 @@ class Computation:
     `generators` has the positions of the arguments that are random generators, with the keys that a call
     takes from each. `renewed` has the inputs for the keys of captured generators. `written` has, by position,
     the last values of the arguments that are written to, which follow the graph's other outputs.
+    With `effects`, their token is the last of those others, and the address of their run the last input.
     """
 
     def __init__(
@@ -109,14 +112,14 @@ class Computation:
         generators: Mapping[int, int] | None = None,
         written: Mapping[int, Node] | None = None,
         renewed: dict[Input, Share] | None = None,
+        effects: Effects | None = None,
     ) -> None:
         leaves, structure = output_leaves(outputs)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         self.arguments = tuple(arguments)
         self.written = {position: arguments[position].name for position in written or ()}
-        self.recorded = Graph(
-            [*[node_of(tensor) for tensor in tensors], *(written or {}).values()], arguments
-        )
+        self.effects, token = effects, [effects.last] if effects else []
+        self.recorded = Graph([*map(node_of, tensors), *token, *(written or {}).values()], arguments)
         self.readings = [*map(_Reading.of, trace.tensors.values())] if trace else []
         self.generators, self.renewed = generators or {}, renewed or renewed_keys(self.recorded.nodes, trace)
         self.draws = bool(self.generators or self.renewed)
@@ -130,8 +133,12 @@ class Computation:
         self._variants: BoundedCache[Variant] = BoundedCache(128, MAX_CACHED_NODES)
 
     def _other_inputs(self, graph: Graph) -> list[Input]:
-        others = graph.nodes[len(self.arguments) :]
+        others = [node for node in graph.nodes[len(self.arguments) :] if node not in self._run]
         return [node for node in others if isinstance(node, Input) and node not in self.renewed]
+
+    @property
+    def _run(self) -> list[Input]:
+        return [self.effects.run] if self.effects else []
 
     def guards(self) -> list[Callable[[], object]]:
         """The checks before each warm call. One that gives something true has found the trace out of date."""
@@ -191,7 +198,7 @@ class Computation:
         if outer := self._outer_work():
             values = map(build.data, copies(outer))
             graph = Graph(spliced(graph, dict(zip(outer, values, strict=True))), self.arguments)
-        others = [*self.renewed, *self._other_inputs(graph)]
+        others = [*self.renewed, *self._other_inputs(graph), *self._run]
         return Graph(graph.outputs, [*self.arguments, *others]) if others else graph
 
     def _outer_work(self) -> list[Node]:
@@ -242,7 +249,11 @@ class Computation:
         key = (strides, *sizes.values())
         found = self._variants.get(key)
         if found is None:
-            found = Variant(backends.prepare(sized(self.graph, sizes), strides, None, tuple(self.written)))
+            graph, written = sized(self.graph, sizes), tuple(self.written)
+            if self.effects:
+                found = Variant(WithEffects(graph, strides, written, self.effects))
+            else:
+                found = Variant(backends.prepare(graph, strides, None, written))
             self._variants.put(key, found, len(self.graph.nodes))
         return found
 
@@ -268,7 +279,7 @@ class Computation:
             return spliced(self.recorded, dict(zip(self.arguments, leaves, strict=True)), sizes)
 
         values = [as_result(array) for array in results]
-        repeats = not (self.draws or self.written)
+        repeats = not (self.draws or self.written or self.effects)
         note_results(self._captured, values, arrays[: len(self.arguments)], record if repeats else None)
         return self.nest(values)
 
@@ -288,6 +299,9 @@ class Computation:
             operands[position] = stream.record(keys, beside)
         inputs = [*self.arguments, *self.renewed]
         outputs = spliced(self.recorded, dict(zip(inputs, operands, strict=True)), sizes)
+        if self.effects:
+            token = outputs.pop(len(self._weak))
+            outputs = self.effects.made_now(outputs, token)
         # Each result is a new variable, even one that the function passed through.
         given, tensors = set(operands), []
         for node, weak in zip(outputs, self._weak, strict=False):

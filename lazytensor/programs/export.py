@@ -18,6 +18,7 @@ from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.programs.computation import Computation, sized
+from lazytensor.programs.with_effects import without_effects
 from lazytensor.serialize.blueprint import Parameter, size_names
 from lazytensor.tensor.streams import _SPACING
 
@@ -68,7 +69,8 @@ def _checked_sizes(arguments: Sequence[Input], sizes: Mapping[str, int] | None) 
 
 def _closed(computation: Computation) -> Graph:
     """The graph with what its lazy arrays hold now as constants."""
-    graph, given = computation.graph, len(computation.arguments) + len(computation.renewed)
+    graph = without_effects(computation.graph, computation.effects, len(computation.written), "exported C")
+    given = len(computation.arguments) + len(computation.renewed)
     held: dict[Node, Node] = {node: build.constant(node.value, node.dtype) for node in graph.inputs[given:]}
     return Graph(spliced(graph, held), graph.inputs[:given])
 
@@ -93,7 +95,7 @@ def _inputs(computation: Computation, parameters: Sequence[Parameter]) -> Iterat
 
 
 def _results(computation: Computation) -> list[Argument]:
-    count = len(computation.graph.outputs) - len(computation.written)
+    count = sum(not isinstance(leaf, str) for leaf in computation.results)
     leaves, structure = tree.flatten(computation.nest(list(range(count))))
     pairs = zip(leaves, structure.paths(), strict=True)
     return [Argument(f"result{path}") for leaf, path in pairs if not isinstance(leaf, str)]

@@ -21,6 +21,7 @@ from lazytensor.programs.computation import Computation, Variant
 from lazytensor.programs.dispatch import Binding, Dispatcher
 from lazytensor.programs.parameters import bind
 from lazytensor.programs.shortcut import no_shortcut
+from lazytensor.programs.with_effects import without_effects
 from lazytensor.serialize.blueprint import Blueprint, Parameter, size_names
 from lazytensor.tensor import scopes, unknown
 from lazytensor.tensor.arrays import is_array_like
@@ -112,7 +113,10 @@ class Program(Dispatcher):
         export_c(self._computation, self._parameters, directory, name, sizes)
 
     def _blueprint(self) -> Blueprint:
-        computation, graph = self._computation, self._computation.graph
+        computation = self._computation
+        graph = without_effects(
+            computation.graph, computation.effects, len(computation.written), "a saved Program"
+        )
         if keys := {key: replace(key, value=None) for key in computation.renewed if key.value is not None}:
             outputs = spliced(graph, dict[Node, Node](keys.items()))
             graph = Graph(outputs, [keys.get(node, node) for node in graph.inputs])
@@ -138,7 +142,8 @@ class Program(Dispatcher):
             f"{node.name or '_'}: {node.dtype}{list(node.shape)}" for node in self._computation.arguments
         ]
         nodes = self._computation.recorded.outputs
-        outputs = [f"{x.dtype}{list(x.shape)}" for x in nodes[: len(nodes) - len(self._computation.written)]]
+        count = sum(not isinstance(leaf, str) for leaf in self._computation.results)
+        outputs = [f"{x.dtype}{list(x.shape)}" for x in nodes[:count]]
         return f"Program({', '.join(inputs)}) -> {', '.join(outputs) or 'None'}"
 
 

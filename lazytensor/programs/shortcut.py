@@ -32,9 +32,11 @@ def shortcut(
     `static` has the positions of the static leaves of `args`. Each wrapper is added only if it is needed.
     """
     leaves, structure = tree.flatten(args)
-    if executable.loaded is None or len(leaves) != len(computation.arguments) + len(static):
+    if (guarded := executable.guarded(*arrays)) is None or len(leaves) != len(computation.arguments) + len(
+        static
+    ):
         return no_shortcut
-    attempt: Shortcut = executable.loaded.guarded(*arrays)
+    attempt: Shortcut = guarded
     if computation.written:
         captured = computation.captures.arrays if computation.captures else ()
         attempt = _if_safe(attempt, safety_check(tuple(computation.written), len(arrays), captured))

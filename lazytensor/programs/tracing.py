@@ -13,7 +13,7 @@ from lazytensor.programs import write_back
 from lazytensor.programs.calls import WEAK_DTYPES, CallArguments
 from lazytensor.programs.computation import Computation, output_leaves
 from lazytensor.statics import Static
-from lazytensor.tensor import handlers, scopes, unknown
+from lazytensor.tensor import handlers, ordering, scopes, unknown
 from lazytensor.tensor.aliasing import read_only
 from lazytensor.tensor.captures import outer_arrays_kept
 from lazytensor.tensor.history import history_of
@@ -46,7 +46,9 @@ def traced(function: Callable[..., Any], name: str, call: CallArguments, private
             outputs, ends = handlers.checked((outputs, ends))
             written = {at: node_of(v) for at, v in ends.items()}
             keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
-            computation = Computation(inputs, outputs, trace, keys, written)
+            computation = Computation(
+                inputs, outputs, trace, keys, written, effects=ordering.of(current.scope)
+            )
     finally:
         captures = trace.finish()
     computation.captures = captures

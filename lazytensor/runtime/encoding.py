@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from lazytensor.errors import InternalError
 from lazytensor.runtime import host, memory, target
 from lazytensor.runtime.library import Export, ffi
 from lazytensor.runtime.native import MAX_THREADS, SMALL_WORKSPACE_BYTES
-from lazytensor.runtime.plan import Check, HostCall, HostFailure, Location, Plan, Source, Step
+from lazytensor.runtime.plan import Check, HostCall, Location, Plan, Source, Step
 
 NANOSECONDS_PER_THREAD = 15_000  # the work that repays bringing in one more thread
 OVERRUN_MESSAGE = "a kernel wrote beyond the end of a temporary array"
@@ -20,7 +20,7 @@ _LONG_NANOSECONDS = 100_000  # estimates are rough, so any plan above this watch
 _WAVE_NANOSECONDS = 50_000_000
 _WAVE_STEPS = 1024
 _SPACES = {"input": 0, "output": 1, "arena": 2, "constant": 3, "scratch": 4}
-_REJECTION_WORDS = 5
+_REJECTION_WORDS, _ERROR_WORDS = 5, 3
 _OVERRUN = -1  # in place of a check's number
 
 
@@ -89,7 +89,7 @@ class EncodedPlan:
         self._pointers: list[int] = []  # which words hold the position of another word
 
         table_words = max((sum(len(step.buffers) for step in wave) for wave in waves), default=0)
-        arena_offset = _aligned(8 * (_REJECTION_WORDS + table_words))
+        arena_offset = _aligned(8 * (_REJECTION_WORDS + _ERROR_WORDS + table_words))
         self.scratch_offset = arena_offset + _aligned(plan.arena_bytes)
         self.scratch_bytes = _aligned(max((step.scratch_bytes for step in plan.all_steps), default=0))
         inner = [[each] for step in plan.steps for each in step.inner]
@@ -118,9 +118,11 @@ class EncodedPlan:
         if number == _OVERRUN:
             return InternalError(OVERRUN_MESSAGE)
         check = self._checks[int(step)][int(number)]
-        if check.error is HostFailure:
-            return host.raised()
         return check.error(check.message.replace("{value}", str(value)))
+
+    def raise_interruption(self, workspace: int) -> NoReturn:
+        """Raise what a host step or a signal's handler did in a run with this workspace."""
+        host.raise_fetched(workspace + 8 * _REJECTION_WORDS)
 
     def _add(self, words: Iterable[int]) -> int:
         position = len(self._words)
@@ -171,8 +173,8 @@ class EncodedPlan:
     def _address(self, routine: Source | HostCall) -> int:
         if isinstance(routine, Source):
             return self._exports[routine.digest].address
-        self._callbacks.append(host.callback(routine))
-        return int(ffi.cast("intptr_t", self._callbacks[-1]))
+        self._callbacks.append(host.step(routine))
+        return id(self._callbacks[-1])
 
     def _location(self, location: Location) -> tuple[int, int]:
         space, position = location

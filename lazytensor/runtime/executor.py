@@ -1,6 +1,7 @@
 """Running plans. Python allocates the results, and C does the rest with the GIL released."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from lazytensor import settings
 from lazytensor.errors import InternalError
-from lazytensor.runtime import encoding, loader, memory, native, signals
+from lazytensor.runtime import encoding, loader, memory, native
 from lazytensor.runtime.constants import array_of
 from lazytensor.runtime.encoding import EncodedPlan
 from lazytensor.runtime.plan import ArrayType, Plan, Source
@@ -149,14 +150,14 @@ def _runner(
             raise MemoryError(f"{error} for temporary arrays") from None
         try:
             plan, address = encoded.address, workspace.address
-            poll = signals.poll_address() if encoded.has_loops else 0
+            poll = encoded.has_loops and threading.current_thread() is threading.main_thread()
             wave = run_plan(plan, id(inputs), id(outputs), address, threads, 0, seconds, poll)
             while wave > native.FINISHED:  # a pause, in which Python raises KeyboardInterrupt if it is due
                 wave = run_plan(plan, id(inputs), id(outputs), address, threads, wave, seconds, poll)
             if wave == native.REJECTED:
                 raise encoded.rejection(address)
             if wave == native.INTERRUPTED:
-                raise signals.raised()
+                encoded.raise_interruption(address)
         finally:
             workspace.release()
 

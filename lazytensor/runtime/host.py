@@ -1,40 +1,58 @@
-"""Host steps: calls from a kernel back into Python, for what NumPy's LAPACK and FFT do best."""
+"""Calls from a kernel back into Python: host steps, and the handlers of signals such as Ctrl-C."""
 
-import threading
+import ctypes
+import traceback
+from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazytensor.errors import InternalError
 from lazytensor.runtime.library import ffi
 from lazytensor.runtime.plan import HostCall, Strided
 
-_failure = threading.local()  # a host step runs on the thread that made the call
+# The fields of `python`, in python.c.j2.
+_API = (
+    "PyGILState_Ensure",
+    "PyGILState_Release",
+    "PyErr_CheckSignals",
+    "PyObject_CallFunction",
+    "Py_DecRef",
+    "PyErr_Fetch",
+)
+_restore = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
 
 
-def callback(call: HostCall) -> Any:
-    """An `lt_host_step`, which lives as long as this object does."""
+def bind(table: Any) -> None:
+    """Give the runtime Python's own functions."""
+    for slot, name in enumerate(_API):
+        ffi.cast("uintptr_t *", table)[slot] = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
 
-    def step(addresses: Any) -> int:
+
+def step(call: HostCall) -> Callable[[int], None]:
+    """The function that a kernel calls, with the address of its arrays' addresses."""
+
+    def run(table: int) -> None:
+        addresses = ffi.cast("uintptr_t *", table)
         *operands, result = [_array_at(addresses[n], array) for n, array in enumerate(call.arrays)]
         for operand in operands:
             operand.flags.writeable = False
         with np.errstate(all="ignore"):
             result[...] = call.function(*operands)
-        return 0
 
-    return ffi.callback("int(uintptr_t *)", step, error=1, onerror=_keep)
-
-
-def raised() -> BaseException:
-    """What the step raised, once it has said that it did."""
-    error: BaseException = vars(_failure).pop("error")
-    return error
+    return run
 
 
-def _keep(kind: type, error: BaseException, traceback: object) -> None:
-    _failure.error = error.with_traceback(None)  # its frames hold views of memory that will be reused
+def raise_fetched(address: int) -> NoReturn:
+    """Raise the `python_error` that the runtime has left at this address."""
+    try:
+        _restore(*ffi.cast("uintptr_t *", address)[0:3])
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)  # they hold views of memory that will be reused
+        raise
+    raise InternalError("a run stopped for an error that Python did not raise")
 
 
 def _array_at(address: int, array: Strided) -> NDArray[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazytensor.errors import LazyTensorError
-from lazytensor.runtime import store, templates
+from lazytensor.runtime import host, store, templates
 from lazytensor.runtime.library import Export, ffi
 from lazytensor.runtime.plan import Source
 
@@ -17,7 +17,13 @@ MAX_THREADS = 256
 SMALL_WORKSPACE_BYTES = 16 << 10
 FINISHED, REJECTED, INTERRUPTED = 0, -2, -3
 
-_PARTS = ("c/launch.h.j2", "c/runtime/objects.c.j2", "c/runtime/pool.c.j2", "c/runtime/executor.c.j2")
+_PARTS = (
+    "c/launch.h.j2",
+    "c/runtime/objects.c.j2",
+    "c/runtime/python.c.j2",
+    "c/runtime/pool.c.j2",
+    "c/runtime/executor.c.j2",
+)
 
 
 class Runtime(NamedTuple):
@@ -76,6 +82,7 @@ def bind(export: Export) -> Runtime:
     """Make the loaded runtime callable, having checked that it reads arrays correctly."""
     table = ffi.cast("void **", export.address)
     runtime = Runtime(*(ffi.cast(signature, table[slot]) for slot, signature in enumerate(_SIGNATURES)))
+    host.bind(table[len(_SIGNATURES)])
     _check_object_layout(runtime)
     os.register_at_fork(after_in_child=runtime.forget_workers)
     return runtime

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from lazytensor.caching import cached_property
+from lazytensor.graph.effects import has_effects
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.size_classes import EXACT, HUGE, TINY, nominal
@@ -97,7 +99,9 @@ def _merge_small_classes(stages: Sequence[Stage]) -> None:
 def _launches(
     all_stages: Sequence[Stage], outputs: Sequence[Buffer], cores: int, in_loop: bool = False
 ) -> list[list[Kernel]]:
-    groups = fuse(all_stages)
+    # Nothing moves across an effect.
+    parts = itertools.groupby(all_stages, _is_effect)
+    groups = [group for _, part in parts for group in fuse(list(part))]
     user: dict[Buffer, Group | None] = dict.fromkeys(outputs)  # None where several use it
     for group in groups:
         for stage in group.stages:
@@ -160,4 +164,9 @@ def _waves(kernels: Sequence[Kernel]) -> list[list[Kernel]]:
 
 
 def _is_short(kernel: Kernel) -> bool:
-    return kernel.nanoseconds < SIDE_BY_SIDE_NANOSECONDS and not isinstance(kernel, LoopKernel)
+    runs_alone = isinstance(kernel, LoopKernel) or any(map(_is_effect, kernel.stages))
+    return kernel.nanoseconds < SIDE_BY_SIDE_NANOSECONDS and not runs_alone
+
+
+def _is_effect(stage: Stage) -> bool:
+    return isinstance(stage, CallStage | LoopStage) and has_effects(stage.node)

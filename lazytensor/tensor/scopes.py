@@ -6,7 +6,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from lazytensor.graph.dtypes import Array
@@ -48,6 +48,8 @@ class Scope:
     positions: tuple[Node, ...] = ()
     attempts: Attempts | None = None
     recorders: tuple[Callable[[Any], None], ...] = ()  # each is told of every Tensor that gets a node
+
+    effects: Any = field(default=None, init=False)  # not inherited: see `ordering.py`
 
     def __enter__(self) -> Self:
         current.scope = self

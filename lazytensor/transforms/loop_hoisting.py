@@ -8,6 +8,7 @@ from collections.abc import Container
 
 from lazytensor.graph import build, nodes
 from lazytensor.graph.control import Loop
+from lazytensor.graph.effects import has_effects
 from lazytensor.graph.graph import substituted
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, Size
@@ -20,7 +21,7 @@ def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node]
 
     With `speculate`, work that cannot raise moves even if the loop may run no step. What is `pinned` stays.
     """
-    surely_runs = bool(static_count(loop))
+    surely_runs = bool(static_count(loop)) and not has_effects(loop)  # which may raise first
     order = parts.body_nodes()
     steady = set(parts.invariants)
     for node in order:
