@@ -45,6 +45,10 @@ class UnsupportedError(Refusal, TypeError):
     """A function, dtype, keyword or object that NumPy takes, and lazytensor does not."""
 
 
+class NoRuleError(UnsupportedError):
+    """A case of one of SciPy's functions that only SciPy can do, so that the call is made on the host."""
+
+
 class MissingAttributeError(Refusal, AttributeError):
     """An attribute that NumPy's arrays have, and Tensors lack."""
 
