@@ -1,5 +1,6 @@
 """The operations that run in generated C on small matrices: solving, inverting, determinants and Cholesky."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
 from lazytensor.graph import build
-from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, registered
+from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, Option, registered
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, broadcast_shapes, with_rank
@@ -23,6 +24,7 @@ from lazytensor.linalg.formulas import (
     joined,
     off_diagonal,
     on_diagonal,
+    triangle,
 )
 from lazytensor.linalg.operands import check_dtype, interleaved, packed_arrays, quietly, sides, unpacked
 from lazytensor.linalg.spectra import singular_triplets
@@ -37,21 +39,41 @@ _INDEFINITE = (LinAlgError, "Matrix is not positive definite")
 
 
 def solved(a: Term, b: Term) -> Term:
-    """The `x` of `a @ x = b`. Along the axes where one matrix serves many `b`, those become more columns."""
-    if _fits_as_real(a):
-        x = solved(_as_real(a), interleaved(b.real.T, b.imag.T).T)
-        return f.complex(x[::2, :], x[1::2, :])
+    """The `x` of `a @ x = b`."""
+    return _in_parts(solved, a, b) if _fits_as_real(a) else _solution(SOLVE, a, b)
+
+
+def solved_triangular(a: Term, b: Term, *, lower: bool, unit: bool = False) -> Term:
+    """The `x` of `a @ x = b`, from one triangle of `a`, whose diagonal counts as ones if it is `unit`."""
+    if not a.is_complex or 0 in (*a.sides, b.shape[-1]):
+        return _solution(SOLVE_TRIANGULAR, a, b, lower=lower, unit=unit)
+    # The real form of a complex triangle is a triangle only if the diagonal is real.
+    rest = triangle(a, lower=lower, strict=True)
+    if not unit:
+        pivots = diagonal_of(a).column
+        pivots = pivots.required(f.not_equal(pivots, 0), *_SINGULAR)
+        rest, b = rest / pivots, b / pivots
+    return _in_parts(functools.partial(solved_triangular, lower=lower, unit=True), rest, b)
+
+
+def _in_parts(solver: Callable[[Term, Term], Term], a: Term, b: Term) -> Term:
+    x = solver(_as_real(a), interleaved(b.real.T, b.imag.T).T)
+    return f.complex(x[::2, :], x[1::2, :])
+
+
+def _solution(op: ArrayOp, a: Term, b: Term, **options: Option) -> Term:
+    """Along the axes where one matrix serves many `b`, those become more columns."""
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     rank = len(batch) + 2
     a_shape, b_shape = with_rank(a.shape, rank), with_rank(b.shape, rank)
     shared = [axis for axis in range(rank - 2) if a_shape[axis] == 1 and b_shape[axis] != 1]
     merged = [b_shape[axis] for axis in (*shared, rank - 1) if b_shape[axis] != 1]
     if not shared or (len(merged) > 1 and NamedSize in map(type, merged)):
-        return called(SOLVE, a, b)
+        return called(op, a, b, **options)
     places = range(rank - 1 - len(shared), rank - 1)
     wide = moved(build.reshape(b.node, b_shape), shared, places)
     matrix = build.reshape(a.node, tuple(size for axis, size in enumerate(a_shape) if axis not in shared))
-    x = called(SOLVE, Term(matrix), Term(wide).reshaped(len(shared) + 1, merged_size(merged)))
+    x = called(op, Term(matrix), Term(wide).reshaped(len(shared) + 1, merged_size(merged)), **options)
     return Term(moved(x.reshaped(1, *wide.shape[places.start :]).node, places, shared))
 
 
@@ -98,7 +120,33 @@ def _solve_in_c(a: Core, b: Core) -> InC | None:
     return once._replace(numbers=(n, columns, block), nanoseconds=once.nanoseconds * columns // block)
 
 
-def _solution_core(a: Core, b: Core) -> Core:
+def _substitution_in_c(a: Core, b: Core, *, lower: bool, unit: bool) -> InC | None:
+    n, columns = sides(b)
+    if not (n and columns):
+        return None
+    block = min(columns, _COLUMNS_AT_ONCE)
+    numbers = (n, columns, block, int(lower), int(unit))
+    return InC("solve_triangular", numbers, 8 * n * block, 5 * n + n * n * (columns + 8) // 16, _SINGULAR)
+
+
+def _substitution_on_host(a: Array, b: Array, *, lower: bool, unit: bool) -> Array:
+    n, x = a.shape[-1], b.astype(np.promote_types(b.dtype, np.float64))
+    if not unit and (np.diagonal(a, 0, -2, -1) == 0).any():
+        raise LinAlgError(_SINGULAR[1])
+    for i in range(n) if lower else reversed(range(n)):
+        row, found = slice(i, i + 1), slice(i) if lower else slice(i + 1, n)
+        x[..., row, :] -= a[..., row, found] @ x[..., found, :]
+        if not unit:
+            x[..., row, :] /= a[..., row, row]
+    return x.astype(b.dtype, copy=False)
+
+
+def _substitution_gradient(g: Term, x: Term, a: Term, b: Term, *, lower: bool, unit: bool) -> list[Term]:
+    by_b = solved_triangular(a.H, g, lower=not lower, unit=unit)
+    return [triangle(-by_b @ x.H, lower=lower, strict=unit), by_b]
+
+
+def _solution_core(a: Core, b: Core, **options: bool) -> Core:
     n, _ = sides(a, square=True)
     check_dtype(b, a.dtype)
     if len(b.shape) != 2 or b.shape[0] != n:
@@ -112,11 +160,13 @@ def _solve_gradient(g: Term, x: Term, a: Term, b: Term) -> list[Term]:
 
 
 def _solve_in_lanes(call: Call, operands: Sequence[Node], batched: Sequence[bool]) -> Node | None:
-    return None if batched[0] else solved(*map(Term, operands)).node
+    a, b = map(Term, operands)
+    return None if batched[0] else _solution(call.function, a, b, **dict(call.options)).node
 
 
 def _cholesky_gradient(g: Term, root: Term, a: Term) -> list[Term]:
-    by_whole = solved(root.H, solved(root.H, half_lower(root.H @ g)).H)
+    by_half = solved_triangular(root.H, half_lower(root.H @ g), lower=False)
+    by_whole = solved_triangular(root.H, by_half.H, lower=False)
     return [half_lower(by_whole + by_whole.H)]
 
 
@@ -195,6 +245,17 @@ SOLVE = registered(
         _solution_core,
         _solve_in_c,
         as_pullback(_solve_gradient),
+        _solve_in_lanes,
+    )
+)
+SOLVE_TRIANGULAR = registered(
+    ArrayOp(
+        "solve_triangular",
+        (2, 2),
+        quietly(_substitution_on_host),
+        _solution_core,
+        _substitution_in_c,
+        as_pullback(_substitution_gradient),
         _solve_in_lanes,
     )
 )

@@ -9,7 +9,7 @@ from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, registered
 from lazytensor.graph.dtypes import Array, complex_dtype
 from lazytensor.graph.terms import Term, f
-from lazytensor.linalg.elimination import solved
+from lazytensor.linalg.elimination import solved, solved_triangular
 from lazytensor.linalg.formulas import as_pullback, called, hermitian, joined, on_diagonal, positions
 from lazytensor.linalg.operands import check_option, packed_arrays, packed_core, quietly, sides, unpacked
 from lazytensor.linalg.spectra import checked_eigenvectors, leading_columns
@@ -47,7 +47,7 @@ def _qr_gradient(g: Term, result: Term, a: Term, *, mode: str) -> list[Term]:
     if n > k:
         by_q += a[k:] @ by_r[k:].H
     mixed = hermitian(r[:k] @ by_r[:k].H - by_q.H @ q)
-    by_first = solved(r[:k], (by_q + q @ mixed).H).H
+    by_first = solved_triangular(r[:k], (by_q + q @ mixed).H, lower=False).H
     return [joined([by_first, q @ by_r[k:]], -1) if n > k else by_first]
 
 

@@ -41,6 +41,13 @@ def off_diagonal(a: Term) -> Term:
     return f.where(eye(a.shape[-1]), 0, a)
 
 
+def triangle(a: Term, *, lower: bool, strict: bool = False) -> Term:
+    """One triangle of a square matrix, without the diagonal if `strict`, and zeros elsewhere."""
+    index = positions(a.shape[-1])
+    larger, smaller = (index.column, index) if lower else (index, index.column)
+    return f.where(larger > smaller if strict else larger >= smaller, a, 0)
+
+
 def half_lower(a: Term) -> Term:
     """The lower triangle with its diagonal halved."""
     index = positions(a.shape[-1])

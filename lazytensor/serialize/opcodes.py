@@ -78,6 +78,7 @@ FUNCTIONS = {
     "svd": ArrayOpcode("fc", {"mode": str}),
     "eig": ArrayOpcode("fc", {"vectors": bool}),
     "eigh": ArrayOpcode("fc", {"triangle": str, "vectors": bool}),
+    "solve_triangular": ArrayOpcode("fc", {"lower": bool, "unit": bool}),
     "arbitrary_basis": ArrayOpcode("fc", {"source": str}),
     **dict.fromkeys(
         ("solve", "inv", "cholesky", "det", "slogdet", "cofactors", "pinv", "lstsq"), ArrayOpcode("fc", {})

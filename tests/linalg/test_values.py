@@ -8,18 +8,9 @@ from numpy import linalg as la
 import lazytensor as lt
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ARRAY_OPS
+from tests.linalg.matrices import drawn, positive
 
 slow = pytest.mark.slow
-
-
-def drawn(shape, dtype=np.float64, seed=0):
-    real, imag = np.random.default_rng(seed).normal(size=(2, *shape))
-    return (real + 1j * imag if np.dtype(dtype).kind == "c" else real).astype(dtype)
-
-
-def positive(n, dtype=np.float64, batch=()):
-    a = drawn((*batch, n, n), dtype)
-    return a @ a.conj().mT + np.eye(n, dtype=dtype)
 
 
 def agree(function, *args, tolerance=None):

@@ -108,6 +108,7 @@ _CALLS = {
     "eig": ([np.triu(_MATRIX)], {"vectors": False}),
     "eigh": ([_MATRIX], {"triangle": "L", "vectors": False}),
     "solve": ([_MATRIX, _MATRIX[:, :1] + 1], {}),
+    "solve_triangular": ([_MATRIX, _MATRIX[:, :1] + 1], {"lower": True, "unit": False}),
     "pinv": ([_MATRIX, np.array(1e-9)], {}),
     "lstsq": ([_MATRIX, _MATRIX + 1, np.array(1e-9)], {}),
     "arbitrary_basis": ([_MATRIX], {"source": next(iter(lt.linalg.spectra._WITHOUT_GRADIENT))}),

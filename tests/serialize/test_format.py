@@ -17,7 +17,7 @@ from tests.serialize.samples import FILES
 
 both_backends = pytest.mark.parametrize("backend", ["numpy", "c"])
 # Words of the format in progress. Its files are committed when it is released, by running `samples.py`.
-UNRELEASED = {"absorb"}
+UNRELEASED = {"solve_triangular", "absorb"}
 
 
 def assert_same(found, expected):
@@ -73,7 +73,7 @@ def test_the_committed_files_have_every_kind_of_node():
     rows = [row for path in FILES.glob("*.lt") for row in opened(path)[0]["nodes"]]
     assert {row["kind"] for row in rows} == set(kinds.KINDS)
     assert {row["op"] for row in rows if row["kind"] == "elementwise"} == set(OPS) - {"astype"} - UNRELEASED
-    assert {row["function"] for row in rows if row["kind"] == "call"} == set(ARRAY_OPS)
+    assert {row["function"] for row in rows if row["kind"] == "call"} == set(ARRAY_OPS) - UNRELEASED
 
 
 def test_every_op_and_dtype_has_a_word_and_can_be_saved(tmp_path):
