@@ -112,11 +112,14 @@ class Source:
         try:
             if isinstance(cached := try_to_load_from_cache(self.name, name), str):
                 return Path(cached)
-            if cached is None:  # otherwise the cache knows that the model has no such file
+            if cached is None:
                 note(f"Downloading {name} of {self.name}")
+            elif not required:  # the cache knows that the model has no such file
+                return None
             return Path(hf_hub_download(self.name, name))
         except Exception as error:  # the hub's client passes on those of its HTTP library too
-            if not required and isinstance(error, errors.EntryNotFoundError):
+            was_answered = not isinstance(error, errors.LocalEntryNotFoundError)
+            if not required and was_answered and isinstance(error, errors.EntryNotFoundError):
                 return None
             raise Mistake(
                 f"cannot download {name} of {self.name} ({first_line(error.__cause__ or error)}): "

@@ -7,7 +7,7 @@ from lazytensor.graph.terms import Term
 from lazytensor.linalg.elimination import lower_root
 from lazytensor.linalg.factorisations import EIG, general_eigenpairs, qr_factors
 from lazytensor.linalg.formulas import called
-from lazytensor.linalg.operands import matrices, value_now
+from lazytensor.linalg.operands import matrices
 from lazytensor.linalg.spectra import EIGH, completed, eigenpairs, singular_triplets, singular_values
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -72,24 +72,13 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
 
 
 def eig(a: Any) -> EigResult:
-    """The eigenvalues and right eigenvectors. Under a trace they are complex, whatever their values."""
-    x = matrices(a, square=True)
-    values, vectors = general_eigenpairs(x)
-    return EigResult(
-        *(_tensors(values.real, vectors.real) if _are_real(values, x) else _tensors(values, vectors))
-    )
+    """The eigenvalues and right eigenvectors. They are complex, whatever their values."""
+    return EigResult(*_tensors(*general_eigenpairs(matrices(a, square=True))))
 
 
 def eigvals(a: Any) -> Tensor:
-    """The eigenvalues. Under a trace they are complex, whatever their values."""
-    x = matrices(a, square=True)
-    values = called(EIG, x, vectors=False)
-    return Tensor((values.real if _are_real(values, x) else values).node)
-
-
-def _are_real(eigenvalues: Term, matrix: Term) -> bool:
-    known = None if matrix.is_complex else value_now(eigenvalues)
-    return known is not None and not known.imag.any()
+    """The eigenvalues. They are complex, whatever their values."""
+    return Tensor(called(EIG, matrices(a, square=True), vectors=False).node)
 
 
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:

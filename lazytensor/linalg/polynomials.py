@@ -6,6 +6,8 @@ import numpy as np
 
 from lazytensor import linalg
 from lazytensor.errors import user_line
+from lazytensor.graph.terms import Term
+from lazytensor.linalg.operands import value_now
 from lazytensor.numpy import creation
 from lazytensor.numpy.joining import concat
 from lazytensor.numpy.matrices import vander
@@ -13,7 +15,7 @@ from lazytensor.numpy.padding import pad
 from lazytensor.numpy.searching import trim_zeros
 from lazytensor.numpy.stacking import atleast_1d
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor, is_known
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 __all__ = ["polyfit", "roots"]
 
@@ -31,7 +33,9 @@ def roots(p: Any) -> Tensor:
         return creation.zeros(at_zero)
     top = -(found[None, 1:] / found[0])
     companion = concat([top, creation.eye(len(found) - 2, len(found) - 1, dtype=top.dtype)])
-    return pad(linalg.eigvals(companion), (0, at_zero))
+    zeros = linalg.eigvals(companion)
+    known = None if found.dtype.kind == "c" else value_now(Term(node_of(zeros)))
+    return pad(zeros if known is None or known.imag.any() else zeros.real, (0, at_zero))
 
 
 def polyfit(

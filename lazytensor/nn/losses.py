@@ -101,6 +101,7 @@ def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reducti
     x, y = _pair(input, target)
     message = "binary_cross_entropy needs probabilities. For logits, use binary_cross_entropy_with_logits"
     x = required(x, ~((x < 0) | (x > 1)), ValueError, message)
+    y = required(y, ~((y < 0) | (y > 1)), ValueError, "binary_cross_entropy needs targets from 0 to 1")
     yes, no = xp.maximum(xp.log(x), -100), xp.maximum(xp.log1p(-x), -100)
     return _reduced(_scaled(-(y * yes + (1 - y) * no), weight), reduction)
 

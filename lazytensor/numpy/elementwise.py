@@ -8,8 +8,9 @@ import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import supported
+from lazytensor.graph.dtypes import DType, supported
 from lazytensor.numpy import ufuncs
+from lazytensor.numpy.checks import required
 from lazytensor.numpy.outputs import delivered, ufunc_result, ufunc_results
 from lazytensor.numpy.promotion import truth
 from lazytensor.numpy.searching import nonzero
@@ -53,15 +54,45 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor | tuple[Ten
 def astype(
     x: Any, /, dtype: Any, *, casting: Any = "unsafe", copy: bool = True, device: Any = None
 ) -> Tensor:
-    """The elements converted to `dtype`. With `copy=False`, `x` itself if it has that dtype."""
+    """The elements converted to `dtype`. With `copy=False`, `x` itself if it has that dtype.
+
+    With `casting="same_value"`, computing it raises `ValueError` if an element would change.
+    """
     check_device(device)
     source, dtype = tensor(x), supported(dtype)
-    check_cast(source.dtype, dtype, casting)
+    if casting == "same_value":
+        source = _unchanged_as(source, dtype)
+    else:
+        check_cast(source.dtype, dtype, casting)
     warn_if_imaginary_is_lost(source.dtype, dtype)
     if not copy and source.dtype == dtype and not is_weak(source):
         return source
     result = distinct(build.cast(node_of(source), dtype), source)
     return scalar_if_0d(result) if is_scalar(source) else never_scalar(result)
+
+
+def _unchanged_as(x: Tensor, dtype: DType) -> Tensor:
+    """`x`, which raises when it is computed if an element has another value in `dtype`."""
+    if dtype.kind == "b" or x.dtype == dtype:  # NumPy lets any number become a bool
+        return x
+    holds = _is_exact(x.real, np.empty(0, dtype).real.dtype)
+    if x.dtype.kind == "c":
+        holds = holds & (_is_exact(x.imag, np.finfo(dtype).dtype) if dtype.kind == "c" else x.imag == 0)
+    message = f"could not cast 'same_value' from {x.dtype} to {dtype}: an element would change"
+    checked = required(x, holds, ValueError, message)
+    return scalar_if_0d(checked) if is_scalar(x) else checked
+
+
+def _is_exact(x: Tensor, dtype: DType) -> Tensor:
+    """Which real elements `dtype` can hold. A cast out of an integer's range may wrap or stick at its end."""
+    converted = Tensor(build.cast(node_of(x), dtype))
+    returns: Tensor = Tensor(build.cast(node_of(converted), x.dtype)) == x
+    if x.dtype.kind == dtype.kind == "f":
+        return where(x != x, True, returns)
+    for values, other in ((x, dtype), (converted, x.dtype)):
+        if other.kind in "iu" and values.dtype.kind != "b":
+            returns = returns & (values >= np.iinfo(other).min) & (values < np.iinfo(other).max + 1)
+    return returns
 
 
 def copy(a: Any, order: str | None = "K", subok: bool = False) -> Tensor:

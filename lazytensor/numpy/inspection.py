@@ -9,7 +9,7 @@ from lazytensor.tensor.arrays import MAX_AXES, check_device
 
 __all__ = ["__array_api_version__", "__array_namespace_info__"]
 
-__array_api_version__ = "2024.12"
+__array_api_version__ = "2025.12"
 
 
 class NamespaceInfo:
@@ -23,9 +23,9 @@ class NamespaceInfo:
         """Where new arrays are made."""
         return "cpu"
 
-    def devices(self) -> list[str]:
+    def devices(self) -> tuple[str, ...]:
         """Where arrays can be."""
-        return [self.default_device()]
+        return (self.default_device(),)
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         """The dtypes of arrays made without `dtype=`, and of positions."""

@@ -18,7 +18,7 @@ from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "cumprod", "cumsum", "cumulative_prod",
-    "cumulative_sum", "max", "min", "prod", "ptp", "sum",
+    "cumulative_sum", "max", "min", "minmax", "prod", "ptp", "sum",
 ]  # fmt: skip
 
 _UINT64 = supported(np.uint64)
@@ -126,6 +126,17 @@ def min(
 
 
 amax, amin = max, min
+
+
+def minmax(
+    a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> tuple[Tensor, Tensor]:
+    """`min` and `max`. `out` is a pair, and `initial` may be one."""
+    if out is not None and not (isinstance(out, tuple) and len(out) == 2):
+        raise TypeError(f"{user_line()}: minmax has two results, so out= must be a tuple of two arrays")
+    x = tensor(a).copy()  # the first `out` may be a view of it
+    outs, (low, high) = out or (None, None), initial if isinstance(initial, tuple) else (initial, initial)
+    return min(x, axis, outs[0], keepdims, low, where), max(x, axis, outs[1], keepdims, high, where)
 
 
 def ptp(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:

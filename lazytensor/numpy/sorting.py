@@ -1,5 +1,6 @@
 """Sorting, and searching what is sorted. Every sort is stable, and puts NaN last."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from lazytensor.numpy.views import flattened, moved
 from lazytensor.tensor.arguments import one_axis, require, tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
-__all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "sort_complex"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "sort_complex", "top_k"]
 
 
 def _as_rows(x: Node, axis: int | None) -> tuple[Node, int]:
@@ -141,21 +142,44 @@ def _check_partition(function: str, x: Tensor, kth: Any, axis: int | None, kind:
 
 
 def partition(
-    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: Any,
+    kth: Any,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
+    descending: bool = False,
 ) -> Tensor:
     """The elements with the `kth` in its sorted place, none greater before it and none less after it."""
     x = tensor(a)
     _check_partition("partition", x, kth, axis, kind, order)
-    return sort(x, axis)
+    return sort(x, axis, descending=descending)
 
 
 def argpartition(
-    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: Any,
+    kth: Any,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
+    descending: bool = False,
 ) -> Tensor:
     """The positions that `partition` takes its elements from."""
     x = tensor(a)
     _check_partition("argpartition", x, kth, axis, kind, order)
-    return argsort(x, axis)
+    return argsort(x, axis, descending=descending)
+
+
+def top_k(
+    a: Any, k: int, /, *, axis: int | None = -1, mode: str = "largest", sorted: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The `k` "largest" or "smallest" elements along `axis`, in order, and their positions. NaN is last."""
+    if mode not in ("largest", "smallest"):
+        raise ValueError(f"{user_line()}: mode must be 'largest' or 'smallest', not {mode!r}")
+    rows, axis = _as_rows(node_of(tensor(a)), axis)
+    if not 0 <= operator.index(k) <= int(rows.shape[-1]):
+        raise ValueError(f"{user_line()}: k={k} is out of bounds for an axis of size {rows.shape[-1]}")
+    order = build.slice_axis(_order_by(_real_keys(rows, mode == "largest")), len(rows.shape) - 1, slice(k))
+    return _from_rows(_picked(rows, order), axis), _from_rows(order, axis)
 
 
 def _search_by_merging(row: Node, values: Node, right: bool) -> Node:

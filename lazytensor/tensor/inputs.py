@@ -65,11 +65,15 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
         raise AttributeError(f"a {type(x).__name__} has no __dlpack__ method: use lt.asarray")
     if isinstance(x, Tensor):
         return asarray(x, device=device, copy=copy)
-    if copy is False and not isinstance(x, np.ndarray):
-        # A producer that does not know the keyword never copies.
+    check_device(device)
+    asked: dict[str, Any] = {"device": device} if device else {}
+    if copy is False:
+        asked["copy"] = False
+    if asked and not isinstance(x, np.ndarray):
+        # A producer that does not know these keywords never copies, nor moves its data.
         with contextlib.suppress(TypeError):
-            x = np.from_dlpack(x, copy=False)
-    return asarray(x if isinstance(x, np.ndarray) else np.from_dlpack(x), device=device, copy=bool(copy))
+            x = np.from_dlpack(x, **asked)
+    return asarray(x if isinstance(x, np.ndarray) else np.from_dlpack(x), copy=bool(copy))
 
 
 def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:

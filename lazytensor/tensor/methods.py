@@ -14,7 +14,7 @@ import numpy as np
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph.dtypes import supported
 
-_API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12")
+_API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 _T = TypeVar("_T")
 
@@ -200,9 +200,16 @@ class ArrayMethods:
             self, operator.index(axis), kind, order, stable=stable, descending=descending
         )
 
-    def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
+    def partition(
+        self,
+        kth: Any,
+        axis: int = -1,
+        kind: str = "introselect",
+        order: None = None,
+        descending: bool = False,
+    ) -> None:
         """Partition along `axis`, in place."""
-        self[...] = self._find("partition")(self, kth, operator.index(axis), kind, order)
+        self[...] = self._find("partition")(self, kth, operator.index(axis), kind, order, descending)
 
     def view(self, dtype: Any = None) -> Self:
         """The same memory: as it is, as other integers of its size, or as complex numbers or their parts."""

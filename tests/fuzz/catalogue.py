@@ -84,6 +84,7 @@ multiply(a, {linspace(-1, 2, L)|logspace(0, 1, L)|geomspace(1, 3, L)|fft.fftfreq
 multiply(a, {bartlett|blackman|hamming|hanning}(L))
 """
 REDUCING = """
+minmax(a, axis={ax|None})[{0|1}]
 {sum|mean|max|min|amax|amin|ptp|std|var|argmax|argmin}(a, axis={ax|ax|0|None}{|, keepdims=True})
 {sum|mean|max|var}(a, axis={0|None})
 {sum|mean|max|min}(multiply(a, w), axis={ax|0|None})
@@ -124,6 +125,7 @@ sort(take(partition(a, r, axis=ax), arange(r + 1), axis=ax), axis=ax)
 take(take_along_axis(a, argpartition(a, r, axis=ax), axis=ax), r, axis=ax)
 lexsort(({a|j}, i), axis=ax)
 sort_complex(z)
+top_k(a, r + 1, axis=ax, mode='{largest|smallest}')[{0|1}]
 median({a|i}, axis={ax|None})
 quantile(a, {0.3|[0.1, 0.5, 1.0]}, axis={ax|None}, method='{linear|lower|higher|midpoint|hazen}')
 percentile(a, {25|[10, 90]}, axis=ax)

@@ -29,6 +29,13 @@ class Whole(Idioms):
     def __getattr__(self, name):
         return getattr(np, name)
 
+    def minmax(self, a, axis):  # NumPy has this and the next only from 2.6
+        return np.min(a, axis), np.max(a, axis)
+
+    def top_k(self, a, k, axis, mode):
+        order = np.argsort(-a if mode == "largest" else a, axis, stable=True).take(range(k), axis)
+        return np.take_along_axis(a, order, axis), order
+
     def fori_loop(self, low, high, body, carry):
         return functools.reduce(lambda carry, step: body(step, carry), range(low, high), carry)
 

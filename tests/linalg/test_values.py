@@ -150,9 +150,10 @@ def test_empty_matrices(shape):
 
 
 def test_types_that_depend_on_values():
-    triangular, rotation, flat = np.array([[1.0, 2], [0, 3]]), np.array([[0.0, 1], [-1, 0]]), np.ones((3, 2))
-    assert la.eigvals(lt.asarray(triangular)).dtype == la.eig(lt.asarray(triangular))[1].dtype == np.float64
-    assert la.eigvals(lt.asarray(rotation)).dtype == lt.jit(la.eigvals)(triangular).dtype == np.complex128
+    triangular, flat = np.array([[1.0, 2], [0, 3]]), np.ones((3, 2))
+    assert la.eig(lt.asarray(triangular))[1].dtype == lt.jit(la.eigvals)(triangular).dtype == np.complex128
+    assert la.eigvals(lt.asarray(triangular, np.float32)).dtype == np.complex64
+    assert [lt.roots([1, 0, last]).dtype for last in (-1, 1)] == [np.float64, np.complex128]
     assert la.lstsq(lt.asarray(flat), flat)[1].shape == (0,)
     agree(lambda a: la.lstsq(a, a)[::2], flat)
     with pytest.raises(la.LinAlgError, match="deficient rank"):

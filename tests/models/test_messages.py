@@ -36,6 +36,20 @@ def test_offline_with_an_empty_cache(example, tmp_path):
     assert "cannot download config.json of openai-community/gpt2" in only_line(done)
 
 
+def test_a_lost_connection_is_not_taken_for_an_absent_file(tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    source, commit = pretrained.Source("some/model"), "a" * 40
+    with pytest.raises(pretrained.Mistake, match=r"cannot download pooling\.json"):
+        source.json("pooling.json", required=False)
+    for name, text in (("refs/main", commit), (f".no_exist/{commit}/pooling.json", "")):
+        (path := tmp_path / "models--some--model" / name).parent.mkdir(parents=True)
+        path.write_text(text)
+    assert source.json("pooling.json", required=False) == {}
+
+
 @pytest.mark.parametrize("status", [403, 404])
 @pytest.mark.slow
 def test_a_hub_that_refuses(example, tmp_path, status):

@@ -207,6 +207,16 @@ def test_no_index_wraps_around(index):
             result.numpy()
 
 
+@pytest.mark.parametrize("target", [-0.1, 1.5])
+def test_binary_cross_entropy_refuses_a_target_that_is_no_probability(target):
+    def loss(p, y):
+        return nn.binary_cross_entropy(p, y)
+
+    for transform in (lt.jit, lt.grad):
+        with pytest.raises(ValueError, match="targets from 0 to 1"):
+            transform(loss)(np.full(2, 0.5), np.array([1, target]))
+
+
 IMAGES, ROWS = zeros(2, 3, 5, 5), zeros(4, 3)
 
 

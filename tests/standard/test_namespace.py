@@ -1,5 +1,7 @@
 """Inspection, exchange with other libraries, and the names that `import lazytensor as np` needs."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -9,10 +11,11 @@ import lazytensor as lt
 def test_inspection_agrees_with_numpy():
     xp = lt.zeros(1).__array_namespace__()
     ours, theirs = xp.__array_namespace_info__(), np.__array_namespace_info__()
-    assert xp.__array_api_version__ == "2024.12"
+    assert xp.__array_api_version__ == "2025.12"
+    assert all(lt.zeros(1).__array_namespace__(api_version=year) is xp for year in ("2024.12", "2025.12"))
     assert ours.capabilities() == {"max dimensions": 64} | theirs.capabilities()  # older NumPy omits it
     assert ours.default_dtypes() == theirs.default_dtypes()
-    assert ours.default_device() in ours.devices()
+    assert ours.devices() == (ours.default_device(),) == ("cpu",)
     for kind in (None, "bool", "integral", "complex floating", ("bool", "real floating")):
         assert ours.dtypes(kind=kind) == theirs.dtypes(kind=kind)
     with pytest.raises(ValueError, match="device"):
@@ -37,6 +40,85 @@ def test_dlpack_shares_or_copies_as_asked():
     np.testing.assert_array_equal(np.from_dlpack(copied[::-1] * 2), data[::-1] * 2)
     with pytest.raises(BufferError):
         copied.__dlpack__(max_version=(1, 0), dl_device=(2, 0))
+
+
+def test_a_producer_is_asked_to_move_its_data_to_the_cpu():
+    data = np.arange(3.0)
+
+    class Elsewhere:
+        def __dlpack__(self, *, dl_device=None, copy=None, **options):
+            if dl_device != (1, 0) or copy is False:
+                raise BufferError("not on the CPU")
+            return data.__dlpack__(**options)
+
+    class Old:
+        def __dlpack__(self, stream=None):
+            return data.__dlpack__()
+
+    for producer, copy in ((Elsewhere(), None), (Elsewhere(), True), (Old(), None), (Old(), False)):
+        assert lt.from_dlpack(producer, device="cpu", copy=copy).tolist() == [0, 1, 2]
+    for options in ({}, {"device": "cpu", "copy": False}):
+        with pytest.raises(BufferError, match="not on the CPU"):
+            lt.from_dlpack(Elsewhere(), **options)
+    with pytest.raises(ValueError, match="device"):
+        lt.from_dlpack(Old(), device="tape")
+
+
+EDGES = [0, 1, -1, 0.5, 0.1, 1e300, np.inf, np.nan, 1j, 1 + 0.1j]
+EDGES += [
+    sign * 2**bits + d for sign in (1, -1) for bits in (7, 8, 24, 31, 32, 53, 63, 64) for d in (-1, 0, 1)
+]
+DTYPES = ["i1", "u1", "i4", "u4", "i8", "u8", "f4", "f8", "c8", "c16"]
+
+
+def held(value, dtype):
+    """The value as a NumPy scalar, if the dtype has it exactly. Python compares ints and floats exactly."""
+    if np.dtype(dtype).kind != "c":
+        if value.imag:
+            return None
+        value = value.real
+    with contextlib.suppress(OverflowError, ValueError), np.errstate(over="ignore"):
+        scalar = np.dtype(dtype).type(value)
+        if scalar.item() == value or value != value:
+            return scalar
+    return None
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize(
+    "source",
+    [each if each in ("i8", "f8") else pytest.param(each, marks=pytest.mark.slow) for each in DTYPES],
+)
+def test_a_cast_to_the_same_value_raises_where_one_would_change(source):
+    values = [scalar for value in EDGES if (scalar := held(value, source)) is not None]
+    for target in DTYPES:
+        cast = lt.jit(lambda x, target=target: x.astype(target, casting="same_value"))
+        for value in values:
+            if (expected := held(value.item(), target)) is None:
+                with pytest.raises(ValueError, match="same_value"):
+                    cast(np.array([value]))
+            else:
+                np.testing.assert_array_equal(cast(np.array([value])), np.array([expected]), strict=True)
+
+
+def test_the_greatest_and_least_elements(same):
+    data = np.array([[2, np.nan, 7, -1], [4, 4, 0, 9]])
+    x = lt.asarray(data)
+    same(lt.top_k(x, 2), (np.array([[7.0, 2], [9, 4]]), np.array([[2, 0], [3, 0]])))
+    same(lt.top_k(x, 2, axis=None, mode="smallest"), (np.array([-1.0, 0]), np.array([3, 6])))
+    same(lt.top_k(x, 1, axis=0)[0], np.array([[4.0, 4, 7, 9]]))
+    same(lt.top_k(x, 0)[0], np.empty((2, 0)))
+    same(lt.grad(lambda x: lt.top_k(x, 2)[0].sum())(data), np.array([[1.0, 0, 1, 0], [1, 0, 0, 1]]))
+    for k, mode in ((-1, "largest"), (5, "largest"), (1, "big")):
+        with pytest.raises(ValueError, match=r"out of bounds|mode must"):
+            lt.top_k(x, k, mode=mode)
+    same(lt.argpartition(x, 0, descending=True)[:, 0], np.array([2, 3]))
+    same(lt.minmax(x, axis=0), (data.min(0), data.max(0)))
+    same(lt.minmax(x[1], initial=(-3, 5)), (np.float64(-3), np.float64(9)))
+    lt.minmax(x, axis=0, out=(x[1], x[0]))
+    same(x, np.array([data.max(0), data.min(0)]))
+    x.partition(0, descending=True)
+    same(x[:, 0], np.array([9.0, 2]))
 
 
 def test_like_reaches_every_creation_function(same):
