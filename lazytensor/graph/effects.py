@@ -27,8 +27,10 @@ UNORDERED = -(2**62)  # the first token in a derivative's rule, which runs whene
 AFTER = ScalarOp("after", lambda token, _: token, "((void){1}, {0})", cost=0)
 
 
-def _on_host(run: Array, token: Array, *operands: Array, slot: int, part: int, span: int, **_: Any) -> Array:
-    return run_at(int(run)).step(int(token), operands, slot, part, span)
+def _on_host(run: Array, token: Array, *operands: Array, slot: int, part: int, **options: Any) -> Array:
+    if "form" in options:
+        return run_at(int(run)).drawn(int(token), operands, slot)
+    return run_at(int(run)).step(int(token), operands, slot, part)
 
 
 def _no_result(*cores: Core, **options: Option) -> NoReturn:
@@ -54,9 +56,9 @@ def _in_lanes(call: Call, operands: Sequence[Node], batched: Sequence[bool]) -> 
     return build.results(build.loop("vmap", body, build.size_of(size), (), *given, length=size))[0]
 
 
-def _draw_in_c(*cores: Core, form: int, slot: int, count: int, **_: Any) -> InC:
+def _draw_in_c(*cores: Core, form: int, slot: int, span: int, step: int, **_: Any) -> InC:
     error = MemoryError, "cannot keep the draws that the gradient needs"
-    return InC("draw", (form, slot, count), 0, 10 * count, error)
+    return InC("draw", (form, slot, span, step), 0, 10 * span, error)
 
 
 # They are not registered, since no file may name them.

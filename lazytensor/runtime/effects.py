@@ -7,6 +7,7 @@ the logged result. A negative token has no place in the order, and its step is s
 
 from __future__ import annotations
 
+import array
 import ctypes
 import itertools
 import weakref
@@ -23,7 +24,10 @@ Array = NDArray[Any]
 # The words of `lt_run`, in functions/draw.c.j2. Two more follow for each action.
 _MADE, _LOGS, _LOG, _CAPACITY, _GROW, _HEADER = range(6)
 
-_GROW_ADDRESS = ctypes.cast(ctypes.pythonapi.PyMem_RawRealloc, ctypes.c_void_p).value or 0
+_grow = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
+    ("PyMem_RawRealloc", ctypes.pythonapi)
+)
+_GROW_ADDRESS = ctypes.cast(_grow, ctypes.c_void_p).value or 0
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 _runs: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
 
@@ -37,42 +41,54 @@ class Action(Protocol):
 class Shared(Protocol):
     """State that kernels work on between `take` and `give_back`, and Python the rest of the time."""
 
-    def take(self, words: Any) -> None:
+    rank: int  # they are taken in this order, since each has a lock
+
+    def take(self, words: Any) -> Any:
         """Put the addresses that its actions need among these words, two for each slot."""
 
-    def give_back(self) -> None: ...
+    def give_back(self, taken: Any) -> None: ...
 
 
 class Run:
     """A context manager around the run. With `logs`, its results can be replayed for as long as it lives."""
 
-    def __init__(self, actions: Sequence[Action], shared: Sequence[Shared], logs: bool) -> None:
-        self._actions, self._shared, self._logs = actions, shared, logs
-        self._words = (ctypes.c_int64 * (_HEADER + 2 * len(actions)))(0, logs, 0, 0, _GROW_ADDRESS)
+    def __init__(
+        self, actions: Sequence[Action], shared: Sequence[Shared], locks: Sequence[Any], logs: bool
+    ) -> None:
+        self._actions, self._shared, self._locks, self._logs = actions, shared, locks, logs
+        self._words = array.array("q", [0, logs, 0, 0, _GROW_ADDRESS, *[0, 0] * len(actions)])
         self._log: dict[int, Array] = {}
         self._waiting: dict[int, list[Array]] = {}
         self._tickets = itertools.count()
-        self._taken: list[Shared] = []
-        self.address = ctypes.addressof(self._words)
+        self._taken: list[tuple[Shared, Any]] = []
+        self.address = self._words.buffer_info()[0]
         _runs[self.address] = self
         if logs:
-            weakref.finalize(self, lambda words: _free(words[_LOG]), self._words)
+            weakref.finalize(self, lambda words: _free(words[_LOG]), self._words).atexit = False
 
     def __enter__(self) -> Self:
-        if self._shared:
-            words = memoryview(self._words).cast("B").cast("q")[_HEADER:]
-            try:
-                for shared in self._shared:
-                    shared.take(words)
-                    self._taken.append(shared)
-            except BaseException:
-                self.__exit__()
-                raise
+        for lock in self._locks:
+            lock.acquire()
+        try:
+            self._take()
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._give_back()
+        for lock in self._locks:
+            lock.release()
+
+    def _take(self) -> None:
+        for shared in self._shared:
+            self._taken.append((shared, shared.take(memoryview(self._words)[_HEADER:])))
+
+    def _give_back(self) -> None:
         while self._taken:
-            self._taken.pop().give_back()
+            shared, taken = self._taken.pop()
+            shared.give_back(taken)
 
     def held(self) -> Array:
         """The address, in an array that keeps the run alive."""
@@ -80,7 +96,7 @@ class Run:
         self.__array_interface__ = self._cell.__array_interface__
         return np.asarray(self)
 
-    def step(self, token: int, operands: Sequence[Array], slot: int, part: int, span: int) -> Array:
+    def step(self, token: int, operands: Sequence[Array], slot: int, part: int) -> Array:
         """Part 0 of an action makes it. With several results, that gives a ticket for the other parts."""
         if 0 <= token < self._words[_MADE]:
             if not self._logs:
@@ -98,18 +114,36 @@ class Run:
                 self._waiting[ticket := next(self._tickets)] = list(results)
                 result = np.array(ticket, np.int64)
         if token >= 0:
-            self._words[_MADE] = token + span
+            self._words[_MADE] = token + 1
             if self._logs and result is not _NOTHING:
                 self._log[token] = result = np.array(result)
         return result
 
     def _made(self, action: Action, operands: Sequence[Array]) -> Sequence[Array]:
-        if not self._taken:
-            return action(*operands)
-        self.__exit__()
+        self._give_back()
         results = action(*operands)
-        self.__enter__()
+        self._take()
         return results
+
+    def drawn(self, token: int, operands: Sequence[Array], slot: int) -> Array:
+        """What `lt_draw` does, with the same log, since a run may be replayed on the other backend."""
+        words, action = self._words, self._actions[slot]
+        result = np.empty(*action.core)  # type: ignore[attr-defined]
+        end = token + result.size
+        if token < words[_MADE]:
+            if end > words[_CAPACITY]:
+                raise InternalError("a draw was about to be made twice")
+            ctypes.memmove(result.ctypes.data, words[_LOG] + 8 * token, result.nbytes)
+            return result
+        [result[...]] = self._made(action, operands)
+        words[_MADE] = end
+        if self._logs:
+            if end > words[_CAPACITY]:
+                if not (log := _grow(words[_LOG], 16 * end)):
+                    raise MemoryError("cannot keep the draws that the gradient needs")
+                words[_LOG], words[_CAPACITY] = log, 2 * end
+            ctypes.memmove(words[_LOG] + 8 * token, result.ctypes.data, result.nbytes)
+        return result
 
     def __reduce__(self) -> NoReturn:
         raise LazyTensorError("this holds the results of host calls or draws, which cannot be pickled")

@@ -9,15 +9,19 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build, effects
 from lazytensor.tensor import ordering
 from lazytensor.tensor.deferred import Text, exception_like, formatted, holds_tensors, joined, text
+from lazytensor.tensor.draws import draw, is_draw, is_generator
 from lazytensor.tensor.host_calls import host_call
 from lazytensor.tensor.ordering import token
 from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "Text",
+    "draw",
     "formatted",
     "holds_tensors",
     "host_call",
+    "is_draw",
+    "is_generator",
     "joined",
     "performed",
     "raise_error",

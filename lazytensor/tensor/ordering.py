@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from lazytensor.errors import LazyTensorError, user_line
@@ -30,6 +31,9 @@ class Effects:
         self.run: Any = outer.run if outer else build.placeholder((), INT64, "run")
         self.actions: list[Action] = outer.actions if outer else []
         self.shared: dict[int, Shared] = outer.shared if outer else {}
+        self.slots: dict[Hashable, int] = outer.slots if outer else {}  # of the actions that serve many steps
+        self.locks: list[Any] = outer.locks if outer else []  # held for the whole of a run
+        self.is_ordered = outer is None
         self.is_kept = False  # the run's results are replayed after the call
         self._sites: itertools.count[int] = outer._sites if outer else itertools.count()
         self.first = build.constant(effects.UNORDERED if outer else 0, INT64)
@@ -56,8 +60,8 @@ class Effects:
         return value
 
     def start(self, logs: bool) -> Run:
-        # In one order everywhere, since each takes a lock.
-        run = Run(self.actions, [self.shared[key] for key in sorted(self.shared)], logs or self.is_kept)
+        shared = sorted(self.shared.values(), key=operator.attrgetter("rank"))
+        run = Run(self.actions, shared, self.locks, logs or self.is_kept)
         if self.is_kept:
             _kept.run = run
         return run

@@ -1,0 +1,163 @@
+import random
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from lazytensor.tensor.effects import draw, host_call, is_draw
+from tests.effects.carried import branch, loop
+
+X = np.array([0.2, 0.3, 0.5])
+
+
+def plainly(function, args=(), kwargs=None):
+    return function(*args, **kwargs or {})
+
+
+def calls_of_numpy(x, k):
+    return [
+        *[(name,) for name in ("random", "standard_normal", "standard_exponential", "normal", "poisson")],
+        ("normal", x, x[0]),
+        ("normal", 1.0, 2.0, (2, 3)),
+        ("uniform", -x, k),
+        ("exponential", x, (2, 3)),
+        ("poisson", 90 * x),
+        *[(name, x[0], 2.0) for name in ("laplace", "gumbel", "logistic")],
+        ("choice", 5),
+        ("choice", x, 4),
+        ("choice", 3, None, True, x),
+    ]
+
+
+def in_c(kind, x, k):
+    if kind is random.Random:
+        return [
+            ("random",),
+            ("uniform", x[0], 4),
+            *[("gauss", 1.0, x[1])] * 3,
+            ("normalvariate", 0.0, 2.0),
+            ("expovariate", 3.0),
+            ("randint", -5, k),
+            *[("randrange", n) for n in (1, 8, 2**32, 2**40 + 1)],
+            ("randint", -(2**63), 2**63 - 1),
+            ("choice", [1, -1, 4]),
+        ]
+    if kind is np.random.RandomState:
+        return [
+            *calls_of_numpy(x, k),
+            ("rand", 2, 2),
+            ("randn", 3),
+            ("randint", k),
+            ("randint", -3, 2**40, 5),
+        ]
+    return [
+        *calls_of_numpy(x, k),
+        ("random", 3, np.float32),
+        ("standard_normal", None, np.float32),
+        ("integers", k),
+        ("integers", 5, k, 3),
+        ("integers", np.array([0, -(2**40)]), 7, None, int, True),
+        ("binomial", k, x),
+        ("binomial", 1000, 0.4),
+        ("triangular", 0, x, 1),
+        *[(name, x, 2.0) for name in ("gamma", "beta", "vonmises")],
+        *[
+            (name, x)
+            for name in ("geometric", "rayleigh", "chisquare", "standard_t", "pareto", "power", "weibull")
+        ],
+        ("standard_cauchy",),
+    ]
+
+
+def on_host(kind, x, k):
+    if kind is random.Random:
+        return [("gauss", 0, 1), ("betavariate", x[0], 2), ("gauss", 0, 1), ("sample", range(9), 3)]
+    return [
+        ("normal",),
+        ("zipf", 1 + x),
+        ("multinomial", k, x),
+        ("normal",),
+        ("permutation", x),
+        ("choice", x, 2, False),
+    ]
+
+
+@pytest.mark.parametrize("calls", [in_c, on_host])
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_generator_gives_its_own_stream(backend, kind, calls):
+    def f(call, rng, x, k):
+        return [call(getattr(rng, name), args) for name, *args in calls(kind, x, k)]
+
+    ours, theirs, k = kind(3), kind(3), np.int64(9)
+    compiled = lt.jit(lambda x, k: f(draw, ours, x, k))
+    for _ in range(40 if backend == "c" else 2):  # past a refill of the Mersenne Twister
+        np.testing.assert_equal(compiled(X, k), f(plainly, theirs, X, int(k)))
+    assert ours.random() == theirs.random()
+    if backend == "c":
+        assert ("host step" in compiled.program(X, k).explain()) == (calls is on_host)
+
+
+def test_the_global_generators_and_seeding():
+    def f(call, x):
+        call(np.random.seed, (4,)), call(random.seed, (4,))
+        x = x.copy()
+        call(np.random.shuffle, (x,)), call(random.shuffle, (x,))
+        return x + call(np.random.randn, (3,)) + call(np.random.ranf) + call(random.random)
+
+    expected = f(plainly, X), np.random.randn(), random.random()
+    np.testing.assert_equal((lt.jit(lambda x: f(draw, x))(X), np.random.randn(), random.random()), expected)
+    assert all(map(is_draw, [np.random.seed, np.random.rand, random.gauss, np.random.default_rng]))
+    assert not any(map(is_draw, [np.sin, print, random.SystemRandom().random]))
+
+
+def test_a_generator_made_inside_starts_anew_at_each_call():
+    f = lt.jit(lambda seed: draw(draw(np.random.default_rng, (seed,)).normal, (), {"size": 2}))
+    for seed in (1, 1, 2):
+        np.testing.assert_equal(f(np.int64(seed)), np.random.default_rng(seed).normal(size=2))
+
+
+def walk(rng, x, scale, steps=200):
+    def step(_, x):
+        move = draw(rng.normal, (0.0, scale))
+        return branch(draw(rng.random) < np.exp(x**2 - (x + move) ** 2), lambda y: y + move, x)
+
+    return loop(steps, step, x)
+
+
+def plain_walk(rng, x, scale, steps=200):
+    for _ in range(steps):
+        move = rng.normal(0.0, scale)
+        if rng.random() < np.exp(x**2 - (x + move) ** 2):
+            x += move
+    return x
+
+
+def test_a_gradient_draws_once_and_follows_the_scale(backend):
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    f = lt.value_and_grad(lambda scale: walk(ours, 0.0, scale))
+    for _ in range(2):
+        value, slope = f(0.5)
+        expected = plain_walk(theirs, 0.0, 0.5)
+        np.testing.assert_allclose((value, slope), (expected, expected / 0.5))
+    assert ours.random() == theirs.random()
+
+
+def test_lanes_draw_one_after_another():
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    found = lt.vmap(lambda scale: walk(ours, 0.0, scale, 5))(X)
+    np.testing.assert_allclose(found, [plain_walk(theirs, 0.0, scale, 5) for scale in X])
+
+
+def test_a_host_call_may_use_the_generator_too():
+    ours, theirs = random.Random(0), random.Random(0)
+    f = lt.jit(lambda: [draw(ours.gauss), host_call(ours.gauss, (), None, 0.0), draw(ours.gauss)])
+    assert [*f(), ours.gauss()] == [theirs.gauss() for _ in range(4)]
+
+
+def test_bad_parameters_raise_before_anything_is_drawn(backend):
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="scale < 0"):
+        lt.jit(lambda s: draw(rng.normal, (0, s)))(-1.0)
+    with pytest.raises(lt.LazyTensorError, match="not numbers"):
+        lt.jit(lambda: draw(rng.choice, (["a", "b"],)))()
+    assert rng.random() == np.random.default_rng(0).random()
