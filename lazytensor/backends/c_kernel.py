@@ -36,6 +36,7 @@ def step(kernel: Kernel, locate: Callable[[Buffer], Location] | None, beside_pre
         beside_previous=beside_previous,
         is_loop=isinstance(kernel, LoopKernel),
         inner=tuple(step(inner, None) for inner in statements.launched),
+        threads=statements.threads,
         poison=scratch_poison(offsets, scratch_bytes),
     )
 

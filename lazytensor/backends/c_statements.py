@@ -12,6 +12,7 @@ from lazytensor.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.size_classes import EXACT
 from lazytensor.runtime.plan import Check, HostCall, Source
+from lazytensor.schedule.calls import Shared
 from lazytensor.schedule.index import Var
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import CACHE_LINE
@@ -54,6 +55,7 @@ class Statements:
         self.routines: dict[Hashable, Source | HostCall] = {}
         self.launched: list[Kernel] = []
         self.needs_libm = False
+        self.threads = 1
         self._weight_sizes: set[int] = set()
 
     def block(self, statements: Sequence[Statement], fast_path: bool = False) -> list[Context]:
@@ -263,7 +265,7 @@ class Statements:
         function, names = invoke.function, self.names
         if invoke.check:
             self.checks.append(invoke.check)
-        context = {
+        context: Context = {
             "kind": "invoke",
             "arrays": [f"&{names.place(*place)}" for place in (*invoke.operands, *invoke.written)],
             "check": len(self.checks) - 1 if invoke.check else None,
@@ -271,6 +273,18 @@ class Statements:
         if isinstance(function, HostCall):
             self.routines[len(self.routines)] = function
             return context | {"slot": len(self.routines) - 1}
+        if isinstance(function, Shared):
+            source = routines.of_arrays(function.routine)
+            self.routines.setdefault(source.digest, source)
+            self.threads = max(self.threads, function.threads)
+            arrays = ", ".join(f"(void *){array}" for array in context["arrays"])
+            called = f"((lt_array_routine *)launch->routines[{list(self.routines).index(source.digest)}])"
+            return context | {
+                "slot": None,
+                "function": called,
+                "numbers": ["launch"],
+                "arrays": [f"(void *[]){{ {arrays} }}"],
+            }
         return context | {
             "slot": None,
             "function": f"lt_{function.function}_{functions.tag(invoke.operands[0][0].dtype)}",

@@ -1,6 +1,6 @@
-"""Shared C functions that kernels call on one tile: the matrix product and the transpose.
+"""Shared C functions that kernels call. Each is compiled once per dtype.
 
-Each is single-threaded and compiled once per dtype. The kernel does the threading, batching and epilogue.
+The matrix product and the transpose work on one tile: the kernel does the threading, batching and epilogue.
 """
 
 import hashlib
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazytensor.graph.array_ops import Routine
 from lazytensor.runtime import target, templates
 from lazytensor.runtime.plan import Source
 from lazytensor.schedule.products import TILE_ROWS, panel_columns
@@ -85,6 +86,12 @@ def transpose(itemsize: int) -> Source:
     int64_t target_row)`
     """
     return _source("transpose", _vector_context(itemsize))
+
+
+def of_arrays(routine: Routine) -> Source:
+    """The function that does a whole Call."""
+    context = _vector_context(routine.dtype.itemsize) | {"registers": target.host().vector_registers}
+    return _source(routine.name, context | dict(routine.form), "".join(f"_{x}" for _, x in routine.form))
 
 
 def _source(name: str, context: dict[str, Any], form: str = "") -> Source:

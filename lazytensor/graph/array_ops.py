@@ -17,6 +17,7 @@ from lazytensor.graph.shapes import Shape
 
 Option: TypeAlias = bool | int | str | None
 Options: TypeAlias = tuple[tuple[str, Option], ...]
+Failure: TypeAlias = tuple[type[Exception], str]
 
 
 class Core(NamedTuple):
@@ -37,8 +38,29 @@ class InC(NamedTuple):
     numbers: tuple[int, ...]
     scratch_bytes: int
     nanoseconds: int  # a rough time for one core
-    error: tuple[type[Exception], str] | None = None
+    error: Failure | None = None
     outrun: bool = False  # NumPy is faster at this size, so only exported code uses it
+
+
+class Routine(NamedTuple):
+    """A call of `routines/NAME.c.j2`, which is compiled once for all sizes, and threads its own work.
+
+    It is `int f(launch, arrays)`, and takes the whole batch, with any strides. The arrays are the operands,
+    the `tables`, the `numbers` followed by an `lt_batch`, the result, and dirty room. Workers share out the
+    batch, or else one worker's threads share each core. A return value but 0 raises `error`.
+    """
+
+    name: str
+    form: Options  # what its template may use
+    dtype: DType  # of its vectors
+    numbers: tuple[int, ...]
+    nanoseconds: int  # a rough time for one core
+    worker_bytes: int = 0  # the room of each worker, and then that of each of its threads: whole cache lines
+    thread_bytes: int = 0
+    tables: tuple[Array, ...] = ()
+    error: Failure | None = None
+    lanes: int = 1  # how many cores a worker takes at once
+    batched_last: int = 0  # so many of a core's last axes are part of the batch too
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +72,9 @@ class ArrayOp:
     - `numpy(*arrays)` is its meaning, for any leading axes.
     - `result(*cores)` gives the result's Core, and raises for operands or options that do not suit.
     - `in_c(*cores)` gives its InC. Where it gives None, a compiled program calls `numpy` as a host step.
+    - `as_routine(count, *cores)` may give a Routine for `count` calls, which all but exported code prefers.
+      Its cores may be complex, and their arrays are then pairs of reals.
+    - `rewritten(call)` may give an equal node that compiles better, for a call on complex numbers.
     - `pullback(call, cotangent)` gives a cotangent, or None, for each operand. It must be linear in
       `cotangent`, because forward mode transposes it.
     - `in_lanes(call, operands, batched)` may give a better form under `vmap` than one call for each lane.
@@ -66,6 +91,8 @@ class ArrayOp:
     in_lanes: Callable[[Call, Sequence[Node], Sequence[bool]], Node | None] | None = None
     exact: bool = False  # the C gives NumPy's very bits
     checked: Callable[[Call, Node], Node] = lambda call, derivative: derivative
+    as_routine: Callable[..., Routine | None] | None = None
+    rewritten: Callable[[Call], Node | None] = lambda call: None
     # The dtype codes of the operands and result, once the complex ones have become pairs of reals.
     unsplit: str = ""
 

@@ -1,4 +1,4 @@
-"""The operations that run in generated C on small matrices: solving, inverting, determinants and Cholesky."""
+"""The operations that run in generated C: solving, inverting, determinants and Cholesky."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -9,11 +9,12 @@ from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
 from lazytensor.graph import build
-from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, Option, registered
+from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, Option, Routine, registered
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import NamedSize, broadcast_shapes, with_rank
 from lazytensor.graph.terms import Term, f
+from lazytensor.linalg.blocked import blocked
 from lazytensor.linalg.formulas import (
     as_pullback,
     called,
@@ -31,8 +32,8 @@ from lazytensor.linalg.spectra import singular_triplets
 from lazytensor.numpy.views import merged_size, moved
 from lazytensor.transforms.products import product_of_others
 
-# Beyond this side, LAPACK's blocked algorithms repay a host step.
-LARGEST_IN_C = 48
+_LARGEST_AS_REAL = 48  # beyond this side, doing twice the arithmetic costs more than a host step
+_LARGEST_BY_ROWS = 48  # and beyond this one, so does elimination that is not blocked
 _COLUMNS_AT_ONCE = 128
 _SINGULAR = (LinAlgError, "Singular matrix")
 _INDEFINITE = (LinAlgError, "Matrix is not positive definite")
@@ -95,7 +96,7 @@ def sign_and_logarithm(a: Term) -> tuple[Term, Term]:
 
 
 def _fits_as_real(a: Term) -> bool:
-    return a.is_complex and 0 < 2 * a.sides[0] <= LARGEST_IN_C
+    return a.is_complex and 0 < a.sides[0] <= _LARGEST_AS_REAL
 
 
 def _as_real(a: Term) -> Term:
@@ -108,7 +109,7 @@ def _in_c(function: str, n: int, beside: int, error: Any = None) -> InC | None:
     if not n:
         return None
     nanoseconds = 20 * n + n * n * (n + 3 * beside) // 10
-    return InC(function, (n,), 8 * n * (n + beside + 3), nanoseconds, error, outrun=n > LARGEST_IN_C)
+    return InC(function, (n,), 8 * n * (n + beside + 3), nanoseconds, error, outrun=n > _LARGEST_BY_ROWS)
 
 
 def _solve_in_c(a: Core, b: Core) -> InC | None:
@@ -234,7 +235,12 @@ def _of_one_matrix(
         n, _ = sides(a)
         return _in_c(name, n, n if augmented else 0, error)
 
-    return registered(ArrayOp(name, (2,), quietly(numpy), result, in_c, as_pullback(gradient)))
+    def as_routine(count: int, a: Core) -> Routine | None:
+        return None if name == "cofactors" else blocked(name, a, sides(a)[0] * augmented, error)
+
+    return registered(
+        ArrayOp(name, (2,), quietly(numpy), result, in_c, as_pullback(gradient), as_routine=as_routine)
+    )
 
 
 SOLVE = registered(
@@ -246,6 +252,7 @@ SOLVE = registered(
         _solve_in_c,
         as_pullback(_solve_gradient),
         _solve_in_lanes,
+        as_routine=lambda count, a, b: blocked("solve", a, sides(b)[1], _SINGULAR),
     )
 )
 SOLVE_TRIANGULAR = registered(
@@ -257,6 +264,7 @@ SOLVE_TRIANGULAR = registered(
         _substitution_in_c,
         as_pullback(_substitution_gradient),
         _solve_in_lanes,
+        as_routine=lambda count, a, b, **form: blocked("solve_triangular", a, sides(b)[1], _SINGULAR, **form),
     )
 )
 INV = _of_one_matrix("inv", np.linalg.inv, lambda g, x, a: [-x.H @ g @ x.H], augmented=True, error=_SINGULAR)

@@ -68,7 +68,8 @@ class _Split:
             if node in self.parts:
                 continue
             with attributed_to(node.origin):
-                if (equal := unfolded(node)) is not None:
+                equal = node.function.rewritten(node) if isinstance(node, Call) else unfolded(node)
+                if equal is not None:
                     self.extend(topological_order([equal], node.operands))
                     self.parts[node] = self.parts[equal]
                 elif (whole := self._on_pairs(node)) is not None:
@@ -147,6 +148,6 @@ class _Split:
 
 @functools.lru_cache(maxsize=256)
 def _taking_pairs(function: ArrayOp, codes: str) -> ArrayOp:
-    """`function` as a host step, with pairs for those of its operands and result that are complex."""
+    """`function` without its InC, and with pairs for those of its operands and result that are complex."""
     ranks = tuple([rank + (code in "FD") for rank, code in zip(function.ranks, codes, strict=False)])
     return replace(function, ranks=ranks, in_c=None, unsplit=codes)

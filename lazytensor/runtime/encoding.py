@@ -94,6 +94,7 @@ class EncodedPlan:
         self.scratch_bytes = _aligned(max((step.scratch_bytes for step in plan.all_steps), default=0))
         inner = [[each] for step in plan.steps for each in step.inner]
         self.threads = max(map(useful_threads, [*waves, *inner]), default=1)
+        self.threads = min(max([self.threads, *[step.threads for step in plan.all_steps]]), MAX_THREADS)
         self.has_loops = any(step.is_loop for step in plan.steps)
         is_long = len(waves) > 1 and sum(step.nanoseconds for step in plan.steps) > _LONG_NANOSECONDS
         self.is_small = (

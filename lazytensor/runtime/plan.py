@@ -74,6 +74,7 @@ class Step(NamedTuple):
     is_loop: bool = False
     inner: tuple["Step", ...] = ()
     poison: tuple[Poison, ...] = ()
+    threads: int = 1  # among how many its routines share out their own work
 
 
 class ArrayType(NamedTuple):

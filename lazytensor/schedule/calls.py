@@ -1,15 +1,20 @@
-"""The stage of a Call: a C function for each position in the batch, or one call of NumPy."""
+"""The stage of a Call: a C function for each position in the batch, or one call of a routine or of NumPy."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
-from lazytensor.graph.array_ops import Call, InC
-from lazytensor.graph.dtypes import Array
+import numpy as np
+
+from lazytensor.graph.array_ops import Call, Core, Failure, InC, Routine
+from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
+from lazytensor.graph.size_classes import ceil_div
+from lazytensor.runtime import target
+from lazytensor.runtime.encoding import NANOSECONDS_PER_THREAD
 from lazytensor.runtime.plan import HostCall, Strided
 from lazytensor.schedule.index import Index, dense_strides
 from lazytensor.schedule.inline import Stored
@@ -20,12 +25,24 @@ from lazytensor.schedule.values import Load
 HOST_NANOSECONDS = 50_000  # at least; this also keeps a host step on the calling thread
 
 
+class Shared(NamedTuple):
+    """A routine, with what it needs for one batch."""
+
+    routine: Routine
+    threads: int
+    scratch_bytes: int
+    nanoseconds: int
+    error: Failure | None
+
+
 class CallStage(Stage):
     """Each of `places`, the last being the result's, moves on by its one stride for each of `count` calls."""
 
-    def __init__(self, node: Call, function: InC | HostCall, places: Sequence[Stored], count: int) -> None:
-        box, target = axis_vars([count]), places[-1].buffer
-        super().__init__(node, target, [count], [Part(box, Index({}), Load(target, Index({})))], partial=True)
+    def __init__(
+        self, node: Call, function: InC | Shared | HostCall, places: Sequence[Stored], count: int
+    ) -> None:
+        box, result = axis_vars([count]), places[-1].buffer
+        super().__init__(node, result, [count], [Part(box, Index({}), Load(result, Index({})))], partial=True)
         self.function, self.places, self.count, self.covers = function, places, count, [node]
         self.reads = list(dict.fromkeys(place.buffer for place in places[:-1]))
 
@@ -35,7 +52,7 @@ class CallStage(Stage):
 
     @property
     def nanoseconds(self) -> float:
-        if isinstance(self.function, InC):
+        if not isinstance(self.function, HostCall):
             return self.count * self.function.nanoseconds
         return HOST_NANOSECONDS + sum(place.buffer.size for place in self.places)
 
@@ -44,6 +61,8 @@ def call_stage(node: Call, result: Stored, staging: Staging) -> CallStage:
     function, options = node.function, dict(node.options)
     places = [*map(staging.in_memory, node.operands), result]
     arrays = [*node.operands, node]
+    if function.as_routine and (stage := _routine_stage(node, places, staging)):
+        return stage
     in_c = function.in_c(*function.cores(node.operands), **options) if function.in_c else None
     if in_c is None or in_c.outrun:
         views = [Strided(known(x.shape), at.strides, x.dtype) for x, at in zip(arrays, places, strict=True)]
@@ -56,6 +75,53 @@ def call_stage(node: Call, result: Stored, staging: Staging) -> CallStage:
             place, stride = staging.copied(array), math.prod(known(array.shape[rank:]))
         by_core.append(place._replace(strides=(stride,)))
     return CallStage(node, in_c, by_core, math.prod(known(node.batch)))
+
+
+def _routine_stage(node: Call, places: Sequence[Stored], staging: Staging) -> CallStage | None:
+    function, arrays, rank = node.function, [*node.operands, node], len(node.batch)
+    dtypes = list(map(np.dtype, function.unsplit)) or [x.dtype for x in arrays]
+    ends = [len(x.shape) - (dtype.kind == "c") for x, dtype in zip(arrays, dtypes, strict=True)]
+    cores = [Core(x.shape[rank:end], dtype) for x, end, dtype in zip(arrays, ends, dtypes, strict=True)]
+    assert function.as_routine
+    routine = function.as_routine(math.prod(known(node.batch)), *cores[:-1], **dict(node.options))
+    if routine is None:
+        return None
+    places = [
+        staging.copied(x) if end < len(x.shape) and place.strides[-1] != 1 else place
+        for x, end, place in zip(arrays, ends, places, strict=True)
+    ]
+    last = routine.batched_last
+    sizes = known((*node.batch, *node.shape[ends[-1] - last : ends[-1]]))
+    by_array = [
+        (*x.strides[:rank], *x.strides[end - last : end]) for x, end in zip(places, ends, strict=True)
+    ]
+    sizes, *by_array = _merged(sizes, by_array)
+    count = math.prod(sizes)
+    threads = min(target.host().cores, 1 + count * routine.nanoseconds // NANOSECONDS_PER_THREAD)
+    turns = ceil_div(count, routine.lanes)
+    is_split = (
+        turns < threads and routine.nanoseconds > threads * NANOSECONDS_PER_THREAD and routine.lanes == 1
+    )
+    workers, helpers = (1, threads) if is_split else (min(turns, threads), 1)
+    room = routine.worker_bytes + helpers * routine.thread_bytes
+    numbers = [*routine.numbers, count, workers, helpers, room, len(sizes), *sizes]
+    for place, end, strides in zip(places, ends, by_array, strict=True):
+        numbers += [*(*place.strides[rank : end - last], 0, 0)[:2], *strides]
+    tables = [Stored(staging.constant(node, x), (0,), 0) for x in (*routine.tables, np.array(numbers, INT64))]
+    *operands, result = [place._replace(strides=(0,)) for place in places]
+    shared = Shared(routine, workers * helpers, workers * room, count * routine.nanoseconds, routine.error)
+    return CallStage(node, shared, [*operands, *tables, result], 1)
+
+
+def _merged(sizes: Sequence[int], by_array: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
+    """The sizes and each array's strides, with as few axes as will do, but at least one."""
+    axes: list[tuple[int, ...]] = []
+    for size, *strides in zip(sizes, *by_array, strict=True):
+        if axes and list(axes[-1][1:]) == [size * stride for stride in strides]:
+            axes[-1] = (axes[-1][0] * size, *strides)
+        elif size > 1:
+            axes.append((size, *strides))
+    return list(zip(*axes or [(1, *[0] * len(by_array))], strict=True))
 
 
 def _batch_stride(array: Node, place: Stored, rank: int) -> int | None:

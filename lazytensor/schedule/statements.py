@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from lazytensor.graph.array_ops import InC
 from lazytensor.runtime.plan import Check, HostCall
+from lazytensor.schedule.calls import Shared
 from lazytensor.schedule.index import ZERO, Index, Var
 from lazytensor.schedule.stages import LoopStage, Stage
 from lazytensor.schedule.tiling import TiledAxis
@@ -119,7 +120,7 @@ class Invoke:
     """A Call's function, on arrays that start at these places. It writes the `written` ones."""
 
     stage: Stage
-    function: InC | HostCall
+    function: InC | Shared | HostCall
     operands: Sequence[tuple[Buffer, Index]]
     written: Sequence[tuple[Buffer, Index]]
     check: Check | None

@@ -8,18 +8,9 @@ from numpy import linalg as la
 import lazytensor as lt
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ARRAY_OPS
-from tests.linalg.matrices import drawn, positive
+from tests.linalg.matrices import agree, drawn, positive
 
 slow = pytest.mark.slow
-
-
-def agree(function, *args, tolerance=None):
-    results, expected = (lt.tree.leaves(f(*args)) for f in (lt.jit(function), function))
-    for position, (got, wanted) in enumerate(zip(results, map(np.asarray, expected), strict=True)):
-        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), position
-        error = tolerance or (2e-5 if wanted.dtype.char in "fF" else 1e-11)
-        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-        np.testing.assert_allclose(got, wanted, rtol=0, atol=error * scale, err_msg=str(position))
 
 
 def eliminations(a, b, p):

@@ -107,14 +107,14 @@ def _in_c(_: Node, node: Node) -> Node:
     """The node with its C at every size, also where NumPy would be faster."""
     if isinstance(node, Loop):
         return dataclasses.replace(node, body=remove_dead_nodes(node.body.rewritten(_in_c)))
-    if not isinstance(node, Call) or (choose := node.function.in_c) is None:
+    if not isinstance(node, Call) or not ((choose := node.function.in_c) or node.function.as_routine):
         return node
 
     def in_c(*cores: Any, **options: Any) -> InC | None:
-        found = choose(*cores, **options)
+        found = choose(*cores, **options) if choose else None
         return found and found._replace(outrun=False)
 
-    return dataclasses.replace(node, function=dataclasses.replace(node.function, in_c=in_c))
+    return dataclasses.replace(node, function=dataclasses.replace(node.function, in_c=in_c, as_routine=None))
 
 
 def _arguments(model: str, given: Sequence[Argument], nodes: Sequence[Node], inputs: int) -> list[Context]:
