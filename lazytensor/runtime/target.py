@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import os
 import platform
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ _FEATURES_REMOVED_BY = {
 
 
 class Target(NamedTuple):
-    """What plans and kernels are shaped for. `cores` is the machine's count, whatever may be used of it."""
+    """What plans and kernels are shaped for. `cores` counts those available, however many threads run."""
 
     vector_bytes: int
     vector_registers: int
@@ -49,7 +48,7 @@ def host() -> Target:
 @functools.lru_cache(maxsize=16)
 def narrowed(cpu: Processor, flags: tuple[str, ...]) -> Target:
     """What is left of a CPU under these compiler flags."""
-    cores = os.cpu_count() or 1
+    cores = settings.available_cpus()
     if cpu.family == "arm64":
         return Target(16, 32, True, cores)
     features = set(cpu.features)

@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 import pytest
 
+from lazytensor import settings
 from lazytensor.errors import LazyTensorError
 from lazytensor.runtime import compiler, executor, library, target, templates
 from tests.runtime.plans import OUT, additions, plan, source, step
@@ -106,7 +107,7 @@ def test_the_target_agrees_with_the_compiler_also_when_narrowed(monkeypatch):
 
 def test_targets_of_other_machines(monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_NUM_THREADS", "97")
-    wide, cores = target.Processor("x86-64", (), ("avx2", "avx512f", "fma")), os.cpu_count()
+    wide, cores = target.Processor("x86-64", (), ("avx2", "avx512f", "fma")), settings.available_cpus()
     assert target.narrowed(wide, ()) == (64, 32, True, cores)
     assert target.narrowed(wide, ("gcc", "-march=x86-64-v3")) == (32, 16, True, cores)
     assert target.narrowed(wide, ("zig", "cc", "-march=x86_64_v2")) == (16, 16, False, cores)
