@@ -12,7 +12,7 @@ import numpy as np
 import lazytensor as lt
 from lazytensor import schedule
 from lazytensor.graph.size_classes import nominal
-from lazytensor.linalg.elimination import LARGEST_IN_C
+from lazytensor.linalg.blocked import LARGEST_UNBLOCKED
 from tests.fuzz import catalogue, shaken
 from tests.fuzz.arrays import data
 from tests.fuzz.program import CORES, MAX_ELEMENTS, NAME, Builder, Line, Program, Unfit
@@ -50,7 +50,7 @@ _PUBLIC = {*lt.__all__, "updated", "assigned", "chained"} - {"inf", "nan"}
 @functools.cache
 def thresholds():
     """Every constant of the scheduler that could be a size, and every size at which its class changes."""
-    found = {LARGEST_IN_C, LARGEST_IN_C // 2, *[n for n in range(16, 5000) if nominal(n) != nominal(n + 1)]}
+    found = {LARGEST_UNBLOCKED, LARGEST_UNBLOCKED // 2, *[n for n in range(16, 5000) if nominal(n) != nominal(n + 1)]}
     for module in pkgutil.iter_modules(schedule.__path__, f"{schedule.__name__}."):
         constants = vars(importlib.import_module(module.name)).items()
         found.update(value for name, value in constants if name.isupper() and type(value) is int)
