@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
+LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
 
 
 class _Refusals(threading.local):
@@ -80,7 +80,7 @@ def user_line(skip: int = 0) -> Origin | None:
     frame: FrameType | None = sys._getframe(1 + skip)
     while frame is not None:
         file = frame.f_code.co_filename
-        if not file.startswith(_LIBRARY_FOLDERS):
+        if not file.startswith(LIBRARY_FOLDERS):
             return Origin(file, frame.f_lineno)
         frame = frame.f_back
     return None

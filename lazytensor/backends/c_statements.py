@@ -285,6 +285,9 @@ class Statements:
                 "numbers": ["launch"],
                 "arrays": [f"(void *[]){{ {arrays} }}"],
             }
+        if function.status is not None:
+            result, start = invoke.written[0]
+            context["status"] = names.place(result, start + function.status)
         return context | {
             "slot": None,
             "function": f"lt_{function.function}_{functions.tag(invoke.operands[0][0].dtype)}",

@@ -14,6 +14,7 @@ from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.functional.variables import Differentiated, check_float, check_real
 from lazytensor.graph import build
 from lazytensor.graph.control import Loop, Rule
+from lazytensor.graph.effects import completed
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node
 from lazytensor.programs.jit import Jitted
@@ -38,6 +39,7 @@ from lazytensor.tensor.tensor import (
     variable_of,
     write_count,
 )
+from lazytensor.transforms.float_checks import is_checked
 from lazytensor.transforms.reverse import pullback
 
 # The lines at which numbers have entered a loss that was differentiated.
@@ -98,7 +100,10 @@ def _end_long_training(xs: Sequence[Tensor], slopes: Sequence[Tensor]) -> None:
 
 
 def _slopes(y: Tensor, wrt: Sequence[Node], leaves: Sequence[Node] = ()) -> list[Node]:
-    return pullback([node_of(y)], [build.constant(1, y.dtype)], wrt, leaves)
+    seed: Node = build.constant(1, y.dtype)
+    if is_checked(topological_order([node_of(y)], leaves)):  # a NaN in the value is found first, even unread
+        seed = build.require(seed, completed(node_of(y)), ValueError, "a check failed")
+    return pullback([node_of(y)], [seed], wrt, leaves)
 
 
 def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: int) -> list[list[Node]]:

@@ -39,6 +39,7 @@ class InC(NamedTuple):
     scratch_bytes: int
     nanoseconds: int  # a rough time for one core
     error: Failure | None = None
+    status: int | None = None  # the element of the result that gets the return value
     outrun: bool = False  # NumPy is faster at this size, so only exported code uses it
 
 

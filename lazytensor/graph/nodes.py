@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from lazytensor.error_state import QUIET, checked_line, numpy_state, raised_errors
 from lazytensor.errors import Origin, user_line
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.scalar_ops import ScalarOp
@@ -36,7 +37,11 @@ def attributed_to(origin: Origin | None) -> Iterator[None]:
 
 
 def _current_origin() -> Origin | None:
-    return attribution.origin or user_line(skip=2)  # past a dataclass's __init__, which is in no file
+    if attribution.origin:
+        return attribution.origin
+    if numpy_state() is not QUIET and raised_errors():
+        return checked_line()
+    return user_line(skip=2)  # past a dataclass's __init__, which is in no file
 
 
 @dataclass(slots=True, eq=False, repr=False, weakref_slot=True)

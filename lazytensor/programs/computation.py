@@ -16,6 +16,7 @@ from lazytensor.backends import Executable
 from lazytensor.backends.plan_cache import MAX_CACHED_NODES
 from lazytensor.bounded_cache import BoundedCache
 from lazytensor.caching import cached_property
+from lazytensor.error_state import Errors, end_operation
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
@@ -48,6 +49,7 @@ from lazytensor.tensor.tensor import (
     was_written,
     write_count,
 )
+from lazytensor.transforms.float_checks import with_float_checks
 
 # Runs the plan, or gives None for a call that is not like the one that it was made for.
 Shortcut = Callable[..., Sequence[Array] | None]
@@ -125,6 +127,7 @@ class Computation:
         self.draws = bool(self.generators or self.renewed)
         self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
         self._trace = trace
+        end_operation()
         self.captures: Captures | None = None  # a Program has none, since it is a snapshot
         self.structure = structure
         self.results = [leaf if isinstance(leaf, str) else is_weak(leaf) for leaf in leaves]
@@ -198,6 +201,7 @@ class Computation:
         if outer := self._outer_work():
             values = map(build.data, copies(outer))
             graph = Graph(spliced(graph, dict(zip(outer, values, strict=True))), self.arguments)
+        graph = with_float_checks(graph)
         others = [*self.renewed, *self._other_inputs(graph), *self._run]
         return Graph(graph.outputs, [*self.arguments, *others]) if others else graph
 
@@ -243,13 +247,19 @@ class Computation:
                 values[position] = stream.take(keys) if advance else np.zeros((), KEY)
         return values + held
 
-    def variant(self, arrays: Sequence[Array] | None, sizes: Mapping[str, int]) -> Variant:
-        """The one for these named sizes, and for inputs laid out as `arrays`, or else in C order."""
+    def variant(
+        self, arrays: Sequence[Array] | None, sizes: Mapping[str, int], errors: Errors = frozenset()
+    ) -> Variant:
+        """The one for these named sizes, and for inputs laid out as `arrays`, or else in C order.
+
+        `errors` raise whatever the state was when it was traced.
+        """
         strides = None if arrays is None else tuple([array.strides for array in arrays])
-        key = (strides, *sizes.values())
+        key = (strides, errors, *sizes.values())
         found = self._variants.get(key)
         if found is None:
             graph, written = sized(self.graph, sizes), tuple(self.written)
+            graph = with_float_checks(graph, errors) if errors else graph
             if self.effects:
                 found = Variant(WithEffects(graph, strides, written, self.effects))
             else:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.error_state import QUIET, numpy_state, raised_errors
 from lazytensor.graph.dtypes import Array
 from lazytensor.programs.computation import Computation, Shortcut, Variant
 from lazytensor.programs.shortcut import no_shortcut, shortcut
@@ -41,6 +42,8 @@ class Dispatcher(StaticFunction):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (scope := current.scope).trace is not None or scope.in_body:  # `is_traced`, without a call
             return self._inlined(args, kwargs)
+        if numpy_state() is not QUIET and raised_errors():
+            return self._dispatched(args, kwargs)
         if kwargs:
             if self._names and sorted(kwargs) == sorted(rest := self._names[len(args) :]):
                 args, kwargs = (*args, *[kwargs[name] for name in rest]), {}
@@ -71,7 +74,7 @@ class Dispatcher(StaticFunction):
         for position, target in targets.items():
             if not np.may_share_memory(target, arrays[position]):  # an aligned or native copy was written
                 target[...] = arrays[position]
-        if layout is not None:
+        if layout is not None and not raised_errors():
             args = (*args, *kwargs.values())
             # The layouts differ where a container stands for one leaf: a static value, or a list of numbers.
             if variant.shortcut is None and tree.structure(list(args))._layout == layout:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from lazytensor import tree
 from lazytensor.backends.plan_cache import MAX_CACHED_NODES
 from lazytensor.bounded_cache import BoundedCache
+from lazytensor.error_state import raised_errors
 from lazytensor.errors import user_line
 from lazytensor.programs import tracing
 from lazytensor.programs.calls import CallArguments, Signature
@@ -112,7 +113,7 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
             if not self._any_arguments:
                 call.refuse_opaque()
             return tracing.traced(self._function, self.__name__, call, private=True)
-        found = self._traces.get(key := (call.nesting, call.kinds, call.scalars()))
+        found = self._traces.get(key := (call.nesting, call.kinds, call.scalars(), raised_errors()))
         change = found.captures.change() if found and found.captures else None
         if found and not change:
             if not found.is_stale():

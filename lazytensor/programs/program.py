@@ -12,6 +12,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.backends import Executable
+from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.graph import Graph
@@ -62,7 +63,7 @@ class Program(Dispatcher):
 
     def _select(self, computation: Computation, arrays: list[Array], sizes: Mapping[str, int]) -> Variant:
         """Note what the reports are to describe. No older shortcut may then go round this."""
-        variant = computation.variant(arrays, sizes)
+        variant = computation.variant(arrays, sizes, raised_errors())
         self._last, self._sizes, self._shortcut = variant.executable, sizes, (no_shortcut, tuple)
         return variant
 

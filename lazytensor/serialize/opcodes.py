@@ -91,6 +91,7 @@ ERRORS: dict[str, type[Exception]] = {
     "TypeError": TypeError,
     "OverflowError": OverflowError,
     "ZeroDivisionError": ZeroDivisionError,
+    "FloatingPointError": FloatingPointError,
     "LinAlgError": LinAlgError,
     "LazyTensorError": LazyTensorError,
 }

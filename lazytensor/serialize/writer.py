@@ -9,7 +9,7 @@ import numpy as np
 
 from lazytensor.custom_ops.definition import CustomScalarOp, Definition
 from lazytensor.graph import nodes
-from lazytensor.graph.array_ops import Call
+from lazytensor.graph.array_ops import ARRAY_OPS, Call
 from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
@@ -135,7 +135,7 @@ class Writer:
                 return kind, {"op": node.combine.name, "axis": int(node.axis)}
             case nodes.Matmul():
                 return "matmul", {"absorbing": True} if node.absorbing else {}
-            case Call():
+            case Call() if node.op in ARRAY_OPS:
                 return "call", {"function": node.function.name, "options": dict(node.options)}
             case nodes.Require() if node.error in _ERROR_NAMES:
                 return "require", {"error": _ERROR_NAMES[node.error], "message": _printable(node.message)}

@@ -8,15 +8,18 @@ from lazytensor import tree
 from lazytensor.errors import user_line
 from lazytensor.graph import build, effects
 from lazytensor.tensor import ordering
+from lazytensor.tensor.catching import failures_of
 from lazytensor.tensor.deferred import Text, exception_like, formatted, holds_tensors, joined, text
 from lazytensor.tensor.draws import draw, is_draw, is_generator
-from lazytensor.tensor.host_calls import host_call
+from lazytensor.tensor.host_calls import Failure, host_call
 from lazytensor.tensor.ordering import token
 from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
+    "Failure",
     "Text",
     "draw",
+    "failures_of",
     "formatted",
     "holds_tensors",
     "host_call",

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.errors import LazyTensorError, Origin, user_line
+from lazytensor.errors import LazyTensorError, Origin, Refusal, user_line
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import Core
 from lazytensor.graph.dtypes import BOOL, INT64, Array, supported
 from lazytensor.graph.effects import HOST_CALL
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import known
 from lazytensor.tensor import ordering
-from lazytensor.tensor.deferred import Template
+from lazytensor.tensor.deferred import Template, Text, exception_like
 from lazytensor.tensor.tensor import Tensor, node_of
 
 _NUMBERS = (bool, int, float, complex)
+
+
+class Failure(NamedTuple):
+    """`error` is what Python would have raised, on a run where the bool scalar `happens` is true."""
+
+    happens: Tensor
+    error: BaseException
 
 
 class _Leaf(NamedTuple):
@@ -38,13 +47,21 @@ class _Leaf(NamedTuple):
 
 
 class _HostAction:
-    """It gives the results that have elements, and then the arguments that are written to."""
+    """It gives the results that have elements, the arguments that are written to, and a failure's code."""
 
     def __init__(
-        self, function: Callable[..., Any], name: str, template: Template, like: Any, written: Sequence[int]
+        self,
+        function: Callable[..., Any],
+        name: str,
+        template: Template,
+        like: Any,
+        written: Sequence[int],
+        catches: Sequence[type[Exception]],
     ) -> None:
         self._function, self._name, self._template, self._written = function, name, template, written
+        self._errors: Any = np.geterr()
         self._line: Origin | None = user_line()
+        self._catches, self.caught = catches, threading.local()
         self._is_ignored = like is None
         leaves, self.structure = tree.flatten(like)
         self.expected = [_Leaf.of(leaf) or leaf for leaf in leaves]
@@ -52,7 +69,18 @@ class _HostAction:
     def __call__(self, *operands: Array) -> list[Array]:
         arrays = [np.array(operand) for operand in operands]  # the callable may keep them
         args, kwargs = self._template.filled(arrays)
-        found = self._function(*args, **kwargs)
+        try:
+            with np.errstate(**self._errors):
+                found = self._function(*args, **kwargs)
+        except tuple(self._catches) as error:
+            if isinstance(error, Refusal):
+                raise
+            self.caught.message = str(error)
+            code = 1 + [isinstance(error, kind) for kind in self._catches].index(True)
+            zeros = [
+                np.zeros(known(x.core.shape), x.core.dtype) for x in self.expected if isinstance(x, _Leaf)
+            ]
+            return [x for x in (*zeros, *[arrays[at] for at in self._written], np.array(code)) if x.size]
         for at, (array, operand) in enumerate(zip(arrays, operands, strict=True)):
             if array.ndim and at not in self._written and array.tobytes() != operand.tobytes():
                 raise LazyTensorError(
@@ -60,7 +88,8 @@ class _HostAction:
                     "when it was traced. Pass it a copy, or call a form of it that returns its result"
                 )
         results = [] if self._is_ignored else self._checked(found)
-        return [x for x in (*results, *[arrays[at] for at in self._written]) if x.size]
+        results += [arrays[at] for at in self._written] + [np.array(0)] * bool(self._catches)
+        return [x for x in results if x.size]
 
     def _checked(self, found: Any) -> list[Array]:
         leaves, structure = tree.flatten(found)
@@ -104,23 +133,32 @@ def host_call(
     *,
     writes: Sequence[Tensor] = (),
     name: str | None = None,
+    catches: Sequence[type[Exception]] = (),
 ) -> Any:
     """Call `function` when the program runs, in order with the other effects. What it raises, the call does.
 
     `result_like` is a result to go by: its arrays and numbers become Tensors, and the rest must stay equal.
     With None, the result is ignored. `writes` are the Tensors among the arguments that the function changes.
+    With `catches`, this gives the result and a Failure for each of those classes, in place of raising.
     """
     effects, name = ordering.current(), name or name_of(function)
     template, tensors = Template.of((tuple(args), dict(kwargs or {})))
     written = [next(at for at, x in enumerate(tensors) if x is target) for target in writes]
-    action = _HostAction(function, name, template, result_like, written)
+    action = _HostAction(function, name, template, result_like, written, catches)
     cores = [leaf.core for leaf in action.expected if isinstance(leaf, _Leaf)]
-    cores += [Core(x.shape, x.dtype) for x in writes]
+    cores += [Core(x.shape, x.dtype) for x in writes] + [Core((), INT64)] * bool(catches)
     found = iter(_results(effects, effects.slot(action), name, [node_of(x) for x in tensors], cores))
     leaves = [Tensor(next(found), x.weak, x.scalar) if isinstance(x, _Leaf) else x for x in action.expected]
     for target in writes:
         target[...] = Tensor(next(found))
-    return action.structure.unflatten(leaves)
+    result = action.structure.unflatten(leaves)
+    if not catches:
+        return result
+    code = Tensor(next(found))
+    message = Text(lambda _: action.caught.message, code)
+    return result, [
+        Failure(code == at, exception_like(kind, (message,), {})) for at, kind in enumerate(catches, 1)
+    ]
 
 
 def _results(
