@@ -172,12 +172,13 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 def _on_segments(at: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
     last = int(knots.shape[0]) - 1
     start = clip(searchsorted(knots, at, side="right") - 1, 0, last)
-    end = ufuncs.minimum(start + 1, last)
     # The last knot starts no segment, and takes the slope of the one that it ends.
-    slope = take(diff(heights) / diff(knots), end - 1)
-    offset, first, second = at - take(knots, start), take(heights, start), take(heights, end)
-    forwards = slope * offset + first
-    # Beside an infinite height, that is NaN though the line has a value.
-    backwards = slope * (at - take(knots, end)) + second
-    is_level = ufuncs.isnan(backwards) & (first == second) & ~ufuncs.isnan(at)
-    return where(ufuncs.isnan(forwards), where((offset == 0) | is_level, first, backwards), forwards)
+    slopes, ends = diff(heights) / diff(knots), concat([heights[1:], heights[-1:]])
+    slopes = concat([slopes, slopes[-1:]])
+    # Beside an infinite height or knot, going forwards gives NaN. The line then has one value all along.
+    backwards = ends - slopes
+    levels = where(ufuncs.isnan(backwards) & (heights == ends), heights, backwards)
+    offset, first = at - take(knots, start), take(heights, start)
+    forwards = take(slopes, start) * offset + first
+    is_lost = ufuncs.isnan(forwards) & ~ufuncs.isnan(at)
+    return where(is_lost, where(offset == 0, first, take(levels, start)), forwards)

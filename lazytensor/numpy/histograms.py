@@ -14,7 +14,6 @@ from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, DType, is_inexact, sup
 from lazytensor.numpy import creation, moments, reductions, ufuncs
 from lazytensor.numpy.checks import required
 from lazytensor.numpy.elementwise import astype, clip, where
-from lazytensor.numpy.indexing import take
 from lazytensor.numpy.joining import stack
 from lazytensor.numpy.quantiles import percentile
 from lazytensor.numpy.sorting import searchsorted
@@ -148,14 +147,13 @@ def _samples(a: Any, weights: Any) -> tuple[Tensor, Tensor | None]:
     return ravel(astype(x, np.uint8) if x.dtype == BOOL else x), None if weights is None else ravel(weights)
 
 
-def _edges(x: Tensor, bins: Any, limits: Any, weights: Tensor | None) -> tuple[Tensor, bool]:
-    """The edges of the bins, and whether they are evenly spaced."""
+def _edges(x: Tensor, bins: Any, limits: Any, weights: Tensor | None) -> Tensor:
     if not isinstance(bins, str) and tensor(bins).ndim:
         edges = tensor(bins)
         if edges.ndim > 1 or edges.shape == (0,):
             raise ValueError(f"{user_line()}: bins must be a number or a vector, not of shape {edges.shape}")
         in_order = ~reductions.any(edges[:-1] > edges[1:])
-        return required(edges, in_order, ValueError, "bins must increase monotonically"), False
+        return required(edges, in_order, ValueError, "bins must increase monotonically")
     first, last = _outer_edges(x, limits)
     if isinstance(bins, str) and weights is not None:
         raise TypeError(f"{user_line()}: bins={bins!r} cannot take weights into account: pass a number")
@@ -164,13 +162,13 @@ def _edges(x: Tensor, bins: Any, limits: Any, weights: Tensor | None) -> tuple[T
         raise ValueError(f"{user_line()}: the number of bins must be positive, but is {count}")
     edges = creation.linspace(first, last, count + 1, dtype=promoted([first, last, x, 0.0]))
     are_apart = reductions.all(edges[:-1] < edges[1:])
-    return required(edges, are_apart, ValueError, f"the data's range is too narrow for {count} bins"), True
+    return required(edges, are_apart, ValueError, f"the data's range is too narrow for {count} bins")
 
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tensor:
     """The edges that `histogram` would use."""
     x, amounts = _samples(a, weights)
-    return _edges(x, bins, range, amounts)[0]
+    return _edges(x, bins, range, amounts)
 
 
 def histogram(
@@ -178,20 +176,12 @@ def histogram(
 ) -> tuple[Tensor, Tensor]:
     """The count, weight or density in each bin, and the bins' edges. Only the last has its upper edge."""
     x, amounts = _samples(a, weights)
-    edges, is_even = _edges(x, bins, range, amounts)
-    count = len(edges) - 1
-    is_inside = (x >= edges[0]) & (x <= edges[-1])
-    if is_even:
-        x = where(is_inside, x, edges[0])
-        guess = clip(astype((x - edges[0]) / (edges[-1] - edges[0]) * count, INT64), 0, count - 1)
-        # Rounding may put the guess one bin out.
-        places = guess - (x < take(edges, guess)) + (x >= take(edges, guess + 1))
-    else:
-        places = searchsorted(edges, x, "right") - 1
-    places = where(is_inside, clip(places, 0, max(count - 1, 0)), count)
+    edges = _edges(x, bins, range, amounts)
+    # There is a bin on either side for what is outside.
+    places = searchsorted(edges, x, "right") - (x == edges[-1])
     dtype = INT64 if amounts is None else amounts.dtype
     wide = supported(np.promote_types(dtype, FLOAT64)) if is_inexact(dtype) else INT64
-    totals = astype(_totals(places, amounts, count + 1, wide)[:count], dtype)
+    totals = astype(_totals(places, amounts, len(edges) + 1, wide)[1:-1], dtype)
     if density:
         totals = totals / astype(edges[1:] - edges[:-1], FLOAT64) / reductions.sum(totals)
     return totals, edges
@@ -216,7 +206,7 @@ def histogramdd(
     for column, own_bins, limits in zip(points.T, each_bins, ranges, strict=True):
         x, amounts = _samples(column, weights)
         # Unlike `histogram`, NumPy gives the edges of a stated range in float64 here.
-        edges, _ = _edges(x if limits is None else astype(x, FLOAT64), own_bins, limits, amounts)
+        edges = _edges(x if limits is None else astype(x, FLOAT64), own_bins, limits, amounts)
         places = places * (len(edges) - 1) + clip(searchsorted(edges, x, "right") - 1, 0, len(edges) - 2)
         is_inside = is_inside & (x >= edges[0]) & (x <= edges[-1])
         all_edges.append(edges)

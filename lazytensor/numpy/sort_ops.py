@@ -10,18 +10,24 @@ from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.nodes import Broadcast, Node
 from lazytensor.graph.shapes import NamedSize, element_count
 
-# As in radix_sort.c.j2.
-_DIGITS, _SHORT_RUN = 1 << 11, 16
 # Threads share calls, not the work within one, so many searches are cut into pieces.
 _PIECES, _MIN_SHARED_SEARCHES = 64, 1 << 14
+_MAX_RANKED = 8  # a row this short is sorted by comparing every pair
+_SLACK = 256  # keys that the sorting network may touch after the last
+_MAX_POSITIONS = 1 << 31  # two positions must fit in one integer
+_MAX_BUCKETS = 1 << 16
 
 
-def _sort_in_c(function: str, row: Core) -> InC:
+def _sort_in_c(function: str, row: Core) -> InC | None:
     length = int(row.shape[0])
-    keys = max(row.dtype.itemsize, 4) * (length + 1)
-    counts_and_stack = 8 * (_DIGITS + 2 * (length // _SHORT_RUN + 1))
-    spare_order = 8 * length if function == "argsort" else 0
-    return InC(function, (length,), 2 * keys + counts_and_stack + spare_order, 20 * length)
+    if length <= _MAX_RANKED:
+        return InC(f"short_{function}", (length,), 0, length * length)
+    if function == "argsort" and length > _MAX_POSITIONS:
+        return None
+    key = 8 if function == "argsort" else max(row.dtype.itemsize, 4)
+    return InC(
+        function, (length,), 2 * key * (length + _SLACK), 30 + key * length * length.bit_length() // 32
+    )
 
 
 def _sort_pullback(call: Call, cotangent: Node) -> list[Node]:
@@ -62,7 +68,9 @@ def _search(rows: Array, values: Array, *, right: bool) -> Array:
 
 def _search_in_c(row: Core, values: Core, *, right: bool) -> InC:
     length, count = int(row.shape[0]), int(values.shape[0])
-    return InC("searchsorted", (int(right), length, count), 0, 2 * count * length.bit_length())
+    buckets = min(4 * length, count, _MAX_BUCKETS) if length <= min(count, _MAX_POSITIONS - 1) else 0
+    numbers = (int(right), length, count, buckets)
+    return InC("searchsorted", numbers, 4 * (buckets + 1), count * length.bit_length())
 
 
 def search(row: Node, values: Node, *, right: bool) -> Node:
