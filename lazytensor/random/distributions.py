@@ -11,6 +11,9 @@ from lazytensor import linalg
 from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64
+from lazytensor.graph.graph import Graph
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import element_count
 from lazytensor.graph.terms import Term, f
 from lazytensor.random.draw import Draw, parameter, real
 from lazytensor.random.rejection import binomial, gamma, log_gamma, poisson
@@ -19,6 +22,8 @@ from lazytensor.tensor.streams import RandomSource
 from lazytensor.tensor.tensor import Tensor, node_of
 
 _MOST_MEAN = 2**63 - 10 * 2**31.5  # whose counts still fit in int64
+
+_MOST_IN_A_LOOP = 64  # counts that a round of a multinomial halves
 
 
 class Distributions(RandomSource):
@@ -247,12 +252,49 @@ def _dealt(noise: Noise, n: Term, chances: Term) -> Term:
     padded = Term(
         build.pad(build.concat([chances[:-1].node, rest.node], last), last, 0, 2**rounds - outcomes)
     )
-    counts = Term(build.broadcast(n.cast(INT64).node, noise.shape)).column
-    for level, (key, _) in enumerate(noise.split(rounds)):
+    shares = []
+    for level in range(rounds):
         halves = padded.reshaped(1, 2**level, 2, 2 ** (rounds - level - 1)).reduced("add", -1)
         both = halves.reduced("add", -2).reshaped(2)
-        share = f.where(both > 0, halves[:1, :].reshaped(2) / both, 1)
-        first = binomial(Noise(key, counts.shape), counts.cast(FLOAT64), share)
-        pairs = build.concat([first.column.node, (counts - first).column.node], len(counts.shape))
-        counts = Term(pairs).reshaped(2, 2 ** (level + 1))
+        shares.append(f.where(both > 0, halves[:1, :].reshaped(2) / both, 1))
+    counts = Term(build.broadcast(n.cast(INT64).node, noise.shape)).column
+    if not all(isinstance(size, int) for size in noise.shape):
+        for share, (key, _) in zip(shares, noise.split(rounds), strict=True):
+            counts = _halved(key, counts, share)
+        return counts[:outcomes]
+    # As vectors, rounds share their kernels. Each short one would still have its own, so those go in a loop.
+    shares = [_flat(Term(build.broadcast(x.node, (*noise.shape, x.shape[-1])))) for x in shares]
+    short = [share for share in shares if 0 < int(share.shape[0]) <= _MOST_IN_A_LOOP]
+    looped = len(short) if len(short) > 1 else 0
+    counts = _halved_in_a_loop(noise.key, _flat(counts), short) if looped else _flat(counts)
+    for share, (key, _) in zip(shares[looped:], noise.split(rounds)[looped:], strict=True):
+        counts = _halved(key, counts, share)
+    counts = counts.reshaped(1, *noise.shape, 2**rounds)
     return counts[:outcomes]
+
+
+def _flat(x: Term) -> Term:
+    return Term(build.reshape(x.node, (element_count(x.shape),)))
+
+
+def _halved(key: Term, counts: Term, share: Term) -> Term:
+    """Each count along the last axis as two, of which the first has each trial with the chance `share`."""
+    first = binomial(Noise(key, counts.shape), counts.cast(FLOAT64), share)
+    pairs = build.concat([first.column.node, (counts - first).column.node], len(counts.shape))
+    return Term(pairs).reshaped(2, 2 * int(counts.shape[-1]))
+
+
+def _halved_in_a_loop(key: Term, counts: Term, shares: list[Term]) -> Term:
+    """A vector, halved by each of `shares` in turn. Zeros after its end give the steps one shape."""
+    width = int(shares[-1].shape[0])
+
+    def widened(x: Term, size: int) -> Node:
+        return build.pad(f.stop_gradient(x).node, 0, 0, size - int(x.shape[0]))
+
+    steps, start = build.constant(len(shares), INT64), widened(counts, 2 * width)
+    rows = build.reshape(build.concat([widened(x, width) for x in shares], 0), (len(shares), width))
+    inputs = [build.placeholder(x.shape, x.dtype) for x in (steps, start, shares[-1], key)]
+    level, current, share, own_key = map(Term, inputs)
+    body = Graph([_halved(f.threefry(own_key, level.cast(key.dtype)), current[:width], share).node], inputs)
+    loop = build.loop("loop", body, steps, [start], [rows], [key.node], length=len(shares))
+    return Term(build.results(loop)[0])
