@@ -1,5 +1,6 @@
 """Gamma, Poisson and binomial variates, which are drawn again until every element has been accepted."""
 
+import math
 from collections.abc import Callable
 
 from lazytensor.errors import LazyTensorError
@@ -102,10 +103,22 @@ def _hat(noise: Noise, a: Term, b: Term, centre: Term, safe: Term) -> tuple[Term
     return candidate, v / (a / f.square(margin) + b), (margin < 0.07) | (v > safe)
 
 
+def _log_factorial(k: Term) -> Term:
+    """Of a whole number, to 1e-10. Stirling's series compiles and runs in a fraction of `gammaln`'s time."""
+    z = k + 1
+    s = 1 / z
+    t = s * s
+    series = s * (1 / 12 - t * (1 / 360 - t * (1 / 1260 - t * (1 / 1680))))
+    found = (z - 0.5) * f.log(z) - z + (0.5 * math.log(2 * math.pi) + series)
+    for small in (4, 3, 2, 1):
+        found = f.where(k <= small, math.lgamma(small + 1), found)
+    return found
+
+
 def _poisson_attempt(noise: Noise, mean: Term) -> tuple[Term, Term]:
     b = 0.931 + 2.53 * f.sqrt(mean)
     k, height, may_fail = _hat(noise, 0.02483 * b - 0.059, b, mean + 0.43, 0.9277 - 3.6224 / (b - 2))
-    chance = k * f.log(mean) - mean - f.gammaln(k + 1)
+    chance = k * f.log(mean) - mean - _log_factorial(k)
     return k, may_fail & ((k < 0) | (f.log(height * (1.1239 + 1.1328 / (b - 3.4))) > chance))
 
 
@@ -121,7 +134,7 @@ def _binomial_attempt(noise: Noise, n: Term, p: Term) -> tuple[Term, Term]:
     deviation, mode = f.sqrt(n * p * (1 - p)), f.floor((n + 1) * p)
     b = 1.15 + 2.53 * deviation
     k, height, may_fail = _hat(noise, 0.0248 * b + 0.01 * p - 0.0873, b, n * p + 0.5, 0.92 - 4.2 / b)
-    orders = f.gammaln(mode + 1) - f.gammaln(k + 1) + (f.gammaln(n - mode + 1) - f.gammaln(n - k + 1))
+    orders = _log_factorial(mode) - _log_factorial(k) + (_log_factorial(n - mode) - _log_factorial(n - k))
     is_over = f.log(height * (2.83 + 5.1 / b) * deviation) > orders + (k - mode) * f.logit(p)
     return k, may_fail & ((k < 0) | (k > n) | is_over)
 
