@@ -13,6 +13,7 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.effects import completed, has_copies, refuse_effects
 from lazytensor.graph.graph import Graph
+from lazytensor.runtime.effects import Run
 from lazytensor.runtime.executor import Guarded
 from lazytensor.tensor.ordering import Effects
 
@@ -36,20 +37,24 @@ class WithEffects(Executable):
 
     def run(self, *arrays: Array) -> Sequence[Array]:
         with self._effects.start(self._logs) as run:
-            return self._inner.run(*arrays, np.array(run.address, INT64))[:-1]
+            return self._inner.run(*arrays, run.operand)[:-1]
 
     def guarded(self, *examples: Array) -> Guarded | None:
-        attempt, start, logs = (
-            self._inner.guarded(*examples, np.array(0, INT64)),
-            self._effects.start,
-            self._logs,
-        )
+        attempt, effects, logs = self._inner.guarded(*examples, np.array(0, INT64)), self._effects, self._logs
         if attempt is None:
             return None
+        idle: list[Run] = []  # a run that keeps no log can serve again
+        is_reused = not (logs or effects.is_kept)
 
         def call(*arrays: Any) -> tuple[Array, ...] | None:
-            with start(logs) as run:
-                results = attempt(*arrays, np.array(run.address, INT64))
+            try:
+                run = idle.pop()
+            except IndexError:
+                run = effects.start(logs)
+            with run:
+                results = attempt(*arrays, run.operand)
+            if is_reused:
+                idle.append(run)
             return results and results[:-1]
 
         return call
@@ -60,7 +65,7 @@ class WithEffects(Executable):
     def profile(self, *arrays: Array, repeats: int = 0) -> str:
         """It runs once, so that the effects are those of one call."""
         with self._effects.start(self._logs) as run:
-            return self._inner.profile(*arrays, np.array(run.address, INT64), repeats=0)
+            return self._inner.profile(*arrays, run.operand, repeats=0)
 
 
 def without_effects(graph: Graph, effects: Effects | None, written: int, holder: str) -> Graph:

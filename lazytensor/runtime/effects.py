@@ -61,29 +61,34 @@ class Run:
         self._waiting: dict[int, list[Array]] = {}
         self._tickets = itertools.count()
         self._taken: list[tuple[Shared, Any]] = []
-        self.address = self._words.buffer_info()[0]
-        _runs[self.address] = self
+        self._slots = memoryview(self._words)[_HEADER:]
+        address = self._words.buffer_info()[0]
+        self.operand = np.array(address, np.int64)
+        _runs[address] = self
         if logs:
             weakref.finalize(self, lambda words: _free(words[_LOG]), self._words).atexit = False
 
     def __enter__(self) -> Self:
+        self._words[_MADE] = 0
         for lock in self._locks:
             lock.acquire()
         try:
-            self._take()
+            if self._shared:
+                self._take()
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._give_back()
+        if self._taken:
+            self._give_back()
         for lock in self._locks:
             lock.release()
 
     def _take(self) -> None:
         for shared in self._shared:
-            self._taken.append((shared, shared.take(memoryview(self._words)[_HEADER:])))
+            self._taken.append((shared, shared.take(self._slots)))
 
     def _give_back(self) -> None:
         while self._taken:
@@ -92,8 +97,7 @@ class Run:
 
     def held(self) -> Array:
         """The address, in an array that keeps the run alive."""
-        self._cell = np.array(self.address, np.int64)
-        self.__array_interface__ = self._cell.__array_interface__
+        self.__array_interface__ = self.operand.__array_interface__
         return np.asarray(self)
 
     def step(self, token: int, operands: Sequence[Array], slot: int, part: int) -> Array:

@@ -26,3 +26,10 @@ def loop(steps, body, init):
 
 def branch(condition, yes, value):
     return _ended(*lt.cond(condition, _carrying(yes), lambda x: x, (Tensor(ordering.current().last), value)))
+
+
+def scan(length, body, init, **options):
+    start = Tensor(ordering.current().last), init
+    return _ended(
+        *lt.scan(lambda carry, _: (_carrying(body)(carry), None), start, length=length, **options)[0]
+    )

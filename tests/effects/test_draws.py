@@ -1,11 +1,12 @@
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import lazytensor as lt
 from lazytensor.tensor.effects import draw, host_call, is_draw
-from tests.effects.carried import branch, loop
+from tests.effects.carried import branch, loop, scan
 
 X = np.array([0.2, 0.3, 0.5])
 
@@ -161,3 +162,21 @@ def test_bad_parameters_raise_before_anything_is_drawn(backend):
     with pytest.raises(lt.LazyTensorError, match="not numbers"):
         lt.jit(lambda: draw(rng.choice, (["a", "b"],)))()
     assert rng.random() == np.random.default_rng(0).random()
+
+
+def test_threads_share_a_stream_without_losing_or_repeating_a_draw():
+    rng = np.random.RandomState(0)
+    f = lt.jit(lambda: draw(rng.random, (5000,)))
+    with ThreadPoolExecutor(3) as pool:
+        found = np.concatenate([future.result() for future in [pool.submit(f) for _ in range(30)]])
+    np.testing.assert_array_equal(np.sort(found), np.sort(np.random.RandomState(0).random(found.size)))
+
+
+def test_a_checkpointed_gradient_replays_its_draws(backend):
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+
+    def f(x):
+        return scan(10, lambda y: y * draw(ours.uniform, (1, 2, 3)), x, checkpoint=True).sum()
+
+    np.testing.assert_allclose(lt.grad(f)(X), theirs.uniform(1, 2, (10, 3)).prod(axis=0))
+    assert ours.random() == theirs.random()

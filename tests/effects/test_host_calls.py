@@ -184,3 +184,16 @@ def test_unread_work_is_performed_and_can_be_saved(tmp_path):
         assert each(X, np.int64(0)).tolist() == X.tolist()
         with pytest.raises(IndexError):
             each(X, np.int64(3))
+
+
+def test_a_callable_may_raise_or_call_the_function_again(backend):
+    def again(n):
+        if n < 0:
+            raise KeyboardInterrupt
+        return int(f(n - 1)) if n else 0
+
+    f = lt.jit(lambda n: loop(2, lambda i, total: total + host_call(again, (n,), None, 0), np.int64(1)))
+    for _ in range(2):
+        assert f(np.int64(2)) == 7
+        with pytest.raises(KeyboardInterrupt):
+            f(np.int64(-1))

@@ -50,7 +50,11 @@ _PUBLIC = {*lt.__all__, "updated", "assigned", "chained"} - {"inf", "nan"}
 @functools.cache
 def thresholds():
     """Every constant of the scheduler that could be a size, and every size at which its class changes."""
-    found = {LARGEST_UNBLOCKED, LARGEST_UNBLOCKED // 2, *[n for n in range(16, 5000) if nominal(n) != nominal(n + 1)]}
+    found = {
+        LARGEST_UNBLOCKED,
+        LARGEST_UNBLOCKED // 2,
+        *[n for n in range(16, 5000) if nominal(n) != nominal(n + 1)],
+    }
     for module in pkgutil.iter_modules(schedule.__path__, f"{schedule.__name__}."):
         constants = vars(importlib.import_module(module.name)).items()
         found.update(value for name, value in constants if name.isupper() and type(value) is int)
