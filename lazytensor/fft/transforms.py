@@ -38,13 +38,14 @@ def _along(kind: str, x: Node, n: int | None, axis: int, norm: str | None) -> No
     if kind == "rfft" and x.dtype.kind == "c":
         raise TypeError(f"{user_line()}: this transform takes real input, not {x.dtype}. Use fft, or x.real")
     dtype = x.dtype if is_inexact(x.dtype) else FLOAT64
-    rows = build.cast(moved(x, [axis], [last]), dtype if kind == "rfft" else complex_dtype(dtype))
+    rows = build.cast(x, dtype if kind == "rfft" else complex_dtype(dtype))
     length = points_read(kind, n)
     rows = (
-        build.pad(rows, last, 0, length - size)
+        build.pad(rows, axis, 0, length - size)
         if length > size
-        else build.slice_axis(rows, last, slice(length))
+        else build.slice_axis(rows, axis, slice(length))
     )
+    rows = moved(rows, [axis], [last])
     return moved(build.call(FOURIER, rows, kind=kind, n=n, norm=_checked(norm)), [last], [axis])
 
 

@@ -1,4 +1,4 @@
-"""The Hermitian eigendecomposition and the singular value decomposition, which LAPACK does as host steps."""
+"""The Hermitian eigendecomposition and the singular value decomposition: mostly LAPACK's host steps."""
 
 import math
 from typing import Literal, NoReturn
@@ -7,10 +7,11 @@ import numpy as np
 
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build
-from lazytensor.graph.array_ops import ArrayOp, Call, Core, registered
-from lazytensor.graph.dtypes import BOOL, Array
+from lazytensor.graph.array_ops import ArrayOp, Call, Core, Routine, registered
+from lazytensor.graph.dtypes import BOOL, FLOAT64, Array
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.size_classes import round_up
 from lazytensor.graph.structure import are_equal
 from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.formulas import (
@@ -26,6 +27,7 @@ from lazytensor.linalg.formulas import (
 from lazytensor.linalg.operands import check_option, packed_arrays, packed_core, quietly, sides, unpacked
 from lazytensor.linalg.support import support
 from lazytensor.linalg.ties import Ties, are_needed, are_zero, reaches, to_first_order, without_repeated
+from lazytensor.runtime import target
 
 # The share of a gradient that may turn the vectors' phases and still pass for rounding error.
 _PHASE_TOLERANCE = 1e-3
@@ -49,6 +51,23 @@ def _eigh_on_host(a: Array, *, triangle: str, vectors: bool) -> Array:
     if vectors:
         return packed_arrays(np.linalg.eigh(a, uplo), a)
     return np.linalg.eigvalsh(a, uplo).astype(a.dtype, copy=False)
+
+
+def _eigenvalues_in_lanes(count: int, a: Core, *, triangle: str, vectors: bool) -> Routine | None:
+    """Vectors stay with LAPACK, whose signs no other algorithm would give."""
+    n, lanes = sides(a)[0], target.host().vector_bytes // 8
+    if vectors or a.dtype.kind != "f" or not 0 < n <= 3 + 2 * min(count, lanes):
+        return None
+    return Routine(
+        "eigenvalues",
+        (("element", "double" if a.dtype == FLOAT64 else "float"),),
+        FLOAT64,
+        numbers=(n, triangle == "L"),
+        nanoseconds=n * n * (60 + 3 * n) // lanes,
+        worker_bytes=round_up(8 * n * n * lanes, 64),
+        error=(np.linalg.LinAlgError, "Eigenvalues did not converge"),
+        lanes=lanes,
+    )
 
 
 def checked_eigenvectors(call: Call, derivative: Node) -> Node:
@@ -233,6 +252,7 @@ EIGH = registered(
         _eigh_core,
         pullback=as_pullback(_eigh_gradient),
         checked=checked_eigenvectors,
+        as_routine=_eigenvalues_in_lanes,
     )
 )
 SVD = registered(
