@@ -127,6 +127,6 @@ def _refuse_host_steps(kernel: Kernel) -> None:
             options = ", ".join(f"{name}={value!r}" for name, value in node.options)
             raise LazyTensorError(
                 f"{node.origin or user_line()}: export_c cannot carry {node.op}{options and f'({options})'}, "
-                "which NumPy runs for these operands. Do it outside the exported function, and pass in its "
-                "result"
+                "which has no portable C for these operands. Do it outside the exported function, and pass "
+                "in its result"
             )
