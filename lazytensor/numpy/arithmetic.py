@@ -1,6 +1,7 @@
 """Elementwise functions that are compositions of others."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -39,7 +40,7 @@ def composed(formula: Callable[..., Tensor], rule: DTypeRule | None = None) -> C
         pairs = zip(given, dtypes_for(given, dtype), strict=True)
         return formula(*[Tensor(node_as(x, wanted, given)) for x, wanted in pairs])
 
-    return ufuncs.as_ufunc(formula.__name__, formula.__code__.co_argcount, compute)
+    return ufuncs.as_ufunc(formula.__name__, inspect.unwrap(formula).__code__.co_argcount, compute)
 
 
 def _as_float(x: Any) -> Tensor:

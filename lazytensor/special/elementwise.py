@@ -1,10 +1,11 @@
 """The functions that are ufuncs in SciPy."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lazytensor.errors import UnsupportedError, user_line
+from lazytensor.errors import NoRuleError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
 from lazytensor.numpy import ufuncs
@@ -23,7 +24,7 @@ def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
     """The dtype that SciPy 1.17 computes in: integers of any width become float64."""
     found = promoted(given) if dtype is None else supported(dtype)
     if "c" in (found.kind, promoted(given).kind) or (dtype is not None and found.kind != "f"):
-        raise UnsupportedError(
+        raise NoRuleError(
             f"{user_line()}: lazytensor's {name} computes only in float32 and float64. For complex numbers, "
             "call SciPy's on NumPy arrays outside the traced code (x.numpy())"
         )
@@ -38,6 +39,16 @@ def _ufunc(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return [found if is_single or dtype is not None else FLOAT64] * len(given)
 
     return composed(formula, loop)
+
+
+def in_double(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The ufunc for a formula that needs float64, and whose result is then rounded."""
+
+    def rounded(*values: Tensor) -> Tensor:
+        found = formula(*[Tensor(build.cast(node_of(x), FLOAT64)) for x in values])
+        return Tensor(build.cast(node_of(found), values[0].dtype))
+
+    return _ufunc(functools.wraps(formula)(rounded))
 
 
 def _row(name: str, doc: str) -> Callable[..., Tensor]:

@@ -72,8 +72,8 @@ def test_out():
 def test_what_is_not_supported_raises():
     with pytest.raises(TypeError, match="complex"):
         lt.special.erf(lt.asarray([1j]))
-    with pytest.raises(TypeError, match="does not support the ufunc j0"):
-        scipy.special.j0(lt.asarray(X))
+    with pytest.raises(TypeError, match="does not support the ufunc spence"):
+        scipy.special.spence(lt.asarray(X))
     with pytest.raises(TypeError, match="takes 2 operands"):
         lt.special.xlogy(X)
 
