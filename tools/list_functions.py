@@ -1,18 +1,20 @@
-"""Writes the reference's table of supported functions, from the names that the code exports.
+"""Writes the manual's tables of supported functions, from the names that the code exports.
 
 Run `python tools/list_functions.py` after adding one. A test fails until then.
 """
 
 import re
 from collections import defaultdict
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 import lazytensor as lt
 from lazytensor import numpy as namespace
 from lazytensor.linalg import polynomials
+from lazytensor.scipy.table import MODULES
 
-PAGE = Path(__file__).resolve().parents[1] / "docs/reference.md"
+DOCS = Path(__file__).resolve().parents[1] / "docs"
 START, END = "<!-- Written by tools/list_functions.py -->", "<!-- End of the table -->"
 
 # The rows in order, and the modules of the namespace that each lists. Any other module gets its own row.
@@ -49,22 +51,35 @@ def families() -> dict[str, set[str]]:
     return found | {f"lt.{name}": set(getattr(lt, name).__all__) for name in ("linalg", "fft", "special")}
 
 
-def table() -> str:
+def scipy_modules() -> dict[str, set[str]]:
+    return {
+        f"`{theirs}`": set(import_module(ours).__all__) & set(dir(import_module(theirs)))
+        for theirs, ours in MODULES.items()
+    }
+
+
+TABLES = {DOCS / "reference.md": ("Family", families), DOCS / "scipy.md": ("Module", scipy_modules)}
+
+
+def table(page: Path) -> str:
+    heading, find = TABLES[page]
     rows = [
         f"| {title} | {', '.join(f'`{name}`' for name in sorted(names))} |"
-        for title, names in families().items()
+        for title, names in find().items()
         if names
     ]
-    return "\n".join([START, "", "| Family | Names |", "|---|---|", *rows, "", END])
+    return "\n".join([START, "", f"| {heading} | Names |", "|---|---|", *rows, "", END])
 
 
-def updated(text: str) -> str:
-    """The page with a fresh table."""
-    new, count = re.subn(f"{START}.*{END}", lambda _: table(), text, flags=re.DOTALL)
+def updated(page: Path) -> str:
+    """The page's text with a fresh table."""
+    text = page.read_text(encoding="utf-8")
+    new, count = re.subn(f"{START}.*{END}", lambda _: table(page), text, flags=re.DOTALL)
     if count != 1:
-        raise ValueError(f"{PAGE} needs the lines {START} and {END}")
+        raise ValueError(f"{page} needs the lines {START} and {END}")
     return new
 
 
 if __name__ == "__main__":
-    PAGE.write_text(updated(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in TABLES:
+        page.write_text(updated(page), encoding="utf-8")

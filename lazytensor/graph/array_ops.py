@@ -62,6 +62,7 @@ class Routine(NamedTuple):
     error: Failure | None = None
     lanes: int = 1  # how many cores a worker takes at once
     batched_last: int = 0  # so many of a core's last axes are part of the batch too
+    in_c_order: bool = False  # an operand whose cores have other strides is copied first
 
 
 @dataclass(frozen=True, eq=False, repr=False)

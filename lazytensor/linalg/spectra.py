@@ -87,7 +87,7 @@ def _reads_a_twin(call: Call, derivative: Node) -> bool:
     return any(
         isinstance(node, Call)
         and node is not call
-        and node.function.name in ("eigh", "eig", "svd")
+        and node.function.name.startswith(("eig", "svd"))
         and are_equal(node.operands[0], call.operands[0])
         for node in topological_order([derivative], call.operands)
     )

@@ -87,7 +87,10 @@ def _routine_stage(node: Call, places: Sequence[Stored], staging: Staging) -> Ca
     if routine is None:
         return None
     places = [
-        staging.copied(x) if end < len(x.shape) and place.strides[-1] != 1 else place
+        staging.copied(x)
+        if (end < len(x.shape) and place.strides[-1] != 1)
+        or (routine.in_c_order and _batch_stride(x, place, rank) is None)
+        else place
         for x, end, place in zip(arrays, ends, places, strict=True)
     ]
     last = routine.batched_last

@@ -15,7 +15,15 @@ from lazytensor.scipy.stand_ins import StandIn, adopted, is_scipys, originals
 
 # Each name in the `__all__` of one of our modules takes the place of its namesake in SciPy's.
 MODULES: dict[str, str] = {
+    "scipy.linalg": "lazytensor.scipy.linalg",
+    "scipy.sparse": "lazytensor.scipy.sparse",
+    "scipy.sparse.linalg": "lazytensor.scipy.sparse_solvers",
+    "scipy.stats": "lazytensor.scipy.stats",
     "scipy.special": "lazytensor.special",
+    **{
+        f"numpy.polynomial.{kind}": "lazytensor.scipy.polynomial"
+        for kind in ("polynomial", "chebyshev", "legendre")
+    },
 }
 
 Host: TypeAlias = Callable[[Callable[..., Any], Sequence[Any], Mapping[str, Any]], Any]

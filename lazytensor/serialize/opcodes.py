@@ -79,6 +79,12 @@ FUNCTIONS = {
     "eig": ArrayOpcode("fc", {"vectors": bool}),
     "eigh": ArrayOpcode("fc", {"triangle": str, "vectors": bool}),
     "solve_triangular": ArrayOpcode("fc", {"lower": bool, "unit": bool}),
+    "eigh_evr": ArrayOpcode("fc", {"triangle": str, "vectors": bool}),
+    "lu": ArrayOpcode("fc", {}),
+    "band_lu": ArrayOpcode("f", {"lower": int, "upper": int, "definite": bool}),
+    "band_solve": ArrayOpcode("f", {"lower": int, "upper": int, "transposed": bool}),
+    "csr_product": ArrayOpcode("f", {}),
+    "sparse_solve": ArrayOpcode("fc", {"transposed": bool, "raises": bool}),
     "arbitrary_basis": ArrayOpcode("fc", {"source": str}),
     **dict.fromkeys(
         ("solve", "inv", "cholesky", "det", "slogdet", "cofactors", "pinv", "lstsq"), ArrayOpcode("fc", {})

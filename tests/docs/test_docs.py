@@ -76,10 +76,10 @@ def test_relative_links_lead_somewhere(page):
 
 def test_the_table_of_functions_is_fresh():
     tool = runpy.run_path(str(ROOT / "tools/list_functions.py"))
-    text = read(tool["PAGE"])
-    assert text == tool["updated"](text), "run python tools/list_functions.py"
+    for page in tool["TABLES"]:
+        assert read(page) == tool["updated"](page), "run python tools/list_functions.py"
     exported = {name for module in (namespace, lt.linalg, lt.fft, lt.special) for name in module.__all__}
-    assert names_in_code(tool["table"]()) == exported | {"polyfit", "roots"}
+    assert names_in_code(tool["table"](tool["DOCS"] / "reference.md")) == exported | {"polyfit", "roots"}
 
 
 def test_the_namespace_has_only_numpys_names():

@@ -25,7 +25,13 @@ def test_each_routine(register_file, compiler, monkeypatch):
         return la.solve(a, p), la.inv(a), la.cholesky(p), la.eigvalsh(small)
 
     def transforms(z, long):
-        return fft.fft2(z), fft.irfft2(z), fft.rfft(z.real, axis=0), fft.irfft(fft.rfft(long)), fft.rfft(long[:1111])
+        return (
+            fft.fft2(z),
+            fft.irfft2(z),
+            fft.rfft(z.real, axis=0),
+            fft.irfft(fft.rfft(long)),
+            fft.rfft(long[:1111]),
+        )
 
     agree(algebra, drawn((203, 203)), positive(203), drawn((11, 4, 4)))
     for dtype, real in (("c16", "f8"), ("c8", "f4")):

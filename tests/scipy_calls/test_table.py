@@ -4,11 +4,12 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import linalg, special
+from scipy import linalg, sparse, special, stats
 
 import lazytensor as lt
 from lazytensor.scipy import table
 from lazytensor.tensor.effects import host_call
+from tests.export.harness import exported
 
 
 def test_a_function_goes_to_its_namesake(check):
@@ -23,10 +24,10 @@ def test_a_function_with_no_rule_goes_to_the_host():
     np.testing.assert_allclose(lt.jit(root)(np.diag([4.0, 9.0])), np.diag([2.0, 3.0]))
 
 
-@pytest.mark.parametrize("theirs", table.MODULES)
-def test_every_name_is_one_of_scipys(theirs):
-    names = importlib.import_module(table.MODULES[theirs]).__all__
-    assert [name for name in names if not hasattr(importlib.import_module(theirs), name)] == []
+@pytest.mark.parametrize("ours", sorted(set(table.MODULES.values())))
+def test_every_name_is_one_of_scipys(ours):
+    modules = [importlib.import_module(name) for name, mirror in table.MODULES.items() if mirror == ours]
+    assert set(importlib.import_module(ours).__all__) <= {name for module in modules for name in dir(module)}
 
 
 def test_no_file_imports_scipy():
@@ -37,3 +38,14 @@ def test_no_file_imports_scipy():
         ).strip()
         == b"False"
     )
+
+
+def test_what_runs_in_c_is_exported(call, tmp_path):
+    def program(call, band, x):
+        y = call(sparse.diags, [x[1:], x], [1, 0]) @ call(linalg.solve_banded, (1, 1), band, x)
+        factors = call(linalg.lu_factor, call(linalg.expm, call(linalg.toeplitz, x)))
+        return call(stats.gamma.cdf, call(linalg.lu_solve, factors, y) ** 2, 2.0)
+
+    arguments = np.arange(1.0, 13).reshape(3, 4), np.linspace(1, 0.1, 4)
+    [found] = exported(lambda *given: program(call, *given), arguments, tmp_path)(*arguments)
+    np.testing.assert_allclose(found, program(lambda f, *given: f(*given), *arguments))

@@ -97,6 +97,7 @@ def with_custom_op():
 
 _SAMPLES = {"f": [0.25, 0.5, 0.75], "c": [0.25 + 1j, 0.5 - 2j, -0.75 + 0.5j], "b": [True, False, True]}
 _MATRIX = np.array([[4.0, 1.0], [1.0, 3.0]])
+_BAND = {"lower": 1, "upper": 0}
 _CALLS = {
     "sort": ([TABLE], {}),
     "argsort": ([TABLE], {}),
@@ -109,6 +110,17 @@ _CALLS = {
     "eigh": ([_MATRIX], {"triangle": "L", "vectors": False}),
     "solve": ([_MATRIX, _MATRIX[:, :1] + 1], {}),
     "solve_triangular": ([_MATRIX, _MATRIX[:, :1] + 1], {"lower": True, "unit": False}),
+    "eigh_evr": ([_MATRIX], {"triangle": "U", "vectors": True}),
+    "band_lu": ([_MATRIX], _BAND | {"definite": False}),
+    "band_solve": (
+        [_MATRIX, ARRAY_OPS["band_lu"].numpy(_MATRIX, **_BAND, definite=False), _MATRIX],
+        _BAND | {"transposed": True},
+    ),
+    "csr_product": ([_MATRIX[0], np.int32([1, 0]), np.int32([0, 0, 2]), _MATRIX], {}),
+    "sparse_solve": (
+        [_MATRIX[0], np.array([1, 0]), np.array([0, 1]), _MATRIX],
+        {"transposed": False, "raises": True},
+    ),
     "pinv": ([_MATRIX, np.array(1e-9)], {}),
     "lstsq": ([_MATRIX, _MATRIX + 1, np.array(1e-9)], {}),
     "arbitrary_basis": ([_MATRIX], {"source": next(iter(lt.linalg.spectra._WITHOUT_GRADIENT))}),

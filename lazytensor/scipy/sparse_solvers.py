@@ -1,0 +1,110 @@
+"""`scipy.sparse.linalg`: direct solvers, differentiated at the solution, and conjugate gradients."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from lazytensor import linalg
+from lazytensor import numpy as xp
+from lazytensor.errors import user_line
+from lazytensor.functional.loops import while_loop
+from lazytensor.graph import build
+from lazytensor.scipy.arguments import decline, only
+from lazytensor.scipy.sparse import entries_of
+from lazytensor.scipy.sparse_matrix import Sparse
+from lazytensor.scipy.sparse_ops import SPARSE_SOLVE
+from lazytensor.scipy.stand_ins import StandIn, is_scipys, named
+from lazytensor.tensor.arguments import tensor
+from lazytensor.tensor.tensor import Tensor, node_of
+
+__all__ = ["cg", "factorized", "splu", "spsolve"]
+
+
+def _solution(matrix: Any, b: Tensor, transposed: bool = False, raises: bool = False) -> Tensor:
+    entries = entries_of(matrix)
+    if b.ndim not in (1, 2) or entries.shape != (len(b), len(b)):
+        raise ValueError(
+            f"{user_line()}: a square matrix must fit b, but the shapes are {entries.shape} and {b.shape}"
+        )
+    dtype = np.result_type(np.float32, entries.data.dtype, b.dtype)
+    nodes = node_of(entries.data, dtype), node_of(entries.rows), node_of(entries.columns)
+    columns = node_of(b[:, None] if b.ndim == 1 else b, dtype)
+    return Tensor(
+        build.reshape(
+            build.call(SPARSE_SOLVE, *nodes, columns, transposed=transposed, raises=raises), b.shape
+        )
+    )
+
+
+def spsolve(A: Any, b: Any) -> Tensor:
+    if isinstance(b, StandIn):
+        decline("a sparse right-hand side")
+    given = tensor(b)
+    return _solution(A, given[:, 0] if given.shape[1:] == (1,) else given)
+
+
+@dataclasses.dataclass
+class Factors(StandIn):
+    """The matrix is factored at the first solve, and the host keeps the factors."""
+
+    matrix: Sparse
+
+    def original(self) -> Any:
+        return named("scipy.sparse.linalg.splu")(self.matrix.original().tocsc())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    def solve(self, rhs: Any, trans: str = "N") -> Tensor:
+        only("trans", trans, "N", "T", "H")
+        return _solution(self.matrix.conj() if trans == "H" else self.matrix, tensor(rhs), trans != "N", True)
+
+
+def splu(A: Any) -> Factors:
+    return Factors(A.copy() if isinstance(A, Sparse) else Sparse.of(entries_of(A), "csc", True))
+
+
+def factorized(A: Any) -> Any:
+    return splu(A).solve
+
+
+def cg(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: Any = 1e-5,
+    atol: Any = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+) -> tuple[Tensor, Tensor]:
+    """SciPy's very steps, so that the result is the same at any tolerance."""
+
+    def goes_on(state: tuple[Any, ...]) -> Any:
+        return (state[0] < limit) & ~(linalg.norm(state[2]) < tolerance) & (size != 0)
+
+    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        count, x, residual, direction, last = state
+        z = residual if M is None else M @ residual
+        rho = xp.vdot(residual, z)
+        direction = direction * (rho / last) + z
+        image = A @ direction
+        length = rho / xp.vdot(direction, image)
+        return count + 1, x + length * direction, residual - length * image, direction, rho
+
+    if is_scipys(type(A)) or is_scipys(type(M)) or isinstance(x0, str):
+        decline("a LinearOperator")
+    A, b = A if isinstance(A, Sparse) else tensor(A), xp.ravel(tensor(b))
+    if A.shape != (len(b), len(b)):
+        decline("these shapes")
+    dtype = np.result_type(*[x.dtype if x.dtype.kind in "fc" else np.float64 for x in (A, b)])
+    b, limit = xp.astype(b, dtype), 10 * len(b) if maxiter is None else maxiter
+    size, start = linalg.norm(b), xp.zeros_like(b) if x0 is None else xp.ravel(tensor(x0)).astype(dtype)
+    tolerance = xp.maximum(atol, rtol * size)
+    first = (0, start, b if x0 is None else b - A @ start, xp.zeros_like(b), xp.ones((), dtype))
+    count, x, *_ = while_loop(goes_on, step, first)
+    return xp.where(size == 0, b, x), Tensor(node_of(xp.where(count == limit, limit, 0)), weak=True)
