@@ -1,17 +1,15 @@
 """The environment variables that lazytensor obeys. Each is read when asked for; an empty one is unset."""
 
-import functools
-import math
 import operator
 import os
 import re
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, SupportsIndex
 
+from lazytensor import system
 from lazytensor.errors import LazyTensorError
 
 Backend = Literal["auto", "c", "numpy"]
@@ -64,25 +62,17 @@ def compiler_command() -> tuple[str, ...]:
         return ()
     if os.path.isfile(text):  # a path with spaces or quotes in it needs no quoting
         return (text,)
-    import shlex
-
     try:
-        return tuple(shlex.split(text))
+        return system.command_words(text)
     except ValueError:
         raise SettingError.about("CC", "a C compiler's command with every quote closed") from None
 
 
 def cache_dir() -> Path:
     """Where kernels are kept: `LAZYTENSOR_CACHE_DIR`, or the user's cache folder."""
-    if _read("LAZYTENSOR_CACHE_DIR"):
-        folder = os.environ["LAZYTENSOR_CACHE_DIR"]
-    elif sys.platform == "linux":  # importing platformdirs would be a tenth of a warm start
-        base = _read("XDG_CACHE_HOME")
-        folder = os.path.join(base if os.path.isabs(base) else "~/.cache", "lazytensor")
-    else:
-        import platformdirs
-
-        folder = platformdirs.user_cache_dir("lazytensor")
+    folder = (
+        os.environ["LAZYTENSOR_CACHE_DIR"] if _read("LAZYTENSOR_CACHE_DIR") else system.user_cache_folder()
+    )
     return Path(os.path.expanduser(folder)).absolute()
 
 
@@ -134,50 +124,9 @@ def default_threads() -> int:
             if counts is None:
                 raise SettingError.about(variable, "a whole number of threads, 1 or more")
             return int(counts[1])
-    return available_cpus()
+    return system.available_cpus()
 
 
 def num_threads() -> int:
     """The most threads that one call may use."""
     return chosen_threads() or default_threads()
-
-
-def available_cpus() -> int:
-    """How many CPUs the process's affinity and its cgroup's quota allow."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, cgroup_cpus() or allowed)
-
-
-@functools.lru_cache(maxsize=1)
-def cgroup_cpus(membership: str = "/proc/self/cgroup", mount: str = "/sys/fs/cgroup") -> int | None:
-    """The tightest CPU quota on this process's cgroups, rounded up, or None if there is none."""
-    quotas = []
-    for folder, files in _cgroup_folders(membership, mount):
-        words = [word for file in files for word in _contents(os.path.join(folder, file)).split()]
-        if len(words) == 2 and all(word.isdigit() and int(word) for word in words):
-            quotas.append(math.ceil(int(words[0]) / int(words[1])))
-    return min(quotas, default=None)
-
-
-def _cgroup_folders(membership: str, mount: str) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each cgroup that limits this process, with the files that hold its quota and period."""
-    for line in _contents(membership).splitlines():
-        controllers, _, path = line.partition(":")[2].partition(":")
-        if not controllers:
-            root, files = mount, ["cpu.max"]
-        elif "cpu" in controllers.split(","):
-            root, files = os.path.join(mount, "cpu"), ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-        else:
-            continue
-        # Ancestors limit it too, and a container sees its own group at the root.
-        names = [name for name in path.split("/") if name]
-        for depth in range(len(names) + 1):
-            yield os.path.join(root, *names[:depth]), tuple(files)
-
-
-def _contents(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return os.fsdecode(file.read())
-    except OSError:
-        return ""

@@ -64,7 +64,7 @@ def _code_fingerprint() -> str:
     def files(folder: str) -> Iterator[tuple[str, int, int]]:
         for entry in os.scandir(folder):
             if entry.name.endswith(".py"):
-                yield entry.name, entry.stat().st_size, int(entry.stat().st_mtime)
+                yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns // 10**9
             elif entry.is_dir() and entry.name not in ("__pycache__", "templates"):
                 yield from files(entry.path)
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from lazytensor import backends, settings
+from lazytensor import backends, settings, system
 from lazytensor.backends.reports import in_units
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64
 from lazytensor.graph.graph import Graph
-from lazytensor.runtime import cache, compiler, target
+from lazytensor.runtime import cache, compiler, loader, target
 from lazytensor.version import VERSION
 
 
@@ -71,6 +71,8 @@ def _cache() -> str:
     nearest = info.directory
     while not os.path.exists(nearest):
         nearest = os.path.dirname(nearest)
+    if system.forbids_execution(nearest):
+        raise LazyTensorError(f"{info.directory} is mounted noexec. {loader.MOVE_THE_CACHE}")
     if os.path.isdir(nearest) and os.access(nearest, os.W_OK):
         return usage
     return f"{usage}; not writable, so set LAZYTENSOR_CACHE_DIR to keep new kernels"

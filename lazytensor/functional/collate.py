@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazytensor import settings, tree
+from lazytensor import settings, system, tree
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.runtime.memory import fresh_array
 
@@ -162,4 +161,4 @@ def _pool() -> ThreadPoolExecutor:
 
 
 # A child has none of its parent's threads.
-os.register_at_fork(after_in_child=_pool.cache_clear)
+system.at_fork(after_in_child=_pool.cache_clear)

@@ -4,15 +4,17 @@ import contextlib
 import functools
 import importlib.util
 import os
-import sys
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from lazytensor import settings
+from lazytensor import settings, system
 from lazytensor.errors import LazyTensorError
-from lazytensor.runtime import target
+from lazytensor.runtime import store, target
 
-HOW_TO_INSTALL = "install gcc or clang, or run `pip install ziglang` (lazytensor's `compiler` extra)"
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
+_EXTRA = "run `pip install ziglang` (lazytensor's `compiler` extra)"
+HOW_TO_INSTALL = f"{_EXTRA}, or use WSL" if system.IS_WINDOWS else f"install gcc or clang, or {_EXTRA}"
 
 # Kernels run as fast with these as with -O2, and gcc builds them in little over half the time.
 _GCC_OPTIMISATION = (
@@ -72,48 +74,38 @@ def find() -> Compiler | None:
 @functools.lru_cache(maxsize=16)
 def _find(command: tuple[str, ...], search_path: str) -> Compiler | None:
     if command:
-        program = next(_programs(command[0], search_path), None)
+        program = next(system.programs(command[0], search_path), None)
         if program is None:
             raise CompileError(
                 f"CC names the C compiler `{command[0]}`, but there is no such program. "
                 f"Correct CC or unset it; if you have no compiler, {HOW_TO_INSTALL}."
             )
         return _describe((program, *command[1:]), search_path)
-    for name in ("cc", "gcc", "clang"):
-        for program in _programs(name, search_path):
-            if not _is_apple_placeholder(program):
+    for name in system.COMPILER_NAMES:
+        for program in system.programs(name, search_path):
+            if not system.is_placeholder(program):
                 return _describe((program,), search_path)
     package = importlib.util.find_spec("ziglang")
     if package is not None and package.origin is not None:
-        for program in _programs("zig", os.path.dirname(package.origin)):
+        for program in system.programs("zig", os.path.dirname(package.origin)):
             return _describe((program, "cc"), search_path)
     return None
-
-
-def _programs(name: str, search_path: str) -> Iterator[str]:
-    """Every executable file that a name could mean, the one that a shell would run first."""
-    folders = [""] if os.sep in name else search_path.split(os.pathsep)
-    for folder in folders:
-        path = os.path.abspath(os.path.join(folder, os.path.expanduser(name)))
-        if os.path.isfile(path) and os.access(path, os.X_OK):
-            yield path
-
-
-def _is_apple_placeholder(program: str) -> bool:
-    """macOS always has /usr/bin/cc, but without the developer tools it only offers to install them."""
-    tools = ("/Library/Developer/CommandLineTools", "/var/db/xcode_select_link", "/Applications/Xcode.app")
-    return (
-        sys.platform == "darwin" and program.startswith("/usr/bin/") and not any(map(os.path.exists, tools))
-    )
 
 
 def _describe(command: tuple[str, ...], search_path: str) -> Compiler:
     files = _files_run_by(command, search_path)
     cpu = target.processor()
-    flags, libraries = choose_flags(command, os.path.basename(files[-1]), cpu.family, sys.platform)
-    stamps = [(file, status.st_size, status.st_mtime_ns) for file in files for status in [os.stat(file)]]
-    identity = repr((stamps, command[1:], flags, libraries, cpu, sys.platform, _c_library()))
+    flags, libraries = choose_flags(command, os.path.basename(files[-1]), cpu.family, system.NAME)
+    # Container images keep times only to the second.
+    stamps = [
+        (file, status.st_size, status.st_mtime_ns // 10**9) for file in files for status in [os.stat(file)]
+    ]
+    identity = repr((stamps, command[1:], flags, libraries, cpu, system.NAME, system.c_library()))
     return Compiler(command, flags, libraries, identity)
+
+
+def _is_zig(command: tuple[str, ...]) -> bool:
+    return any(os.path.basename(word).startswith("zig") for word in command)
 
 
 def _files_run_by(command: tuple[str, ...], search_path: str) -> list[str]:
@@ -123,7 +115,7 @@ def _files_run_by(command: tuple[str, ...], search_path: str) -> list[str]:
         if word.startswith("-"):
             break
         name = os.path.basename(word)
-        for program in (*_programs(word, search_path), *_programs(name, search_path)):
+        for program in (*system.programs(word, search_path), *system.programs(name, search_path)):
             files.append(os.path.realpath(program))
             if name in _WRAPPERS or os.path.basename(files[-1]) not in _WRAPPERS:
                 break
@@ -132,23 +124,19 @@ def _files_run_by(command: tuple[str, ...], search_path: str) -> list[str]:
     return files
 
 
-def _c_library() -> str | None:
-    """A library linked against a newer glibc does not load under an older one."""
-    with contextlib.suppress(ValueError, OSError):
-        return os.confstr("CS_GNU_LIBC_VERSION")
-    return None
-
-
 def choose_flags(
-    command: tuple[str, ...], real_name: str, cpu_family: str, system: str
+    command: tuple[str, ...], real_name: str, cpu_family: str, platform: str
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The flags that go before the source and the libraries that go after, less what `command` overrides."""
-    is_gcc = "gcc" in real_name and (system, real_name) != ("darwin", "gcc")  # Apple's gcc is clang
+    is_gcc = "gcc" in real_name and (platform, real_name) != ("darwin", "gcc")  # Apple's gcc is clang
     flags = [*(_GCC_OPTIMISATION if is_gcc else ["-O2"]), *_CODE_FLAGS]
-    is_zig = any(os.path.basename(word).startswith("zig") for word in command)
+    is_zig = _is_zig(command)
     if cpu_family == "x86-64":
         flags += ["-march=native", "-mprefer-vector-width=512"]
-    elif cpu_family in ("arm64", "ppc64le") and system != "darwin":  # Apple's default is its own chip
+    elif cpu_family == "arm64" and platform == "linux":
+        # NEON alone: plans assume 16-byte vectors, and gcc 12 crashes on some kernels with SVE.
+        flags += ["-mcpu=generic"] if is_zig else ["-march=armv8-a", "-mtune=native"]
+    elif cpu_family == "ppc64le":
         flags.append("-mcpu=native")
     overridden = {_option(word) for word in command[1:]}
     flags = [flag for flag in flags if _option(flag) not in overridden]
@@ -159,8 +147,10 @@ def choose_flags(
     instrumented = any(
         word.startswith(("-fsanitize", "--coverage", "-fprofile", "-flto")) for word in command
     )
-    if system != "linux" or instrumented or is_zig:
+    if platform != "linux" or instrumented:
         return (*flags, "-shared"), ("-lm",)
+    if is_zig:  # or it spends seconds on building a run-time library that kernels do not use
+        return (*flags, "-shared", "-nostdlib"), ("-lm",)
     # Start files cost time, and one of them would switch the whole process to flush subnormals to zero.
     # Reading libc costs time too, and the process has it loaded.
     if is_gcc:
@@ -179,32 +169,87 @@ def _option(flag: str) -> str:
     return flag.partition("=")[0].replace("-fno-", "-f")
 
 
+def _steps(compiler: Compiler, path: str, extra_flags: tuple[str, ...]) -> list[list[str]]:
+    """The commands that make a library at `path` from the C on standard input."""
+    source, zig = ["-x", "c", "-"], compiler.command[0]
+    if not (system.IS_WINDOWS and compiler.command[1:2] == ("cc",) and _is_zig((zig,))):
+        return [[*compiler.command, *compiler.flags, "-o", path, *source, *compiler.libraries, *extra_flags]]
+    # `zig cc` would first build MinGW's libraries. Its clang and linker can use the system's DLLs.
+    headers = os.path.join(os.path.dirname(os.path.realpath(zig)), "lib")
+    machine = "aarch64" if target.processor().family == "arm64" else "x86_64"
+    clang = [zig, "clang", f"--target={machine}-windows-gnu", "-Qunused-arguments", "-nostdinc"]
+    clang += ["-isystem", f"{headers}/include", "-isystem", f"{headers}/libc/include/any-windows-any"]
+    clang += ["-D_UCRT", "-DLT_ONLY_UCRT", *compiler.command[2:], *compiler.flags, *extra_flags]
+    link = [
+        zig,
+        "lld-link",
+        "-lldmingw",
+        "-dll",
+        "-noentry",
+        "-Brepro",
+        "-alternatename:___chkstk_ms=__chkstk",
+    ]
+    return [
+        [*clang, "-c", "-o", f"{path}.obj", *source],
+        [*link, f"-out:{path}", f"{path}.obj", *system.windows_libraries()],
+    ]
+
+
 class Build:
-    """One run of the compiler, which goes on in the background. It writes only beside `path`."""
+    """A run of the compiler in the background. It writes only beside `path` and in our cache."""
 
     def __init__(self, compiler: Compiler, text: str, path: str, extra_flags: tuple[str, ...] = ()) -> None:
+        self._compiler, self._path, self._steps = compiler, path, _steps(compiler, path, extra_flags)
+        self._zig_cache: str | None = None
+        if _is_zig(compiler.command) and len(self._steps) == 1:
+            with contextlib.suppress(OSError), store.opened(settings.cache_dir(), create=True) as folder:
+                self._zig_cache = folder.zig_cache()
+        with open(f"{path}.c", "wb") as source:
+            source.write(text.encode(errors="replace"))
+        self._start(self._steps[0])
+
+    def _start(self, command: list[str]) -> None:
         import subprocess
 
-        self._compiler, self._path = compiler, path
-        arguments = [*compiler.flags, "-o", path, "-x", "c", "-", *compiler.libraries, *extra_flags]
         # Files rather than pipes: neither side waits for the other, and a fork cannot hold an end open.
-        with open(f"{path}.c", "w+b") as source, open(f"{path}.log", "wb") as log:
-            source.write(text.encode(errors="replace"))
-            source.seek(0)
+        with open(f"{self._path}.c", "rb") as source, open(f"{self._path}.log", "wb") as log:
             try:
                 self._process = subprocess.Popen(
-                    [*compiler.command, *arguments],
+                    command,
                     stdin=source,
                     stdout=log,
                     stderr=log,
-                    env=_compiler_environment(os.path.dirname(path)),
+                    env=self._environment(),
+                    creationflags=system.PROCESS_FLAGS,
                 )
             except OSError as error:
-                raise compiler.failure("could not be started", str(error)) from None
+                raise self._compiler.failure("could not be started", str(error)) from None
+
+    def _environment(self) -> dict[str, str]:
+        folder = os.path.dirname(self._path)
+        environment = dict(os.environ, TMPDIR=folder)
+        if _is_zig(self._compiler.command):  # the local cache gets a copy of every kernel
+            environment["ZIG_LOCAL_CACHE_DIR"] = folder
+            environment["ZIG_GLOBAL_CACHE_DIR"] = self._zig_cache or _private_folder().name
+        if "san" in os.path.basename(environment.get("LD_PRELOAD", "")):
+            del environment[
+                "LD_PRELOAD"
+            ]  # a sanitizer that Python needs for our kernels would slow the compiler
+        return environment
 
     def result(self) -> bytes:
         """Wait for the library, and return its contents."""
         status = self._process.wait()
+        if status and self._zig_cache:  # it may be damaged, or have been evicted meanwhile
+            self._zig_cache = None
+            self._start(self._steps[0])
+            if not (status := self._process.wait()):
+                with contextlib.suppress(OSError), store.opened(settings.cache_dir()) as folder:
+                    folder.remove_zig_cache()
+        for command in self._steps[1:]:
+            if not status:
+                self._start(command)
+                status = self._process.wait()
         if status == 0 and os.path.isfile(self._path):
             with open(self._path, "rb") as library:
                 return library.read()
@@ -218,8 +263,9 @@ class Build:
         self._process.wait()
 
 
-def _compiler_environment(folder: str) -> dict[str, str]:
-    environment = dict(os.environ, TMPDIR=folder)
-    if "san" in os.path.basename(environment.get("LD_PRELOAD", "")):
-        del environment["LD_PRELOAD"]  # a sanitizer that Python needs for our kernels would slow the compiler
-    return environment
+@functools.cache
+def _private_folder() -> "TemporaryDirectory[str]":
+    """Zig's cache until this process ends, where ours cannot hold it."""
+    import tempfile
+
+    return tempfile.TemporaryDirectory(prefix="lazytensor-", ignore_cleanup_errors=True)

@@ -1,9 +1,10 @@
 """Shared libraries in this process, opened through cffi."""
 
-import os
 from typing import Any, NamedTuple
 
 import _cffi_backend
+
+from lazytensor import system
 
 DECLARATION = "uintptr_t lt_export(int position);"
 
@@ -27,8 +28,7 @@ class Library:
     """
 
     def __init__(self, path: str, resident: bool) -> None:
-        flags = os.RTLD_NOW | os.RTLD_LOCAL | (os.RTLD_NODELETE if resident else 0)
-        self._handle = ffi.dlopen(path, flags)
+        self._handle = ffi.dlopen(path, system.library_flags(path, resident))
 
     def export(self, position: int) -> "Export":
         return Export(self._handle.lt_export(position), self)

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from lazytensor import settings
+from lazytensor import settings, system
 from lazytensor.runtime import compiler, store, templates
 from lazytensor.runtime.library import Export, Library
 from lazytensor.runtime.plan import Source
 from lazytensor.version import VERSION
 
 MEMORY_ENTRIES = 2048
+MOVE_THE_CACHE = "Set LAZYTENSOR_CACHE_DIR to a writable folder on a file system that allows execution."
 
 
 @dataclass
@@ -58,7 +59,7 @@ def _renew_locks() -> None:
     _memory_lock, _compiler_lock = threading.RLock(), threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_locks)
+system.at_fork(after_in_child=_renew_locks)
 
 
 def load(
@@ -184,7 +185,7 @@ def _start_builds(
         if request.resident:
             start([request], [request.source.render()], "-O1", "-pthread", "-lc")
     texts = {request: request.source.render() for request in requests if not request.resident}
-    batches: list[list[_Request]] = [[] for _ in range(min(settings.available_cpus(), len(texts)))]
+    batches: list[list[_Request]] = [[] for _ in range(min(system.available_cpus(), len(texts)))]
     lengths = [0] * len(batches)
     for request in sorted(texts, key=lambda request: -len(texts[request])):
         shortest = lengths.index(min(lengths))
@@ -203,7 +204,7 @@ def _publish(built: _Built, directory: Path) -> Library | None:
         try:
             library = Library(folder.path_of(name), built.requests[0].resident)
         except OSError as error:
-            if "No such file" in str(error):
+            if "No such file" in str(error) or not folder.has_library(name):
                 return None
             folder.remove_library(name)
             raise
@@ -217,6 +218,11 @@ def _load_unpublished(cc: compiler.Compiler, built: _Built) -> Library:
     try:
         return Library(built.path, built.requests[0].resident)
     except OSError as error:
+        if system.forbids_execution(built.path):
+            raise compiler.CompileError(
+                f"kernels cannot be loaded from the cache in {settings.cache_dir()}, nor from "
+                f"{Path(built.path).parents[1]}, which is mounted noexec. {MOVE_THE_CACHE}"
+            ) from None
         raise cc.failure("wrote a library that does not load", str(error)) from None
 
 
@@ -224,10 +230,13 @@ def _warn_once(directory: Path, trouble: OSError) -> None:
     global _warned_about
     if _warned_about != directory:
         _warned_about = directory
+        cause = trouble.strerror or str(trouble)
+        advice = "Set LAZYTENSOR_CACHE_DIR to a folder of your own with free space."
+        if system.forbids_execution(directory):
+            cause, advice = "it is mounted noexec", MOVE_THE_CACHE
         warnings.warn(
-            f"lazytensor cannot keep kernels in {directory} ({trouble.strerror or trouble}), so each process "
-            "builds them again in a private temporary folder. Set LAZYTENSOR_CACHE_DIR to a folder of your "
-            "own with free space.",
+            f"lazytensor cannot keep kernels in {directory} ({cause}), so each process "
+            f"builds them again in a private temporary folder. {advice}",
             RuntimeWarning,
             stacklevel=1,
         )

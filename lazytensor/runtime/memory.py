@@ -7,21 +7,20 @@ lock. Each change to it is one atomic operation on a list, and whoever removes a
 import contextlib
 import itertools
 import math
-import mmap
-import os
 import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from lazytensor import system
 from lazytensor.runtime.library import ffi
 
 POOLED_BYTES = 128 << 10  # smaller results come from NumPy
 IDLE_BYTES = 512 << 20
 LARGEST_BYTES = 1 << 62
 
-_LARGEST_KEPT = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 8
+_LARGEST_KEPT = system.physical_bytes() // 8
 _SMALLEST_BLOCK = 64 << 10
 _HUGE_PAGE = 2 << 20
 # Arrays that start at one offset in their pages compete for the same few lines of each cache.
@@ -42,10 +41,9 @@ class Block:
     def __init__(self, size: int) -> None:
         alignment = _HUGE_PAGE if size >= _HUGE_PAGE else 1
         stagger = next(_STAGGERS)
-        mapping = mmap.mmap(-1, size + stagger + alignment - 1, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-        if alignment == _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
-            with contextlib.suppress(OSError):
-                mapping.madvise(mmap.MADV_HUGEPAGE)
+        mapping = system.private_memory(size + stagger + alignment - 1)
+        if alignment == _HUGE_PAGE:
+            system.advise(mapping, "MADV_HUGEPAGE")
         self._mapping = mapping
         start = int(ffi.cast("uintptr_t", ffi.from_buffer(mapping)))
         self.address: int = start + -start % alignment + stagger
@@ -58,9 +56,8 @@ class Block:
         global _idle_bytes
         if self._is_exiting() or self.size > max(IDLE_BYTES, _LARGEST_KEPT):
             return
-        if self.size > IDLE_BYTES and hasattr(mmap, "MADV_FREE"):
-            with contextlib.suppress(OSError):  # the system may take these pages back if it runs short
-                self._mapping.madvise(mmap.MADV_FREE)
+        if self.size > IDLE_BYTES:  # the system may take these pages back if it runs short
+            system.advise(self._mapping, "MADV_FREE")
         self.released_at = next(_clock)
         _idle_bytes += self.size
         _idle.setdefault(self.size, []).append(self)

@@ -1,13 +1,13 @@
 """The runtime's own C: the executor and the thread pool, loaded once in a process."""
 
 import functools
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazytensor import system
 from lazytensor.errors import LazyTensorError
 from lazytensor.runtime import host, store, templates
 from lazytensor.runtime.library import Export, ffi
@@ -21,6 +21,7 @@ _PARTS = (
     "c/launch.h.j2",
     "c/runtime/objects.c.j2",
     "c/runtime/python.c.j2",
+    "c/runtime/system.c.j2",
     "c/runtime/pool.c.j2",
     "c/runtime/executor.c.j2",
 )
@@ -84,7 +85,7 @@ def bind(export: Export) -> Runtime:
     runtime = Runtime(*(ffi.cast(signature, table[slot]) for slot, signature in enumerate(_SIGNATURES)))
     host.bind(table[len(_SIGNATURES)])
     _check_object_layout(runtime)
-    os.register_at_fork(after_in_child=runtime.forget_workers)
+    system.at_fork(after_in_child=runtime.forget_workers)
     return runtime
 
 

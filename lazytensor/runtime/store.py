@@ -15,7 +15,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from lazytensor import system
+
 _SUBFOLDER = "kernels"
+_ZIG = "zig"  # the libraries that Zig builds for itself, which are kept and evicted as a whole
 _OUR_FILES = r"[0-9a-f]{40}\.(?:so|entry|plan|partial)"
 _ABANDONED_NANOSECONDS = 3600 * 10**9
 _MAX_FILE_BYTES = 256 << 20  # a larger one is damaged, and is not read
@@ -46,10 +49,6 @@ class _File(NamedTuple):
     size: int
 
 
-def _is_trusted(status: os.stat_result) -> bool:
-    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-
-
 @contextlib.contextmanager
 def opened(directory: Path, create: bool = False) -> Iterator["CacheFolder"]:
     """The store under a cache directory. Raises OSError if there is none, or others could change it."""
@@ -57,23 +56,14 @@ def opened(directory: Path, create: bool = False) -> Iterator["CacheFolder"]:
     if create:
         directory.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        # Through /proc, dlopen reaches the very folder that was checked, even if its parent changes.
-        path, relied_on = f"/proc/self/fd/{descriptor}", [os.fstat(descriptor)]
-        if not os.path.isdir(path):
-            path, relied_on = str(folder), [*relied_on, directory.stat()]
-        if not all(map(_is_trusted, relied_on)):
-            raise PermissionError(f"another user owns {folder} or can write to it")
+    with system.held_folder(folder) as (descriptor, path):
         yield CacheFolder(descriptor, path)
-    finally:
-        os.close(descriptor)
 
 
 class CacheFolder:
     """An open folder that only this user or root can change."""
 
-    def __init__(self, descriptor: int, path: str) -> None:
+    def __init__(self, descriptor: int | None, path: str) -> None:
         self._descriptor, self._path = descriptor, path
 
     def entry(self, key: str) -> Entry | None:
@@ -98,10 +88,11 @@ class CacheFolder:
         now = time.time_ns()
         with contextlib.suppress(OSError):
             for name in (f"{key}.entry", f"{entry.library}.so"):
-                os.utime(name, ns=(now, now), dir_fd=self._descriptor)
+                os.utime(self._at(name), ns=(now, now), dir_fd=self._descriptor)
 
     def add_library(self, library: str, contents: bytes) -> None:
-        self._write(f"{library}.so", contents)
+        if not (system.IS_WINDOWS and self.has_library(library)):  # one that is loaded cannot be replaced
+            self._write(f"{library}.so", contents)
 
     def remove_library(self, library: str) -> None:
         self._remove(f"{library}.so")
@@ -116,11 +107,25 @@ class CacheFolder:
         if checksum != digest(key.encode() + contents).encode():
             return None
         with contextlib.suppress(OSError):
-            os.utime(f"{key}.plan", dir_fd=self._descriptor)
+            os.utime(self._at(f"{key}.plan"), dir_fd=self._descriptor)
         return contents
 
     def add_plan(self, key: str, contents: bytes) -> None:
         self._write(f"{key}.plan", digest(key.encode() + contents).encode() + b"\n" + contents)
+
+    def zig_cache(self) -> str:
+        """A folder for Zig's cache, marked as used. Raises OSError unless this user alone can change it."""
+        path = os.path.join(os.path.realpath(self._path), _ZIG)
+        Path(path).mkdir(0o700, exist_ok=True)
+        if not (system.is_trusted(os.lstat(path)) and os.access(path, os.W_OK)):
+            raise PermissionError(f"{path} is not this user's own")
+        os.utime(path)
+        return path
+
+    def remove_zig_cache(self) -> None:
+        import shutil
+
+        shutil.rmtree(self._at(_ZIG), ignore_errors=True, dir_fd=self._descriptor)
 
     def usage(self) -> tuple[int, int]:
         """How many entries lead to a library, and the bytes of all our files."""
@@ -151,21 +156,34 @@ class CacheFolder:
     def _files(self) -> list[_File]:
         files = []
         ours = re.compile(_OUR_FILES)
-        for name in filter(ours.fullmatch, os.listdir(self._descriptor)):
+        for name in filter(
+            ours.fullmatch, os.listdir(self._path if self._descriptor is None else self._descriptor)
+        ):
             with contextlib.suppress(FileNotFoundError):
-                status = os.stat(name, dir_fd=self._descriptor, follow_symlinks=False)
+                status = os.stat(self._at(name), dir_fd=self._descriptor, follow_symlinks=False)
                 if stat.S_ISREG(status.st_mode):
                     files.append(_File(status.st_mtime_ns, name, status.st_size))
+        zig = os.path.join(self._path, _ZIG)
+        with contextlib.suppress(FileNotFoundError):
+            files.append(_File(os.lstat(zig).st_mtime_ns, _ZIG, _bytes_under(zig)))
         return files
 
+    def _at(self, name: str) -> str:
+        """What to call a file, beside `dir_fd=self._descriptor`."""
+        return os.path.join(self._path, name) if self._descriptor is None else name
+
     def _open(self, name: str, flags: int) -> int:
-        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=self._descriptor)
+        return os.open(self._at(name), flags | system.PLAIN_FILE_FLAGS, 0o644, dir_fd=self._descriptor)
 
     def _read(self, name: str) -> bytes:
         """A file's contents, or nothing if it is missing or another user could have written it."""
         with contextlib.suppress(OSError), open(name, "rb", buffering=0, opener=self._open) as file:
             status = os.fstat(file.fileno())
-            if stat.S_ISREG(status.st_mode) and _is_trusted(status) and status.st_size <= _MAX_FILE_BYTES:
+            if (
+                stat.S_ISREG(status.st_mode)
+                and system.is_trusted(status)
+                and status.st_size <= _MAX_FILE_BYTES
+            ):
                 return file.readall()
         return b""
 
@@ -175,12 +193,26 @@ class CacheFolder:
         try:
             with open(partial, "xb", opener=self._open) as file:
                 file.write(contents)
-            os.replace(partial, name, src_dir_fd=self._descriptor, dst_dir_fd=self._descriptor)
+            os.replace(
+                self._at(partial), self._at(name), src_dir_fd=self._descriptor, dst_dir_fd=self._descriptor
+            )
         except BaseException:
             with contextlib.suppress(OSError):
                 self._remove(partial)
             raise
 
     def _remove(self, name: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(name, dir_fd=self._descriptor)
+        if name == _ZIG:
+            return self.remove_zig_cache()
+        # Windows keeps a library for as long as any process has it loaded.
+        with contextlib.suppress(OSError if system.IS_WINDOWS else FileNotFoundError):
+            os.unlink(self._at(name), dir_fd=self._descriptor)
+
+
+def _bytes_under(folder: str) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                total += os.lstat(os.path.join(parent, name)).st_size
+    return total

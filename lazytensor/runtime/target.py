@@ -5,7 +5,7 @@ import importlib
 import platform
 from typing import NamedTuple
 
-from lazytensor import settings
+from lazytensor import settings, system
 
 # The lines of /proc/cpuinfo that decide what `-march=native` means.
 _MODEL_FIELDS = ("vendor_id", "cpu family", "model", "model name", "CPU implementer", "CPU part", "cpu")
@@ -48,7 +48,7 @@ def host() -> Target:
 @functools.lru_cache(maxsize=16)
 def narrowed(cpu: Processor, flags: tuple[str, ...]) -> Target:
     """What is left of a CPU under these compiler flags."""
-    cores = settings.available_cpus()
+    cores = system.available_cpus()
     if cpu.family == "arm64":
         return Target(16, 32, True, cores)
     features = set(cpu.features)
@@ -64,27 +64,13 @@ def processor() -> Processor:
     """The CPU that this process runs on."""
     machine = platform.machine().lower()
     family = {"x86_64": "x86-64", "amd64": "x86-64", "aarch64": "arm64"}.get(machine, machine)
-    fields = _first_cpu_fields()
+    fields = system.cpu_fields()
     model = tuple(fields[name] for name in _MODEL_FIELDS if name in fields)
     features = [feature for name in _FEATURE_FIELDS for feature in fields.get(name, "").split()]
     return Processor(family, model, tuple(sorted(features or _features_seen_by_numpy())))
 
 
-def _first_cpu_fields() -> dict[str, str]:
-    fields = {}
-    try:
-        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as lines:
-            for line in lines:
-                name, colon, value = line.partition(":")
-                if not colon:
-                    break
-                fields[name.strip()] = value.strip()
-    except OSError:
-        return {}
-    return fields
-
-
 def _features_seen_by_numpy() -> list[str]:
-    """For systems without /proc, such as macOS."""
+    """For systems without /proc, such as macOS and Windows."""
     present = getattr(importlib.import_module("numpy._core._multiarray_umath"), "__cpu_features__", {})
     return ["fma" if name == "FMA3" else name.lower() for name, found in present.items() if found]

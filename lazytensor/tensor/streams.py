@@ -6,7 +6,6 @@ first of `n` keys as an input, so no state is carried through its graph, and it 
 
 from __future__ import annotations
 
-import os
 import threading
 import weakref
 from collections.abc import Container, Sequence
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from lazytensor import system
 from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, DType
@@ -25,7 +25,7 @@ KEY: DType = np.dtype(np.uint64)
 _SPACING = 0x9E3779B97F4A7C15  # odd, so a stream visits every key before it repeats one
 
 _lock = threading.Lock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 # The keys that were taken outside a trace, for `compile` to renew.
 _lazy_keys: weakref.WeakKeyDictionary[Node, Share] = weakref.WeakKeyDictionary()

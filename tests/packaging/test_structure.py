@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md that the layers in pyproject.toml cannot express."""
 
 import ast
+import re
 from pathlib import Path
 
 import networkx as nx
@@ -38,3 +39,19 @@ def test_no_two_files_import_each_other_even_late_or_for_types():
                     imports.add_edge(module_at(path), name if name in modules else name.rpartition(".")[0])
     assert imports.has_edge("lazytensor.tensor.tensor", "lazytensor.tensor.scopes")
     assert [sorted(files) for files in nx.strongly_connected_components(imports) if len(files) > 1] == []
+
+
+def test_only_one_module_uses_what_some_system_lacks():
+    lacking = (
+        r"os\.(sysconf|confstr|statvfs|fork|register_at_fork|gete?uid|sched_\w+|RTLD_\w+|O_NO\w+|O_DIRECTORY)"
+        r"|mmap\.(MAP|MADV)_\w+|(fcntl|resource)\.\w+|sys\.platform"
+        r"|ffi\.callback"  # it needs memory that is both writable and executable
+    )
+    users = {
+        path.relative_to(ROOT).as_posix()
+        for path, source in SOURCES.items()
+        for node in ast.walk(source)
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+        if re.fullmatch(lacking, f"{node.value.id}.{node.attr}")
+    }
+    assert users == {"system.py"}

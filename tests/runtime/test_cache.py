@@ -8,7 +8,7 @@ import stat
 
 import pytest
 
-from lazytensor import settings
+from lazytensor import system
 from lazytensor.runtime import compiler
 
 COUNTS = "\nprint(cache.info().compiled, cache.info().loaded)"
@@ -43,7 +43,7 @@ def total_bytes(folder):
 
 def test_a_warm_start_runs_no_compiler_and_finds_each_kernel_alone(sandbox):
     assert sandbox.run("check_additions(*range(12))" + COUNTS) == "12 0"
-    assert sandbox.compiler_runs() == min(settings.available_cpus(), 12) + 1  # and one for the runtime
+    assert sandbox.compiler_runs() == min(system.available_cpus(), 12) + 1  # and one for the runtime
     assert sandbox.run("check_additions(7); check_additions(7, 2, 7)" + COUNTS) == "0 2"
     assert sandbox.compiler_runs() == 0
 

@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 import pytest
 
-from lazytensor import settings
+from lazytensor import system
 from lazytensor.errors import LazyTensorError
 from lazytensor.runtime import compiler, executor, library, target, templates
 from tests.runtime.plans import OUT, additions, plan, source, step
@@ -69,6 +69,18 @@ def test_upgrading_the_compiler_behind_ccache_changes_the_identity(install, monk
     assert compiler.find().identity != before
 
 
+def test_the_identity_survives_an_image_that_keeps_whole_seconds(install):
+    program = install("first/gcc")
+
+    def identity(nanoseconds):
+        os.utime(program, ns=(nanoseconds, nanoseconds))
+        compiler._find.cache_clear()
+        return compiler.find().identity
+
+    second = 1_700_000_000 * 10**9
+    assert identity(second + 999_999_999) == identity(second) != identity(second + 10**9)
+
+
 def test_flags_suit_the_system_and_give_way_to_cc():
     def flags(*arguments, family="x86-64", system="linux"):
         return set(compiler.choose_flags(("cc", *arguments), "gcc-12", family, system)[0])
@@ -81,7 +93,11 @@ def test_flags_suit_the_system_and_give_way_to_cc():
     }
     assert "-O2" in compiler.choose_flags(("gcc",), "gcc", "arm64", "darwin")[0]
     assert not {"-nostdlib", "-nostartfiles"} & flags("-fsanitize=address")
-    assert {flag for flag in flags(family="arm64") if flag.startswith("-m")} == {"-mcpu=native"}
+    assert {flag for flag in flags(family="arm64") if flag.startswith("-m")} == {
+        "-march=armv8-a",
+        "-mtune=native",
+    }
+    assert "-mcpu=generic" in compiler.choose_flags(("zig", "cc"), "zig", "arm64", "linux")[0]
     assert not [flag for flag in flags(family="arm64", system="darwin") if flag.startswith(("-m", "-no"))]
 
 
@@ -107,7 +123,7 @@ def test_the_target_agrees_with_the_compiler_also_when_narrowed(monkeypatch):
 
 def test_targets_of_other_machines(monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_NUM_THREADS", "97")
-    wide, cores = target.Processor("x86-64", (), ("avx2", "avx512f", "fma")), settings.available_cpus()
+    wide, cores = target.Processor("x86-64", (), ("avx2", "avx512f", "fma")), system.available_cpus()
     assert target.narrowed(wide, ()) == (64, 32, True, cores)
     assert target.narrowed(wide, ("gcc", "-march=x86-64-v3")) == (32, 16, True, cores)
     assert target.narrowed(wide, ("zig", "cc", "-march=x86_64_v2")) == (16, 16, False, cores)

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lazytensor import settings
+from lazytensor import settings, system
 from lazytensor.errors import LazyTensorError
 
 READERS = {
@@ -28,8 +28,8 @@ ACCEPTED = {
         "2GiB": 2**31,
         "1.5Gi": 3 * 2**29,
     },
-    "LAZYTENSOR_NUM_THREADS": {"3": 3, " 12 ": 12, "": settings.available_cpus()},
-    "OMP_NUM_THREADS": {"4,2": 4, "5": 5, " ": settings.available_cpus()},
+    "LAZYTENSOR_NUM_THREADS": {"3": 3, " 12 ": 12, "": system.available_cpus()},
+    "OMP_NUM_THREADS": {"4,2": 4, "5": 5, " ": system.available_cpus()},
     "CC": {"": (), "ccache  gcc -O3": ("ccache", "gcc", "-O3"), "'/my tools/cc' -g": ("/my tools/cc", "-g")},
 }
 REFUSED = {
@@ -106,11 +106,11 @@ def test_cgroup_quotas(tmp_path, membership, files, cpus):
     for name, text in {"membership": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert settings.cgroup_cpus(str(tmp_path / "membership"), str(tmp_path)) == cpus
+    assert system.cgroup_cpus(str(tmp_path / "membership"), str(tmp_path)) == cpus
 
 
 @pytest.mark.parametrize(("quota", "threads"), [(None, 3), (2, 2), (8, 3)])
 def test_the_default_is_the_least_of_affinity_and_quota(monkeypatch, quota, threads):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
-    monkeypatch.setattr(settings, "cgroup_cpus", lambda: quota)
+    monkeypatch.setattr(system, "cgroup_cpus", lambda: quota)
     assert settings.num_threads() == threads
