@@ -58,7 +58,17 @@ def searches(row, values):
 
 def check_searches(dtype):
     compiled = lt.jit(searches)
-    for length, count in [(20, 31), (20, 33), (300, 100), (300, 700), (300, 20_001), (5000, 20_001)]:
+    for length, count in [
+        (20, 31),
+        (24, 32),
+        (25, 64),
+        (48, 300),
+        (49, 300),
+        (300, 100),
+        (300, 700),
+        (300, 20_001),
+        (5000, 20_001),
+    ]:
         smooth = np.random.default_rng(0).uniform(0, 100, length + count).astype(dtype)
         for row in [*np.sort(kinds_of_rows(dtype, length)), np.sort(smooth[:length])]:
             mixed = np.where(np.arange(count) % 2, np.resize(row, count), sample(dtype, count))
@@ -112,3 +122,12 @@ def test_interp_beside_infinities():
     for part in (slice(None), slice(1, -1), slice(1, 4), slice(2, 6)):
         arguments = at, knots[part], heights[part]
         np.testing.assert_array_equal(lt.jit(np.interp)(*arguments), np.interp(*arguments))
+
+
+@pytest.mark.parametrize("dtype", ["int16", pytest.param("uint64", marks=SLOW)])
+def test_few_labels_are_counted(dtype):
+    compiled, rng = lt.jit(both_sorts), np.random.default_rng(0)
+    for length, span in [(1023, 5), (1024, 255), (1024, 256), (1024, 257), (40_000, 9), (40_000, 700)]:
+        for least in (np.iinfo(dtype).min, np.iinfo(dtype).max - span + 1):
+            x = rng.integers(0, span, length).astype(dtype) + np.array(least, dtype)
+            assert_same_bits(compiled(x), both_sorts(x))
