@@ -19,6 +19,7 @@ from lazytensor.numpy.elementwise import astype
 from lazytensor.numpy.elementwise import where as choose
 from lazytensor.numpy.exponential_sums import log_of_sum
 from lazytensor.numpy.outputs import delivered
+from lazytensor.numpy.ufuncs import copysign
 from lazytensor.numpy.views import moveaxis, without_axes
 from lazytensor.tensor.arguments import Axes, distinct, node_as, operands, some_axes, tensor
 from lazytensor.tensor.tensor import Tensor, node_of
@@ -171,6 +172,12 @@ def reduceat(
     if ((starts < 0) | (starts >= size)).any():
         raise IndexError(f"{user_line()}: an index of {ufunc.__name__}.reduceat is outside [0, {size})")
     lengths = np.maximum(np.diff(starts, append=size), 1)
+    if _has_reduction(ufunc) and dtype.kind != "c" and len(starts) and (np.diff(starts) == lengths[0]).all():
+        # All runs but the last, which may be longer or shorter, are the rows of one reduction.
+        count, last = len(starts) - 1, int(starts[-1])
+        runs = rows[int(starts[0]) : last].reshape(count, int(lengths[0]), *rows.shape[1:])
+        folds = [node_of(_of_runs(ufunc, each)) for each in (runs, rows[None, last:])]
+        return _delivered(astype(moveaxis(Tensor(build.concat(folds, 0)), 0, axis), dtype), out)
     ends = np.cumsum(lengths)
     offsets = np.arange(lengths.sum()) - np.repeat(ends - lengths, lengths)
 
@@ -182,6 +189,14 @@ def reduceat(
     zeros = Tensor(build.full(rows.shape[1:], 0, rows.dtype))
     _, totals = scan(step, zeros, (rows[np.repeat(starts, lengths) + offsets], tensor(offsets > 0)))
     return _delivered(astype(moveaxis(totals[ends - 1], 0, axis), dtype), out)
+
+
+def _of_runs(ufunc: Any, runs: Tensor) -> Tensor:
+    """The fold along the second axis, from the first element on: so a sum of negative zeros is one."""
+    total = reduce(ufunc, runs, 1, runs.dtype)
+    if ufunc is not np.add or runs.dtype.kind != "f":
+        return total
+    return -(copysign(0, -copysign(1, runs).max(1)) - total)
 
 
 def outer(ufunc: Any, a: Any, b: Any, /, **keywords: Any) -> Any:

@@ -138,3 +138,16 @@ def test_mistakes():
         np.add.reduceat(x, [0, 3])
     with pytest.raises(ValueError, match="scalar"):
         np.hypot.reduce(x, initial=np.ones(2))
+
+
+@pytest.mark.parametrize("starts", [[0, 3, 6, 9], [1, 3, 5], [4], [0, 1, 2]])
+def test_reduceat_of_even_runs(starts):
+    def run(x):
+        folds = [f.reduceat(x, starts, 1) for f in (np.add, np.multiply, np.maximum)]
+        return [*folds, np.add.reduceat(x.T > 0, starts)]
+
+    x = np.array([np.arange(10.0) - 4, [-0.0] * 10, [0.0, -0.0] * 5])
+    found, wanted = lt.jit(run)(x), run(x)
+    for ours, theirs in zip(found, wanted, strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    np.testing.assert_array_equal(np.signbit(found[0]), np.signbit(wanted[0]))
