@@ -121,6 +121,11 @@ def _absorb(a: Array, b: Array) -> Array:
     return np.where((a == 0) | (b == 0), a.dtype.type(0), a * b)
 
 
+def _ldexp(a: Array, b: Array) -> Array:
+    whole = np.nan_to_num(np.clip(b, -4096, 4096)).astype(np.int32)
+    return np.where(np.isnan(b), b, np.ldexp(a, whole))
+
+
 _LN2, _LN10 = math.log(2), math.log(10)
 
 # fmt: off
@@ -157,6 +162,8 @@ _row("maximum", _call("maximum", 2), lambda f, y, a, b: _share_of_ties(f, f.grea
 _row("minimum", _call("minimum", 2), lambda f, y, a, b: _share_of_ties(f, f.less, a, b), reduction="min")
 _row("copysign", _call("copysign", 2), lambda f, y, a, b: (f.sign(a) * f.copysign(1, b), None))
 _row("nextafter", _call("nextafter", 2), lambda f, y, a, b: (1, None), cost=8)
+_row("ldexp", _call("ldexp", 2), lambda f, y, a, b: (f.ldexp(1, b), None), cost=8, numpy=_ldexp)
+_row("exponent", _call("exponent"), cost=5, numpy=lambda a: np.frexp(a)[1].astype(a.dtype))
 for _name in ("floor", "ceil", "trunc", "rint"):
     _row(_name, {"f": _call(_name), "iub": "{0}"})
 
@@ -188,6 +195,7 @@ _row("bitwise_right_shift", _call("right_shift", 2))
 _row("threefry", {"u": _call("threefry", 2)}, numpy=threefry, cost=60)  # of a uint64 key and counter
 
 _elementary("exp", lambda f, y, a: (y,))
+_elementary("cbrt", lambda f, y, a: (1 / (3 * y * y),))
 _elementary("exp2", lambda f, y, a: (y * _LN2,))
 _elementary("expm1", lambda f, y, a: (f.exp(a),))
 _elementary("log", lambda f, y, a: (1 / a,))

@@ -88,11 +88,7 @@ def fmod(a: Tensor, b: Tensor) -> Tensor:
 @composed
 def cbrt(x: Tensor) -> Tensor:
     """The real cube root."""
-    sign = _unit_sign(x)
-    size = sign * x
-    root = size ** (1 / 3)
-    # A third is not a float, and one step of Newton's method makes up for that.
-    return sign * where((size > 0) & (size < math.inf), root + (size / (root * root) - root) / 3, root)
+    return Tensor(build.apply("cbrt", node_of(x)))
 
 
 @composed
@@ -132,14 +128,7 @@ radians, degrees = deg2rad, rad2deg
 
 
 def _scaled(x: Tensor, octaves: Tensor) -> Tensor:
-    """Three factors span the range. The largest step comes last, so that a subnormal is rounded once."""
-    limits, steps = np.finfo(x.dtype), []
-    for _ in range(3):
-        steps.append(elementwise.clip(octaves, limits.minexp, limits.maxexp - 1))
-        octaves = octaves - steps[-1]
-    for step in reversed(steps):
-        x = x * ufuncs.exp2(step)
-    return x
+    return Tensor(build.apply("ldexp", node_of(x), node_of(octaves)))
 
 
 @composed
@@ -153,9 +142,7 @@ def frexp(
 ) -> tuple[Tensor, Tensor]:
     """The mantissa, whose size is from 1/2 up to 1, and the exponent of two."""
     x = _as_float(x)
-    is_ordinary = ufuncs.isfinite(x) & (x != 0)
-    nearest = ufuncs.rint(ufuncs.log2(abs(x)))
-    exponent = where(is_ordinary, nearest + (abs(_scaled(x, -nearest)) >= 1), 0)
+    exponent = Tensor(build.apply("exponent", node_of(x)))
     results = _scaled(x, -exponent), astype(exponent, np.int32)
     return ufunc_results("frexp", results, (out1, out2) if out is None else out, keywords)
 

@@ -1,14 +1,16 @@
 """Counting, packing and unpacking the bits of integers."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lazytensor.errors import user_line
 from lazytensor.graph import build
+from lazytensor.graph.array_ops import ArrayOp, Core, InC, registered
+from lazytensor.graph.dtypes import BOOL, Array, DType
 from lazytensor.numpy.arithmetic import composed
-from lazytensor.numpy.creation import arange
 from lazytensor.numpy.views import moveaxis
 from lazytensor.tensor.arguments import one_axis, tensor
 from lazytensor.tensor.tensor import Tensor, node_of
@@ -34,11 +36,34 @@ def _rows(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
     return moveaxis(x, axis, -1), axis
 
 
-def _shifts(bitorder: str) -> Tensor:
+def _is_little(bitorder: str) -> bool:
     if bitorder not in ("big", "little"):
         raise ValueError(f"{user_line()}: bitorder must be 'big' or 'little', not {bitorder!r}")
-    places = arange(8, dtype=np.uint8)
-    return 7 - places if bitorder == "big" else places
+    return bitorder == "little"
+
+
+def _bits_op(function: Callable[..., Array], dtype: DType, length: Callable[[int], int]) -> ArrayOp:
+    """NumPy's `function` of a vector of this dtype, which gives `length` bytes."""
+    name = function.__name__
+
+    def numpy(x: Array, little: bool) -> Array:
+        return function(x, axis=-1, bitorder="little" if little else "big")
+
+    def result(row: Core, little: bool) -> Core:
+        if row.dtype != dtype:
+            raise TypeError(f"{user_line()}: {name} needs {dtype}, not {row.dtype}")
+        return Core((length(int(row.shape[0])),), _BYTE)
+
+    def in_c(row: Core, little: bool) -> InC:
+        count = int(row.shape[0])
+        return InC(name, (int(little), count), 0, 2 + max(count, length(count)) // 32)
+
+    return registered(ArrayOp(name, (1,), numpy, result, in_c, exact=True))
+
+
+_BYTE = np.dtype(np.uint8)
+_PACK = _bits_op(np.packbits, BOOL, lambda count: -(-count // 8))
+_UNPACK = _bits_op(np.unpackbits, _BYTE, lambda count: 8 * count)
 
 
 def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Tensor:
@@ -46,10 +71,8 @@ def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Tenso
     rows, axis = _rows(tensor(a), axis)
     if rows.dtype.kind not in "biu":
         raise TypeError(f"{user_line()}: packbits needs integers or bools, not {rows.dtype}")
-    length = int(rows.shape[-1])
-    bits = Tensor(build.pad(node_of(rows != 0), rows.ndim - 1, 0, -length % 8)).astype(np.uint8)
-    octets = bits.reshape(*rows.shape[:-1], -(-length // 8), 8)
-    return moveaxis((octets << _shifts(bitorder)).sum(-1, np.uint8), -1, axis)
+    packed = build.call(_PACK, build.cast(node_of(rows), BOOL), little=_is_little(bitorder))
+    return moveaxis(Tensor(packed), -1, axis)
 
 
 def unpackbits(a: Any, /, axis: int | None = None, count: int | None = None, bitorder: str = "big") -> Tensor:
@@ -63,6 +86,6 @@ def unpackbits(a: Any, /, axis: int | None = None, count: int | None = None, bit
         raise ValueError(
             f"{user_line()}: count={count} would drop more than the {length} bits that there are"
         )
-    bits = ((rows[..., None] >> _shifts(bitorder)) & 1).reshape(*rows.shape[:-1], length)
-    padded = Tensor(build.pad(node_of(bits), rows.ndim - 1, 0, max(count - length, 0)))
+    bits = build.call(_UNPACK, node_of(rows), little=_is_little(bitorder))
+    padded = Tensor(build.pad(bits, rows.ndim - 1, 0, max(count - length, 0)))
     return moveaxis(padded[..., :count], -1, axis)

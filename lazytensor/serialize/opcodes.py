@@ -46,8 +46,9 @@ _ELEMENTWISE = {
     ScalarOpcode(1, "fc"): "rint sqrt exp exp2 expm1 log log1p log2 log10 sin cos tan asin acos atan "
     "sinh cosh tanh asinh acosh atanh",
     ScalarOpcode(2, "fc"): "divide chain absorb",
-    ScalarOpcode(1, "f"): "signbit sigmoid expit erf erfc ndtr log_ndtr log_ndtr_slope logit gammaln digamma",
-    ScalarOpcode(2, "f"): "copysign nextafter logaddexp hypot atan2 complex",
+    ScalarOpcode(1, "f"): "signbit sigmoid expit erf erfc ndtr log_ndtr log_ndtr_slope logit gammaln digamma "
+    "cbrt exponent",
+    ScalarOpcode(2, "f"): "copysign nextafter logaddexp hypot atan2 ldexp complex",
     ScalarOpcode(1, "c"): "real imag conj",
     ScalarOpcode(1, "b"): "logical_not",
     ScalarOpcode(2, "b"): "logical_and logical_or logical_xor",
@@ -73,6 +74,8 @@ FUNCTIONS = {
     "argsort": ArrayOpcode("biuf", {}),
     "searchsorted": ArrayOpcode("biuf", {"right": bool}),
     "true_positions": ArrayOpcode("b", {"count": int}),
+    "packbits": ArrayOpcode("b", {"little": bool}),
+    "unpackbits": ArrayOpcode("u", {"little": bool}),
     "fourier": ArrayOpcode("fc", {"kind": str, "n": int, "norm": str}),
     "qr": ArrayOpcode("fc", {"mode": str}),
     "svd": ArrayOpcode("fc", {"mode": str}),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from tests.export.harness import exported
 
 BYTES = np.random.default_rng(0).integers(0, 256, (3, 11), np.uint8)
 PADDINGS = [
@@ -100,3 +101,16 @@ def test_views_of_another_dtype_share_their_elements(agree, agree_lazily, slopes
 )
 def test_mistakes(same_error, mistake):
     same_error(mistake, BYTES)
+
+
+def test_long_rows_of_bits_also_in_exported_c(tmp_path):
+    def run(mask, x):
+        packed = [np.packbits(mask[:, :n], 1, order) for n in (1000, 1003) for order in ("big", "little")]
+        return [*packed, np.unpackbits(x), np.unpackbits(x, bitorder="little")]
+
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 256, (3, 1003), np.uint8)
+    mask = (x * (rng.random(x.shape) < 0.5)).view(bool)  # any byte but 0 is true
+    for found in (lt.jit(run)(mask, x), exported(run, [mask, x], tmp_path)(mask, x)):
+        for ours, theirs in zip(found, run(mask.view(np.uint8), x), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)

@@ -15,7 +15,7 @@ from lazytensor.graph.scalar_ops import OPS
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 UNARY = [
     *("exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan"),
-    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "sigmoid"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "sigmoid", "cbrt"),
 ]
 BINARY = ["pow", "atan2", "hypot", "logaddexp"]
 SPECIAL = ["erfc", "ndtr", "log_ndtr", "log_ndtr_slope", "logit", "gammaln", "digamma"]

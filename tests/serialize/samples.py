@@ -103,6 +103,8 @@ _CALLS = {
     "argsort": ([TABLE], {}),
     "searchsorted": ([np.sort(TABLE), TABLE], {"right": True}),
     "true_positions": ([TABLE > 0], {"count": 3}),
+    "packbits": ([TABLE > 0], {"little": True}),
+    "unpackbits": ([np.array([3, 200], np.uint8)], {"little": False}),
     "fourier": ([TABLE], {"kind": "rfft", "n": 4, "norm": "ortho"}),
     "qr": ([_MATRIX], {"mode": "r"}),
     "svd": ([_MATRIX], {"mode": "values"}),
