@@ -13,6 +13,7 @@ from lazytensor.passes.pipeline import optimize
 from lazytensor.runtime import target
 from lazytensor.runtime.plan import ArrayType, Location, Plan, Source, Step
 from lazytensor.schedule import Schedule
+from lazytensor.schedule.gram import with_gram_routines
 from lazytensor.schedule.index import dense_strides
 
 
@@ -28,7 +29,8 @@ class Planned:
         run_constants: Runner | None,
     ) -> None:
         graph = optimize(traced, run_constants)
-        self.graph = graph = optimize(split_complex(graph), run_constants) if has_complex(graph) else graph
+        graph = optimize(split_complex(graph), run_constants) if has_complex(graph) else graph
+        self.graph = graph = with_gram_routines(graph)
         in_elements = [dense_strides(known(node.shape)) for node in graph.inputs]
         for position, (node, own) in enumerate(zip(graph.inputs, strides or (), strict=False)):
             in_elements[position] = (*[step // node.dtype.itemsize for step in own], 1)[: len(node.shape)]

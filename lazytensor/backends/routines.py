@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from lazytensor.graph.array_ops import Routine
 from lazytensor.runtime import target, templates
 from lazytensor.runtime.plan import Source
-from lazytensor.schedule.products import TILE_ROWS, panel_columns
+from lazytensor.schedule.products import SMALL_FACTOR_BYTES, TILE_ROWS, panel_columns
 
 LINE_BYTES = 64
 SHUFFLE_LANE_BYTES = 16  # shuffles are cheapest when no element leaves its part of the vector this wide
@@ -30,6 +30,7 @@ class Blocking(NamedTuple):
     a_block_rows: int = 48  # a transposed A is packed this many rows at a time: whole tiles, whole lines
     a_in_place_bytes: int = 16 << 10  # a transposed A that spans less is not packed
     b_in_place_rows: int = 8  # no more rows of A than this do not repay packing B
+    b_in_place_bytes: int = SMALL_FACTOR_BYTES
     b_in_place_depth: int = 16  # rows of an unpacked B walked at once: few enough for the CPU to prefetch
     dot_rows: int = 2  # the tile of the path that vectorises along the depth
     dot_columns: int = 4

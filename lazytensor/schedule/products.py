@@ -25,6 +25,7 @@ from lazytensor.schedule.staging import Staging
 from lazytensor.schedule.values import Apply, Buffer, Load, Value
 
 TILE_ROWS = 6
+SMALL_FACTOR_BYTES = 128 << 10  # a right factor that spans no more is read where it is
 MOST_ROWS_UNPACKED = 8  # so few rows do not repay packing, nor a second copy of the weights
 
 

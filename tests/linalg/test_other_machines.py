@@ -22,7 +22,7 @@ def test_each_routine(register_file, compiler, monkeypatch):
     monkeypatch.setenv("CC", compiler)
 
     def algebra(a, p, small):
-        return la.solve(a, p), la.inv(a), la.cholesky(p), la.eigvalsh(small)
+        return la.solve(a, p), la.inv(a), la.cholesky(p), la.eigvalsh(small), a.T @ a, a @ a.T
 
     def transforms(z, long):
         return (
