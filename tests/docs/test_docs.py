@@ -83,7 +83,7 @@ def test_the_table_of_functions_is_fresh():
 
 
 def test_the_namespace_has_only_numpys_names():
-    later = {"matvec", "vecmat"}  # NumPy has these from 2.2
+    later = {"matvec", "vecmat", "minmax", "top_k"}  # NumPy has these from 2.2 and 2.6
     assert {name for name in namespace.__all__ if not hasattr(np, name)} - later == {"sliding_window_view"}
 
 
