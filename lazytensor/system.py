@@ -133,6 +133,17 @@ def held_folder(folder: Path) -> Iterator[tuple[int | None, str]]:
         os.close(descriptor)
 
 
+def copy_permissions(old: os.stat_result, descriptor: int) -> None:
+    """Give an open file another's owners and mode, as far as allowed. On Windows it inherits its folder's."""
+    if IS_WINDOWS:
+        return
+    for owners in ((old.st_uid, -1), (-1, old.st_gid)):
+        with contextlib.suppress(OSError):  # only root may give a file away
+            os.fchown(descriptor, *owners)
+    with contextlib.suppress(PermissionError):  # some file systems have no modes
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+
+
 def forbids_execution(path: str | Path) -> bool:
     """Whether a path is on a file system that Linux has mounted `noexec`."""
     with contextlib.suppress(AttributeError, OSError):

@@ -68,7 +68,7 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 _python_lock = threading.RLock()  # Python's generators count on the GIL, which kernels do not hold
-system.at_fork(after_in_child=_python_lock._at_fork_reinit)  # type: ignore[attr-defined]
+system.at_fork(after_in_child=lambda: _python_lock._at_fork_reinit())  # type: ignore[attr-defined]
 
 
 def bit_generator_of(generator: Any) -> Any:

@@ -13,6 +13,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
+from lazytensor import system
 from lazytensor.errors import user_line
 from lazytensor.serialize.records import Refused, check
 
@@ -65,11 +66,7 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
     try:
         with open(descriptor, "w+b") as file:
             if old:
-                for owners in ((old.st_uid, -1), (-1, old.st_gid)):
-                    with contextlib.suppress(OSError):  # only root may give a file away
-                        os.fchown(descriptor, *owners)
-                with contextlib.suppress(PermissionError):  # some file systems have no modes
-                    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+                system.copy_permissions(old, descriptor)
             yield file
             file.flush()
             os.fsync(descriptor)

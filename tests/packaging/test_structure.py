@@ -43,7 +43,8 @@ def test_no_two_files_import_each_other_even_late_or_for_types():
 
 def test_only_one_module_uses_what_some_system_lacks():
     lacking = (
-        r"os\.(sysconf|confstr|statvfs|fork|register_at_fork|gete?uid|sched_\w+|RTLD_\w+|O_NO\w+|O_DIRECTORY)"
+        r"os\.(sysconf|confstr|statvfs|fork|register_at_fork|gete?uid|fch\w+|sched_\w+)"
+        r"|os\.(RTLD_\w+|O_NO\w+|O_DIRECTORY)"
         r"|mmap\.(MAP|MADV)_\w+|(fcntl|resource)\.\w+|sys\.platform"
         r"|ffi\.callback"  # it needs memory that is both writable and executable
     )

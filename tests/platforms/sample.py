@@ -1,10 +1,14 @@
 """A program for each part of the generated C and the runtime. It imports only NumPy, to run anywhere."""
 
+import importlib
 import math
+import pkgutil
+import tempfile
 
 import numpy as np
 
 import lazytensor as lt
+from lazytensor import runtime
 
 RANDOM = np.random.default_rng(0)
 EXTRA_LIBM = lt.custom_op(
@@ -85,8 +89,23 @@ def host_steps():
     np.testing.assert_raises(np.linalg.LinAlgError, lt.jit(np.linalg.svdvals), a * np.nan)
 
 
+def files():
+    x = np.arange(3.0)
+    program = lt.jit(lambda x: x * 2).program(x)
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(2):  # the second replaces a file
+            program.save(f"{folder}/double.lt")
+        close(lt.load(f"{folder}/double.lt")(x), x * 2)
+
+
+def late_imports():
+    for module in pkgutil.iter_modules(runtime.__path__, "lazytensor.runtime."):
+        importlib.import_module(module.name)
+
+
 def run():
-    for part in (elementary, special, products, threads, integers, routines, loops, host_steps):
+    late_imports()
+    for part in (elementary, special, products, threads, integers, routines, loops, host_steps, files):
         part()
     print("compiled", lt.cache.info().compiled, "loaded", lt.cache.info().loaded)
 
