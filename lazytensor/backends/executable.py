@@ -15,6 +15,7 @@ import numpy as np
 
 from lazytensor import settings
 from lazytensor.backends import plan_cache
+from lazytensor.backends.head_start import head_start
 from lazytensor.caching import cached_property
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import INT64, Array
@@ -141,7 +142,11 @@ class CompiledExecutable(Executable):
     @cached_property
     def loaded(self) -> LoadedPlan:
         key = (self._key, self._strides, self.written, len(self._lifted))
-        return plan_cache.loaded(key, len(self._traced.nodes), self._lifted, lambda: self.planned.plan)
+        return plan_cache.loaded(key, len(self._traced.nodes), self._lifted, self._built)
+
+    def _built(self) -> LoadedPlan:
+        with head_start(self._traced, len(self._lifted)):
+            return LoadedPlan(self.planned.plan, self._lifted)
 
     @cached_property
     def kernels(self) -> Sequence[KernelReport]:

@@ -23,13 +23,13 @@ recent: BoundedCache[Any] = BoundedCache(128, MAX_CACHED_NODES)
 forget = recent.clear
 
 
-def loaded(key: Hashable, nodes: int, lifted: Sequence[Array], make: Callable[[], Plan]) -> LoadedPlan:
+def loaded(key: Hashable, nodes: int, lifted: Sequence[Array], make: Callable[[], LoadedPlan]) -> LoadedPlan:
     """The plan for `key`: from memory, else from the disk, else from `make`."""
     key = (key, target.host(), settings.poisons(), _code_fingerprint())
     found: LoadedPlan | None = recent.get(key)
     if found is None:
         name = store.digest(ascii(key).encode())
-        found = _from_disk(name, lifted) or _to_disk(name, LoadedPlan(make(), lifted))
+        found = _from_disk(name, lifted) or _to_disk(name, make())
         if not lifted and _own_bytes(found.plan) <= MAX_STORED_BYTES:  # no large array is kept alive
             recent.put(key, found, nodes)
     return found
@@ -38,7 +38,7 @@ def loaded(key: Hashable, nodes: int, lifted: Sequence[Array], make: Callable[[]
 def _from_disk(name: str, lifted: Sequence[Array]) -> LoadedPlan | None:
     contents = None
     with contextlib.suppress(OSError), store.opened(settings.cache_dir()) as folder:
-        contents = folder.plan(name)
+        contents = folder.record(name, "plan")
     try:
         return LoadedPlan(plan_format.decoded(contents), lifted) if contents else None
     except plan_format.KernelMissing:
@@ -48,7 +48,7 @@ def _from_disk(name: str, lifted: Sequence[Array]) -> LoadedPlan | None:
 def _to_disk(name: str, found: LoadedPlan) -> LoadedPlan:
     if _own_bytes(found.plan) <= MAX_STORED_BYTES:
         with contextlib.suppress(OSError, TypeError), store.opened(settings.cache_dir()) as folder:
-            folder.add_plan(name, contents := plan_format.encoded(found.plan))
+            folder.add_record(name, "plan", contents := plan_format.encoded(found.plan))
             folder.trim(settings.cache_bytes(), len(contents))
     return found
 

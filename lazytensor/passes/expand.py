@@ -124,7 +124,7 @@ def _expanded(node: Node) -> Node:
         return as_window(node)
     if isinstance(node, ArgReduce):
         return _first_extreme(node)
-    if isinstance(node, Matmul) and not _repays_packing(node):
+    if isinstance(node, Matmul) and not repays_packing(node):
         return _product_as_sum(node)
     if isinstance(node, Reduce):
         return _batch_as_contraction(node)
@@ -159,7 +159,7 @@ def _first_extreme(node: ArgReduce) -> Node:
     return build.cast(build.reduce("minimum", candidates, [node.axis]), INT64)
 
 
-def _repays_packing(node: Matmul) -> bool:
+def repays_packing(node: Matmul) -> bool:
     rows, columns = known(node.shape[-2:])
     depth = int(node.operands[0].shape[-1])
     is_tiny = max(rows, columns, depth) < 2 * TINY or (max(rows, columns) <= TINY and depth <= EXACT)

@@ -21,6 +21,11 @@ Guarded = Callable[..., Arrays | None]
 _runtime: native.Runtime | None = None
 
 
+def unloaded_runtime() -> list[Source]:
+    """The runtime's source, until this process has loaded it."""
+    return [] if _runtime else [native.source()]
+
+
 class LoadedPlan:
     """A plan with its machine code. Any number of threads may call it at once."""
 
@@ -36,7 +41,7 @@ class LoadedPlan:
             routines=(
                 routine for step in plan.all_steps for routine in step.routines if type(routine) is Source
             ),
-            resident=() if _runtime else [native.source()],
+            resident=unloaded_runtime(),
         )
         self._runtime = _runtime = _runtime or native.bind(self._exports[native.source().digest])
         self._constants = [array_of(constant, lifted) for constant in plan.constants]

@@ -6,7 +6,7 @@ import threading
 import warnings
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -44,7 +44,10 @@ class _Built(NamedTuple):
     contents: bytes
 
 
+_Started = tuple[Sequence[_Request], str, compiler.Build]
+
 counts = Counts()
+_ahead: dict[str, _Started] = {}  # it belongs to the thread that has the compiler's lock
 _recent: OrderedDict[str, Export] = OrderedDict()
 _open_libraries: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
 _warned_about: Path | None = None
@@ -57,6 +60,7 @@ _compiler_lock = threading.RLock()
 def _renew_locks() -> None:
     global _memory_lock, _compiler_lock
     _memory_lock, _compiler_lock = threading.RLock(), threading.RLock()
+    _ahead.clear()
 
 
 system.at_fork(after_in_child=_renew_locks)
@@ -69,8 +73,35 @@ def load(
     cc = compiler.find()
     if cc is None:
         raise compiler.CompileError(f"there is no C compiler: {compiler.HOW_TO_INSTALL}")
+    requests = _requests(cc, kernels, routines, resident)
+    found: dict[str, Export] = {}
+    if _look_up(requests, found):
+        with _compiler_lock:
+            if missing := _look_up(requests, found):
+                _compile(cc, missing, found)
+    return {request.source.digest: found[request.key] for request in requests}
+
+
+@contextlib.contextmanager
+def building_ahead(routines: Iterable[Source] = (), resident: Iterable[Source] = ()) -> Iterator[None]:
+    """Start building those that no cache has, for a `load` within the block. The rest are dropped."""
+    cc = compiler.find()
+    with contextlib.ExitStack() as cleanup:
+        if cc and _look_up(requests := _requests(cc, (), routines, resident), {}):
+            cleanup.enter_context(_compiler_lock)
+            for request in _look_up(requests, {}):
+                if request.key not in _ahead:
+                    with contextlib.suppress(compiler.CompileError):  # `load` meets it again
+                        [_ahead[request.key]] = _start_builds(cc, [request], cleanup)
+                        cleanup.callback(_ahead.pop, request.key, None)
+        yield
+
+
+def _requests(
+    cc: compiler.Compiler, kernels: Iterable[Source], routines: Iterable[Source], resident: Iterable[Source]
+) -> list[_Request]:
     salt = store.digest(ascii((VERSION, cc.identity, templates.fill("c/runtime/exports.c.j2"))).encode())
-    requests = [
+    return [
         _Request(store.digest(f"{salt} {source.symbol} {digest}".encode()), source, is_kernel, is_resident)
         for sources, is_kernel, is_resident in (
             (resident, False, True),
@@ -79,12 +110,6 @@ def load(
         )
         for digest, source in {source.digest: source for source in sources}.items()
     ]
-    found: dict[str, Export] = {}
-    if _look_up(requests, found):
-        with _compiler_lock:
-            if missing := _look_up(requests, found):
-                _compile(cc, missing, found)
-    return {request.source.digest: found[request.key] for request in requests}
 
 
 def forget() -> None:
@@ -135,18 +160,11 @@ def _from_disk(folder: store.CacheFolder, request: _Request) -> Export | None:
 
 
 def _compile(cc: compiler.Compiler, requests: Sequence[_Request], found: dict[str, Export]) -> None:
-    import tempfile
-
     directory, limit = settings.cache_dir(), settings.cache_bytes()
     trouble, added_bytes = None, 0
     with contextlib.ExitStack() as cleanup:
-        try:
-            scratch = tempfile.TemporaryDirectory(prefix="lazytensor-", ignore_cleanup_errors=True)
-            builds = _start_builds(cc, requests, cleanup.enter_context(scratch), cleanup)
-        except OSError as error:
-            raise compiler.CompileError(
-                f"the C compiler needs a temporary folder ({error}); set TMPDIR to one with free space"
-            ) from None
+        builds = _start_builds(cc, [request for request in requests if request.key not in _ahead], cleanup)
+        builds += [_ahead.pop(request.key) for request in requests if request.key in _ahead]
         for batch, path, build in builds:
             built = _Built(batch, path, build.result())
             added_bytes += len(built.contents)
@@ -167,10 +185,24 @@ def _compile(cc: compiler.Compiler, requests: Sequence[_Request], found: dict[st
 
 
 def _start_builds(
-    cc: compiler.Compiler, requests: Sequence[_Request], scratch: str, cleanup: contextlib.ExitStack
-) -> list[tuple[Sequence[_Request], str, compiler.Build]]:
+    cc: compiler.Compiler, requests: Sequence[_Request], cleanup: contextlib.ExitStack
+) -> list[_Started]:
+    import tempfile
+
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="lazytensor-", ignore_cleanup_errors=True)
+        return _start_builds_in(cleanup.enter_context(scratch), cc, requests, cleanup)
+    except OSError as error:
+        raise compiler.CompileError(
+            f"the C compiler needs a temporary folder ({error}); set TMPDIR to one with free space"
+        ) from None
+
+
+def _start_builds_in(
+    scratch: str, cc: compiler.Compiler, requests: Sequence[_Request], cleanup: contextlib.ExitStack
+) -> list[_Started]:
     """Start one compiler run for each core, with about as much text in each."""
-    builds: list[tuple[Sequence[_Request], str, compiler.Build]] = []
+    builds: list[_Started] = []
 
     def start(batch: Sequence[_Request], texts: Iterable[str], *flags: str) -> None:
         symbols = ", ".join(request.source.symbol for request in batch)

@@ -13,13 +13,13 @@ import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from lazytensor import system
 
 _SUBFOLDER = "kernels"
 _ZIG = "zig"  # the libraries that Zig builds for itself, which are kept and evicted as a whole
-_OUR_FILES = r"[0-9a-f]{40}\.(?:so|entry|plan|partial)"
+_OUR_FILES = r"[0-9a-f]{40}\.(?:so|entry|plan|template|partial)"
 _ABANDONED_NANOSECONDS = 3600 * 10**9
 _MAX_FILE_BYTES = 256 << 20  # a larger one is damaged, and is not read
 
@@ -101,17 +101,17 @@ class CacheFolder:
         self._write(f"{key}.entry", entry.encode(key))
         self.mark_used(key, entry)
 
-    def plan(self, key: str) -> bytes | None:
-        """The contents of the plan for a key, if there is a sound one."""
-        checksum, _, contents = self._read(f"{key}.plan").partition(b"\n")
+    def record(self, key: str, kind: Literal["plan", "template"]) -> bytes | None:
+        """The plan or parsed template for a key, if there is a sound one."""
+        checksum, _, contents = self._read(f"{key}.{kind}").partition(b"\n")
         if checksum != digest(key.encode() + contents).encode():
             return None
         with contextlib.suppress(OSError):
-            os.utime(self._at(f"{key}.plan"), dir_fd=self._descriptor)
+            os.utime(self._at(f"{key}.{kind}"), dir_fd=self._descriptor)
         return contents
 
-    def add_plan(self, key: str, contents: bytes) -> None:
-        self._write(f"{key}.plan", digest(key.encode() + contents).encode() + b"\n" + contents)
+    def add_record(self, key: str, kind: Literal["plan", "template"], contents: bytes) -> None:
+        self._write(f"{key}.{kind}", digest(key.encode() + contents).encode() + b"\n" + contents)
 
     def zig_cache(self) -> str:
         """A folder for Zig's cache, marked as used. Raises OSError unless this user alone can change it."""

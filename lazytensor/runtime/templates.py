@@ -1,9 +1,15 @@
 """Finding and rendering the templates. Jinja is imported only when something has to be rendered."""
 
+import contextlib
 import functools
 import hashlib
 import os
+import sys
 from typing import TYPE_CHECKING
+
+from lazytensor import settings
+from lazytensor.runtime import store
+from lazytensor.version import VERSION
 
 if TYPE_CHECKING:
     import jinja2
@@ -55,7 +61,24 @@ def fingerprint() -> str:
 def _environment() -> "jinja2.Environment":
     import jinja2
 
+    class Parsed(jinja2.BytecodeCache):
+        """Parsing its templates would take a process about as long as compiling a kernel."""
+
+        def get_cache_key(self, name: str, filename: str | None = None) -> str:
+            return store.digest(
+                ascii((name, VERSION, jinja2.__version__, sys.version, fingerprint())).encode()
+            )
+
+        def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+            with contextlib.suppress(OSError), store.opened(settings.cache_dir()) as cache:
+                bucket.bytecode_from_string(cache.record(bucket.key, "template") or b"")
+
+        def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+            with contextlib.suppress(OSError), store.opened(settings.cache_dir()) as cache:
+                cache.add_record(bucket.key, "template", bucket.bytecode_to_string())
+
     return jinja2.Environment(
+        bytecode_cache=Parsed(),
         loader=jinja2.FileSystemLoader(folder()),
         trim_blocks=True,
         lstrip_blocks=True,

@@ -146,3 +146,42 @@ def test_the_rules_of_the_folder_hold_for_plans(sandbox):
         """,
         LAZYTENSOR_BACKEND="c",
     )
+
+
+PRODUCT = """
+    import lazytensor as lt
+    from lazytensor.backends import c_plan
+    from lazytensor.runtime import loader
+
+    def planned(*arguments, real=c_plan.Planned):
+        print(len(loader._ahead))
+        return real(*arguments)
+
+    c_plan.Planned = planned
+    x = np.arange(900.0).reshape(30, 30)
+    assert (lt.jit(lambda x: x @ x)(x) == x @ x).all() and not loader._ahead
+"""
+
+
+def test_the_runtime_and_the_product_are_built_while_the_graph_is_scheduled(sandbox):
+    assert sandbox.run(PRODUCT) == "2"
+    assert sandbox.compiler_runs() == 3
+    assert sandbox.run(PRODUCT.replace("30, 30)", "30, 30)[1:, 1:]")) == "0"
+    assert not list(sandbox.temporary.iterdir())
+
+
+def test_a_later_process_parses_no_template(sandbox):
+    code = """
+        import jinja2
+        import lazytensor as lt
+
+        parsed, parse = [], jinja2.Environment._parse
+        jinja2.Environment._parse = lambda *arguments: parsed.append(1) or parse(*arguments)
+        assert "launch" in lt.jit(lambda x: x + 1).program(np.ones(3)).kernels[0].source
+        print(bool(parsed))
+    """
+    sandbox.kernels.mkdir(0o700, parents=True)
+    assert [sandbox.run(code), sandbox.run(code)] == ["True", "False"]
+    for path in sandbox.kernels.glob("*.template"):
+        path.write_bytes(path.read_bytes()[:-9])
+    assert sandbox.run(code) == "True"
