@@ -21,7 +21,7 @@ from lazytensor.schedule.fusion import (
     parallelism,
 )
 from lazytensor.schedule.index import Var
-from lazytensor.schedule.products import SMALL_FACTOR_BYTES
+from lazytensor.schedule.products import SMALL_FACTOR_BYTES, TILE_ROWS
 from lazytensor.schedule.stages import Stage
 
 TILE_ELEMENTS = 2048  # what a tile's stages pass to each other then stays in the first-level cache
@@ -152,9 +152,12 @@ def _for_products(group: Group, axes: Sequence[SharedAxis], cores: int) -> list[
     wanted = 2 * cores if len(group.stages) == 1 else max(2 * cores, largest // MATMUL_TILE_ELEMENTS)
     while math.prod(ceil_div(axis.extent, axis.size) for axis in tiled) < wanted:
         divisible = [axis for axis in tiled if axis.size >= 2 * grain(axis.own)]
-        divisible = divisible or [axis for axis in tiled if _is_free_to_cut(axis, cores)]
         if not divisible:
-            break
+            rows = next((axis for axis in tiled if _is_free_to_cut(axis, cores)), None)
+            if rows is None:
+                break
+            rows.size = round_up(ceil_div(rows.size, 2), TILE_ROWS)
+            continue
         axis = max(divisible, key=lambda axis: axis.size / grain(axis.own) + (grain(axis.own) == 1) * HUGE)
         panels = [stage.panel for stage, own in axis.own.items() if own == len(stage.extents) - 2]
         axis.size = round_up(ceil_div(axis.size, 2), max(min(grain(axis.own), 16), *panels, 1))

@@ -164,7 +164,14 @@ def test_sorts_linear_algebra_and_complex_numbers(build, tmp_path):
     check(function, [x, x > 0, a, batch, z], tmp_path, build)
 
 
-def test_matrices_that_python_leaves_to_lapack(tmp_path):
+def test_symmetric_products_and_substitution(tmp_path):
+    def function(x):
+        return lt.grad(lambda a: np.log(np.diag(np.linalg.cholesky((a + a.T) / 2))).sum())(x.T @ x)
+
+    check(function, [normal(700, 40)], tmp_path, BUILDS["gcc"], lambda x: np.linalg.inv(x.T @ x) / 2)
+
+
+def test_matrices_that_python_leaves_to_routines(tmp_path):
     def function(a, b, twice=lambda step, x: lt.fori_loop(0, 2, lambda _, x: step(x), x)):
         return twice(lambda x: np.linalg.solve(a, x), b), np.linalg.cholesky(a @ a.T), np.linalg.slogdet(a)
 
