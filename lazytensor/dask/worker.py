@@ -51,7 +51,7 @@ class WorkerProgram:
             return executable.run(*arrays)
 
     def shape(self, shape: Shape, rows: int) -> tuple[int, ...]:
-        return tuple([rows * per_row(x.name) if isinstance(x, NamedSize) else x for x in shape])
+        return tuple([rows * per_row(x.name) if isinstance(x, NamedSize) else int(x) for x in shape])
 
     def executable(self, rows: int, strides: tuple[tuple[int, ...], ...] | None) -> Executable:
         key = (self.token, rows, strides, settings.backend())

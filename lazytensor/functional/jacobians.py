@@ -11,7 +11,7 @@ from lazytensor.functional.vmap import vmap
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, element_count
+from lazytensor.graph.shapes import SymbolicSize, element_count
 from lazytensor.programs.jit import Jitted
 from lazytensor.tensor.tensor import Tensor, node_of
 from lazytensor.transforms.forward import pushforward
@@ -84,7 +84,7 @@ def _real_blocks(outputs: Sequence[Node], variables: Sequence[Node]) -> list[lis
 
 
 def _count(nodes: Sequence[Node]) -> float:
-    named = any(isinstance(size, NamedSize) for node in nodes for size in node.shape)
+    named = any(isinstance(size, SymbolicSize) for node in nodes for size in node.shape)
     return math.inf if named else sum(element_count(node.shape) for node in nodes)
 
 

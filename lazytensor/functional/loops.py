@@ -17,7 +17,7 @@ from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Input, Node
-from lazytensor.graph.shapes import NamedSize, Size
+from lazytensor.graph.shapes import Size, SymbolicSize
 from lazytensor.programs.jit import name_of
 from lazytensor.tensor import handlers, integers, scopes, unknown
 from lazytensor.tensor.arrays import as_result, fresh, is_array_like, to_array
@@ -136,7 +136,7 @@ def scan(
     body: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
     xs: Any = None,
-    length: int | NamedSize | None = None,
+    length: int | SymbolicSize | None = None,
     reverse: bool = False,
     checkpoint: bool = False,
 ) -> tuple[Any, Any]:
@@ -179,7 +179,7 @@ def scan(
 def _length(xs: Values, length: Any) -> Size:
     sizes: dict[str, Size] = {}
     if length is not None:
-        sizes["length"] = length if isinstance(length, NamedSize) else _static_count(length, "length")
+        sizes["length"] = length if isinstance(length, SymbolicSize) else _static_count(length, "length")
     for name, x in zip(xs.names, xs.tensors, strict=True):
         if not x.shape:
             raise ValueError(
@@ -216,7 +216,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
         length: Size | None = None
         if isinstance(low, int) and isinstance(high, int):
             length = _static_count(max(high - low, 0), "hi - lo")
-        elif isinstance(low, int) and low == 0 and isinstance(high, NamedSize):
+        elif isinstance(low, int) and low == 0 and isinstance(high, SymbolicSize):
             length = high
         offset, end = [node_of(x) if isinstance(x, Tensor) else build.size_of(x) for x in (low, high)]
         if length is None:
@@ -238,7 +238,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
 
 def _bound(value: Any, name: str) -> Size | Tensor:
     """A bound of `fori_loop`: static, or else an int64 Tensor."""
-    if isinstance(value, NamedSize):
+    if isinstance(value, SymbolicSize):
         return value
     if isinstance(value, int | np.integer):
         return int(value)

@@ -6,21 +6,35 @@ nothing returns its operand.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.graph import nodes
+from lazytensor.graph import nodes, ranges
 from lazytensor.graph.array_ops import ArrayOp, Call, Option
 from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, Array, DType, supported
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
-from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, mismatch, with_rank
+from lazytensor.graph.shapes import (
+    ANY_LENGTH,
+    NamedSize,
+    RunTimeSize,
+    Shape,
+    Size,
+    broadcast_shapes,
+    is_static,
+    may_agree,
+    mismatch,
+    with_rank,
+)
+
+Checks: TypeAlias = bool | tuple[bool, ...]  # for all indices, or for each
 
 
 def placeholder(shape: Shape, dtype: DType, name: str | None = None) -> nodes.Input:
@@ -49,14 +63,49 @@ def iota(size: Size, dtype: DType = INT64) -> Node:
     return nodes.Iota((), (size,), dtype)
 
 
-def size_of(size: Size) -> Node:
-    return nodes.SizeOf((), (), INT64, size) if isinstance(size, NamedSize) else constant(size, INT64)
+size_of = nodes.size_of
+
+
+def run_time_size(length: Node) -> Size:
+    """The size that an int64 scalar gives. It must never be negative."""
+    return int(length.value) if isinstance(length, nodes.Constant) else RunTimeSize(length)
+
+
+def agreeing(x: Node, shape: Shape) -> Node:
+    """`x` with the sizes at the end of `shape`, where only a run can tell if they are its own. It checks."""
+    for axis, (own, wanted) in enumerate(zip(x.shape, shape[len(shape) - len(x.shape) :], strict=False)):
+        if own == wanted or own == 1 or not may_agree(own, wanted):
+            continue
+        positions = iota(wanted)
+        holds = apply("equal", size_of(own), size_of(wanted))
+        if _may_broadcast(own):
+            positions = full((wanted,), 0, INT64)
+            holds = apply("logical_or", holds, apply("equal", size_of(own), size_of(1)))
+        message = "arrays whose lengths depend on data must have the same length, but these do not"
+        index = apply("add", positions, require(size_of(0), holds, ValueError, message))
+        index = reshape(index, (1,) * axis + (wanted,))
+        x = nodes.Gather((x, index), resized(x.shape, axis, wanted), x.dtype, axis, (False,))
+    return x
+
+
+def _may_broadcast(size: Size) -> bool:
+    """Whether it is 0 or 1, as that of `x[i : i + 1]` is."""
+    return isinstance(size, RunTimeSize) and ranges.interval(size.length)[1] <= 1
+
+
+def _common_shape(*shapes: Shape) -> Shape:
+    return broadcast_shapes(*sorted(shapes, key=lambda shape: any(map(_may_broadcast, shape))))
 
 
 def apply(op: ScalarOp | str, *operands: Node) -> Node:
     """An elementwise operation on operands that already have the dtypes that it computes in."""
     op = OPS[op] if isinstance(op, str) else op
     shape = broadcast_shapes(*[operand.shape for operand in operands])
+    for operand in operands:
+        if operand.lengths and operand.shape != shape:
+            shape = _common_shape(*[operand.shape for operand in operands])
+            operands = tuple([agreeing(operand, shape) for operand in operands])
+            break
     dtype = BOOL if op.predicate else operands[-1].dtype
     return nodes.Map(operands, shape, op.result(dtype) if op.result else dtype, op)
 
@@ -81,6 +130,8 @@ def reshape(x: Node, shape: Shape) -> Node:
     if shape == x.shape:
         return x
     if _runs(shape) != _runs(x.shape):
+        if RunTimeSize in map(type, (*x.shape, *shape)):
+            return _regrouped(x, shape)
         for size in (*x.shape, *shape):
             if isinstance(size, NamedSize):
                 size._unknown()
@@ -88,12 +139,41 @@ def reshape(x: Node, shape: Shape) -> Node:
     return nodes.Reshape((x,), shape, x.dtype)
 
 
+def element_total(shape: Shape) -> Node:
+    """How many elements a shape has, as an int64 scalar."""
+    factors = [size_of(size) for size in shape if type(size) is not int]
+    if (fixed := math.prod([size for size in shape if type(size) is int])) != 1 or not factors:
+        factors.append(size_of(fixed))
+    return functools.reduce(functools.partial(apply, "multiply"), factors)
+
+
+def flat_positions(shape: Shape, start: Node) -> Node:
+    """Each element's position in C order, counted from `start`."""
+    for axis, size in enumerate(shape):
+        along = reshape(iota(size), (size,) + (1,) * (len(shape) - axis - 1))
+        if after := [size for size in shape[axis + 1 :] if size != 1]:
+            along = apply("multiply", along, element_total(tuple(after)))
+        start = apply("add", start, along)
+    return start
+
+
+def _regrouped(x: Node, shape: Shape) -> Node:
+    """A reshape that splits or joins run-time sizes. They need not lie densely, so it is a gather."""
+    same = apply("equal", element_total(x.shape), element_total(shape))
+    rest = flat_positions(shape, require(size_of(0), same, ValueError, "cannot reshape: the sizes differ"))
+    x, indices = reshape(x, x.shape or (1,)), []
+    for size in x.shape[:0:-1]:
+        indices.append(apply("remainder", rest, size_of(size)))
+        rest = apply("floor_divide", rest, size_of(size))
+    return gather(x, [rest, *indices[::-1]], checked=False)
+
+
 def _runs(shape: Shape) -> list[Size]:
-    """The named sizes, and the element counts between them: what a reshape must keep."""
+    """The symbolic sizes, and the element counts between them: what a reshape must keep."""
     runs: list[Size] = []
     run: list[int] = []
     for size in shape:
-        if isinstance(size, NamedSize):
+        if type(size) is not int:
             runs += [math.prod(run), size]
             run = []
         else:
@@ -104,6 +184,10 @@ def _runs(shape: Shape) -> list[Size]:
 def broadcast(x: Node, shape: Shape) -> Node:
     if shape == x.shape:
         return x
+    if (x.lengths or not is_static(shape)) and len(x.shape) <= len(shape):
+        x = agreeing(x, shape)
+        if x.shape == shape:
+            return x
     padded = with_rank(x.shape, len(shape))
     if len(padded) > len(shape) or any(a != b and a != 1 for a, b in zip(padded, shape, strict=True)):
         raise mismatch(x.shape, shape)(
@@ -161,8 +245,35 @@ def updated_part(x: Node, like: nodes.Update) -> Node:
     return nodes.Slice((x,), like.operands[1].shape, x.dtype, like.starts, like.steps)
 
 
+def resize(x: Node, shape: Shape, zeroed: bool = True) -> Node:
+    return x if shape == x.shape else nodes.Resize((x,), shape, x.dtype, zeroed)
+
+
+def extended(x: Node, more: Node, axis: int = 0) -> Node:
+    """`x` and then `more`, with a run-time size along `axis`. Unless needed again, `x` stays in place."""
+    start, count = size_of(x.shape[axis]), more.shape[axis]
+    base = resize(x, resized(x.shape, axis, RunTimeSize(apply("add", start, size_of(count)))), zeroed=False)
+    index = reshape(apply("add", start, iota(count)), (1,) * axis + (count,))
+    return scatter(base, more, [index], axis, distinct=True, checked=False)
+
+
+def appended(stack: Node, row: Node) -> Node:
+    """`stack` with one more row."""
+    start = size_of(stack.shape[0])
+    base = resize(stack, (RunTimeSize(apply("add", start, size_of(1))), *stack.shape[1:]), zeroed=False)
+    return scatter(base, row, [start], distinct=True, checked=False)
+
+
+def nonzero(mask: Node) -> Node:
+    """The positions at which a vector of bools holds."""
+    count = reshape(reduce("add", cast(mask, INT64), [0]), ())
+    return nodes.Nonzero((mask,), (RunTimeSize(count),), INT64)
+
+
 def concat(pieces: Sequence[Node], axis: int) -> Node:
     first = pieces[0]
+    if any(piece.lengths for piece in pieces) and all(len(x.shape) == len(first.shape) for x in pieces):
+        pieces = [agreeing(piece, resized(first.shape, axis, piece.shape[axis])) for piece in pieces]
     others = resized(first.shape, axis, 0)
     for position, piece in enumerate(pieces):
         if len(piece.shape) != len(others) or resized(piece.shape, axis, 0) != others:
@@ -174,6 +285,8 @@ def concat(pieces: Sequence[Node], axis: int) -> Node:
     filled = tuple(piece for piece in pieces if piece.shape[axis] != 0) or (first,)
     if len(filled) == 1:
         return filled[0]
+    if any(isinstance(piece.shape[axis], RunTimeSize) for piece in filled):
+        return functools.reduce(functools.partial(extended, axis=axis), filled)
     length = sum(int(piece.shape[axis]) for piece in filled)
     return nodes.Concat(filled, resized(first.shape, axis, length), first.dtype, axis)
 
@@ -192,9 +305,33 @@ def gathered_shape(source: Shape, indices: Sequence[Node], axis: int) -> Shape:
     return broadcast_shapes(batch, *[index.shape for index in indices]) + source[axis + len(indices) :]
 
 
-def gather(source: Node, indices: Sequence[Node], axis: int = 0) -> Node:
+def _agreeing_indices(source: Node, indices: Sequence[Node], axis: int) -> Sequence[Node]:
+    if not any(x.lengths for x in (source, *indices)):
+        return indices
+    common = _common_shape(*[index.shape for index in indices])
+    batch = [common[n] if size == 1 else size for n, size in enumerate(source.shape[:axis])]
+    return [agreeing(index, (*batch, *common[axis:])) for index in indices]
+
+
+def _each(checked: Checks, indices: Sequence[Node]) -> tuple[bool, ...]:
+    return (checked,) * len(indices) if isinstance(checked, bool) else checked
+
+
+def gather(source: Node, indices: Sequence[Node], axis: int = 0, checked: Checks = True) -> Node:
+    indices = _agreeing_indices(source, indices, axis)
     shape = gathered_shape(source.shape, indices, axis)
-    return nodes.Gather((source, *indices), shape, source.dtype, axis)
+    return nodes.Gather((source, *indices), shape, source.dtype, axis, _each(checked, indices))
+
+
+def gather_like(source: Node, like: nodes.Gather | nodes.Scatter) -> Node:
+    """The elements of `source` at the places where `like` reads or writes an array of that shape."""
+    return gather(source, like.operands[-len(like.checked) :], like.axis, like.checked)
+
+
+def scatter_like(base: Node, updates: Node, like: nodes.Gather | nodes.Scatter, combine: str | None) -> Node:
+    indices = like.operands[-len(like.checked) :]
+    distinct = isinstance(like, nodes.Scatter) and like.distinct
+    return scatter(base, updates, indices, like.axis, combine, distinct=distinct, checked=like.checked)
 
 
 def scatter(
@@ -205,12 +342,22 @@ def scatter(
     combine: str | None = None,
     *,
     distinct: bool = False,
+    checked: Checks = True,
 ) -> Node:
+    indices = _agreeing_indices(base, indices, axis)
     operands = (base, broadcast(updates, gathered_shape(base.shape, indices, axis)), *indices)
     # One index for each position along the batch axes cannot meet another.
     is_single = all(size == 1 for index in indices for size in index.shape[axis:])
     distinct = distinct or (is_single and operands[1].shape[:axis] == base.shape[:axis])
-    return nodes.Scatter(operands, base.shape, base.dtype, axis, OPS[combine] if combine else None, distinct)
+    return nodes.Scatter(
+        operands,
+        base.shape,
+        base.dtype,
+        axis,
+        OPS[combine] if combine else None,
+        distinct,
+        _each(checked, indices),
+    )
 
 
 def reduce(combine: ScalarOp | str, x: Node, axes: Sequence[int]) -> Node:
@@ -219,13 +366,26 @@ def reduce(combine: ScalarOp | str, x: Node, axes: Sequence[int]) -> Node:
         raise ValueError(
             f"{user_line()}: zero-size array to reduction operation {combine.name} which has no identity"
         )
+    if x.lengths and combine.name in ("maximum", "minimum"):
+        x = _not_empty(
+            x, axes, f"zero-size array to reduction operation {combine.name} which has no identity"
+        )
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     return nodes.Reduce((x,), shape, x.dtype, combine, tuple(sorted(axes)))
+
+
+def _not_empty(x: Node, axes: Sequence[int], message: str) -> Node:
+    """`x`, which raises if it has no elements along one of these axes."""
+    for size in [x.shape[axis] for axis in axes]:
+        if isinstance(size, RunTimeSize):
+            x = require(x, apply("greater", size.length, size_of(0)), ValueError, message)
+    return x
 
 
 def arg_reduce(combine: str, x: Node, axis: int) -> Node:
     if x.shape[axis] == 0:
         raise ValueError(f"{user_line()}: attempt to get arg{OPS[combine].reduction} of an empty sequence")
+    x = _not_empty(x, [axis], f"attempt to get arg{OPS[combine].reduction} of an empty sequence")
     return nodes.ArgReduce((x,), resized(x.shape, axis, 1), INT64, OPS[combine], axis)
 
 
@@ -235,6 +395,9 @@ def cumulative(combine: str, x: Node, axis: int) -> Node:
 
 def matmul(a: Node, b: Node, absorbing: bool = False) -> Node:
     """The product of two stacks of matrices. Their ranks may differ, but are at least 2."""
+    if (a.lengths or b.lengths) and may_agree(a.shape[-1], b.shape[-2]):
+        *common, depth = broadcast_shapes((*a.shape[:-2], a.shape[-1]), b.shape[:-1])
+        a, b = agreeing(a, (*common, a.shape[-2], depth)), agreeing(b, (*common, depth, b.shape[-1]))
     if a.shape[-1] != b.shape[-2]:
         raise mismatch(a.shape, b.shape)(
             f"{user_line()}: matmul: shapes {a.shape} and {b.shape} differ in the contracted size"
@@ -256,7 +419,9 @@ def call(function: ArrayOp, *operands: Node, **options: Option) -> Node:
 
 
 def require(x: Node, holds: Node, error: type[Exception], message: str) -> Node:
-    return nodes.Require((x, holds), x.shape, x.dtype, error, message)
+    return nodes.Require(
+        (x, agreeing(holds, x.shape) if holds.lengths else holds), x.shape, x.dtype, error, message
+    )
 
 
 def loop(
@@ -279,13 +444,18 @@ def loop(
 
 def results(loop: Loop) -> list[Node]:
     """The last value of each carry, and then each stack."""
-    rows: Shape = () if loop.length is None else (loop.length,)
+    rows: Size = ANY_LENGTH if loop.length is None else loop.length
+    shapes = [x.shape for x in loop.split(loop.body.inputs)[1]]
+    shapes += [(rows, *output.shape) for output in loop.body.outputs[loop.carries :]]
     return [
-        Result(
-            (loop,), output.shape if position < loop.carries else rows + output.shape, output.dtype, position
-        )
-        for position, output in enumerate(loop.body.outputs)
+        Result((loop,), opened(shape), output.dtype, position)
+        for position, (shape, output) in enumerate(zip(shapes, loop.body.outputs, strict=True))
     ]
+
+
+def opened(shape: Shape) -> Shape:
+    """The shape with any length in place of each run-time size."""
+    return tuple([ANY_LENGTH if isinstance(size, RunTimeSize) else size for size in shape])
 
 
 def rule(

@@ -12,6 +12,8 @@ from lazytensor.graph.shapes import Size
 
 T = TypeVar("T")
 
+RAGGED = "the rows of a stack must all have one shape, but their lengths differ from step to step"
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Loop(Node):
@@ -21,9 +23,9 @@ class Loop(Node):
     `(step, *carries, *a row of each sequence, *invariants)` to `(*carries, *a row of each stack)`.
 
     `step`, which is also the row, runs from 0 to `count - 1`, or from there to 0 with `reverse`. `count` is
-    an int64 scalar, at most `length`: the number of rows, or None where no bound is known and so there are
-    none. Rows that no step writes are zero. With `stops`, which excludes `reverse`, the first carry is a
-    bool scalar, and the loop ends as soon as that is false.
+    an int64 scalar, at most `length`: the number of rows, of which those that no step writes are zero. With
+    None for that, a stack has a row for each step taken. A carry with run-time sizes may change them. With
+    `stops`, which excludes `reverse`, the first carry is a bool scalar, and the loop ends once that is false.
 
     Every kind of loop is this node, and so is each branch of a `cond`: a loop of one step or none.
     """
@@ -36,6 +38,7 @@ class Loop(Node):
     stops: bool
     checkpoint: bool  # its gradient should keep few states, and compute the rest again
     kind: str  # what the user called it
+    parallel: bool = False  # no step touches an element that another writes
 
     @property
     def op(self) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,13 @@ import numpy as np
 from lazytensor.graph import build, nodes
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.complex_maps import map_in_parts
-from lazytensor.graph.control import Loop, Result, Rule, Ruled
+from lazytensor.graph.control import RAGGED, Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import INT64, Array, is_inexact
 from lazytensor.graph.effects import effects_first
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import by_parts
-from lazytensor.graph.shapes import known
+from lazytensor.graph.shapes import RunTimeSize, Shape, known
 
 # For complex numbers, NumPy's versions lose digits or depart from the array API standard's special cases.
 _BY_OUR_FORMULAS = frozenset(("expm1", "log1p", "sign", "tanh"))
@@ -43,7 +43,7 @@ class _Walk:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._order = effects_first(Graph(graph.outputs, graph.inputs)).nodes
-        self._reads = Counter([*[x for node in self._order for x in node.operands], *graph.outputs])
+        self._reads = Counter([*[x for node in self._order for x in node.needs], *graph.outputs])
         self._bodies = {node: _Walk(node.body) for node in self._order if isinstance(node, Loop)}
 
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
@@ -61,8 +61,8 @@ class _Walk:
             elif isinstance(node, Result | Ruled):
                 values[node] = results[node.operands[0]][node.position]
             else:
-                values[node] = value_of(node, operands)
-            for operand in node.operands:
+                values[node] = value_of(node, operands, _sized(node.shape, values) if node.lengths else None)
+            for operand in node.needs:
                 unread[operand] -= 1
                 if not unread[operand]:
                     values.pop(operand, None)
@@ -72,7 +72,7 @@ class _Walk:
     def repeated(self, loop: Loop, operands: Sequence[Array]) -> tuple[Array, list[Array]]:
         """Run this graph as the body of `loop`, and give the number of steps and the results."""
         count, carries, sequences, invariants = loop.split(operands)
-        stacks = [np.zeros(known(node.shape), node.dtype) for node in build.results(loop)[loop.carries :]]
+        stacks: list[dict[int, Array]] = [{} for _ in loop.body.outputs[loop.carries :]]
         done = 0
         for step in range(int(count))[:: -1 if loop.reverse else 1]:
             if loop.stops and not carries[0]:
@@ -83,40 +83,70 @@ class _Walk:
             for stack, row in zip(stacks, outputs[loop.carries :], strict=True):
                 stack[step] = row
             done += 1
-        return np.array(done, INT64), [*carries, *stacks]
+        return np.array(done, INT64), [
+            *carries,
+            *map(_stacked, stacks, build.results(loop)[loop.carries :] if stacks else ()),
+        ]
 
 
-def value_of(node: Node, operands: Sequence[Array]) -> Array:
+def _sized(shape: Shape, values: Mapping[Node, Array]) -> tuple[int, ...]:
+    return tuple([int(values[size.length] if isinstance(size, RunTimeSize) else size) for size in shape])
+
+
+def _stacked(rows: Mapping[int, Array], stack: Node) -> Array:
+    """The rows by their steps, among zeros."""
+    shapes = {row.shape for row in rows.values()}
+    if len(shapes) > 1:
+        raise ValueError(stack.at_line(RAGGED))
+    empty = [0 if isinstance(size, RunTimeSize) else int(size) for size in stack.shape]
+    result = np.zeros((max(empty[0], len(rows)), *(shapes.pop() if shapes else empty[1:])), stack.dtype)
+    for step, row in rows.items():
+        result[step] = row
+    return result
+
+
+def value_of(node: Node, operands: Sequence[Array], shape: tuple[int, ...] | None = None) -> Array:
     """The value, perhaps a view, of a node that needs only its operands'. The caller silences warnings."""
-    return np.asarray(_compute(node, operands), node.dtype)
+    return np.asarray(_compute(node, operands, known(node.shape) if shape is None else shape), node.dtype)
 
 
-def _compute(node: Node, operands: Sequence[Array]) -> Any:
+def _compute(node: Node, operands: Sequence[Array], shape: tuple[int, ...]) -> Any:
     match node:
         case nodes.Map():
-            return _map(node, operands)
+            return _map(node, operands, shape)
         case nodes.Constant():
             return node.value
         case nodes.Iota():
-            return np.arange(int(node.shape[0])).astype(node.dtype, copy=False)
+            return np.arange(shape[0]).astype(node.dtype, copy=False)
         case nodes.SizeOf():
             node.size._unknown()
         case nodes.Reshape():
-            return operands[0].reshape(known(node.shape))
+            return operands[0].reshape(shape)
         case nodes.Broadcast():
-            return np.broadcast_to(operands[0], known(node.shape))
+            return np.broadcast_to(operands[0], shape)
         case nodes.Permute():
             return operands[0].transpose(node.axes)
         case nodes.Slice():
-            return _part(operands[0], node, known(node.shape))
+            return _part(operands[0], node, shape)
         case nodes.Update():
             result = np.array(operands[0], order="C")
             _part(result, node, operands[1].shape)[...] = operands[1]
             return result
         case Call():
-            if 0 in node.shape:
-                return np.zeros(known(node.shape), node.dtype)
+            if 0 in shape:
+                return np.zeros(shape, node.dtype)
             return node.computed(*operands)
+        case nodes.Length():
+            return operands[0].shape[node.axis]
+        case nodes.Nonzero():
+            return np.flatnonzero(operands[0])
+        case nodes.Resize():
+            result, common = (
+                np.zeros(shape, node.dtype),
+                tuple(map(slice, map(min, shape, operands[0].shape))),
+            )
+            result[common] = operands[0][common]
+            return result
         case nodes.Concat():
             return np.concatenate(operands, node.axis)
         case nodes.Gather():
@@ -124,7 +154,7 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
         case nodes.Scatter():
             return _scatter(node, *operands)
         case nodes.Reduce():
-            return _reduce(node, operands[0])
+            return _reduce(node, operands[0], shape)
         case nodes.ArgReduce():
             find = np.argmax if node.combine.name == "maximum" else np.argmin
             return find(operands[0], node.axis, keepdims=True)
@@ -134,7 +164,9 @@ def _compute(node: Node, operands: Sequence[Array]) -> Any:
         case nodes.Matmul():
             return _absorbing_product(*operands) if node.absorbing else operands[0] @ operands[1]
         case nodes.Require():
-            if not np.broadcast_to(operands[1], operands[0].shape).all():
+            if not np.broadcast_to(
+                operands[1], shape if node.lengths == node.operands[1].lengths else operands[1].shape
+            ).all():
                 raise node.error(f"{node.message} ({node.origin})" if node.origin else node.message)
             return operands[0]
     raise ValueError(f"no array was given for {node!r}")
@@ -167,18 +199,18 @@ def _part(x: Array, cut: nodes.Slice | nodes.Update, shape: Sequence[int]) -> Ar
     return part
 
 
-def _map(node: nodes.Map, operands: Sequence[Array]) -> Any:
+def _map(node: nodes.Map, operands: Sequence[Array], shape: tuple[int, ...]) -> Any:
     if node.op == "astype":
         return (operands[0] if node.dtype.kind in "bc" else operands[0].real).astype(node.dtype)
     if node.dtype.kind == "c" and node.op in _BY_OUR_FORMULAS:
-        z = build.placeholder(node.shape, node.dtype)
-        parts = map_in_parts(node, [(build.real(z), build.imag(z))])
+        z = build.placeholder(shape, node.dtype)
+        parts = map_in_parts(node.replaced([z], shape), [(build.real(z), build.imag(z))])
         return _Walk(Graph([build.apply("complex", *parts)], [z])).outputs(operands)[0]
     function = node.scalar.numpy
     if isinstance(function, np.ufunc):
         return function(*operands)
     # A user's function may return a scalar, or an array that it keeps. As a view, that gets copied.
-    return np.broadcast_to(function(*operands), known(node.shape))
+    return np.broadcast_to(function(*operands), shape)
 
 
 def _index(source: Array, indices: Sequence[Array], axis: int) -> tuple[Array, ...]:
@@ -203,12 +235,12 @@ def _scatter(node: nodes.Scatter, base: Array, updates: Array, *indices: Array) 
     return result
 
 
-def _reduce(node: nodes.Reduce, x: Array) -> Any:
+def _reduce(node: nodes.Reduce, x: Array, shape: tuple[int, ...]) -> Any:
     ufunc: Any = node.combine.numpy
     if ufunc is not np.add or not is_inexact(x.dtype):
         return ufunc.reduce(x, node.axes, node.dtype, keepdims=True)
     # NumPy sums pairwise only along a contiguous last axis.
     kept = [axis for axis in range(x.ndim) if axis not in node.axes]
     length = math.prod(x.shape[axis] for axis in node.axes)
-    rows = np.ascontiguousarray(x.transpose((*kept, *node.axes))).reshape((*known(node.shape), length))
+    rows = np.ascontiguousarray(x.transpose((*kept, *node.axes))).reshape((*shape, length))
     return np.add.reduce(rows, axis=-1)

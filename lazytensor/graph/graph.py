@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from lazytensor.caching import cached_property
 from lazytensor.graph.dtypes import BOOL
-from lazytensor.graph.nodes import Input, Node, attribution
+from lazytensor.graph.nodes import Input, Length, Node, attribution, size_of
+from lazytensor.graph.shapes import BoundedSize, RunTimeSize, Shape, Size
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -26,13 +27,13 @@ def topological_order(
         if root in seen:
             continue
         seen.add(root)
-        stack = [(root, iter(() if stops_at and stops_at(root) else root.operands))]
+        stack = [(root, iter(() if stops_at and stops_at(root) else root.needs))]
         while stack:
             node, remaining = stack[-1]
             for operand in remaining:
                 if operand not in seen:
                     seen.add(operand)
-                    stack.append((operand, iter(() if stops_at and stops_at(operand) else operand.operands)))
+                    stack.append((operand, iter(() if stops_at and stops_at(operand) else operand.needs)))
                     break
             else:
                 order.append(node)
@@ -52,12 +53,33 @@ def substitute(
         for node in order:
             if node not in new:
                 operands = tuple(map(new.get, node.operands, node.operands))
-                copy = node if operands == node.operands else node.replaced(operands)
+                if node.lengths or type(node) is Length:
+                    copy = copied(node, operands, new)
+                else:
+                    copy = node if operands == node.operands else node.replaced(operands)
                 attribution.origin = node.origin
                 new[node] = rule(node, copy) if rule else copy
     finally:
         attribution.origin = outer
     return new
+
+
+def copied(node: Node, operands: tuple[Node, ...], new: Mapping[Node, Node]) -> Node:
+    """The node on these operands, and with what the lengths in its shape have become."""
+    if isinstance(node, Length):
+        return size_of(operands[0].shape[node.axis])
+    if operands == node.operands and all(new.get(x, x) is x for x in node.needs[len(operands) :]):
+        return node
+    return node.replaced(operands, substituted_shape(node.open_shape, new))
+
+
+def substituted_shape(shape: Shape, new: Mapping[Node, Node]) -> Shape:
+    def size(old: Size) -> Size:
+        if isinstance(old, BoundedSize):
+            return BoundedSize(int(old), new.get(old.length, old.length), old.typical)
+        return RunTimeSize(new[old.length]) if isinstance(old, RunTimeSize) and old.length in new else old
+
+    return tuple(map(size, shape))
 
 
 def substituted(outputs: Sequence[Node], given: Mapping[Node, Node]) -> list[Node]:
@@ -97,7 +119,7 @@ class Graph:
 
         dag: nx.DiGraph[Node] = nx.DiGraph()
         dag.add_nodes_from(nodes := [*self.nodes, self.sink])
-        dag.add_edges_from([(operand, node) for node in nodes for operand in node.operands])
+        dag.add_edges_from([(operand, node) for node in nodes for operand in node.needs])
         nx.freeze(dag)
         return dag
 

@@ -57,5 +57,5 @@ class _Binding:
                 build.reduce(node.combine, node.operands[0], node.axes)
             case ArgReduce():
                 build.arg_reduce(node.combine.name, node.operands[0], node.axis)
-        shape = tuple(map(self._known, node.shape))
-        return node if shape == node.shape else node.replaced(node.operands, shape)
+        shape = tuple(map(self._known, node.open_shape))
+        return node if shape == node.open_shape else node.replaced(node.operands, shape)

@@ -13,10 +13,12 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from lazytensor.error_state import QUIET, checked_line, numpy_state, raised_errors
+import numpy as np
+
 from lazytensor.errors import Origin, user_line
-from lazytensor.graph.dtypes import Array, DType
+from lazytensor.graph.dtypes import INT64, Array, DType
 from lazytensor.graph.scalar_ops import ScalarOp
-from lazytensor.graph.shapes import NamedSize, Shape
+from lazytensor.graph.shapes import ANY_LENGTH, NamedSize, RunTimeSize, Shape, Size
 
 
 class _Attribution(threading.local):
@@ -50,6 +52,33 @@ class Node:
     shape: Shape
     dtype: DType
     origin: Origin | None = field(default_factory=_current_origin, kw_only=True)
+    # The nodes of the run-time sizes in its shape, and with its operands all that must be computed first.
+    lengths: tuple[Node, ...] = field(init=False)
+    needs: tuple[Node, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.lengths, self.needs = (), self.operands
+        for size in self.shape:
+            if type(size) is not int:
+                return self._find_lengths()
+
+    def _find_lengths(self) -> None:
+        self.shape = tuple([self._own(axis, size) for axis, size in enumerate(self.shape)])
+        self.lengths = tuple([x for size in self.shape if (x := getattr(size, "length", None)) is not None])
+        self.needs += tuple([x for x in self.lengths if not (type(x) is Length and x.operands[0] is self)])
+
+    def _own(self, axis: int, size: Size) -> Size:
+        if size is not ANY_LENGTH:
+            return size
+        return RunTimeSize(Length((self,), (), INT64, axis, origin=self.origin))
+
+    @property
+    def open_shape(self) -> Shape:
+        """The shape with ANY_LENGTH for each size that only this node's own value tells."""
+        if len(self.needs) == len(self.operands) + len(self.lengths):
+            return self.shape
+        own = [x for x in self.lengths if x not in self.needs]
+        return tuple([ANY_LENGTH if getattr(size, "length", None) in own else size for size in self.shape])
 
     @property
     def op(self) -> str:
@@ -66,7 +95,7 @@ class Node:
 
     def replaced(self, operands: Sequence[Node], shape: Shape | None = None) -> Self:
         """The same operation on other operands."""
-        shape = self.shape if shape is None else shape
+        shape = (self.open_shape if self.lengths else self.shape) if shape is None else shape
         return type(self)(tuple(operands), shape, self.dtype, *self.fields(), origin=self.origin)
 
     def at_line(self, message: str) -> str:
@@ -114,6 +143,13 @@ class SizeOf(Node):
     """The value of a named size, as an int64 scalar. Binding the name makes it a constant."""
 
     size: NamedSize
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Length(Node):
+    """The size along `axis` of a body's parameter or a loop's result, where nothing else tells it."""
+
+    axis: int
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -169,6 +205,22 @@ class Update(Node):
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Resize(Node):
+    """The operand's elements at their own positions, with each axis cut short or extended.
+
+    New elements are zeros if it is `zeroed`. Otherwise its user overwrites them, as an append does.
+    """
+
+    zeroed: bool
+
+
+class Nonzero(Node):
+    """The positions at which a vector of bools holds. Its size is their count."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Concat(Node):
     """The operands end to end. Padding and rolling are made of this."""
 
@@ -181,9 +233,11 @@ class Gather(Node):
 
     `b` is the first `axis` axes. The int64 indices have one rank, and broadcast against each other
     and along `b`. A negative index counts from the end; one out of range raises IndexError.
+    An index that is not `checked` is known to be within its axis, counted from the start.
     """
 
     axis: int
+    checked: tuple[bool, ...]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -197,6 +251,7 @@ class Scatter(Node):
     axis: int
     combine: ScalarOp | None
     distinct: bool
+    checked: tuple[bool, ...]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -251,3 +306,15 @@ class Require(Node):
 
     error: type[Exception]
     message: str
+
+
+def size_of(size: Size) -> Node:
+    """A size as an int64 scalar."""
+    if isinstance(size, NamedSize):
+        return SizeOf((), (), INT64, size)
+    length: Node | None = getattr(size, "length", None)
+    if length is not None:
+        return length
+    value = np.array(size, INT64)
+    value.flags.writeable = False
+    return Constant((), (), INT64, value)

@@ -1,36 +1,36 @@
-"""Shapes, whose sizes are integers or names that each call fills in."""
+"""Shapes, whose sizes are integers, names that each call fills in, or values that a run computes."""
 
 import math
 import numbers
 import sys
 from collections.abc import Iterable
 from types import FrameType
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from lazytensor.errors import LazyTensorError, NamedSizeError, is_ours, user_line
 
 
-class NamedSize:
-    """A size that is free at each call. It has no value to compute with.
+class SymbolicSize:
+    """A size that has no value while a graph is built. It is known by its `key`.
 
     To the library it equals only itself. The user's code asks about its value, so gets the truth or an error.
     """
 
-    __slots__ = ("name",)
+    __slots__ = ("key",)
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, key: Any) -> None:
+        self.key = key
 
     def __eq__(self, other: object) -> bool:
-        if self.name == (other.name if isinstance(other, NamedSize) else other):
+        if self.key == (other.key if isinstance(other, SymbolicSize) else other):
             return True
-        if isinstance(other, NamedSize | numbers.Number) or hasattr(other, "__array__"):
+        if isinstance(other, SymbolicSize | numbers.Number) or hasattr(other, "__array__"):
             self._only_for_the_library()
         return False
 
     def __hash__(self) -> int:
         self._only_for_the_library()
-        return hash(self.name)
+        return hash(self.key)
 
     def __bool__(self) -> bool:
         self._only_for_the_library()
@@ -45,15 +45,11 @@ class NamedSize:
                 self._unknown()
             frame = frame.f_back
 
-    def __repr__(self) -> str:
-        return self.name
+    def refusal(self) -> str:
+        raise NotImplementedError
 
     def _unknown(self, *_: object) -> NoReturn:
-        raise LazyTensorError(
-            f"{user_line()}: this needs the value of the named size {self.name!r}, which is not known "
-            "until the call. Use lt.mean to divide by it, give the placeholder a fixed size, or use lt.jit, "
-            "which traces for each shape"
-        )
+        raise LazyTensorError(f"{user_line()}: this needs {self.refusal()}")
 
     __index__ = __int__ = __float__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _unknown
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __mod__ = _unknown
@@ -62,13 +58,86 @@ class NamedSize:
     __and__ = __rand__ = __or__ = __ror__ = __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _unknown
 
 
-Size: TypeAlias = int | NamedSize
+class NamedSize(SymbolicSize):
+    """A size that is free at each call."""
+
+    __slots__ = ()
+
+    @property
+    def name(self) -> str:
+        return str(self.key)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def refusal(self) -> str:
+        return (
+            f"the value of the named size {self.name!r}, which is not known until the call. Use lt.mean to "
+            "divide by it, give the placeholder a fixed size, or use lt.jit, which traces for each shape"
+        )
+
+
+class RunTimeSize(SymbolicSize):
+    """The value of an int64 scalar node, which is never negative."""
+
+    __slots__ = ()
+
+    @property
+    def length(self) -> Any:
+        return self.key
+
+    def __repr__(self) -> str:
+        return "?"
+
+    def refusal(self) -> str:
+        return (
+            "a size that is fixed while tracing, but this one depends on data. Keep the shape with np.where"
+        )
+
+
+class BoundedSize(int):
+    """What the scheduler makes of a RunTimeSize: an integer that its `length` node never passes.
+
+    `typical` is the size to plan for.
+    """
+
+    length: Any
+    typical: int
+
+    def __new__(cls, bound: int, length: Any, typical: int) -> "BoundedSize":
+        size = super().__new__(cls, bound)
+        size.length, size.typical = length, typical
+        return size
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BoundedSize) and (int(self), self.length) == (int(other), other.length)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((int(self), self.length))
+
+    def __repr__(self) -> str:
+        return "?"
+
+    __str__ = int.__repr__
+
+
+# In the shape of a body's parameter: whatever size it is given, which may change from step to step.
+ANY_LENGTH = RunTimeSize(None)
+
+Size: TypeAlias = int | SymbolicSize
 Shape: TypeAlias = tuple[Size, ...]
 
 
 def known(shape: Iterable[Size]) -> tuple[int, ...]:
-    """The sizes as integers. A named one raises."""
-    return tuple(map(int, shape))
+    """The sizes as integers. A symbolic one raises."""
+    return tuple([size if isinstance(size, int) else int(size) for size in shape])
+
+
+def is_static(shape: Iterable[Size]) -> bool:
+    return all(type(size) is int for size in shape)
 
 
 def element_count(shape: Iterable[Size]) -> int:
@@ -89,8 +158,12 @@ def mismatch(*shapes: Shape) -> type[ValueError]:
     return NamedSizeError if is_named else ValueError
 
 
+def may_agree(a: Size, b: Size) -> bool:
+    return a == b or type(a) is RunTimeSize or type(b) is RunTimeSize
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    """NumPy's broadcasting, where a name matches only itself or 1."""
+    """NumPy's broadcasting, where a name matches only itself or 1. `build` checks run-time sizes."""
     result: Shape = ()
     for shape in shapes:
         if not result or shape == result:
@@ -98,12 +171,12 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         elif shape:
             rank = max(len(result), len(shape))
             pairs = list(zip(with_rank(result, rank), with_rank(shape, rank), strict=True))
-            if any(a != b and a != 1 and b != 1 for a, b in pairs):
+            if not all(a == 1 or b == 1 or may_agree(a, b) for a, b in pairs):
                 listed = " ".join(map(str, shapes))
                 raise mismatch(*shapes)(
                     f"{user_line()}: operands could not be broadcast together with shapes {listed}"
                 )
-            result = tuple(b if a == 1 else a for a, b in pairs)
+            result = tuple([b if a == 1 or (type(b) is int and b != 1) else a for a, b in pairs])
     return result
 
 

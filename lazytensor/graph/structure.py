@@ -1,18 +1,19 @@
 """Comparing graphs by what they compute, where nodes themselves compare by identity."""
 
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Mapping
 from hashlib import sha256
 
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop, Rule
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Constant, Gather, Map, Node, Require, Scatter, is_large_constant
+from lazytensor.graph.shapes import RunTimeSize
 
 
 def structure(graph: Graph) -> Hashable:
     """All that decides what the graph gives and raises. Its `repr` is the same in every process."""
     number: dict[Node, int] = {node: position for position, node in enumerate(graph.inputs)}
-    rows: list[object] = [(node.shape, node.dtype.char) for node in graph.inputs]
+    rows: list[object] = [(numbered_shape(node, number), node.dtype.char) for node in graph.inputs]
     for node in graph.nodes:
         if node in number:
             continue
@@ -27,14 +28,25 @@ def structure(graph: Graph) -> Hashable:
             traits = node.attributes()
         operands = tuple([number[operand] for operand in node.operands])
         line = node.origin if can_raise(node) else None
-        rows.append((type(node).__name__, operands, node.shape, node.dtype.char, traits, line))
+        rows.append(
+            (type(node).__name__, operands, numbered_shape(node, number), node.dtype.char, traits, line)
+        )
     return tuple(rows), tuple([number[node] for node in graph.outputs])
+
+
+def numbered_shape(node: Node, number: Mapping[Node, int]) -> Hashable:
+    """The shape, with the number of the node behind each run-time size."""
+    if not node.lengths:
+        return node.shape
+    return tuple([("?", number.get(x.length)) if isinstance(x, RunTimeSize) else x for x in node.open_shape])
 
 
 def can_raise(node: Node) -> bool:
     if isinstance(node, Map):
         return node.scalar.natural_operand is not None and node.dtype.kind == "i"
-    return isinstance(node, Gather | Scatter | Call | Require | Loop)
+    return (
+        any(node.checked) if isinstance(node, Gather | Scatter) else isinstance(node, Call | Require | Loop)
+    )
 
 
 def are_equal(a: Node, b: Node, stops: Container[Node] = (), most: int = 512) -> bool:

@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 from lazytensor import numpy as namespace
 from lazytensor.errors import user_line
 from lazytensor.graph import build
-from lazytensor.graph.shapes import NamedSize
+from lazytensor.graph.shapes import SymbolicSize
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.formulas import eye
 from lazytensor.linalg.operands import check_matrices
@@ -104,7 +104,7 @@ def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Tensor:
 
 def _cheapest_product(chain: Sequence[Term]) -> Term:
     sizes = [chain[0].shape[0], *[x.shape[1] for x in chain]]
-    side = [_TYPICAL_NAMED_SIZE if isinstance(size, NamedSize) else size for size in sizes]
+    side = [_TYPICAL_NAMED_SIZE if isinstance(size, SymbolicSize) else size for size in sizes]
     # For each run of factors, the least number of multiplications and the product that takes so many.
     cost = {(i, i + 1): 0 for i in range(len(chain))}
     product = {(i, i + 1): x for i, x in enumerate(chain)}

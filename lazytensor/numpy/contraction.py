@@ -13,7 +13,7 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, supported
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Size, known
+from lazytensor.graph.shapes import Size, SymbolicSize, known
 from lazytensor.numpy.matrices import diagonal_node
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.reductions import folded
@@ -201,7 +201,7 @@ def _path(terms: Sequence[_Term], output: Sequence[_Label], optimize: Any) -> Se
         return [range(len(terms))]
     sketch: list[Any] = []
     for term in terms:
-        shape = [_TYPICAL_NAMED_SIZE if isinstance(size, NamedSize) else size for size in term.node.shape]
+        shape = [_TYPICAL_NAMED_SIZE if isinstance(size, SymbolicSize) else size for size in term.node.shape]
         sketch += [np.broadcast_to(False, shape), [numbers[label] for label in term.labels]]
     sketch.append([numbers[label] for label in output if label in numbers])
     search = "optimal" if optimize == "optimal" or len(terms) <= _MOST_OPERANDS_SEARCHED else "greedy"
@@ -236,4 +236,4 @@ def _product(a: _Term, b: _Term, kept: Sequence[_Label]) -> _Term:
 
 def _mergeable(labels: list[_Label], sizes: dict[_Label, Size]) -> list[_Label]:
     """Those of the labels that become one axis of a matrix. A named size merges with no other."""
-    return labels[-1:] if any(isinstance(sizes[label], NamedSize) for label in labels) else labels
+    return labels[-1:] if any(isinstance(sizes[label], SymbolicSize) for label in labels) else labels

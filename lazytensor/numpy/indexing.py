@@ -10,7 +10,7 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, with_rank
+from lazytensor.graph.shapes import Shape, Size, SymbolicSize, broadcast_shapes, with_rank
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.positions import coordinates
 from lazytensor.numpy.views import flattened, moved
@@ -43,7 +43,7 @@ class _Positions:
         self.known = None if too_early else held_value(node)
 
     def check(self, axis: int, size: Size) -> None:
-        if self.known is not None and self.known.size and not isinstance(size, NamedSize):
+        if self.known is not None and self.known.size and not isinstance(size, SymbolicSize):
             for extreme in (self.known.min(), self.known.max()):
                 _check_position(int(extreme), axis, size)
 

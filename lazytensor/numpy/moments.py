@@ -8,7 +8,7 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, DType, is_inexact, real_dtype, supported
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize
+from lazytensor.graph.shapes import SymbolicSize
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.reductions import folded, mask_node
 from lazytensor.numpy.views import without_axes
@@ -29,7 +29,7 @@ def _count(x: Tensor, axes: Sequence[int], mask: Node | None) -> Node:
     sizes = [x.shape[axis] for axis in axes]
     count = build.size_of(math.prod(size for size in sizes if isinstance(size, int)))
     for size in sizes:
-        if isinstance(size, NamedSize):
+        if isinstance(size, SymbolicSize):
             count = build.apply("multiply", count, build.size_of(size))
     return count
 

@@ -10,7 +10,7 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64, DType, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.graph.shapes import NamedSize
+from lazytensor.graph.shapes import is_static
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.views import flattened, without_axes
 from lazytensor.tensor.arguments import Axes, distinct, node_as, one_axis, operands, some_axes, tensor
@@ -164,7 +164,7 @@ def _position_of_extreme(combine: str, a: Any, axis: int | None, keepdims: bool)
         return Tensor(node if keepdims else without_axes(node, [axis]))
     if axis is not None:
         one_axis(axis, 1)
-    if rank > 1 and NamedSize in map(type, x.shape):
+    if rank > 1 and not is_static(x.shape):
         node = _flat_position(combine, x)
     else:
         node = build.arg_reduce(combine, flattened(x), 0)

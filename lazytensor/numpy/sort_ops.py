@@ -8,7 +8,7 @@ from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, registered
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.nodes import Broadcast, Node
-from lazytensor.graph.shapes import NamedSize, element_count
+from lazytensor.graph.shapes import element_count, is_static
 
 # Threads share calls, not the work within one, so many searches are cut into pieces.
 _PIECES, _MIN_SHARED_SEARCHES = 64, 1 << 14
@@ -75,7 +75,7 @@ def _search_in_c(row: Core, values: Core, *, right: bool) -> InC:
 
 def search(row: Node, values: Node, *, right: bool) -> Node:
     """Where each value belongs in the one sorted `row`."""
-    if NamedSize in map(type, values.shape):
+    if not is_static(values.shape):
         return build.call(SEARCHSORTED, row, values, right=right)
     count = element_count(values.shape)
     pieces = _PIECES if count >= _MIN_SHARED_SEARCHES else 1

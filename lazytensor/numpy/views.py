@@ -10,7 +10,7 @@ from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array, DType, real_dtype
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, element_count, known
+from lazytensor.graph.shapes import Shape, Size, SymbolicSize, broadcast_shapes, element_count, known
 from lazytensor.tensor.aliasing import in_c_order, read_only_view, view_of
 from lazytensor.tensor.arguments import (
     Axes,
@@ -70,9 +70,9 @@ def _inferred(old: Shape, new: Shape) -> Shape:
         raise ValueError(
             f"{user_line()}: cannot reshape array of shape {old} into shape {new}: only one size may be -1"
         )
-    names = [size for size in old if isinstance(size, NamedSize)]
+    names = [size for size in old if isinstance(size, SymbolicSize)]
     for size in new:
-        if isinstance(size, NamedSize) and size in names:
+        if isinstance(size, SymbolicSize) and size in names:
             names.remove(size)
     total, given = (math.prod(s for s in shape if isinstance(s, int) and s >= 0) for shape in (old, new))
     if names and total != given:

@@ -18,4 +18,6 @@ class CommonNodes:
         """The first node seen that does the same to the same operands."""
         commutes = isinstance(node, Map) and node.scalar in _COMMUTATIVE
         operands = frozenset(node.operands) if commutes else node.operands
-        return self._first.setdefault((type(node), operands, node.shape, node.dtype, node.attributes()), node)
+        return self._first.setdefault(
+            (type(node), operands, node.open_shape, node.dtype, node.attributes()), node
+        )

@@ -12,7 +12,7 @@ from lazytensor.graph.dtypes import Array, is_inexact
 from lazytensor.graph.evaluate import evaluate, value_of
 from lazytensor.graph.graph import Graph, substitute
 from lazytensor.graph.nodes import Constant, Node
-from lazytensor.graph.shapes import NamedSize, element_count
+from lazytensor.graph.shapes import SymbolicSize, element_count
 
 Runner: TypeAlias = Callable[[Graph], Sequence[Array]]
 
@@ -94,7 +94,7 @@ def _find_foldable(graph: Graph) -> dict[Node, _Foldable]:
     for node in graph.nodes:
         if not all(map(found.__contains__, node.operands)) or isinstance(node, _NEVER_FOLDED):
             continue
-        if any(isinstance(size, NamedSize) for size in node.shape):
+        if any(isinstance(size, SymbolicSize) for size in node.shape):
             continue
         size = element_count(node.shape)
         if isinstance(node, Constant):

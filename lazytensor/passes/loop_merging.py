@@ -12,7 +12,7 @@ from lazytensor.graph import build
 from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.graph import Graph, substituted
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize
+from lazytensor.graph.shapes import SymbolicSize
 from lazytensor.passes.loop_rewriting import Outcome, has_loops, steps_of, with_loops_replaced
 from lazytensor.transforms.loop_segments import segmented, wants_segments
 
@@ -40,7 +40,7 @@ def merge_loops(graph: Graph) -> Graph:
 
 def _in_segments(_: Loop, loop: Loop) -> Outcome:
     """A checkpointed loop takes the form that its gradient has, so that the two merge."""
-    is_cut = wants_segments(loop) and not isinstance(loop.length, NamedSize)
+    is_cut = wants_segments(loop) and not isinstance(loop.length, SymbolicSize)
     return steps_of(loop), dict(enumerate(segmented(loop) if is_cut else build.results(loop)))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, INT32, DType
-from lazytensor.graph.shapes import NamedSize, Shape, element_count
+from lazytensor.graph.shapes import Shape, element_count, is_static
 from lazytensor.graph.terms import Term, f
 from lazytensor.tensor.streams import KEY
 
@@ -28,7 +28,7 @@ class Noise(NamedTuple):
 
 
 def _flat_positions(shape: Shape) -> Term:
-    if NamedSize not in map(type, shape):
+    if is_static(shape):
         return Term(build.iota(element_count(shape))).reshaped(1, *shape)
     flat = Term(build.iota(shape[0]))
     for size in shape[1:]:

@@ -12,7 +12,7 @@ from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, DType, supported
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Shape
+from lazytensor.graph.shapes import Shape, SymbolicSize
 from lazytensor.tensor.tensor import Tensor, as_tensor, scalar_node
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -109,7 +109,9 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
 
 
 def sizes(shape: Any) -> Shape:
-    return tuple([size if isinstance(size, NamedSize) else operator.index(size) for size in as_tuple(shape)])
+    return tuple(
+        [size if isinstance(size, SymbolicSize) else operator.index(size) for size in as_tuple(shape)]
+    )
 
 
 def new_shape(shape: Any) -> Shape:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lazytensor.graph.shapes import NamedSize, Shape
+from lazytensor.graph.shapes import Shape, SymbolicSize
 from lazytensor.tensor.lenses import Cut, Lens, Reshaped, Stretched
 
 # The size and stride of each axis.
@@ -10,7 +10,7 @@ Layout = list[tuple[int, int]]
 
 
 def _sizes(shape: Shape) -> list[int]:
-    return [2 if isinstance(size, NamedSize) else size for size in shape]
+    return [2 if isinstance(size, SymbolicSize) else size for size in shape]
 
 
 def _laid_out(shape: Shape, dense: bool) -> Layout:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node, Slice
-from lazytensor.graph.shapes import NamedSize, Shape, Size, broadcast_shapes, with_rank
+from lazytensor.graph.shapes import Shape, Size, SymbolicSize, broadcast_shapes, with_rank
 
 
 class Run(NamedTuple):
@@ -78,7 +78,7 @@ class Cut(NamedTuple):
         return any(
             set(_places(a)).isdisjoint(_places(b))
             for a, b in zip(self.runs, other.runs, strict=True)
-            if not isinstance(a.size, NamedSize) and not isinstance(b.size, NamedSize)
+            if not isinstance(a.size, SymbolicSize) and not isinstance(b.size, SymbolicSize)
         )
 
     def read(self, base: Node) -> Node:

@@ -7,7 +7,7 @@ some lane would not do anyway: it cannot index out of range, fail a check, loop 
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, is_inexact
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Size
+from lazytensor.graph.shapes import Size, SymbolicSize
 from lazytensor.transforms.among_lanes import among_lanes
 
 
@@ -51,4 +51,4 @@ def largest(numbers: Node) -> Node:
 
 
 def _may_be_zero(size: Size) -> bool:
-    return isinstance(size, NamedSize) or size == 0
+    return isinstance(size, SymbolicSize) or size == 0

@@ -8,7 +8,7 @@ from lazytensor.graph import build, nodes
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Shape, element_count, with_rank
+from lazytensor.graph.shapes import Shape, SymbolicSize, element_count, with_rank
 from lazytensor.transforms import complex_rules, products
 from lazytensor.transforms.slopes import Slope, factored, slopes_of, times
 
@@ -151,7 +151,7 @@ def _contracted(left: Node, right: Node, shape: Shape) -> Node:
     rank = len(shape)
     summed = [axis for axis in range(rank - 2) if shape[axis] == 1 and left.shape[axis] != 1]
     sizes = [left.shape[axis] for axis in (*summed, rank - 2)]
-    if not summed or any(isinstance(size, NamedSize) for size in sizes):
+    if not summed or any(isinstance(size, SymbolicSize) for size in sizes):
         return _summed_to(shape, build.matmul(build.transposed(left), right, absorbing=True))
     kept = [axis for axis in range(rank - 2) if axis not in summed]
 

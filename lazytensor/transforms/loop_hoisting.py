@@ -11,7 +11,7 @@ from lazytensor.graph.control import Loop
 from lazytensor.graph.effects import has_effects
 from lazytensor.graph.graph import substituted
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Size
+from lazytensor.graph.shapes import Size, SymbolicSize
 from lazytensor.graph.structure import can_raise
 from lazytensor.transforms.loop_parts import LoopParts, static_count
 
@@ -63,7 +63,7 @@ def _table_of(node: Node, step: Node, length: Size | None) -> Node | None:
     offset, rows = _offset_from(step, index), source.shape[0]
     if offset is None:
         return None
-    if isinstance(rows, NamedSize) or isinstance(length, NamedSize):
+    if isinstance(rows, SymbolicSize) or isinstance(length, SymbolicSize):
         return source if offset == 0 and rows == length else None
     return (
         build.slice_axis(source, 0, slice(offset, offset + length)) if 0 <= offset <= rows - length else None

@@ -11,7 +11,7 @@ from operator import itemgetter
 
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Node, Slice
-from lazytensor.graph.shapes import NamedSize, Shape
+from lazytensor.graph.shapes import Shape, SymbolicSize
 
 
 def added(parts: Sequence[Node]) -> Node:
@@ -29,7 +29,7 @@ def _place(pieces: Sequence[tuple[Slice, Node]], shape: Shape, axis: int) -> Nod
     if axis == len(shape):
         return added([piece for _, piece in pieces])
     size = shape[axis]
-    if isinstance(size, NamedSize):
+    if isinstance(size, SymbolicSize):
         return _place(pieces, shape, axis + 1)  # a named axis is never cut
     alike: defaultdict[range, list[tuple[Slice, Node]]] = defaultdict(list)
     for cut, piece in pieces:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize
+from lazytensor.graph.shapes import SymbolicSize
 from lazytensor.graph.terms import Term, f
 
 _LONGEST_AXIS = 2**48  # more elements than any machine can address
@@ -40,10 +40,10 @@ def _recurrence(total: Node, factor: Node, axis: int, way: int) -> Node:
     """
     size = total.shape[axis]
     reach = 1
-    while reach < (_LONGEST_AXIS if isinstance(size, NamedSize) else size):
+    while reach < (_LONGEST_AXIS if isinstance(size, SymbolicSize) else size):
         by = way * reach
         longer = build.apply("add", total, build.apply("absorb", _shifted(total, axis, by, 0), factor))
-        if isinstance(size, NamedSize):
+        if isinstance(size, SymbolicSize):
             # Once the size is bound this test folds, and the rounds past it drop out.
             longer = build.apply(
                 "where", build.apply("less", _integer(reach), build.size_of(size)), longer, total
@@ -75,7 +75,7 @@ def _absorbed(product: Node, factors: Node, added_up: Callable[[Node], Node]) ->
 
 
 def _flipped(x: Node, axis: int) -> Node:
-    if not isinstance(x.shape[axis], NamedSize):
+    if not isinstance(x.shape[axis], SymbolicSize):
         return build.slice_axis(x, axis, slice(None, None, -1))
     return _taken(x, axis, build.apply("subtract", _integer(-1), build.iota(x.shape[axis])))
 
@@ -83,7 +83,7 @@ def _flipped(x: Node, axis: int) -> Node:
 def _shifted(x: Node, axis: int, by: int, fill: int) -> Node:
     """`x` moved `by` places towards the end of the axis, with `fill` in the places that it left."""
     size = x.shape[axis]
-    if not isinstance(size, NamedSize):
+    if not isinstance(size, SymbolicSize):
         kept = build.slice_axis(x, axis, slice(-by) if by > 0 else slice(-by, None))
         room = min(abs(by), size)
         return build.pad(kept, axis, *((room, 0) if by > 0 else (0, room)), fill)
