@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ from lazytensor.tensor.tensor import (
     write_count,
 )
 from lazytensor.transforms.float_checks import is_checked
-from lazytensor.transforms.reverse import pullback
+from lazytensor.transforms.reverse import pullback, pullback_beside
 
 # The lines at which numbers have entered a loss that was differentiated.
 _cleared: set[Origin | None] = set()
@@ -74,7 +74,8 @@ def gradients(y: Tensor, xs: Any) -> Any:
     ]
     groups = _nodes_of(leaves, node_of(y), structure, since)
     with scopes.child("internal", pinned=True):
-        parts = iter(_slopes(y, [node for group in groups for node in group], earlier))
+        wrt = [node for group in groups for node in group]
+        parts = iter(pullback([node_of(y)], [_seed(y, earlier)], wrt, earlier))
         totals = [
             functools.reduce(functools.partial(build.apply, "add"), [next(parts) for _ in g]) for g in groups
         ]
@@ -99,11 +100,11 @@ def _end_long_training(xs: Sequence[Tensor], slopes: Sequence[Tensor]) -> None:
             history_of(node_of(slope)).cut = next_serial()
 
 
-def _slopes(y: Tensor, wrt: Sequence[Node], leaves: Sequence[Node] = ()) -> list[Node]:
+def _seed(y: Tensor, leaves: Sequence[Node] = ()) -> Node:
     seed: Node = build.constant(1, y.dtype)
     if is_checked(topological_order([node_of(y)], leaves)):  # a NaN in the value is found first, even unread
         seed = build.require(seed, completed(node_of(y)), ValueError, "a check failed")
-    return pullback([node_of(y)], [seed], wrt, leaves)
+    return seed
 
 
 def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: int) -> list[list[Node]]:
@@ -206,7 +207,11 @@ class _Derivative(Differentiated):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         variables, structure, value, aux = self._run(args, kwargs)
         y = self._scalar(value)
-        slopes = structure.unflatten(map(Tensor, _slopes(y, variables)))
+        leaves, nesting = tree.flatten((y, aux))
+        beside = [node_of(x) for x in leaves if isinstance(x, Tensor)]
+        found, equals = pullback_beside([node_of(y)], [_seed(y)], variables, beside)
+        slopes, changed = structure.unflatten(map(Tensor, found)), dict(zip(beside, equals, strict=True))
+        y, aux = nesting.unflatten([_as_equal(x, changed) for x in leaves])
         if self._with_value:
             return ((y, aux) if self._has_aux else y), slopes
         return (slopes, aux) if self._has_aux else slopes
@@ -220,6 +225,12 @@ class _Derivative(Differentiated):
         y = as_tensor(value)
         _check_scalar(y, f"the result of {self.__name__}")
         return y
+
+
+def _as_equal(leaf: Any, equals: Mapping[Node, Node]) -> Any:
+    if not isinstance(leaf, Tensor) or (equal := equals.get(node_of(leaf))) in (None, node_of(leaf)):
+        return leaf
+    return tensor_like(leaf, equal)
 
 
 def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Jitted:

@@ -15,7 +15,7 @@ from lazytensor.graph.shapes import SymbolicSize, element_count
 from lazytensor.programs.jit import Jitted
 from lazytensor.tensor.tensor import Tensor, node_of
 from lazytensor.transforms.forward import pushforward
-from lazytensor.transforms.reverse import pullback
+from lazytensor.transforms.reverse import pullback_beside
 
 
 def jacobian(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Jitted:
@@ -89,7 +89,7 @@ def _count(nodes: Sequence[Node]) -> float:
 
 
 def _by_rows(outputs: Sequence[Node], variables: Sequence[Node]) -> list[list[Node]]:
-    return _along_each_element(outputs, lambda units: pullback(outputs, units, variables))
+    return _along_each_element(outputs, lambda units: pullback_beside(outputs, units, variables, ())[0])
 
 
 def _by_columns(outputs: Sequence[Node], variables: Sequence[Node]) -> list[list[Node]]:

@@ -12,14 +12,14 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.functional.carries import Values, as_leaf, settled
-from lazytensor.graph import build
+from lazytensor.graph import build, ranges
 from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import Size, SymbolicSize
 from lazytensor.programs.jit import name_of
-from lazytensor.tensor import handlers, integers, scopes, unknown
+from lazytensor.tensor import handlers, scopes, unknown
 from lazytensor.tensor.arrays import as_result, fresh, is_array_like, to_array
 from lazytensor.tensor.captures import outer_arrays_kept
 from lazytensor.tensor.escapes import captured_by, note_results
@@ -28,6 +28,7 @@ from lazytensor.tensor.lazy import compute_compiled
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.subtrace import body_parameter, enclosed
 from lazytensor.tensor.tensor import Tensor, is_known, is_weak, node_of, tensor_like
+from lazytensor.transforms.loop_forms import results_of
 
 _ENDLESS = int(np.iinfo(INT64).max)
 
@@ -169,7 +170,7 @@ def scan(
         loop = build.loop(
             "scan", graph, *operands, length=rows, reverse=bool(reverse), checkpoint=bool(checkpoint)
         )
-        results = build.results(loop)
+        results = results_of(loop)
         carry = first.nest(_like(results[: loop.carries], traced.start))
         ys = traced.stacked.nest([Tensor(node) for node in results[loop.carries :]])
     carry, ys = call.result((carry, ys))
@@ -207,8 +208,7 @@ def _static_count(value: Any, name: str) -> int:
 def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> Any:
     """Run `carry = body(i, carry)` for each `i` in `range(lo, hi)`, and give the last carry.
 
-    `i` promotes as a Python int does. The bounds may be traced integers, but a reverse-mode derivative
-    needs static ones.
+    `i` promotes as a Python int does. The bounds may be traced integers.
     """
     call = _LoopCall([body], lo, hi, init)
     with call.recording():
@@ -225,14 +225,15 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
             count = build.size_of(length)
 
         def step(position: Node, carry: Any, _: None) -> tuple[Any, None]:
+            ranges.note_step(position, count)
             i = position if isinstance(low, int) and not low else build.apply("add", position, offset)
-            return body(integers.loop_index(i, offset, end), carry), None
+            return body(Tensor(i, weak=True), carry), None
 
         first = Values(call.argument(init), "carry")
         traced = _trace("fori_loop", step, first)
         graph, outer = enclosed(_nodes(traced.carries), [traced.step, *traced.parameters])
         loop = build.loop("fori_loop", graph, count, _nodes(traced.start), (), outer, length=length)
-        carry = first.nest(_like(build.results(loop), traced.start))
+        carry = first.nest(_like(results_of(loop), traced.start))
     return call.result(carry)
 
 
@@ -261,8 +262,7 @@ def while_loop(
 ) -> Any:
     """Run `carry = body(carry)` while `cond(carry)` is true, and give the last carry.
 
-    A loop that needs more than `max_steps` steps raises. A reverse-mode derivative needs that bound, and
-    takes memory in proportion to it.
+    A loop that needs more than `max_steps` steps raises.
     """
 
     def goes_on(carries: Sequence[Tensor]) -> Node:
@@ -283,7 +283,7 @@ def while_loop(
         carries = [goes_on(traced.start), *_nodes(traced.start)]
         count = build.size_of(_ENDLESS if length is None else length)
         loop = build.loop("while_loop", graph, count, carries, (), outer, length=length, stops=True)
-        unfinished, *results = build.results(loop)
+        unfinished, *results = results_of(loop)
         if length is not None:
             finished = build.apply("logical_not", unfinished)
             message = f"while_loop needs more than max_steps={length} steps: raise max_steps"
@@ -324,7 +324,7 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
             ]
             graph, outer = enclosed(_nodes(list(map(settled, branch.tensors, models))), [step, *parameters])
             loop = build.loop("cond", graph, build.cast(runs, INT64), results, (), outer, length=1)
-            results = build.results(loop)
+            results = results_of(loop)
         result = first.nest(_like(results, models))
     return call.result(result)
 

@@ -10,7 +10,7 @@ from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import Size
 from lazytensor.tensor import ordering
 from lazytensor.tensor.subtrace import enclosed
-from lazytensor.transforms.batch import Batch
+from lazytensor.transforms.batch import in_all_lanes
 from lazytensor.transforms.batch_rules import Lanes
 
 
@@ -23,11 +23,11 @@ class OrderedLanes:
     def of(self, outputs: Sequence[Node], given: Mapping[Node, Node], size: Size) -> list[Lanes]:
         """The outputs in every lane. `given` has each parameter's lanes, the lane's number first."""
         if ordering.latest() is self._before:
-            return Batch(given, size).of(outputs)
+            return in_all_lanes(outputs, given, size)
         order = ordering.current()
         before, after = self._before or order.first, order.last
         if not any(effects_in(topological_order([after], [before])[1:])):  # only checks, which may go at once
-            token, *lanes = Batch(given, size).of([after, *outputs])
+            token, *lanes = in_all_lanes([after, *outputs], given, size)
             order.advance(build.require(before, completed(token.node), ValueError, "a check failed"))
             return lanes
         step, *rows = [node for node in given if isinstance(node, Input)]

@@ -27,6 +27,7 @@ _HUGE_PAGE = 2 << 20
 _STAGGERS = itertools.cycle([turn * (4096 + 17 * 64) for turn in range(1, 16)])
 _CHAR_POINTER = ffi.typeof("char *")
 
+
 _idle: dict[int, list["Block"]] = {}
 _idle_bytes = 0  # an interruption can leave this too high, until the next trim
 _clock = itertools.count()

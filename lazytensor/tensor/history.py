@@ -118,13 +118,13 @@ _histories: weakref.WeakKeyDictionary[Node, History] = weakref.WeakKeyDictionary
 def history_of(node: Node) -> History:
     """The node's history. Only the nodes that are new since the last question are visited."""
     history = _histories.get(node)
-    stack = [] if history else [(node, iter(node.operands), _started(node))]
+    stack = [] if history else [(node, iter(node.needs), _started(node))]
     while stack:
         top, remaining, history = stack[-1]
         for operand in remaining:
             known = _histories.get(operand)
             if known is None:
-                stack.append((operand, iter(operand.operands), _started(operand)))
+                stack.append((operand, iter(operand.needs), _started(operand)))
                 break
             _inherit(history, known)
         else:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from lazytensor.graph import build
+from lazytensor.graph.closure import closed, lengths_of
 from lazytensor.graph.dtypes import DType
-from lazytensor.graph.graph import Graph, substituted, topological_order
+from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Input, Node, is_large_constant
 from lazytensor.graph.shapes import Shape
 from lazytensor.tensor.history import history_of
@@ -28,8 +29,6 @@ def enclosed(outputs: Sequence[Node], parameters: Sequence[Input]) -> tuple[Grap
     def is_outer(node: Node) -> bool:
         return isinstance(node, Input) or is_large_constant(node) or history_of(node).serial < start
 
-    outer: dict[Node, Input] = {}
-    for node in filter(is_outer, topological_order(outputs, parameters, is_outer)[len(parameters) :]):
-        name = node.name if isinstance(node, Input) else None
-        outer[node] = Input((), node.shape, node.dtype, name, None, origin=node.origin)
-    return Graph(substituted(outputs, {**outer}), [*parameters, *outer.values()]), list(outer)
+    outer = {x: x for x in topological_order(outputs, parameters, is_outer)[len(parameters) :] if is_outer(x)}
+    captured = list(outer | lengths_of(outer))
+    return closed(outputs, {x: x for x in parameters}, captured), captured

@@ -39,6 +39,8 @@ def in_every_lane(node: Node, operands: Sequence[Lanes], size: Size) -> Node:
     match node:
         case nodes.Map() | nodes.Broadcast():
             return node.replaced([o.aligned(rank) if o.batched else o.node for o in operands], shape)
+        case nodes.Resize():
+            return node.replaced([x], shape)
         case nodes.Reshape():
             return build.reshape(x, shape)
         case nodes.Permute():
@@ -65,18 +67,33 @@ def in_every_lane(node: Node, operands: Sequence[Lanes], size: Size) -> Node:
         case nodes.Gather():
             indices = _indices(operands[1:], node.operands[1], node.axis)
             if operands[0].batched:
-                return build.gather(x, indices, node.axis + 1)
+                return build.gather(x, indices, node.axis + 1, node.checked)
             # To a shared source, the lane is one more axis of the indices.
-            taken = build.gather(x, [moved(index, 0, node.axis) for index in indices], node.axis)
+            taken = build.gather(
+                x, [moved(index, 0, node.axis) for index in indices], node.axis, node.checked
+            )
             return moved(taken, node.axis, 0)
         case nodes.Scatter():
             base, updates = operands[0].spread(size), operands[1].spread(size)
             indices = _indices(operands[2:], node.operands[2], node.axis)
-            traits = (node.axis + 1, node.combine, node.distinct)
+            traits = (node.axis + 1, node.combine, node.distinct, node.checked)
             return nodes.Scatter((base, updates, *indices), shape, node.dtype, *traits)
         case nodes.Require():
             return node.replaced([operands[0].spread(size), operands[1].aligned(rank)], shape)
     raise AssertionError(f"no batching rule for {node!r}")
+
+
+def written_by_all(node: Node, operands: Sequence[Lanes], size: Size, is_apart: bool) -> Node:
+    """One Scatter for the writes of all lanes to an array that they share."""
+    assert isinstance(node, nodes.Scatter)
+    indices = _indices(operands[2:], node.operands[2], node.axis)
+    if not any(operand.batched for operand in operands[2:]):
+        indices[0] = build.broadcast(indices[0], (size, *indices[0].shape[1:]))
+    updates, *indices = [moved(x, 0, node.axis) for x in (operands[1].spread(size), *indices)]
+    combine, distinct = node.combine and node.combine.name, node.distinct and is_apart
+    return build.scatter(
+        operands[0].node, updates, indices, node.axis, combine, distinct=distinct, checked=node.checked
+    )
 
 
 def _indices(indices: Sequence[Lanes], original: Node, axis: int) -> list[Node]:

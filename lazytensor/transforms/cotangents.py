@@ -45,6 +45,8 @@ def _cotangent_of(position: int, node: Node, cotangent: Node) -> Node:
             return node.replaced([cotangent, node.operands[1]])  # a gradient may never read the value
         case nodes.Reshape():
             return build.reshape(cotangent, x.shape)
+        case nodes.Resize():
+            return build.resize(cotangent, x.shape)
         case nodes.Broadcast():
             return _summed_to(x.shape, cotangent)
         case nodes.Permute():
@@ -76,16 +78,16 @@ def _cotangent_of(position: int, node: Node, cotangent: Node) -> Node:
                 [cotangent, build.full(node.operands[1].shape, 0, x.dtype), *node.operands[2:]]
             )
         case nodes.Scatter(combine=None):
-            read = build.gather(cotangent, node.operands[2:], node.axis)
+            read = build.gather_like(cotangent, node)
             if node.distinct:
                 return read
             return build.apply("where", _is_last_write(node), read, build.constant(0, x.dtype))
         case nodes.Scatter(combine=combine) if combine and combine.name == "add":
-            return build.gather(cotangent, node.operands[2:], node.axis) if position else cotangent
+            return build.gather_like(cotangent, node) if position else cotangent
         case nodes.Scatter(combine=combine) if combine and combine.reduction in ("max", "min"):
             winners, count = scatter_winners(node)
             share = build.apply("divide", cotangent, count)
-            share = build.gather(share, node.operands[2:], node.axis) if position else share
+            share = build.gather_like(share, node) if position else share
             return build.apply("where", winners[position], share, build.constant(0, x.dtype))
     raise no_derivative(node)
 
@@ -119,7 +121,7 @@ def _summed_to(shape: Shape, cotangent: Node, slope: Slope = 1) -> Node:
     if shape == full:
         return build.broadcast(times(cotangent, slope), shape)
     padded = with_rank(shape, rank)
-    axes = [axis for axis in range(rank) if padded[axis] != full[axis]]
+    axes = [axis for axis in range(rank) if padded[axis] == 1 and full[axis] != 1]
     varying, steady = factored(slope, lambda own: any(with_rank(own, rank)[axis] != 1 for axis in axes))
 
     total = times(cotangent, varying)

@@ -8,7 +8,7 @@ from operator import or_
 from lazytensor.graph import build, nodes
 from lazytensor.graph.control import Loop, Result, Rule
 from lazytensor.graph.dtypes import is_inexact
-from lazytensor.graph.graph import Graph, topological_order
+from lazytensor.graph.graph import Graph, copied, topological_order
 from lazytensor.graph.nodes import Node, attributed_to
 from lazytensor.transforms.complex_rules import is_non_holomorphic
 from lazytensor.transforms.forward_rules import tangent_of
@@ -96,10 +96,10 @@ def _pushed(
                 values, outgoing = results[node.operands[0]]
                 equal[node] = values[node.position]
                 if node in wanted:
-                    tangents[node] = outgoing[node.position]
+                    tangents[node] = build.resize(outgoing[node.position], equal[node].shape)
             else:
-                if operands != node.operands:
-                    equal[node] = node.replaced(operands)
+                if (copy := copied(node, operands, equal)) is not node:
+                    equal[node] = copy
                 if node in wanted and node in smooth:
                     tangents[node] = tangents[smooth[node]]
                 elif node in wanted:
@@ -150,8 +150,10 @@ def _pushed_loop(
         outer.append([operands[position] for position in group])
         for position in positions:
             primal = body.inputs[position]
-            inputs.append(build.placeholder(primal.shape, primal.dtype, primal.name and f"d_{primal.name}"))
-            inner[primal] = inputs[-1]
+            inputs.append(
+                build.placeholder(primal.open_shape, primal.dtype, primal.name and f"d_{primal.name}")
+            )
+            inner[primal] = build.resize(inputs[-1], primal.shape)
             outer[-1].append(incoming[position] or build.full(operands[position].shape, 0, primal.dtype))
 
     carried = [position - 1 for position in chosen[0]]

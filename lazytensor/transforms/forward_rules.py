@@ -45,7 +45,7 @@ def _tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
         return node.replaced([*map(filled, range(count)), *node.operands[count:]])
 
     match node:
-        case nodes.Map(op="astype") | nodes.View() | nodes.Gather() | nodes.Require():
+        case nodes.Map(op="astype") | nodes.View() | nodes.Gather() | nodes.Require() | nodes.Resize():
             return linear_in(1)
         case nodes.Reduce(op="sum") | nodes.Cumulative(op="cumulative_sum"):
             return linear_in(1)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lazytensor.graph import build
+from lazytensor.graph.closure import closed, lengths_of
 from lazytensor.graph.control import Loop
-from lazytensor.graph.graph import Graph, substituted, topological_order
-from lazytensor.graph.nodes import Constant, Node
+from lazytensor.graph.graph import substituted, topological_order
+from lazytensor.graph.nodes import Constant, Input, Node, SizeOf
 
 
 @dataclass
@@ -41,14 +42,12 @@ class LoopParts:
         read = set(self.body_nodes())
         sequences = {inner: outer for inner, outer in self.sequences.items() if inner in read}
         invariants = {inner: outer for inner, outer in self.invariants.items() if inner in read}
-        given = {self.step: self.count, **self.carries, **sequences, **invariants}
-        inputs = {
-            node: build.placeholder(node.shape, node.dtype, getattr(node, "name", None)) for node in given
-        }
+        invariants = lengths_of(sequences | invariants) | invariants
+        parameters = {node: stand_in(node) for node in (self.step, *self.carries)}
         return replace(
             like,
-            operands=tuple(given.values()),
-            body=Graph(substituted(self.outputs, {**inputs}), list(inputs.values())),
+            operands=(self.count, *self.carries.values(), *sequences.values(), *invariants.values()),
+            body=closed(self.outputs, parameters, [*sequences, *invariants]),
             carries=len(self.carries),
             sequences=len(sequences),
             **traits,
@@ -58,15 +57,25 @@ class LoopParts:
 def needed_by(outputs: Sequence[Node], leaves: set[Node]) -> list[Node]:
     """The nodes between `leaves` and `outputs` in order, after those of the leaves that are reached."""
     inner = topological_order(outputs, leaves)[len(leaves) :]
-    reached = [*[operand for node in inner for operand in node.operands], *outputs]
+    reached = [*[operand for node in inner for operand in node.needs], *outputs]
     return [*dict.fromkeys(node for node in reached if node in leaves), *inner]
 
 
-def stand_in(node: Node) -> Node:
-    return build.placeholder(node.shape, node.dtype)
+def stand_in(node: Node) -> Input:
+    """A parameter for values like this one, whose run-time sizes are its own."""
+    return build.placeholder(
+        build.opened(node.shape), node.dtype, node.name if isinstance(node, Input) else None
+    )
 
 
 def static_count(loop: Loop) -> int | None:
     """How many steps will run, where that is known."""
     count = loop.operands[0]
     return max(int(count.value), 0) if isinstance(count, Constant) and not loop.stops else None
+
+
+def is_full(loop: Loop) -> bool:
+    """Whether it surely takes a step for each row."""
+    count = loop.operands[0]
+    is_named = isinstance(count, SizeOf) and count.size == loop.length and not loop.stops
+    return loop.length is not None and (is_named or static_count(loop) == loop.length)

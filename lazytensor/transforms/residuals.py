@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lazytensor.graph import build
+from lazytensor.graph.control import Loop
 from lazytensor.graph.graph import Graph, substituted, topological_order
 from lazytensor.graph.nodes import Input, Map, Node, View
 from lazytensor.transforms.reverse import pullback
@@ -21,11 +22,11 @@ def deferred_pullback(outputs: Sequence[Node], variables: Sequence[Node]) -> tup
     late: set[Node] = set(cotangents)
     varying, fixed = set(variables), set[Node]()
     for node in order:
-        if not late.isdisjoint(node.operands):
+        if not late.isdisjoint(node.needs):
             late.add(node)
-        if not varying.isdisjoint(node.operands):
+        if not varying.isdisjoint(node.needs):
             varying.add(node)
-        elif node not in varying and not isinstance(node, Input) and fixed.issuperset(node.operands):
+        elif node not in varying and not isinstance(node, Input) and fixed.issuperset(node.needs):
             fixed.add(node)
     # An outer derivative may follow any other node of the first run, so that is kept as it is.
     own = varying.difference(variables)
@@ -35,10 +36,16 @@ def deferred_pullback(outputs: Sequence[Node], variables: Sequence[Node]) -> tup
     for node in reversed(order):
         if node not in needed or node in fixed:
             continue
-        if node in late or (isinstance(node, Map | View) and (node in own or node not in first_run)):
-            needed.update(node.operands)
+        is_free = isinstance(node, Map | View) and (node in own or node not in first_run)
+        if node in late or is_free or _has_open_lengths(node):
+            needed.update(node.needs)
         else:
             stand_ins[node] = build.placeholder(node.shape, node.dtype)
 
     given: dict[Node, Node] = dict(stand_ins.items())
     return list(stand_ins), Graph(substituted(slopes, given), [*cotangents, *stand_ins.values()])
+
+
+def _has_open_lengths(node: Node) -> bool:
+    """Such a value cannot be an input of the second run, which computes it again."""
+    return bool(node.lengths) or isinstance(node, Loop)
