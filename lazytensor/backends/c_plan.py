@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from lazytensor.backends import c_kernel, reports
 from lazytensor.backends.c_poison import buffer_poison
 from lazytensor.caching import cached_property
+from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.shapes import known
+from lazytensor.passes.bounds import bounded, has_run_time_sizes, with_lengths_returned
 from lazytensor.passes.complex_parts import has_complex, split_complex
 from lazytensor.passes.fold import Runner
 from lazytensor.passes.pipeline import optimize
@@ -34,8 +36,15 @@ class Planned:
         in_elements = [dense_strides(known(node.shape)) for node in graph.inputs]
         for position, (node, own) in enumerate(zip(graph.inputs, strides or (), strict=False)):
             in_elements[position] = (*[step // node.dtype.itemsize for step in own], 1)[: len(node.shape)]
+        returned = len(graph.outputs) - len(written)
+        graph, cuts = with_lengths_returned(bounded(graph), returned)
         self.schedule = Schedule(graph, in_elements, target.host().cores, written, lifted=lifted)
-        self.plan = _plan(traced, self.schedule)
+        outputs = [
+            ArrayType(tuple(map(int, own.shape))[: len(given.shape)], given.dtype, cut)
+            for given, own, cut in zip(traced.outputs, graph.outputs, cuts, strict=False)
+        ]
+        outputs += [ArrayType((), INT64)] * (len(self.schedule.outputs) - returned)
+        self.plan = _plan(outputs, len(outputs) - returned, has_run_time_sizes(self.graph), self.schedule)
 
     @cached_property
     def kernels(self) -> Sequence[reports.KernelReport]:
@@ -54,7 +63,7 @@ class Planned:
         return reports.profile(self.kernels, step_seconds)
 
 
-def _plan(graph: Graph, schedule: Schedule) -> Plan:
+def _plan(outputs: Sequence[ArrayType], lengths: int, is_sparse: bool, schedule: Schedule) -> Plan:
     places = {buffer: Location("arena", offset) for buffer, offset in schedule.arena.offsets.items()}
     places.update({buffer: Location("input", n) for n, buffer in enumerate(schedule.inputs)})
     places.update({buffer: Location("output", n) for n, buffer in enumerate(schedule.outputs)})
@@ -67,11 +76,12 @@ def _plan(graph: Graph, schedule: Schedule) -> Plan:
             step = c_kernel.step(kernel, places.__getitem__, beside_previous=position > 0)
             source = sources.setdefault(step.source.digest, step.source)
             steps.append(step._replace(source=source, poison=(*step.poison, *poison.get(kernel, ()))))
-    returned = graph.outputs[: len(schedule.outputs)]
     return Plan(
         input_count=len(schedule.inputs),
-        outputs=tuple(ArrayType(known(node.shape), node.dtype) for node in returned),
+        outputs=tuple(outputs),
         constants=tuple(schedule.constants.values()),
         arena_bytes=schedule.arena.size,
         steps=tuple(steps),
+        lengths=lengths,
+        is_sparse=is_sparse,
     )

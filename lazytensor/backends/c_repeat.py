@@ -28,7 +28,11 @@ def repeat_context(repeat: Repeat, names: Names) -> Context:
         "reverse": stage.loop.reverse,
         "stops": stage.loop.stops,
         "steps_run": names.name(stage.target),
-        "nanoseconds": names.number("nanoseconds", stage, min(repeat.nanoseconds, 10**9)),
+        "nanoseconds": names.number("nanoseconds", stage, min(repeat.nanoseconds, 10**9))
+        if repeat.nanoseconds
+        else None,
+        "is_branch": stage.loop.kind == "cond",
+        "tasks": names.number("tasks", stage, repeat.tasks) if repeat.tasks > 1 else None,
         "carries": carries,
         "rows": [_row(row, names) for row in stage.rows],
         "temporaries": [_temporary(buffer, repeat, names) for buffer in temporaries],

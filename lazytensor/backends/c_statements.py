@@ -10,10 +10,12 @@ from lazytensor.backends.c_names import Context, Names
 from lazytensor.backends.c_repeat import repeat_context
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from lazytensor.graph.scalar_ops import OPS
+from lazytensor.graph.shapes import BoundedSize
 from lazytensor.graph.size_classes import EXACT
 from lazytensor.runtime.plan import Check, HostCall, Source
 from lazytensor.schedule.calls import Shared
 from lazytensor.schedule.index import Var
+from lazytensor.schedule.inline import INDEX_OPS
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import CACHE_LINE
 from lazytensor.schedule.statements import (
@@ -31,7 +33,7 @@ from lazytensor.schedule.statements import (
     Within,
 )
 from lazytensor.schedule.tiling import TiledAxis
-from lazytensor.schedule.values import Apply, Checked, Literal, Load, Position, Value
+from lazytensor.schedule.values import Apply, Checked, Extent, Literal, Load, Position, Value, place_of
 
 # By the kinds from and to: where gcc would get a plain cast wrong, or not vectorise it.
 _CASTS = {
@@ -57,6 +59,7 @@ class Statements:
         self.needs_libm = False
         self.threads = 1
         self._weight_sizes: set[int] = set()
+        self._lengths: dict[int, str] = {}
 
     def block(self, statements: Sequence[Statement], fast_path: bool = False) -> list[Context]:
         """`fast_path` code leaves out the functions' slow cases, and only flags arguments that need one."""
@@ -69,10 +72,21 @@ class Statements:
         return {
             **self._ends(axis),
             "share": self.names.counter(axis.share),
-            "extent": number("extent", axis.extent),
+            "extent": self._extent(axis),
             "size": "1" if axis.unit else number("size", axis.size),
-            "span": number("span", axis.span) if axis.looped else None,
+            "span": self._span(axis) if axis.looped else None,
         }
+
+    def _extent(self, axis: TiledAxis) -> str:
+        if isinstance(axis.extent, BoundedSize):
+            return self.names.place(*place_of(axis.extent))
+        return self.names.number("extent", axis, axis.extent)
+
+    def _span(self, axis: TiledAxis) -> str:
+        if not isinstance(axis.extent, BoundedSize):
+            return self.names.number("span", axis, axis.span)
+        size, round_ = (self.names.number("size", (axis, n), n) for n in (axis.size, axis.size * axis.shares))
+        return f"(({self._extent(axis)} + {round_} - 1) / {round_} * {size})"
 
     def _ends(self, axis: TiledAxis) -> Context:
         return {"start": self.names.counter(axis.start), "stop": f"stop{axis.number}"}
@@ -114,6 +128,8 @@ class Statements:
                 return self._apply(statement, fast_path)
             case Load():
                 place = names.place(statement.buffer, statement.index)
+                if isinstance(statement, Extent):
+                    self._lengths[statement.size] = self._name(statement, "length")
                 return [self._let(statement, f"{place} != 0" if statement.dtype.kind == "b" else place)]
             case Position():
                 text = names.index(statement.index)
@@ -163,7 +179,7 @@ class Statements:
 
     def _apply(self, value: Apply, fast_path: bool) -> list[Context]:
         op, last = value.op, value.operands[-1]
-        self.needs_libm |= OPS.get(op.name) is not op
+        self.needs_libm |= OPS.get(op.name) is not op and op not in INDEX_OPS
         if isinstance(last, Literal) and last.dtype.kind != "f" and op.name in _BY_CONSTANT:
             operands = [self.names.value(value.operands[0]), functions.literal(last.number, last.dtype)]
         else:
@@ -189,7 +205,15 @@ class Statements:
 
     def _bounds(self, var: Var, own: Range, is_innermost: bool = False) -> Context:
         names, tile = self.names, own.tile
-        if tile is None:
+        if tile is None and own.limit:
+            begin, end = "0", self._lengths[own.limit]
+            if own.skipped:
+                end = f"({end} - {names.integer('n', None, own.skipped)})"
+            if own.skipped + own.high < own.limit:
+                end = f"lt_min({end}, {names.integer('n', None, own.high)})"
+            if own.scale > 1:
+                end = f"{end} * {names.integer('n', None, own.scale)}"
+        elif tile is None:
             length = own.high * own.scale  # named for each loop, in case two are equal only by chance
             is_literal = own.nominal <= (EXACT if is_innermost else 4)
             is_literal |= is_innermost and length in self._weight_sizes
@@ -249,6 +273,7 @@ class Statements:
             "operands": operands,
             "accumulates": call.accumulates,
             "absorbs": call.absorbs,
+            "may_be_empty": any(own.limit for _, own in call.loops),
             "tables": [self.names.place(*place) for tables in call.tables for place in tables],
         }
 
@@ -291,7 +316,7 @@ class Statements:
         return context | {
             "slot": None,
             "function": f"lt_{function.function}_{functions.tag(invoke.operands[0][0].dtype)}",
-            "numbers": [names.integer("n", object(), number) for number in function.numbers],
+            "numbers": [self._lengths.get(n) or names.integer("n", object(), n) for n in function.numbers],
         }
 
     def _stride(self, owner: object, stride: int) -> str:

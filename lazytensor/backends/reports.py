@@ -101,6 +101,7 @@ def _explained_loop(kernel: LoopKernel, schedule: Schedule) -> list[str]:
         else f"{bound}decided at run time"
     )
     lines = [f"  steps    {steps}{', in reverse' if stage.loop.reverse else ''}"]
+    lines += [f"  runs as  {kernel.tasks} tasks, since its steps are independent"] * (kernel.tasks > 1)
     for carry in stage.carries:
         is_local, is_in_place = (
             carry.home.size <= EXACT,

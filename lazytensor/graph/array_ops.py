@@ -91,6 +91,7 @@ class ArrayOp:
     in_c: Callable[..., InC | None] | None = None
     pullback: Callable[[Call, Node], Sequence[Node | None]] | None = None
     in_lanes: Callable[[Call, Sequence[Node], Sequence[bool]], Node | None] | None = None
+    any_length: bool = False  # `in_c` puts run-time sizes among its numbers as they are
     exact: bool = False  # the C gives NumPy's very bits
     checked: Callable[[Call, Node], Node] = lambda call, derivative: derivative
     as_routine: Callable[..., Routine | None] | None = None

@@ -63,12 +63,7 @@ def iota(size: Size, dtype: DType = INT64) -> Node:
     return nodes.Iota((), (size,), dtype)
 
 
-size_of = nodes.size_of
-
-
-def run_time_size(length: Node) -> Size:
-    """The size that an int64 scalar gives. It must never be negative."""
-    return int(length.value) if isinstance(length, nodes.Constant) else RunTimeSize(length)
+size_of, run_time_size = nodes.size_of, nodes.run_time_size
 
 
 def agreeing(x: Node, shape: Shape) -> Node:
@@ -366,17 +361,18 @@ def reduce(combine: ScalarOp | str, x: Node, axes: Sequence[int]) -> Node:
         raise ValueError(
             f"{user_line()}: zero-size array to reduction operation {combine.name} which has no identity"
         )
-    if x.lengths and combine.name in ("maximum", "minimum"):
-        x = _not_empty(
-            x, axes, f"zero-size array to reduction operation {combine.name} which has no identity"
-        )
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-    return nodes.Reduce((x,), shape, x.dtype, combine, tuple(sorted(axes)))
+    found = nodes.Reduce((x,), shape, x.dtype, combine, tuple(sorted(axes)))
+    if not x.lengths or combine.name not in ("maximum", "minimum"):
+        return found
+    return _not_empty(
+        found, axes, f"zero-size array to reduction operation {combine.name} which has no identity"
+    )
 
 
 def _not_empty(x: Node, axes: Sequence[int], message: str) -> Node:
-    """`x`, which raises if it has no elements along one of these axes."""
-    for size in [x.shape[axis] for axis in axes]:
+    """The reduction `x`, which raises if its operand has no elements along one of these axes."""
+    for size in [x.operands[0].shape[axis] for axis in axes]:
         if isinstance(size, RunTimeSize):
             x = require(x, apply("greater", size.length, size_of(0)), ValueError, message)
     return x
@@ -385,8 +381,8 @@ def _not_empty(x: Node, axes: Sequence[int], message: str) -> Node:
 def arg_reduce(combine: str, x: Node, axis: int) -> Node:
     if x.shape[axis] == 0:
         raise ValueError(f"{user_line()}: attempt to get arg{OPS[combine].reduction} of an empty sequence")
-    x = _not_empty(x, [axis], f"attempt to get arg{OPS[combine].reduction} of an empty sequence")
-    return nodes.ArgReduce((x,), resized(x.shape, axis, 1), INT64, OPS[combine], axis)
+    found = nodes.ArgReduce((x,), resized(x.shape, axis, 1), INT64, OPS[combine], axis)
+    return _not_empty(found, [axis], f"attempt to get arg{OPS[combine].reduction} of an empty sequence")
 
 
 def cumulative(combine: str, x: Node, axis: int) -> Node:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lazytensor.caching import cached_property
 from lazytensor.graph.dtypes import BOOL
-from lazytensor.graph.nodes import Input, Length, Node, attribution, size_of
+from lazytensor.graph.nodes import Input, Length, Node, attribution, run_time_size, size_of
 from lazytensor.graph.shapes import BoundedSize, RunTimeSize, Shape, Size
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def substituted_shape(shape: Shape, new: Mapping[Node, Node]) -> Shape:
     def size(old: Size) -> Size:
         if isinstance(old, BoundedSize):
             return BoundedSize(int(old), new.get(old.length, old.length), old.typical)
-        return RunTimeSize(new[old.length]) if isinstance(old, RunTimeSize) and old.length in new else old
+        return run_time_size(new[old.length]) if isinstance(old, RunTimeSize) and old.length in new else old
 
     return tuple(map(size, shape))
 

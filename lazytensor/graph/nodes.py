@@ -318,3 +318,8 @@ def size_of(size: Size) -> Node:
     value = np.array(size, INT64)
     value.flags.writeable = False
     return Constant((), (), INT64, value)
+
+
+def run_time_size(length: Node) -> Size:
+    """The size that an int64 scalar gives. It must never be negative."""
+    return max(int(length.value), 0) if isinstance(length, Constant) else RunTimeSize(length)

@@ -13,8 +13,14 @@ SMALL_WORK = 16384  # iterations that one thread does in cache, with no tiling
 OUT_OF_CACHE = 1 << 20  # elements that do not stay in a core's own cache
 
 
+def typical(size: int) -> int:
+    """The size itself, or what to expect of one that only a run can tell."""
+    return getattr(size, "typical", size)
+
+
 def nominal(size: int) -> int:
     """The size that stands for the class of `size`."""
+    size = getattr(size, "typical", size)
     if size <= EXACT:
         return size
     return 64 if size <= 64 else 256 if size <= 512 else 2048 if size <= 4096 else HUGE

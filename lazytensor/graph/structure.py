@@ -5,8 +5,19 @@ from hashlib import sha256
 
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop, Rule
+from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Constant, Gather, Map, Node, Require, Scatter, is_large_constant
+from lazytensor.graph.nodes import (
+    Constant,
+    Gather,
+    Iota,
+    Map,
+    Node,
+    Require,
+    Scatter,
+    View,
+    is_large_constant,
+)
 from lazytensor.graph.shapes import RunTimeSize
 
 
@@ -67,3 +78,12 @@ def are_equal(a: Node, b: Node, stops: Container[Node] = (), most: int = 512) ->
             return False
         pending += zip(a.operands, b.operands, strict=True)
     return True
+
+
+def is_ramp(node: Node, depth: int = 8) -> bool:
+    """Whether it is an array of positions, as a slice with traced bounds has. It need never be in memory."""
+    if node.dtype != INT64 or not node.shape or not depth:
+        return False
+    if not (isinstance(node, View) or node.op in ("add", "subtract", "multiply", "negative")):
+        return isinstance(node, Iota)
+    return all(is_ramp(x, depth - 1) for x in node.operands if x.shape)

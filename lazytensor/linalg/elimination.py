@@ -12,7 +12,7 @@ from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, Option, Routine, registered
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, broadcast_shapes, with_rank
+from lazytensor.graph.shapes import broadcast_shapes, is_static, with_rank
 from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.blocked import blocked
 from lazytensor.linalg.formulas import (
@@ -69,7 +69,7 @@ def _solution(op: ArrayOp, a: Term, b: Term, **options: Option) -> Term:
     a_shape, b_shape = with_rank(a.shape, rank), with_rank(b.shape, rank)
     shared = [axis for axis in range(rank - 2) if a_shape[axis] == 1 and b_shape[axis] != 1]
     merged = [b_shape[axis] for axis in (*shared, rank - 1) if b_shape[axis] != 1]
-    if not shared or (len(merged) > 1 and NamedSize in map(type, merged)):
+    if not shared or (len(merged) > 1 and not is_static(merged)):
         return called(op, a, b, **options)
     places = range(rank - 1 - len(shared), rank - 1)
     wide = moved(build.reshape(b.node, b_shape), shared, places)

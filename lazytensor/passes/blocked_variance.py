@@ -19,7 +19,11 @@ class BlockedVariance:
     """Rewrites the sums of a graph's long variances, and those of their means."""
 
     def __init__(self, graph: Graph) -> None:
-        variances = [node for node in graph.nodes if isinstance(node, Reduce) and _centred(node)]
+        variances = [
+            node
+            for node in graph.nodes
+            if isinstance(node, Reduce) and not node.operands[0].lengths and _centred(node)
+        ]
         self._block_axes = {(node.operands[0].shape, node.axes): _block_axes(node) for node in variances}
         self._block_sums = functools.cache(lambda x, axes: build.reduce("add", x, axes))
 

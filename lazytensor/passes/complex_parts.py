@@ -14,8 +14,9 @@ from lazytensor.graph.array_ops import ArrayOp, Call
 from lazytensor.graph.complex_maps import Parts, map_in_parts
 from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import real_dtype
-from lazytensor.graph.graph import Graph, topological_order
+from lazytensor.graph.graph import Graph, substituted_shape, topological_order
 from lazytensor.graph.nodes import Node, attributed_to
+from lazytensor.graph.shapes import Shape
 from lazytensor.passes.complex_folds import unfolded
 
 
@@ -40,6 +41,11 @@ def _is_complex(node: Node) -> bool:
     return node.dtype.kind == "c"
 
 
+def _alike(parts: Sequence[Node]) -> Parts:
+    """Parts that each have run-time sizes of their own, with those of the first."""
+    return tuple([build.resize(part, parts[0].shape) for part in parts])
+
+
 class _Split:
     """What the nodes of one graph have become."""
 
@@ -53,29 +59,35 @@ class _Split:
         if _is_complex(node):
             self._pairs[node] = whole
             halves = [build.slice_axis(whole, len(node.shape), slice(n, n + 1)) for n in range(2)]
-            self.parts[node] = tuple([build.reshape(half, node.shape) for half in halves])
+            self.parts[node] = tuple([build.reshape(half, whole.shape[:-1]) for half in halves])
 
     def whole(self, node: Node) -> Node:
         """The one node that stands for this one: its pairs, if it is complex."""
         if not _is_complex(node):
             return self.parts[node][0]
         with attributed_to(node.origin):
-            columns = [build.reshape(part, (*node.shape, 1)) for part in self.parts[node]]
+            columns = [build.reshape(part, (*part.shape, 1)) for part in self.parts[node]]
             return self._pairs.get(node) or build.concat(columns, len(node.shape))
 
     def extend(self, order: Sequence[Node]) -> None:
         for node in order:
             if node in self.parts:
                 continue
+            if isinstance(node, nodes.Length):
+                self.parts[node] = (build.size_of(self.parts[node.operands[0]][0].shape[node.axis]),)
+                continue
             with attributed_to(node.origin):
                 equal = node.function.rewritten(node) if isinstance(node, Call) else unfolded(node)
                 if equal is not None:
-                    self.extend(topological_order([equal], node.operands))
+                    self.extend(topological_order([equal], node.needs))
                     self.parts[node] = self.parts[equal]
                 elif (whole := self._on_pairs(node)) is not None:
                     self.keep_whole(node, whole)
                 else:
                     self.parts[node] = self._on_parts(node, [self.parts[x] for x in node.operands])
+
+    def _shape(self, node: Node) -> Shape:
+        return substituted_shape(node.shape, {x: self.parts[x][0] for x in node.lengths})
 
     def _on_pairs(self, node: Node) -> Node | None:
         """Views of pairs and writes to them stay on the pairs, so that a write can be made in place."""
@@ -93,7 +105,7 @@ class _Split:
             changes = {}
         else:
             return None
-        operands, shape = tuple(map(self.whole, node.operands)), node.shape + (2,) * _is_complex(node)
+        operands, shape = tuple(map(self.whole, node.operands)), self._shape(node) + (2,) * _is_complex(node)
         return replace(node, operands=operands, shape=shape, dtype=real_dtype(node.dtype), **changes)
 
     def _on_parts(self, node: Node, operands: Sequence[Parts]) -> Parts:
@@ -102,14 +114,14 @@ class _Split:
         if isinstance(node, Result):
             return self._results[node.operands[0]][node.position]
         if not any(map(_is_complex, (node, *node.operands))):
-            return (node.replaced([x for (x,) in operands]),)
+            return (node.replaced([x for (x,) in operands], self._shape(node)),)
         match node:
             case nodes.Map():
-                return map_in_parts(node, operands)
+                return map_in_parts(node.replaced(node.operands, self._shape(node)), operands)
             case nodes.Constant():
                 return build.constant(node.value.real), build.constant(node.value.imag)
             case nodes.Iota():
-                positions = build.iota(node.shape[0], real_dtype(node.dtype))
+                positions = build.iota(self._shape(node)[0], real_dtype(node.dtype))
                 return positions, build.imag(positions)
             case nodes.Matmul():
                 (a, b), (c, d) = operands
@@ -118,7 +130,12 @@ class _Split:
                 return real, build.apply("add", times(a, d), times(b, c))
         # The rest move or add elements. A real operand, such as an index, serves both parts.
         dtype = real_dtype(node.dtype)
-        return tuple([replace(node, operands=tuple([x[n] for x in operands]), dtype=dtype) for n in (0, -1)])
+        return tuple(
+            [
+                replace(node, operands=tuple([x[n] for x in operands]), shape=self._shape(node), dtype=dtype)
+                for n in (0, -1)
+            ]
+        )
 
     def _loop(self, loop: Loop, operands: Sequence[Parts]) -> Node:
         inside = _Split()
@@ -127,8 +144,11 @@ class _Split:
             names = (
                 [x.name and f"{x.name}_{part}" for part in ("real", "imag")] if _is_complex(x) else [x.name]
             )
-            inputs += [build.placeholder(x.shape, real_dtype(x.dtype), name) for name in names]
-            inside.parts[x] = tuple(inputs[-len(names) :])
+            inputs += [build.placeholder(build.opened(x.shape), real_dtype(x.dtype), name) for name in names]
+            inside.parts[x] = _alike(inputs[-len(names) :])
+        for x in loop.body.inputs:
+            if x.lengths and x.open_shape == x.shape:  # other inputs give its lengths
+                inside.parts[x] = tuple([build.resize(part, inside._shape(x)) for part in inside.parts[x]])
         inside.extend(loop.body.nodes)
         outputs = [inside.parts[x] for x in loop.body.outputs]
         _, carries, sequences, _ = loop.split(operands)
@@ -141,7 +161,7 @@ class _Split:
         )
         results, ends = build.results(new), accumulate(map(len, outputs))
         self._results[loop] = [
-            tuple(results[end - len(x) : end]) for x, end in zip(outputs, ends, strict=True)
+            _alike(results[end - len(x) : end]) for x, end in zip(outputs, ends, strict=True)
         ]
         return new
 

@@ -9,7 +9,7 @@ from lazytensor.graph import build
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import INT32, INT64
-from lazytensor.graph.effects import effects_first
+from lazytensor.graph.effects import effects_first, has_effects
 from lazytensor.graph.graph import Graph, substitute
 from lazytensor.graph.nodes import (
     ArgReduce,
@@ -19,8 +19,10 @@ from lazytensor.graph.nodes import (
     Map,
     Matmul,
     Node,
+    Nonzero,
     Reduce,
     Reshape,
+    Resize,
     Scatter,
     Slice,
     Update,
@@ -28,10 +30,12 @@ from lazytensor.graph.nodes import (
     attributed_to,
 )
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.graph.shapes import element_count, known
+from lazytensor.graph.shapes import element_count, is_static, known
 from lazytensor.graph.size_classes import EXACT, TINY
 from lazytensor.passes.blocked_variance import BlockedVariance
+from lazytensor.passes.loop_rewriting import has_loops
 from lazytensor.passes.windows import as_window
+from lazytensor.transforms.accesses import readers_first
 
 MAX_SEARCH = 64  # nodes behind a value
 
@@ -48,10 +52,12 @@ def expand(graph: Graph, output_aliases: Mapping[int, int]) -> tuple[Graph, dict
     def rule(_: Node, node: Node) -> Node:
         if isinstance(node, Result):  # equal ones are one buffer
             node = results.setdefault((node.operands[0], node.position), node)
-        is_write = isinstance(node, Update | Scatter | Result)
+        is_write = isinstance(node, Update | Scatter | Result | Resize)
         if isinstance(node, Update) and _is_better_rebuilt(node, node.operands[0] in writable):
             node = _rebuilt(node)
-        node = _expanded(variances.in_blocks(node) if isinstance(node, Reduce) else node)
+        node = _expanded(
+            variances.in_blocks(node) if isinstance(node, Reduce) and not node.operands[0].lengths else node
+        )
         if is_write:
             writable.add(node)
         return node
@@ -66,19 +72,25 @@ def expand(graph: Graph, output_aliases: Mapping[int, int]) -> tuple[Graph, dict
         ):  # the same bytes in the same order
             output = output.operands[0]
         is_unchanged = position in output_aliases and output is graph.inputs[output_aliases[position]]
-        if output in taken or not (output.operands or is_unchanged):
+        if output in taken or not (output.operands or is_unchanged) or isinstance(output, Loop):
             with attributed_to(output.origin):
                 output = build.apply("copy", output)
         outputs[position] = output
         taken.add(output)
     is_same = tuple(outputs) == graph.outputs  # then its DAG serves again
-    return effects_first(graph if is_same else Graph(outputs, graph.inputs)), new
+    graph = effects_first(graph if is_same else Graph(outputs, graph.inputs))
+    order = (
+        readers_first(graph.nodes)
+        if has_loops(graph) and not any(map(has_effects, graph.nodes))
+        else graph.nodes
+    )
+    return graph if order == graph.nodes else Graph(graph.outputs, graph.inputs, order), new
 
 
 def _is_better_rebuilt(node: Update, is_writable: bool) -> bool:
     """Whether a write covers most of its array, and would need a copy of that or of its value."""
     base, value = node.operands
-    if set(node.steps) != {1} or 2 * element_count(value.shape) < element_count(base.shape):
+    if node.lengths or set(node.steps) != {1} or 2 * element_count(value.shape) < element_count(base.shape):
         return False
     if not is_writable:
         return True
@@ -114,7 +126,12 @@ def _rebuilt(node: Update) -> Node:
 def _expanded(node: Node) -> Node:
     if isinstance(node, Loop):
         return node
-    if isinstance(node, Scatter) and 0 in node.shape and 0 not in node.operands[1].shape:
+    if (
+        isinstance(node, Scatter)
+        and 0 in node.shape
+        and is_static(node.operands[1].shape)
+        and 0 not in node.operands[1].shape
+    ):
         raise IndexError(f"{node.origin}: cannot write elements to an axis of size 0")
     if 0 in node.shape:
         return build.full(node.shape, 0, node.dtype)
@@ -135,8 +152,12 @@ def _expanded(node: Node) -> Node:
 
 def _of_nothing(node: Node) -> Node:
     """A node that has elements although an operand has none."""
+    zeros = build.full(node.shape, 0, node.dtype)
     if isinstance(node, Gather):
-        raise IndexError(f"{node.origin}: cannot take elements from an axis of size 0")
+        never = build.apply("less", build.flat_positions(node.shape, build.size_of(0)), build.size_of(0))
+        return build.require(zeros, never, IndexError, "cannot take elements from an axis of size 0")
+    if isinstance(node, Resize | Slice | Nonzero):
+        return zeros
     if isinstance(node, Scatter | Update):
         return node.operands[0]
     if isinstance(node, Concat):
@@ -148,8 +169,8 @@ def _of_nothing(node: Node) -> Node:
 def _first_extreme(node: ArgReduce) -> Node:
     """The least position that holds the extreme: two plain reductions, which both vectorise."""
     [x] = node.operands
-    size = int(x.shape[node.axis])
-    found = build.apply("equal", x, build.reduce(node.combine, x, [node.axis]))
+    [size] = known([x.shape[node.axis]])
+    found = build.apply("equal", x, Reduce((x,), node.shape, x.dtype, node.combine, (node.axis,)))
     if x.dtype.kind == "f":
         found = build.apply("logical_or", found, build.apply("isnan", x))
     dtype = INT32 if size < 2**31 else INT64
@@ -179,7 +200,11 @@ def _product_as_sum(node: Matmul) -> Node:
 def _batch_as_contraction(node: Reduce) -> Node:
     """A sum over a whole batch of products, as in a shared weight's gradient, is one longer product."""
     [product] = node.operands
-    if not isinstance(product, Matmul) or node.combine.name != "add":
+    if (
+        not isinstance(product, Matmul)
+        or node.combine.name != "add"
+        or any(x.lengths for x in product.operands)
+    ):
         return node
     a, b = product.operands
     batch = range(len(product.shape) - 2)

@@ -125,7 +125,7 @@ def _choose(graph: Graph, foldable: dict[Node, _Foldable], has_backend: bool) ->
                 allowance -= facts.size
                 chosen.append(node)
                 continue
-        needed.update(node.operands)
+        needed.update(node.needs)
     return chosen
 
 

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lazytensor.graph import build
+from lazytensor.graph.closure import lengths_of
 from lazytensor.graph.control import Loop
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Broadcast, Constant, Node
-from lazytensor.graph.shapes import with_rank
+from lazytensor.graph.shapes import ANY_LENGTH, with_rank
 from lazytensor.passes.loop_rewriting import Outcome, with_loops_replaced
 from lazytensor.transforms.loop_hoisting import hoist
 from lazytensor.transforms.loop_parts import LoopParts, stand_in, static_count
@@ -20,7 +21,7 @@ def optimize_bodies(graph: Graph, optimize: Callable[[Graph], Graph]) -> Graph:
 
 def _lean(loop: Loop, optimize: Callable[[Graph], Graph]) -> Outcome:
     if loop.length == 0 or static_count(loop) == 0:
-        stacks = [build.full(x.shape, 0, x.dtype) for x in build.results(loop)[loop.carries :]]
+        stacks = [_empty_stack(x) for x in build.results(loop)[loop.carries :]]
         return build.size_of(0), dict(enumerate([*loop.split(loop.operands)[1], *stacks]))
 
     known: dict[int, Node] = {}
@@ -46,6 +47,10 @@ def _lean(loop: Loop, optimize: Callable[[Graph], Graph]) -> Outcome:
     return loop, known
 
 
+def _empty_stack(stack: Node) -> Node:
+    return build.full(tuple([0 if size is ANY_LENGTH else size for size in stack.open_shape]), 0, stack.dtype)
+
+
 def _settle_carries(parts: LoopParts, loop: Loop, positions: list[int], known: dict[int, Node]) -> bool:
     """Turn the carries that never change into invariants, whose results are `known`. Were there any?"""
     carries = list(parts.carries)
@@ -63,17 +68,19 @@ def _sink(parts: LoopParts) -> None:
     sequences: dict[Node, Node] = {}
 
     def invariant(operand: Node, inner: Node) -> Node:
+        if operand.lengths or inner.lengths:
+            return invariants.setdefault(operand, inner)
         source = operand.operands[0] if isinstance(operand, Broadcast) else operand
         if not (isinstance(source, Constant) and source.value.size == 1):
             source = invariants.setdefault(source, inner if source is operand else stand_in(source))
         return build.broadcast(source, operand.shape)
 
-    for inner, operand in parts.invariants.items():
+    for inner, operand in (lengths_of(parts.invariants | parts.sequences) | parts.invariants).items():
         inside[inner] = invariant(operand, inner)
     for row, operand in parts.sequences.items():
         source = operand.operands[0] if isinstance(operand, Broadcast) else operand
         rows, *shape = with_rank(source.shape, len(operand.shape))
-        if source is not operand and rows == 1:
+        if source is not operand and rows == 1 and not row.lengths:
             one = build.reshape(source, tuple(shape)) if len(source.shape) > len(shape) else source
             inside[row] = build.broadcast(invariant(one, stand_in(one)), row.shape)
         else:

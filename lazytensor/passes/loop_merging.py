@@ -13,6 +13,7 @@ from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.graph import Graph, substituted
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import SymbolicSize
+from lazytensor.graph.structure import numbered_shape
 from lazytensor.passes.loop_rewriting import Outcome, has_loops, steps_of, with_loops_replaced
 from lazytensor.transforms.loop_segments import segmented, wants_segments
 
@@ -73,7 +74,7 @@ class _Numbering:
         for node in graph.nodes:
             operands = tuple([numbers[operand] for operand in node.operands])
             traits = places[node] if node in places else self._traits(node)
-            key = (type(node), operands, node.shape, node.dtype, traits)
+            key = (type(node), operands, numbered_shape(node, numbers), node.dtype, traits)
             numbers[node] = self._known.setdefault(key, len(self._known))
         return numbers
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from lazytensor.graph.control import Loop, Result
-from lazytensor.graph.graph import Graph, substitute
-from lazytensor.graph.nodes import Node
+from lazytensor.graph.graph import Graph, copied, substitute
+from lazytensor.graph.nodes import Length, Node
 from lazytensor.passes.loop_rewriting import has_loops
 from lazytensor.transforms.loop_parts import LoopParts
 
@@ -24,15 +24,22 @@ def prune_loops(graph: Graph) -> Graph:
             positions[node.operands[0]].add(node.position)
         if isinstance(node, Loop):
             pruned[node] = _pruned(node, positions[node])
-        needed.update(pruned[node][0].operands if node in pruned else node.operands)
+            needed.update(x.operands[0] for x in pruned[node][0].operands if isinstance(x, Length))
+        needed.update(pruned[node][0].operands if node in pruned else node.needs)
+
+    done: dict[Node, Node] = {}
+
+    def now(operand: Node) -> Node:
+        is_length = isinstance(operand, Length)
+        return copied(operand, (done[operand.operands[0]],), {}) if is_length else done.get(operand, operand)
 
     def rule(old: Node, node: Node) -> Node:
         if isinstance(node, Result):
-            return replace(node, position=pruned[old.operands[0]][1][node.position])
-        if old not in pruned:
-            return node
-        now = dict(zip(old.operands, node.operands, strict=True))
-        return pruned[old][0].replaced([now[operand] for operand in pruned[old][0].operands])
+            node = replace(node, shape=node.open_shape, position=pruned[old.operands[0]][1][node.position])
+        elif old in pruned:
+            node = pruned[old][0].replaced([*map(now, pruned[old][0].operands)])
+        done[old] = node
+        return node
 
     new = substitute(filter(needed.__contains__, graph.nodes), {}, rule)
     return Graph([new[node] for node in graph.outputs], graph.inputs)

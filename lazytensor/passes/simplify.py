@@ -24,6 +24,8 @@ _REWRITES: dict[type[Node], Sequence[Callable[[Any], Node | None]]] = {
     nodes.Reduce: (algebra.reduce_of_one,),
     nodes.ArgReduce: (algebra.position_of_one,),
     nodes.Cumulative: (algebra.cumulative_of_one,),
+    nodes.Resize: (views.same_shape, views.merge_resizes),
+    nodes.Gather: (views.gather_of_all,),
     Ruled: (algebra.without_rule,),
     nodes.Require: (algebra.met_requirement,),
 }

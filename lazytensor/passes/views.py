@@ -4,16 +4,43 @@ from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 from lazytensor.graph import build
-from lazytensor.graph.nodes import Broadcast, Concat, Constant, Map, Node, Permute, Reshape, Slice, View
+from lazytensor.graph.nodes import (
+    Broadcast,
+    Concat,
+    Constant,
+    Gather,
+    Iota,
+    Map,
+    Node,
+    Permute,
+    Reshape,
+    Resize,
+    Slice,
+)
 from lazytensor.graph.shapes import Shape, broadcast_shapes, with_rank
 
 # Many slices may ask of one long Concat. An entry goes when its node does.
 _pieces_by_start: WeakKeyDictionary[Concat, dict[int, Node]] = WeakKeyDictionary()
 
 
-def same_shape(node: View) -> Node | None:
+def same_shape(node: Node) -> Node | None:
     """Binding a named size to 1 can leave a reshape or broadcast that does nothing."""
     return node.operands[0] if node.operands[0].shape == node.shape else None
+
+
+def merge_resizes(node: Resize) -> Node | None:
+    """Zeros stay zeros at any length."""
+    source = _unrepeated(node.operands[0])
+    is_zero = isinstance(source, Constant) and not source.shape and not any(source.value.tobytes())
+    return source if is_zero else None
+
+
+def gather_of_all(node: Gather) -> Node | None:
+    """Every position along one axis, in order."""
+    source, index, *others = node.operands
+    positions = index.operands[0] if isinstance(index, Reshape) else index
+    is_all = isinstance(positions, Iota) and index.shape[node.axis :] == positions.shape
+    return source if is_all and not others and source.shape == node.shape else None
 
 
 def merge_reshapes(node: Reshape) -> Node | None:

@@ -10,7 +10,7 @@ import numpy as np
 from lazytensor.graph import nodes
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import known
+from lazytensor.graph.shapes import BoundedSize, known
 
 MAX_DEPTH = 8
 
@@ -53,7 +53,7 @@ def as_window(gather: nodes.Gather) -> Node:
 def within(index: Node, size: int) -> Affine | None:
     """The index's form, if it has one that stays within an axis of this size, counted from its start."""
     form = _form(index, MAX_DEPTH)
-    if form is None:
+    if form is None or isinstance(size, BoundedSize):
         return None
     reaches = [step * (extent - 1) for step, extent in zip(form.steps, known(index.shape), strict=True)]
     low = form.start + sum(reach for reach in reaches if reach < 0)
@@ -63,8 +63,23 @@ def within(index: Node, size: int) -> Affine | None:
     return form if 0 <= low <= high < size else None
 
 
-def _form(node: Node, depth: int) -> Affine | None:
+def apart_along(scatter: nodes.Scatter) -> set[int]:
+    """The axes along which no two updates meet, since some index runs along that one alone."""
+    found: set[int] = set()
+    for index, is_checked in zip(scatter.operands[2:], scatter.checked, strict=True):
+        form = None if is_checked else _form(index, MAX_DEPTH, any_start=True)
+        axes = [axis for axis, step in enumerate(form.steps) if step] if form else []
+        found.update(axes if len(axes) == 1 else ())
+    return found
+
+
+def _form(node: Node, depth: int, any_start: bool = False) -> Affine | None:
+    """With `any_start`, a scalar counts as 0, so that only the steps are right."""
     if node.dtype != INT64 or not depth:
+        return None
+    if any_start and not node.shape and not isinstance(node, nodes.Constant):
+        return Affine(0, ())
+    if any_start and node.op == "multiply" and not any(isinstance(x, nodes.Constant) for x in node.operands):
         return None
     if isinstance(node, nodes.Constant):
         return _of_values(node.value)
@@ -74,7 +89,7 @@ def _form(node: Node, depth: int) -> Affine | None:
         return None
     forms = []
     for operand in node.operands:
-        if (form := _form(operand, depth - 1)) is None:
+        if (form := _form(operand, depth - 1, any_start)) is None:
             return None
         forms.append(form)
     return _combined(node, forms)

@@ -95,6 +95,7 @@ class EncodedPlan:
         inner = [[each] for step in plan.steps for each in step.inner]
         self.threads = max(map(useful_threads, [*waves, *inner]), default=1)
         self.threads = min(max([self.threads, *[step.threads for step in plan.all_steps]]), MAX_THREADS)
+        self.is_sparse = plan.is_sparse
         self.has_loops = any(step.is_loop for step in plan.steps)
         is_long = len(waves) > 1 and sum(step.nanoseconds for step in plan.steps) > _LONG_NANOSECONDS
         self.is_small = (

@@ -1,8 +1,9 @@
 """Running plans. Python allocates the results, and C does the rest with the GIL released."""
 
+import contextlib
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from lazytensor.errors import InternalError
 from lazytensor.runtime import encoding, loader, memory, native
 from lazytensor.runtime.constants import array_of
 from lazytensor.runtime.encoding import EncodedPlan
-from lazytensor.runtime.plan import ArrayType, Plan, Source
+from lazytensor.runtime.library import ffi
+from lazytensor.runtime.plan import ArrayType, Plan, Source, cut_shape
 
 Arrays = tuple[NDArray[Any], ...]
 Guarded = Callable[..., Arrays | None]
@@ -33,7 +35,7 @@ class LoadedPlan:
         """Compile whichever of its sources are in no cache."""
         global _runtime
         self.plan = plan
-        self._outputs = [(*output, _bytes_of(output)) for output in plan.outputs]
+        self._outputs = [(output.shape, output.dtype, _bytes_of(output)) for output in plan.outputs]
         encoding.check_sizes(plan)
         self._default_threads = settings.default_threads()
         self._exports = loader.load(
@@ -74,7 +76,8 @@ class LoadedPlan:
         encoded = EncodedPlan(self.plan, [[step] for step in self.plan.steps], self._exports, self._constants)
         seconds = np.zeros(len(self.plan.steps))
         run = _runner(self._runtime, encoded, self._default_threads, seconds.ctypes.data)
-        run(self._plain(arrays), _allocator(self._outputs)())
+        with _outputs_to_cut(self.plan) as results:
+            run(self._plain(arrays), results)
         return [float(duration) for duration in seconds]
 
     def _plain(self, arrays: Sequence[object]) -> Arrays:
@@ -89,7 +92,7 @@ class LoadedPlan:
         Each closure names `encoded` and `guard`, so it keeps alive the memory whose addresses it passes.
         """
         encoded, runtime, outputs = self._encoded, self._runtime, self._outputs
-        allocate = _allocator(outputs)
+        plan, allocate = self.plan, _allocator(outputs)
         accepts, run_small_plan, empty = runtime.accepts, runtime.run_small_plan, np.empty
         run = _runner(runtime, encoded, self._default_threads)
 
@@ -112,6 +115,15 @@ class LoadedPlan:
                 None if run_small_plan(encoded.address, guard.address, id(arrays), id(results)) else results
             )
 
+        def call_and_cut(*arrays: Any) -> Arrays | None:
+            if not accepts(encoded.address, guard.address, id(arrays)):
+                return None
+            with _outputs_to_cut(plan) as results:
+                run(arrays, results)
+                return _cut(plan, results)
+
+        if plan.lengths:
+            return call_and_cut
         if not encoded.is_small or any(size >= memory.POOLED_BYTES for _, _, size in outputs):
             return call
         if len(outputs) != 1:
@@ -139,11 +151,39 @@ def _allocator(outputs: Sequence[tuple[tuple[int, ...], np.dtype[Any], int]]) ->
     return allocate
 
 
+@contextlib.contextmanager
+def _outputs_to_cut(plan: Plan) -> Iterator[Arrays]:
+    """Those with run-time sizes are only lent."""
+    blocks = [memory.take_sparse(_bytes_of(output)) if output.cuts else None for output in plan.outputs]
+    try:
+        yield tuple(
+            np.ndarray(x.shape, x.dtype, ffi.buffer(block.pointer, block.size))
+            if block
+            else memory.fresh_array(x.shape, x.dtype)
+            for x, block in zip(plan.outputs, blocks, strict=True)
+        )
+    finally:
+        for block in filter(None, blocks):
+            block.release()
+
+
+def _cut(plan: Plan, results: Arrays) -> Arrays:
+    lengths = results[-plan.lengths :]
+    return tuple(
+        array[tuple(map(slice, cut_shape(x.shape, x.cuts, lengths)))].copy() if x.cuts else array
+        for x, array in zip(plan.outputs[: -plan.lengths], results, strict=False)
+    )
+
+
 def _runner(
     runtime: native.Runtime, encoded: EncodedPlan, default_threads: int, seconds: int = 0
 ) -> Callable[[Arrays, Arrays], None]:
     """A function that checks out a workspace and runs a plan in it."""
-    run_plan, chosen_threads, take = runtime.run_plan, settings.chosen_threads, memory.take
+    run_plan, chosen_threads, take = (
+        runtime.run_plan,
+        settings.chosen_threads,
+        memory.take_sparse if encoded.is_sparse else memory.take,
+    )
 
     def run(inputs: Arrays, outputs: Arrays) -> None:
         threads = chosen_threads() or default_threads

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lazytensor.errors import InternalError
 from lazytensor.runtime.library import ffi
-from lazytensor.runtime.plan import HostCall, Strided
+from lazytensor.runtime.plan import HostCall, Strided, cut_shape
 
 # The fields of `python`, in python.c.j2.
 _API = (
@@ -36,7 +36,11 @@ def step(call: HostCall) -> Callable[[int], None]:
 
     def run(table: int) -> None:
         addresses = ffi.cast("uintptr_t *", table)
-        *operands, result = [_array_at(addresses[n], array) for n, array in enumerate(call.arrays)]
+        count = len(call.arrays) - 1 - call.lengths
+        lengths = [ffi.cast("int64_t *", addresses[count + n])[0] for n in range(call.lengths)]
+        *operands, result = [
+            _array_at(addresses[n], call.arrays[n], lengths) for n in (*range(count), len(call.arrays) - 1)
+        ]
         for operand in operands:
             operand.flags.writeable = False
         with np.errstate(all="ignore"):
@@ -55,7 +59,9 @@ def raise_fetched(address: int) -> NoReturn:
     raise InternalError("a run stopped for an error that Python did not raise")
 
 
-def _array_at(address: int, array: Strided) -> NDArray[Any]:
+def _array_at(address: int, array: Strided, lengths: list[int]) -> NDArray[Any]:
+    if array.cuts:
+        array = array._replace(shape=cut_shape(array.shape, array.cuts, lengths))
     if 0 in array.shape:
         return np.empty(array.shape, array.dtype)
     interface = {

@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import math
 import sys
+import time
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ LARGEST_BYTES = 1 << 62
 _LARGEST_KEPT = system.physical_bytes() // 8
 _SMALLEST_BLOCK = 64 << 10
 _HUGE_PAGE = 2 << 20
+_LARGEST_DENSE = 64 << 20
+_SPARSE_BLOCKS = 4
+_BRIEF_SECONDS = 0.1
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 # Arrays that start at one offset in their pages compete for the same few lines of each cache.
 _STAGGERS = itertools.cycle([turn * (4096 + 17 * 64) for turn in range(1, 16)])
 _CHAR_POINTER = ffi.typeof("char *")
@@ -81,6 +86,49 @@ def take(size: int) -> Block:
     except LookupError:
         return _new_block(size, rounded)
     _idle_bytes -= rounded
+    return block
+
+
+class SparseBlock(Block):
+    """Addresses for arrays that may grow. Only the pages that are touched take memory."""
+
+    __slots__ = ("taken_at",)
+
+    def __init__(self, size: int) -> None:
+        self._mapping = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+        self.address = int(ffi.cast("uintptr_t", ffi.from_buffer(self._mapping)))
+        self.pointer, self.size = ffi.cast(_CHAR_POINTER, self.address), size
+        self.taken_at = 0.0
+
+    def release(self, _pointer: object = None) -> None:
+        # A brief call cannot have touched much, and would notice the time that this takes.
+        if time.monotonic() - self.taken_at > _BRIEF_SECONDS:
+            if not hasattr(mmap, "MADV_FREE"):
+                return
+            with contextlib.suppress(OSError):
+                self._mapping.madvise(mmap.MADV_FREE)
+        _sparse.append(self)
+        del _sparse[:-_SPARSE_BLOCKS]
+
+
+_sparse: list[SparseBlock] = []
+
+
+def take_sparse(size: int) -> Block:
+    """As `take`, for one who may touch little of it."""
+    if size <= _LARGEST_DENSE:
+        return take(size)
+    for block in sorted(_sparse, key=lambda block: block.size):
+        with contextlib.suppress(ValueError):  # another thread has just taken it
+            if block.size >= size:
+                _sparse.remove(block)
+                break
+    else:
+        try:
+            block = SparseBlock(size)
+        except (OSError, OverflowError):
+            raise MemoryError(f"cannot reserve {size:,} bytes of addresses") from None
+    block.taken_at = time.monotonic()
     return block
 
 

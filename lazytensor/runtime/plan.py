@@ -1,6 +1,6 @@
 """A Plan: everything that a call does, as data for the C executor to walk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,10 +41,22 @@ class Check(NamedTuple):
     message: str
 
 
+# For an array with run-time sizes: for each axis, which of some lengths it is cut to, if any.
+Cuts: TypeAlias = tuple[int | None, ...]
+
+
+def cut_shape(shape: tuple[int, ...], cuts: Cuts, lengths: Sequence[Any]) -> tuple[int, ...]:
+    return (
+        tuple([size if at is None else int(lengths[at]) for size, at in zip(shape, cuts, strict=False)])
+        or shape
+    )
+
+
 class Strided(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
     dtype: np.dtype[Any]
+    cuts: Cuts = ()
 
 
 class HostCall(NamedTuple):
@@ -52,6 +64,7 @@ class HostCall(NamedTuple):
 
     function: Callable[..., NDArray[Any]]
     arrays: tuple[Strided, ...]
+    lengths: int = 0  # so many arrays before the last are only lengths
 
 
 class HostFailure(Exception):
@@ -70,7 +83,7 @@ class Step(NamedTuple):
     scratch_bytes: int  # what one task needs for itself
     nanoseconds: int  # a rough estimate for one core, which decides how many threads are worth using
     beside_previous: bool  # it is independent of the steps back to the last one without this mark
-    # A loop has one task and runs alone. It launches its inner steps itself, and gives them their buffers.
+    # A loop runs alone. It launches its inner steps itself, and gives them their buffers.
     is_loop: bool = False
     inner: tuple["Step", ...] = ()
     poison: tuple[Poison, ...] = ()
@@ -80,6 +93,7 @@ class Step(NamedTuple):
 class ArrayType(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    cuts: Cuts = ()
 
 
 class Lifted(NamedTuple):
@@ -113,6 +127,8 @@ class Plan(NamedTuple):
     constants: tuple[PlanConstant, ...]
     arena_bytes: int
     steps: tuple[Step, ...]
+    lengths: int = 0  # so many of the last outputs are only the lengths of others
+    is_sparse: bool = False  # it has room for run-time sizes, of which it may touch little
 
     @property
     def all_steps(self) -> list[Step]:

@@ -11,8 +11,9 @@ import numpy as np
 from lazytensor.graph.array_ops import Call, Core, Failure, InC, Routine
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import known
-from lazytensor.graph.size_classes import ceil_div
+from lazytensor.graph.shapes import is_static, known
+from lazytensor.graph.size_classes import ceil_div, typical
+from lazytensor.passes.bounds import cuts_of
 from lazytensor.runtime import target
 from lazytensor.runtime.encoding import NANOSECONDS_PER_THREAD
 from lazytensor.runtime.plan import HostCall, Strided
@@ -20,7 +21,7 @@ from lazytensor.schedule.index import Index, dense_strides
 from lazytensor.schedule.inline import Stored
 from lazytensor.schedule.stages import Part, Stage, axis_vars
 from lazytensor.schedule.staging import Staging
-from lazytensor.schedule.values import Load
+from lazytensor.schedule.values import Load, place_of, run_time
 
 HOST_NANOSECONDS = 50_000  # at least; this also keeps a host step on the calling thread
 
@@ -39,12 +40,15 @@ class CallStage(Stage):
     """Each of `places`, the last being the result's, moves on by its one stride for each of `count` calls."""
 
     def __init__(
-        self, node: Call, function: InC | Shared | HostCall, places: Sequence[Stored], count: int
+        self, node: Node, function: InC | Shared | HostCall, places: Sequence[Stored], count: int
     ) -> None:
         box, result = axis_vars([count]), places[-1].buffer
         super().__init__(node, result, [count], [Part(box, Index({}), Load(result, Index({})))], partial=True)
         self.function, self.places, self.count, self.covers = function, places, count, [node]
-        self.reads = list(dict.fromkeys(place.buffer for place in places[:-1]))
+        self.lengths = run_time(function.numbers) if isinstance(function, InC) else []
+        self.reads = list(
+            dict.fromkeys([*[x.buffer for x in places[:-1]], *[place_of(x)[0] for x in self.lengths]])
+        )
 
     @property
     def is_small(self) -> bool:
@@ -54,20 +58,28 @@ class CallStage(Stage):
     def nanoseconds(self) -> float:
         if not isinstance(self.function, HostCall):
             return self.count * self.function.nanoseconds
-        return HOST_NANOSECONDS + sum(place.buffer.size for place in self.places)
+        return HOST_NANOSECONDS + sum(min(place.buffer.size, 1 << 24) for place in self.places)
 
 
 def call_stage(node: Call, result: Stored, staging: Staging) -> CallStage:
     function, options = node.function, dict(node.options)
     places = [*map(staging.in_memory, node.operands), result]
     arrays = [*node.operands, node]
-    if function.as_routine and (stage := _routine_stage(node, places, staging)):
+    lengths = list(dict.fromkeys([length for x in arrays for length in x.lengths]))
+    if function.as_routine and not lengths and (stage := _routine_stage(node, places, staging)):
         return stage
-    in_c = function.in_c(*function.cores(node.operands), **options) if function.in_c else None
+    suits = not lengths or (function.any_length and is_static(node.batch))
+    in_c = function.in_c(*function.cores(node.operands), **options) if function.in_c and suits else None
     if in_c is None or in_c.outrun:
-        views = [Strided(known(x.shape), at.strides, x.dtype) for x, at in zip(arrays, places, strict=True)]
-        host = HostCall(cast("Callable[..., Array]", node.computed), tuple(views))
+        views = [
+            Strided(tuple(map(int, x.shape)), at.strides, x.dtype, cuts_of(x, lengths))
+            for x, at in zip(arrays, places, strict=True)
+        ]
+        views[-1:-1] = [Strided((), (), INT64)] * len(lengths)
+        places[-1:-1] = map(staging.in_memory, lengths)
+        host = HostCall(cast("Callable[..., Array]", node.computed), tuple(views), len(lengths))
         return CallStage(node, host, [place._replace(strides=(0,)) for place in places], 1)
+    in_c = in_c._replace(numbers=tuple(staging.extents(in_c.numbers)))
     rank = len(node.batch)
     by_core = []
     for array, place in zip(arrays, places, strict=True):
@@ -125,6 +137,15 @@ def _merged(sizes: Sequence[int], by_array: Sequence[Sequence[int]]) -> list[tup
         elif size > 1:
             axes.append((size, *strides))
     return list(zip(*axes or [(1, *[0] * len(by_array))], strict=True))
+
+
+def nonzero_stage(node: Node, result: Stored, staging: Staging) -> CallStage:
+    [mask] = node.operands
+    place = staging.in_memory(mask)
+    place = place if place.strides == (1,) else staging.copied(mask)
+    sizes = staging.extents([*mask.shape, *node.shape])
+    in_c = InC("true_positions", tuple(sizes), 0, typical(sizes[0]))
+    return CallStage(node, in_c, [x._replace(strides=(0,)) for x in (place, result)], 1)
 
 
 def _batch_stride(array: Node, place: Stored, rank: int) -> int | None:

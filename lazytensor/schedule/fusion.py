@@ -14,7 +14,7 @@ from lazytensor.graph.size_classes import HUGE, OUT_OF_CACHE, TRIVIAL_WORK
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.index import Index
 from lazytensor.schedule.stages import LoopStage, Stage
-from lazytensor.schedule.values import Buffer
+from lazytensor.schedule.values import Buffer, run_time
 
 MAX_STAGES = 32
 MAX_CODE = 500  # values in one kernel
@@ -80,7 +80,8 @@ def parallelism(axes: Iterable[SharedAxis]) -> int:
 def _divisible(stage: Stage) -> list[int]:
     """The axes that tiles may cut. Cutting a product's depth costs a copy of its result for each task."""
     fixed = set(stage.serial)
-    if stage.product and stage.footprint(stage.target_strides) > HUGE:
+    is_large = stage.product and stage.footprint(stage.target_strides) > HUGE
+    if is_large or (stage.lengths and run_time(stage.extents[axis] for axis in stage.kept)):
         fixed |= stage.reduced
     return [axis for axis in stage.order if axis not in fixed]
 

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from lazytensor.graph import nodes
 from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.ranges import LONGEST_AXIS
 from lazytensor.graph.scalar_ops import OPS, ScalarOp
-from lazytensor.graph.shapes import known
+from lazytensor.graph.shapes import BoundedSize, known
 from lazytensor.passes.windows import Window, within
 from lazytensor.runtime.plan import Check
 from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
 from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value
 
 MAX_DIVISIONS = 6  # each further reshape could multiply their number
+
+_BELOW = ScalarOp("below", lambda a, b: (a >= 0) & (a < b), "((uint64_t){0} < (uint64_t){1})", predicate=True)
+_FIRST = ScalarOp("first", lambda a, _: a, "((void){1}, {0})", cost=0)  # which waits for the second
+INDEX_OPS = (_BELOW, _FIRST)
 
 Element = tuple[Index, ...]
 
@@ -60,6 +65,7 @@ class Inliner:
         self.may_factor = may_factor
         self.values: dict[tuple[Node, Element], Value] = {}
         self.covered: dict[Node, None] = {}
+        self._checked: dict[tuple[Value, int], Value] = {}
 
     def read(self, node: Node, element: Element) -> Value:
         value = self.values.get((node, element))
@@ -71,6 +77,7 @@ class Inliner:
                 value = Load(
                     place.buffer,
                     self._undivided(Index.dot(element, place.strides, place.offset).recombined()),
+                    element,
                 )
             self.values[node, element] = value
         return value
@@ -103,7 +110,9 @@ class Inliner:
             case nodes.Broadcast():
                 return self.read_broadcast(source, element)
             case nodes.Reshape():
-                if sum(index.divisions() for index in element) > MAX_DIVISIONS:
+                is_plain = [n for n in node.shape if n != 1] == [n for n in source.shape if n != 1]
+                is_wide = not is_plain and any(index.low < 0 for index in element)
+                if is_wide or sum(index.divisions() for index in element) > MAX_DIVISIONS:
                     raise MustStore(node)
                 return self.read(source, reshaped(element, known(node.shape), known(source.shape)))
             case nodes.Permute(axes=axes):
@@ -115,8 +124,8 @@ class Inliner:
                 return self.read(source, tuple(Index.dot(element, form.steps, form.start) for form in forms))
             case nodes.Concat():
                 return self._piece(node, element)
-            case nodes.Gather(axis=axis):
-                return self.read(source, self.indexed(node, source, node.operands[1:], axis, element))
+            case nodes.Gather():
+                return self.read(source, self.indexed(node, element))
             case nodes.Reduce(axes=axes):
                 choices = [
                     [Index.of(step) for step in range(int(size))] if axis in axes else [element[axis]]
@@ -128,21 +137,29 @@ class Inliner:
                 return total
         raise AssertionError(f"{node} cannot be inlined")
 
-    def indexed(
-        self, node: Node, source: Node, indices: Sequence[Node], axis: int, element: Element
-    ) -> Element:
-        """The element of `source` that an element of a gather reads, or of a scatter's updates writes."""
+    def indexed(self, node: nodes.Gather | nodes.Scatter, element: Element) -> Element:
+        """The element of the source that an element of a gather reads, or of a scatter's updates writes."""
+        source, indices, axis = node.operands[0], node.operands[-len(node.checked) :], node.axis
         rank = len(indices[0].shape)
         chosen = []
-        for index, size in zip(indices, known(source.shape)[axis:], strict=False):
+        for index, size, is_checked in zip(indices, known(source.shape)[axis:], node.checked, strict=False):
             if form := within(index, size):
                 chosen.append(Index.dot(element[:rank], form.steps, form.start))
                 continue
             value = self.read_broadcast(index, element[:rank])
-            if isinstance(value, Position) and value.index.low >= 0 and value.index.high < size:
+            if (
+                isinstance(value, Position)
+                and 0 <= value.index.low <= value.index.high < size
+                and type(size) is int
+            ):
                 chosen.append(value.index)
+            elif is_checked:
+                end = self.read(size.length, ()) if isinstance(size, BoundedSize) else Literal(INT64, size)
+                if (value, size) not in self._checked:
+                    self._checked[value, size] = _checked(value, end, node)
+                chosen.append(Index.of(Lookup(self._checked[value, size], 0, size - 1)))
             else:
-                chosen.append(Index.of(Lookup(_checked(value, size, node), 0, size - 1)))
+                chosen.append(_linear(value, 0, size - 1))
         batch = [
             ZERO if size == 1 else index for index, size in zip(element[:axis], source.shape, strict=False)
         ]
@@ -152,7 +169,9 @@ class Inliner:
         if node not in self.edges:
             self.edges[node] = [0, *itertools.accumulate(int(p.shape[node.axis]) for p in node.operands)]
         edges, index = self.edges[node], element[node.axis]
-        first, last = (bisect.bisect_right(edges, end) - 1 for end in (index.low, index.high))
+        first, last = (
+            bisect.bisect_right(edges, min(max(end, 0), edges[-1] - 1)) - 1 for end in (index.low, index.high)
+        )
         if first == last:
             inside = (*element[: node.axis], index - edges[first], *element[node.axis + 1 :])
             return self.read(node.operands[first], inside)
@@ -177,19 +196,31 @@ class Inliner:
         return index
 
 
-def _checked(index: Value, size: int, node: Node) -> Value:
+def _linear(value: Value, low: int = -LONGEST_AXIS, high: int = LONGEST_AXIS) -> Index:
+    """An integer as a sum, so that a slice with traced bounds is an offset and a stride."""
+    if isinstance(value, Literal):
+        return Index.of(int(value.number))
+    if isinstance(value, Position):
+        return value.index
+    if isinstance(value, Apply) and value.op.name in ("add", "subtract", "multiply"):
+        a, b = map(_linear, value.operands)
+        if value.op.name != "multiply":
+            return a + b if value.op.name == "add" else a - b
+        if (
+            not (a.terms and b.terms)
+            and abs(a.constant * b.constant) + abs((b if a.terms else a).constant) < 2**31
+        ):
+            return a * b.constant if a.terms else b * a.constant
+    return Index.of(Lookup(value, low, high))
+
+
+def _checked(index: Value, end: Value, node: Node) -> Value:
     """The index counted from the start of an axis of this size, once it is checked."""
-    end, zero = Literal(INT64, size), Literal(INT64, 0)
     from_end = Apply(OPS["add"], INT64, index, end)
-    not_below, not_above = (
-        Apply(OPS["greater_equal"], BOOL, from_end, zero),
-        Apply(OPS["less"], BOOL, index, end),
-    )
-    message = located(f"index {{value}} is out of bounds for axis with size {size}", node)
-    checked = Checked(
-        index, Apply(OPS["logical_and"], BOOL, not_below, not_above), Check(IndexError, message)
-    )
-    return Apply(OPS["where"], INT64, Apply(OPS["less"], BOOL, checked, zero), from_end, checked)
+    position = Apply(OPS["where"], INT64, Apply(OPS["less"], BOOL, index, Literal(INT64, 0)), from_end, index)
+    axis = f"axis with size {end.number}" if isinstance(end, Literal) else "its axis"
+    check = Check(IndexError, located(f"index {{value}} is out of bounds for {axis}", node))
+    return Apply(_FIRST, INT64, position, Checked(index, Apply(_BELOW, BOOL, position, end), check))
 
 
 def _natural(value: Value, node: Node) -> Value:

@@ -20,7 +20,7 @@ from lazytensor.schedule.stages import Part, Stage, axis_vars
 from lazytensor.schedule.statements import Every, For, Invoke, Range, Statement, Store, Within, accesses
 from lazytensor.schedule.sweeps import SETTLE_PERIOD, Sweep, lone
 from lazytensor.schedule.tiling import TiledAxis
-from lazytensor.schedule.values import Apply, Buffer, Literal, Load, Value
+from lazytensor.schedule.values import Apply, Buffer, Extent, Literal, Load, Value, place_of, run_time
 
 SHORT_ROW = 64
 SHARES_CLASS = 128  # the size class of any number of partial results, so that it never changes a kernel
@@ -51,7 +51,7 @@ class Kernel:
         calls: list[Statement] = []
         for stage in stages:
             if isinstance(stage, CallStage):
-                calls.append(self._call(stage))
+                calls += [*[Extent(*place_of(size), size) for size in stage.lengths], self._call(stage)]
             elif stage.reduced:
                 self._add_reduction(stage)
             else:
@@ -125,7 +125,8 @@ class Kernel:
         """Put the nest in the first sweep that it can join, or else in a new one at the end."""
         stage = nest.stage
         is_open = len(stage.parts) == 1 and not (stage.serial or stage.partial or nest.routine_depth)
-        first = max([self._last_write.get(buffer, 0) for buffer, _ in nest.loads.values()], default=0)
+        read = [*[buffer for buffer, _ in nest.loads.values()], *[extent.buffer for extent in nest.extents]]
+        first = max([self._last_write.get(buffer, 0) for buffer in read], default=0)
         choices = range(first, len(self._sweeps)) if is_open else range(0)
         if self._sweeps and self._sweeps[-1].interleaves(nest):
             choices = range(len(self._sweeps) - 1, len(self._sweeps))
@@ -145,7 +146,8 @@ class Kernel:
         placement, box, dtype = self._placement, axis_vars(stage.extents), stage.target.dtype
         target, share = self._partial_results(stage)
         spans_tiles = any(tile.looped for tile in placement.cut_reductions(stage))
-        if len(stage.parts) == 1 and not spans_tiles:
+        may_be_empty = stage.product and bool(run_time(stage.extents[-1:]))
+        if len(stage.parts) == 1 and not (spans_tiles or may_be_empty):
             nest = self._nest(stage, Part(box, stage.main.index + share, stage.main.value), target)
             if stage.product or (nest.folds and len(stage.reduced.intersection(nest.axes)) == 1):
                 self._add(nest)  # it has each whole result at once

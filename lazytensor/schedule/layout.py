@@ -14,7 +14,9 @@ from lazytensor.schedule.values import Apply, Buffer, Checked, Load, Value
 
 def with_copies(stages: Iterable[Stage]) -> Iterator[Stage]:
     for stage in stages:
-        is_plain = len(stage.parts) == 1 and not (stage.product or stage.serial or stage.partial)
+        is_plain = len(stage.parts) == 1 and not (
+            stage.product or stage.serial or stage.partial or stage.lengths
+        )
         if is_plain and not stage.is_small and stage.inner is not None and not stage.transposed:
             yield from _relaid(stage, stage.inner)
         else:

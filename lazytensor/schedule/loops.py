@@ -7,34 +7,62 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.size_classes import EXACT
+from lazytensor.runtime.plan import HostCall
+from lazytensor.schedule.calls import CallStage, Shared
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.memory import Allocation, allocate, takeovers
 from lazytensor.schedule.stages import Carry, LoopStage, Stage
 from lazytensor.schedule.statements import Access, Launch, Repeat, Statement, accesses
+from lazytensor.schedule.tiling import TASKS_PER_CORE
 from lazytensor.schedule.values import Buffer, Literal
 
 MAX_WRITTEN_OUT = 3000  # values; a longer body would take the compiler too long
-UNKNOWN_COUNT = 1000  # the steps to expect of a loop with no bound
+UNKNOWN_COUNT = 100  # the steps to expect of a loop with no useful bound
+THREADED_NANOSECONDS = 30_000
+BRIEF_NANOSECONDS = 20_000_000
 
 
 class LoopKernel(Kernel):
+    """With several tasks, each takes a run of the steps, and has the body's memory to itself."""
+
     def __init__(
-        self, stage: LoopStage, inner_stages: Sequence[Stage], inner: Sequence[Kernel], reason: str
+        self,
+        stage: LoopStage,
+        inner_stages: Sequence[Stage],
+        inner: Sequence[Kernel],
+        reason: str,
+        cores: int,
     ) -> None:
         super().__init__([], [], (), reason)
-        self.stages, self.stage = [stage], stage
+        self.stages, self.stage, self.inner_stages = [stage], stage, inner_stages
+        steps = int(stage.count.number) if isinstance(stage.count, Literal) else _expected_steps(stage)
+        step_nanoseconds = 1 + sum(kernel.nanoseconds for kernel in inner)
+        self.nanoseconds = max(steps, 0) * step_nanoseconds
+        if (
+            cores > 1
+            and self.nanoseconds >= THREADED_NANOSECONDS
+            and _suits_threads(stage, inner, steps, cores)
+        ):
+            self.tasks = min(steps, TASKS_PER_CORE * cores)
+            inner = [_on_one_thread(kernel) for kernel in inner]
+        self.inner = inner
         body: list[Statement] = []
         own = {stage.step, *[row.buffer for row in stage.rows]}
         own.update(buffer for carry in stage.carries for buffer in (carry.current, carry.following))
-        room_left, own_nanoseconds = MAX_WRITTEN_OUT, 1
+        room_left, unwatched = MAX_WRITTEN_OUT, 1
         for kernel in inner:
             size = sum(each.code_size for each in kernel.stages)
-            if isinstance(kernel, LoopKernel) or not (kernel.tiles or size > room_left):
+            if kernel.tasks == 1 and (
+                isinstance(kernel, LoopKernel) or not (kernel.tiles or size > room_left)
+            ):
                 body += kernel.body
                 room_left -= size
             else:
                 body.append(Launch(kernel))
-            own_nanoseconds += 0 if isinstance(kernel, LoopKernel) else kernel.nanoseconds
+            unwatched += kernel.unwatched if isinstance(kernel, LoopKernel) else kernel.nanoseconds
+        # A loop that surely ends soon leaves it to the one around it to look for Ctrl-C.
+        is_brief = stage.most_steps * unwatched <= BRIEF_NANOSECONDS and not any(_launched(body))
+        self.unwatched: int = max(steps, 1) * unwatched if is_brief else 0
         touched = [list(accesses([statement])) for statement in body]
         written = {buffer for moment in touched for buffer, _, is_write in moment if is_write}
         temporaries = dict.fromkeys(
@@ -55,12 +83,45 @@ class LoopKernel(Kernel):
         outside = [(buffer, False) for buffer in stage.reads if buffer not in stage.stacks]
         outside += [(buffer, True) for buffer in stage.targets]
         outside += [(room, True)] if room else []
-        self.repeat = Repeat(stage, body, local, room, offsets, roots, outside, own_nanoseconds)
+        self.repeat = Repeat(
+            stage, body, local, room, offsets, roots, outside, 0 if is_brief else unwatched, self.tasks
+        )
+        if room and self.tasks > 1:
+            self.scratch = {room}
+            self.scratch_room = allocate([[self.repeat]], self.scratch.__contains__)
         self.body, self.launched = [self.repeat], list(_launched(body))
         self._note_accesses()
         self.product_dtypes = {dtype for kernel in inner for dtype in kernel.product_dtypes}
-        steps = int(stage.count.number) if isinstance(stage.count, Literal) else stage.length or UNKNOWN_COUNT
-        self.nanoseconds = max(steps, 0) * (1 + sum(kernel.nanoseconds for kernel in inner))
+
+
+def _expected_steps(stage: LoopStage) -> int:
+    is_loose = stage.loop.stops or stage.most_steps > 1 << 16
+    return min(stage.most_steps, UNKNOWN_COUNT) if is_loose else (stage.most_steps + 1) // 2
+
+
+def _suits_threads(stage: LoopStage, inner: Sequence[Kernel], steps: int, cores: int) -> bool:
+    is_in_place = all(c.following is c.current and c.current.size > EXACT for c in stage.carries)
+    return stage.loop.parallel and is_in_place and steps >= 2 * cores and _needs_no_threads(inner)
+
+
+def _needs_no_threads(kernels: Sequence[Kernel]) -> bool:
+    """Whether all can be written out in one task."""
+    stages = [stage for kernel in kernels for stage in kernel.stages]
+    calls = [stage.function for stage in stages if isinstance(stage, CallStage)]
+    if any(isinstance(call, HostCall) or (isinstance(call, Shared) and call.threads > 1) for call in calls):
+        return False
+    is_short = sum(stage.code_size for stage in stages) <= MAX_WRITTEN_OUT
+    return is_short and all(
+        _needs_no_threads(x.inner) if isinstance(x, LoopKernel) else not x.tiles for x in kernels
+    )
+
+
+def _on_one_thread(kernel: Kernel) -> Kernel:
+    if not isinstance(kernel, LoopKernel) or (kernel.tasks == 1 and not kernel.launched):
+        return kernel
+    return LoopKernel(
+        kernel.stage, kernel.inner_stages, [*map(_on_one_thread, kernel.inner)], kernel.reason, 1
+    )
 
 
 def _launched(body: Sequence[Statement]) -> Iterator[Kernel]:

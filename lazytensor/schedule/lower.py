@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 from lazytensor.graph import build, nodes
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import INT64
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.ranges import Ranges
 from lazytensor.graph.shapes import element_count, known
 from lazytensor.graph.size_classes import EXACT
 from lazytensor.passes.expand import MAX_SEARCH, expand
+from lazytensor.passes.windows import apart_along
 from lazytensor.runtime.plan import PlanConstant
-from lazytensor.schedule.calls import call_stage
+from lazytensor.schedule.calls import call_stage, nonzero_stage
 from lazytensor.schedule.index import Index, Var, dense_strides, reshaped
 from lazytensor.schedule.inline import Element, Inliner, MustSplit, Stored
 from lazytensor.schedule.overwriting import Uses, reads_own_writes
@@ -25,13 +28,14 @@ from lazytensor.schedule.stages import Carry, LoopStage, Row
 from lazytensor.schedule.staging import Staging, dense
 from lazytensor.schedule.storage import choose_stored, has_own_loop, is_unrolled
 from lazytensor.schedule.values import Apply, Buffer, Literal, Load, Value
+from lazytensor.transforms.accesses import overwritten
 
 
 class Lowering(Staging):
     """A graph's stages, each after those that it reads, and a write after those that read the old array.
 
-    `output_aliases` has, by position, the outputs that may end up in the memory of an input. With
-    `must_alias` they do. `known_outside` has the inputs that are constants, or is None if none may be packed.
+    `output_aliases` has, by position, the outputs that may end up in the memory of an input. Those in
+    `must_alias` do. `known_outside` has the inputs that are constants, or is None if none may be packed.
     """
 
     def __init__(
@@ -39,17 +43,18 @@ class Lowering(Staging):
         graph: Graph,
         inputs: Sequence[Stored],
         output_aliases: Mapping[int, int],
-        must_alias: bool,
+        must_alias: Collection[Node],
         known_outside: Mapping[Buffer, PlanConstant] | None,
+        ranges: Ranges,
     ) -> None:
         super().__init__(self._store_unplanned)
-        self._graph, self.reasons = graph, choose_stored(graph)
+        self._graph, self._ranges, self.reasons = graph, ranges, choose_stored(graph)
         self.stored.update(zip(graph.inputs, inputs, strict=True))
         self._known = None if known_outside is None else ChainMap(self.constants, dict(known_outside))
         self._output_aliases = {
             graph.outputs[output]: inputs[position] for output, position in output_aliases.items()
         }
-        self._direct = {node for node in self._output_aliases if must_alias and not has_own_loop(node)}
+        self._direct = {node for node in must_alias if not has_own_loop(node)}
         self._uses = Uses(graph, self._direct)
         self._read_only = {place.buffer for place in inputs} - {
             home.buffer for home in self._output_aliases.values()
@@ -70,14 +75,14 @@ class Lowering(Staging):
         elif node in self.reasons:
             self._store(node)
 
-    def _settle(self, outputs: Sequence[Node], given: set[Buffer], must_alias: bool) -> None:
+    def _settle(self, outputs: Sequence[Node], given: set[Buffer], must_alias: Collection[Node]) -> None:
         """Move each output out of any input that is not its home, and then into its home."""
         strays = [node for node in outputs if self.stored[node] != self._output_aliases.get(node)]
         for node in strays:
             if self.stored[node].buffer in given:
                 self.stored[node] = self.copied(node)
         for node in strays:
-            if must_alias and node in self._output_aliases and 0 not in node.shape:
+            if node in must_alias and 0 not in node.shape:
                 self.fill(self._output_aliases[node], node, partial=True, updates=True)
 
     def _store_unplanned(self, node: Node) -> None:
@@ -90,6 +95,10 @@ class Lowering(Staging):
             pass
         elif isinstance(node, Loop):
             place = self._loop(node)
+        elif isinstance(node, nodes.Resize):
+            place = self._resized(node, place)
+        elif isinstance(node, nodes.Nonzero):
+            self.stages.append(nonzero_stage(node, place, self))
         elif isinstance(node, Call):
             self.stages.append(call_stage(node, place, self))
         elif isinstance(node, nodes.Reduce) and not is_unrolled(node):
@@ -126,7 +135,11 @@ class Lowering(Staging):
             if isinstance(each, nodes.Map | nodes.Reshape) and each not in self.stored:
                 nearby += [x for x in each.operands if element_count(x.shape) == size and x not in nearby]
         products = [
-            each for each in nearby if isinstance(each, nodes.Matmul) and each in self._uses.positions
+            each
+            for each in nearby
+            if isinstance(each, nodes.Matmul)
+            and each in self._uses.positions
+            and not (each.lengths or node.lengths)
         ]
         return max(products, key=self._uses.positions.__getitem__, default=node)
 
@@ -151,6 +164,21 @@ class Lowering(Staging):
 
         self.add(node, place, known(node.shape), body, whole=[node.axis], serial=[node.axis])
 
+    def _resized(self, node: nodes.Resize, fresh: Stored) -> Stored:
+        """The operand's own memory if that is ours and has the room, or else a copy of what is kept."""
+        [old] = node.operands
+        place = self.stored.get(old)
+        fits = place and (place.strides, place.buffer.size) == (fresh.strides, fresh.buffer.size)
+        if fits and (taken := self._taken_over(old, node, at_any_cost=node in self._aliased_writes)):
+            return taken
+        kept = [a if a <= b else b for a, b in zip(known(old.shape), known(node.shape), strict=True)]
+        if (
+            old.lengths and tuple(kept) != old.shape and not place
+        ):  # past its end, only memory is safe to read
+            self._store_unplanned(old)
+        self.fill(fresh, old, kept, partial=True)
+        return fresh
+
     def _write(self, node: nodes.Update | nodes.Scatter) -> Stored:
         """Write into the base's own memory if that is ours, and otherwise into a copy."""
         base = node.operands[0]
@@ -166,7 +194,10 @@ class Lowering(Staging):
             else:
                 self._scatter(node, place, traits)
 
-        if not self._added_safely(place, add):
+        if not (
+            self._added_safely(place, add)
+            or (self._stored_small_reads(node) and self._added_safely(place, add))
+        ):
             for operand in node.operands[1:]:
                 if operand.operands or operand is base:
                     self.reasons.setdefault(operand, "it is read from the array that it is written to")
@@ -174,6 +205,21 @@ class Lowering(Staging):
                         self._keep(operand, self.copied(operand))
             add()
         return place
+
+    def _stored_small_reads(self, write: Node) -> bool:
+        """Store the rows and single elements of the base that the value repeats. Were there any?"""
+        base, value = write.operands[:2]
+        inlined = topological_order([value], stops_at=self.stored.__contains__)
+        reads = [
+            x
+            for x in inlined
+            if isinstance(x, nodes.Gather) and x.operands[0] is base and x not in self.stored
+        ]
+        small = [x for x in reads if 2 * element_count(x.shape) <= element_count(value.shape)]
+        for node in small:
+            self.reasons.setdefault(node, "it is read from the array that it is written to")
+            self._visit(node)
+        return bool(small)
 
     def _update(self, node: nodes.Update, place: Stored, traits: Mapping[str, bool]) -> None:
         value = node.operands[1]
@@ -188,7 +234,7 @@ class Lowering(Staging):
         base, updates, *indices = node.operands
 
         def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
-            element = inliner.indexed(node, base, indices, node.axis, at)
+            element = inliner.indexed(node, at)
             value = inliner.read(updates, at)
             if node.combine:
                 there = Load(place.buffer, Index.dot(element, place.strides))
@@ -197,6 +243,7 @@ class Lowering(Staging):
 
         shared = [axis for axis in range(node.axis) if base.shape[axis] == 1]
         serial = [] if node.distinct else [*shared, *range(node.axis, len(indices[0].shape))]
+        serial = sorted(set(serial) - apart_along(node))
         owned = node.axis if serial else None
         self.add(node, place, known(updates.shape), body, serial=serial, owned=owned, **traits)
 
@@ -250,12 +297,18 @@ class Lowering(Staging):
             Stored(own.buffer, place.strides[1:]) for own, place in zip(row_inputs, whole, strict=True)
         ]
         outer = [self.in_memory(each) for each in invariants]
-        steps = self._count(count)
-        inner = Lowering(body, [step, *currents, *row_inputs, *outer], output_aliases, False, self._known)
+        steps, ranges = self._count(count), self._ranges.inside(replace(node, body=body))
+        growing = [x for x in body.outputs[: node.carries] if x.lengths]
+        inner = Lowering(
+            body, [step, *currents, *row_inputs, *outer], output_aliases, growing, self._known, ranges
+        )
         self.constants |= inner.constants
         self.reasons |= inner.reasons
 
-        results = [dense(each) for each in build.results(node)]
+        users = {
+            x.position: x for x in self._graph.users(node) if isinstance(x, Result) and x.operands[0] is node
+        }
+        results = [dense(users.get(n) or _unread_result(node, n)) for n in range(len(body.outputs))]
         rows = [
             Row(own.buffer, at.buffer, at.offset, at.strides[0], False)
             for own, at in zip(row_inputs, whole, strict=True)
@@ -275,17 +328,18 @@ class Lowering(Staging):
                 carries.append(Carry(results[position].buffer, currents[position].buffer, own))
             else:
                 rows.append(Row(own, result.buffer, 0, own.size, True))
-                if not is_full:
-                    self.fill(result, build.constant(0, own.dtype))
+                if not is_full and node.length is not None:
+                    self.fill(result, build.constant(0, own.dtype), [*map(int, result.buffer.node.shape)])
         invariant_buffers = [*inner.constants, *[place.buffer for place in outer]]
-        stage = LoopStage(node, steps, step.buffer, carries, rows, invariant_buffers, inner.stages)
+        stage = LoopStage(
+            node, steps, step.buffer, carries, rows, invariant_buffers, inner.stages, ranges.count.high
+        )
         self.stages.append(stage)
         for carry in carries:
             self._holders.pop(carry.home, None)
-        for user in self._graph.users(node):
-            if isinstance(user, Result):
-                stage.covers = [*stage.covers, user]
-                self._keep(user, results[user.position])
+        for position, user in users.items():
+            stage.covers = [*stage.covers, user]
+            self._keep(user, results[position])
         return Stored(stage.target, ())
 
     def _carry_home(self, loop: Loop, start: Node, fresh: Stored, busy: set[Buffer | None]) -> Stored:
@@ -293,7 +347,7 @@ class Lowering(Staging):
         place = self.stored.get(start)
         if place and place.buffer.size > EXACT and place.buffer not in busy:
             is_dense = place.strides == dense_strides(known(start.shape))
-            if is_dense and self._taken_over(start, loop):
+            if is_dense and place.buffer.size == fresh.buffer.size and self._taken_over(start, loop):
                 return place
         self.fill(fresh, start)
         return fresh
@@ -305,10 +359,20 @@ class Lowering(Staging):
         return Load(place.buffer, Index.of(place.offset))
 
 
+def _unread_result(loop: Loop, position: int) -> Node:
+    output = loop.body.outputs[position]
+    return Result(
+        (loop,),
+        output.shape if position < loop.carries else (loop.length or 0, *output.shape),
+        output.dtype,
+        position,
+    )
+
+
 def _writes_behind(node: Node) -> list[Node]:
     """The series of writes that ends in this node."""
     writes: list[Node] = []
-    while isinstance(node, nodes.Update | nodes.Scatter):
+    while (earlier := overwritten(node)) is not None:
         writes.append(node)
-        node = node.operands[0]
+        node = earlier
     return writes

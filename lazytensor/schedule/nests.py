@@ -5,15 +5,17 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from lazytensor.graph.scalar_ops import OPS
+from lazytensor.graph.shapes import BoundedSize
 from lazytensor.graph.size_classes import TINY, nominal
 from lazytensor.schedule.index import Division, Index, Var
 from lazytensor.schedule.placement import Placement
 from lazytensor.schedule.stages import Part, Stage
 from lazytensor.schedule.statements import Range
-from lazytensor.schedule.values import Apply, Buffer, Checked, Load, Position, in_order
+from lazytensor.schedule.values import Apply, Buffer, Checked, Extent, Load, Position, in_order, place_of
 
 MAX_UNROLLED_CODE = 240
 
@@ -44,6 +46,7 @@ class Nest:
         self.stage, self.part, self.totals, self.placement = stage, part, totals, placement
         self.target, self.index = self.place(target, part.index)
         self.loads = {load: self.place(load.buffer, load.index) for load in part.loads}
+        self.extents = [Extent(*self.place(*place_of(size)), size) for size in stage.lengths]
         positions = [value.index for value in part.values if isinstance(value, Position)]
         self._indices = [self.index, *[index for _, index in self.loads.values()], *positions]
         self.fixed: dict[int, Index] = {}
@@ -99,11 +102,15 @@ class Nest:
         for axis in axes:
             var, tile = self.part.box[axis], tiles.get(axis)
             length = var.high + 1 - var.low
-            is_whole = length == self.stage.extents[axis]
+            extent = self.stage.extents[axis]
+            is_whole = length == int(extent)
             size_class = self.stage.nominals[axis] if is_whole else nominal(length)
             own = (
                 Range(tile, var.low, var.high + 1, size_class) if tile else Range(None, 0, length, size_class)
             )
+            if isinstance(extent, BoundedSize):
+                size_class = self.stage.nominals[axis]
+                own = replace(own, nominal=size_class, limit=extent, skipped=0 if tile else var.low)
             if axis in needed or (size_class > 1 and not (tile and tile.unit)):
                 self._ranges[axis] = own
                 continue
@@ -113,7 +120,12 @@ class Nest:
 
     def _merges(self, outer: int, inner: int) -> bool:
         """Whether one loop can do for two, because every access runs straight on from one row to the next."""
-        if self._ranges[inner].tile or outer in self.stage.serial or inner in self.stage.serial:
+        if (
+            self._ranges[inner].tile
+            or self._ranges[inner].limit
+            or outer in self.stage.serial
+            or inner in self.stage.serial
+        ):
             return False
         pair, length = (self.part.box[outer], self.part.box[inner]), self._ranges[inner].high
         return all(

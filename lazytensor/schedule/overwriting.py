@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from lazytensor.graph.control import Loop
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Node, Scatter, Update
+from lazytensor.graph.nodes import Node, Resize, Scatter, Update
 from lazytensor.graph.shapes import element_count
 from lazytensor.graph.size_classes import EXACT
-from lazytensor.schedule.index import Index
-from lazytensor.schedule.inline import Stored
+from lazytensor.schedule.index import ZERO, Index, Var
+from lazytensor.schedule.inline import Element, Stored
 from lazytensor.schedule.stages import Stage
+from lazytensor.schedule.values import in_order, looked_up
 
 
 class Readers(NamedTuple):
@@ -29,10 +30,10 @@ class Uses:
         self._outputs = set(graph.outputs)
         self._last_write: dict[Node, int] = {}
         for node, position in self.positions.items():
-            if isinstance(node, Update | Scatter) or node in also_writes or _has_large_carry(node):
+            if isinstance(node, Update | Scatter | Resize) or node in also_writes or _has_large_carry(node):
                 self._last_write[node] = position
             else:
-                self._last_write[node] = max(map(self._last_write.__getitem__, node.operands), default=-1)
+                self._last_write[node] = max(map(self._last_write.__getitem__, node.needs), default=-1)
 
     def readers(self, old: Node, write: Node, done: Container[Node], planned: Container[Node]) -> Readers:
         """The readers of `old` beside `write`, given the nodes that are stored and those that will be.
@@ -86,12 +87,29 @@ def reads_own_writes(stages: Sequence[Stage], place: Stored) -> bool:
         return False
     written = [part.index for stage in stages for part in stage.parts]
     return any(
-        (stage.serial or load.index != part.index) and not _is_apart(load.index, written, place)
+        (stage.serial or load.index != part.index)
+        and not _is_apart(load.index, written, place)
+        and not (len(written) == 1 and _is_own_or_elsewhere(load.element, part.element, bool(stage.serial)))
         for stage in stages
         for part in stage.parts
         for load in part.loads
         if load.buffer is stage.target and not _is_accumulator(stage, part.value.operands[:1], load)
     )
+
+
+def _is_own_or_elsewhere(read: Element, written: Element, may_collide: bool) -> bool:
+    """Whether a read is in another row than every write, or else at its own iteration's element."""
+    if len(read) != len(written):
+        return False
+    gaps = [(a - b, _is_uniform(a) and _is_uniform(b)) for a, b in zip(read, written, strict=True)]
+    if any(is_uniform and gap.constant and not gap.terms for gap, is_uniform in gaps):
+        return True
+    return not may_collide and all(is_uniform or gap == ZERO for gap, is_uniform in gaps)
+
+
+def _is_uniform(index: Index) -> bool:
+    behind = [index, *[value.index for value in in_order(looked_up(index))]]
+    return not any(isinstance(atom, Var) for each in behind for atom in each.atoms())
 
 
 def _is_apart(read: Index, written: Sequence[Index], place: Stored) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from lazytensor.graph.dtypes import INT64, Array, DType
 from lazytensor.graph.nodes import Matmul, Node, View
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.graph.shapes import known
+from lazytensor.graph.shapes import is_static, known
 from lazytensor.graph.size_classes import EXACT
 from lazytensor.passes.windows import Window
 from lazytensor.runtime import target
@@ -40,7 +40,7 @@ def add_product(
 ) -> None:
     """`constants` has the contents of the buffers that never change."""
     shape = known((*node.shape, node.operands[0].shape[-1]))
-    packs = shape[-3] > MOST_ROWS_UNPACKED and min(shape[-2:]) > EXACT
+    packs = shape[-3] > MOST_ROWS_UNPACKED and min(shape[-2:]) > EXACT and is_static(shape)
     packed: set[Buffer] = set()
 
     def body(inliner: Inliner, at: Element) -> tuple[Element, Value]:
@@ -65,7 +65,7 @@ def _factor(operand: Node, element: Element, inliner: Inliner, staging: Staging)
         raise MustStore(operand) from None
     if isinstance(factor, Load) and factor.index.is_affine:
         return factor
-    if isinstance(factor, Load) and _is_windows(operand):
+    if isinstance(factor, Load) and _is_windows(operand) and not operand.lengths:
         rest = factor.index
         lookups = []
         for along in element[-2:]:

@@ -9,6 +9,7 @@ from lazytensor.caching import cached_property
 from lazytensor.graph.effects import has_effects
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.ranges import Ranges
 from lazytensor.graph.size_classes import EXACT, HUGE, TINY, nominal
 from lazytensor.passes.expand import expand
 from lazytensor.runtime.plan import Lifted, PlanConstant
@@ -55,7 +56,7 @@ class Schedule:
         passed = len(inputs) - lifted
         fixed: dict[Buffer, PlanConstant] = {x.buffer: Lifted(n) for n, x in enumerate(inputs[passed:])}
         lowering = Lowering(
-            graph, inputs, output_aliases, must_alias=True, known_outside=fixed if packs else None
+            graph, inputs, output_aliases, graph.outputs[returned:], fixed if packs else None, Ranges()
         )
         self.storage_reasons = lowering.reasons
         self.inputs = [place.buffer for place in inputs[:passed]]
@@ -114,7 +115,7 @@ def _launches(
             results += [carry.current for carry in loop.carries]
             body = list(with_copies(loop.body))
             inner = [kernel for launch in _launches(body, results, cores, True) for kernel in launch]
-            return LoopKernel(loop, body, inner, group.reason)
+            return LoopKernel(loop, body, inner, group.reason, cores)
         private = {stage.target for stage in group.stages if user[stage.target] is group}
         return Kernel(
             group.stages, tile(group, cores), private, group.reason, hot=in_loop or not group.is_small

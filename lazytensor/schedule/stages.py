@@ -11,9 +11,9 @@ from lazytensor.graph.control import Loop
 from lazytensor.graph.nodes import Constant, Node
 from lazytensor.graph.scalar_ops import ScalarOp
 from lazytensor.graph.shapes import known
-from lazytensor.graph.size_classes import SMALL_WORK, TINY, nominal
+from lazytensor.graph.size_classes import SMALL_WORK, TINY, nominal, typical
 from lazytensor.schedule.index import ZERO, Index, Var
-from lazytensor.schedule.values import Apply, Buffer, Load, Value, in_order, looked_up
+from lazytensor.schedule.values import Apply, Buffer, Load, Value, in_order, looked_up, place_of, run_time
 
 MATMUL_SPEEDUP = 16  # multiply-adds in the time that an elementwise loop takes for one element
 
@@ -25,8 +25,15 @@ def axis_vars(extents: Iterable[int]) -> tuple[Var, ...]:
 class Part:
     """A box of a stage's iterations, within which each concat is read on one side only."""
 
-    def __init__(self, box: tuple[Var, ...], index: Index, value: Value, owner: Index | None = None) -> None:
-        self.box = box
+    def __init__(
+        self,
+        box: tuple[Var, ...],
+        index: Index,
+        value: Value,
+        owner: Index | None = None,
+        element: tuple[Index, ...] = (),
+    ) -> None:
+        self.box, self.element = box, element
         self.index = index  # where in the target the value goes
         self.value = value
         self.owner = owner  # for a scatter, the row of the target that it goes to
@@ -74,14 +81,16 @@ class Stage:
         self.partial, self.updates, self.alone = partial, updates, alone
         self.covers = covers  # the nodes of the graph that it computes
         loaded = [load.buffer for part in parts for load in part.loads if load.buffer is not target]
+        self.lengths = run_time(extents)
+        loaded += [place_of(size)[0] for size in self.lengths]
         self.reads = list(dict.fromkeys([*loaded, target] if updates else loaded))
         self.code_size = sum(len(part.values) for part in parts)
-        self.iterations = math.prod(self.extents)
+        self.iterations = math.prod(map(typical, extents))
         self.work = math.prod(self.nominals) // (MATMUL_SPEEDUP if product else 1)
 
     @property
     def is_small(self) -> bool:
-        return self.work <= SMALL_WORK and all(extent <= 4096 for extent in self.extents)
+        return self.work <= SMALL_WORK and all(typical(extent) <= 4096 for extent in self.extents)
 
     @property
     def kept(self) -> list[int]:
@@ -199,6 +208,7 @@ class LoopStage(Stage):
         rows: Sequence[Row],
         invariants: Iterable[Buffer],
         body: Sequence[Stage],
+        most_steps: int,
     ) -> None:
         super().__init__(node, Buffer(node, 1), (), [Part((), ZERO, count)], partial=True, covers=[node])
         self.updates = True
@@ -210,6 +220,7 @@ class LoopStage(Stage):
             rows,
             body,
         )
+        self.most_steps = most_steps
         self.length = None if node.length is None else int(node.length)
         homes = [carry.home for carry in carries]
         self.stacks = [row.base for row in rows if row.is_written]
@@ -229,4 +240,4 @@ class LoopStage(Stage):
         constants = [node for node in self.loop.body.nodes if isinstance(node, Constant)]
         shapes = [known(node.shape) for node in (*self.loop.split(self.loop.operands)[3], *constants)]
         matrices = [shape for shape in shapes if sum(size > TINY for size in shape) > 1]
-        return {size for shape in matrices for size in shape if nominal(size) == 64}
+        return {size for shape in matrices for size in shape if type(size) is int and nominal(size) == 64}

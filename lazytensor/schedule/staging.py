@@ -10,13 +10,13 @@ from typing import Any
 
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import known
+from lazytensor.graph.shapes import BoundedSize, Size, known
 from lazytensor.graph.size_classes import EXACT, TINY, TRIVIAL_WORK, nominal_count
 from lazytensor.runtime.plan import PlanConstant
 from lazytensor.schedule.index import Index, Lookup, Var, dense_strides
 from lazytensor.schedule.inline import Element, Inliner, MustFactor, MustSplit, MustStore, Stored
 from lazytensor.schedule.stages import Part, Stage, axis_vars
-from lazytensor.schedule.values import Buffer, Load, Value
+from lazytensor.schedule.values import Buffer, Load, Value, run_time
 
 MAX_PARTS = 32
 MAX_CODE = 900  # values in all the parts of a stage
@@ -70,9 +70,15 @@ class Staging:
         self.constants[buffer] = values
         return buffer
 
-    def fill(self, place: Stored, source: Node, **traits: Any) -> None:
-        node = place.buffer.node
-        shape = known(node.shape)
+    def extents(self, shape: Sequence[Size]) -> list[int]:
+        """The sizes, each run-time one with the place of its length."""
+        return [
+            BoundedSize(int(x), self.in_memory(x.length), x.typical) if isinstance(x, BoundedSize) else int(x)
+            for x in shape
+        ]
+
+    def fill(self, place: Stored, source: Node, shape: Sequence[Size] | None = None, **traits: Any) -> None:
+        node, shape = place.buffer.node, source.shape if shape is None else shape
         self.add(node, place, shape, lambda inliner, at: (at, inliner.read_broadcast(source, at)), **traits)
 
     def copied(self, node: Node) -> Stored:
@@ -96,8 +102,8 @@ class Staging:
             self._force(node)
         return self.stored[node]
 
-    def add(self, node: Node, place: Stored, shape: Sequence[int], body: Body, **traits: Any) -> None:
-        space = Space([0] * len(shape), [[size] if size > 1 else [] for size in shape])
+    def add(self, node: Node, place: Stored, shape: Sequence[Size], body: Body, **traits: Any) -> None:
+        space = Space([0] * len(shape), [[size] if size > 1 else [] for size in self.extents(shape)])
         self._add_space(node, place, space, body, **traits)
 
     def _add_space(
@@ -124,7 +130,12 @@ class Staging:
             except MustStore as need:
                 self._force(need.node)
             except MustSplit as need:
-                if reduced or serial or len(space.nests[space.dimension_of[need.var.number]]) > 1:
+                if (
+                    reduced
+                    or serial
+                    or run_time(space.extents)
+                    or len(space.nests[space.dimension_of[need.var.number]]) > 1
+                ):
                     self._force(need.concat)
                     continue
                 # A stage for each piece: like pieces then share one small kernel, however many they are.
@@ -159,7 +170,11 @@ class Staging:
     ) -> tuple[list[Part], dict[Node, None]]:
         """Cut the space into boxes. A cut into too many is left to the caller."""
         full = axis_vars(space.extents)
-        free = {var for var in full if space.dimension_of[var.number] not in whole}
+        free = {
+            var
+            for var in full
+            if space.dimension_of[var.number] not in whole and type(space.extents[var.number]) is int
+        }
         many = EXACT if nominal_count(space.extents) <= TRIVIAL_WORK * EXACT else TINY
         parts: list[Part] = []
         covered: dict[Node, None] = {}
@@ -181,8 +196,15 @@ class Staging:
                 last_cut = last_cut if need.concat is node else need
                 continue
             owner = element[owned] if owned is not None else None
-            is_looked_up = owner is not None and any(isinstance(atom, Lookup) for atom in owner.terms)
-            parts.append(Part(box, Index.dot(element, place.strides), value, owner if is_looked_up else None))
+            is_looked_up = (
+                owner is not None
+                and owner.low >= 0
+                and not node.lengths
+                and any(isinstance(atom, Lookup) for atom in owner.terms)
+            )
+            parts.append(
+                Part(box, Index.dot(element, place.strides), value, owner if is_looked_up else None, element)
+            )
             covered.update(inliner.covered)
             code += len(parts[-1].values)
             if last_cut and (len(parts) > MAX_PARTS or code > MAX_CODE):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from lazytensor.graph.array_ops import InC
+from lazytensor.graph.shapes import BoundedSize
 from lazytensor.runtime.plan import Check, HostCall
 from lazytensor.schedule.calls import Shared
 from lazytensor.schedule.index import ZERO, Index, Var
@@ -20,13 +21,18 @@ Access: TypeAlias = tuple[Buffer, Index, bool]  # true for a write
 
 @dataclass(frozen=True, slots=True)
 class Range:
-    """From `low * scale` up to `high * scale`. With a `tile`, only the part of `low` to `high` within it."""
+    """From `low * scale` up to `high * scale`. With a `tile`, only the part of `low` to `high` within it.
+
+    With a `limit`, it stops short of that run-time size, of which it starts `skipped` steps in.
+    """
 
     tile: TiledAxis | None
     low: int
     high: int
     nominal: int  # the size class of its length
     scale: int = 1
+    limit: BoundedSize | None = None
+    skipped: int = 0
 
     def var(self, depth: int) -> Var:
         return Var("loop", depth, self.low * self.scale, self.high * self.scale - 1)
@@ -144,7 +150,8 @@ class Repeat:
     offsets: Mapping[Buffer, int]  # of the others, in the room
     in_carries: Mapping[Buffer, Buffer]  # or else in the memory of a carry's current value
     outside: Sequence[tuple[Buffer, bool]]  # all other buffers that it uses, and whether it writes them
-    nanoseconds: int  # for one step, apart from the loops within
+    nanoseconds: int  # for one step, apart from the loops within that look for Ctrl-C; 0 if it need not look
+    tasks: int = 1  # that share its steps
 
 
 Statement: TypeAlias = (

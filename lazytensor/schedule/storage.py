@@ -18,13 +18,16 @@ from lazytensor.graph.nodes import (
     Map,
     Matmul,
     Node,
+    Nonzero,
     Reduce,
+    Resize,
     Scatter,
     Update,
 )
 from lazytensor.graph.nodes import View as ViewNode
 from lazytensor.graph.shapes import element_count, known
 from lazytensor.graph.size_classes import COSTLY, EXACT, HUGE, SMALL_WORK, TINY, nominal_count
+from lazytensor.graph.structure import can_raise, is_ramp
 from lazytensor.passes.windows import Window
 
 CHEAP = 4  # loads and additions that are better repeated than stored
@@ -59,7 +62,7 @@ def _terms(node: Reduce) -> int:
 
 
 def has_own_loop(node: Node) -> bool:
-    kinds = Reduce | Matmul | Cumulative | Scatter | Update | Call | Loop | Result
+    kinds = Reduce | Matmul | Cumulative | Scatter | Update | Resize | Nonzero | Call | Loop | Result
     return isinstance(node, kinds) and not is_unrolled(node)
 
 
@@ -81,12 +84,22 @@ def _widens_bytes(node: Node) -> bool:
     return is_small and source.dtype.itemsize == 1 and not source.operands and source.shape != ()
 
 
+def _is_slice(gather: Gather) -> bool:
+    return not any(gather.checked) and all(is_ramp(x) or not x.shape for x in gather.operands[1:])
+
+
+def _may_be_empty(node: Node) -> bool:
+    return any(x.lengths for x in (node, *node.operands))
+
+
 def _costs(graph: Graph) -> dict[Node, int]:
     """What computing an element afresh costs, if the costly values that others need too are stored."""
     costs: dict[Node, int] = {}
     for node in graph.nodes:
-        if has_own_loop(node) or not node.operands:
-            is_free = isinstance(node, Iota) or (isinstance(node, Constant) and node.value.size == 1)
+        if has_own_loop(node) or not node.operands or is_ramp(node):
+            is_free = isinstance(node, Iota | Map | ViewNode) or (
+                isinstance(node, Constant) and node.value.size == 1
+            )
             costs[node] = 0 if is_free else 1
             continue
         each = []
@@ -97,6 +110,8 @@ def _costs(graph: Graph) -> dict[Node, int]:
             each.append(1 if is_stored else costs[operand])
         if isinstance(node, Map):
             costs[node] = node.scalar.cost + sum(each)
+        elif isinstance(node, Gather) and node.shape and _is_slice(node):
+            costs[node] = each[0]
         elif isinstance(node, Reduce):
             costs[node] = _terms(node) * (each[0] + 1)
         else:
@@ -113,12 +128,13 @@ def choose_stored(graph: Graph) -> dict[Node, str]:
     sizes: Counter[Node] = Counter()
     for node in reversed(graph.nodes):
         own = list(reads.pop(node))
+        stored.update({x: "it is a length" for x in node.lengths if x.operands and x not in stored})
         if not node.operands:
             continue
         reason = stored.get(node) or _why_store(node, own, costs)
         if not reason and (depths[node] > MAX_DEPTH or any(sizes[read.stage] > MAX_NODES for read in own)):
             # A view costs nothing to repeat, but an endless chain of them must be cut somewhere.
-            is_free = isinstance(node, ViewNode) and depths[node] <= MAX_DEPTH + 8
+            is_free = (isinstance(node, ViewNode) or is_ramp(node)) and depths[node] <= MAX_DEPTH + 8
             reason = None if is_free else "the expression is too long for one loop"
         if reason:
             stored[node] = reason
@@ -140,7 +156,15 @@ def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | 
         return "a matrix product reads it"
     if reader := next((read.stage for read in reads if read.in_place), None):
         return f"{'a loop' if isinstance(reader, Loop) else reader.op} reads it"
-    if isinstance(node, Gather) and any(costs[read.stage] > 4 * CHEAP for read in reads):
+    if is_ramp(node):
+        return None
+    if can_raise(node) and not node.lengths and any(_may_be_empty(read.stage) for read in reads):
+        return "it must raise even if its reader has no elements"
+    if (
+        isinstance(node, Gather)
+        and not _is_slice(node)
+        and any(costs[read.stage] > 4 * CHEAP for read in reads)
+    ):
         trailing = node.operands[0].shape[node.axis + len(node.operands) - 1 :]
         if element_count(trailing) == 1:
             return "looking elements up would keep the arithmetic from being vectorised"
@@ -177,7 +201,7 @@ def _passed_on(read: _Read, node: Node, slot: int) -> _Read:
         return read
     if isinstance(node, Loop):
         return _Read(node, slot, False, 1, in_place=not 0 < slot <= node.carries)
-    if isinstance(node, Call):
+    if isinstance(node, Call | Nonzero):
         return _Read(node, slot, False, 1, in_place=True)
     spread = nominal_count(known(node.shape)) > nominal_count(known(operand.shape))
     if isinstance(node, Map):

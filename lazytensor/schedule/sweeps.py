@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 from lazytensor.graph.size_classes import COSTLY, EXACT, HUGE, JAM, TINY
 from lazytensor.schedule.index import ZERO, Index, Lookup, Var
@@ -114,9 +115,7 @@ def _statements(nests: Sequence[Nest], may_jam: bool = False) -> list[Statement]
         if depth and all(nest.mergeable[depth - 1] for nest in nests):
             outer = ranges.pop()
             last_of_run.pop()
-            own = Range(
-                outer.tile, outer.low, outer.high, outer.nominal * own.nominal, outer.scale * own.high
-            )
+            own = replace(outer, nominal=outer.nominal * own.nominal, scale=outer.scale * own.high)
         ranges.append(own)
         last_of_run.append(depth)
     counters = [ZERO] * len(first.ranges)
@@ -141,7 +140,7 @@ def _statements(nests: Sequence[Nest], may_jam: bool = False) -> list[Statement]
         statements = jammed + statements
     for guard in first.guards:
         statements = [Within(guard, statements)]
-    return statements
+    return [*{x.size: x for nest in nests for x in nest.extents}.values(), *statements]
 
 
 def _waiting_loop(nests: Sequence[Nest], ranges: Sequence[Range], positions: Sequence[int]) -> int | None:

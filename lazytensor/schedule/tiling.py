@@ -9,7 +9,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lazytensor.graph.size_classes import HUGE, JAM, TINY, ceil_div, round_up
+from lazytensor.graph.shapes import BoundedSize
+from lazytensor.graph.size_classes import HUGE, JAM, TINY, ceil_div, round_up, typical
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.fusion import (
     ENOUGH_TILES,
@@ -47,7 +48,7 @@ class TiledAxis:
 
     @property
     def shares(self) -> int:
-        return ceil_div(self.extent, self.span)
+        return ceil_div(typical(self.extent), self.span)
 
     @property
     def start(self) -> Var:
@@ -81,7 +82,15 @@ def tile(group: Group, cores: int) -> list[TiledAxis]:
         tiled = _for_products(group, axes, cores)
     else:
         tiled = _for_loops(group, axes)
-    _deal(tiled, _looped(group, tiled), sum(stage.nanoseconds for stage in group.stages), cores)
+    # Only the looped axis can spread a run-time size over a fixed number of tasks.
+    open_ended = [axis for axis in tiled if isinstance(axis.extent, BoundedSize)]
+    tiled = [axis for axis in tiled if axis not in open_ended[1:]]
+    _deal(
+        tiled,
+        open_ended[0] if open_ended else _looped(group, tiled),
+        sum(stage.nanoseconds for stage in group.stages),
+        cores,
+    )
     return tiled
 
 
@@ -121,7 +130,9 @@ def _for_loops(group: Group, axes: Sequence[SharedAxis]) -> list[TiledAxis]:
     if sum(crossed) > 1:
         least[len(crossed) - 1 - crossed[::-1].index(True)] = TRANSPOSED_TILE[1]
     nominal = max(stage.work // math.prod(map(nominal_extent, axes)) for stage in group.stages)
-    actual = max(stage.iterations // math.prod(map(_extent, axes)) for stage in group.stages)
+    actual = max(
+        stage.iterations // math.prod(typical(_extent(axis)) for axis in axes) for stage in group.stages
+    )
     cut: list[TiledAxis] = []
     for position in reversed(range(len(axes))):
         axis, outer = axes[position], math.prod(least[:position])
@@ -131,7 +142,7 @@ def _for_loops(group: Group, axes: Sequence[SharedAxis]) -> list[TiledAxis]:
         fits = max(TILE_ELEMENTS // (nominal * outer), shortest)
         is_whole = nominal_extent(axis) <= max(fits, TINY if nominal < HUGE else 0)
         if is_whole and (position > 0 or cut):
-            nominal, actual = nominal * nominal_extent(axis), actual * _extent(axis)
+            nominal, actual = nominal * nominal_extent(axis), actual * typical(_extent(axis))
             continue
         size = max(TILE_ELEMENTS // (actual * outer), shortest)
         size = size // 16 * 16 or size // JAM * JAM or size
@@ -147,10 +158,12 @@ def _for_products(group: Group, axes: Sequence[SharedAxis], cores: int) -> list[
     axes = [
         a for a in axes if a is axes[0] or not (has_batch and nominal_extent(a) <= MATMUL_SIDE <= grain(a))
     ]
-    tiled = [TiledAxis(number, axis, _extent(axis), _extent(axis)) for number, axis in enumerate(axes)]
-    largest = max(math.prod(stage.extents[axis] for axis in stage.kept) for stage in group.stages)
+    tiled = [
+        TiledAxis(number, axis, _extent(axis), typical(_extent(axis))) for number, axis in enumerate(axes)
+    ]
+    largest = max(math.prod(typical(stage.extents[axis]) for axis in stage.kept) for stage in group.stages)
     wanted = 2 * cores if len(group.stages) == 1 else max(2 * cores, largest // MATMUL_TILE_ELEMENTS)
-    while math.prod(ceil_div(axis.extent, axis.size) for axis in tiled) < wanted:
+    while math.prod(ceil_div(typical(axis.extent), axis.size) for axis in tiled) < wanted:
         divisible = [axis for axis in tiled if axis.size >= 2 * grain(axis.own)]
         if not divisible:
             rows = next((axis for axis in tiled if _is_free_to_cut(axis, cores)), None)
@@ -200,12 +213,13 @@ def _deal(tiled: Sequence[TiledAxis], looped: TiledAxis, nanoseconds: float, cor
     looped.looped = True
     others = math.prod(axis.shares for axis in tiled if axis is not looped)
     tasks = min(int(nanoseconds / TASK_NANOSECONDS), TASKS_PER_CORE * cores)
-    span = ceil_div(looped.extent, max(1, ceil_div(tasks, others)))
+    extent = typical(looped.extent)
+    span = ceil_div(extent, max(1, ceil_div(tasks, others)))
     wide = [stage for stage, own in looped.own.items() if own in stage.reduced and stage.kept]
-    rows = min((_terms(stage) // looped.extent for stage in wide), default=ROWS_PER_SHARE)  # in each step
-    shortest = min(ceil_div(ROWS_PER_SHARE, rows), ceil_div(looped.extent, cores))
+    rows = min((_terms(stage) // extent for stage in wide), default=ROWS_PER_SHARE)  # in each step
+    shortest = min(ceil_div(ROWS_PER_SHARE, rows), ceil_div(extent, cores))
     looped.span = round_up(max(span, shortest), looped.size)
 
 
 def _terms(stage: Stage) -> int:
-    return math.prod(stage.extents[axis] for axis in stage.reduced)
+    return math.prod(typical(stage.extents[axis]) for axis in stage.reduced)

@@ -8,6 +8,7 @@ from typing import Any
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import ScalarOp
+from lazytensor.graph.shapes import BoundedSize
 from lazytensor.runtime.plan import Check
 from lazytensor.schedule.index import ZERO, Index, Lookup
 
@@ -58,11 +59,32 @@ class Position(Value):
 
 
 class Load(Value):
-    __slots__ = ("buffer",)
+    """`element` is its position along each axis of the array, where that is known."""
 
-    def __init__(self, buffer: Buffer, index: Index) -> None:
+    __slots__ = ("buffer", "element")
+
+    def __init__(self, buffer: Buffer, index: Index, element: tuple[Index, ...] = ()) -> None:
         super().__init__(buffer.dtype, (), index)
-        self.buffer = buffer
+        self.buffer, self.element = buffer, element
+
+
+class Extent(Load):
+    """Reads a run-time size, for the loops that follow it."""
+
+    __slots__ = ("size",)
+
+    def __init__(self, buffer: Buffer, index: Index, size: BoundedSize) -> None:
+        super().__init__(buffer, index)
+        self.size = size
+
+
+def place_of(size: BoundedSize) -> tuple[Buffer, Index]:
+    """Where the length of a stage's extent is. There, it is no longer a node."""
+    return size.length.buffer, Index.of(size.length.offset)
+
+
+def run_time(sizes: Iterable[int]) -> list[BoundedSize]:
+    return list(dict.fromkeys([size for size in sizes if isinstance(size, BoundedSize)]))
 
 
 class Apply(Value):

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from lazytensor.errors import InternalError
+from lazytensor.graph.nodes import Resize
 from lazytensor.runtime.plan import PlanConstant
 from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.kernels import Kernel
@@ -109,6 +110,10 @@ def _covered(stages: Sequence[Stage]) -> set[Buffer]:
             count = sum([math.prod([v.high - v.low + 1 for v in part.box]) for part in stage.parts])
             terms = math.prod([stage.extents[axis] for axis in stage.reduced])
             elements[stage.target] = elements.get(stage.target, 0) + count // terms
+    # Of an array with run-time sizes, only a run can tell how much is read.
+    elements |= {
+        x: x.size for stage in stages for x in stage.targets if x.node.lengths or isinstance(x.node, Resize)
+    }
     return {buffer for buffer, count in elements.items() if count >= buffer.size}
 
 

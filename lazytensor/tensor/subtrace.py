@@ -29,6 +29,6 @@ def enclosed(outputs: Sequence[Node], parameters: Sequence[Input]) -> tuple[Grap
     def is_outer(node: Node) -> bool:
         return isinstance(node, Input) or is_large_constant(node) or history_of(node).serial < start
 
-    outer = {x: x for x in topological_order(outputs, parameters, is_outer)[len(parameters) :] if is_outer(x)}
-    captured = list(outer | lengths_of(outer))
-    return closed(outputs, {x: x for x in parameters}, captured), captured
+    roots = [*outputs, *[x for node in parameters for x in node.needs]]
+    outer = {x: x for x in topological_order(roots, parameters, is_outer)[len(parameters) :] if is_outer(x)}
+    return closed(outputs, {x: x.open_shape for x in parameters}, outer | lengths_of(outer))

@@ -43,7 +43,7 @@ def overwritten(node: Node) -> Node | None:
 
 
 def versions(loop: Loop, parameter: Node) -> dict[Node, int] | None:
-    """How many writes lie before each version of a body's parameter. None for a carry that is not in place."""
+    """How many writes lie before each version of a parameter. None for a carry that is not in place."""
     position = loop.body.inputs.index(parameter) - 1
     chain = [loop.body.outputs[position] if position < loop.carries else parameter]
     while chain[-1] is not parameter:
@@ -111,7 +111,7 @@ def later_step(ranges: Ranges) -> Ranges:
 
 
 def dependences(ranges: Ranges, carry: Node) -> Iterator[tuple[Access, Access]]:
-    """The pairs of accesses, in an earlier step and a later one, that may touch an element that one writes."""
+    """The pairs of accesses, by an earlier step and a later one, that may meet, and of which one writes."""
     later = accesses(later_step(ranges), carry)
     for first in accesses(ranges, carry):
         yield from ((first, x) for x in later if (first.is_write or x.is_write) and first.may_meet(x))

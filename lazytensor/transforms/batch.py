@@ -20,7 +20,7 @@ from lazytensor.transforms.loop_parts import LoopParts
 
 
 class UnevenLanes(Exception):
-    """The lanes need arrays of different lengths, or each its own writes in place, so they must take turns."""
+    """The lanes need arrays of different lengths, or each its own writes, so they must take turns."""
 
 
 class Batch:

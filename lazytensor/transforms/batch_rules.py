@@ -90,7 +90,7 @@ def written_by_all(node: Node, operands: Sequence[Lanes], size: Size, is_apart: 
     if not any(operand.batched for operand in operands[2:]):
         indices[0] = build.broadcast(indices[0], (size, *indices[0].shape[1:]))
     updates, *indices = [moved(x, 0, node.axis) for x in (operands[1].spread(size), *indices)]
-    combine, distinct = node.combine and node.combine.name, node.distinct and is_apart
+    combine, distinct = node.combine.name if node.combine else None, node.distinct and is_apart
     return build.scatter(
         operands[0].node, updates, indices, node.axis, combine, distinct=distinct, checked=node.checked
     )

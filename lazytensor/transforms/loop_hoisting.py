@@ -8,12 +8,11 @@ from collections.abc import Container
 
 from lazytensor.graph import build, nodes
 from lazytensor.graph.control import Loop
-from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.effects import has_effects
 from lazytensor.graph.graph import substituted
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, SymbolicSize
-from lazytensor.graph.structure import can_raise
+from lazytensor.graph.structure import can_raise, is_ramp
 from lazytensor.transforms.loop_parts import LoopParts, is_full, static_count
 
 
@@ -28,7 +27,7 @@ def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node]
     for node in order:
         if isinstance(node, nodes.Input) or node in pinned or not steady.issuperset(node.needs):
             continue
-        is_free = not node.operands or isinstance(node, nodes.View) or _is_ramp(node)
+        is_free = not node.operands or isinstance(node, nodes.View) or is_ramp(node)
         if is_free or (loop.kind != "cond" and (surely_runs or (speculate and not can_raise(node)))):
             steady.add(node)
 
@@ -48,15 +47,6 @@ def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node]
     parts.sequences.update(zip(tables, outside[len(work) :], strict=True))
 
 
-def _is_ramp(node: Node, depth: int = 6) -> bool:
-    """Whether it is an array of positions, as a slice with traced bounds has, that need never be in memory."""
-    if node.dtype != INT64 or not node.shape or not depth:
-        return False
-    is_linear = isinstance(node, nodes.View) or node.op in ("add", "subtract", "multiply", "negative")
-    arrays = [x for x in node.operands if x.shape]
-    return isinstance(node, nodes.Iota) or (is_linear and all(_is_ramp(x, depth - 1) for x in arrays))
-
-
 def _behind_views(read: list[Node], given: Container[Node]) -> list[Node]:
     """The work behind these values. A view costs nothing where it is, and a copy as an operand."""
     work: dict[Node, None] = {}
@@ -65,7 +55,7 @@ def _behind_views(read: list[Node], given: Container[Node]) -> list[Node]:
         node = pending.pop()
         if node in given:
             continue
-        if isinstance(node, nodes.View | nodes.Iota) or _is_ramp(node):
+        if isinstance(node, nodes.View | nodes.Iota) or is_ramp(node):
             pending += node.needs
         elif node.operands:
             work[node] = None

@@ -42,12 +42,13 @@ class LoopParts:
         read = set(self.body_nodes())
         sequences = {inner: outer for inner, outer in self.sequences.items() if inner in read}
         invariants = {inner: outer for inner, outer in self.invariants.items() if inner in read}
-        invariants = lengths_of(sequences | invariants) | invariants
-        parameters = {node: stand_in(node) for node in (self.step, *self.carries)}
+        invariants = {**lengths_of(sequences | invariants), **invariants}
+        parameters = {node: build.opened(node.shape) for node in (self.step, *self.carries)}
+        body, given = closed(self.outputs, parameters, sequences | invariants)
         return replace(
             like,
-            operands=(self.count, *self.carries.values(), *sequences.values(), *invariants.values()),
-            body=closed(self.outputs, parameters, [*sequences, *invariants]),
+            operands=(self.count, *self.carries.values(), *given),
+            body=body,
             carries=len(self.carries),
             sequences=len(sequences),
             **traits,

@@ -25,7 +25,7 @@ def wants_segments(loop: Loop) -> bool:
 
 
 def span_for(loop: Loop, step_bytes: int) -> int | None:
-    """The steps in a segment, if a tape of so many bytes for each step might not fit in its share of memory."""
+    """The steps in a segment, if a tape of so many bytes for each step might pass its share of memory."""
     allowance = system.physical_bytes() // TAPE_SHARE
     state = sum(
         x.dtype.itemsize * element_count(x.shape) for x in loop.split(loop.operands)[1] if is_static(x.shape)

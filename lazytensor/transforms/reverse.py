@@ -30,7 +30,7 @@ def pullback(
 def pullback_beside(
     outputs: Sequence[Node], cotangents: Sequence[Node], wrt: Sequence[Node], beside: Sequence[Node]
 ) -> tuple[list[Node], list[Node]]:
-    """As `pullback`, with equals of `beside` that read the loops which keep the tapes, so that none runs twice."""
+    """As `pullback`, with equals of `beside` from the loops that keep the tapes, so that none runs twice."""
     found, equals = _pull(list(zip(outputs, cotangents, strict=True)), set(wrt), (), None, beside)
     return [found.get(node) or build.full(node.shape, 0, node.dtype) for node in wrt], equals
 
@@ -69,7 +69,7 @@ def _pull(
 
                 parts, twin = loop_cotangents(node, seeds.pop(node), varying, so_far, _pull, around)
                 twins |= {node: twin} if twin else {}
-                for operand, part in parts:
+                for operand, part in [pair for pair in parts if pair[0] in varying]:
                     received[active[operand]].whole.append(build.resize(part, operand.shape))
         if node in seeds and isinstance(node, Rule):
             for operand, part in rule_cotangents(node, seeds.pop(node), active):
@@ -152,7 +152,7 @@ class _Sum:
 
 
 def _is_small_share(cuts: Sequence[Slice], node: Node) -> bool:
-    """Whether `node` may be one of a series of writes, of which these read little: its cotangent is one too."""
+    """Whether `node` may be in a series of writes, of which these read little: so is its cotangent."""
 
     def count(shape: Shape) -> int:
         return math.prod(size for size in shape if isinstance(size, int))

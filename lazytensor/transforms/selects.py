@@ -12,7 +12,7 @@ from lazytensor.transforms.accesses import versions
 
 
 def as_selects(loop: Loop, most_cost: float) -> list[Node] | None:
-    """The results of a loop of one step or none, if its work may run regardless and costs no more than this."""
+    """The results of a loop of one step or none, if its work may run regardless and costs at most this."""
     body = loop.body
     if loop.kind != "cond" or len(body.outputs) > loop.carries or loop.sequences:
         return None

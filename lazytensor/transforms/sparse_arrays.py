@@ -23,7 +23,7 @@ class Arrays:
         self._later: dict[Node, list[Access] | None] = {}
         _, carries, _, invariants = loop.split(loop.body.inputs)
         self._operands = dict[Node, Node](zip(loop.body.inputs, loop.operands, strict=True))
-        # What only one step, or none, overwrites can be had from outside. A segment is run again from its start.
+        # What a branch overwrites can be had from outside, and a segment is run again from its start.
         changing = carries if loop.length != 1 and loop.kind != "segments" else ()
         roots = [
             x

@@ -90,7 +90,7 @@ class Tapes:
                 if (
                     is_loops
                     or isinstance(node, nodes.Reduce)
-                    or (isinstance(node, nodes.Matmul) and not node.shape[-1] != 1)
+                    or (isinstance(node, nodes.Matmul) and node.shape[-1] == 1)
                 ):
                     reads.add(node)
             if isinstance(node, nodes.Length) and node not in late:
@@ -172,7 +172,7 @@ def _bytes(node: Node, arrays: Arrays | None = None) -> int:
 
 
 def _costly_outputs(parts: LoopParts) -> set[Node]:
-    """The next carries that take more than a little arithmetic. The backward body need not reach behind them."""
+    """The next carries that take more than a little arithmetic. Keeping them saves repeating that."""
     costly: set[Node] = set()
     for node in parts.body_nodes():
         is_slow = isinstance(node, nodes.Map) and node.scalar.cost >= _COSTLY

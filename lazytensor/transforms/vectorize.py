@@ -79,10 +79,20 @@ def in_lanes(loop: Loop, outer: Ranges) -> dict[int, Node]:
     return found
 
 
+def is_parallel(loop: Loop, outer: Ranges) -> bool:
+    """Whether its steps may run in any order, at once."""
+    ranges, carries = outer.inside(loop), loop.split(loop.body.inputs)[1]
+    if loop.stops or ranges.count.high < 2 or has_effects(loop):
+        return False
+    return all(
+        x.shape and not x.lengths and versions(loop, x) and not any(dependences(ranges, x)) for x in carries
+    )
+
+
 def with_costly_work_ahead(loop: Loop, outer: Ranges) -> Loop:
     """A serial loop, whose costly functions of the step alone are computed beforehand, in lanes."""
     ranges = outer.inside(loop)
-    if loop.stops or loop.parallel or not FEWEST_LANES <= ranges.count.high <= MAX_STORED:
+    if loop.stops or not FEWEST_LANES <= ranges.count.high <= MAX_STORED:
         return loop
     parts = LoopParts.of(loop)
     costs: dict[Node, int] = dict.fromkeys([parts.step, *parts.sequences, *parts.invariants], 0)
@@ -154,11 +164,13 @@ def _repays(ranges: Ranges, outputs: Sequence[Node], written: Sequence[Node]) ->
 
     order = topological_order(outputs, loop.body.inputs)[len(loop.body.inputs) :]
     uses = Counter([x for node in order for x in node.operands])
-    varying = {loop.body.inputs[0], *loop.split(loop.body.inputs)[2]}
+    varying: set[Node] = {loop.body.inputs[0], *loop.split(loop.body.inputs)[2]}
     stored = 1
     for node in order:
         if isinstance(node, Rule) or (isinstance(node, Call) and not node.function.in_c and node.lengths):
             return False
+        if can_raise(node) and varying.isdisjoint(node.needs) and ranges.count.low < 1:
+            return False  # it would raise even with no lanes
         if isinstance(node, Loop) and not _suits_lanes(ranges, node, varying):
             return False
         if varying.isdisjoint(node.needs) or any(
@@ -177,7 +189,7 @@ def _repays(ranges: Ranges, outputs: Sequence[Node], written: Sequence[Node]) ->
 
 
 def _suits_lanes(ranges: Ranges, inner: Loop, varying: set[Node]) -> bool:
-    """Whether a serial loop of scalar work takes the same steps in every lane, and finds them side by side."""
+    """Whether a serial loop of scalar work takes the same steps in all lanes, which lie side by side."""
     if inner.stops or inner.operands[0] in varying or ranges.count.high < FEWEST_LANES:
         return False
     if varying.isdisjoint(inner.operands):

@@ -20,6 +20,7 @@ from lazytensor.graph.dtypes import real_dtype
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
+from lazytensor.passes.bounds import bounded
 from lazytensor.passes.complex_parts import has_complex, split_complex
 from lazytensor.passes.dead_nodes import remove_dead_nodes
 from lazytensor.runtime import templates
@@ -95,7 +96,7 @@ def _schedule(graph: Graph, inputs: Sequence[Argument]) -> Schedule:
     }
     strides = [dense_strides(known(node.shape)) for node in graph.inputs]
     return Schedule(
-        remove_dead_nodes(graph.rewritten(_in_c)),
+        bounded(remove_dead_nodes(graph.rewritten(_in_c))),
         strides,
         1,
         [output_aliases[n] for n in range(len(output_aliases))],

@@ -78,19 +78,21 @@ class ExportedStatements(Statements):
         for axis in sorted(kernel.tiles, key=lambda axis: (not axis.looped, -axis.number)):
             if axis.is_reduced:  # each share leaves a partial result
                 share = self.names.counter(axis.share)
-                first = f"{share} * {axis.span}"
-                body = self._tiles(axis, first, f"lt_min({first} + {axis.span}, {axis.extent})", body)
+                first = f"{share} * {self._span(axis)}"
+                body = self._tiles(
+                    axis, first, f"lt_min({first} + {self._span(axis)}, {self._extent(axis)})", body
+                )
                 body = [*before, *body, *after] if axis.looped else body
                 body = [_loop(share, "0", str(axis.shares), body)]
             else:
-                body = self._tiles(axis, "0", str(axis.extent), body)
+                body = self._tiles(axis, "0", self._extent(axis), body)
         return body
 
     def _tiles(self, axis: TiledAxis, first: str, last: str, body: list[Context]) -> list[Context]:
         start, stop = self._ends(axis).values()
-        if axis.size >= (axis.span if axis.is_reduced else axis.extent):
+        if type(axis.extent) is int and axis.size >= (axis.span if axis.is_reduced else axis.extent):
             return [_counter(start, first), _counter(stop, last), *body]
-        body = [_counter(stop, f"lt_min({start} + {axis.size}, {axis.extent})"), *body]
+        body = [_counter(stop, f"lt_min({start} + {axis.size}, {self._extent(axis)})"), *body]
         return [_loop(start, first, last, body, step=axis.size)]
 
     def _note_pool(self, buffers: Collection[Buffer], statements: Sequence[Statement]) -> None:
@@ -164,6 +166,7 @@ class ExportedStatements(Statements):
             "operands": operands,
             "accumulates": call.accumulates,
             "absorbs": call.absorbs,
+            "may_be_empty": any(own.limit for _, own in call.loops),
             "tables": tables[0] + tables[1] if any(call.tables) else [],
         }
 
