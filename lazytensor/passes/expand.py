@@ -135,7 +135,7 @@ def _expanded(node: Node) -> Node:
         raise IndexError(f"{node.origin}: cannot write elements to an axis of size 0")
     if 0 in node.shape:
         return build.full(node.shape, 0, node.dtype)
-    if any(0 in operand.shape for operand in node.operands) and not isinstance(node, Call):
+    if any(0 in operand.shape for operand in node.operands) and not isinstance(node, Call | Resize):
         return _of_nothing(node)
     if isinstance(node, Gather):
         return as_window(node)
@@ -156,7 +156,7 @@ def _of_nothing(node: Node) -> Node:
     if isinstance(node, Gather):
         never = build.apply("less", build.flat_positions(node.shape, build.size_of(0)), build.size_of(0))
         return build.require(zeros, never, IndexError, "cannot take elements from an axis of size 0")
-    if isinstance(node, Resize | Slice | Nonzero):
+    if isinstance(node, Slice | Nonzero):
         return zeros
     if isinstance(node, Scatter | Update):
         return node.operands[0]

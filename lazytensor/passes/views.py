@@ -32,7 +32,7 @@ def merge_resizes(node: Resize) -> Node | None:
     """Zeros stay zeros at any length."""
     source = _unrepeated(node.operands[0])
     is_zero = isinstance(source, Constant) and not source.shape and not any(source.value.tobytes())
-    return source if is_zero else None
+    return source if is_zero and node.zeroed else None
 
 
 def gather_of_all(node: Gather) -> Node | None:

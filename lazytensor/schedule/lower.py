@@ -168,6 +168,9 @@ class Lowering(Staging):
         """The operand's own memory if that is ours and has the room, or else a copy of what is kept."""
         [old] = node.operands
         place = self.stored.get(old)
+        if 0 in old.shape:  # a buffer's life starts with a write
+            self.fill(fresh, build.constant(0, node.dtype), [1] * len(node.shape), partial=True)
+            return fresh
         fits = place and (place.strides, place.buffer.size) == (fresh.strides, fresh.buffer.size)
         if fits and (taken := self._taken_over(old, node, at_any_cost=node in self._aliased_writes)):
             return taken

@@ -33,7 +33,7 @@ class Uses:
             if isinstance(node, Update | Scatter | Resize) or node in also_writes or _has_large_carry(node):
                 self._last_write[node] = position
             else:
-                self._last_write[node] = max(map(self._last_write.__getitem__, node.needs), default=-1)
+                self._last_write[node] = max([self._last_write.get(x, -1) for x in node.needs], default=-1)
 
     def readers(self, old: Node, write: Node, done: Container[Node], planned: Container[Node]) -> Readers:
         """The readers of `old` beside `write`, given the nodes that are stored and those that will be.

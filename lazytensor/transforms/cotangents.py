@@ -169,10 +169,8 @@ def _is_last_write(node: nodes.Scatter) -> Node:
     base, updates, *indices = node.operands
     places = base.shape[: node.axis + len(indices)]
     shape = build.gathered_shape(places, indices, node.axis)
-    numbers: Node = build.constant(0, INT64)
-    for axis, size in enumerate(shape):
-        along = build.reshape(build.iota(size), (size,) + (1,) * (len(shape) - axis - 1))
-        numbers = build.apply("add", build.apply("multiply", numbers, build.size_of(size)), along)
-    last = build.scatter(build.full(places, 0, INT64), numbers, indices, node.axis)
+    numbers = build.flat_positions(shape, build.size_of(0))
+    unwritten = build.resize(build.full((0,) * len(places), 0, INT64), places, zeroed=False)
+    last = build.scatter(unwritten, numbers, indices, node.axis)
     survives = build.apply("equal", build.gather(last, indices, node.axis), numbers)
     return build.reshape(survives, shape + (1,) * (len(updates.shape) - len(shape)))

@@ -6,12 +6,12 @@ the elements that were read are kept, and not even those if nothing overwrites t
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from lazytensor.graph import build, nodes
 from lazytensor.graph.control import Loop, Result
-from lazytensor.graph.graph import Graph, substituted, topological_order
+from lazytensor.graph.graph import Graph, substitute, substituted_shape, topological_order
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import ANY_LENGTH
 from lazytensor.transforms.loop_parts import LoopParts, is_full
@@ -38,49 +38,78 @@ class Tapes:
             if (output is state or loop.length == 1) and state not in arrays.root_of:
                 backward.invariants[state] = forward.carries[state]
         self._given = {backward.step, *backward.carries, *backward.sequences, *backward.invariants}
-        finals = self._read_final_arrays()
-        kept = self._chosen(cotangents)
+        order = topological_order(backward.outputs, self._given)[len(self._given) :]
+        self._finals = {x for x in order if isinstance(x, _Final) or self._is_final_read(x)}
+        kept = self._chosen(order, cotangents)
         # A step's output is the next step's state, which has just been read: one stack serves for both.
         states = dict(zip(forward.outputs, forward.carries, strict=False))
         carried = [x for x in kept if states.get(x) in kept and not (x.lengths or x in forward.carries)]
-        results = self._keep([x for x in kept if x not in carried])
+        popped = self._keep([x for x in kept if x not in carried])
         for node in carried:
             backward.outputs.insert(len(backward.carries), states[node])
-            backward.carries[node] = results[list(forward.carries).index(states[node])]
-        for root, inner in finals.items():
-            position = loop.body.inputs.index(root)
-            array = results[position - 1] if position <= loop.carries else loop.operands[position]
-            is_outer = arrays.is_sparse_outside(root)
-            backward.invariants[inner] = _Final((array,), array.shape, array.dtype) if is_outer else array
+            backward.carries[node] = self.results[list(forward.carries).index(states[node])]
+        self._redirect(popped)
 
-    def _order(self) -> list[Node]:
-        return topological_order(self._backward.outputs, self._given)[len(self._given) :]
+    def _is_final_read(self, node: Node) -> bool:
+        is_read = isinstance(node, nodes.Gather) and node.operands[0] in self._arrays.root_of
+        return is_read and not node.operands[0].lengths and self._arrays.is_final(node)
 
-    def _read_final_arrays(self) -> dict[Node, Node]:
-        """Redirect those reads, and give for each array the parameter that they now go to."""
-        root_of, finals, new = self._arrays.root_of, dict[Node, Node](), dict[Node, Node]()
-        for node in self._order() if root_of else ():
-            is_read = isinstance(node, nodes.Gather) and node.operands[0] in root_of
-            if isinstance(node, _Final) or (
-                is_read and not node.operands[0].lengths and self._arrays.is_final(node)
-            ):
-                root = root_of[node.operands[0]]
-                final = finals.setdefault(root, build.placeholder(root.shape, root.dtype))
-                new[node] = final if isinstance(node, _Final) else node.replaced([final, *node.operands[1:]])
-        self._given.update(finals.values())
-        while not new.keys().isdisjoint(self._order()):  # one may read another for its index
-            self._backward.substitute(new)
-        return finals
+    def _redirect(self, popped: Mapping[Node, tuple[Node, Node]]) -> None:
+        """Take ragged values from their tapes, and elements that keep their values from the last arrays."""
+        arrays, backward, loop = self._arrays, self._backward, self._arrays.loop
+        last: dict[Node, Node] = {}
+        new: dict[Node, Node] = {}
 
-    def _chosen(self, cotangents: Collection[Node]) -> dict[Node, None]:
+        def final(root: Node) -> Node:
+            if root not in last:
+                position = loop.body.inputs.index(root)
+                x = self.results[position - 1] if position <= loop.carries else loop.operands[position]
+                last[root] = build.placeholder(root.shape, root.dtype)
+                backward.invariants[last[root]] = (
+                    _Final((x,), x.shape, x.dtype) if arrays.is_sparse_outside(root) else x
+                )
+            return last[root]
+
+        def rule(old: Node, node: Node) -> Node:
+            new[old] = node = redirected(old, node)
+            return node
+
+        def redirected(old: Node, node: Node) -> Node:
+            if old in popped:
+                tape, start = popped[old]
+                return build.gather(
+                    tape, [build.flat_positions(substituted_shape(old.shape, new), start)], 0, False
+                )
+            if old not in self._finals:
+                return node
+            array = final(arrays.root_of[old.operands[0]])
+            return array if isinstance(old, _Final) else node.replaced([array, *node.operands[1:]])
+
+        given = {x: x for x in (backward.step, *backward.carries, *backward.sequences, *backward.invariants)}
+        needed = self._needed(given, popped)
+        new = substitute([x for x in topological_order(backward.outputs, given) if x in needed], given, rule)
+        backward.outputs = [new[x] for x in backward.outputs]
+
+    def _needed(self, given: Collection[Node], kept: Collection[Node]) -> dict[Node, None]:
+        """What the backward body reads or computes, beside the `given`."""
+        found: dict[Node, None] = {}
+        pending = self._backward.outputs[::-1]
+        while pending:
+            if (node := pending.pop()) not in found and node not in given:
+                found[node] = None
+                pending += node.lengths if node in kept else node.needs[node in self._finals :][::-1]
+        return found
+
+    def _chosen(self, order: Sequence[Node], cotangents: Collection[Node]) -> dict[Node, None]:
         """The values to keep: those that were read, or else those made of them, whichever are fewer bytes."""
         sparse, states = self._arrays.root_of, self._forward.carries
-        order = self._order()
         late, unrepeatable = set(cotangents), set[Node]()
         reads = {x for x in order if x in states and x not in sparse} | _costly_outputs(self._forward)
         for node in order:
             if not late.isdisjoint(node.needs):
                 late.add(node)
+            elif node in self._finals:
+                unrepeatable.update([node] if not unrepeatable.isdisjoint(node.needs[1:]) else [])
             elif node in sparse or not sparse.keys().isdisjoint(node.operands):
                 unrepeatable.add(node)
                 reads.add(node)
@@ -93,28 +122,22 @@ class Tapes:
                     or (isinstance(node, nodes.Matmul) and node.shape[-1] == 1)
                 ):
                     reads.add(node)
-            if isinstance(node, nodes.Length) and node not in late:
-                reads.add(node)
-        made = {x for x in unrepeatable if not _is_positions(x) and not isinstance(x, nodes.View)}
+            reads.update(x for x in node.lengths if isinstance(x, nodes.Length) and x.operands[0] not in late)
+        made = {
+            x
+            for x in unrepeatable
+            if not isinstance(x, _Final) and not _is_positions(x) and not isinstance(x, nodes.View)
+        }
         options = (
             [self._reached(reads), self._reached(reads | made)] if unrepeatable else [self._reached(reads)]
         )
         return min(options, key=lambda kept: sum(map(_bytes, kept)))
 
     def _reached(self, stops: Collection[Node]) -> dict[Node, None]:
-        found: dict[Node, None] = {}
-        seen, pending = set(self._given), self._backward.outputs[::-1]
-        while pending:
-            node = pending.pop()
-            if node not in seen:
-                seen.add(node)
-                if node in stops:
-                    found[node] = None
-                pending += node.lengths if node in stops else node.needs[::-1]
-        return found
+        return {x: None for x in self._needed(self._given, stops) if x in stops}
 
-    def _keep(self, kept: Sequence[Node]) -> list[Node]:
-        """Make the twin, and give the equals of the loop's results."""
+    def _keep(self, kept: Sequence[Node]) -> dict[Node, tuple[Node, Node]]:
+        """Make the twin, and give each ragged value's tape and where it starts there."""
         loop, backward = self._arrays.loop, self._backward
         rows, ragged = [x for x in kept if not x.lengths], [x for x in kept if x.lengths]
         tapes = [build.placeholder((ANY_LENGTH,), x.dtype, "tape") for x in ragged]
@@ -137,15 +160,12 @@ class Tapes:
         )
         results = build.results(self.twin)
         backward.sequences.update(zip([*rows, *starts], results[len(outputs) :], strict=True))
-        popped = {}
+        popped: dict[Node, tuple[Node, Node]] = {}
         for node, start, tape in zip(ragged, starts, results[loop.carries :], strict=False):
             backward.invariants[inner := build.placeholder((ANY_LENGTH,), node.dtype, "tape")] = tape
-            popped[node] = build.gather(inner, [build.flat_positions(node.shape, start)], 0, False)
-        if popped:
-            given = {x: x for x in backward.sequences} | popped
-            backward.outputs = substituted(backward.outputs, given)
+            popped[node] = inner, start
         self.results = [*results[: loop.carries], *results[self.twin.carries : len(outputs)]]
-        return self.results
+        return popped
 
 
 def _pushed(tape: Node, value: Node) -> Node:

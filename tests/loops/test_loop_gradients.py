@@ -231,12 +231,9 @@ def test_a_loop_of_no_steps_gives_exact_zeros():
     np.testing.assert_array_equal(lt.grad(loss)(-np.ones((2, 2))), np.zeros((2, 2)))
 
 
-def test_a_loop_without_a_bound_names_the_line_and_the_fix():
-    message = r"test_loop_gradients.py:\d+: .*static trip count.*max_steps"
-    with pytest.raises(lt.LazyTensorError, match=message):
-        lt.grad(lambda x: lt.while_loop(lambda h: h < 9, lambda h: h * x, x))(2.0)
-    with pytest.raises(lt.LazyTensorError, match=message):
-        lt.grad(lambda x, n: lt.fori_loop(0, n, lambda _, h: h * x, x))(2.0, np.int64(3))
+def test_a_loop_needs_no_bound():
+    assert lt.grad(lambda x: lt.while_loop(lambda h: h < 9, lambda h: h * x, x))(2.0) == 4 * 2**3
+    assert lt.grad(lambda x, n: lt.fori_loop(0, n, lambda _, h: h * x, x))(2.0, np.int64(5)) == 6 * 2**5
 
 
 def test_a_loop_that_is_not_differentiated_needs_no_bound():
