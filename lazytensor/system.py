@@ -37,11 +37,12 @@ def physical_bytes() -> int:
     return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
 
 
-def private_memory(size: int) -> mmap.mmap:
-    """New pages, which a forked child does not share."""
+def private_memory(size: int, is_sparse: bool = False) -> mmap.mmap:
+    """New pages, which a forked child does not share. Sparse ones may be more than the system has."""
     if IS_WINDOWS:
         return mmap.mmap(-1, size)
-    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    no_reserve = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve * is_sparse)
 
 
 def advise(mapping: mmap.mmap, advice: str) -> None:

@@ -72,7 +72,7 @@ def _real_blocks(outputs: Sequence[Node], variables: Sequence[Node]) -> list[lis
     for mode in modes:
         try:
             return mode(outputs, variables)
-        except LazyTensorError as error:  # a custom_vjp, a loop with no bound, or a named size
+        except LazyTensorError as error:  # a custom_vjp, or a named size
             obstacles.append(error)
     first, second = obstacles
     if str(first) == str(second):

@@ -16,7 +16,7 @@ from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, Option
 from lazytensor.graph.control import Loop, Rule
-from lazytensor.graph.dtypes import BOOL, INT64, Array
+from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, Array
 from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import ScalarOp
@@ -137,4 +137,5 @@ def refuse_effects(graph: Graph, holder: str, advice: str) -> None:
 def completed(x: Node) -> Node:
     """A true scalar that can be had only by computing all of `x`."""
     count = build.reduce("add", build.cast(build.cast(x, BOOL), INT64), range(len(x.shape)))
-    return build.apply("greater_equal", build.reshape(count, ()), build.constant(0))
+    opaque = build.cast(build.reshape(count, ()), FLOAT64)  # integer ranges would decide the test
+    return build.apply("greater_equal", opaque, build.constant(0.0))

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from lazytensor.error_state import QUIET, checked_line, numpy_state, raised_errors
 import numpy as np
 
+from lazytensor.error_state import QUIET, checked_line, numpy_state, raised_errors
 from lazytensor.errors import Origin, user_line
 from lazytensor.graph.dtypes import INT64, Array, DType
 from lazytensor.graph.scalar_ops import ScalarOp

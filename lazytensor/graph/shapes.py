@@ -11,18 +11,18 @@ from lazytensor.errors import LazyTensorError, NamedSizeError, is_ours, user_lin
 
 
 class SymbolicSize:
-    """A size that has no value while a graph is built. It is known by its `key`.
+    """A size that has no value while a graph is built. It is known by its key.
 
     To the library it equals only itself. The user's code asks about its value, so gets the truth or an error.
     """
 
-    __slots__ = ("key",)
+    __slots__ = ("_key",)
 
     def __init__(self, key: Any) -> None:
-        self.key = key
+        self._key = key
 
     def __eq__(self, other: object) -> bool:
-        if self.key == (other.key if isinstance(other, SymbolicSize) else other):
+        if self._key == (other._key if isinstance(other, SymbolicSize) else other):
             return True
         if isinstance(other, SymbolicSize | numbers.Number) or hasattr(other, "__array__"):
             self._only_for_the_library()
@@ -30,7 +30,7 @@ class SymbolicSize:
 
     def __hash__(self) -> int:
         self._only_for_the_library()
-        return hash(self.key)
+        return hash(self._key)
 
     def __bool__(self) -> bool:
         self._only_for_the_library()
@@ -45,11 +45,11 @@ class SymbolicSize:
                 self._unknown()
             frame = frame.f_back
 
-    def refusal(self) -> str:
+    def _refusal(self) -> str:
         raise NotImplementedError
 
     def _unknown(self, *_: object) -> NoReturn:
-        raise LazyTensorError(f"{user_line()}: this needs {self.refusal()}")
+        raise LazyTensorError(f"{user_line()}: this needs {self._refusal()}")
 
     __index__ = __int__ = __float__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _unknown
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __mod__ = _unknown
@@ -65,12 +65,12 @@ class NamedSize(SymbolicSize):
 
     @property
     def name(self) -> str:
-        return str(self.key)
+        return str(self._key)
 
     def __repr__(self) -> str:
         return self.name
 
-    def refusal(self) -> str:
+    def _refusal(self) -> str:
         return (
             f"the value of the named size {self.name!r}, which is not known until the call. Use lt.mean to "
             "divide by it, give the placeholder a fixed size, or use lt.jit, which traces for each shape"
@@ -84,12 +84,12 @@ class RunTimeSize(SymbolicSize):
 
     @property
     def length(self) -> Any:
-        return self.key
+        return self._key
 
     def __repr__(self) -> str:
         return "?"
 
-    def refusal(self) -> str:
+    def _refusal(self) -> str:
         return (
             "a size that is fixed while tracing, but this one depends on data. Keep the shape with np.where"
         )

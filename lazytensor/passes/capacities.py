@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import networkx as nx
 
+from lazytensor import system
 from lazytensor.graph import nodes
 from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.graph import Graph, topological_order
@@ -18,7 +19,6 @@ from lazytensor.graph.nodes import Node
 from lazytensor.graph.ranges import Ranges
 from lazytensor.graph.shapes import RunTimeSize, Size
 from lazytensor.graph.size_classes import EXACT, OUT_OF_CACHE
-from lazytensor.runtime import memory
 
 NO_BOUND = 1 << 35
 _ROW_FROM_DATA = 64  # such as that of a sparse matrix
@@ -53,7 +53,7 @@ class Capacities:
         fixed = [size for size in array.shape if isinstance(size, int)] + [
             wanted[x] for x in groups if x not in limited
         ]
-        elements = memory.physical_bytes() // array.dtype.itemsize // max(math.prod(fixed), 1)
+        elements = system.physical_bytes() // array.dtype.itemsize // max(math.prod(fixed), 1)
         elements *= _SPARSER if len(groups) > 1 else 1
         for position, group in enumerate(sorted(limited, key=wanted.__getitem__)):
             share = int(elements ** (1 / (len(limited) - position)))

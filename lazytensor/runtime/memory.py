@@ -7,6 +7,7 @@ lock. Each change to it is one atomic operation on a list, and whoever removes a
 import contextlib
 import itertools
 import math
+import mmap
 import sys
 import time
 from typing import Any
@@ -27,7 +28,6 @@ _HUGE_PAGE = 2 << 20
 _LARGEST_DENSE = 64 << 20
 _SPARSE_BLOCKS = 4
 _BRIEF_SECONDS = 0.1
-_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 # Arrays that start at one offset in their pages compete for the same few lines of each cache.
 _STAGGERS = itertools.cycle([turn * (4096 + 17 * 64) for turn in range(1, 16)])
 _CHAR_POINTER = ffi.typeof("char *")
@@ -95,7 +95,7 @@ class SparseBlock(Block):
     __slots__ = ("taken_at",)
 
     def __init__(self, size: int) -> None:
-        self._mapping = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+        self._mapping = system.private_memory(size, is_sparse=True)
         self.address = int(ffi.cast("uintptr_t", ffi.from_buffer(self._mapping)))
         self.pointer, self.size = ffi.cast(_CHAR_POINTER, self.address), size
         self.taken_at = 0.0
@@ -105,8 +105,7 @@ class SparseBlock(Block):
         if time.monotonic() - self.taken_at > _BRIEF_SECONDS:
             if not hasattr(mmap, "MADV_FREE"):
                 return
-            with contextlib.suppress(OSError):
-                self._mapping.madvise(mmap.MADV_FREE)
+            system.advise(self._mapping, "MADV_FREE")
         _sparse.append(self)
         del _sparse[:-_SPARSE_BLOCKS]
 

@@ -61,7 +61,7 @@ def with_ranges(old: Node, node: Node, ranges: Ranges) -> Node:
         return node.operands[0] if is_safe else node
     if not isinstance(node, nodes.Map) or node.operands[-1].dtype.kind not in "iu":
         return node
-    if node.op in _DECIDED or node.op in ("minimum", "maximum"):
+    if (node.op in _DECIDED or node.op in ("minimum", "maximum")) and all(map(_may_go, node.operands)):
         gap = ranges.of(old.operands[0]) - ranges.of(old.operands[1])
         if node.op in _DECIDED and any(decided := _DECIDED[node.op](gap.low, gap.high)):
             return build.full(node.shape, decided[0], BOOL)
@@ -75,6 +75,13 @@ def with_ranges(old: Node, node: Node, ranges: Ranges) -> Node:
                 name, by = "bitwise_right_shift", by.bit_length()
             return build.broadcast(build.apply(name, node.operands[0], build.size_of(by)), node.shape)
     return node
+
+
+def _may_go(node: Node, depth: int = 3) -> bool:
+    """Whether a test may stop reading it. One may be there only to make a check run."""
+    if isinstance(node, nodes.Map | nodes.View) and depth:
+        return all(_may_go(x, depth - 1) for x in node.operands)
+    return not isinstance(node, nodes.Require)
 
 
 def _from_start(index: Node, size: Size) -> Node:

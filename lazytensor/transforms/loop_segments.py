@@ -7,13 +7,13 @@ and one for each step of the segment at hand, which it runs again.
 import math
 from dataclasses import replace
 
+from lazytensor import system
 from lazytensor.graph import build, ranges
 from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node, attributed_to
 from lazytensor.graph.shapes import element_count, is_static
 from lazytensor.graph.terms import Term, f
-from lazytensor.runtime import system
 from lazytensor.transforms.loop_parts import LoopParts, stand_in, static_count
 
 TAPE_SHARE = 4  # a tape that would pass this share of the machine's memory is cut into segments

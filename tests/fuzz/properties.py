@@ -188,7 +188,8 @@ def _compare_shaken(results, expected, run):
     errors, moved = np.array(list(map(shaken.distance, results, expected))), np.zeros(len(expected))
     # One shaken run may happen to move a result little, so a difference must outlast them all.
     for xp in shaken.shadows(SHAKEN_PAIRS):
-        moved = np.maximum(moved, list(map(shaken.distance, run(xp), expected)))
+        with contextlib.suppress(ValueError):  # shaking can put sorted bins out of order
+            moved = np.maximum(moved, list(map(shaken.distance, run(xp), expected)))
         if not (wrong := np.flatnonzero(errors > shaken.MARGIN * moved)).size:
             return
     at = wrong[0]

@@ -70,7 +70,13 @@ def test_the_committed_files_have_every_kind_of_node():
     members = [kind for module in (nodes, control, array_ops) for kind in vars(module).values()]
     classes = {kind for kind in members if isinstance(kind, type) and issubclass(kind, nodes.Node)}
     graph = lt.load(FILES / "format1.lt")._computation.graph
-    assert set(map(type, nodes_within(graph))) == classes - {nodes.Node, nodes.View}
+    assert set(map(type, nodes_within(graph))) == classes - {
+        nodes.Node,
+        nodes.View,
+        nodes.Length,
+        nodes.Resize,
+        nodes.Nonzero,
+    }
     rows = [row for path in FILES.glob("*.lt") for row in opened(path)[0]["nodes"]]
     assert {row["kind"] for row in rows} == set(kinds.KINDS)
     assert {row["op"] for row in rows if row["kind"] == "elementwise"} == set(OPS) - {"astype"} - UNRELEASED

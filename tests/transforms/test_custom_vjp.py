@@ -241,8 +241,7 @@ def test_forward_mode_raises_only_if_a_tangent_must_pass():
             lt.jvp(fn, (0.0,), (1.0,))
     assert lt.jvp(lambda x: x * lt.stop_gradient(growth(x)) * growth(0.0), (0.0,), (1.0,))[1] == 1
     assert lt.jvp(lambda x: (x, growth(x)), (0.0,), (1.0,), has_aux=True) == (0, 1, 1)
-    with pytest.raises(lt.LazyTensorError, match=r"(?s)neither.*custom_vjp.*max_steps"):
-        lt.jacobian(lambda x: lt.while_loop(lambda y: y < 9, growth, x))(0.0)
+    assert lt.jacobian(lambda x: lt.while_loop(lambda y: y < 9, growth, x))(0.0) > 0
 
 
 def test_random_numbers_must_be_shared_with_the_rule():

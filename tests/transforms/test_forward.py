@@ -392,7 +392,6 @@ def test_a_loop_with_no_bound_falls_back_on_forward_mode():
         (lambda: lt.vjp(lambda x: (x, x), X)[1](V), ValueError, r"cotangent is nested as \*"),
         (lambda: lt.vjp(np.sin, X)[1](1.0), ValueError, r"cotangent has shape \(\)"),
         (lambda: lt.vjp(np.sin, X)[1](V > 0), TypeError, r"cotangent has dtype bool"),
-        (lambda: lt.vjp(unbounded, X), lt.LazyTensorError, r"max_steps"),
         (lambda: lt.jacobian(np.argmax)(X), TypeError, r"result of argmax has dtype int64"),
         (lambda: lt.hessian(np.sum, 1)(X), TypeError, r"argnums has 1"),
     ],
