@@ -6,6 +6,7 @@ import copy
 import inspect
 import itertools
 import math
+import operator
 import random
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -15,12 +16,12 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.graph import build
+from lazytensor.graph import build, ranges
 from lazytensor.graph.array_ops import Core
 from lazytensor.graph.dtypes import FLOAT64, INT64, Array, is_inexact
 from lazytensor.graph.effects import DRAW, HOST_CALL
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import Shape, known
+from lazytensor.graph.shapes import Shape, Size, SymbolicSize, broadcast_shapes, is_static, known
 from lazytensor.graph.terms import Term
 from lazytensor.runtime.generators import NumpyLoan, PythonLoan, Sampler, bit_generator_of
 from lazytensor.tensor import ordering
@@ -28,8 +29,9 @@ from lazytensor.tensor.deferred import Template
 from lazytensor.tensor.history import UNKNOWN, history_of
 from lazytensor.tensor.host_calls import host_call
 from lazytensor.tensor.kept import value_kept
-from lazytensor.tensor.samplers import RECIPES, Meaning
-from lazytensor.tensor.tensor import Tensor, as_tensor, node_of, tensor_like
+from lazytensor.tensor.samplers import RECIPES, Meaning, Recipe
+from lazytensor.tensor.subtrace import body_parameter, enclosed
+from lazytensor.tensor.tensor import Tensor, as_tensor, is_known, node_of, tensor_like
 
 _SETTERS = frozenset(("seed", "set_state", "setstate"))
 _UNSUPPORTED = frozenset(("get_state", "getstate", "spawn", "bytes", "randbytes"))
@@ -59,6 +61,8 @@ class _Drawing:
         )
 
     def draw(self, sampler: Sampler, meaning: Meaning, *parameters: Term) -> Term:
+        if not is_static(self.shape):
+            return self._in_a_loop(sampler, meaning, parameters)
         effects, generator, count = self._effects, self._generator, math.prod(known(self.shape))
         core = Core(self.shape, INT64 if sampler.form.is_integer else FLOAT64)
         shape = self.shape if any(x.shape for x in parameters) else ()
@@ -80,6 +84,26 @@ class _Drawing:
             effects.step(DRAW, [packed], core, span=count, form=int(sampler.form), step=step, **options)
         )
 
+    def _in_a_loop(self, sampler: Sampler, meaning: Meaning, parameters: Sequence[Term]) -> Term:
+        """A number of draws that only the run knows."""
+        effects, total = self._effects, build.element_total(self.shape)
+        flat = (build.run_time_size(total),)
+        columns = [
+            build.reshape(build.broadcast(x.node, self.shape), flat) if x.shape else x.node
+            for x in parameters
+        ]
+        before = effects.last
+        for node in (before, total, *columns):
+            history_of(node)  # which makes them older than the body
+        step, token = body_parameter((), INT64, "step"), body_parameter((), INT64, "token")
+        effects.advance(token)
+        given = [Term(build.gather(x, [step], checked=False) if x.shape else x) for x in columns]
+        value = _Drawing(self._generator, self._name, ()).draw(sampler, meaning, *given)
+        body, outer = enclosed([effects.last, value.node], [step, token])
+        last, stack = build.results(build.loop("draws", body, total, [before], (), outer, length=None))
+        effects.advance(last)
+        return Term(build.reshape(build.resize(stack, flat), self.shape))
+
 
 def _constant(node: Node) -> Node:
     return build.apply("stop_gradient", node) if is_inexact(node.dtype) else node
@@ -92,16 +116,22 @@ def called(generator: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, 
         return host_call(getattr(generator, name), args, kwargs, name=label)
     if name in _UNSUPPORTED:
         raise LazyTensorError(f"{user_line()}: {label} cannot be compiled. Call it outside the function")
+    args, kwargs = tree.map(_as_value, (tuple(args), dict(kwargs)))
     if name in _SELECTIONS and args and not _is_count(args[0]):
         return _SELECTIONS[name](generator, name, args[0], args[1:], dict(kwargs))
-    like = _example(generator, name, args, kwargs)
     recipe = RECIPES[type(generator)].get(name)
-    if recipe and np.size(like) and _accepts(recipe, args, kwargs):
+    bound = recipe and _bound(recipe, args, kwargs)
+    if recipe and bound and (found := _of_run_time_size(generator, name, recipe, bound)) is not None:
+        return found
+    for x in tree.leaves((args, kwargs)):
+        known(x.shape if isinstance(x, Tensor) else ())  # the result's shape may follow it
+    like = _example(generator, name, args, kwargs)
+    if recipe and bound and np.size(like):
         shape, dtype = np.shape(like), np.asarray(like).dtype
-        if (found := recipe(_Drawing(generator, label, shape), *args, **kwargs)) is not None:
+        if (term := recipe(_Drawing(generator, label, shape), *args, **kwargs)) is not None:
             is_array = isinstance(like, np.ndarray)
             return Tensor(
-                build.cast(found.node, dtype), not isinstance(like, np.generic) and not is_array, not is_array
+                build.cast(term.node, dtype), not isinstance(like, np.generic) and not is_array, not is_array
             )
     out = kwargs.get("out")
     if out is not None:
@@ -117,12 +147,48 @@ def _without_gradient(leaf: Any) -> Any:
     return tensor_like(leaf, _constant(node_of(leaf))) if isinstance(leaf, Tensor) else leaf
 
 
-def _accepts(recipe: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+def _as_value(leaf: Any) -> Any:
+    return Tensor(build.size_of(leaf), weak=True) if isinstance(leaf, SymbolicSize) else leaf
+
+
+def _bound(recipe: Recipe, args: Sequence[Any], kwargs: Mapping[str, Any]) -> inspect.BoundArguments | None:
     try:
-        inspect.signature(recipe).bind(None, *args, **kwargs)
+        return inspect.signature(recipe).bind(None, *args, **kwargs)
     except TypeError:
-        return False
-    return True
+        return None
+
+
+def _of_run_time_size(
+    generator: Any, name: str, recipe: Recipe, bound: inspect.BoundArguments
+) -> Tensor | None:
+    """The draws, if their shape depends on data."""
+    key = "shape" if name in ("rand", "randn") else "size"
+    given, (args, kwargs) = bound.arguments.get(key), (bound.args[1:], bound.kwargs)
+    if given is None:
+        shape = broadcast_shapes((), *[x.shape for x in bound.arguments.values() if isinstance(x, Tensor)])
+    else:
+        shape = tuple(map(_size, given if isinstance(given, tuple | list) else [given]))
+    if is_static(shape):
+        return None
+    shapes = [np.shape(x) for x in bound.arguments.values() if isinstance(x, np.ndarray) and given is None]
+    bound.arguments[key] = (1,) if key == "shape" else None
+    dtype = np.asarray(_example(generator, name, bound.args[1:], bound.kwargs)).dtype
+    drawing = _Drawing(generator, f"{type(generator).__name__}.{name}", broadcast_shapes(shape, *shapes))
+    found = recipe(drawing, *args, **kwargs)
+    return None if found is None else Tensor(build.cast(found.node, dtype))
+
+
+def _size(value: Any) -> Size:
+    if not isinstance(value, Tensor) or is_known(value):
+        return operator.index(value)
+    if value.shape or value.dtype.kind not in "iu":
+        raise TypeError(f"{user_line()}: a size must be an integer, not {value.dtype}{list(value.shape)}")
+    length = Term(node_of(value, INT64))
+    if ranges.interval(length.node)[0] >= 0:
+        return build.run_time_size(length.node)
+    return build.run_time_size(
+        length.required(length >= 0, ValueError, "negative dimensions are not allowed").node
+    )
 
 
 def _example(generator: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -132,7 +198,7 @@ def _example(generator: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
 
     def result(guess: Callable[[int, Tensor], float]) -> Any:
         arrays = [
-            np.full(known(x.shape), guess(at, x), x.dtype)
+            np.full([n if type(n) is int else 1 for n in x.shape], guess(at, x), x.dtype)
             if history_of(node_of(x)).depends_on & UNKNOWN
             else np.array(value_kept(node_of(x)))
             for at, x in enumerate(tensors)
@@ -167,7 +233,9 @@ def _example(generator: Any, name: str, args: Sequence[Any], kwargs: Mapping[str
 
 
 _GUESSES: Sequence[Callable[[int, Tensor], float]] = (
-    lambda at, x: 1 / max(int(x.shape[-1]), 1) if x.shape and is_inexact(x.dtype) else at + 1,
+    lambda at, x: (
+        1 / max(int(x.shape[-1]), 1) if x.shape and is_static(x.shape) and is_inexact(x.dtype) else at + 1
+    ),
     lambda at, x: (at + 1) / 4 if is_inexact(x.dtype) else at + 2,
     lambda at, x: at + 3,
     lambda at, x: 0,

@@ -180,3 +180,19 @@ def test_a_checkpointed_gradient_replays_its_draws(backend):
 
     np.testing.assert_allclose(lt.grad(f)(X), theirs.uniform(1, 2, (10, 3)).prod(axis=0))
     assert ours.random() == theirs.random()
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState])
+def test_the_number_of_draws_may_depend_on_data(backend, kind):
+    def f(call, rng, x):
+        count = (x > 0.25).sum()
+        centres = x[0] + call(rng.random, (count,))
+        wide = call(rng.poisson, (3.0, (count, 2))).sum(axis=0)
+        return call(rng.normal, (centres, x[1])).sum(), wide, call(rng.choice, (4, centres.shape)).sum()
+
+    ours, theirs = kind(0), kind(0)
+    compiled = lt.jit(lambda x: f(draw, ours, x))
+    for x in (X, X / 10, X + 1):
+        for found, expected in zip(compiled(x), f(plainly, theirs, x), strict=True):
+            np.testing.assert_allclose(found, expected)
+    assert ours.random() == theirs.random()
