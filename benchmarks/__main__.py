@@ -18,6 +18,7 @@ from benchmarks import (
     loops,
     machine,
     overheads,
+    python_loops,
     report,
     unmodified,
 )
@@ -28,6 +29,7 @@ PARTS = {
     "compare": compare.main_programs,
     "odd": compare.odd_programs,
     "loops": loops.loops,
+    "python": python_loops.python_loops,
     "weak": compare.weak_programs,
     "numpy": unmodified.unmodified,
     "cluster": cluster.cluster,
@@ -69,7 +71,7 @@ def parse_options():
     add("--depth", type=int, default=48, help="chained diamonds and stencils, for graphs (%(default)s)")
     add("--out", type=Path, default=Path("out/bench"), help="the output folder (%(default)s)")
     options = parser.parse_args()
-    programs = [*compare.PROGRAMS, *sorted({workload.group for workload in compare.PROGRAMS.values()})]
+    programs = [*compare.PROGRAMS, *python_loops.WORKLOADS, *sorted({workload.group for workload in compare.PROGRAMS.values()})]
     for kind, given, known in [
         ("part", options.parts, [*PARTS, "report"]),
         ("engine", options.engines, ENGINES),
