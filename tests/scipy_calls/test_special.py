@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from scipy import special
+
+import lazytensor as lt
+
+EDGES = np.array([0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 5.0, 8.0, np.inf, -np.inf, np.nan])
+WIDE = np.r_[np.geomspace(1e-300, 1e-3, 20), np.geomspace(1e-3, 160, 300)]
+SHARES = np.r_[np.geomspace(1e-300, 0.1, 100), np.linspace(0.1, 0.9, 50), 1 - np.geomspace(1e-16, 0.1, 50)]
+OF_ONE = "gamma gammasgn erfcx i0 i1 i0e i1e k0 k1 k0e k1e j0 j1 y0 y1 ndtri erfinv erfcinv".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("name", OF_ONE)
+def test_functions_of_one_argument(check, name):
+    x = SHARES if name.endswith(("inv", "tri")) else WIDE
+    atol = 3e-15 if name[0] in "jy" else 0
+    check(lambda call, x: call(getattr(special, name), x), np.r_[x, -x, EDGES], rtol=2e-13, atol=atol)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OF_ONE)
+def test_their_slopes(check, name):
+    x = np.array([0.03, 0.3, 0.5, 0.95] if name.endswith(("inv", "tri")) else [0.3, 1, 2, 4.5, 5.5])
+    x = np.r_[x, 0, -1.3, 9] if name in ("j0", "j1", "i1e", "erfcx") else x
+    check(lambda call, x: call(getattr(special, name), x), x, wrt=(0,))
+
+
+def test_gamma_is_exact_at_whole_numbers_and_float32_stays():
+    assert lt.special.gamma(np.arange(1, 24)).tolist() == special.gamma(np.arange(1, 24)).tolist()
+    assert lt.special.gamma(np.float32([2.5])).dtype == np.float32
+
+
+@pytest.mark.parametrize("n", [0, 1, 2, 7])
+def test_polygamma(check, n):
+    x = np.r_[np.geomspace(1e-3, 1e5, 40), -0.3, -7.8, 0, -2, np.nan]
+    check(lambda call, x: call(special.polygamma, n, x), x, rtol=1e-12, atol=0)
+    check(lambda call, x: call(special.polygamma, n, x), np.array([3.0, 20.0]), wrt=(0,))
+
+
+@pytest.mark.parametrize("name", ["beta", "betaln"])
+def test_beta(check, name):
+    a = np.array([1e-8, 0.5, 1, 2, 3, 11.9, 12, 150, 1e9, -0.5, -2.25, -3, 0, np.nan])
+    check(
+        lambda call, a, b: call(getattr(special, name), a, b),
+        a[:, None],
+        np.r_[a[:8], -0.5, -2.25],
+        rtol=1e-11,
+        atol=1e-14,
+    )
+    check(lambda call, a, b: call(getattr(special, name), a, b), a[1:8, None], a[1:8], wrt=(0, 1))
+
+
+@pytest.mark.parametrize("name", ["gammainc", pytest.param("gammaincc", marks=pytest.mark.slow)])
+def test_incomplete_gamma(check, name):
+    def program(call, a, x):
+        return call(getattr(special, name), a, x)
+
+    a = np.array([1e-3, 0.5, 1, 3, 11.5, 12, 100, 1e4, 1e5])[:, None]
+    check(
+        program, a, np.c_[a * np.geomspace(0.01, 30, 40), a + 1, a, a + np.sqrt(a)], rtol=1e-10, atol=1e-300
+    )
+    check(program, EDGES[:, None], EDGES)
+    check(program, np.array([0.5, 1, 3, 30.0])[:, None], np.array([0.2, 2.1, 5, 29]), wrt=(0, 1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["betainc", "betaincc"])
+def test_incomplete_beta(check, name):
+    def program(call, a, b, x):
+        return call(getattr(special, name), a, b, x)
+
+    a = np.array([0.01, 0.5, 1, 3, 40, 1e4])
+    x = np.r_[0, 1e-9, 1e-4, 3e-4, np.linspace(0.01, 0.99, 21), 0.499, 1 - 1e-4, 1, -1, 2, np.nan]
+    check(program, a[:, None, None], a[:, None], x, rtol=1e-10, atol=1e-280)
+    check(program, EDGES[:, None], EDGES, 0.3)
+    check(program, a[1:5, None, None], a[1:5, None], np.array([0.1, 0.6]), wrt=(0, 1, 2))
