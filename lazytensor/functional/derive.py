@@ -66,6 +66,11 @@ def gradients(y: Tensor, xs: Any) -> Any:
                 "Make it one with lt.asarray before computing y from it"
             )
         check_float(x, f"xs{path}")
+        if variable_of(x).is_bypassed:
+            raise LazyTensorError(
+                f"{user_line()}: xs{path} is a view, whose elements a loop reads from the array behind it. "
+                "Make it with .copy(), or use lt.grad"
+            )
     # What came before the oldest x cannot depend on any, and in a training loop it is all the earlier steps.
     since = min([variable_of(x).since for x in leaves], default=0)
     order = topological_order([node_of(y)], stops_at=lambda node: history_of(node).serial <= since)

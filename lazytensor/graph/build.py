@@ -66,14 +66,14 @@ def iota(size: Size, dtype: DType = INT64) -> Node:
 size_of, run_time_size = nodes.size_of, nodes.run_time_size
 
 
-def agreeing(x: Node, shape: Shape) -> Node:
+def agreeing(x: Node, shape: Shape, broadcasts: bool = True) -> Node:
     """`x` with the sizes at the end of `shape`, where only a run can tell if they are its own. It checks."""
     for axis, (own, wanted) in enumerate(zip(x.shape, shape[len(shape) - len(x.shape) :], strict=False)):
-        if own == wanted or own == 1 or not may_agree(own, wanted):
+        if own == wanted or (own == 1 and broadcasts) or not may_agree(own, wanted):
             continue
         positions = iota(wanted)
         holds = apply("equal", size_of(own), size_of(wanted))
-        if _may_broadcast(own):
+        if broadcasts and _may_broadcast(own):
             positions = full((wanted,), 0, INT64)
             holds = apply("logical_or", holds, apply("equal", size_of(own), size_of(1)))
         message = "arrays whose lengths depend on data must have the same length, but these do not"
@@ -81,6 +81,11 @@ def agreeing(x: Node, shape: Shape) -> Node:
         index = reshape(index, (1,) * axis + (wanted,))
         x = nodes.Gather((x, index), resized(x.shape, axis, wanted), x.dtype, axis, (False,))
     return x
+
+
+def with_sizes(x: Node, shape: Shape) -> Node:
+    """As `agreeing`, where nothing may broadcast."""
+    return x if x.shape == shape else agreeing(x, shape, broadcasts=False)
 
 
 def _may_broadcast(size: Size) -> bool:
@@ -268,7 +273,7 @@ def nonzero(mask: Node) -> Node:
 def concat(pieces: Sequence[Node], axis: int) -> Node:
     first = pieces[0]
     if any(piece.lengths for piece in pieces) and all(len(x.shape) == len(first.shape) for x in pieces):
-        pieces = [agreeing(piece, resized(first.shape, axis, piece.shape[axis])) for piece in pieces]
+        pieces = [with_sizes(piece, resized(first.shape, axis, piece.shape[axis])) for piece in pieces]
     others = resized(first.shape, axis, 0)
     for position, piece in enumerate(pieces):
         if len(piece.shape) != len(others) or resized(piece.shape, axis, 0) != others:
@@ -393,7 +398,8 @@ def matmul(a: Node, b: Node, absorbing: bool = False) -> Node:
     """The product of two stacks of matrices. Their ranks may differ, but are at least 2."""
     if (a.lengths or b.lengths) and may_agree(a.shape[-1], b.shape[-2]):
         *common, depth = broadcast_shapes((*a.shape[:-2], a.shape[-1]), b.shape[:-1])
-        a, b = agreeing(a, (*common, a.shape[-2], depth)), agreeing(b, (*common, depth, b.shape[-1]))
+        a, b = with_sizes(a, (*a.shape[:-1], depth)), with_sizes(b, (*b.shape[:-2], depth, b.shape[-1]))
+        a, b = agreeing(a, (*common, *a.shape[-2:])), agreeing(b, (*common, *b.shape[-2:]))
     if a.shape[-1] != b.shape[-2]:
         raise mismatch(a.shape, b.shape)(
             f"{user_line()}: matmul: shapes {a.shape} and {b.shape} differ in the contracted size"

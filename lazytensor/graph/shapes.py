@@ -162,6 +162,10 @@ def may_agree(a: Size, b: Size) -> bool:
     return a == b or type(a) is RunTimeSize or type(b) is RunTimeSize
 
 
+def shapes_may_agree(a: Shape, b: Shape) -> bool:
+    return len(a) == len(b) and all(map(may_agree, a, b))
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's broadcasting, where a name matches only itself or 1. `build` checks run-time sizes."""
     result: Shape = ()

@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.graph import build
+from lazytensor.graph import build, extents
 from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import Shape, Size, SymbolicSize, broadcast_shapes, with_rank
+from lazytensor.graph.shapes import RunTimeSize, Shape, Size, SymbolicSize, broadcast_shapes, with_rank
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.positions import coordinates
 from lazytensor.numpy.views import flattened, moved
-from lazytensor.tensor.aliasing import seen_through
-from lazytensor.tensor.arguments import distinct, one_axis, require, tensor
+from lazytensor.tensor.aliasing import cut_of_root, seen_through
+from lazytensor.tensor.arguments import distinct, one_axis, python_kind, require, tensor
 from lazytensor.tensor.history import DATA, SHARED, history_of
 from lazytensor.tensor.lazy import held_value
 from lazytensor.tensor.lenses import Cut, Run
@@ -90,9 +90,21 @@ def _selected_by(mask: Tensor | Array) -> Sequence[Tensor | Array]:
     return coordinates("x[mask]", recorded)
 
 
+def _bound(bound: Any) -> extents.Integer | None:
+    if bound is None:
+        return None
+    if not isinstance(bound, Tensor) or is_known(bound):
+        return operator.index(bound)
+    if bound.ndim or not (bound.dtype.kind in "iu" or python_kind(bound) is bool):
+        raise TypeError(
+            f"{user_line()}: slice indices must be integers, not {bound.dtype} of shape {bound.shape}"
+        )
+    return extents.integer(node_of(bound))
+
+
 def _read_item(item: Any) -> _Item:
     if type(item) is slice and Tensor in map(type, bounds := (item.start, item.stop, item.step)):
-        return slice(*[bound if bound is None else operator.index(bound) for bound in bounds])
+        return slice(*map(_bound, bounds))
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
     if not isinstance(item, Tensor | np.ndarray | bool | np.bool) and hasattr(item, "__index__"):
@@ -124,13 +136,15 @@ class Key:
         if ellipses > 1:
             raise IndexError(f"{user_line()}: an index can only have a single ellipsis ('...')")
 
-        self.slices: list[slice] = []  # one for each axis of the array
+        slices: list[slice] = []  # one for each axis of the array
         self.layout: list[int | None] = []  # for each axis of the cut, the axis of the array that it is
         self.advanced: list[tuple[int, _Item]] = []  # the integer arrays and masks, by place in the layout
-        slices, layout = self.slices, self.layout
+        layout = self.layout
         places: list[tuple[int, int]] = []  # of those and the integers, in the key and in the layout
         for place, item in enumerate(items if ellipses else [*items, Ellipsis]):
             axis = len(slices)
+            if isinstance(item, int) and isinstance(shape[axis], RunTimeSize):
+                item = _Positions(Tensor(build.size_of(item), weak=True))
             if item is None:
                 layout.append(None)
             elif item is Ellipsis or isinstance(item, slice):
@@ -179,6 +193,15 @@ class Key:
 def _run(cut: slice, size: Size) -> Run:
     if cut.start in (None, 0) and cut.stop is None and cut.step in (None, 1):
         return Run(0, 1, size)
+    bounds = (cut.start, cut.stop, cut.step)
+    if isinstance(size, RunTimeSize) or any(isinstance(bound, Node) for bound in bounds):
+        start, stop, step = [x if x is None or isinstance(x, Node) else operator.index(x) for x in bounds]
+        message = "slice step cannot be zero"
+        if step == 0:
+            raise ValueError(f"{user_line()}: {message}")
+        step = extents.nonzero_step(1 if step is None else step, message)
+        start, size = extents.clamped(start, stop, step, size)
+        return Run(start, step, size)
     positions = range(int(size))[cut]
     return Run(positions.start, positions.step if len(positions) > 1 else 1, len(positions))
 
@@ -197,11 +220,16 @@ def index(x: Tensor, given: Any) -> Tensor:
     x = as_tensor(x)
     key = Key(x.shape, given)
     arrays = key.arrays()
-    node = build.reshape(build.sliced(node_of(x), key.slices), key.cut.shape)
-    if arrays:
-        node = _gathered(node, arrays, key.start, key.layout)
-    cut = None if key.is_element else key.basic
-    return distinct(node, x) if cut is None else seen_through(x, node, [cut])
+    basic = key.basic
+    common = common_shape(key.cut.shape, arrays, key.layout)
+    source, cut = cut_of_root(x, basic or key.cut, is_gather=bool(arrays))
+    if basic is not None:
+        node = cut.read(source)
+        return distinct(node, x) if key.is_element else seen_through(x, node, [basic])
+    if not cut.is_traced(source.shape) and not current.scope.in_body:
+        return Tensor(_gathered(cut.read(source), arrays, key.start, key.layout))
+    node = cut.gather(source, {place: positions.node for place, positions in arrays})
+    return Tensor(moved(node, range(len(common)), range(key.start, key.start + len(common))))
 
 
 def common_shape(

@@ -9,7 +9,7 @@ from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import broadcast_shapes
+from lazytensor.graph.shapes import broadcast_shapes, shapes_may_agree
 from lazytensor.tensor import unknown
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import check_cast, require, tensor
@@ -43,7 +43,7 @@ def delivered(
     check_cast(result.dtype, out.dtype, casting)
     mask = None if where is True else mask_of(where)
     shape = broadcast_shapes(result.shape, () if mask is None else mask.shape)
-    if (broadcast_shapes(shape, out.shape) if broadcast else shape) != out.shape:
+    if not shapes_may_agree(broadcast_shapes(shape, out.shape) if broadcast else shape, out.shape):
         raise ValueError(
             f"{user_line()}: a result of shape {shape} does not fit an output of shape {out.shape}"
         )

@@ -9,7 +9,7 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import broadcast_shapes, mismatch
+from lazytensor.graph.shapes import broadcast_shapes, may_agree, mismatch, shapes_may_agree
 from lazytensor.numpy.outputs import check_keywords, delivered
 from lazytensor.numpy.reductions import folded
 from lazytensor.numpy.views import flattened, merged_size, moved, without_axes
@@ -40,14 +40,15 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, **keyword
         raise _mismatch("matmul", a, b, "include a scalar: use * to scale")
     left = a if len(a.shape) > 1 else build.reshape(a, (1, *a.shape))
     right = b if len(b.shape) > 1 else build.reshape(b, (*b.shape, 1))
-    if left.shape[-1] != right.shape[-2]:
+    if not may_agree(left.shape[-1], right.shape[-2]):
         raise _mismatch("matmul", a, b)
     try:
-        batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        broadcast_shapes(left.shape[:-2], right.shape[:-2])
     except ValueError:
         raise _mismatch("matmul", a, b, "have leading axes that do not broadcast") from None
-    shape = (*batch, *a.shape[-2:-1], *(b.shape[-1:] if right is b else ()))
-    return delivered(Tensor(build.reshape(build.matmul(left, right), shape)), out)
+    product = build.matmul(left, right)
+    shape = (*product.shape[:-2], *a.shape[-2:-1], *(b.shape[-1:] if right is b else ()))
+    return delivered(Tensor(build.reshape(product, shape)), out)
 
 
 def matvec(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Tensor:
@@ -86,12 +87,13 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
         axes = (range(-count, 0), range(count))
     left_axes, right_axes = axes
     left_axes, right_axes = some_axes(left_axes, len(left.shape)), some_axes(right_axes, len(right.shape))
-    shared = [left.shape[axis] for axis in left_axes]
-    if shared != [right.shape[axis] for axis in right_axes]:
+    shared = tuple([left.shape[axis] for axis in left_axes])
+    if not shapes_may_agree(shared, tuple([right.shape[axis] for axis in right_axes])):
         raise _mismatch("tensordot", left, right, f"differ along axes {left_axes} and {right_axes}")
     kept = len(left.shape) - len(shared)
     left = moved(left, left_axes, range(kept, len(left.shape)))
     right = moved(right, right_axes, range(len(shared)))
+    right = build.with_sizes(right, shared + right.shape[len(shared) :])
     rows, inner, columns = left.shape[:kept], merged_size(shared), right.shape[len(shared) :]
     product = build.matmul(
         build.reshape(left, (merged_size(rows), inner)), build.reshape(right, (inner, merged_size(columns)))
@@ -105,8 +107,9 @@ def vecdot(
     """The dot products of the vectors along `axis`, with `x1` conjugated. The other axes broadcast."""
     a, b = _in_one_dtype(x1, x2, dtype)
     left, right = (moved(x, [one_axis(axis, len(x.shape))], [len(x.shape) - 1]) for x in (a, b))
-    if left.shape[-1] != right.shape[-1]:
+    if not may_agree(left.shape[-1], right.shape[-1]):
         raise _mismatch("vecdot", a, b)
+    right = build.with_sizes(right, (*right.shape[:-1], left.shape[-1]))
     products = build.apply("multiply", build.conj(left), right)
     last = [len(products.shape) - 1]
     sums = folded("add", products, last)

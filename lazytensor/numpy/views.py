@@ -155,7 +155,7 @@ def flip(m: Any, axis: Axes = None) -> Tensor:
     x = tensor(m)
     axes = some_axes(axis, x.ndim)
     cuts = [slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)]
-    return view_of(x, build.sliced(node_of(x), cuts)) if cuts else x[()]
+    return x[tuple(cuts)]
 
 
 def squeeze(a: Any, axis: Axes = None) -> Tensor:

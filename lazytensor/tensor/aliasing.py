@@ -10,6 +10,7 @@ from lazytensor.tensor import layouts
 from lazytensor.tensor.arguments import distinct
 from lazytensor.tensor.lenses import Cut, Derived, Lens, Reshaped, Stretched, joined
 from lazytensor.tensor.memory import Memory
+from lazytensor.tensor.scopes import current, stack
 from lazytensor.tensor.tensor import Alias, Tensor, memory_of
 
 
@@ -69,6 +70,21 @@ def seen_through(base: Tensor, node: Node, added: Sequence[Lens]) -> Tensor:
 
 def alias_of(x: Tensor) -> Alias:
     return x._alias or Alias(x, ())
+
+
+def cut_of_root(x: Tensor, cut: Cut, is_gather: bool) -> tuple[Node, Cut]:
+    """A cut of a view as one of the array behind it, so that a step touches only what it uses."""
+    node, (root, lenses) = x._node, alias_of(x)
+    if not current.scope.in_body or len(lenses) != 1 or not isinstance(lenses[0], Cut):
+        return node, cut
+    # An older view of an unwritten array costs a step nothing, and may be a variable of `gradients`.
+    starts = [scope.start for scope in stack() if scope.kind in ("body", "branch")]
+    if starts and (x._born > starts[-1] or root._writes):
+        both = lenses[0].then(cut)
+        if both is not None and (is_gather or both.is_traced(root.shape)):
+            x._identity.is_bypassed = True
+            return root._node, both
+    return node, cut
 
 
 def scalar_if_0d(x: Tensor) -> Tensor:

@@ -63,12 +63,13 @@ class Cell:
 class Variable:
     """A Tensor's identity for gradients. Evaluation leaves it the same, and a write gives a new one."""
 
-    __slots__ = ("__weakref__", "escape", "is_trained", "owner", "serial", "since")
+    __slots__ = ("__weakref__", "escape", "is_bypassed", "is_trained", "owner", "serial", "since")
 
     def __init__(self, first: History) -> None:
         self.serial = next_serial()
         self.since = first.serial  # no node before this can depend on it
         self.is_trained = first.is_trained  # it comes from a gradient, or one was taken by it
+        self.is_bypassed = False  # it is a view, and some of its elements were read from its root
         self.escape: Escape | None = None
         self.owner: weakref.ref[Any] | None = None  # the Tensor
 

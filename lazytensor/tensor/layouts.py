@@ -27,7 +27,8 @@ def layout_of(shape: Shape, in_c_order: bool, lenses: Sequence[Lens]) -> Layout:
     layout = _laid_out(shape, in_c_order)
     for lens in lenses:
         if isinstance(lens, Cut):
-            strides = [0 if axis is None else layout[axis][1] * lens.runs[axis].step for axis in lens.axes]
+            steps = [run.step if isinstance(run.step, int) else -1 for run in lens.runs]
+            strides = [0 if axis is None else layout[axis][1] * steps[axis] for axis in lens.axes]
             layout = list(zip(_sizes(lens.shape), strides, strict=True))
         elif isinstance(lens, Stretched):
             padded = [(1, 0)] * (len(lens.shape) - len(layout)) + layout

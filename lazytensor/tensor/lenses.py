@@ -3,42 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
-from lazytensor.graph import build
+from lazytensor.graph import build, extents, ranges
 from lazytensor.graph.dtypes import INT64
+from lazytensor.graph.extents import Integer
 from lazytensor.graph.nodes import Node, Slice
-from lazytensor.graph.shapes import Shape, Size, SymbolicSize, broadcast_shapes, with_rank
+from lazytensor.graph.shapes import RunTimeSize, Shape, Size, broadcast_shapes, with_rank
 
 
 class Run(NamedTuple):
     """The positions `start + i * step` along an axis, for `i` below `size`, or only for `i = pick`."""
 
-    start: int
-    step: int
+    start: Integer
+    step: Integer
     size: Size
     pick: Node | None = None
 
     def is_all(self, extent: Size) -> bool:
         return (self.start, self.step, self.size) == (0, 1, extent)
 
+    def is_traced(self, extent: Size) -> bool:
+        """Whether only a run can tell which positions of the axis it has."""
+        if self.pick is not None or isinstance(self.start, Node) or isinstance(self.step, Node):
+            return True
+        return RunTimeSize in (type(self.size), type(extent)) and not self.is_all(extent)
+
     def at(self, index: Node) -> Node:
         if self.step != 1:
-            index = build.apply("multiply", index, build.constant(self.step, INT64))
-        return build.apply("add", index, build.constant(self.start, INT64)) if self.start else index
+            index = build.apply("multiply", index, extents.node_for(self.step))
+        return build.apply("add", index, extents.node_for(self.start)) if self.start else index
 
     def positions(self, index: Node, extent: Size) -> Node:
         """Where along the whole axis an index into this run points. It may count from the end."""
         index = build.cast(index, INT64)
         if self.is_all(extent):
             return index
+        if ranges.traced.is_within(index, self.size):
+            return self.at(index)
         zero, size = build.constant(0, INT64), build.size_of(self.size)
         index = build.apply("where", build.apply("less", index, zero), build.apply("add", index, size), index)
         inside = build.apply(
             "logical_and", build.apply("greater_equal", index, zero), build.apply("less", index, size)
         )
-        message = f"an index is out of bounds for an axis with size {self.size}"
-        return build.require(self.at(index), inside, IndexError, message)
+        axis = "a slice" if isinstance(self.size, RunTimeSize) else f"an axis with size {self.size}"
+        return build.require(self.at(index), inside, IndexError, f"an index is out of bounds for {axis}")
+
+
+class _Access(NamedTuple):
+    """A Gather's or Scatter's indices from axis `first` on, and how its axes are the view's."""
+
+    first: int
+    indices: list[Node]
+    checked: tuple[bool, ...]
+    shape: Shape  # the given indices' common axes, and then the view's others but for new ones
+    order: list[int]  # of those in the Gather
 
 
 class Cut(NamedTuple):
@@ -68,42 +87,60 @@ class Cut(NamedTuple):
         for axis, (start, step, size, pick) in zip(self.axes, other.runs, strict=True):
             if axis is not None:
                 outer = runs[axis]
-                runs[axis] = Run(outer.start + start * outer.step, step * outer.step, size, pick)
-            elif size == 0 or pick is not None:
+                start = extents.plus(outer.start, extents.times(start, outer.step))
+                runs[axis] = Run(start, extents.times(step, outer.step), size, pick)
+            elif size != 1 or pick is not None:
                 return None
         return Cut(tuple(runs), tuple([None if axis is None else self.axes[axis] for axis in other.axes]))
 
     def misses(self, other: Cut) -> bool:
         """Whether two cuts of one base surely have no element in common."""
-        return any(
-            set(_places(a)).isdisjoint(_places(b))
-            for a, b in zip(self.runs, other.runs, strict=True)
-            if not isinstance(a.size, SymbolicSize) and not isinstance(b.size, SymbolicSize)
-        )
+        pairs = zip(map(_places, self.runs), map(_places, other.runs), strict=True)
+        return any(a is not None and b is not None and set(a).isdisjoint(b) for a, b in pairs)
+
+    def is_traced(self, shape: Shape) -> bool:
+        return any(map(Run.is_traced, self.runs, shape))
+
+    def _fixed(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The starts and steps of a cut that is not traced."""
+        starts = tuple([run.start if run.size != 0 else 0 for run in self.runs])
+        steps = tuple([1 if run.size in (0, 1) else run.step for run in self.runs])
+        return cast(tuple[int, ...], starts), cast(tuple[int, ...], steps)
 
     def read(self, base: Node) -> Node:
+        if self.is_traced(base.shape):
+            return self.gather(base, {})
         node = base
         if not all(map(Run.is_all, self.runs, base.shape)):
-            starts = tuple([run.start if run.size != 0 else 0 for run in self.runs])
-            steps = tuple([1 if run.size in (0, 1) else run.step for run in self.runs])
-            node = Slice((base,), tuple([run.size for run in self.runs]), base.dtype, starts, steps)
-        picks = {axis: run.pick for axis, run in enumerate(self.runs) if run.pick is not None}
+            node = Slice((base,), tuple([run.size for run in self.runs]), base.dtype, *self._fixed())
         shown = [axis for axis in self.axes if axis is not None]
-        hidden = [axis for axis in range(len(self.runs)) if axis not in picks and axis not in shown]
-        node = build.permute(node, [*picks, *hidden, *shown])
-        if picks:
-            node = build.gather(node, [build.cast(pick, INT64) for pick in picks.values()])
+        if shown != sorted(shown):
+            node = build.permute(node, [*[a for a in range(len(self.runs)) if a not in shown], *shown])
         return build.reshape(node, self.shape)
 
     def write(self, base: Node, value: Node) -> Node:
         """`base` with `value`, which has the view's shape, in the view's place."""
-        if any(run.pick is not None for run in self.runs):
+        if self.is_traced(base.shape):
             return self.scatter(base, value, {})
         shown = [axis for axis in self.axes if axis is not None]
         value = build.reshape(value, tuple([self.runs[axis].size for axis in shown]))
         value = build.permute(value, sorted(range(len(shown)), key=shown.__getitem__))
         value = build.reshape(value, tuple([run.size for run in self.runs]))
-        return build.update(base, value, [run.start for run in self.runs], [run.step for run in self.runs])
+        return build.update(base, value, *self._fixed())
+
+    def gather(self, base: Node, indices: Mapping[int, Node]) -> Node:
+        """The elements at `indices` along some axes of the view, and everywhere along the others.
+
+        The result's axes are the indices' common ones, and then the view's others.
+        """
+        if any(self.axes[axis] is None for axis in indices):  # a new axis is none of the base's
+            return Cut.whole(self.shape).gather(self.read(base), indices)
+        first, found, checked, _, order = self._access(base, indices)
+        node = build.gather(base, found, first, checked)
+        node = build.permute(node, sorted(range(len(order)), key=order.__getitem__))
+        others = [size for axis, size in enumerate(self.shape) if axis not in indices]
+        rank = max([len(index.shape) for index in indices.values()], default=0)
+        return build.reshape(node, (*node.shape[:rank], *others))
 
     def scatter(
         self,
@@ -113,42 +150,47 @@ class Cut(NamedTuple):
         combine: str | None = None,
         distinct: bool = True,
     ) -> Node:
-        """`base` with `value` at `indices` along some axes of the view, and everywhere along the others.
-
-        The axes of `value` are the indices' common ones, and then the view's others.
-        """
+        """`base` with `value` where `gather` reads."""
         if 0 in value.shape:
             return base
-        common = broadcast_shapes(*[index.shape for index in indices.values()])
-        chosen = {self.axes[axis]: index for axis, index in indices.items()}
-        if None in chosen:  # a new axis is none of the base's
+        if any(self.axes[axis] is None for axis in indices):
             view = self.read(base)
             return self.write(base, Cut.whole(view.shape).scatter(view, value, indices, combine, distinct))
+        first, found, checked, shape, order = self._access(base, indices)
+        value = build.permute(build.reshape(value, shape), order)
+        return build.scatter(base, value, found, first, combine, distinct=distinct, checked=checked)
 
+    def _access(self, base: Node, indices: Mapping[int, Node]) -> _Access:
+        common = broadcast_shapes(*[index.shape for index in indices.values()])
+        chosen = {self.axes[axis]: index for axis, index in indices.items()}
         others = [axis for axis in self.axes if axis is not None and axis not in chosen]
         indexed = [a for a, run in enumerate(self.runs) if a not in others or not run.is_all(base.shape[a])]
         first, last = indexed[0], indexed[-1]
         between = [axis for axis in range(first, last + 1) if axis in others]
         rank = first + len(common) + len(between)
-        found = []
+        found, checked = [], []
         for axis in range(first, last + 1):
             run = self.runs[axis]
+            given = chosen.get(axis, run.pick)
             if axis in between:
                 index, after = run.at(build.iota(run.size)), len(between) - 1 - between.index(axis)
-            elif (given := chosen.get(axis, run.pick)) is not None:
+            elif given is not None:
                 index, after = run.positions(given, base.shape[axis]), len(between)
             else:
-                index, after = build.constant(run.start, INT64), 0
+                index, after = extents.node_for(run.start), 0
             found.append(build.reshape(index, with_rank(index.shape + (1,) * after, rank)))
-
-        value = build.reshape(value, (*common, *[self.runs[axis].size for axis in others]))
+            checked.append(given is not None)
         places = [len(common) + others.index(axis) for axis in sorted(others)]
-        value = build.permute(value, [*places[:first], *range(len(common)), *places[first:]])
-        return build.scatter(base, value, found, first, combine, distinct=distinct)
+        shape = (*common, *[self.runs[axis].size for axis in others])
+        order = [*places[:first], *range(len(common)), *places[first:]]
+        return _Access(first, found, tuple(checked), shape, order)
 
 
-def _places(run: Run) -> range:
-    return range(run.start, run.start + int(run.size) * run.step, run.step)
+def _places(run: Run) -> range | None:
+    start, step, size, _ = run
+    if isinstance(start, int) and isinstance(step, int) and isinstance(size, int):
+        return range(start, start + size * step, step)
+    return None
 
 
 class Reshaped(NamedTuple):

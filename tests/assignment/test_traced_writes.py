@@ -249,7 +249,6 @@ def test_other_writes_under_a_transform_raise(program):
         ("np.exp(x, out=np.zeros(4))", "like=x"),
         ("np.add.at(np.zeros(4), i, x[0])", "like=x"),
         ("lt.jit(shift)(np.zeros(4), x)", "like=x"),
-        ("x[i : i + 2] = 0", "x[i + np.arange(k)]"),
         ("x[x > 0] += 1", "np.where(mask, x + v, x)"),
         ("x[x > 0] = x[::-1][x > 0]", "np.where(mask, y, x)"),
         ("x.reshape(2, 2).T.ravel()[0] = 1", "layout"),

@@ -329,7 +329,6 @@ def keep(carry, x):
         (lambda: lt.cond(np.True_, lambda: W, lambda: (W, W)), TypeError, "branches of cond must agree"),
         (lambda: lt.scan(lambda c, x: (c, x if c else -x), 0, XS), lt.LazyTensorError, "'carry'.*lt.cond"),
         (lambda: lt.fori_loop(0, 2, lambda i, c: XS[i], XS[0]), lt.LazyTensorError, r"lt.asarray\(table\)"),
-        (lambda: lt.fori_loop(0, 2, lambda i, c: c[i : i + 7], XS), lt.LazyTensorError, r"np.arange\(k\)"),
         (lambda: lt.jit(lambda n: sum(range(n)))(np.int64(3)), lt.LazyTensorError, "lt.fori_loop"),
         (lambda: lt.jit(lambda x: 1 if x else 0)(1.0), lt.LazyTensorError, "lt.while_loop"),
     ],
