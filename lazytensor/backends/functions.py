@@ -110,7 +110,7 @@ def _definition(name: str, dtype_tag: str, portable: bool) -> str | None:
     path = next(filter(templates.exists, paths), None)
     if path is None:
         return None
-    source = templates.render(path, **_template_names(_DTYPES[dtype_tag]))
+    source = templates.render(path, portable=portable, **_template_names(_DTYPES[dtype_tag]))
     if portable:
         return source
     return templates.render("c/functions/guard.h.j2", name=f"{name}_{dtype_tag}", source=source)
