@@ -71,7 +71,11 @@ def parse_options():
     add("--depth", type=int, default=48, help="chained diamonds and stencils, for graphs (%(default)s)")
     add("--out", type=Path, default=Path("out/bench"), help="the output folder (%(default)s)")
     options = parser.parse_args()
-    programs = [*compare.PROGRAMS, *python_loops.WORKLOADS, *sorted({workload.group for workload in compare.PROGRAMS.values()})]
+    programs = [
+        *compare.PROGRAMS,
+        *python_loops.WORKLOADS,
+        *sorted({workload.group for workload in compare.PROGRAMS.values()}),
+    ]
     for kind, given, known in [
         ("part", options.parts, [*PARTS, "report"]),
         ("engine", options.engines, ENGINES),

@@ -154,7 +154,9 @@ def diffusion(start, steps):
     for _ in range(steps):
         for i in spread(1, len(u) - 1):
             for j in range(1, len(u) - 1):
-                new[i, j] = u[i, j] + 0.1 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - 4 * u[i, j])
+                new[i, j] = u[i, j] + 0.1 * (
+                    u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - 4 * u[i, j]
+                )
         u, new = new, u
     return u
 

@@ -173,9 +173,7 @@ class Statements:
             halves = 2 * float(last.number)
             if halves.is_integer() and abs(halves) < _MOST_HALVES:
                 return f"lt_short_pow_{{t}}({{0}}, {int(halves)})"
-        if name in ("absorb", "chain") and not self.names.vectorised:
-            return general.replace("lt_select_", "lt_branch_")  # a tangent is rarely zero by turns
-        return general
+        return general if self.names.vectorised else general.replace("lt_select_", "lt_branch_")
 
     def _apply(self, value: Apply, fast_path: bool) -> list[Context]:
         op, last = value.op, value.operands[-1]

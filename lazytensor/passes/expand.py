@@ -34,7 +34,7 @@ from lazytensor.graph.shapes import element_count, is_static, known
 from lazytensor.graph.size_classes import EXACT, TINY
 from lazytensor.passes.blocked_variance import BlockedVariance
 from lazytensor.passes.loop_rewriting import has_loops
-from lazytensor.passes.windows import as_window
+from lazytensor.passes.windows import as_update, as_window
 from lazytensor.transforms.accesses import readers_first
 
 MAX_SEARCH = 64  # nodes behind a value
@@ -53,6 +53,8 @@ def expand(graph: Graph, output_aliases: Mapping[int, int]) -> tuple[Graph, dict
         if isinstance(node, Result):  # equal ones are one buffer
             node = results.setdefault((node.operands[0], node.position), node)
         is_write = isinstance(node, Update | Scatter | Result | Resize)
+        if isinstance(node, Scatter) and 0 not in (*node.shape, *node.operands[1].shape):
+            node = as_update(node)
         if isinstance(node, Update) and _is_better_rebuilt(node, node.operands[0] in writable):
             node = _rebuilt(node)
         node = _expanded(

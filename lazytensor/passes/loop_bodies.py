@@ -6,9 +6,10 @@ from dataclasses import replace
 from lazytensor.graph import build
 from lazytensor.graph.closure import lengths_of
 from lazytensor.graph.control import Loop
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.graph import Graph, substituted, topological_order
 from lazytensor.graph.nodes import Broadcast, Constant, Node
 from lazytensor.graph.shapes import ANY_LENGTH, with_rank
+from lazytensor.graph.structure import is_ramp
 from lazytensor.passes.loop_rewriting import Outcome, with_loops_replaced
 from lazytensor.transforms.loop_hoisting import hoist
 from lazytensor.transforms.loop_parts import LoopParts, stand_in, static_count
@@ -68,6 +69,9 @@ def _sink(parts: LoopParts) -> None:
     sequences: dict[Node, Node] = {}
 
     def invariant(operand: Node, inner: Node) -> Node:
+        if is_ramp(operand):
+            scalars = [x for x in topological_order([operand], stops_at=lambda x: not x.shape) if not x.shape]
+            return substituted([operand], {x: invariant(x, stand_in(x)) for x in scalars})[0]
         if operand.lengths or inner.lengths:
             return invariants.setdefault(operand, inner)
         source = operand.operands[0] if isinstance(operand, Broadcast) else operand

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lazytensor.graph import nodes
+from lazytensor.graph import build, nodes
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import BoundedSize, known
@@ -48,6 +48,36 @@ def as_window(gather: nodes.Gather) -> Node:
     forms += [Affine(form.start, form.steps + (0,) * len(trailing)) for form in chosen if form]
     forms += [along(own, size) for own, size in enumerate(trailing, rank - len(trailing))]
     return Window((source,), gather.shape, gather.dtype, tuple(forms))
+
+
+def as_update(scatter: nodes.Scatter) -> Node:
+    """The scatter as the write of a box, or else itself."""
+    base, value = scatter.operands[:2]
+    window = (
+        None
+        if base.lengths or value.lengths
+        else as_window(
+            nodes.Gather(
+                (base, *scatter.operands[2:]), value.shape, base.dtype, scatter.axis, scatter.checked
+            )
+        )
+    )
+    if not isinstance(window, Window):
+        return scatter
+    along = [[axis for axis, step in enumerate(form.steps) if step] for form in window.indices]
+    if [axis for axes in along for axis in axes] != [
+        axis for axis, size in enumerate(value.shape) if size != 1
+    ]:
+        return scatter
+    if any(len(axes) > 1 for axes in along):
+        return scatter
+    value = build.reshape(value, tuple([value.shape[axes[0]] if axes else 1 for axes in along]))
+    starts, steps = zip(*[(form.start, sum(form.steps) or 1) for form in window.indices], strict=True)
+    if scatter.combine:
+        value = build.apply(
+            scatter.combine, nodes.Slice((base,), value.shape, base.dtype, starts, steps), value
+        )
+    return build.update(base, value, starts, steps)
 
 
 def within(index: Node, size: int) -> Affine | None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from lazytensor.graph.nodes import Scatter
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import BoundedSize
 from lazytensor.graph.size_classes import TINY, nominal
@@ -15,7 +16,17 @@ from lazytensor.schedule.index import Division, Index, Var
 from lazytensor.schedule.placement import Placement
 from lazytensor.schedule.stages import Part, Stage
 from lazytensor.schedule.statements import Range
-from lazytensor.schedule.values import Apply, Buffer, Checked, Extent, Load, Position, in_order, place_of
+from lazytensor.schedule.values import (
+    Apply,
+    Buffer,
+    Checked,
+    Extent,
+    Load,
+    Position,
+    in_order,
+    looked_up,
+    place_of,
+)
 
 MAX_UNROLLED_CODE = 240
 
@@ -175,7 +186,18 @@ class Nest:
         )
         is_border = self.part.box != self.stage.main.box and abs(self.index.coefficient(var)) > TINY
         tile = self._ranges[axis].tile
-        return not (axis in self.stage.serial or (tile and tile.short) or is_checked or is_border)
+        is_serial = axis in self.stage.serial and not self._scatters_apart(var)
+        return not (is_serial or (tile and tile.short) or is_checked or is_border)
+
+    def _scatters_apart(self, var: Var) -> bool:
+        """Whether one run of this loop adds to different elements, though other runs meet them again."""
+        is_plain = isinstance(self.stage.node, Scatter) and bool(self.index.coefficient(var))
+        rest = self.index - Index({var: self.index.coefficient(var)})
+        return (
+            is_plain
+            and var not in rest.atoms()
+            and not any(var in x.index.atoms() for x in in_order(looked_up(rest)))
+        )
 
 
 def _divides(index: Index, pair: tuple[Var, Var]) -> bool:

@@ -89,11 +89,24 @@ def reads_own_writes(stages: Sequence[Stage], place: Stored) -> bool:
     return any(
         (stage.serial or load.index != part.index)
         and not _is_apart(load.index, written, place)
+        and not (len(written) == 1 and _is_ahead(load.index, stage))
         and not (len(written) == 1 and _is_own_or_elsewhere(load.element, part.element, bool(stage.serial)))
         for stage in stages
         for part in stage.parts
         for load in part.loads
         if load.buffer is stage.target and not _is_accumulator(stage, part.value.operands[:1], load)
+    )
+
+
+def _is_ahead(read: Index, stage: Stage) -> bool:
+    """Whether one loop, which no threads share, reads each element before it comes to write it."""
+    gap, steps = read - stage.main.index, stage.target_strides
+    is_one_loop = stage.is_small and len(steps) == 1 and not stage.serial
+    return (
+        is_one_loop
+        and not gap.terms
+        and gap.constant * steps[0] > 0
+        and _is_uniform(read - Index({stage.main.box[0]: steps[0]}))
     )
 
 

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lazytensor.graph import build, nodes
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop, Result, Rule
+from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.effects import has_effects
 from lazytensor.graph.graph import Graph, substitute, topological_order
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.ranges import Ranges
-from lazytensor.graph.shapes import RunTimeSize, Size
-from lazytensor.graph.size_classes import COSTLY, EXACT, TINY
+from lazytensor.graph.shapes import RunTimeSize, Size, element_count, is_static
+from lazytensor.graph.size_classes import EXACT
 from lazytensor.graph.structure import can_raise
 from lazytensor.transforms.accesses import accesses, dependences, versions
 from lazytensor.transforms.batch import Batch, UnevenLanes
@@ -33,13 +34,18 @@ def in_lanes(loop: Loop, outer: Ranges) -> dict[int, Node]:
     loop = _with_selects(loop)
     ranges, body = outer.inside(loop), loop.body
     carries = list(loop.split(body.inputs)[1])
-    reads = _carries_read(loop)
+    reads = carries_read(loop)
     shared: dict[Node, bool] = {}
     arrays = [x for x in carries if x.shape and not x.lengths and versions(loop, x)]
     free = {x for x in arrays if _note_writes(ranges, x, shared)}
     free |= {x for x, output in zip(carries, body.outputs, strict=False) if x is output}
     while bound := {x for x in free if not reads[carries.index(x)] <= free}:
         free -= bound
+    sums = {
+        n: term
+        for n, term in summed_terms(loop).items()
+        if _is_wide(carries[n]) and reads[n] - {carries[n]} <= free
+    }
     read = set().union(*reads)
     last = [n for n, x in enumerate(carries) if x not in read and not x.shape and reads[n] <= free]
     stacks = [
@@ -48,21 +54,26 @@ def in_lanes(loop: Loop, outer: Ranges) -> dict[int, Node]:
         if reads[n] <= free and (is_full(loop) or loop.length is None)
     ]
     written = [n for n, x in enumerate(carries) if x in free]
-    if not stacks and not any(body.outputs[n] is not carries[n] for n in written):
+    if not (stacks or sums) and not any(body.outputs[n] is not carries[n] for n in written):
         return {}
-    if len(written) + len(stacks) < len(reads) and any(
+    if len(written) + len(stacks) + len(sums) < len(reads) and any(
         reads[n] & free for n in range(len(reads)) if not reads[n] <= free
     ):
         return {}  # the serial part would write them again
-    if not _repays(ranges, [body.outputs[n] for n in (*written, *stacks)], [carries[n] for n in written]):
+    if not _repays(
+        ranges,
+        [*sums.values(), *[body.outputs[n] for n in (*written, *stacks)]],
+        [carries[n] for n in written],
+    ):
         return {}
-    size = _lanes_of(loop, outer)
+    size = lanes_of(loop, outer)
     try:
-        batch = _batch(loop, size, shared, in_order=loop.reverse)
+        batch = batch_of(loop, size, shared, in_order=loop.reverse)
         found = dict(
             zip(written, [x.node for x in batch.of([body.outputs[n] for n in written])], strict=True)
         )
         rows = {n: batch.of([body.outputs[n]])[0].spread(size) for n in (*stacks, *last)}
+        found |= {n: _in_order(loop.operands[1 + n], batch.of([x])[0].spread(size)) for n, x in sums.items()}
     except UnevenLanes:
         return {}
     for position in stacks:
@@ -79,6 +90,37 @@ def in_lanes(loop: Loop, outer: Ranges) -> dict[int, Node]:
     return found
 
 
+def summed_terms(loop: Loop) -> dict[int, Node]:
+    """By position, what each step adds to the carries that nothing else reads."""
+    body, terms = loop.body, {}
+    uses = Counter([*[x for node in body.nodes for x in node.operands], *body.outputs])
+    for position, (carry, output) in enumerate(zip(loop.split(body.inputs)[1], body.outputs, strict=False)):
+        is_sum = output.op in ("add", "subtract") and isinstance(output, nodes.Map) and not carry.lengths
+        if (
+            is_sum
+            and uses[carry] == uses[output] == 1
+            and carry in output.operands[: 1 + (output.op == "add")]
+        ):
+            term = output.operands[output.operands[0] is carry]
+            terms[position] = build.broadcast(
+                build.apply("negative", term) if output.op == "subtract" else term, carry.shape
+            )
+    return terms
+
+
+def _is_wide(x: Node) -> bool:
+    return element_count(x.shape) > EXACT if is_static(x.shape) else False
+
+
+def _in_order(first: Node, terms: Node) -> Node:
+    """`first` plus each row of `terms`, one after another."""
+    onto = build.full(terms.shape[:1], 0, INT64)
+    return build.reshape(
+        build.scatter(build.reshape(first, (1, *first.shape)), terms, [onto], 0, "add", checked=False),
+        first.shape,
+    )
+
+
 def is_parallel(loop: Loop, outer: Ranges) -> bool:
     """Whether its steps may run in any order, at once."""
     ranges, carries = outer.inside(loop), loop.split(loop.body.inputs)[1]
@@ -87,30 +129,6 @@ def is_parallel(loop: Loop, outer: Ranges) -> bool:
     return all(
         x.shape and not x.lengths and versions(loop, x) and not any(dependences(ranges, x)) for x in carries
     )
-
-
-def with_costly_work_ahead(loop: Loop, outer: Ranges) -> Loop:
-    """A serial loop, whose costly functions of the step alone are computed beforehand, in lanes."""
-    ranges = outer.inside(loop)
-    if loop.stops or not FEWEST_LANES <= ranges.count.high <= MAX_STORED:
-        return loop
-    parts = LoopParts.of(loop)
-    costs: dict[Node, int] = dict.fromkeys([parts.step, *parts.sequences, *parts.invariants], 0)
-    chosen: dict[Node, None] = {}
-    for node in loop.body.nodes[len(loop.body.inputs) :]:
-        is_simple = isinstance(node, nodes.Map | nodes.View | nodes.Gather | nodes.Constant)
-        if is_simple and not can_raise(node) and not node.lengths and all(x in costs for x in node.operands):
-            own = node.scalar.cost if isinstance(node, nodes.Map) and node.dtype.kind == "f" else 0
-            costs[node] = max([own, *[costs[x] for x in node.operands]])
-        else:
-            chosen.update(dict.fromkeys(x for x in node.operands if costs.get(x, 0) >= COSTLY))
-    chosen.update(dict.fromkeys(x for x in parts.outputs if costs.get(x, 0) >= COSTLY))
-    ahead = [x for x in chosen if math.prod(ranges.size(size).high for size in x.shape) <= TINY]
-    if not ahead or (isinstance(size := _lanes_of(loop, outer), int) and size < FEWEST_LANES):
-        return loop
-    rows = _batch(loop, size, {}, in_order=False).of(ahead)
-    parts.sequences.update({x: row.node for x, row in zip(ahead, rows, strict=True) if row.batched})
-    return parts.assembled(loop)
 
 
 def _with_selects(loop: Loop) -> Loop:
@@ -129,7 +147,7 @@ def _with_selects(loop: Loop) -> Loop:
     return replace(loop, body=Graph([new[node] for node in loop.body.outputs], loop.body.inputs))
 
 
-def _carries_read(loop: Loop) -> list[set[Node]]:
+def carries_read(loop: Loop) -> list[set[Node]]:
     """For each output of the body, the carries that it needs."""
     reads: dict[Node, frozenset[Node]] = {x: frozenset([x]) for x in loop.split(loop.body.inputs)[1]}
     for node in loop.body.nodes:
@@ -163,7 +181,7 @@ def _repays(ranges: Ranges, outputs: Sequence[Node], written: Sequence[Node]) ->
         return math.prod(within.size(size).high for size in node.shape)
 
     order = topological_order(outputs, loop.body.inputs)[len(loop.body.inputs) :]
-    uses = Counter([x for node in order for x in node.operands])
+    uses = Counter([*[x for node in order for x in node.operands], *outputs])
     varying: set[Node] = {loop.body.inputs[0], *loop.split(loop.body.inputs)[2]}
     stored = 1
     for node in order:
@@ -212,7 +230,7 @@ def _strides_along(node: nodes.Gather | nodes.Scatter, inside: Ranges, lanes: Ra
         yield inside.of(index).terms.get(step, 0)
 
 
-def _lanes_of(loop: Loop, outer: Ranges) -> Size:
+def lanes_of(loop: Loop, outer: Ranges) -> Size:
     count = loop.operands[0]
     if loop.length is not None and is_full(loop):
         return loop.length
@@ -230,10 +248,12 @@ def _steps(size: Size, reverse: bool) -> Node:
     )
 
 
-def _batch(loop: Loop, size: Size, shared: dict[Node, bool], in_order: bool) -> Batch:
+def batch_of(
+    loop: Loop, size: Size, shared: dict[Node, bool], in_order: bool, more: Mapping[Node, Node] | None = None
+) -> Batch:
     """The body in lanes. They are the steps, from the last if `in_order` says that the loop runs so."""
     parts, steps = LoopParts.of(loop), _steps(size, in_order)
-    given = {parts.step: steps}
+    given = {parts.step: steps, **(more or {})}
     for row, rows in parts.sequences.items():
         given[row] = rows if rows.shape[0] == size and not in_order else build.gather(rows, [steps], 0, False)
     return Batch(given, size, common=parts.carries | parts.invariants, shared_writes=shared)
