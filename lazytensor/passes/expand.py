@@ -33,7 +33,6 @@ from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import element_count, is_static, known
 from lazytensor.graph.size_classes import EXACT, TINY
 from lazytensor.passes.blocked_variance import BlockedVariance
-from lazytensor.passes.loop_rewriting import has_loops
 from lazytensor.passes.windows import as_update, as_window
 from lazytensor.transforms.accesses import readers_first
 
@@ -83,7 +82,7 @@ def expand(graph: Graph, output_aliases: Mapping[int, int]) -> tuple[Graph, dict
     graph = effects_first(graph if is_same else Graph(outputs, graph.inputs))
     order = (
         readers_first(graph.nodes)
-        if has_loops(graph) and not any(map(has_effects, graph.nodes))
+        if any(isinstance(x, Loop | Resize) for x in graph.nodes) and not any(map(has_effects, graph.nodes))
         else graph.nodes
     )
     return graph if order == graph.nodes else Graph(graph.outputs, graph.inputs, order), new

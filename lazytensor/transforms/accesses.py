@@ -118,11 +118,14 @@ def dependences(ranges: Ranges, carry: Node) -> Iterator[tuple[Access, Access]]:
 
 
 def readers_first(order: Sequence[Node]) -> list[Node]:
-    """`order`, with each write held back until the loops that read the old array have run, if they can."""
+    """`order`, with each write held back until the loops and appends that read the old array have run, if they can."""
     readers: defaultdict[Node, set[Node]] = defaultdict(set)
     for node in order:
-        for operand in node.operands[1 + node.carries :] if isinstance(node, Loop) else ():
-            while isinstance(operand, nodes.View):
+        is_append = isinstance(node, nodes.Scatter) and isinstance(node.operands[0], nodes.Resize)
+        for operand in (
+            node.operands[1 + node.carries :] if isinstance(node, Loop) else node.operands[1 : 2 * is_append]
+        ):
+            while isinstance(operand, nodes.View | nodes.Gather):
                 operand = operand.operands[0]
             readers[operand].add(node)
     waits: dict[Node, set[Node]] = {}
