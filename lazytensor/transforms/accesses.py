@@ -118,7 +118,7 @@ def dependences(ranges: Ranges, carry: Node) -> Iterator[tuple[Access, Access]]:
 
 
 def readers_first(order: Sequence[Node]) -> list[Node]:
-    """`order`, with each write held back until the loops and appends that read the old array have run, if they can."""
+    """`order`, with each write held back, if it can be, for the loops and appends that read the old array."""
     readers: defaultdict[Node, set[Node]] = defaultdict(set)
     for node in order:
         is_append = isinstance(node, nodes.Scatter) and isinstance(node.operands[0], nodes.Resize)
