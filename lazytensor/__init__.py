@@ -25,6 +25,7 @@ from lazytensor.programs.program import Program, compile, load
 from lazytensor.scipy import table as _scipy  # noqa: F401
 from lazytensor.settings import set_num_threads
 from lazytensor.tensor.inputs import asarray, constant, evaluate, from_dlpack, placeholder
+from lazytensor.tensor.methods import registry as _registry
 from lazytensor.tensor.recording import Recording as Graph
 from lazytensor.tensor.tensor import Tensor
 from lazytensor.version import VERSION as _VERSION
@@ -76,6 +77,7 @@ __all__ = [
 ]
 __all__ += _namespace.__all__
 
+_registry.update({name: getattr(special, name) for name in ("erf", "erfc", "gamma", "gammaln")})
 _dispatch.mirror("numpy", _polynomials)
 _dispatch.mirror("numpy.fft", fft)
 _dispatch.mirror("numpy.linalg", linalg)

@@ -1,5 +1,6 @@
 """The project's own errors, and the user's line that they point to."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -8,7 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
+LIBRARY_FOLDERS = (
+    os.path.dirname(__file__) + os.sep,
+    os.path.dirname(np.__file__) + os.sep,
+    contextlib.__file__,
+)
 
 
 class _Refusals(threading.local):

@@ -21,11 +21,10 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Node
-from lazytensor.programs.calls import CallArguments
 from lazytensor.programs.computation import Computation
 from lazytensor.programs.jit import Jitted
 from lazytensor.programs.with_effects import without_effects
-from lazytensor.tensor.arrays import has_own_arithmetic
+from lazytensor.tensor.arrays import fresh, has_own_arithmetic
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -55,15 +54,15 @@ class DaskFunction:
             lazy[node] = leaf
             return Tensor(node)
 
-        call = CallArguments(self._jitted._signature, *tree.map(traced, (args, kwargs)))
-        computation = self._jitted._traced(call)
+        call, computation, (inputs, _) = self._jitted._traced(*tree.map(traced, (args, kwargs)))
+        computation.captured.refuse_epilogue("a graph of Dask tasks")
         if computation.written:
             name, *_ = computation.written.values()
             why = f"writes to the argument {name!r}. Write to a copy instead"
             raise refusal(computation.recorded.outputs[-len(computation.written)], why, "assignment")
         given = [
             (lazy[node_of(x)] if node_of(x) in lazy else x.numpy()) if isinstance(x, Tensor) else x
-            for x in call.run_time_values()
+            for x in (*call.run_time_values(), *[x if isinstance(x, Tensor) else fresh(x) for x in inputs])
         ]
         arrays = {at: x for at, x in enumerate(given) if isinstance(x, da.Array)}
         chunks = _row_chunks(arrays, computation)

@@ -49,7 +49,7 @@ def check_grad(fn: Callable[..., Any], *args: Any) -> None:
         leaves, _ = output_leaves(call.apply(fn, tensors))
         return [leaf for leaf in leaves if isinstance(leaf, Tensor) and is_inexact(leaf.dtype)]
 
-    forward, random = Jitted(outputs, any_arguments=True), np.random.default_rng(0)
+    forward, random = Jitted(outputs, private=True), np.random.default_rng(0)
     results = forward(*values)
     if not results:
         raise TypeError(f"{user_line()}: check_grad needs {name_of(fn)} to return a floating-point value")

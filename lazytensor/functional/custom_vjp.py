@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from lazytensor import tree
+from lazytensor.capture import entry
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.functional.derive import stop_gradient
 from lazytensor.functional.variables import direction, result_tensors
@@ -21,7 +22,7 @@ from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.programs.pickling import FunctionWrapper
 from lazytensor.statics import Static, static_key
 from lazytensor.tensor import ordering, scopes
-from lazytensor.tensor.handlers import checked, watched
+from lazytensor.tensor.handlers import watched
 from lazytensor.tensor.history import carries_gradient, history_of
 from lazytensor.tensor.subtrace import body_parameter, enclosed
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of, tensor_like
@@ -51,7 +52,7 @@ class custom_vjp(FunctionWrapper):
         """
         for function in (fwd, bwd):
             name_of(function)
-        self._compiled = Jitted(_Ruled(self._function, self._constant, fwd, bwd), any_arguments=True)
+        self._compiled = Jitted(_Ruled(self._function, self._constant, fwd, bwd), private=True)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._compiled is None:
@@ -133,7 +134,6 @@ class _Ruled:
         for frame in reversed(frames):
             if frame.rule is self and frame.key == _key(args):
                 return frame.result()  # fwd asks for what has just been computed
-        scopes.watch(self._fwd, self._bwd)
 
         args = tuple([stop_gradient(x) if at in self._constant else x for at, x in enumerate(args)])
         given = [leaf for leaf in tree.leaves(self._varying(args)) if _is_float(leaf)]
@@ -162,7 +162,7 @@ class _Ruled:
     @staticmethod
     def _call(function: Callable[..., Any], args: Sequence[Any]) -> Any:
         with scopes.private():  # a write to an argument would be lost
-            return function(*args)
+            return entry.call_apart(function, *args)
 
     def _varying(self, args: Sequence[Any]) -> tuple[Any, ...]:
         return tuple([x for position, x in enumerate(args) if position not in self._constant])
@@ -198,8 +198,10 @@ class _Ruled:
             scope.owner = _Frame(self, _key(args), result)
             residuals = self._residuals(self._call(self._fwd, args), values, nesting)
             constants = [args[position] for position in self._constant]
-            found = self._bwd(*constants, residuals, nesting.unflatten(map(Tensor, cotangents)))
-            slopes = self._cotangents(checked(found), varying, [*map(_is_float, leaves)], inputs)
+            found = entry.call_apart(
+                self._bwd, *constants, residuals, nesting.unflatten(map(Tensor, cotangents))
+            )
+            slopes = self._cotangents(found, varying, [*map(_is_float, leaves)], inputs)
             return enclosed(ordering.closed(scope, slopes), [*cotangents, *results, *inputs])
 
     def _residuals(self, pair: Any, values: Sequence[Tensor], nesting: tree.Structure) -> Any:

@@ -33,11 +33,11 @@ from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import (
     Tensor,
     as_tensor,
+    is_written,
     node_of,
     results,
     tensor_like,
     variable_of,
-    write_count,
 )
 from lazytensor.transforms.float_checks import is_checked
 from lazytensor.transforms.reverse import pullback, pullback_beside
@@ -119,7 +119,7 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: i
     found: defaultdict[Variable | None, list[Node]] = defaultdict(list)
     overwritten: set[int] = set()
     entries: list[EnteredValue] = []
-    written = [x for x in xs if write_count(x)]
+    written = [x for x in xs if is_written(x)]
     seen, stack = {y}, [y]
     while stack:
         node = stack.pop()
@@ -244,9 +244,9 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool
     Each gradient is nested as its argument is. With `has_aux`, `fn` returns `(value, aux)` and the new
     function `(gradient, aux)`. It is traced and compiled as by `jit`.
     """
-    return Jitted(_Derivative(fn, argnums, has_aux, with_value=False), any_arguments=True)
+    return Jitted(_Derivative(fn, argnums, has_aux, with_value=False), private=True)
 
 
 def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Jitted:
     """As `grad`, but giving `(value, gradient)`, or with `has_aux` `((value, aux), gradient)`."""
-    return Jitted(_Derivative(fn, argnums, has_aux, with_value=True), any_arguments=True)
+    return Jitted(_Derivative(fn, argnums, has_aux, with_value=True), private=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from lazytensor import tree
 from lazytensor.bounded_cache import BoundedCache
+from lazytensor.capture import entry
 from lazytensor.errors import user_line
 from lazytensor.functional.variables import direction, fresh_variables, result_tensors, without_aux
 from lazytensor.graph.dtypes import is_inexact
@@ -19,7 +20,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.programs.jit import Jitted, name_of
 from lazytensor.statics import Identity
 from lazytensor.tensor import ordering
-from lazytensor.tensor.scopes import current, watch
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 from lazytensor.transforms.forward import pushforward
 from lazytensor.transforms.residuals import deferred_pullback
@@ -60,7 +61,7 @@ def _jitted(kind: type[_Jvp | _Vjp], function: Callable[..., Any], has_aux: bool
     key = (kind.__name__, Identity(function), bool(has_aux))
     found = _compiled.get(key)
     if found is None:
-        found = Jitted(kind(function, has_aux), any_arguments=True)
+        found = Jitted(kind(function, has_aux), private=True)
         if not current.scope.is_traced:  # else it runs in place, and may hold traced values
             _compiled.put(key, found)
     return found
@@ -75,8 +76,7 @@ class _Product:
         return tree.flatten(tuple([fresh_variables(each, position) for position, each in enumerate(primals)]))
 
     def _run(self, arguments: tuple[Any, ...]) -> tuple[list[Tensor], tree.Structure, Any]:
-        watch(self._function)
-        value, aux = without_aux(self._function(*arguments), self._has_aux, self.__name__)
+        value, aux = without_aux(entry.call_plainly(self._function, *arguments), self._has_aux, self.__name__)
         return *result_tensors(value, self.__name__), aux
 
 
@@ -119,7 +119,7 @@ class _Vjp(_Product):
         if any(effects_in(graph.nodes)):
             ordering.keep_run()
         backward = _Backward(self.__name__, graph, [is_weak(y) for y in outputs], nesting, structure)
-        kept = _Kept([*map(Tensor, residuals)], Jitted(backward, any_arguments=True))
+        kept = _Kept([*map(Tensor, residuals)], Jitted(backward, private=True))
         return nesting.unflatten(outputs), kept, aux
 
 

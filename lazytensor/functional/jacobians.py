@@ -26,7 +26,7 @@ def jacobian(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: 
     function `(jacobian, aux)`. Of forward and reverse mode, it uses the cheaper one that is possible.
     Either the arguments or the results may be complex, but not both.
     """
-    return Jitted(_Jacobian(fn, argnums, has_aux), any_arguments=True)
+    return Jitted(_Jacobian(fn, argnums, has_aux), private=True)
 
 
 def hessian(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Jitted:

@@ -3,90 +3,32 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.capture import entry
+from lazytensor.capture.branches import branch_by_value
+from lazytensor.capture.carries import Carries, Traits
+from lazytensor.capture.session import active
 from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.functional.carries import Values, as_leaf, settled
+from lazytensor.functional.loop_calls import LoopCall
 from lazytensor.graph import build, ranges
-from lazytensor.graph.dtypes import BOOL, INT64, Array
-from lazytensor.graph.graph import Graph
-from lazytensor.graph.named_sizes import spliced
+from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import Size, SymbolicSize
-from lazytensor.programs.jit import name_of
-from lazytensor.tensor import handlers, scopes, unknown
-from lazytensor.tensor.arrays import as_result, fresh, is_array_like, to_array
-from lazytensor.tensor.captures import outer_arrays_kept
-from lazytensor.tensor.escapes import captured_by, note_results
-from lazytensor.tensor.history import next_serial
-from lazytensor.tensor.lazy import compute_compiled
+from lazytensor.tensor import handlers, scopes
+from lazytensor.tensor.aliasing import read_only
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.subtrace import body_parameter, enclosed
-from lazytensor.tensor.tensor import Tensor, is_known, is_weak, node_of, tensor_like
+from lazytensor.tensor.tensor import Tensor, node_of, tensor_like
 from lazytensor.transforms.loop_forms import results_of
 
 _ENDLESS = int(np.iinfo(INT64).max)
-
-
-class _LoopCall:
-    """One call of a loop. It runs at once if it is given no Tensor, and nothing is being traced."""
-
-    def __init__(self, functions: Sequence[Callable[..., Any]], *arguments: Any) -> None:
-        self._functions = functions
-        for function in functions:
-            name_of(function)
-        scopes.watch(*functions)
-        tensors = [leaf for leaf in tree.leaves(arguments) if isinstance(leaf, Tensor)]
-        outermost = not current.scope.is_traced
-        self.at_once = outermost and not tensors
-        self._lazy = all(is_known(x) for x in tensors) if outermost else current.scope.floats_are_data
-        self._borrowed: dict[Node, Array] = {}
-        self._start = next_serial()
-
-    def argument(self, value: Any) -> Any:
-        """`value`, with the arrays of a call that runs at once read in place."""
-        return tree.map(self._borrow, value) if self.at_once else value
-
-    def _borrow(self, leaf: Any) -> Any:
-        if not is_array_like(leaf):
-            return leaf
-        array = to_array(leaf)
-        node = build.data(array)
-        self._borrowed[node] = array
-        return Tensor(node, scalar=isinstance(leaf, np.generic))
-
-    @contextmanager
-    def recording(self) -> Iterator[None]:
-        scope = scopes.child("loop", floats_are_data=self._lazy, pinned=True)
-        with handlers.watched(scope), outer_arrays_kept(*self._functions):
-            yield
-
-    def result(self, value: Any) -> Any:
-        leaves, structure = tree.flatten(value)
-        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        if not self.at_once or not tensors:
-            return value
-        graph = Graph([node_of(x) for x in tensors])
-        if all(is_known(x) for x in tensors):
-            values, borrowed = list(map(as_result, compute_compiled(graph))), list(self._borrowed)
-            if captured := captured_by(graph, self._start):
-                note_results(
-                    captured,
-                    values,
-                    list(self._borrowed.values()),
-                    lambda given: spliced(graph, dict(zip(borrowed, given, strict=True))),
-                )
-            found = iter(values)
-        else:  # the body uses a placeholder, so the arrays will be read later
-            unknown.refuse_leaks(graph.inputs)
-            copies = {node: build.data(fresh(array)) for node, array in self._borrowed.items()}
-            found = map(Tensor, spliced(graph, copies), [is_weak(x) for x in tensors])
-        return structure.unflatten(next(found) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
+_IS_A_ROW = "it is a row of xs. Write to a copy, as in x = x.copy()"
 
 
 class _TracedBody(NamedTuple):
@@ -97,32 +39,70 @@ class _TracedBody(NamedTuple):
     parameters: list[Input]  # the carries, and then a row of each sequence
     carries: list[Tensor]
     stacked: Values
+    state: Carries  # what it writes beside its carry
+
+    def loop(
+        self,
+        kind: str,
+        count: Node,
+        sequences: Sequence[Node] = (),
+        goes_on: Node | None = None,
+        **traits: Any,
+    ) -> list[Node]:
+        """Its results: the carries, after `goes_on` if there is that, and then the stacks."""
+        flag, stacked = ([body_parameter((), BOOL, "goes on")], []) if goes_on else ([], self.stacked.nodes)
+        state, own = self.state, len(self.carries)
+        outputs = [*(self.stacked.nodes if goes_on else ()), *_nodes(self.carries), *state.ends, *stacked]
+        parameters = [self.step, *flag, *self.parameters[:own], *state.parameters, *self.parameters[own:]]
+        graph, outer = enclosed(outputs, parameters)
+        starts = [*([goes_on] if goes_on else ()), *_nodes(self.start), *state.starts]
+        results = results_of(
+            build.loop(kind, graph, count, starts, sequences, outer, stops=bool(flag), **traits)
+        )
+        state.finish(results[len(flag) + own : len(starts)])
+        return results[: len(flag) + own] + results[len(starts) :]
 
 
 def _trace(
-    kind: str, body: Callable[[Node, Any, Any], tuple[Any, Any]], init: Values, xs: Values | None = None
+    kind: str,
+    body: Callable[[Node, Any, Any], tuple[Any, Any]],
+    init: Values,
+    traits: Traits,
+    xs: Values | None = None,
+    test: Callable[[list[Tensor]], Tensor] | None = None,
 ) -> _TracedBody:
-    """Trace `body(step, carry, row)`, and again each time that a Python number in the carry gets a dtype."""
+    """Trace `body(step, carry, row)` until its types settle. A `test` of the next carry is what it stacks."""
     xs = xs or Values(None, "x")
-    start = init.tensors
+    start, state = init.tensors, Carries(active(), traits)
     while True:
         step = body_parameter((), INT64, "step")
         carries = [body_parameter(x.shape, x.dtype, name) for x, name in zip(start, init.names, strict=True)]
         rows = [
             body_parameter(x.shape[1:], x.dtype, name) for x, name in zip(xs.tensors, xs.names, strict=True)
         ]
-        # Made outside the body, which must not write to them.
-        row = [Tensor(node, scalar=not node.shape) for node in rows]
-        with handlers.watched(scopes.body("body", step)):
-            carry, y = handlers.checked(body(step, init.nest(_like(carries, start)), xs.nest(row)))
+        active().examples.update(zip(carries, _nodes(start), strict=True))
+        row = [read_only(Tensor(node, scalar=not node.shape), _IS_A_ROW) for node in rows]
+        with state.attempt(step), handlers.watched(scopes.body("body", step)):
+            carry, y = body(step, init.nest(_like(carries, start)), xs.nest(row))
             after, stacked = Values(carry, init.name), Values(y, "y")
             Values(init.nest(start), init.name).check_like(
                 after, f"the body of {kind} must keep its carry's type", ("before a step", "after it")
             )
             ends = list(map(settled, after.tensors, start))
+            stacked = Values(test(ends), "y") if test else stacked
+            # As they are now, for they may show arrays whose writes are about to be undone.
+            ends, stacked = (
+                _like(_nodes(ends), ends),
+                Values(stacked.nest(_like(stacked.nodes, stacked.tensors)), "y"),
+            )
         previous, start = start, list(map(settled, start, ends))
-        if all(map(operator.is_, previous, start)):
-            return _TracedBody(start, step, [*carries, *rows], ends, stacked)
+        if state.is_settled and all(map(operator.is_, previous, start)):
+            return _TracedBody(start, step, [*carries, *rows], ends, stacked, state)
+
+
+def _traits(length: Size | None, is_in_order: bool) -> Traits:
+    count = length if isinstance(length, int) else None
+    return Traits(count, is_full=is_in_order and count is not None, surely_runs=bool(count))
 
 
 def _like(nodes: Sequence[Node], models: Sequence[Tensor]) -> list[Tensor]:
@@ -149,7 +129,7 @@ def scan(
     """
 
     def step(_: Node, carry: Any, x: Any) -> tuple[Any, Any]:
-        pair = body(carry, x)
+        pair = entry.call_apart(body, carry, x)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise UnsupportedError(
                 f"{user_line()}: the body of scan must return a pair (carry, y), but its result is nested as "
@@ -157,23 +137,21 @@ def scan(
             )
         return pair[0], pair[1]
 
-    call = _LoopCall([body], init, xs)
-    with call.recording():
+    call = LoopCall([body], init, xs)
+
+    def record() -> Any:
         first, sequences = Values(call.argument(init), "carry"), Values(call.argument(xs), "xs")
         sequences.refuse_static()
         rows = _length(sequences, length)
-        traced = _trace("scan", step, first, sequences)
+        traced = _trace("scan", step, first, _traits(rows, not reverse), sequences)
         traced.stacked.refuse_static()
-        outputs = [*_nodes(traced.carries), *traced.stacked.nodes]
-        graph, outer = enclosed(outputs, [traced.step, *traced.parameters])
-        operands = (build.size_of(rows), _nodes(traced.start), sequences.nodes, outer)
-        loop = build.loop(
-            "scan", graph, *operands, length=rows, reverse=bool(reverse), checkpoint=bool(checkpoint)
+        traits: dict[str, Any] = {"length": rows, "reverse": bool(reverse), "checkpoint": bool(checkpoint)}
+        results, own = traced.loop("scan", build.size_of(rows), sequences.nodes, **traits), len(traced.start)
+        return first.nest(_like(results[:own], traced.start)), traced.stacked.nest(
+            list(map(Tensor, results[own:]))
         )
-        results = results_of(loop)
-        carry = first.nest(_like(results[: loop.carries], traced.start))
-        ys = traced.stacked.nest([Tensor(node) for node in results[loop.carries :]])
-    carry, ys = call.result((carry, ys))
+
+    carry, ys = call.run(record)
     return carry, ys
 
 
@@ -210,8 +188,9 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
 
     `i` promotes as a Python int does. The bounds may be traced integers.
     """
-    call = _LoopCall([body], lo, hi, init)
-    with call.recording():
+    call = LoopCall([body], lo, hi, init)
+
+    def record() -> Any:
         low, high = _bound(lo, "lo"), _bound(hi, "hi")
         length: Size | None = None
         if isinstance(low, int) and isinstance(high, int):
@@ -227,14 +206,13 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
         def step(position: Node, carry: Any, _: None) -> tuple[Any, None]:
             ranges.note_step(position, count)
             i = position if isinstance(low, int) and not low else build.apply("add", position, offset)
-            return body(Tensor(i, weak=True), carry), None
+            return entry.call_apart(body, Tensor(i, weak=True), carry), None
 
         first = Values(call.argument(init), "carry")
-        traced = _trace("fori_loop", step, first)
-        graph, outer = enclosed(_nodes(traced.carries), [traced.step, *traced.parameters])
-        loop = build.loop("fori_loop", graph, count, _nodes(traced.start), (), outer, length=length)
-        carry = first.nest(_like(results_of(loop), traced.start))
-    return call.result(carry)
+        traced = _trace("fori_loop", step, first, _traits(length, True))
+        return first.nest(_like(traced.loop("fori_loop", count, length=length), traced.start))
+
+    return call.run(record)
 
 
 def _bound(value: Any, name: str) -> Size | Tensor:
@@ -264,32 +242,31 @@ def while_loop(
 
     A loop that needs more than `max_steps` steps raises.
     """
-
-    def goes_on(carries: Sequence[Tensor]) -> Node:
-        with handlers.watched(scopes.private()):
-            answer = handlers.checked(cond(first.nest(carries)))
-        return node_of(_scalar(answer, "b", "the condition of while_loop must be one bool"))
-
-    call = _LoopCall([cond, body], init)
+    call = LoopCall([cond, body], init)
     length = None if max_steps is None else _static_count(max_steps, "max_steps")
-    with call.recording():
+
+    def record() -> Any:
         first = Values(call.argument(init), "carry")
-        traced = _trace("while_loop", lambda _, carry, __: (body(carry), None), first)
-        with handlers.watched(scopes.body("body", traced.step)):
-            outputs = [goes_on(traced.carries), *_nodes(traced.carries)]
-        graph, outer = enclosed(
-            outputs, [traced.step, body_parameter((), BOOL, "goes on"), *traced.parameters]
-        )
-        carries = [goes_on(traced.start), *_nodes(traced.start)]
+
+        def goes_on(carries: Sequence[Tensor]) -> Tensor:
+            with handlers.watched(scopes.private()):
+                answer = entry.call_apart(cond, first.nest(carries))
+            return _scalar(answer, "b", "the condition of while_loop must be one bool")
+
+        def step(_: Node, carry: Any, __: None) -> tuple[Any, None]:
+            return entry.call_apart(body, carry), None
+
+        starts = node_of(goes_on(first.tensors))
+        traced = _trace("while_loop", step, first, Traits(length), test=goes_on)
         count = build.size_of(_ENDLESS if length is None else length)
-        loop = build.loop("while_loop", graph, count, carries, (), outer, length=length, stops=True)
-        unfinished, *results = results_of(loop)
+        unfinished, *results = traced.loop("while_loop", count, goes_on=starts, length=length)
         if length is not None:
             finished = build.apply("logical_not", unfinished)
             message = f"while_loop needs more than max_steps={length} steps: raise max_steps"
             results = [build.require(node, finished, LazyTensorError, message) for node in results]
-        carry = first.nest(_like(results, traced.start))
-    return call.result(carry)
+        return first.nest(_like(results, traced.start))
+
+    return call.run(record)
 
 
 def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any) -> Any:
@@ -298,39 +275,37 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
     Both are traced, and their results must agree in nesting, shapes and dtypes. A Python bool as `pred`
     just calls its branch.
     """
-    call = _LoopCall([yes, no], pred, args)
-    if isinstance(pred, int):
-        with call.recording():
-            given = call.argument(args)
-            with scopes.private():
-                result = handlers.checked((yes if pred else no)(*given))
-            result = tree.map(as_leaf, result) if call.at_once else result  # which makes its arrays new ones
-        return call.result(result)
-    with call.recording():
-        taken = build.cast(node_of(_scalar(pred, "biuf", "the predicate of cond must be a scalar")), BOOL)
-        # As under jit, a Python int is static.
-        given = tree.map(lambda x: x if isinstance(x, int) else as_leaf(x), call.argument(args))
-        (yes_step, first), (no_step, second) = _branch(yes, given), _branch(no, given)
-        first.check_like(second, "the branches of cond must agree", ("from the first", "from the second"))
-        # Each branch is a loop of one step or none, which overwrites the result so far.
-        models = list(map(settled, first.tensors, second.tensors))
-        results = [build.full(x.shape, 0, x.dtype) for x in models]
-        for runs, step, branch in (
-            (taken, yes_step, first),
-            (build.apply("logical_not", taken), no_step, second),
-        ):
-            parameters = [
-                body_parameter(x.shape, x.dtype, name) for x, name in zip(models, first.names, strict=True)
-            ]
-            graph, outer = enclosed(_nodes(list(map(settled, branch.tensors, models))), [step, *parameters])
-            loop = build.loop("cond", graph, build.cast(runs, INT64), results, (), outer, length=1)
-            results = results_of(loop)
-        result = first.nest(_like(results, models))
-    return call.result(result)
+    call = LoopCall([yes, no], pred, args)
+
+    def record() -> Any:
+        given = tree.map(_shared, call.argument(args), args)
+        if isinstance(pred, int):
+            result = entry.call_plainly(yes if pred else no, *given)
+            return tree.map(as_leaf, result) if call.at_once else result  # which makes its arrays new ones
+        taken, results = _scalar(pred, "biuf", "the predicate of cond must be a scalar"), list[Values]()
+
+        def side(function: Callable[..., Any]) -> tuple[Tensor, ...]:
+            with handlers.watched(scopes.child("internal")):
+                # New containers, so that what one branch does to them does not reach the other.
+                results.append(
+                    Values(entry.call_apart(function, *tree.map(lambda leaf: leaf, given)), "result")
+                )
+            results[0].check_like(
+                results[-1], "the branches of cond must agree", ("from the first", "from the second")
+            )
+            return tuple(map(settled, results[-1].tensors, results[0].tensors))
+
+        merged = branch_by_value(taken, lambda: side(yes), lambda: side(no))
+        return results[0].nest(merged)
+
+    return call.run(record)
 
 
-def _branch(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Input, Values]:
-    step = body_parameter((), INT64, "step")
-    with handlers.watched(scopes.body("branch")):
-        # New containers, so that what one branch does to them does not reach the other.
-        return step, Values(handlers.checked(function(*tree.map(lambda leaf: leaf, args))), "result")
+def _shared(leaf: Any, given: Any) -> Any:
+    """An argument of both branches. As under jit, a Python int is static."""
+    if isinstance(given, np.ndarray) and current.scope.trace is not None:
+        return active().arrays.lift(given)
+    found = leaf if isinstance(leaf, int) else as_leaf(leaf)
+    if isinstance(found, Tensor) and found is not given:
+        read_only(found, "cond has only a copy of it. Write to x.copy(), and return that")
+    return found

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.capture import entry
 from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.nodes import Node
 from lazytensor.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.programs.jit import name_of
-from lazytensor.tensor.arrays import is_array_like
+from lazytensor.tensor.arrays import is_array_like, refuse_own_arithmetic
 from lazytensor.tensor.tensor import Tensor, as_tensor, is_weak, node_of
 
 
@@ -40,8 +41,10 @@ class Differentiated(ABC):
         picked = tuple([arguments[position] for position in chosen])
         variables, structure = tree.flatten(picked[0] if self._single else picked)
         nodes = [node_of(variable) for variable in variables]
-        value, aux = without_aux(self._function(*arguments, **kwargs), self._has_aux, self.__name__)
-        return nodes, structure, value, aux
+        value, aux = without_aux(
+            entry.call(self._function, *arguments, **kwargs), self._has_aux, self.__name__
+        )
+        return nodes, structure, entry.without_none(value), aux
 
     def _chosen(self, count: int) -> list[int]:
         for position in self._positions:
@@ -61,6 +64,7 @@ def fresh_variables(argument: Any, position: int) -> Any:
     leaves, structure = tree.flatten(argument)
     for path, leaf in zip(structure.paths(), leaves, strict=True):
         if not isinstance(leaf, Tensor):
+            refuse_own_arithmetic(leaf)
             raise TypeError(
                 f"{user_line()}: cannot differentiate by argument {position}{path}, which is a static "
                 f"{type(leaf).__name__}. Pass a float (3.0, not 3) or a floating-point array"

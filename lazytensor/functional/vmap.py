@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lazytensor import tree
+from lazytensor.capture import entry
+from lazytensor.capture.journal import Data
+from lazytensor.capture.session import active
 from lazytensor.errors import user_line
+from lazytensor.functional.loops import scan
 from lazytensor.functional.ordered_lanes import OrderedLanes
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64
@@ -17,10 +21,15 @@ from lazytensor.graph.shapes import Shape, Size
 from lazytensor.programs.calls import Signature
 from lazytensor.programs.computation import output_leaves
 from lazytensor.programs.jit import Jitted, name_of
-from lazytensor.tensor import scopes, subtrace
-from lazytensor.tensor.handlers import checked, watched
+from lazytensor.tensor import effects, scopes, subtrace
+from lazytensor.tensor.aliasing import read_only
+from lazytensor.tensor.arrays import refuse_own_arithmetic
+from lazytensor.tensor.handlers import watched
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 from lazytensor.transforms.batch_rules import Lanes, moved
+
+Lane = Callable[[Sequence[Node]], Any]
+_IS_A_LANE = "it is one lane of a mapped argument. Write to a copy, as in x = x.copy()"
 
 
 class _Mapped:
@@ -42,20 +51,20 @@ class _Mapped:
         leaves, structure = tree.flatten((args, kwargs))
         mapped = self._mapped(args, kwargs)
         size = self._size(mapped)
-        lane = subtrace.body_parameter((), INT64)
-        given: dict[Node, Node] = {lane: build.iota(size)}
-        for position, (name, node) in mapped.items():
-            parameter = subtrace.body_parameter(node.shape[1:], node.dtype, name)
-            given[parameter] = node
-            leaves[position] = Tensor(parameter, scalar=not parameter.shape)
-        args, kwargs = structure.unflatten(leaves)
-        lanes = OrderedLanes()
-        with watched(scopes.body("vmap", lane)):
-            result = checked(self._function(*args, **kwargs))
-            leaves, structure = output_leaves(result)
+        for position, leaf in enumerate(leaves):
+            if position not in mapped and isinstance(leaf, Tensor):
+                read_only(leaf, "all the lanes share it. Write to a copy, as in x = x.copy()")
 
-        outputs = [node_of(leaf) for leaf in leaves if isinstance(leaf, Tensor)]
-        values = iter(lanes.of(outputs, given, size))
+        def lane(nodes: Sequence[Node]) -> Any:
+            rows = {
+                at: read_only(Tensor(x, scalar=not x.shape), _IS_A_LANE)
+                for at, x in zip(mapped, nodes, strict=True)
+            }
+            args, kwargs = structure.unflatten([rows.get(at, leaf) for at, leaf in enumerate(leaves)])
+            return entry.call_apart(self._function, *args, **kwargs)
+
+        result, values = _at_once(lane, mapped, size) or _in_turn(lane, mapped, size)
+        leaves, structure = output_leaves(result)
         axes = _leaf_axes(self._out_axes, result, "out_axes", "the result")
         return structure.unflatten(
             _placed(next(values), is_weak(leaf), size, axis, f"result{path}")
@@ -77,6 +86,8 @@ class _Mapped:
         names = [name + path for name, value in named for path in tree.structure(value).paths()]
         found = {}
         for position, (leaf, axis) in enumerate(zip(tree.leaves((args, kwargs)), axes, strict=True)):
+            if axis is not None:
+                refuse_own_arithmetic(leaf)
             # What is neither array nor number, such as a random generator, goes to every lane as it is.
             if axis is not None and isinstance(leaf, Tensor | numbers.Number):
                 node = node_of(leaf)
@@ -99,6 +110,39 @@ class _Mapped:
                 "between the lanes, give it None in in_axes"
             )
         return next(iter(sizes))
+
+
+def _at_once(
+    lane: Lane, mapped: dict[int, tuple[str, Node]], size: Size
+) -> tuple[Any, Iterator[Lanes]] | None:
+    """One lane's result, and its Tensors in all the lanes. None if it writes to state that they share."""
+    number = subtrace.body_parameter((), INT64)
+    rows = [subtrace.body_parameter(node.shape[1:], node.dtype, name) for name, node in mapped.values()]
+    given: dict[Node, Node] = {
+        number: build.iota(size),
+        **dict(zip(rows, [x for _, x in mapped.values()], strict=True)),
+    }
+    token, journal, lanes = Data(effects.token()), active().journal, OrderedLanes()
+    with journal.region() as region, watched(scopes.body("vmap", number)):
+        result = lane(rows)
+        outputs = [node_of(leaf) for leaf in output_leaves(result)[0] if isinstance(leaf, Tensor)]
+    if set(region.places) - {token.key}:
+        return None
+    if region.places:
+        journal.write(token, region.after[token.key])
+    return result, iter(lanes.of(outputs, given, size))
+
+
+def _in_turn(lane: Lane, mapped: dict[int, tuple[str, Node]], size: Size) -> tuple[Any, Iterator[Lanes]]:
+    """As `_at_once`, with each lane after the one before, so that it sees what that has written."""
+    results = []
+
+    def step(_: None, rows: list[Tensor]) -> tuple[None, list[Tensor]]:
+        results.append(lane(list(map(node_of, rows))))
+        return None, [leaf for leaf in output_leaves(results[-1])[0] if isinstance(leaf, Tensor)]
+
+    stacks = scan(step, None, [Tensor(node) for _, node in mapped.values()], length=size)[1]
+    return results[-1], iter([Lanes(node_of(stack), True) for stack in stacks])
 
 
 def _is_none(value: Any) -> bool:
@@ -151,4 +195,4 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Jitted:
 
     `fn` is traced once, for one lane, and compiled as by `jit`.
     """
-    return Jitted(_Mapped(fn, in_axes, out_axes), any_arguments=True)
+    return Jitted(_Mapped(fn, in_axes, out_axes), private=True)

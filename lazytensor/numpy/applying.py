@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.capture import entry
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.functional.vmap import vmap
 from lazytensor.graph import nodes
@@ -76,7 +77,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
         raise ValueError(f"{user_line()}: apply_along_axis has no line to apply to in shape {x.shape}")
 
     def on_line(line: Tensor) -> Tensor:
-        return tensor(func1d(line, *args, **kwargs))
+        return tensor(entry.call_plainly(func1d, line, *args, **kwargs))
 
     found = _mapped(on_line, x.ndim - 1)(lines)
     own = range(x.ndim - 1, found.ndim)
@@ -104,7 +105,7 @@ def vectorize(
     cache: bool = False,
     signature: str | None = None,
 ) -> Callable[..., Any]:
-    """A function of numbers as one of arrays, which broadcast. It is a `vmap`, so it cannot use `if`.
+    """A function of numbers as one of arrays, which broadcast. It is a `vmap`.
 
     The arguments `excluded`, by position or name, are passed whole. `otypes` has the results' dtypes.
     """
@@ -121,7 +122,9 @@ def vectorize(
 
         def on_numbers(*numbers: Tensor) -> list[Tensor]:
             named = given | {key: x[()] for key, x in zip(keys, numbers, strict=True)}
-            found = pyfunc(*[named[i] for i in range(len(args))], **{key: named[key] for key in kwargs})
+            found = entry.call_plainly(
+                pyfunc, *[named[i] for i in range(len(args))], **{key: named[key] for key in kwargs}
+            )
             return [tensor(x) for x in (found if isinstance(found, tuple) else [found])]
 
         results = _mapped(on_numbers, arrays[0].ndim if arrays else 0)(*arrays)

@@ -35,9 +35,9 @@ def mirror(theirs: str, ours: ModuleType) -> None:
     _MIRRORS[theirs] = ours
 
 
-def _counterpart(function: Any) -> Callable[..., Any] | None:
+def counterpart(function: Any) -> Callable[..., Any] | None:
     if function not in _OURS:
-        name = function.__name__
+        name = getattr(function, "__name__", "")
         for theirs, ours in _MIRRORS.items():
             if name in ours.__all__ and getattr(sys.modules.get(theirs), name, None) is function:
                 _OURS[function] = getattr(ours, name)
@@ -45,7 +45,7 @@ def _counterpart(function: Any) -> Callable[..., Any] | None:
 
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    ours = _counterpart(function)
+    ours = counterpart(function)
     if ours is None:
         raise _unsupported(f"{function.__module__}.{function.__name__}")
     try:
@@ -58,7 +58,7 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    ours = _counterpart(ufunc)
+    ours = counterpart(ufunc)
     if ours is None:
         raise _unsupported(f"the ufunc {ufunc.__name__}")
     return (
@@ -90,6 +90,18 @@ def _unsupported(name: str) -> TypeError:
 
 
 # What a Tensor's methods call: the namespace, and the functions that only they need.
-_UNLISTED = (assign, augment, call_function, call_method, call_ufunc, Flat, index, operate, reinterpreted)
+_UNLISTED = (
+    assign,
+    augment,
+    call_function,
+    call_method,
+    call_ufunc,
+    Flat,
+    index,
+    operate,
+    reinterpreted,
+    counterpart,
+    asarray,
+)
 registry.update({name: getattr(namespace, name) for name in namespace.__all__})
 registry.update({function.__name__: function for function in _UNLISTED})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import inspect
 import operator
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from types import BuiltinFunctionType, EllipsisType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
@@ -15,8 +15,8 @@ from lazytensor import tree
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph.dtypes import COMPLEX128, FLOAT64
 from lazytensor.statics import Static, StaticFunction, is_hashable, static_key, static_parts
-from lazytensor.tensor.arrays import is_array_like, readable, to_array
-from lazytensor.tensor.streams import KEY, RandomSource, is_numpy_generator, refuse_numpy_generator
+from lazytensor.tensor.arrays import class_with_arithmetic, is_array_like, readable, to_array
+from lazytensor.tensor.streams import KEY, RandomSource
 from lazytensor.tensor.tensor import Tensor, is_scalar, is_weak
 
 # The Python numbers that are run-time values, and the dtypes in which a program receives them.
@@ -84,6 +84,12 @@ def as_positions(value: Any, option: str) -> tuple[int, ...]:
         raise TypeError(f"{option} must be an integer or a sequence of integers, not {value!r}") from None
 
 
+def _key_of(leaf: Any) -> Hashable:
+    """That of a static leaf. An object goes by its class, since guards check what a trace reads from it."""
+    kind: Any = type(leaf)
+    return (kind, leaf) if issubclass(kind, _ALWAYS_STATIC) else kind
+
+
 def about_argument(label: str, error: TypeError) -> TypeError:
     """The error again, naming the argument that caused it, and the user's line once."""
     place = f"{user_line()}: "
@@ -103,13 +109,26 @@ class CallArguments:
     shape, its dtype, and whether it is weak or else what makes a generator. A static leaf's is its key.
     """
 
-    __slots__ = ("keywords", "kinds", "leaves", "nesting", "signature", "structure", "values")
+    __slots__ = ("by_reference", "keywords", "kinds", "leaves", "nesting", "signature", "structure", "values")
 
-    def __init__(self, signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    BY_REFERENCE = "a container that the function writes to, and so takes as an object"
+
+    def __init__(
+        self,
+        signature: Signature,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        by_reference: Container[str] = (),
+    ) -> None:
         self.signature, self.keywords = signature, tuple(kwargs)
         self.values = [*args, *kwargs.values()]
         if signature.static_positions or signature.static_names:
             self._mark_static(len(args))
+        self.by_reference = (
+            [at for at, x in enumerate(self.parameter_names()) if x in by_reference] if by_reference else []
+        )
+        for position in self.by_reference:
+            self.values[position] = Static(self.values[position], self.BY_REFERENCE)
         self.leaves, self.structure = tree.flatten(self.values)
         layout = self.structure._layout
         if (parts := static_parts(layout)) and not is_hashable(parts):
@@ -135,7 +154,7 @@ class CallArguments:
             return (), WEAK_DTYPES[kind], True
         if isinstance(leaf, Tensor):
             return leaf.shape, leaf.dtype, is_weak(leaf)
-        if kind is np.ndarray or is_array_like(leaf):
+        if kind is np.ndarray or (is_array_like(leaf) and not class_with_arithmetic(leaf)):
             try:
                 array = self.leaves[position] = readable(to_array(leaf))
             except TypeError as error:
@@ -143,12 +162,8 @@ class CallArguments:
             return array.shape, array.dtype, False
         if isinstance(leaf, RandomSource):
             return (), KEY, leaf._of
-        if is_numpy_generator(leaf.value if kind is Static else leaf):
-            refuse_numpy_generator(self.leaf_names()[position])
         if kind is not Static:
-            leaf = self.leaves[position] = Static(
-                leaf, (kind, leaf) if isinstance(leaf, _ALWAYS_STATIC) else None
-            )
+            leaf = self.leaves[position] = Static(leaf, _key_of(leaf))
         key: Hashable = leaf.key
         return key
 
@@ -183,20 +198,6 @@ class CallArguments:
     @property
     def has_tensors(self) -> bool:
         return Tensor in map(type, self.leaves)
-
-    @property
-    def is_opaque(self) -> bool:
-        """Whether a leaf is neither an array nor known to be static, so that no trace can be kept for it."""
-        return None in self.kinds
-
-    def refuse_opaque(self) -> None:
-        for name, leaf in zip(self.leaf_names(), self.leaves, strict=True):
-            if isinstance(leaf, Static) and leaf.key is None:
-                raise UnsupportedError(
-                    f"{user_line()}: argument {name!r} is a {type(leaf.value).__name__}, which is not "
-                    "an array, a number, or a tuple, list, dict, named tuple or dataclass of them. "
-                    "Convert it, or name it in lt.jit(..., static_argnames=...)"
-                )
 
     def apply(self, function: Callable[..., Any], tensors: Sequence[Tensor | RandomSource]) -> Any:
         """Call `function` with `tensors` in place of the run-time values."""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import copy
 import operator
-import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,22 +15,23 @@ from lazytensor.backends import Executable
 from lazytensor.backends.plan_cache import MAX_CACHED_NODES
 from lazytensor.bounded_cache import BoundedCache
 from lazytensor.caching import cached_property
+from lazytensor.capture.guards import State
+from lazytensor.capture.outer import MAX_CONSTANT_BYTES
 from lazytensor.error_state import Errors, end_operation
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
-from lazytensor.graph.graph import Graph, substitute
+from lazytensor.graph.graph import Graph, substituted
 from lazytensor.graph.named_sizes import bound, spliced
 from lazytensor.graph.nodes import Input, Node, View
 from lazytensor.graph.shapes import Size, check_addressable
 from lazytensor.programs import write_back
 from lazytensor.programs.calls import WEAK_DTYPES
+from lazytensor.programs.captured import Captured
 from lazytensor.programs.with_effects import WithEffects
 from lazytensor.serialize.blueprint import nodes_within
 from lazytensor.tensor import scopes, unknown
-from lazytensor.tensor.aliasing import alias_of
-from lazytensor.tensor.arrays import as_result, is_array_like, readable
-from lazytensor.tensor.captures import Captures
+from lazytensor.tensor.arrays import as_result, fresh, has_own_arithmetic, is_array_like, readable
 from lazytensor.tensor.escapes import captured_by, note_results
 from lazytensor.tensor.history import DATA, Sources, history_of
 from lazytensor.tensor.kept import copies
@@ -41,13 +41,9 @@ from lazytensor.tensor.streams import KEY, RandomSource, Share, must_record, ren
 from lazytensor.tensor.tensor import (
     Tensor,
     as_tensor,
-    held_node,
-    is_known,
     is_weak,
     node_of,
-    read_value,
-    was_written,
-    write_count,
+    peek,
 )
 from lazytensor.transforms.float_checks import with_float_checks
 
@@ -55,11 +51,25 @@ from lazytensor.transforms.float_checks import with_float_checks
 Shortcut = Callable[..., Sequence[Array] | None]
 
 
+def is_result_leaf(leaf: Any) -> bool:
+    if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind not in "biufcU":
+        return False
+    is_array = is_array_like(leaf) and not has_own_arithmetic(type(leaf))
+    return (
+        is_array or isinstance(leaf, str | float | complex) or (isinstance(leaf, int) and abs(leaf) < 2**63)
+    )
+
+
+def _frozen(value: Any) -> Node:
+    array = fresh(peek(value) if isinstance(value, Tensor) else value)
+    return build.constant(array) if array.nbytes <= MAX_CONSTANT_BYTES else build.data(array)
+
+
 def output_leaves(outputs: Any) -> tuple[list[Tensor | str], tree.Structure]:
     """The leaves of a result: strings as they are, and arrays and numbers as Tensors."""
     leaves, structure = tree.flatten(outputs)
     for position, leaf in enumerate(leaves):
-        if not isinstance(leaf, Tensor | str | int | float | complex) and not is_array_like(leaf):
+        if not is_result_leaf(leaf):
             raise UnsupportedError(
                 f"{user_line()}: result{structure.paths()[position]} is a {type(leaf).__name__}. Return "
                 "arrays, numbers and strings, alone or in tuples, lists, dicts, named tuples and dataclasses"
@@ -73,20 +83,6 @@ def sized(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     for node in nodes_within(graph):
         check_addressable(node.shape, node.dtype.itemsize)
     return graph
-
-
-class _Reading(NamedTuple):
-    """A captured Tensor, its node in the graph, and how many writes its root had had by then."""
-
-    tensor: weakref.ref[Tensor]
-    root: weakref.ref[Tensor]
-    node: Node
-    writes: int
-
-    @classmethod
-    def of(cls, tensor: Tensor) -> _Reading:
-        root = alias_of(tensor).root
-        return cls(weakref.ref(tensor), weakref.ref(root), held_node(tensor), write_count(root))
 
 
 @dataclass(slots=True)
@@ -122,13 +118,12 @@ class Computation:
         self.written = {position: arguments[position].name for position in written or ()}
         self.effects, token = effects, [effects.last] if effects else []
         self.recorded = Graph([*map(node_of, tensors), *token, *(written or {}).values()], arguments)
-        self.readings = [*map(_Reading.of, trace.tensors.values())] if trace else []
         self.generators, self.renewed = generators or {}, renewed or renewed_keys(self.recorded.nodes, trace)
         self.draws = bool(self.generators or self.renewed)
         self.unbound = [node for node in self._other_inputs(self.recorded) if node.value is None]
         self._trace = trace
         end_operation()
-        self.captures: Captures | None = None  # a Program has none, since it is a snapshot
+        self.captured = Captured()
         self.structure = structure
         self.results = [leaf if isinstance(leaf, str) else is_weak(leaf) for leaf in leaves]
         self._weak = [is_weak(tensor) for tensor in tensors]
@@ -143,53 +138,20 @@ class Computation:
     def _run(self) -> list[Input]:
         return [self.effects.run] if self.effects else []
 
-    def guards(self) -> list[Callable[[], object]]:
-        """The checks before each warm call. One that gives something true has found the trace out of date."""
-        if (captures := self.captures) is None:
-            return []
-        guards: list[Callable[[], object]] = [self.is_stale] if self.readings else []
-        return (
-            [*guards, captures.change if captures.has_arrays else captures.rebinding] if captures else guards
-        )
-
-    def snapshot(self) -> Computation:
-        """For a Program: a copy with these executables, but no guards, nor the shortcuts that check them."""
-        other = copy.copy(self)
-        other.captures, other._variants = None, self._variants.mapped(lambda old: Variant(old.executable))
-        return other
-
-    def is_stale(self) -> bool:
-        """Whether a Tensor that it captures has been written to."""
-        for _, reference, _, writes in self.readings:
-            if (root := reference()) is not None and was_written(root, writes):
-                return True
-        return False
-
-    def refreshed(self, evaluate: bool) -> Computation | None:
-        """The computation on what its captured Tensors hold now, or None if that takes a new trace."""
-        if self._trace is None or self._trace.reads_values:
-            return None
-        other = copy.copy(self)
-        other.readings, new = [], dict[Node, Node]()
-        for reading in self.readings:
-            tensor, root = reading.tensor(), reading.root()
-            if root is not None and was_written(root, reading.writes):
-                if tensor is None:
-                    return None
-                if evaluate and is_known(root):  # or else each call would repeat all the writes so far
-                    read_value(root, "a call")
-                new[reading.node] = node_of(tensor)
-                reading = _Reading.of(tensor)
-            other.readings.append(reading)
-        new = substitute([x for x in self.recorded.nodes if history_of(x).trace is self._trace], new)
-        other.recorded = Graph([new.get(node, node) for node in self.recorded.outputs], self.arguments)
-        with scopes.child("internal", trace=self._trace):
-            for node in other.recorded.outputs:
-                history_of(node)
-        other.unbound = [node for node in self._other_inputs(other.recorded) if node.value is None]
-        other._variants = BoundedCache(128, MAX_CACHED_NODES)
-        vars(other).pop("graph", None)
-        vars(other).pop("_captured", None)
+    def snapshot(self, state: State) -> Computation:
+        """For a Program: a copy with no check, in which the outer values are those of `state` for good."""
+        other, captured, (values, references) = copy.copy(self), self.captured, state
+        other.captured = replace(captured, check=None, inputs=0, references=references)
+        other._variants = self._variants.mapped(lambda old: Variant(old.executable))
+        if captured.inputs and not captured.effect:
+            other.arguments, fixed = self.arguments[: -captured.inputs], self.arguments[-captured.inputs :]
+            with scopes.child("internal", trace=self._trace):
+                given: dict[Node, Node] = {x: _frozen(value) for x, value in zip(fixed, values, strict=True)}
+                other.recorded = Graph(substituted(self.recorded.outputs, given), other.arguments)
+                for node in other.recorded.outputs:
+                    history_of(node)
+            other._variants = BoundedCache(128, MAX_CACHED_NODES)
+            vars(other).pop("graph", None)
         return other
 
     @cached_property
@@ -267,12 +229,11 @@ class Computation:
             self._variants.put(key, found, len(self.graph.nodes))
         return found
 
-    def targets(self, given: Sequence[Any]) -> dict[int, Array | Tensor]:
+    def targets(self, given: Sequence[Any], references: Sequence[Any]) -> dict[int, Array | Tensor]:
         """By position, what the written ones among the caller's own arguments are written to."""
-        captured = self.captures.arrays if self.captures else []
-        tensors = [tensor for reading in self.readings if (tensor := reading.tensor()) is not None]
+        captured = [references[position] for position in self.captured.arrays]
         shared = [node.value for node in self._other_inputs(self.recorded) if node.value is not None]
-        return write_back.targets(given, self.written, [*captured, *tensors, *shared])
+        return write_back.targets(given, self.written, [*captured, *shared])
 
     @cached_property
     def _captured(self) -> Sources | None:

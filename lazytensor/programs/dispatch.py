@@ -6,6 +6,7 @@ Variant for their strides and sizes.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from lazytensor import tree
 from lazytensor.error_state import QUIET, numpy_state, raised_errors
 from lazytensor.graph.dtypes import Array
 from lazytensor.programs.computation import Computation, Shortcut, Variant
-from lazytensor.programs.shortcut import no_shortcut, shortcut
+from lazytensor.programs.shortcut import as_leaves, no_shortcut, shortcut
 from lazytensor.statics import StaticFunction
 from lazytensor.tensor.scopes import current
 
@@ -29,6 +30,8 @@ class Binding(NamedTuple):
     given: list[Any]  # the values before any was converted, if one is written to
     layout: tree.Layout  # which the list of arguments must have for a shortcut to be made
     static: Sequence[int] = ()  # the positions of the static ones among that list's leaves
+    references: Sequence[Any] = ()  # the outer objects that the computation's check has found
+    by_reference: Sequence[int] = ()  # the positions of the containers that are one leaf each
 
 
 class Dispatcher(StaticFunction):
@@ -64,10 +67,12 @@ class Dispatcher(StaticFunction):
         return computation.variant(arrays, sizes)
 
     def _dispatched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        computation, values, sizes, given, layout, static = self._bind(args, kwargs)
-        targets = computation.targets(given) if computation.written else {}
+        computation, values, sizes, given, layout, static, references, by_reference = self._bind(args, kwargs)
+        epilogue = computation.captured.epilogue
+        targets = computation.targets(given, references) if computation.written else {}
         if current.scope.trace is not None or computation.must_record(values):
-            return computation.record(values, targets, sizes)
+            result = computation.record(values, targets, sizes)
+            return epilogue(result, references, given) if epilogue else result
         arrays = computation.inputs(values)
         variant = self._select(computation, arrays, sizes)
         results = variant.executable.run(*arrays)
@@ -77,13 +82,17 @@ class Dispatcher(StaticFunction):
         if layout is not None and not raised_errors():
             args = (*args, *kwargs.values())
             # The layouts differ where a container stands for one leaf: a static value, or a list of numbers.
-            if variant.shortcut is None and tree.structure(list(args))._layout == layout:
-                variant.shortcut = shortcut(computation, variant.executable, args, arrays, static)
+            if variant.shortcut is None and tree.structure(as_leaves(args, by_reference))._layout == layout:
+                variant.shortcut = shortcut(
+                    computation, variant.executable, args, arrays, static, by_reference
+                )
+            pack = operator.itemgetter(0) if epilogue else computation.pack
             if kwargs:
-                self._keyword_shortcut = tuple(kwargs), variant.shortcut or no_shortcut, computation.pack
+                self._keyword_shortcut = tuple(kwargs), variant.shortcut or no_shortcut, pack
             else:
-                self._shortcut = variant.shortcut or no_shortcut, computation.pack
-        return computation.returned(results, arrays, sizes)
+                self._shortcut = variant.shortcut or no_shortcut, pack
+        result = computation.returned(results, arrays, sizes)
+        return epilogue(results, references, given) if epilogue else result
 
     def _inlined(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A call from a function, or a loop's body, that is being traced."""

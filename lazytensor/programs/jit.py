@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from types import MethodType
 from typing import Any, NoReturn
 
 from lazytensor import tree
 from lazytensor.backends.plan_cache import MAX_CACHED_NODES
 from lazytensor.bounded_cache import BoundedCache
+from lazytensor.capture import entry
+from lazytensor.capture.guards import Lessons, State
 from lazytensor.error_state import raised_errors
 from lazytensor.errors import user_line
 from lazytensor.programs import tracing
@@ -21,7 +23,11 @@ from lazytensor.programs.pickling import FunctionWrapper
 from lazytensor.programs.program import Program
 from lazytensor.programs.retracing import RetraceWatch
 from lazytensor.serialize.blueprint import Parameter
-from lazytensor.statics import Identity, Static
+from lazytensor.statics import Static
+from lazytensor.tensor.arrays import readable
+from lazytensor.tensor.tensor import Tensor, lent_value
+
+_MAX_TRACES_PER_KEY = 8  # for one type of arguments, and different outer state
 
 
 class _OnTheProgram:
@@ -61,43 +67,56 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         positions: Any = (),
         names: Any = (),
         *,
-        any_arguments: bool = False,
+        private: bool = False,
     ) -> None:
-        """`any_arguments` is for the other transforms, whose writes to arguments stay private.
-
-        With it, an argument of an unknown type is passed as it is, and then nothing is kept.
-        """
+        """With `private`, as under the other transforms, its writes to its arguments stay its own."""
         super().__init__()
         self.__name__ = self.__qualname__ = name_of(function)
         functools.update_wrapper(self, function, updated=())
-        self._function, self._any_arguments = function, any_arguments
+        self._function, self._is_private = function, private
         self._signature = Signature(function, positions, names)
         # What is static for a transformed function stays so under further transforms.
         inner = function if isinstance(function, Jitted) else getattr(function, "__wrapped__", None)
         if isinstance(inner, Jitted):
             self._signature.static_positions |= inner._signature.static_positions
             self._signature.static_names |= inner._signature.static_names
-        self._traces: BoundedCache[Computation] = BoundedCache(128, 2 * MAX_CACHED_NODES)
-        self._retraces = RetraceWatch(self.__name__)
+        self._traces: BoundedCache[list[Computation]] = BoundedCache(128, 2 * MAX_CACHED_NODES)
+        self._retraces, self._lessons = RetraceWatch(self.__name__), Lessons()
+
+    @property
+    def trace_count(self) -> int:
+        """How many times it has been traced. A call that finds a trace which still holds adds none."""
+        return self._retraces.traces
+
+    @property
+    def _walked_as(self) -> Callable[..., Any] | None:
+        """Within another trace, `jit` changes nothing."""
+        return None if self._is_private else self._function
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
-        call = CallArguments(self._signature, args, kwargs)
-        computation = self._traced(call)
-        given = call.as_given() if computation.written else []
-        layout = None if call.is_opaque else call.structure._layout
+        call, computation, (inputs, references) = self._traced(args, kwargs)
+        given = [*call.as_given(), *inputs] if computation.written or computation.captured.epilogue else []
+        values, layout = call.run_time_values(), call.structure._layout
+        if Tensor in map(type, inputs):
+            layout = None
+        if not call.has_tensors and not any(isinstance(given[at], Tensor) for at in computation.written):
+            inputs = tuple(map(_array_of, inputs))
         static = [position for position, leaf in enumerate(call.leaves) if type(leaf) is Static]
-        return Binding(computation, call.run_time_values(), {}, given, layout, static)
+        return Binding(
+            computation, [*values, *inputs], {}, given, layout, static, references, call.by_reference
+        )
 
     def _inlined(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = CallArguments(self._signature, args, kwargs)
-        return tracing.inlined(self._function, call, self._any_arguments)
+        return tracing.inlined(self._function, call, self._is_private)
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The Program for arguments like these, which may be placeholders. Captured values stay as now."""
-        call = CallArguments(self._signature, args, kwargs)
-        computation, example = self._traced(call), None
+        call, traced, state = self._traced(args, kwargs)
+        computation, example = traced.snapshot(state), None
         if not call.has_tensors:
-            arrays = computation.inputs(call.run_time_values(), advance=False)
+            inputs = map(_array_of, state[0]) if computation.captured.effect else ()
+            arrays = computation.inputs([*call.run_time_values(), *inputs], advance=False)
             example = computation.variant(arrays, {}).executable
         # A Program compares static values themselves, and their keys might not pickle.
         leaves = (Static(leaf.value, None) if isinstance(leaf, Static) else None for leaf in call.leaves)
@@ -105,53 +124,57 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
             Parameter(name, structure, list(itertools.islice(leaves, structure.num_leaves)))
             for name, structure in zip(call.parameter_names(), map(tree.structure, call.values), strict=True)
         ]
-        return Program(computation.snapshot(), parameters, example)
+        return Program(computation, parameters, example)
 
-    def _traced(self, call: CallArguments) -> Computation:
+    def _traced(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[CallArguments, Computation, State]:
         """A trace that is right for this call now: one whose guards hold, or else a new one."""
-        if call.is_opaque:
-            if not self._any_arguments:
-                call.refuse_opaque()
-            return tracing.traced(self._function, self.__name__, call, private=True)
-        found = self._traces.get(key := (call.nesting, call.kinds, call.scalars(), raised_errors()))
-        change = found.captures.change() if found and found.captures else None
-        if found and not change:
-            if not found.is_stale():
-                return found
-            if found := found.refreshed(evaluate=not call.has_tensors):
-                return self._traces.put(key, found, len(found.recorded.nodes))
-            change = "a Tensor whose value it reads was written to"
-        self._retraces.note(call, change)
-        # A function that counts its calls in a variable must not make its other traces stale.
-        valid = [x.captures for x in self._traces.values() if x.captures and not x.captures.rebinding()]
-        found = tracing.traced(self._function, self.__name__, call, self._any_arguments)
-        for captures in valid:
-            captures.accept_bindings()
-        return self._traces.put(key, found, len(found.recorded.nodes))
+        lessons = self._lessons
+        call = CallArguments(self._signature, args, kwargs, lessons.by_reference)
+        for found in self._traces.get(_key(call)) or ():
+            if (state := found.captured.state(call.leaves)) is not None:
+                return call, found, state
+
+        def trace(attempt: entry.Attempt) -> tuple[CallArguments, Computation, State]:
+            call = CallArguments(self._signature, args, kwargs, lessons.by_reference)
+            return call, *tracing.traced(self._function, self.__name__, call, self._is_private, attempt)
+
+        lessons.changed.clear()
+        call, found, state = entry.retried(lessons, trace)
+        older = self._traces.get(_key(call)) or []
+        self._retraces.note(call, lessons.cause() if older else None)
+        kept = [found, *older[: _MAX_TRACES_PER_KEY - 1]]
+        self._traces.put(_key(call), kept, sum(len(x.recorded.nodes) for x in kept))
+        return call, found, state
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
     def __getstate__(self) -> tuple[Any, ...]:
         static = sorted(self._signature.static_positions), sorted(self._signature.static_names)
-        return self._function, *static, self._any_arguments
+        return self._function, *static, self._is_private
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        Jitted.__init__(self, *state[:3], any_arguments=state[3])
+        Jitted.__init__(self, *state[:3], private=state[3])
 
     def __repr__(self) -> str:
         return f"<compiled function {self.__qualname__}>"
 
 
 class _Method(_Compiled):
-    """A jitted function bound to an instance, which is static by identity unless it is a container."""
+    """A jitted function bound to an instance."""
 
     def __init__(self, function: Jitted, instance: Any) -> None:
         self.__wrapped__ = MethodType(function._function, instance)
         self.__name__ = function.__name__
         self._function = function
-        opaque = not function._signature.is_static(0, 0) and tree.structure(instance)._layout is None
-        self._instance = Static(instance, Identity(instance)) if opaque else instance
+        self._instance = instance
+
+    @property
+    def trace_count(self) -> int:
+        """That of the function, over all instances."""
+        return self._function.trace_count
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._function(self._instance, *args, **kwargs)
@@ -165,6 +188,14 @@ class _Method(_Compiled):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Method, (self._function, self.__wrapped__.__self__)
+
+
+def _key(call: CallArguments) -> Hashable:
+    return call.nesting, call.kinds, call.scalars(), raised_errors()
+
+
+def _array_of(value: Any) -> Any:
+    return readable(lent_value(value) if isinstance(value, Tensor) else value)
 
 
 def name_of(function: Any) -> str:
@@ -190,7 +221,7 @@ def jit(
     A generator from `lt.random`, passed in or captured, advances at each call. A write to an argument
     updates the caller's array.
 
-    A change to an array that `fn` uses, or to a global or closure variable that it names, traces it
-    again. All other Python state, such as attributes and containers, is frozen at the time of the trace.
+    Loops and branches are compiled from its source. Each call sees the present globals, attributes and
+    items, and makes the function's writes to them.
     """
     return Jitted(fn, static_argnums, static_argnames)

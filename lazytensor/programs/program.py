@@ -49,7 +49,11 @@ class Program(Dispatcher):
         self._last = example
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
-        bound = bind(self._computation, self._parameters, args, kwargs)
+        captured = self._computation.captured
+        captured.refuse_effect("a Program")
+        bound = bind(self._computation, self._parameters, args, kwargs)._replace(
+            references=captured.references
+        )
         for position, name in self._computation.written.items():
             given = bound.given[position]  # the caller's own array must be written, not one converted from it
             if given is not bound.values[position] and (
@@ -86,10 +90,11 @@ class Program(Dispatcher):
 
     def explain(self) -> str:
         """What fused, why the rest did not, and the memory used, at the last call's sizes or else 1,024."""
-        return self._executable.explain()
+        return self._executable.explain() + self._computation.captured.explain()
 
     def profile(self, /, *args: Any, **kwargs: Any) -> str:
         """Run on these arguments, and report each kernel's time, bytes per second and source line."""
+        self._computation.captured.refuse_effect("a Program")
         bound = bind(self._computation, self._parameters, args, kwargs)
         for position in self._computation.written:  # the many runs must leave the caller's arrays alone
             bound.values[position] = np.array(bound.values[position], order="K")
@@ -111,10 +116,12 @@ class Program(Dispatcher):
         """Write the program as portable C99, in `name`.c and `name`.h. `sizes` fixes the named sizes."""
         from lazytensor.programs.export import export_c
 
+        self._computation.captured.refuse_epilogue("exported C")
         export_c(self._computation, self._parameters, directory, name, sizes)
 
     def _blueprint(self) -> Blueprint:
         computation = self._computation
+        computation.captured.refuse_epilogue("a saved Program")
         graph = without_effects(
             computation.graph, computation.effects, len(computation.written), "a saved Program"
         )

@@ -7,13 +7,13 @@ from typing import Any
 
 from lazytensor.errors import user_line
 from lazytensor.programs.calls import CallArguments
-from lazytensor.statics import Identity, Static
+from lazytensor.statics import Static
 
 # A handful of settings, or of batch sizes, is normal. Shapes get more room, since they share kernels.
 _ALLOWED = {"static": 8, "captured": 8, "nesting": 16, "shape": 24}
 _FIXES = {
     "static": "Python ints, bools and strings are static: pass a varying number as np.int64(n) or a float",
-    "captured": "Pass a value that varies as an argument",
+    "captured": "Only numbers that shape nothing, and arrays of one shape, can change without that",
     "nesting": "Keep the nesting the same, and pass a list of numbers as an array",
     "shape": "Pad to a few sizes, or use lt.compile with a named size",
 }
@@ -27,8 +27,10 @@ class RetraceWatch:
         self._counts: Counter[str] = Counter()
         self._previous: Any = None
         self._warned = False
+        self.traces = 0
 
     def note(self, call: CallArguments, captured_change: str | None) -> None:
+        self.traces += 1
         previous, self._previous = self._previous, (call.nesting, call.kinds)
         if previous is None or self._warned:
             return
@@ -53,6 +55,6 @@ def _difference(call: CallArguments, nesting: Any, kinds: tuple[Any, ...]) -> tu
     for name, leaf, now, before in zip(call.leaf_names(), call.leaves, call.kinds, kinds, strict=True):
         if now != before and not isinstance(leaf, Static):
             return "shape", f"the shape or dtype of argument {name!r} changed"
-        if now != before and not isinstance(now, Identity):  # each instance needs a trace of its method
+        if now != before:
             return "static", f"the static argument {name!r} changed to {reprlib.repr(leaf.value)}"
     return None

@@ -8,8 +8,10 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.graph.dtypes import Array
+from lazytensor.programs.calls import CallArguments
+from lazytensor.programs.captured import Captured
 from lazytensor.programs.computation import Computation, Shortcut
-from lazytensor.programs.write_back import safety_check
+from lazytensor.programs.write_back import may_meet, safety_check
 from lazytensor.statics import Static, static_key, static_parts
 from lazytensor.tensor.streams import RandomSource, must_record
 
@@ -26,31 +28,67 @@ def shortcut(
     args: tuple[Any, ...],
     arrays: Sequence[Array],
     static: Sequence[int],
+    by_reference: Sequence[int] = (),
 ) -> Shortcut:
     """The shortcut for calls like the one that has just run `executable` on `arrays`.
 
     `static` has the positions of the static leaves of `args`. Each wrapper is added only if it is needed.
     """
-    leaves, structure = tree.flatten(args)
-    if (guarded := executable.guarded(*arrays)) is None or len(leaves) != len(computation.arguments) + len(
-        static
-    ):
+    captured, given = computation.captured, tuple(as_leaves(args, by_reference))
+    leaves, structure = tree.flatten(given)
+    guarded = executable.guarded(*arrays)
+    if guarded is None or len(leaves) + captured.inputs != len(computation.arguments) + len(static):
         return no_shortcut
     attempt: Shortcut = guarded
     if computation.written:
-        captured = computation.captures.arrays if computation.captures else ()
-        attempt = _if_safe(attempt, safety_check(tuple(computation.written), len(arrays), captured))
+        attempt = _if_safe(attempt, safety_check(tuple(computation.written), len(arrays)))
     if computation.held:
         attempt = _with_held(attempt, computation.held)
     if computation.draws:
         attempt = _with_keys(attempt, computation)
     if static or any(type(leaf) is not np.ndarray for leaf in leaves):
-        attempt = _with_scalars(attempt, leaves, static, arrays)
-    if len(leaves) != len(args) or any(leaf is not arg for leaf, arg in zip(leaves, args, strict=True)):
+        attempt = _with_scalars(attempt, leaves, static, arrays, captured)
+    if captured.check or captured.epilogue:
+        attempt = _with_state(attempt, computation, leaves, static)
+    if len(leaves) != len(given) or any(leaf is not arg for leaf, arg in zip(leaves, given, strict=True)):
         attempt = _with_nesting(attempt, structure._layout)
-    for guard in computation.guards():
-        attempt = _while_unchanged(attempt, guard)
-    return attempt
+    return (lambda *args: attempt(*as_leaves(args, by_reference))) if by_reference else attempt
+
+
+def as_leaves(args: Sequence[Any], by_reference: Sequence[int]) -> list[Any]:
+    return [Static(x, CallArguments.BY_REFERENCE) if at in by_reference else x for at, x in enumerate(args)]
+
+
+def _with_state(
+    attempt: Shortcut, computation: Computation, leaves: list[Any], static: Sequence[int]
+) -> Shortcut:
+    """With an epilogue, this gives the call's result as the only item."""
+    captured, count, written = computation.captured, len(leaves), tuple(computation.written)
+    epilogue, others, dynamic = (
+        captured.epilogue,
+        captured.arrays,
+        [at for at in range(count) if at not in static],
+    )
+    check: Any = captured.check
+    if check is None or Static in map(type, leaves):
+        check = lambda *given: captured.state(given)  # noqa: E731
+
+    def checked(*given: Any) -> Any:
+        if len(given) != count or (state := check(*given)) is None:
+            return None
+        return attempt(*given, *state[0]) if state[0] else attempt(*given)
+
+    def finished(*given: Any) -> Any:
+        if len(given) != count or (state := check(*given)) is None:
+            return None
+        inputs, references = state
+        values = [*[given[at] for at in dynamic], *inputs]
+        if others and any(may_meet(values[at], references[other]) for at in written for other in others):
+            return None
+        results = attempt(*given, *inputs)
+        return results if results is None or epilogue is None else (epilogue(results, references, values),)
+
+    return finished if epilogue or others else checked
 
 
 def _if_safe(attempt: Shortcut, is_safe: Callable[..., bool]) -> Shortcut:
@@ -87,10 +125,10 @@ def _key(leaf: Any) -> Hashable:
 
 
 def _with_scalars(
-    attempt: Shortcut, leaves: list[Any], static: Sequence[int], arrays: Sequence[Array]
+    attempt: Shortcut, leaves: list[Any], static: Sequence[int], arrays: Sequence[Array], captured: Captured
 ) -> Shortcut:
-    count = len(leaves)
-    keys = [(position, _key(leaves[position])) for position in reversed(static)]
+    count = len(leaves) + captured.inputs
+    keys = [(at, None if at in captured.objects else _key(leaves[at])) for at in reversed(static)]
     values = [leaf for position, leaf in enumerate(leaves) if position not in static]
     scalars = [
         (position, type(value), array.dtype, array.dtype.char in "fF" and not isinstance(value, np.generic))
@@ -103,8 +141,9 @@ def _with_scalars(
             return None
         operands = list(given)
         for position, key in keys:
-            if _key(operands.pop(position)) != key:
+            if key is not None and _key(operands[position]) != key:
                 return None
+            del operands[position]
         for position, kind, dtype, narrows in scalars:
             if type(value := operands[position]) is not kind:
                 return None
@@ -126,7 +165,3 @@ def _with_nesting(attempt: Shortcut, layout: tree.Layout) -> Shortcut:
         return attempt(*leaves) if structure._layout == layout else None
 
     return flattened
-
-
-def _while_unchanged(attempt: Shortcut, change: Callable[[], object]) -> Shortcut:
-    return lambda *args: None if change() else attempt(*args)

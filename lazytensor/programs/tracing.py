@@ -3,59 +3,91 @@
 `private` says that the function's writes to its arguments stay its own, as under every transform but `jit`.
 """
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
+from lazytensor import tree
+from lazytensor.capture import entry
+from lazytensor.capture.arrays import base_of
+from lazytensor.capture.guards import State
+from lazytensor.capture.plain import Plain
+from lazytensor.capture.recipes import Epilogue
+from lazytensor.capture.session import Session
+from lazytensor.capture.values import is_frozen
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Input
 from lazytensor.programs import write_back
 from lazytensor.programs.calls import WEAK_DTYPES, CallArguments
-from lazytensor.programs.computation import Computation, output_leaves
+from lazytensor.programs.captured import Captured
+from lazytensor.programs.computation import Computation, is_result_leaf
 from lazytensor.statics import Static
-from lazytensor.tensor import handlers, ordering, scopes, unknown
+from lazytensor.tensor import handlers, ordering, scopes, unknown, versions
 from lazytensor.tensor.aliasing import read_only
-from lazytensor.tensor.captures import outer_arrays_kept
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.scopes import Trace, current
 from lazytensor.tensor.streams import RandomSource, Stream, stand_in
-from lazytensor.tensor.tensor import Tensor, memory_of, node_of, tensor_like, write_count
+from lazytensor.tensor.tensor import Tensor, as_tensor, held_node, memory_of, node_of, tensor_like
 
 
-def traced(function: Callable[..., Any], name: str, call: CallArguments, private: bool) -> Computation:
-    """Run `function` on placeholders for the call's run-time values."""
+def traced(
+    function: Callable[..., Any], name: str, call: CallArguments, private: bool, attempt: entry.Attempt
+) -> tuple[Computation, State]:
+    """Run `function` on placeholders for the call's run-time values. This gives the call's state too."""
     trace = Trace(name)
-    trace.functions.append(function)
     try:
         with (
-            handlers.watched(scopes.tracing(trace)),
-            outer_arrays_kept(function),
+            handlers.watched(scope := scopes.tracing(trace)),
+            attempt.session(trace.start, len(call.leaves)) as session,
         ):
-            rows = zip(call.leaves, call.kinds, call.leaf_names(), strict=True)
-            types: list[Any] = [(*kind, label) for leaf, kind, label in rows if not isinstance(leaf, Static)]
-            inputs = [build.placeholder(shape, dtype, label) for shape, dtype, _, label in types]
-            scalars = call.scalars()
-            values = [_argument(node, types[at][2], at in scalars) for at, node in enumerate(inputs)]
-            tensors = {at: v for at, v in enumerate(values) if isinstance(v, Tensor)}
-            for at, tensor in tensors.items():
-                memory_of(tensor).in_c_order = False  # one trace serves every layout
-                if at in scalars and not private:
-                    read_only(tensor, "it is a NumPy scalar. Pass a 0-d array")
-            outputs = call.apply(function, values)
-            ends = {at: v for at, v in tensors.items() if write_count(v) and not private}
-            outputs, ends = handlers.checked((outputs, ends))
-            written = {at: node_of(v) for at, v in ends.items()}
-            keys = {at: v._stream.used for at, v in enumerate(values) if isinstance(v, RandomSource)}
-            computation = Computation(
-                inputs, outputs, trace, keys, written, effects=ordering.of(current.scope)
+            inputs, values = _arguments(session, call, private)
+            args, kwargs = _nested(session, call, values, private)
+            callee = session.outer.rooted(function, name)
+            result = entry.run(session, lambda: session.call(callee, args, kwargs))
+            entry.settle(session)
+
+            state = session.outer.inputs
+            arrays = {session.positions[key]: x for key, x in session.arguments.items()}
+            arrays |= {at: x.tensor for at, x in enumerate(state, len(inputs))}
+            written = {at: node_of(x) for at, x in arrays.items() if versions.stamp(x)}
+            outputs, captured = _outputs(session, result)
+            for at in [at for at in written if at >= len(inputs)]:
+                captured.effect = captured.effect or (
+                    state[at - len(inputs)].source.label,
+                    written[at].origin,
+                )
+            keys = {at: x._stream.used for at, x in enumerate(values) if isinstance(x, RandomSource)}
+            inputs += [x.node for x in state]
+            computation = Computation(inputs, outputs, trace, keys, written, effects=ordering.of(scope))
+            statics = [(at, leaf) for at, leaf in enumerate(call.leaves) if isinstance(leaf, Static)]
+            captured.objects = frozenset(
+                [at for at, x in statics if x.key in (type(x.value), call.BY_REFERENCE)]
             )
+            _add_check(session, trace, captured, bool(written))
     finally:
-        captures = trace.finish()
-    computation.captures = captures
+        trace.finish()
+    computation.captured = captured
     for unbound in computation.unbound:
         if history_of(unbound).trace is not None and current.scope.trace is None:
             unknown.refuse_foreign(unbound)
-    return computation
+    return computation, session.outer.guards.state
+
+
+def _arguments(session: Session, call: CallArguments, private: bool) -> tuple[list[Input], list[Any]]:
+    rows = zip(call.leaves, call.kinds, call.leaf_names(), strict=True)
+    types: list[Any] = [(*kind, label) for leaf, kind, label in rows if not isinstance(leaf, Static)]
+    inputs = [build.placeholder(shape, dtype, label) for shape, dtype, _, label in types]
+    scalars = call.scalars()
+    values = [_argument(node, types[at][2], at in scalars) for at, node in enumerate(inputs)]
+    for at, (value, given) in enumerate(zip(values, call.run_time_values(), strict=True)):
+        if isinstance(value, Tensor):
+            memory_of(value).in_c_order = False  # one trace serves every layout
+            is_lazy = isinstance(given, Tensor)
+            session.examples[inputs[at]] = held_node(given) if is_lazy else given
+            if at in scalars and not private:
+                read_only(value, "it is a NumPy scalar. Pass a 0-d array")
+            elif not private:
+                session.arguments[id(value)], session.positions[id(value)] = value, at
+    return inputs, values
 
 
 def _argument(
@@ -64,19 +96,74 @@ def _argument(
     return Tensor(node, kind, scalar) if isinstance(kind, bool) else kind(stand_in(node))
 
 
+def _nested(session: Session, call: CallArguments, values: list[Any], private: bool) -> tuple[Any, Any]:
+    """The arguments as the function gets them. Objects are outer state, and containers are copies."""
+    supply, outer = iter(values), session.outer
+
+    def seen(position: int, leaf: Any, label: str) -> Any:
+        if not isinstance(leaf, Static):
+            return next(supply)
+        source = outer.guards.argument(position, label, varies=leaf.key is call.BY_REFERENCE)
+        return (
+            leaf.value
+            if is_frozen(leaf.value) and type(leaf.key) is tuple
+            else outer.adopt(leaf.value, source)
+        )
+
+    given = call.structure.unflatten(map(seen, range(len(call.leaves)), call.leaves, call.leaf_names()))
+    for name, value, real in zip(call.parameter_names(), given, call.values, strict=True):
+        if not isinstance(real, Static):
+
+            def note(part: Any, name: str = name) -> bool:
+                is_copy = not session.is_outer(part) and id(part) not in outer.copies
+                if is_copy and not isinstance(part, Tensor | tuple) and not is_frozen(part):
+                    session.journal.note_birth(part)
+                    session.rebuilt.update({} if private else {id(part): name})
+                return not is_copy
+
+            tree.flatten(value, note)
+    count = len(given) - len(call.keywords)
+    return given[:count], dict(zip(call.keywords, given[count:], strict=True))
+
+
+def _outputs(session: Session, result: Any) -> tuple[Any, Captured]:
+    """The graph's results. Where they are not the function's own, an epilogue makes that of them."""
+    captured = Captured(inputs=len(session.outer.inputs), loops=session.loops)
+    if not session.has_effects():
+        plain = Plain(keeps=True).of(result)
+        if all(map(is_result_leaf, tree.leaves(plain))):
+            return plain, captured
+    epilogue = captured.epilogue = Epilogue(session, result)
+    captured.effect = epilogue.effect
+    return epilogue.tensors, captured
+
+
+def _add_check(session: Session, trace: Trace, captured: Captured, writes: bool) -> None:
+    """Guard also what our own objects have brought into the trace, which the walker does not see."""
+    outer, guards = session.outer, session.outer.guards
+    met = [(source, array) for source, array, _ in outer.arrays() if source.name not in outer.input_names()]
+    for array, snapshot in trace.arrays():
+        if not session.journal.knows(base_of(array)) and id(base_of(array)) not in outer.copies:
+            guards.require(f"{guards.constant(snapshot.matches)}({guards.constant(array)})")
+            met.append((guards.root(array, "an array"), array))
+    for tensor in trace.tensors.values():
+        guards.require(f"{guards.constant(versions.unwritten_check(tensor))}()")
+        met.append((guards.root(tensor, "a Tensor"), tensor))
+    captured.arrays = tuple([guards.reference(*pair) for pair in met]) if writes else ()
+    if outer.volatile:
+        guards.require("False")
+        session.lessons.changed.append((None, outer.volatile))
+    captured.check = guards.compiled() if guards else None
+
+
 def inlined(function: Callable[..., Any], call: CallArguments, private: bool) -> Any:
     """Run `function` as a part of the trace, or the loop's body, that calls it."""
-    scopes.watch(function)
     scalars = call.scalars()
-    with contextlib.ExitStack() as rules:
-        if private:
-            rules.enter_context(scopes.private())
-            rules.enter_context(outer_arrays_kept(function))
-        tensors = [
-            _inlined_argument(x, at in scalars, private) for at, x in enumerate(call.run_time_values())
-        ]
-        leaves, structure = output_leaves(call.apply(function, tensors))
-    return structure.unflatten(leaves)
+    tensors = [_inlined_argument(x, at in scalars, private) for at, x in enumerate(call.run_time_values())]
+    result = call.apply(lambda *args, **kwargs: entry.call(function, *args, **kwargs), tensors)
+    return tree.map(
+        lambda leaf: as_tensor(leaf) if is_result_leaf(leaf) and not isinstance(leaf, str) else leaf, result
+    )
 
 
 def _inlined_argument(value: Any, scalar: bool, private: bool) -> Tensor | RandomSource:

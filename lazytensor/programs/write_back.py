@@ -99,6 +99,13 @@ def _meet(target: Array | Tensor, other: Array | Tensor | None) -> bool:
     return isinstance(other, np.ndarray) and shares_memory(target, other)
 
 
+def may_meet(target: Any, other: Any) -> bool:
+    """The warm path's test of a written array against one that the function captures."""
+    if type(target) is type(other) is np.ndarray and target.base is None is other.base:
+        return target is other
+    return not isinstance(target, np.ndarray) or _meet(target, other)
+
+
 def deliver(target: Array | Tensor, node: Node, name: str | None) -> None:
     """Give a written argument of a call on Tensors its last value."""
     if isinstance(target, Tensor):
@@ -109,14 +116,13 @@ def deliver(target: Array | Tensor, node: Node, name: str | None) -> None:
         _refuse(name, NOT_TRACED)
 
 
-def safety_check(written: Sequence[int], count: int, captured: Sequence[Array]) -> Callable[..., bool]:
+def safety_check(written: Sequence[int], count: int) -> Callable[..., bool]:
     """The warm path's test of `count` objects: those at `written` are writable, and overlap nothing."""
-    total, ndarray = count + len(captured), np.ndarray
+    ndarray = np.ndarray
 
     def is_safe(*arrays: Any) -> bool:
         if len(arrays) != count:
             return False
-        arrays += tuple(captured)
         owners = set()
         for array in arrays:
             if not isinstance(array, ndarray):
@@ -125,9 +131,9 @@ def safety_check(written: Sequence[int], count: int, captured: Sequence[Array]) 
         for position in written:
             if not arrays[position].flags.writeable:
                 return False
-        if len(owners) == total and None not in owners:
+        if len(owners) == count and None not in owners:
             return True  # each has memory of its own
-        pairs = itertools.product(written, range(total))
+        pairs = itertools.product(written, range(count))
         return not any(a != b and shares_memory(arrays[a], arrays[b]) for a, b in pairs)
 
     return is_safe

@@ -21,7 +21,7 @@ Operand: TypeAlias = Tensor | bool | int | float | complex
 
 # Matched exactly: np.float64 derives from float, but is not weak.
 PYTHON_NUMBERS = (bool, int, float, complex)
-_WEAK_KINDS = {"f": float, "c": complex}
+_WEAK_KINDS = {"f": float, "c": complex, "b": bool}
 
 
 def tensor(x: Any) -> Tensor:

@@ -1,6 +1,7 @@
 """Turning what users pass into NumPy arrays that kernels can read."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,7 @@ def is_array_like(value: Any) -> bool:
     return kind is not np.str_ and any(hasattr(kind, name) for name in _OFFERS)
 
 
-@functools.lru_cache(maxsize=256)
-def has_own_arithmetic(kind: type) -> bool:
+def _has_own_arithmetic(kind: type) -> bool:
     """Whether this is a class of array whose operations may mean something else than on its plain numbers."""
     if issubclass(kind, np.ndarray):
         names = {*_ARITHMETIC, *_HOOKS, *[name for name in dir(np.ndarray) if name[0] != "_"]}
@@ -33,10 +33,14 @@ def has_own_arithmetic(kind: type) -> bool:
     if issubclass(kind, np.generic) or hasattr(kind, "__dlpack__"):
         return False
     own = (name for base in kind.__mro__ if base.__module__ != "builtins" for name in vars(base))
-    return any(hasattr(kind, name) for name in _OFFERS) and not set(own).isdisjoint(_ARITHMETIC)
+    hooks = (*_ARITHMETIC, "__array_ufunc__", "__array_function__")
+    return any(hasattr(kind, name) for name in _OFFERS) and not set(own).isdisjoint(hooks)
 
 
-def _with_own_arithmetic(value: Any, depth: int = 0) -> type | None:
+has_own_arithmetic: Callable[[type], bool] = functools.lru_cache(maxsize=256)(_has_own_arithmetic)
+
+
+def class_with_arithmetic(value: Any, depth: int = 0) -> type | None:
     """The class of `value`, or of an item of nested lists, that `has_own_arithmetic`."""
     if depth > MAX_AXES:
         raise ValueError(f"lists are nested more than {MAX_AXES} deep, or a list contains itself")
@@ -46,7 +50,7 @@ def _with_own_arithmetic(value: Any, depth: int = 0) -> type | None:
         return value.__class__ if has_own_arithmetic(value.__class__) else None
     if set(map(type, value)) <= {float, int, bool, complex}:
         return None
-    return next(filter(None, (_with_own_arithmetic(item, depth + 1) for item in value)), None)
+    return next(filter(None, (class_with_arithmetic(item, depth + 1) for item in value)), None)
 
 
 def _is_masked(value: Any) -> bool:
@@ -56,11 +60,19 @@ def _is_masked(value: Any) -> bool:
 
 def plain_numbers(value: Any, depth: int = 0) -> Any:
     """`value` without its labels or units, for a conversion that the user has asked for."""
-    if _is_masked(value) or not _with_own_arithmetic(value, depth):
+    if _is_masked(value) or not class_with_arithmetic(value, depth):
         return value
     if isinstance(value, list | tuple):
         return [plain_numbers(item, depth + 1) for item in value]
     return np.asarray(value)
+
+
+def refuse_own_arithmetic(value: Any) -> None:
+    if kind := class_with_arithmetic(value):
+        raise UnsupportedError(
+            f"{user_line()}: this {kind.__name__} has arithmetic of its own, which would be lost "
+            f"beside traced or lazy values. Take its plain numbers first, {HOW_TO_CONVERT}"
+        )
 
 
 def to_array(value: Any, dtype: DType | None = None, copy: bool | None = None) -> Array:
@@ -71,11 +83,7 @@ def to_array(value: Any, dtype: DType | None = None, copy: bool | None = None) -
                 f"{user_line()}: masked arrays are not supported, because the mask would be lost: "
                 "pass x.filled(value), or x.data and x.mask as two arrays"
             )
-        if kind := _with_own_arithmetic(value):
-            raise UnsupportedError(
-                f"{user_line()}: this {kind.__name__} has arithmetic of its own, which would be lost "
-                f"beside traced or lazy values. Take its plain numbers first, {HOW_TO_CONVERT}"
-            )
+        refuse_own_arithmetic(value)
         # Some libraries' __array__ cannot promise to share memory, which DLPack does.
         if (
             hasattr(value, "__dlpack__")

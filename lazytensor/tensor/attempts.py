@@ -9,20 +9,18 @@ import sys
 from types import CodeType, FrameType
 
 from lazytensor.errors import is_ours
-from lazytensor.graph import build, nodes
+from lazytensor.graph import nodes
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop, Result
-from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node
 
 
 class Attempts:
-    """The work that one traced function or body has recorded under a handler."""
+    """The work that a function with no source has recorded under a handler."""
 
-    def __init__(self, outer: Attempts | None) -> None:
-        self._outer, self._nodes = outer, list[Node]()
-        self._takes_all = False
+    def __init__(self) -> None:
+        self._nodes = list[Node]()
         self._caller: FrameType | None = sys._getframe()  # whose handlers are around the transform
         while self._caller and (is_ours(self._caller) or self._caller.f_globals is vars(contextlib)):
             self._caller = self._caller.f_back
@@ -34,20 +32,12 @@ class Attempts:
             if code.co_exceptiontable and not is_ours(frame) and _is_handled(code, frame.f_lasti):
                 break
             frame = frame.f_back
-        if self._takes_all or frame is not self._caller:
+        if frame is not self._caller:
             self._nodes.append(node)
 
-    def ran(self) -> Node | None:
-        """A true scalar that can be had only by doing all of that work that may raise."""
-        found = None
-        for node in filter(_may_raise, topological_order(self._nodes)):
-            count = build.reduce("add", build.cast(build.cast(node, BOOL), INT64), range(len(node.shape)))
-            holds = build.apply("greater_equal", build.reshape(count, ()), build.constant(0))
-            found = holds if found is None else build.apply("logical_and", found, holds)
-        outer = self._outer
-        while found is not None and outer is not None:  # which may drop this body's results
-            outer._takes_all, outer = True, outer._outer
-        return found
+    def fallible(self) -> list[Node]:
+        """The part of that work that may raise."""
+        return list(filter(_may_raise, topological_order(self._nodes)))
 
 
 def _may_raise(node: Node) -> bool:

@@ -15,8 +15,8 @@ from lazytensor.graph.dtypes import Array, is_inexact
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input, Node, SizeOf
 from lazytensor.graph.shapes import NamedSize
-from lazytensor.tensor.captures import Snapshot
 from lazytensor.tensor.scopes import Trace, current
+from lazytensor.tensor.snapshots import Snapshot
 
 # What a node may depend on: run-time data, data that its owner can still change, or no value at all.
 DATA, SHARED, UNKNOWN = 1, 2, 4

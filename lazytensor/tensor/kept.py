@@ -18,10 +18,10 @@ from lazytensor.graph.graph import Graph, substitute, topological_order
 from lazytensor.graph.nodes import Concat, Constant, Input, Iota, Map, Node, Reshape, Update, View
 from lazytensor.graph.shapes import element_count
 from lazytensor.tensor.arrays import fresh
-from lazytensor.tensor.captures import Snapshot, snapshot_of
 from lazytensor.tensor.history import SHARED, UNKNOWN, Cell, history_of, sources_of
 from lazytensor.tensor.lazy import compute, held_value
 from lazytensor.tensor.scopes import current
+from lazytensor.tensor.snapshots import Snapshot, snapshot_of
 
 # A chain that grows through this many runs without being part of one holds on to a value from each.
 _MAX_LAG = 4

@@ -46,7 +46,7 @@ class Effects:
         return self.token._node
 
     def advance(self, token: Node) -> None:
-        self.token._rebind(token)
+        self.token._write(token)
 
     def slot(self, action: Action) -> int:
         self.actions.append(action)

@@ -12,11 +12,13 @@ from typing import Any, Literal, Self
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
 from lazytensor.tensor.attempts import Attempts
-from lazytensor.tensor.captures import Captures, Snapshot, snapshot_of
+from lazytensor.tensor.snapshots import Snapshot, snapshot_of
 
 Kind = Literal[
     "root",
     "trace",  # a function runs on placeholders
+    "capture",  # the Python front end walks a function, or the bodies of a loop outside any trace
+    "unwalked",  # a function with no source runs as it is
     "loop",  # one call of a loop or of `cond`, around its bodies or branches
     "body",
     "branch",
@@ -47,6 +49,7 @@ class Scope:
     # The step of each loop body and the lane of each vmap being traced, outermost first, as int64 scalars.
     positions: tuple[Node, ...] = ()
     attempts: Attempts | None = None
+    session: Any = None  # the front end's, which is told of each write
     recorders: tuple[Callable[[Any], None], ...] = ()  # each is told of every Tensor that gets a node
 
     effects: Any = field(default=None, init=False)  # not inherited: see `ordering.py`
@@ -98,12 +101,14 @@ def private() -> Scope:
 
 
 def tracing(trace: Trace) -> Scope:
-    return child("trace", trace=trace, recorders=(), positions=(), writable_from=trace.start)
+    return child("trace", trace=trace, recorders=(), positions=(), writable_from=trace.start, session=None)
 
 
 def body(kind: Kind, position: Node | None = None) -> Scope:
     """A scope for body parameters. `position` is its step or lane, if it runs more than once."""
-    scope = child(kind, in_body=True, pinned=True, recorders=(), writable_from=next(moments))
+    scope = child(kind, in_body=True, pinned=True, recorders=())
+    if kind == "rule":  # the journal carries the writes of any other
+        scope.writable_from = next(moments)
     scope.positions += () if position is None else (position,)
     return scope
 
@@ -124,12 +129,6 @@ def stop_recording(record: Callable[[Any], None]) -> None:
         ended.__exit__()
 
 
-def watch(*functions: Callable[..., Any]) -> None:
-    """Have the trace, if there is one, watch what these functions capture."""
-    if current.scope.trace is not None:
-        current.scope.trace.functions += functions
-
-
 class Trace:
     """One run of a function on unknown values, and what it took from outside. It outlives its scope."""
 
@@ -141,7 +140,6 @@ class Trace:
         self.reads_values = False  # Python may have seen the value of one of those
         self.repeats_draws = False  # each call draws the same numbers, and no generator advances
         self.streams: dict[Any, Any] = {}  # what stands for each outer Stream that it draws from
-        self.functions: list[Callable[..., Any]] = []
         self._arrays: list[tuple[Callable[[], Array | None], Snapshot]] = []
 
     def watch_array(self, array: Array) -> Snapshot:
@@ -150,14 +148,9 @@ class Trace:
         self._arrays.append((weakref.ref(array) if array.base is None else lambda: array, snapshot))
         return snapshot
 
-    def finish(self) -> Captures:
-        """What must stay as it is now for the traced graph to stay right."""
-        captures = Captures()
-        for fetch, snapshot in self._arrays:
-            if (array := fetch()) is not None:
-                captures.add_array("an array that it uses", array, snapshot)
-        for function in self.functions:
-            captures.add_function(function)
-        self.finished, self.streams, self.functions, self._arrays = True, {}, [], []
-        self.tensors = {}
-        return captures
+    def arrays(self) -> list[tuple[Array, Snapshot]]:
+        """The arrays that have become constants of the graph, and are still there to be changed."""
+        return [(array, snapshot) for fetch, snapshot in self._arrays if (array := fetch()) is not None]
+
+    def finish(self) -> None:
+        self.finished, self.streams, self.tensors, self._arrays = True, {}, {}, []

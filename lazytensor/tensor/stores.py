@@ -12,7 +12,7 @@ from lazytensor.tensor.arguments import PYTHON_NUMBERS, node_as, warn_if_imagina
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.lenses import Cut, joined, written
 from lazytensor.tensor.memory import ReadOnlyError
-from lazytensor.tensor.scopes import current
+from lazytensor.tensor.scopes import current, moments
 from lazytensor.tensor.tensor import Tensor, memory_of, node_of
 
 _COPY_FIRST = "Write to a copy, as in x = x.copy()"
@@ -40,7 +40,7 @@ def change(x: Tensor, cut: Cut, write: Callable[[Cut, Node], Node], source: Any 
     node = written(root._node, outer, lambda base: write(last, base))
     if node is not root._node:
         _invalidate_aliases(root, alias_of(source).root if isinstance(source, Tensor) else None)
-        root._rebind(node)
+        root._write(node)
 
 
 def check_writable(x: Tensor) -> None:
@@ -59,10 +59,12 @@ def _refusal(x: Tensor) -> str | None:
     if (loan := memory_of(root).loan) is not None and loan.is_open:
         return f"an array from DLPack or np.asarray(x, copy=False) shares its memory. {_COPY_FIRST}"
     if root._born < current.scope.writable_from:
+        if (session := current.scope.session) is not None:
+            session.note_outer_write(root)
         return (
-            "a transformed function, a loop's body or a branch did not make it. Of the other arrays, jit and "
-            f"derivatives may write only to their arguments, and a loop's body to its carry. {_COPY_FIRST}, "
-            "and return that"
+            "a custom rule or the condition of while_loop may write only to arrays "
+            "that it makes, and no traced function to a lazy array that one of our objects holds. "
+            f"{_COPY_FIRST}, and return that"
         )
     node = root._held
     if isinstance(node, Input) and node.value is None:
@@ -83,7 +85,7 @@ def _invalidate_aliases(root: Tensor, source: Tensor | None) -> None:
         memory_of(
             x
         ).invalidated = f"the write at {user_line()} may show in a reshape or its source, {_BY_LAYOUT}"
-        x._writes += 1
+        x._writes = next(moments)
 
 
 def assigned(value: Any, x: Tensor) -> Node:

@@ -23,6 +23,9 @@ from lazytensor.tensor.scopes import Trace, current
 
 KEY: DType = np.dtype(np.uint64)
 _SPACING = 0x9E3779B97F4A7C15  # odd, so a stream visits every key before it repeats one
+_MOST_STEPS = (
+    1 << 40
+) + 15  # for a loop with no bound. It is odd, so a nest of them wraps to no small number
 
 _lock = threading.Lock()
 system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -66,6 +69,10 @@ class Stream:
         trace = current.scope.trace
         if trace is not None and trace is not self._trace:
             return _captured(self, trace).record(count)
+        positions = [position for position in current.scope.positions if position not in self._positions]
+        for position in positions:
+            if position in _strides:
+                _strides[position].first.setdefault(self, self.used)
         key: Node
         if isinstance(self.start, Node):
             key = build.apply("add", self.start, build.constant(self._take(count) % 2**64, KEY))
@@ -78,10 +85,38 @@ class Stream:
                 history_of(key)  # which notes when it was made
             if not current.scope.positions and any(history_of(node).depends_on & UNKNOWN for node in beside):
                 _awaiting_inputs.add(key)
-        for position in current.scope.positions:
-            if position not in self._positions:
+        for position in sorted(positions, key=lambda position: position not in _strides):
+            if position in _strides:
+                stride = build.constant(_strides[position].keys.get(self, 0) * _SPACING % 2**64, KEY)
+                key = build.apply("add", key, build.apply("multiply", build.cast(position, KEY), stride))
+            else:
                 key = build.apply("threefry", key, build.cast(position, KEY))
         return key
+
+
+class Strides:
+    """The keys that each step of a Python loop takes from each stream, to draw as it would unrolled."""
+
+    def __init__(self) -> None:
+        self.keys: dict[Stream, int] = {}
+        self.first: dict[Stream, int] = {}  # how many were used before the step
+
+    def begin(self, step: Node) -> None:
+        _strides[step] = self
+
+    def rewind(self) -> bool:
+        """Give back the keys of the step that was traced, and tell whether their number was foreseen."""
+        foreseen, self.keys = self.keys, {stream: stream.used - used for stream, used in self.first.items()}
+        for stream, used in self.first.items():
+            stream.used = used
+        return foreseen == self.keys
+
+    def finish(self, steps: int | None) -> None:
+        for stream, keys in self.keys.items():
+            stream.used += keys * (_MOST_STEPS if steps is None else steps)
+
+
+_strides: weakref.WeakKeyDictionary[Node, Strides] = weakref.WeakKeyDictionary()
 
 
 class Share(NamedTuple):

@@ -93,7 +93,7 @@ class Tensor(ArrayMethods):
         self._born = next(moments)
         self._alias: Alias | None = None
         self._memory: Memory | None = None
-        self._writes = 0  # how many a root has had, and how many of those a view has seen
+        self._writes = 0  # the moment of a root's last write, or of the last that a view has seen
         self._hold(node)
 
     def _hold(self, node: Node) -> None:
@@ -112,12 +112,18 @@ class Tensor(ArrayMethods):
 
     def _rebind(self, node: Node, writes: int | None = None) -> None:
         """Take the value that a write has left. To gradients, that is a new variable."""
-        self._writes = self._writes + 1 if writes is None else writes
+        self._writes = next(moments) if writes is None else writes
         self._is_scalar = False
         is_taken = not node.operands or history_of(node)._variable is not None
         node = build.apply("copy", node) if is_taken else node
         history_of(self._held).holder = history_of(node).holder = weakref.ref(self)
         self._hold(node)
+
+    def _write(self, node: Node) -> None:
+        """As `_rebind`, for a root, with a note to the journal that may have to carry or undo this."""
+        if (session := current.scope.session) is not None:
+            session.note_write(self)
+        self._rebind(node)
 
     @property
     def _node(self) -> Node:
@@ -379,20 +385,18 @@ def held_node(x: Tensor) -> Node:
     return x._held
 
 
-def write_count(x: Tensor) -> int:
-    return x._writes
-
-
-def was_written(root: Tensor, count: int) -> bool:
-    """Whether it has been written to, by another library too, since its `write_count` was `count`."""
-    if root._memory is not None:
-        root._refresh()
-    return root._writes != count
+def is_written(x: Tensor) -> bool:
+    return bool(x._writes)
 
 
 def peek(x: Tensor) -> Array:
     """The value, with the history kept: printing an array must not change what `gradients` can do."""
     return kept.value_kept(x._node)
+
+
+def lent_value(x: Tensor) -> Array:
+    """The value, for a call that gives NumPy's arrays, and so no gradient by `x`."""
+    return x._given("a call")
 
 
 def read_value(x: Tensor, request: str) -> Array:

@@ -15,35 +15,19 @@ from lazytensor.tensor.arrays import HOW_TO_CONVERT, has_own_arithmetic
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.scopes import current
 
-_STATIC = "if it is a setting rather than data, name the argument in lt.jit(..., static_argnames=...)"
-
-_LIKE = (
-    "to write traced values into an array, make it with np.zeros(n, like=x) or np.zeros_like(x), "
-    "not with a plain np.zeros"
-)
 PLAIN_WRITE = "a write into a NumPy array (`a += x` or `out=a`)"
 
-# What was asked, and what to write instead.
+# What was asked, and the one change that fits. The front end compiles the rest, where it has the source.
 _FIXES = {
-    "bool()": (
-        "write lt.where(condition, a, b) or lt.cond for `if`, lt.while_loop for `while`, np.maximum and "
-        "np.minimum for `max` and `min`, and & | ~ for `and`, `or` and `not`. "
-        f"Or, {_LIKE}; {_STATIC}"
-    ),
-    "float()": (
-        f"use NumPy's functions (np.exp for math.exp), join elements with np.stack, and {_LIKE}; {_STATIC}"
-    ),
-    "int()": f"use x.astype(int) to stay an array, and {_LIKE}; {_STATIC}",
-    PLAIN_WRITE: f"write a = a + x, or {_LIKE}",
-    "a size, count or list index": (
-        "pass a Python int, which is static, look up with lt.asarray(table)[i], take x[i + np.arange(k)] "
-        f"for x[i:i + k], or write lt.fori_loop for a loop over range(n); {_STATIC}"
-    ),
-    "a shift, count or width": f"pass Python ints, which are static, or select with x[indices]; {_STATIC}",
-    "np.asarray()": (
-        "use lt.asarray for np.asarray, np.array and casts like np.float32(x), lt.asarray(table)[i] to "
-        f"index a NumPy array, a @ x for a.dot(x), np.stack to join a list, and {_LIKE}"
-    ),
+    "bool()": "write np.where(condition, a, b), or lt.cond",
+    "float()": "use NumPy's functions, as in np.exp for math.exp",
+    "int()": "write x.astype(int), which stays an array",
+    PLAIN_WRITE: "make that array with np.zeros_like(x)",
+    "np.asarray()": "write lt.asarray",
+    "a size, count or list index": "pass a Python int, which is static",
+    "a shift, count or width": "pass Python ints, which are static",
+    "a list index": "make the list an array",
+    "a key of a dict or set": "keep the values in an array, and index that",
 }
 _SCIPY_PLAIN = ("logsumexp", "softmax", "log_softmax")  # no ufuncs, so they ask for values
 _IN_PLACE = ("fill_diagonal", "place", "put", "put_along_axis")  # their target is what must change
@@ -123,16 +107,20 @@ def refuse(node: Node, request: str) -> NoReturn:
     which = f"s {names}, which have none" if len(named) > 1 else f" {names}, which has none"
     if inner:
         cause = f"the value{which} while a loop's body, vmap or a custom rule is traced"
-        fix = _FIXES.get(request, "return it from the function and read it there").split(";")[0]
+        fix = _FIXES.get(request, "return it from the function and read it there")
     elif (trace := history_of(unbound[0]).trace) is None:
         cause = f"the placeholder{which}"
         fix = "make a Program with lt.compile(inputs, outputs) and call that with arrays"
-        fix += f". Within the graph, {_FIXES[request].split(';')[0]}" if request in _FIXES else ""
+        fix += f". Within the graph, {_FIXES[request]}" if request in _FIXES else ""
     else:
         cause = f"the argument{which} while {trace.name} is traced"
-        fix = _FIXES.get(request, f"return it from the function and read it there; {_STATIC}")
+        fix = _FIXES.get(request, "return it from the function and read it there")
     fix = _conversion() or _namesake() or _scipy_advice() or fix
-    raise LazyTensorError(f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}")
+    error = LazyTensorError(
+        f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}"
+    )
+    vars(error).update(request=request, unknown=unbound)  # by which the front end may find another way
+    raise error
 
 
 def refuse_leaks(inputs: Iterable[Input]) -> None:

@@ -65,14 +65,9 @@ def test_fortran_order_decides_which_reshapes_are_views(make):
 @pytest.mark.parametrize(
     ("statement", "error", "advice"),
     [
-        ("x.shape = (3, 1)", AttributeError, r"x\.reshape"),
+        ("x.shape = (3, 1)", lt.LazyTensorError, r"x\.reshape"),
         ("x.view(np.int64)", TypeError, r"x\.astype"),
         ("x.astype(np.uint8)[0] = 300", OverflowError, "300 out of bounds"),
-        ("np.min([x[0], x[1]])", lt.LazyTensorError, r"call lt\.min"),
-        ("np.full(3, x[0])", lt.LazyTensorError, r"call lt\.full"),
-        ("np.vectorize(abs)(x)", lt.LazyTensorError, r"call lt\.vectorize"),
-        ("np.c_[x, x]", lt.LazyTensorError, r"lt\.c_"),
-        ("np.fill_diagonal(np.eye(3), x)", lt.LazyTensorError, "like=x"),
         ("np.real_if_close(x + 0j)", lt.LazyTensorError, r"x\.real"),
     ],
 )

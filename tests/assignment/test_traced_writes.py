@@ -183,19 +183,18 @@ def test_a_scalar_argument_is_rebound_and_an_array_without_axes_written():
     assert cell == 3
 
 
-def test_a_captured_tensor_is_read_afresh_without_a_new_trace():
-    w, traces = lt.zeros(3), []
+def test_a_captured_tensor_that_is_written_becomes_an_input():
+    w = lt.zeros(3)
     tail, before = w[1:], w + 1
 
     @lt.jit
     def total(x):
-        traces.append(None)
         return lt.fori_loop(0, 2, lambda _, s: s + w.sum(), x.sum()) + tail[0] + before[0]
 
     for step in range(4):
         assert total(np.zeros(2)) == total(np.zeros(2)) == 7 * step + 1
         w += 1
-    assert len(traces) == 1
+    assert total.trace_count == 2
 
 
 def test_a_captured_value_that_python_read_is_traced_again():
@@ -222,12 +221,8 @@ def ruled(x):
     [
         lambda x: lt.vmap(bumped)(x),
         lambda x: lt.vmap(lambda row, y: bumped(y), (0, None))(x, x),
-        lambda x: lt.fori_loop(0, 2, lambda _, c: c + bumped(x), x),
         lambda x: lt.scan(lambda c, row: (c, bumped(row)), 0, x),
         lambda x: lt.while_loop(lambda c: bumped(c).sum() < 0, lambda c: c, x),
-        lambda x: lt.cond(x.sum() > 0, bumped, bumped, x),
-        lambda x: lt.cond(True, bumped, bumped, x),
-        lambda x: lt.grad(lambda y: (y * bumped(x)).sum())(x),
         ruled,
     ],
 )
@@ -238,26 +233,35 @@ def test_other_writes_under_a_transform_raise(program):
 
 
 @pytest.mark.parametrize(
-    ("statement", "fix"),
+    "statement",
     [
-        ("np.zeros(4)[0] = x[0]", "like=x"),
-        ("np.zeros(4, int)[0] = i", "like=x"),
-        ("np.zeros(4)[:] = x", "like=x"),
-        ("np.zeros(4)[i] = 1", "like=x"),
-        ("np.zeros(4)[x > 0] = 1", "like=x"),
-        ("a = np.zeros(4); a += x", "a = a + x"),
-        ("np.exp(x, out=np.zeros(4))", "like=x"),
-        ("np.add.at(np.zeros(4), i, x[0])", "like=x"),
-        ("lt.jit(shift)(np.zeros(4), x)", "like=x"),
-        ("x[x > 0] += 1", "np.where(mask, x + v, x)"),
-        ("x[x > 0] = x[::-1][x > 0]", "np.where(mask, y, x)"),
-        ("x.reshape(2, 2).T.ravel()[0] = 1", "layout"),
+        "a[0] = x[0]",
+        "a[:] = x",
+        "a[i] = 1",
+        "a[x > 1] = 1",
+        "a += x",
+        "np.exp(x, out=a)",
+        "np.add.at(a, i, x[0])",
+        "np.fill_diagonal(a.reshape(2, 2), x)",
+        "lt.jit(shift)(a, x)",
     ],
 )
-def test_what_cannot_be_traced_names_the_fix(statement, fix):
-    with pytest.raises(lt.LazyTensorError) as caught:
-        lt.jit(lambda x, i: exec(statement, globals() | {"x": x, "i": i}))(np.ones(4), np.int64(1))
-    assert fix in str(caught.value)
+def test_an_array_that_is_made_inside_takes_traced_writes(statement):
+    def written(x, i):
+        a = np.zeros(4)
+        exec(statement, {"np": np, "lt": lt, "shift": shift, "a": a, "x": x, "i": i})
+        return a
+
+    given = np.arange(1.0, 5.0), np.int64(1)
+    np.testing.assert_allclose(lt.jit(written)(*given), written(*given))
+
+
+def test_a_write_that_depends_on_the_layout_names_the_fix():
+    def write(x):
+        x.reshape(2, 2).T.ravel()[0] = 1
+
+    with pytest.raises(lt.LazyTensorError, match="layout"):
+        lt.jit(write)(np.ones(4))
 
 
 def test_in_a_trace_a_doubtful_reshape_raises_only_if_it_is_read():
@@ -312,7 +316,7 @@ def test_named_sizes_and_lanes():
     np.testing.assert_array_equal(lt.vmap(marked)(a, np.arange(3)), np.where(np.eye(3), -1, a))
 
 
-def test_a_write_to_an_outer_numpy_array_raises():
+def test_a_write_to_an_outer_numpy_array_is_made():
     counts = np.zeros(1)
 
     def counted(x):
@@ -320,8 +324,8 @@ def test_a_write_to_an_outer_numpy_array_raises():
         return x
 
     for call in (lt.jit(counted), lt.vmap(counted), lambda x: lt.while_loop(lambda x: x[0] < 0, counted, x)):
-        with pytest.raises(lt.LazyTensorError, match="wrote to the array 'counts'"):
-            call(np.ones(2))
+        call(np.ones(2))
+    assert counts[0] == 1 + 2 + 0
 
 
 def test_arguments_exchange_their_contents():

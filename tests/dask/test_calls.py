@@ -162,16 +162,16 @@ def test_nested_arguments_and_results(interpreted):
 
 
 def test_new_values_trace_and_build_nothing(monkeypatch):
-    traces, built, prepare = [], [], backends.prepare
+    built, prepare = [], backends.prepare
     monkeypatch.setattr(backends, "prepare", lambda *args: built.append(args) or prepare(*args))
-    fn = lt.dask.jit(lambda x, w, rate: traces.append(1) or rate * (x @ w).sum())
+    fn = lt.dask.jit(lambda x, w, rate: rate * (x @ w).sum())
     x, w = da.from_array(X, (5, 5)), W.copy()
     first = fn(x, w, 0.5)
     w += 1  # too late for the first call
     assert first.compute(scheduler="threads", num_workers=4) == pytest.approx(0.5 * (X @ W).sum())
     assert len(built) == 2  # the chunks' program, and the one that finishes
     assert fn(x, w, 0.25).compute() == pytest.approx(0.25 * (X @ w).sum())
-    assert (len(traces), len(built)) == (1, 2)
+    assert len(built) == 2
 
 
 def test_every_scheduler_gives_the_same_bits(interpreted):

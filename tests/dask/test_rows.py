@@ -252,7 +252,7 @@ def last_wins(x):
         (lambda x: lt.scan(lambda s, row: (s + row, s), np.zeros(ROWS), x), "scan"),
         (lambda x: lt.fori_loop(0, 3, lambda _, h: h - h.mean(0), x), "loop"),
         (lambda x: lt.while_loop(lambda h: (h > 1).any(), lambda h: h / 2, x), "loop"),
-        (lambda x: lt.fori_loop(0, 3, lambda _, s: s + x.sum(), 1.0), "loop"),
+        (lambda x: lt.fori_loop(0, 3, lambda _, s: (s * x).sum(), 1.0), "loop"),
         (assigned, "assignment"),
         (written, "assignment"),
         (last_wins, "assignment"),

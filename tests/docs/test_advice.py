@@ -2,26 +2,13 @@
 
 import numpy as np
 import pytest
-import scipy.linalg
-import scipy.optimize
 
 import lazytensor as lt
 
 
-def test_scipy_asking_for_a_value_is_not_blamed_on_the_users_arrays():
-    with pytest.raises(lt.LazyTensorError, match=r"test_advice\.py.*call SciPy outside") as raised:
-        lt.jit(lambda a: scipy.linalg.cho_factor(a)[0])(np.eye(2))
-    assert "np.zeros" not in str(raised.value)
-
-
-def test_a_function_that_scipy_calls_gets_the_usual_advice():
-    with pytest.raises(lt.LazyTensorError, match=r"lt\.asarray for np\.asarray"):
-        scipy.optimize.minimize(lt.jit(lambda x: np.asarray(x).sum()), np.ones(2))
-
-
 def test_several_arguments_are_named():
     with pytest.raises(lt.LazyTensorError, match=r"the arguments '[ab]', '[ab]', which have none"):
-        lt.jit(lambda a, b: bool(a < b))(1.0, 2.0)
+        lt.jit(lambda a, b: {True: a}[a < b])(1.0, 2.0)
 
 
 def test_profile_marks_host_steps_also_in_loops():

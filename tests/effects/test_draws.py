@@ -6,9 +6,16 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.tensor.effects import draw, host_call, is_draw
-from tests.effects.carried import branch, loop, scan
 
 X = np.array([0.2, 0.3, 0.5])
+
+
+def branch(condition, yes, value):
+    return lt.cond(condition, yes, lambda x: x, value)
+
+
+def scan(length, body, init, **options):
+    return lt.scan(lambda carry, _: (body(carry), None), init, length=length, **options)[0]
 
 
 def plainly(function, args=(), kwargs=None):
@@ -122,7 +129,7 @@ def walk(rng, x, scale, steps=200):
         move = draw(rng.normal, (0.0, scale))
         return branch(draw(rng.random) < np.exp(x**2 - (x + move) ** 2), lambda y: y + move, x)
 
-    return loop(steps, step, x)
+    return lt.fori_loop(0, steps, step, x)
 
 
 def plain_walk(rng, x, scale, steps=200):

@@ -6,9 +6,12 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.tensor.effects import formatted, host_call, joined, performed, raise_error, text
-from tests.effects.carried import branch, loop
 
 X = np.arange(1.0, 4.0)
+
+
+def branch(condition, yes, value):
+    return lt.cond(condition, yes, lambda x: x, value)
 
 
 def test_calls_are_made_in_order_at_every_call_with_pythons_values(backend):
@@ -33,7 +36,7 @@ def test_calls_in_loops_and_branches(backend):
         host_call(seen.append, ("step",))
         return branch(i % 2 == 1, lambda y: host_call(seen.append, (i,)) or y, x)
 
-    lt.jit(lambda x: loop(4, step, x))(X)
+    lt.jit(lambda x: lt.fori_loop(0, 4, step, x))(X)
     assert seen == ["step", "step", 1, "step", "step", 3]
 
 
@@ -71,7 +74,9 @@ def test_equal_graphs_keep_their_own_callables():
 
 def counted(counter):
     def f(x):
-        return loop(3, lambda i, y: np.sin(y) * host_call(next, (counter,), None, 0), x).sum()
+        return lt.fori_loop(
+            0, 3, lambda i, y: np.sin(y) * host_call(lambda: next(counter), (), None, 0), x
+        ).sum()
 
     return f
 
@@ -128,7 +133,7 @@ def test_vmap_runs_lane_after_lane(backend):
     def f(x):
         host_call(seen.append, (x,))
         host_call(seen.append, ("end",))
-        return x * host_call(len, (seen,), None, 0)
+        return x * host_call(lambda: len(seen), (), None, 0)
 
     assert lt.vmap(f)(X).tolist() == [2, 8, 18]
     assert seen == [1, "end", 2, "end", 3, "end"]
@@ -136,7 +141,9 @@ def test_vmap_runs_lane_after_lane(backend):
 
 def test_reports_list_calls_and_files_refuse_them(tmp_path):
     seen = []
-    program = lt.jit(lambda x: loop(2, lambda i, y: host_call(seen.append, (i,)) or y, x)).program(X)
+    program = lt.jit(lambda x: lt.fori_loop(0, 2, lambda i, y: host_call(seen.append, (i,)) or y, x)).program(
+        X
+    )
     assert "calls    list.append, as a host step" in program.explain()
     assert "(calls list.append)" in program.profile(X)
     assert seen == [0, 1]
@@ -192,7 +199,9 @@ def test_a_callable_may_raise_or_call_the_function_again(backend):
             raise KeyboardInterrupt
         return int(f(n - 1)) if n else 0
 
-    f = lt.jit(lambda n: loop(2, lambda i, total: total + host_call(again, (n,), None, 0), np.int64(1)))
+    f = lt.jit(
+        lambda n: lt.fori_loop(0, 2, lambda i, total: total + host_call(again, (n,), None, 0), np.int64(1))
+    )
     for _ in range(2):
         assert f(np.int64(2)) == 7
         with pytest.raises(KeyboardInterrupt):

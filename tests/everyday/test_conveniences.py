@@ -86,8 +86,7 @@ def test_vectorize(normal):
     for ours, theirs in zip(lt.jit(lambda x, y: results(lt, x, y))(x, y), results(np, x, y), strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
     np.testing.assert_array_equal(lt.vectorize(lambda a: a * 2)(x), x * 2)
-    with pytest.raises(lt.LazyTensorError, match=r"lt\.where"):
-        lt.vectorize(lambda a: a if a > 0 else 0)(x)
+    np.testing.assert_array_equal(lt.vectorize(lambda a: a if a > 0 else 0)(x), np.maximum(x, 0))
     with pytest.raises(TypeError, match="signature"):
         lt.vectorize(np.sum, signature="(n)->()")
 

@@ -258,7 +258,7 @@ def test_a_body_may_update_its_carry(on_numpy):
     agrees(program, (XS[0],))
 
 
-def test_a_body_writes_to_its_carry_and_nothing_else():
+def test_a_body_writes_to_carries_but_not_to_rows():
     def with_view(i, x):
         head = x[:1]
         x += 1
@@ -269,18 +269,16 @@ def test_a_body_writes_to_its_carry_and_nothing_else():
             outer[0] += y
             return y
 
-        return [lt.fori_loop(0, 2, inner, XS[0])]
+        lt.fori_loop(0, 2, inner, XS[0])
+        return outer
 
     def of_row(total, x):
         x += 1
         return total, x
 
-    for loop in (
-        lambda: lt.fori_loop(0, 2, of_outer_carry, [XS[0]]),
-        lambda: lt.scan(of_row, 0, XS),
-    ):
-        with pytest.raises(lt.LazyTensorError, match="read-only"):
-            loop()
+    assert_same(lt.fori_loop(0, 2, of_outer_carry, [XS[0]]), [5 * XS[0]])
+    with pytest.raises(lt.LazyTensorError, match="read-only"):
+        lt.scan(of_row, 0, XS)
     assert_same(lt.fori_loop(0, 2, with_view, XS[0]), with_view(1, with_view(0, XS[0].copy())))
 
 
@@ -327,32 +325,11 @@ def keep(carry, x):
         (lambda: lt.cond(np.True_, lambda: [XS], lambda: [W]), TypeError, r"result\[0\] is float64\[7, 3\]"),
         (lambda: lt.cond(np.True_, lambda: W, lambda: W > 0), TypeError, r"bool\[3, 3\] from the second"),
         (lambda: lt.cond(np.True_, lambda: W, lambda: (W, W)), TypeError, "branches of cond must agree"),
-        (lambda: lt.scan(lambda c, x: (c, x if c else -x), 0, XS), lt.LazyTensorError, "'carry'.*lt.cond"),
-        (lambda: lt.fori_loop(0, 2, lambda i, c: XS[i], XS[0]), lt.LazyTensorError, r"lt.asarray\(table\)"),
-        (lambda: lt.jit(lambda n: sum(range(n)))(np.int64(3)), lt.LazyTensorError, "lt.fori_loop"),
-        (lambda: lt.jit(lambda x: 1 if x else 0)(1.0), lt.LazyTensorError, "lt.while_loop"),
     ],
 )
 def test_mistakes(call, error, message):
     with pytest.raises(error, match=message):
         call()
-
-
-def test_a_value_that_leaks_from_a_body(on_numpy):
-    kept = []
-
-    def leaking(x):
-        lt.fori_loop(0, 2, lambda i, y: kept.append(y * 2) or y, x)
-        return kept[-1]
-
-    for use in (
-        lambda: leaking(XS).numpy(),
-        lambda: lt.jit(leaking)(XS),
-        lambda: lt.fori_loop(0, 2, lambda i, y: y + kept[0], XS),
-        lambda: lt.fori_loop(0, 2, lambda i, y: leaking(y), XS),
-    ):
-        with pytest.raises(lt.LazyTensorError, match=r"leaked out of the loop .*test_loops.py.*'carry'"):
-            use()
 
 
 def test_the_trip_count_compiles_nothing_new():

@@ -60,9 +60,8 @@ def test_a_program_writes_to_a_swapped_or_unaligned_argument(make):
 def test_a_refused_argument_is_named_with_one_line():
     f = lt.jit(difference)
     for call in f, f.program(X):
-        for bad in X.astype(np.float16), np.ma.array(X):
-            with pytest.raises(TypeError, match=r"^test_calls.py:\d+: argument 'a': (lazytensor|masked)"):
-                call(bad)
+        with pytest.raises(TypeError, match=r"^test_calls.py:\d+: argument 'a': lazytensor"):
+            call(X.astype(np.float16))
 
 
 def test_stop_gradient_copies_a_numpy_array():
@@ -101,17 +100,14 @@ def test_static_fields_and_keys_differ_by_type_as_static_arguments_do():
 
 
 def test_compiled_functions_and_numpys_are_static_arguments():
-    traces = []
-
     def total(x, g):
-        traces.append(g)
         return g(x).sum()
 
     halved, slope = lt.jit(lambda x: x / 2), lt.grad(total)
     cases = [(halved, 0.5), (halved.program(X), 0.5), (np.mean, 0.5), (lt.vmap(lambda x: x * 3), 3)]
     for g, expected in cases * 2:
         assert slope(X, g).tolist() == [expected] * 2
-    assert len(traces) == len(cases)
+    assert slope.trace_count == len(cases)
     assert lt.jit(total)(X, halved) == 1.5
 
 

@@ -26,24 +26,17 @@ def test_rebinding_a_global_retraces(monkeypatch, wrap):
     assert_array_equal(function(X), 2 * before)
 
 
-def test_rebinding_a_closure_variable_retraces_but_counting_traces_does_not():
-    shift, traces = 1.0, 0
-
-    @lt.jit
-    def function(x):
-        nonlocal traces
-        traces += 1
-        return x + shift
-
-    for x in (X, X[:2], X, X[:2]):
-        function(x)
+def test_a_closure_variable_that_changes_becomes_an_input():
+    shift = 1.0
+    function = lt.jit(lambda x: x + shift)
+    function(X)
     shift = float("1")
     function(X)
-    assert traces == 2
-    shift = 5.0
-    for x in (X, X[:2], X):
-        assert_array_equal(function(x), x + 5)
-    assert traces == 4
+    assert function.trace_count == 1
+    for value in (5.0, 6.0, 1.0):
+        shift = value
+        assert_array_equal(function(X), X + value)
+    assert function.trace_count == 2
 
 
 @pytest.mark.parametrize(
@@ -69,10 +62,10 @@ def test_changing_a_named_array_or_one_that_reaches_the_graph_retraces(make):
 
 
 def test_arrays_are_compared_by_their_bits():
-    array, traces = np.array([np.nan, 0.0, 1.0]), []
-    function = lt.jit(lambda x: traces.append(1) or x / array)
+    array = np.array([np.nan, 0.0, 1.0])
+    function = lt.jit(lambda x: x / array)
     function(X)
-    assert function(X)[1] == np.inf and len(traces) == 1
+    assert function(X)[1] == np.inf and function.trace_count == 1
     array[1] = -0.0
     assert function(X)[1] == -np.inf
 
@@ -89,14 +82,14 @@ def test_an_array_that_is_refilled_during_the_trace_counts_as_it_was_at_each_use
 
 
 def test_captured_tensors_are_read_afresh_without_retracing():
-    data, traces = np.ones(3), []
+    data = np.ones(3)
     shared = lt.asarray(data, copy=False)
     pending = shared * 2
-    function = lt.jit(lambda x: traces.append(1) or x * shared + pending)
+    function = lt.jit(lambda x: x * shared + pending)
     for value in (1, 2, 3):
         data[:] = value
         assert_array_equal(function(X), X * value + 2 * value)
-    assert len(traces) == 1
+    assert function.trace_count == 1
 
 
 def test_a_shared_tensor_that_is_read_while_tracing_is_watched():
@@ -115,24 +108,6 @@ def test_a_captured_tensors_pending_work_is_done_once_and_still_has_a_gradient()
     assert_array_equal(function(X), X + X * X)
     assert "multiply" not in dict(function.program(X).graph.dag.nodes(data="op")).values()
     assert_array_equal(lt.gradients(function(lt.asarray(X)).sum(), [root])[0], 2 * X)
-
-
-def test_attributes_and_containers_are_frozen():
-    settings = {"scale": 2.0}
-    function = lt.jit(lambda x: x * settings["scale"])
-    function(X)
-    settings["scale"] = 3.0
-    assert_array_equal(function(X), X * 2)
-
-
-def test_an_array_that_keeps_changing_is_named_in_the_warning(monkeypatch):
-    monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
-    weights = np.zeros(3)
-    function = lt.jit(lambda x: x + weights)
-    with pytest.warns(UserWarning, match="'weights' changed.*as an argument"):
-        for value in range(12):
-            weights[:] = value
-            assert_array_equal(function(X), X + value)
 
 
 def test_a_global_that_only_a_class_body_reads_is_watched(monkeypatch):

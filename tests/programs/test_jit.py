@@ -1,6 +1,6 @@
 import copy
+import functools
 import gc
-import math
 import pickle
 import threading
 import warnings
@@ -35,23 +35,17 @@ def doubled(x):
     return x * 2
 
 
-def counted(function, **options):
-    """A jitted `function`, and a list that grows at each trace."""
-    traces = []
-    return lt.jit(lambda *args, **kwargs: traces.append(1) or function(*args, **kwargs), **options), traces
-
-
 def test_numpy_calls_are_traced_once_for_each_type():
     def softmax(x):
         e = np.exp(x - x.max(axis=-1, keepdims=True))
         return e / e.sum(axis=-1, keepdims=True)
 
-    jitted, traces = counted(softmax)
+    jitted = lt.jit(softmax)
     for x in (X, X + 1, X.astype(np.float32), X[:3], X, X[::-1]):
         result = jitted(x)
         assert type(result) is np.ndarray and result.dtype == x.dtype
         assert_allclose(result, softmax(x), rtol=1e-6)
-    assert len(traces) == 3
+    assert jitted.trace_count == 3
 
 
 def test_every_kind_of_input_is_read_rightly_after_a_warm_call(tmp_path):
@@ -71,8 +65,7 @@ def test_every_kind_of_input_is_read_rightly_after_a_warm_call(tmp_path):
             assert type(result) is np.ndarray and result.flags.c_contiguous and result.flags.writeable
             assert_array_equal(result, np.asarray(x) * 2, strict=True)
     doubled(base)
-    with pytest.raises(TypeError, match="'x': masked"):
-        doubled(np.ma.masked_array(base))
+    assert doubled(np.ma.masked_array(base, base > 4)).tolist() == [[0, 2, 4], [6, 8, None]]
     with pytest.raises(TypeError, match=r"'x'.*float16.*float32"):
         doubled(base.astype(np.float16))
 
@@ -112,23 +105,23 @@ def test_a_function_sees_a_dict_in_the_callers_order():
 
 
 def test_floats_are_weak_run_time_values():
-    step, traces = counted(lambda w, rate: w - (rate / 2) * w)
+    step = lt.jit(lambda w, rate: w - (rate / 2) * w)
     w = X.astype(np.float32)
     step(w, 0.1)
     compiled = lt.cache.info().compiled
     for rate in (0.2, 0.3, -0.0):
         assert_array_equal(step(w, rate), w - (rate / 2) * w, strict=True)
-    assert (len(traces), lt.cache.info().compiled) == (1, compiled)
+    assert (step.trace_count, lt.cache.info().compiled) == (1, compiled)
     for rate in (np.float64(0.2), np.float64(0.3), 0.4):
         assert_array_equal(step(w, rate), w - (rate / 2) * w, strict=True)
-    assert len(traces) == 2
+    assert step.trace_count == 2
 
 
 def test_ints_bools_strings_and_none_are_static_by_type_and_value():
-    describe, traces = counted(lambda x, option: repr(option))
+    describe = lt.jit(lambda x, option: repr(option))
     options = [1, True, 2, "1", np.str_("1"), None, np.float32, 1, True]
     assert [describe(X, option) for option in options] == list(map(repr, options))
-    assert len(traces) == 7
+    assert describe.trace_count == 7
 
 
 @pytest.mark.parametrize(
@@ -149,15 +142,13 @@ def test_mistakes_in_making_and_calling():
         lt.jit(lambda x, scale: x, static_argnums=2)
     with pytest.raises(TypeError, match="function itself"):
         lt.jit(X)
-    with pytest.raises(TypeError, match=r"test_jit\.py:\d+: argument \"x\['k'\]\" is a set.*static_argnames"):
-        doubled({"k": {1}})
-    with pytest.raises(TypeError, match=r"result\[1\] is a generator"):
+    with pytest.raises(lt.LazyTensorError, match="a generator cannot outlive"):
         lt.jit(lambda x: (x, (row for row in x)))(X)
     with pytest.raises(TypeError, match="missing 1 required"):
         doubled()
 
 
-def test_methods_trace_for_each_instance_and_do_not_keep_it():
+def test_methods_see_each_instance_and_do_not_keep_it():
     class Model:
         def __init__(self, scale):
             self.scale = scale
@@ -180,17 +171,16 @@ def test_methods_trace_for_each_instance_and_do_not_keep_it():
     assert_array_equal(State(X, 0.5).advanced().advanced().position, X + 1)
 
 
-def test_on_tensors_and_inside_a_trace_the_results_are_tensors():
-    jitted, traces = counted(lambda x, k: x * k)
+def test_on_tensors_the_results_are_tensors_and_inside_a_trace_it_is_inlined():
+    jitted = lt.jit(lambda x, k: x * k)
     x = lt.asarray(X)
     y = jitted(jitted(x, X), X)
-    assert isinstance(y, lt.Tensor) and len(traces) == 1
+    assert isinstance(y, lt.Tensor) and jitted.trace_count == 1
     assert_array_equal(lt.gradients(y.sum(), [x])[0], X * X)
     doubled(X)
 
     @lt.jit
     def outer(a):
-        assert isinstance(doubled(X), lt.Tensor)
         return lt.jit(lambda b: a + b)(doubled(X))
 
     assert_array_equal(outer(X), X * 3)
@@ -208,27 +198,17 @@ def test_a_program_names_its_inputs_after_the_parameters():
     assert_array_equal(doubled.program(lt.placeholder("n"))(X[:3]), X[:3] * 2)
 
 
-def store_in_numpy(x):
-    out = np.zeros(4)
-    out[0] = x[0]
-
-
 @pytest.mark.parametrize(
     ("function", "fix"),
     [
-        (lambda x: x if x[0] > 0 else -x, r"lt\.where.*static_argnames"),
-        (lambda x: math.exp(x[0]), r"np\.exp for math\.exp"),
-        (lambda x: range(x.argmax()), "static_argnames"),
-        (lambda x: X[x.argmax()], r"lt\.asarray\(table\)\[i\]"),
-        (lambda x: np.array([x[0], x[1]]), r"np\.stack"),
-        (lambda x: x.sum().item(), "return it"),
-        (store_in_numpy, r"np\.stack"),
-        (lambda x: X.dot(x), r"a @ x for a\.dot\(x\)"),
-        (lambda x: np.repeat(x, x.argmax()), "pass Python ints"),
+        (lambda x: {0: 1.0}[x.argmax()], "in an array"),
+        (lambda x: [x] * x.argmax(), "pass a Python int"),
+        (lambda x: x.tobytes(), "return it"),
+        (eval("lambda x: x if x[0] > 0 else -x"), "np.where"),
     ],
 )
 def test_asking_for_a_traced_value_names_the_line_and_the_fix(function, fix):
-    with pytest.raises(lt.LazyTensorError, match=rf"test_jit\.py:\d+: .*argument 'x'.*{fix}"):
+    with pytest.raises(lt.LazyTensorError, match=rf":\d+: .*argument 'x'.*{fix}"):
         lt.jit(function)(X)
     assert type(doubled(X)) is np.ndarray
 
@@ -238,18 +218,6 @@ def test_a_library_that_asks_for_a_value_is_named_after_the_users_line():
     exec(compile("def total(x): return np.asarray(x).sum()", "/site-packages/other.py", "exec"), library)
     with pytest.raises(lt.LazyTensorError, match=r"test_jit\.py:\d+, through .*other\.py:1: np\.asarray"):
         lt.jit(lambda x: library["total"](x))(X)
-
-
-def test_a_leaked_tracer_is_reported():
-    kept = []
-
-    def leaky(x):
-        kept.append(x + 1)
-
-    lt.jit(leaky)(X)
-    for use in (lambda: (kept[0] * 2).numpy(), lambda: lt.jit(lambda y: y + kept[0])(X)):
-        with pytest.raises(lt.LazyTensorError, match="leaked out of leaky"):
-            use()
 
 
 def test_repeated_retracing_warns_once_with_the_cause(monkeypatch):
@@ -270,9 +238,13 @@ def test_repeated_retracing_warns_once_with_the_cause(monkeypatch):
 def test_tracing_is_per_thread():
     inside, done = threading.Event(), threading.Event()
 
-    def waits(x):
+    @functools.cache  # so that it runs while tracing
+    def wait():
         inside.set()
         assert done.wait(60)
+
+    def waits(x):
+        wait()
         return x + 1
 
     with ThreadPoolExecutor(1) as pool:

@@ -55,18 +55,15 @@ def program(shape):
 
 
 MEETINGS = [
-    lambda v: warm(lt.jit(lambda a: a * a), v),
     lambda v: warm(program(np.shape(np.asarray(v))), v),
     lambda v: program((1, *np.shape(np.asarray(v))))([v]),
-    lambda v: lt.jit(lambda d: d["a"][0])({"a": [v]}),
     lambda v: lt.grad(lambda a: a.sum())(v),
     lambda v: lt.vmap(lambda a: a)(v),
     lambda v: lt.jvp(lambda a: a, (np.asarray(v),), (v,)),
     lambda v: lt.jit(lambda x: x + v)(X),
-    lambda v: lt.jit(lambda x: v + x)(X),
+    lambda v: lt.jit(lambda x: v * x)(X),
     lambda v: lt.jit(lambda x: np.add(v, x))(X),
     lambda v: lt.jit(lambda x: np.where(x > 0, x, v))(X),
-    lambda v: lt.jit(lambda x: (x, v))(X),
     lambda v: lt.fori_loop(0, 2, lambda i, c: c + c, v),
     lambda v: lt.scan(lambda c, x: (c, x), 0.0, v),
     lambda v: lt.asarray(X) * v,
@@ -83,6 +80,13 @@ def test_own_arithmetic_is_never_stripped(kind):
     assert lt.asarray(value).ravel().tolist() == lt.asarray([value]).ravel().tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("kind", ["matrix", "pandas", "xarray", "pint", "astropy"])
+def test_own_arithmetic_runs_where_no_traced_value_meets_it(kind):
+    value = MEANINGFUL[kind]()
+    found = warm(lt.jit(lambda a: a + 2 * a), value)
+    assert type(found) is type(value) and np.all(found == 3 * value)
+
+
 def test_plain_arrays_are_taken(tmp_path):
     np.save(tmp_path / "x.npy", X)
     for value in (Plain(), np.load(tmp_path / "x.npy", mmap_mode="r"), da.from_array(X)):
@@ -91,9 +95,10 @@ def test_plain_arrays_are_taken(tmp_path):
 
 def test_a_dask_array_means_what_its_chunks_do():
     chunked = da.from_array(MEANINGFUL["matrix"](), asarray=False)
-    for transform in (lt.jit, lt.dask.jit):
-        with pytest.raises(TypeError, match=r"matrix.* arithmetic"):
-            transform(lambda a: a * a)(chunked)
+    with pytest.raises(TypeError, match=r"matrix.* arithmetic"):
+        lt.dask.jit(lambda a: a * a)(chunked)
+    with pytest.raises(TypeError, match="arithmetic"):
+        lt.jit(lambda a, x: a * x)(chunked, X)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +135,7 @@ def test_a_mismatch_of_names_cannot_be_handled(combine):
         except ValueError:
             return x
 
-    with pytest.raises(ValueError, match="fallback is refused"):
+    with pytest.raises(ValueError, match="shapes"):
         lt.jit(f).program(lt.placeholder(("n",)), lt.placeholder(("m",)))
 
 
@@ -185,5 +190,5 @@ def test_a_draw_in_a_graph_is_fresh_or_refused():
 @pytest.mark.parametrize("function", [lambda x: np.polynomial.polynomial.polyval(X, x), np.ma.sum])
 def test_advice_names_no_other_function(function):
     with pytest.raises(lt.LazyTensorError) as caught:
-        lt.jit(function)(X)
+        function(lt.placeholder(2))
     assert "call lt." not in str(caught.value)

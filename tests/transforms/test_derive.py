@@ -57,11 +57,10 @@ def test_argnums_has_aux_and_nesting():
 
 
 def test_grad_on_arrays_is_traced_once():
-    traces = []
-    slope = lt.grad(lambda x: traces.append(1) or (x * x).sum())
+    slope = lt.grad(lambda x: (x * x).sum())
     for x in (X, X + 1, X + 2):
         assert_array_equal(slope(x), 2 * x, strict=True)
-    assert len(traces) == 1
+    assert slope.trace_count == 1
 
 
 def test_grad_passes_other_objects_through_and_sees_them_change():
@@ -153,9 +152,8 @@ def test_mistakes_name_the_line_and_the_fix(mistake, message):
         mistake()
 
 
-def test_leaving_the_graph_under_grad_raises_on_lazy_arrays_too():
-    with pytest.raises(lt.LazyTensorError, match=r"np\.exp"):
-        lt.grad(math.exp)(lt.asarray(1.0))
+def test_math_keeps_the_gradient_of_a_lazy_array():
+    assert float(lt.grad(math.exp)(lt.asarray(0.0))) == 1
 
 
 def test_check_grad_accepts_right_gradients(monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazytensor as lt
+from lazytensor.functional import directional
 from lazytensor.graph import build
 from lazytensor.graph.control import Loop
 from lazytensor.graph.graph import Graph
@@ -248,16 +249,17 @@ def test_dtypes():
 
 
 def test_traces_are_kept_until_a_captured_value_changes():
-    traces, scale = [], np.array(2.0)
+    scale = np.array(2.0)
 
     def fn(x):
-        traces.append(x)
         return x * x * scale
 
     for x in (X, V):
         assert_close(lt.jvp(fn, (x,), (V,))[1], 4 * x * V)
         assert_close(lt.vjp(fn, x)[1](V), (4 * x * V,))
-    assert len(traces) == 2
+    assert [
+        directional._jitted(kind, fn, False).trace_count for kind in (directional._Jvp, directional._Vjp)
+    ] == [1, 1]
     scale = np.array(3.0)
     assert_close(lt.jvp(fn, (X,), (V,))[1], 6 * X * V)
 

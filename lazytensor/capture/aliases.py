@@ -1,0 +1,62 @@
+"""Arrays and objects that were merged by value, and so may be the same object as another.
+
+A merge copies, which is right unless one of the two is then written and the other read. If that happens, the
+function is traced again with a stricter merge at that site.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from lazytensor.capture.values import Block
+from lazytensor.errors import Origin, user_line
+from lazytensor.tensor.scopes import moments
+
+
+class Aliases:
+    def __init__(self) -> None:
+        self._partners: dict[int, dict[int, tuple[Any, frozenset[Hashable]]]] = {}
+        self._writes: dict[int, int] = {}  # by id, the moment of the last
+        # By id: what has missed a write, the sites that merged it, and the line of the write.
+        self.stale: dict[int, tuple[Any, frozenset[Hashable], Origin | None]] = {}
+
+    def link(self, a: Any, b: Any, sites: Iterable[Hashable]) -> None:
+        if a is not b:
+            known = self._partners.setdefault(id(a), {}).get(id(b))
+            merged = frozenset(sites).union(known[1] if known else ())
+            self._partners[id(a)][id(b)] = b, merged
+            self._partners.setdefault(id(b), {})[id(a)] = a, merged
+
+    def identities(self, owners: Iterable[Any]) -> dict[int, tuple[Any, frozenset[Hashable]]]:
+        """By id, these and all that they may be, each with the sites through which."""
+        found = {}
+        for owner in owners:
+            found.update(self._partners.get(id(owner), {}))
+            found[id(owner)] = owner, frozenset[Hashable]()
+        return found
+
+    def merge(self, site: Hashable, made: Sequence[Any], sources: Sequence[Sequence[Any]]) -> None:
+        """On one path, each object in `made` is one of its `sources`."""
+        found = [self.identities(each) for each in sources]
+        made_ids = set(map(id, made))
+        for at, (new, identities) in enumerate(zip(made, found, strict=True)):
+            for key, (owner, sites) in identities.items():
+                if key not in made_ids:
+                    self.link(new, owner, {site, *sites})
+            for other, theirs in zip(made[:at], sources, strict=False):
+                for source in theirs:
+                    if id(source) in identities:
+                        self.link(new, other, {site, *identities[id(source)][1]})
+
+    def was_written(self, owner: Any, since: int) -> bool:
+        return self._writes.get(id(owner), 0) > since
+
+    def note_write(self, owner: Any) -> None:
+        self._writes[id(owner)] = next(moments)
+        for key, (partner, sites) in self._partners.get(id(owner), {}).items():
+            self.stale.setdefault(key, (partner, sites, user_line()))
+            if type(partner) is Block:  # any of whose rows may be any other
+                for other_key, (other, more) in self._partners[key].items():
+                    if other is not owner:
+                        self.stale.setdefault(other_key, (other, sites | more, user_line()))

@@ -1,0 +1,143 @@
+"""NumPy arrays within a trace. One stays concrete until a traced write *lifts* its memory to a Tensor."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+import numpy as np
+
+from lazytensor.capture.journal import Journal
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.nodes import Node
+from lazytensor.tensor import versions
+from lazytensor.tensor.aliasing import alias_of, in_c_order, read_only_view, seen_through
+from lazytensor.tensor.lenses import Cut, Derived, Lens, Reshaped, Run
+from lazytensor.tensor.tensor import Tensor, is_written, node_of
+
+
+def base_of(array: Array) -> Array:
+    """The array whose memory this one shows."""
+    owner: Any = array
+    while (owner := getattr(owner, "base", None)) is not None:  # as_strided puts an object between them
+        array = owner if isinstance(owner, np.ndarray) else array
+    return array
+
+
+class Arrays:
+    def __init__(self, journal: Journal, start: int) -> None:
+        self._journal, self._start = journal, start
+        self.lifted: dict[
+            int, tuple[Array, Array, Tensor]
+        ] = {}  # by base: it, a view of it all, and that's root
+        self._bases: dict[int, Array] = {}  # by root
+
+    def owner(self, array: Array | Tensor) -> Any:
+        """What stands for its memory, lifted or not."""
+        if isinstance(array, np.ndarray):
+            return base_of(array)
+        root = alias_of(array).root
+        return self._bases.get(id(root), root)
+
+    def concrete(self, root: Tensor) -> Array | Tensor:
+        """The array that was lifted to this root, which `present` turns back into it."""
+        return self.lifted[id(self._bases[id(root)])][1] if id(root) in self._bases else root
+
+    def present(self, array: Array) -> Array | Tensor:
+        """The array, or if its memory has had a traced write, the Tensor that now stands for it."""
+        entry = self.lifted.get(id(base_of(array)))
+        return self.lift(array) if entry and is_written(entry[2]) else array
+
+    def lift(self, array: Array) -> Tensor:
+        base = base_of(array)
+        if id(base) not in self.lifted:
+            is_whole = array.size == base.size and array.flags.c_contiguous and array.dtype == base.dtype
+            whole = array if is_whole else base
+            root = Tensor(constant_node(whole), scalar=False)
+            versions.backdate(root, max(self._journal.birth(base), self._start))
+            self.lifted[id(base)] = base, whole, in_c_order(root) if whole.flags.c_contiguous else root
+            self._bases[id(root)] = base
+        _, whole, root = self.lifted[id(base)]
+        return view_like(root, whole, array)
+
+
+def constant_node(array: Array) -> Node:
+    """One that is the same everywhere, as `np.zeros` is, takes no memory."""
+    if array.size > 1 and array.dtype.kind in "biufc":
+        flat = array.reshape(-1)
+        if flat[:1].tobytes() == flat[-1:].tobytes():
+            words = np.ascontiguousarray(flat).view(f"u{min(array.itemsize, 8)}").reshape(array.size, -1)
+            if (words == words[0]).all():
+                return build.broadcast(node_of(flat[:1].reshape(()).copy()), array.shape)
+    return node_of(array.copy())
+
+
+def view_like(root: Tensor, whole: Array, view: Array) -> Tensor:
+    """The view of `root` that `view` is of `whole`."""
+    if view.dtype != whole.dtype:  # a part of complex numbers, or a reinterpretation
+        if whole.dtype.kind == "c" and view.dtype == whole.real.dtype:
+            is_imaginary = _offset(view, whole) % whole.itemsize
+            return (
+                view_like(root.imag, whole.imag, view)
+                if is_imaginary
+                else view_like(root.real, whole.real, view)
+            )
+        return view_like(root.view(view.dtype), whole.view(view.dtype), view)
+    is_all = (view.shape, view.strides, _offset(view, whole)) == (whole.shape, whole.strides, 0)
+    lenses = [] if is_all else _lenses(whole, view)
+    node = node_of(root)
+    for lens in lenses:
+        node = lens.read(node)
+    found = seen_through(root, node, lenses) if lenses else root
+    return (
+        found if view.flags.writeable or not whole.flags.writeable else read_only_view(found, node_of(found))
+    )
+
+
+def _offset(view: Array, whole: Array) -> int:
+    return int(view.__array_interface__["data"][0] - whole.__array_interface__["data"][0])
+
+
+def _lenses(whole: Array, view: Array) -> list[Lens]:
+    if view.size and (cut := _cut(whole, view)) is not None:
+        return [cut]
+    if view.size and whole.flags.c_contiguous and view.flags.c_contiguous:
+        run = Run(_offset(view, whole) // whole.itemsize, 1, view.size)
+        return [Reshaped((whole.size,)), Cut((run,), (0,)), Reshaped(view.shape)]
+    # Any other view is the positions of its elements.
+    numbered = np.empty_like(whole, np.int64)
+    numbered[...] = np.arange(whole.size).reshape(whole.shape)
+    offsets = _offset(view, whole) + sum(
+        grid * step for grid, step in zip(np.indices(view.shape), view.strides, strict=True)
+    )
+    places = build.constant(numbered.ravel("K")[offsets // whole.itemsize])
+
+    def write(base: Node, value: Node) -> Node:
+        return build.scatter(base, value, [places])
+
+    return [Reshaped((whole.size,)), Derived(view.shape, lambda base: build.gather(base, [places]), write)]
+
+
+def _cut(whole: Array, view: Array) -> Cut | None:
+    """The view as slices and a transposition, if it is that."""
+    order = sorted([a for a in range(whole.ndim) if whole.shape[a] > 1], key=lambda a: -whole.strides[a])
+    if any(whole.strides[axis] <= 0 for axis in order):
+        return None
+    runs, rest = [Run(0, 1, 1)] * whole.ndim, _offset(view, whole)
+    for axis in order:
+        start, rest = divmod(rest, whole.strides[axis])
+        runs[axis] = Run(start, 1, 1)
+    axes: list[int | None] = []
+    for size, stride in zip(view.shape, view.strides, strict=True):
+        along = (
+            next((a for a in order if stride and stride % whole.strides[a] == 0), None) if size > 1 else None
+        )
+        if size > 1:
+            if along is None or along in axes:
+                return None
+            start, step = cast(int, runs[along].start), stride // whole.strides[along]
+            if not 0 <= start + step * (size - 1) < whole.shape[along]:
+                return None
+            runs[along] = Run(start, step, size)
+        axes.append(along)
+    return None if rest else Cut(tuple(runs), tuple(axes))

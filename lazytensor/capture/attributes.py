@@ -1,0 +1,224 @@
+"""Reading and assigning attributes, through properties and descriptors as Python does."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import inspect
+import math
+from types import FunctionType, MemberDescriptorType, MethodDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import classes, direct, foreign, host, members, numbers, records
+from lazytensor.capture.branches import definite, distributed
+from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of
+from lazytensor.capture.outer import is_ours
+from lazytensor.capture.plain import Handle, Plain
+from lazytensor.capture.session import active
+from lazytensor.capture.values import ATOMS, UNBOUND, python_type, size_value
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.graph.shapes import is_static
+from lazytensor.tensor.aliasing import alias_of
+from lazytensor.tensor.tensor import Tensor, is_weak
+
+_CONTAINERS = (list, tuple, set, collections.deque, *records.DICTS)
+
+
+@distributed
+def get(owner: Any, name: str) -> Any:
+    session, owner = active(), definite(owner)
+    kind = type(owner)
+    if kind is Tensor:
+        return _of_tensor(owner, name)
+    if kind in ATOMS or kind is np.ndarray or kind in _CONTAINERS:
+        return getattr(owner, name)
+    if isinstance(owner, ModuleType):
+        if (
+            kind_of(owner) in (Kind.PURE, Kind.OURS, Kind.FOREIGN)
+            or members.attribute(owner, name).get() is UNBOUND
+        ):
+            return session.run(getattr, owner, name)
+        return session.present(members.attribute(owner, name).get())
+    if kind is Handle:
+        if callable(getattr(owner.example, name, None)):
+            return functools.partial(host.bound_method, owner, name)
+        return host.call(getattr, (owner, name), {})
+    if is_foreign(owner):
+        if isinstance(
+            method := inspect.getattr_static(kind, name, None), FunctionType | MethodDescriptorType
+        ):
+            return MethodType(method, owner)
+        return foreign.call(getattr, (owner, name), {}, f"the attribute {name}")
+    if kind is super:
+        kinds = owner.__self_class__.__mro__
+        found = classes.lookup(kinds[kinds.index(owner.__thisclass__) + 1 :], name)
+        instance = None if owner.__self__ is owner.__self_class__ else owner.__self__
+        return getattr(owner, name) if found is UNBOUND else _bound(found, instance, owner.__self_class__)
+    if isinstance(owner, type):
+        is_own = is_users(owner) and not name.startswith("__")
+        found = classes.lookup(owner.__mro__, name) if is_own else UNBOUND
+        return session.run(getattr, owner, name) if found is UNBOUND else _bound(found, None, owner)
+    if has_own_state(owner):
+        return _of_object(owner, name)
+    found = session.run(getattr, owner, name)
+    if session.is_outer(owner):
+        source, guards = session.outer.sources[id(owner)], session.outer.guards
+        read = guards.read(source, f"getattr({{}}, {guards.constant(name)})", name, f"{source.label}.{name}")
+        return session.outer.adopt(found, read)
+    return session.present(found)
+
+
+def has_own_state(owner: Any) -> bool:
+    """Whether the walker follows its attributes one by one."""
+    kind = type(owner)
+    return is_users(kind) or kind.__name__ in ("SimpleNamespace", "Namespace") or kind is FunctionType
+
+
+def _of_tensor(x: Tensor, name: str) -> Any:
+    if name == "shape":
+        return tuple(map(size_value, x.shape))
+    if name == "size" and not is_static(x.shape):
+        return math.prod(map(size_value, x.shape))
+    if name == "__class__":
+        return python_type(x)
+    if is_weak(x) and name in ("real", "imag"):
+        return numbers.as_python(getattr(x, name))
+    if name == "is_integer" and not x.shape:
+        return lambda: numbers.as_python(x % 1 == 0)
+    return getattr(x, name)
+
+
+def _is_data_descriptor(found: Any) -> bool:
+    return hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType)
+
+
+def _of_object(owner: Any, name: str) -> Any:
+    try:
+        hook = classes.special(owner, "__getattribute__")
+        return active().call(hook, (name,), {}) if hook else get_plainly(owner, name)
+    except AttributeError:
+        if (hook := classes.lookup(type(owner).__mro__, "__getattr__", peeks=True)) is UNBOUND:
+            raise
+    return active().call(hook, (owner, name), {})
+
+
+def get_plainly(owner: Any, name: str) -> Any:
+    """`object.__getattribute__`."""
+    kinds = type(owner).__mro__
+    inherited = classes.lookup(kinds, name, peeks=True)
+    if not _is_data_descriptor(inherited):
+        if (found := members.bound(members.attribute(owner, name).get())) is not UNBOUND:
+            return found
+        if isinstance(inherited, MemberDescriptorType) or classes.lookup(kinds, name) is UNBOUND:
+            raise AttributeError(
+                f"{type(owner).__name__!r} object has no attribute {name!r}", name=name, obj=owner
+            )
+    if name == "__dict__" and active().is_outer(owner):
+        return variables_of(owner)
+    return _bound(classes.lookup(kinds, name), owner, type(owner))
+
+
+def variables_of(owner: Any) -> dict[str, Any]:
+    """`vars(owner)`. That of an outer object is a copy, to read."""
+    session = active()
+    if not session.is_outer(owner):
+        own: dict[str, Any] = vars(owner)
+        return own
+    own = session.outer.part(owner, session.outer.sources[id(owner)], "__dict__")
+    written = [x.name for x in session.outer.shadows.values() if x.owner is owner and x.is_written]
+    names = dict.fromkeys([*session.outer.keys(own), *written])
+    found = {name: x for name in names if (x := members.attribute(owner, name).get()) is not UNBOUND}
+    return session.views.setdefault(id(found), found)  # type: ignore[no-any-return]
+
+
+def _bound(found: Any, instance: Any, kind: type) -> Any:
+    """What a class's attribute gives through an instance, or with None through the class."""
+    session = active()
+    if not hasattr(type(found), "__get__"):
+        return session.present(found)
+    if session.is_outer(found) and not isinstance(found, FunctionType):
+        session.outer.pin(found)
+    if isinstance(found, staticmethod):
+        return found.__func__
+    if isinstance(found, classmethod):
+        return MethodType(found.__func__, kind)
+    if isinstance(found, FunctionType) or (
+        callable(found) and (is_ours(type(found)) or hasattr(found, "__wrapped__"))
+    ):
+        return found if instance is None else MethodType(found, instance)
+    if instance is not None and isinstance(found, property) and found.fget:
+        return session.call(found.fget, (instance,), {})
+    if instance is not None and isinstance(found, functools.cached_property):
+        session.write(
+            members.attribute(instance, str(found.attrname)),
+            value := session.call(found.func, (instance,), {}),
+        )
+        return value
+    result = classes.call_special(found, "__get__", instance, kind)
+    return session.present(found.__get__(instance, kind)) if result is NotImplemented else result
+
+
+@distributed
+def assign(owner: Any, name: str, value: Any) -> None:
+    """With UNBOUND for `value`, it deletes."""
+    session, owner = active(), definite(owner)
+    if type(owner) in (Tensor, np.ndarray):
+        _assign_to_array(owner, name, Plain().of(value))
+    elif is_foreign(owner):
+        foreign.call(setattr, (owner, name, value), {})
+    elif isinstance(owner, ModuleType | type):
+        session.write(members.attribute(owner, name), value)
+    elif has_own_state(owner):
+        hook = classes.lookup(
+            type(owner).__mro__, "__delattr__" if value is UNBOUND else "__setattr__", peeks=True
+        )
+        if hook in (object.__setattr__, object.__delattr__) or not is_users(type(owner)):
+            assign_plainly(owner, name, value)
+        else:
+            session.call(hook, (owner, name) if value is UNBOUND else (owner, name, value), {})
+    elif session.is_outer(owner) or session.journal.is_older(owner) or type(owner) is Handle:
+        if kind_of(owner) is not Kind.HOST and type(owner) is not Handle:
+            raise LazyTensorError(
+                f"{user_line()}: compiled code cannot assign to an attribute of this {type(owner).__name__}. "
+                "Do that outside the compiled function"
+            )
+        host.call(setattr, (owner, name, value), {}, discards=True)
+    else:
+        setattr(owner, name, Plain().of(value))
+
+
+def assign_plainly(owner: Any, name: str, value: Any) -> None:
+    """`object.__setattr__`."""
+    session, kind = active(), type(owner)
+    found = classes.lookup(kind.__mro__, name, peeks=True)
+    given = () if value is UNBOUND else (value,)
+    if isinstance(found, property) and (hook := found.fset if given else found.fdel):
+        session.call(hook, (owner, *given), {})
+    elif _is_data_descriptor(found):
+        session.call(found.__set__ if given else found.__delete__, (owner, *given), {})
+    elif (not hasattr(owner, "__dict__") and not isinstance(found, MemberDescriptorType)) or (
+        not given and members.bound(members.attribute(owner, name).get()) is UNBOUND
+    ):
+        raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
+    else:
+        session.write(members.attribute(owner, name), value)
+
+
+def _assign_to_array(array: Any, name: str, value: Any) -> None:
+    session = active()
+    if name != "shape":
+        setattr(session.target(array, isinstance(value, Tensor)), name, value)
+        return
+    root = alias_of(array).root if isinstance(array, Tensor) else array
+    is_callers = (
+        id(array) in session.arguments
+        or id(array) in session.outer.copies
+        or any(array is x.tensor for x in session.outer.inputs)
+    )
+    if is_callers or session.journal.is_older(session.owner(root)):
+        raise LazyTensorError(
+            f"{user_line()}: the shape of this array cannot be set here: write x = x.reshape({value})"
+        )
+    session.replaced[id(array)] = array, direct.simply(np.reshape, array, value)

@@ -1,0 +1,157 @@
+"""The call table, keyed by the function object, and how to treat a callable that has no row in it."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import sys
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, MethodWrapperType, ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lazytensor.tensor.arrays import has_own_arithmetic
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+_rules: dict[int, tuple[Any, Callable[..., Any]]] = {}
+_awaited: dict[str, Callable[..., Any]] = {}  # by qualified name, until their modules are imported
+
+
+# By package, what calls its functions on traced values: `(function, args, kwargs, host_call) -> result`.
+libraries: dict[str, Callable[..., Any]] = {}
+
+
+def rule(*targets: Any) -> Callable[[Rule], Rule]:
+    """Have calls of each target go to the decorated function, which may decline with NotImplemented.
+
+    A target is a function, a class, an unbound method, or a name such as "scipy.linalg.solve", which imports
+    nothing.
+    """
+
+    def register(function: Rule) -> Rule:
+        for target in targets:
+            if isinstance(target, str):
+                _awaited[target] = function
+            else:
+                _rules[id(target)] = target, function
+        return function
+
+    return register
+
+
+def rule_for(function: Any) -> Callable[..., Any] | None:
+    if _awaited and id(function) not in _rules:
+        _resolve(len(sys.modules), len(_awaited))
+    found = _rules.get(id(function))
+    return found[1] if found else None
+
+
+@functools.lru_cache(maxsize=1)
+def _resolve(*_: int) -> None:
+    for name in list(_awaited):
+        parts = name.split(".")
+        cut = next((at for at in range(len(parts) - 1, 0, -1) if ".".join(parts[:at]) in sys.modules), 0)
+        target: Any = sys.modules.get(".".join(parts[:cut]))
+        for part in parts[cut:]:
+            target = getattr(target, "__dict__", {}).get(part)
+        if target is not None:
+            _rules[id(target)] = target, _awaited.pop(name)
+
+
+class Kind(enum.Enum):
+    WALKED = "Python that is compiled with its caller"
+    PURE = "it runs while tracing, and gives the same for the same arguments"
+    OURS = "it takes Tensors"
+    FOREIGN = "it has arithmetic of its own, and runs at each call"
+    HOST = "it may do anything, so the program calls it"
+
+
+_PURE = frozenset(
+    "numpy scipy mpmath sympy einops math cmath builtins operator itertools functools collections fractions "  # noqa: SIM905
+    "decimal numbers string re typing enum abc types copy bisect heapq textwrap inspect struct array json "
+    "posixpath unicodedata colorsys".split()
+)
+_WALKED = frozenset(["contextlib", "dataclasses", "statistics", "collections_abc"])
+_FOREIGN = frozenset("pandas xarray pint astropy dask torch jax jaxlib polars unyt".split())  # noqa: SIM905
+_HOST = frozenset("matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru requests".split())  # noqa: SIM905
+_FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")  # compiled code gives no warnings to filter
+_IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.testing", "scipy.io", "scipy.datasets")
+_IMPURE_NAMES = frozenset(
+    "open input breakpoint print load save savez savez_compressed loadtxt savetxt genfromtxt "  # noqa: SIM905
+    "fromfile tofile dump memmap seterr set_printoptions rvs".split()
+)
+
+
+def module_of(thing: Any) -> str:
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    if isinstance(thing, FunctionType):
+        return str(thing.__globals__.get("__name__"))
+    owner = (
+        getattr(thing, "__self__", None)
+        if isinstance(thing, BuiltinFunctionType | MethodWrapperType)
+        else None
+    )
+    if owner is not None and not isinstance(owner, ModuleType):
+        kinds = (owner if isinstance(owner, type) else type(owner)).__mro__
+        thing = next((kind for kind in kinds if thing.__name__ in vars(kind)), kinds[0])
+    thing = getattr(thing, "__objclass__", thing)
+    is_named = (
+        isinstance(thing, type | BuiltinFunctionType) or type(thing).__name__ == "cython_function_or_method"
+    )
+    return str(thing.__module__ if is_named else type(thing).__module__)
+
+
+def package_of(thing: Any) -> str:
+    return module_of(thing).partition(".")[0].lstrip("_")
+
+
+def kind_of(thing: Any) -> Kind:
+    """Of a function, a class, a module, or an object by its class."""
+    module = module_of(thing)
+    package = module.partition(".")[0].lstrip("_")
+    if package == "lazytensor":
+        return Kind.WALKED if module == "lazytensor.capture.prelude" else Kind.OURS
+    if (
+        package == "warnings"
+        and getattr(thing, "__qualname__", type(thing).__name__).partition(".")[0] in _FILTERS
+    ):
+        return Kind.PURE
+    if package in _FOREIGN:
+        return Kind.FOREIGN
+    if package in _PURE and (package not in sys.stdlib_module_names or _is_standard(module)):
+        is_impure = module.startswith(_IMPURE_MODULES) or (
+            callable(thing) and getattr(thing, "__name__", "") in _IMPURE_NAMES
+        )
+        return Kind.HOST if is_impure else Kind.PURE
+    if package in _HOST or (
+        package in sys.stdlib_module_names and package not in _WALKED and _is_standard(module)
+    ):
+        return Kind.HOST
+    is_python = isinstance(thing, FunctionType | ModuleType) or not isinstance(thing, BuiltinFunctionType)
+    return Kind.WALKED if is_python else Kind.HOST
+
+
+@functools.lru_cache(maxsize=256)
+def _is_standard(module: str) -> bool:
+    """Whether it is not a user's file that has the name of one in the standard library."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return file is None or file.startswith((sys.base_prefix, sys.base_exec_prefix))
+
+
+def is_users(kind: type) -> bool:
+    """Whether the methods of this class are walked."""
+    return _kind_of_class(kind) is Kind.WALKED
+
+
+_kind_of_class: Callable[[type], Kind] = functools.lru_cache(maxsize=1024)(kind_of)
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether an object's operations are its library's to run."""
+    kind = type(value)
+    if isinstance(value, np.ndarray) or (is_users(kind) and hasattr(kind, "__array_ufunc__")):
+        return has_own_arithmetic(kind)
+    return not isinstance(value, type | ModuleType | FunctionType) and package_of(value) in _FOREIGN

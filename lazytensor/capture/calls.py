@@ -1,0 +1,128 @@
+"""A call of anything: by its row in the table, by walking it, while tracing, or at run time."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import Any
+
+from lazytensor.capture import classes, direct, foreign, functions, host
+from lazytensor.capture.branches import definite, distributed
+from lazytensor.capture.callables import Kind, is_foreign, kind_of, rule_for
+from lazytensor.capture.definitions import definition_of
+from lazytensor.capture.plain import Handle, Plain, Symbolic, Walked
+from lazytensor.capture.session import Session, active
+from lazytensor.capture.values import UNBOUND
+from lazytensor.tensor import effects
+
+
+@distributed
+def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    session, function = active(), definite(function)
+    if (found := _by_rule(function, args, kwargs)) is not NotImplemented:
+        return found
+    if type(function) is functools.partial:
+        return call(function.func, (*function.args, *args), function.keywords | kwargs)
+    if type(function) is MethodType and is_foreign(function.__self__):
+        return foreign.call(function, args, kwargs)
+    if effects.is_draw(function):
+        return _draw(session, function, args, kwargs)
+    target = getattr(function, "__func__", function) if type(function) is MethodType else function
+    if isinstance(getattr(function, "__self__", None), Symbolic):
+        return function(*args, **kwargs)
+    kind = kind_of(target)
+    if kind is Kind.PURE and target is not function and kind_of(function.__self__) is Kind.HOST:
+        kind = Kind.HOST  # a method that it inherits
+    if (
+        type(function) is MethodType
+        and (kind is Kind.WALKED or not isinstance(target, FunctionType))
+        and kind is not Kind.HOST
+    ):
+        return call(target, (function.__self__, *args), kwargs)
+    if kind is Kind.WALKED:
+        if isinstance(function, FunctionType):
+            return functions.call(function, args, kwargs)
+        if isinstance(function, type):
+            return _instance(session, function, args, kwargs)
+        if method := classes.special(function, "__call__"):
+            return call(method, args, kwargs)
+    if not callable(function) and type(function) is not Handle:
+        raise TypeError(f"{type(function).__name__!r} object is not callable")
+    if kind is Kind.FOREIGN or is_foreign(getattr(function, "__self__", None)):
+        return foreign.call(function, args, kwargs)
+    if kind is Kind.OURS and (inner := getattr(function, "_walked_as", None)) is not None:
+        return call(as_seen(session, inner), args, kwargs)
+    if isinstance(function, type) and issubclass(function, BaseException):
+        return session.made(function(*[Plain(keeps=True).of(x) for x in args], **kwargs))
+    if kind in (Kind.PURE, Kind.OURS):
+        return direct.call(_walking_within(function), args, kwargs)
+    return host.call(function, args, kwargs)
+
+
+def as_seen(session: Session, function: Any) -> Any:
+    """What stands for a function that one of our own wrappers holds."""
+    return session.outer.objects.get(id(function), (function,))[-1]
+
+
+def _by_rule(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if (found := rule_for(function)) is not None:
+        return found(*args, **kwargs)
+    if isinstance(function, BuiltinFunctionType | MethodWrapperType | MethodType):
+        owner = function.__self__
+        if isinstance(owner, ModuleType | type | None):
+            return NotImplemented
+        methods = (
+            [function.__func__]
+            if type(function) is MethodType
+            else [vars(x).get(function.__name__) for x in type(owner).__mro__]
+        )
+        args = (owner, *args)
+    else:
+        methods, args = (
+            [vars(type(function)).get("__call__")] if not isinstance(function, type) else [],
+            (function, *args),
+        )
+    found = next(filter(None, map(rule_for, methods)), None)
+    return found(*args, **kwargs) if found else NotImplemented
+
+
+def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if session.is_outer(generator := getattr(function, "__self__", None)):
+        session.outer.pin(generator)
+    plain = Plain(stacks=True)
+    args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
+    if function.__name__ == "shuffle" and args:
+        args[0] = session.target(args[0], True)
+    if "out" in kwargs:
+        kwargs["out"] = session.target(kwargs["out"], True)
+    return session.made(effects.draw(function, args, kwargs))
+
+
+def _instance(session: Session, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if type(kind).__call__ is not type.__call__:  # an enum's metaclass, or the like
+        method = classes.special(kind, "__call__")
+        return call(method, args, kwargs) if method else direct.call(kind, args, kwargs)
+    new: Any = kind.__new__
+    if isinstance(new, FunctionType) and definition_of(new):
+        found = call(new, (kind, *args), kwargs)
+    else:
+        found = session.run(new, kind) if new is object.__new__ else session.run(new, kind, *args, **kwargs)
+        if not isinstance(found, tuple):
+            session.journal.note_birth(found)
+    initialise = classes.lookup(kind.__mro__, "__init__")
+    if isinstance(found, kind) and initialise not in (UNBOUND, object.__init__):
+        call(initialise, (found, *args), kwargs)
+    return found
+
+
+def _walking_within(function: Any) -> Any:
+    """A library's wrapper, such as `@np.errstate` makes, around a walk of the user's function."""
+    inner = vars(function).get("__wrapped__") if type(function) is FunctionType else None
+    if inner is None or kind_of(inner) is not Kind.WALKED:
+        return function
+    cells = [
+        CellType(Walked(inner)) if cell.cell_contents is inner else cell
+        for cell in function.__closure__ or ()
+    ]
+    return FunctionType(function.__code__, function.__globals__, None, function.__defaults__, tuple(cells))

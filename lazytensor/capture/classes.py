@@ -1,0 +1,43 @@
+"""Looking names up in classes, and calling the special methods that Python would."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+from lazytensor.capture import members
+from lazytensor.capture.callables import is_users
+from lazytensor.capture.outer import Shadow, is_ours
+from lazytensor.capture.session import active
+from lazytensor.capture.values import UNBOUND
+
+
+def lookup(kinds: Sequence[type], name: str, *, peeks: bool = False) -> Any:
+    """What the first of these classes to have `name` holds, or UNBOUND. With `peeks`, nothing is guarded."""
+    shadows = active().outer.shadows
+    for kind in kinds:
+        if is_users(kind) and not peeks:
+            found = members.attribute(kind, name).get()
+        else:
+            shadow: Shadow | None = shadows.get((id(kind), name))
+            found = shadow.peek() if shadow else vars(kind).get(name, UNBOUND)
+        if found is not UNBOUND:
+            return found
+    return UNBOUND
+
+
+def special(value: Any, name: str) -> Any:
+    """The user's own special method of `value`, bound, or None."""
+    kinds = type(value).__mro__
+    if is_users(type(value)):
+        found = lookup(kinds, name, peeks=True)
+        if isinstance(found, FunctionType) or (callable(found) and is_ours(type(found))):
+            return MethodType(lookup(kinds, name), value)
+    return None
+
+
+def call_special(value: Any, name: str, *args: Any) -> Any:
+    """Its result, or NotImplemented if the user's class has no such method."""
+    method = special(value, name)
+    return NotImplemented if method is None else active().call(method, args, {})

@@ -1,0 +1,157 @@
+"""Calling a function of NumPy's, of ours, or any other that runs while tracing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.capture import foreign, host, native
+from lazytensor.capture.callables import Kind, is_foreign, kind_of, libraries, module_of
+from lazytensor.capture.catching import attempt
+from lazytensor.capture.outer import is_ours
+from lazytensor.capture.plain import Plain
+from lazytensor.capture.session import Session, active
+from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, refusals, user_line
+from lazytensor.tensor.methods import registry
+from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, read_value
+
+# They write to their first argument.
+_WRITERS = frozenset("copyto put putmask place put_along_axis fill_diagonal at".split())  # noqa: SIM905
+_WRITING_METHODS = frozenset("fill sort put partition resize setfield __setitem__".split())  # noqa: SIM905
+_OUT_POSITIONS = {
+    "dot": 2,
+    "clip": 3,
+    "cumsum": 3,
+    "cumprod": 3,
+    "take": 3,
+    "round": 2,
+    "outer": 2,
+    "concatenate": 2,
+}
+_CALLING_BACK = ("numpy", "scipy", "itertools", "lazytensor.tree", "lazytensor.numpy", "lazytensor.optim")
+_TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask")
+
+
+def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    session, module = active(), module_of(function)
+    package = module.partition(".")[0]
+    is_numeric = package in ("numpy", "scipy", "lazytensor") and not module.startswith(
+        (*_TRANSFORMS, "lazytensor.tree")
+    )
+    plain = Plain(stacks=is_numeric, callbacks=module.startswith(_CALLING_BACK) or "key" in kwargs)
+    given = args, kwargs
+    owner = plain.of(getattr(function, "__self__", None)) if not isinstance(function, type) else None
+    args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
+    if plain.has_handles or (package != "lazytensor" and any(kind_of(x) is Kind.HOST for x in plain.objects)):
+        return host.call(function, args, kwargs)
+    if plain.foreign and not module.startswith(_TRANSFORMS):
+        if package != "lazytensor" and not plain.has_tensors:
+            return foreign.call(function, *given)
+        strips = getattr(function, "__name__", "") in ("asarray", "constant", "from_dlpack")
+        convert: Callable[[Any], Any] = (
+            (lambda x: foreign.call(np.asarray, (x,), {})) if strips else foreign.numbers_of
+        )
+        args, kwargs = tree.map(lambda x: convert(x) if is_foreign(x) else x, (args, kwargs))
+    if is_numeric:
+        owner = _with_targets(session, function, owner, args, kwargs, plain)
+    if plain.has_tensors and isinstance(owner, np.ndarray | np.generic | Tensor):
+        owner = (
+            session.arrays.lift(owner)
+            if type(owner) is np.ndarray
+            else registry["asarray"](owner)
+            if isinstance(owner, np.generic)
+            else owner
+        )
+        function, package = getattr(owner, function.__name__), "lazytensor"
+    if plain.has_tensors and package in libraries:
+        return session.made(libraries[package](function, args, kwargs, host.call))
+    if plain.has_tensors and package in ("numpy", "scipy"):
+        return session.made(_traced(session, function, args, kwargs))
+    if plain.has_tensors and is_numeric and not module.startswith("lazytensor.random") and not plain.objects:
+        return session.made(attempt(lambda: session.run(function, *args, **kwargs)))
+    objects = [] if module.startswith(_TRANSFORMS) else [x for x in plain.objects if not is_ours(type(x))]
+    if not objects:
+        return session.made(session.run(function, *args, **kwargs))
+    for value in objects:
+        check_unshared(session, value)
+    return native.run(native.Reach(objects, everything=True), lambda: session.run(function, *args, **kwargs))
+
+
+def check_unshared(session: Session, value: Any) -> None:
+    """An iterator's position cannot be guarded, carried or undone."""
+    if isinstance(value, Iterator) and (session.is_outer(value) or session.journal.is_older(value)):
+        where = "before this call" if session.is_outer(value) else "outside this loop or branch"
+        raise LazyTensorError(
+            f"{user_line()}: this advances an iterator that was made {where}, which compiled code cannot do. "
+            "Put its items in an array, and index that"
+        )
+
+
+def _with_targets(
+    session: Session, function: Any, owner: Any, args: list[Any], kwargs: dict[str, Any], plain: Plain
+) -> Any:
+    """Put in place of each array that the call writes to what that write must go to."""
+    name, is_method = getattr(function, "__name__", ""), type(owner) is np.ndarray
+    start = (
+        function.nin
+        if isinstance(function, np.ufunc)
+        else _OUT_POSITIONS.get(name, len(args) + 1) - is_method
+    )
+    positions = list(range(start, len(args)))
+    if (
+        not is_method
+        and args
+        and (name in _WRITERS or (name == "nan_to_num" and kwargs.get("copy") is False))
+    ):
+        positions.append(0)
+
+    def target(value: Any) -> Any:
+        found = (
+            tuple(map(target, value)) if type(value) is tuple else session.target(value, plain.has_tensors)
+        )
+        plain.has_tensors |= isinstance(found, Tensor)
+        return found
+
+    for position in positions:
+        args[position] = target(args[position])
+    if "out" in kwargs:
+        kwargs["out"] = target(kwargs["out"])
+    return target(owner) if is_method and name in _WRITING_METHODS else owner
+
+
+def _traced(session: Session, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """NumPy's function on Tensors: our namesake, or its own code if that takes them, or a host call."""
+    owner = getattr(function, "__self__", None)
+    ufunc, method = (owner, function.__name__) if isinstance(owner, np.ufunc) else (function, "__call__")
+    if registry["counterpart"](ufunc) is not None:
+        if isinstance(ufunc, np.ufunc):
+            return attempt(lambda: registry["call_ufunc"](ufunc, method, tuple(args), kwargs))
+        return attempt(lambda: registry["call_function"](function, tuple(args), kwargs))
+    if all(is_known(x) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)):
+        args, kwargs = tree.map(_value, (args, kwargs))
+        return session.run(function, *args, **kwargs)
+    made = refusals.made or []
+    count = len(made)
+    try:
+        with session.journal.region() as region:
+            result = session.run(function, *args, **kwargs)
+        if not region.places and len(refusals.made or ()) == count:
+            return result
+    except (LazyTensorError, UnsupportedError, MissingAttributeError, TypeError, ValueError):
+        pass
+    del (refusals.made or [])[count:]
+    return host.call(function, args, kwargs)
+
+
+def _value(leaf: Any) -> Any:
+    if not isinstance(leaf, Tensor):
+        return leaf
+    value = read_value(leaf, "a call")
+    return value.item() if is_weak(leaf) else value[()] if is_scalar(leaf) else value.copy()
+
+
+def simply(function: Callable[..., Any], *args: Any) -> Any:
+    return call(function, args, {})

@@ -1,0 +1,232 @@
+"""How the transforms use the front end."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lazytensor.capture import calls, raising, rules
+from lazytensor.capture.branches import definite, distributed
+from lazytensor.capture.definitions import is_line
+from lazytensor.capture.generators import Generator
+from lazytensor.capture.guards import Lessons
+from lazytensor.capture.outer import Outer
+from lazytensor.capture.plain import Plain
+from lazytensor.capture.session import Hint, Hints, Session, Walker, active
+from lazytensor.capture.values import Choice, Restart, Unreachable, is_number, is_same
+from lazytensor.errors import InternalError, Refusal
+from lazytensor.tensor import effects, ordering, scopes
+from lazytensor.tensor.history import history_of
+from lazytensor.tensor.tensor import Tensor
+
+__all__ = [
+    "Attempt",
+    "call",
+    "call_apart",
+    "call_plainly",
+    "check_aliases",
+    "retried",
+    "rules",
+    "run",
+    "settle",
+    "without_none",
+]
+
+T = TypeVar("T")
+_WALKER = Walker(calls.call, Generator)
+_MAX_RESTARTS = 1000
+_RECURSION_LIMIT = 4000
+
+
+class Attempt:
+    """What one try at tracing a function shares with the next."""
+
+    def __init__(self, lessons: Lessons) -> None:
+        self.lessons = lessons
+        self.hints: Hints = defaultdict(Hint)
+        self.trials: dict[Any, Any] = {}
+
+    @contextlib.contextmanager
+    def session(self, start: int, statics: int = 0, *, at_once: bool = False) -> Iterator[Session]:
+        session = Session(Outer(self.lessons, statics, start, at_once), self.hints, start, _WALKER)
+        session.trials = self.trials
+        with scopes.child("capture", session=session):
+            try:
+                yield session
+            except Exception as error:
+                _learn(session, error)
+                raise
+
+
+def _learn(session: Session, error: Exception) -> None:
+    """Start again if the error may come of a value that need not have been left until run time."""
+    if error is session.raised:
+        return
+    outer, leaves = session.outer, getattr(error, "unknown", None) or ()
+    data = [leaf for leaf in leaves if not history_of(leaf).is_body_parameter]
+    blamed = [x for x in outer.inputs if x.node in data]
+    if len(blamed) == len(data):
+        outer.pin_inputs(
+            blamed or [x for x in outer.inputs if x.node.dtype.kind in "iu" and not x.node.shape]
+        )
+        outer.pin_inputs([] if leaves else outer.inputs)
+    for hint in session.resizing if isinstance(error, Refusal) else ():
+        if not hint.unrolled:
+            hint.unrolled = "later code needs the fixed shapes that only unrolling gives"
+            raise Restart
+
+
+class _Depth:
+    """Room on the stack while any thread is tracing, since the walker takes many frames for each call."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = sys.getrecursionlimit()
+                sys.setrecursionlimit(max(self._limit, _RECURSION_LIMIT))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                sys.setrecursionlimit(self._limit)
+
+
+_depth = _Depth()
+
+
+def retried(lessons: Lessons, trace: Callable[[Attempt], T]) -> T:
+    """Call `trace` until it has nothing more to learn."""
+    attempt, pinned = Attempt(lessons), set(lessons.pinned)
+    try:
+        with _depth:
+            for _ in range(_MAX_RESTARTS):
+                with contextlib.suppress(Restart):
+                    return trace(attempt)
+        raise InternalError("tracing starts again without end")
+    except Exception as error:
+        lessons.pinned = pinned
+        if not isinstance(error, InternalError):
+            error.__traceback__ = _users_part(error.__traceback__)
+        raise
+
+
+def _users_part(traceback: TracebackType | None) -> TracebackType | None:
+    """The traceback without the walker: one line for each of the user's calls, as Python would show."""
+    kept: list[TracebackType] = []
+    callers: list[Any] = []  # for each of those, the walked call that it belongs to
+    frame = None
+    while traceback is not None:
+        real = traceback.tb_frame
+        module = str(real.f_globals.get("__name__"))
+        if module == "lazytensor.capture.frames":
+            frame = real.f_locals.get("self")
+        if not module.startswith(("lazytensor.capture", "contextlib")) or traceback.tb_next is None:
+            owner = frame if is_line(real.f_code) else None
+            if owner is not None and owner in callers:
+                del kept[callers.index(owner) :], callers[callers.index(owner) :]
+            kept.append(traceback)
+            callers.append(owner)
+        traceback = traceback.tb_next
+    for entry in reversed(kept):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback
+
+
+def run(session: Session, action: Callable[[], Any]) -> Any:
+    """The outermost call. If it raises after an effect, the program makes that effect and then raises."""
+    before = ordering.latest()
+    try:
+        return action()
+    except Unreachable:
+        return None
+    except raising.OF_THE_TRACE:
+        raise
+    except Exception as error:
+        is_later = (
+            ordering.latest() is not before or session.has_visible_writes() or effects.holds_tensors(error)
+        )
+        if error is not session.raised or not is_later:
+            raise
+        raising.defer(session, error)
+        return None
+
+
+def check_aliases(session: Session) -> None:
+    """The caller will read its own arrays, so none may have missed a write."""
+    outer = session.outer
+    for array in (
+        *session.arguments.values(),
+        *[x.tensor for x in outer.inputs],
+        *[x.copy for x in outer.copies.values()],
+    ):
+        session.check_fresh(array)
+
+
+def settle(session: Session) -> None:
+    """Check a finished trace. Outer state that it reads and then changes will differ at the next call."""
+    outer, lessons = session.outer, session.lessons
+    check_aliases(session)
+    changing = {
+        (x.source.path, x.name)
+        for x in outer.shadows.values()
+        if x.is_written
+        and not isinstance(x.first, Tensor | bool)
+        and (is_number(x.first) or isinstance(x.first, np.ndarray))
+        and not is_same(x.first, x.get())
+    }
+    if changing := changing - lessons.inputs - lessons.pinned:
+        lessons.inputs |= changing
+        raise Restart
+    outer.guard_distinctness()
+
+
+def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function from a transform. Lists that loops have built, and Choices, stay as they are."""
+    if (session := scopes.current.scope.session) is None:
+        return function(*args, **kwargs)
+    args, kwargs = session.made(args), {key: session.made(x) for key, x in kwargs.items()}
+    discarded, session.discarded = session.discarded, None
+    try:
+        return Plain(keeps=True).of(session.call(calls.as_seen(session, function), args, kwargs))
+    finally:
+        session.discarded = discarded
+
+
+def call_plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """As `call`, for a transform that takes the result apart into arrays."""
+    found = call(function, *args, **kwargs)
+    return found if scopes.current.scope.session is None else distributed(lambda: Plain().of(found))()
+
+
+@distributed
+def _number(value: Any) -> Any:
+    if (found := definite(value)) is None:
+        raise TypeError("the function has returned None, which has no derivative")
+    return found
+
+
+def without_none(value: Any) -> Any:
+    """A result that is to be differentiated. On a path that ends without `return`, the program raises."""
+    return _number(value) if type(value) is Choice else value
+
+
+def call_apart(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """As `call_plainly`, for a lane or a rule, whose exceptions no handler around it can catch."""
+    handlers = active().handlers if scopes.current.scope.session else []
+    handlers.append(None)
+    try:
+        return call_plainly(function, *args, **kwargs)
+    finally:
+        handlers.pop()

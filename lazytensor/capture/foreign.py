@@ -1,0 +1,99 @@
+"""Objects with arithmetic of their own, such as tables. The check runs their code at each call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import members
+from lazytensor.capture.branches import definite
+from lazytensor.capture.guards import Source
+from lazytensor.capture.session import active
+from lazytensor.errors import UnsupportedError, user_line
+from lazytensor.tensor import versions
+from lazytensor.tensor.arrays import (
+    HOW_TO_CONVERT,
+    class_with_arithmetic,
+    has_own_arithmetic,
+    is_array_like,
+    to_array,
+)
+from lazytensor.tensor.tensor import Tensor
+
+
+class _MeetsTensor(Exception):
+    pass
+
+
+def _spelled(value: Any) -> tuple[str, Any]:
+    """How the check writes a value, and the real one."""
+    session = active()
+    outer, value = session.outer, definite(value)
+    guards = outer.guards
+    if (source := outer.sources.get(id(value))) is not None:
+        return source.name, value
+    if (copy := outer.copies.get(id(value))) is not None:
+        return copy.source.name, copy.original
+    if isinstance(value, Tensor):
+        found = next((x for x in outer.inputs if x.tensor is value and not versions.stamp(value)), None)
+        if found is None:
+            raise _MeetsTensor
+        return found.source.name, found.value
+    if type(value) in (tuple, list, dict):
+        parts = [_spelled(part) for part in (members.pairs(value) if type(value) is dict else value)]
+        listed = "".join(f"{text}, " for text, _ in parts)
+        return f"{type(value).__name__}(({listed}))", type(value)([part for _, part in parts])
+    if type(value) is MethodType:
+        (function, _), (owner, real) = _spelled(value.__func__), _spelled(value.__self__)
+        return f"{guards.constant(MethodType)}({function}, {owner})", MethodType(value.__func__, real)
+    if type(value) is np.ndarray:
+        return f"{guards.constant(value.copy())}.copy()", value.copy()
+    return guards.constant(value), value
+
+
+def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], label: str = "") -> Any:
+    session = active()
+    try:
+        (callee, function), (listed, real), (named, keywords) = map(
+            _spelled, (function, tuple(args), dict(kwargs))
+        )
+    except _MeetsTensor:
+        raise refusal(
+            next((x for x in (*args, *kwargs.values(), function) if has_own_arithmetic(type(x))), function)
+        ) from None
+    if keywords.get("inplace") or getattr(function, "__name__", "") in ("setitem", "setattr", "delitem"):
+        _check_owned(getattr(function, "__self__", None) if keywords.get("inplace") else real[0])
+    label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
+    origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
+    result = session.run(function, *real, **keywords)
+    source = session.outer.guards.read(origin, f"{callee}(*{listed}, **{named})", callee, label)
+    session.outer.derived.add(source.name)
+    return session.outer.adopt(result, source)
+
+
+def _check_owned(target: Any) -> None:
+    session = active()
+    source = session.outer.sources.get(id(target))
+    if source is None or source.name not in session.outer.derived or session.journal.regions:
+        raise UnsupportedError(
+            f"{user_line()}: compiled code cannot change this {type(target).__name__}. Return the numbers, "
+            "and put them into it outside the compiled function"
+        )
+
+
+def refusal(value: Any) -> UnsupportedError:
+    name = type(getattr(value, "__self__", value)).__name__ if not isinstance(value, type) else value.__name__
+    return UnsupportedError(
+        f"{user_line()}: this {name} has arithmetic of its own, which cannot take traced values. Take its "
+        f"plain numbers first, {HOW_TO_CONVERT}"
+    )
+
+
+def numbers_of(value: Any) -> Any:
+    """Another library's plain array as ours, to meet a traced value."""
+    if class_with_arithmetic(value) or not is_array_like(value):
+        raise refusal(value)
+    return call(to_array, (value,), {})

@@ -1,0 +1,378 @@
+"""Forms: what two paths' values have in common, as nodes that a loop or a branch can carry.
+
+`Forms.of` describes a value, `join` gives a form that fits both of two, `Forms.flatten` takes a value apart
+into the nodes of a form, and `Form.build` puts one together.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import records
+from lazytensor.capture.session import active
+from lazytensor.capture.values import DEAD, UNBOUND, Block, Choice, Conflict, is_same, weak
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import INT64, DType
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import ANY_LENGTH, Shape
+from lazytensor.tensor.aliasing import in_c_order, seen_through
+from lazytensor.tensor.history import history_of
+from lazytensor.tensor.lenses import Cut
+from lazytensor.tensor.subtrace import dated
+from lazytensor.tensor.tensor import Tensor, node_of
+
+Slot = tuple[Shape, DType]
+_COUNT: Slot = ((), INT64)
+_MAX_OPTIONS = 64
+
+
+class Form:
+    def parts(self) -> Sequence[Form]:
+        return ()
+
+    @property
+    def slots(self) -> list[Slot]:
+        """The type of each of its nodes."""
+        return [slot for part in self.parts() for slot in part.slots]
+
+    @property
+    def copies(self) -> int:
+        """How many new arrays and objects `build` makes."""
+        return sum(part.copies for part in self.parts())
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        raise NotImplementedError
+
+
+def _tensor(node: Node, is_weak: bool, scalar: bool) -> Tensor:
+    is_taken = history_of(node).variable is not None  # to gradients, this is another variable
+    return Tensor(build.apply("copy", node) if is_taken and not is_weak else node, is_weak, scalar)
+
+
+@dataclass(frozen=True)
+class Nothing(Form):
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        return DEAD
+
+
+@dataclass(frozen=True)
+class Broken(Form):
+    message: str = field(compare=False)
+    site: Hashable = field(compare=False, default=None)
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        return Conflict(self.message, self.site)
+
+
+@dataclass(frozen=True, eq=False)
+class Same(Form):
+    """This very value. Beside another, it takes the `loose` form, if it has one."""
+
+    value: Any
+    loose: Form | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and is_same(self.value, other.value)
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Number(Form):
+    dtype: DType
+    is_weak: bool
+    example: Any = field(compare=False, default=None)  # its value, if it is concrete
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [((), self.dtype)]
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        return _tensor(next(nodes), self.is_weak, True)
+
+
+@dataclass(frozen=True)
+class Array(Form):
+    shape: Shape
+    dtype: DType
+    in_c_order: bool = False
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [(self.shape, self.dtype)]
+
+    @property
+    def copies(self) -> int:
+        return 1
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        made.append(found := _tensor(next(nodes), False, False))
+        return in_c_order(found) if self.in_c_order else found
+
+
+@dataclass(frozen=True)
+class Window(Form):
+    """A view of an older array, such as a row. Only its positions along the axes that it hides may differ."""
+
+    root: Same
+    cut: Cut
+    loose: Array | None = field(compare=False)
+
+    @property
+    def hidden(self) -> list[int]:
+        return [axis for axis in range(len(self.cut.runs)) if axis not in self.cut.axes]
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [_COUNT] * len(self.hidden)
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        runs = [
+            run._replace(pick=next(nodes)) if at in self.hidden else run
+            for at, run in enumerate(self.cut.runs)
+        ]
+        cut = self.cut._replace(runs=tuple(runs))
+        return seen_through(self.root.value, cut.read(node_of(self.root.value)), [cut])
+
+
+@dataclass(frozen=True)
+class Record(Form):
+    """A tuple, a dict or an object."""
+
+    layout: records.Layout
+    children: tuple[Form, ...]
+
+    def parts(self) -> Sequence[Form]:
+        return self.children
+
+    @property
+    def copies(self) -> int:
+        return super().copies + self.layout.is_mutable
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        found = self.layout.build([child.build(nodes, made) for child in self.children])
+        if self.layout.is_mutable:
+            made.append(found)
+            active().journal.note_birth(found)
+        return found
+
+
+@dataclass(frozen=True)
+class Rows(Form):
+    """A Block."""
+
+    element: Form
+    capacity: int | None
+    length: int | None
+
+    @property
+    def slots(self) -> list[Slot]:
+        rows = ANY_LENGTH if self.capacity is None else self.capacity
+        return [*[((rows, *shape), dtype) for shape, dtype in self.element.slots], _COUNT]
+
+    @property
+    def copies(self) -> int:
+        return 1
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        *columns, length = [next(nodes) for _ in self.slots]
+        made.append(
+            new_block(
+                self.element, columns, self.capacity, weak(length) if self.length is None else self.length
+            )
+        )
+        return made[-1]
+
+
+def new_block(
+    element: Form, columns: Sequence[Node], capacity: int | None, length: Any, *origins: Block
+) -> Block:
+    """One that the running loop has built, or that has the items of `origins`."""
+    session, block = active(), Block(element, list(map(dated, columns)), capacity, length)
+    block.sites = frozenset([session.site]).union(*[origin.sites for origin in origins])
+    session.has_blocks = True
+    session.journal.note_birth(block)
+    session.aliases.merge(session.site, [block], [origins])
+    return block
+
+
+@dataclass(frozen=True)
+class Listed(Form):
+    """A new list, or with `is_contents` the items of an older one. Rows at its end take all the rest."""
+
+    children: tuple[Form, ...]
+    is_contents: bool
+
+    def parts(self) -> Sequence[Form]:
+        return self.children
+
+    @property
+    def copies(self) -> int:
+        return super().copies + (not self.is_contents)
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        found = [child.build(nodes, made) for child in self.children]
+        if not self.is_contents:
+            made.append(found)
+            active().journal.note_birth(found)
+        return found
+
+
+@dataclass(frozen=True)
+class Options(Form):
+    """A Choice."""
+
+    forms: tuple[Form, ...]
+
+    def parts(self) -> Sequence[Form]:
+        return self.forms
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [_COUNT, *super().slots]
+
+    def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        return Choice(Tensor(next(nodes), True), tuple([form.build(nodes, made) for form in self.forms]))
+
+
+def options_of(form: Form) -> tuple[Form, ...]:
+    if isinstance(form, Same) and isinstance(form.loose, Options):
+        form = form.loose
+    return form.forms if isinstance(form, Options) else () if isinstance(form, Nothing) else (form,)
+
+
+def join(a: Form, b: Form) -> Form:
+    """The form that fits the values of both."""
+    if (a == b and not isinstance(a, Number)) or isinstance(b, Nothing):
+        return a
+    if isinstance(a, Nothing):
+        return b
+    forms = list(options_of(a))
+    for form in options_of(b):
+        at = forms.index(form) if form in forms else None
+        fits = ((at, united(other, form)) for at, other in enumerate(forms)) if at is None else [(at, form)]
+        at, found = next(((at, x) for at, x in fits if x is not None), (len(forms), form))
+        if isinstance(found, Broken):
+            return found
+        forms[at : at + 1] = [found]
+    if len(forms) > _MAX_OPTIONS:
+        return Broken("too many different kinds of value")
+    return forms[0] if len(forms) == 1 else Options(tuple(forms))
+
+
+def united(a: Form, b: Form) -> Form | None:
+    """As `join`, or None if that takes a Choice."""
+    if isinstance(a, Broken) or isinstance(b, Broken):
+        return a if isinstance(a, Broken) else b
+    if isinstance(a, Number) and isinstance(b, Number):
+        return _numbers(a, b)
+    if a == b:
+        return a
+    for kind in (Same, Window):
+        if isinstance(a, kind) or isinstance(b, kind):
+            first, second = (x.loose if isinstance(x, kind) else x for x in (a, b))
+            return first and second and united(first, second)
+    if isinstance(a, Number | Array) and isinstance(b, Number | Array):
+        return _arrays(a, b)
+    if isinstance(a, Record) and isinstance(b, Record) and a.layout == b.layout:
+        return Record(a.layout, tuple(map(join, a.children, b.children)))
+    if isinstance(a, Listed) and isinstance(b, Listed):
+        return _lists(a, b)
+    if isinstance(a, Rows) and isinstance(b, Rows):
+        capacity = None if a.capacity is None or b.capacity is None else max(a.capacity, b.capacity)
+        return _rows(join(a.element, b.element), capacity, a.length if a.length == b.length else None)
+    return None
+
+
+def described(form: Form) -> str:
+    if isinstance(form, Same | Window) and form.loose:
+        return described(form.loose)
+    if isinstance(form, Same):
+        return "unbound" if form.value is UNBOUND else repr(form.value)[:40]
+    if isinstance(form, Number):
+        return f"a Python {type(form.dtype.type().item()).__name__}" if form.is_weak else str(form.dtype)
+    return f"{form.dtype}{list(form.shape)}" if isinstance(form, Array) else "a container"
+
+
+def _clash(a: Form, b: Form) -> Broken:
+    return Broken(f"{described(a)}|{described(b)}")
+
+
+def _is_narrow(a: DType, b: DType) -> bool:
+    """Whether one wraps round so soon that it cannot be meant to stand for the other."""
+    return any(x.kind in "iu" and x.itemsize < 4 and y.kind in "fc" for x, y in ((a, b), (b, a)))
+
+
+def _numbers(a: Number, b: Number) -> Form | None:
+    if a.is_weak == b.is_weak and (a.is_weak or a.dtype == b.dtype):
+        return Number(np.promote_types(a.dtype, b.dtype), a.is_weak)
+    if _is_narrow(a.dtype, b.dtype) and not (a.is_weak or b.is_weak):
+        return _clash(a, b)
+    if a.is_weak == b.is_weak:
+        return None
+    python, fixed = (a, b) if a.is_weak else (b, a)
+    dtype = np.result_type(python.dtype.type().item(), fixed.dtype)
+    if (dtype.kind in "iu" and dtype.itemsize < 4) or dtype.kind == "u":
+        limits = np.iinfo(dtype)
+        if python.dtype.kind != "b" and not (
+            python.example is not None and limits.min <= python.example <= limits.max
+        ):
+            return None
+    return None if _is_narrow(dtype, fixed.dtype) else Number(dtype, False)
+
+
+def _arrays(a: Number | Array, b: Number | Array) -> Form | None:
+    first, second = (getattr(x, "shape", ()) for x in (a, b))
+    if getattr(a, "is_weak", False) or getattr(b, "is_weak", False):
+        if first or second:
+            return None
+        first_number, second_number = (x if isinstance(x, Number) else Number(x.dtype, False) for x in (a, b))
+        return _numbers(first_number, second_number)
+    if len(first) != len(second) or _is_narrow(a.dtype, b.dtype):
+        return _clash(a, b)
+    if a.dtype != b.dtype:
+        return None
+    if not (isinstance(a, Array) and isinstance(b, Array)):
+        return Number(a.dtype, False)
+    shape = tuple([x if x == y else ANY_LENGTH for x, y in zip(first, second, strict=True)])
+    return Array(shape, a.dtype, a.in_c_order and b.in_c_order)
+
+
+def _rows(element: Form, capacity: int | None, length: int | None) -> Form:
+    if any(ANY_LENGTH in shape for shape, _ in element.slots):
+        return Broken("a list of arrays whose lengths differ")
+    return element if isinstance(element, Broken) else Rows(element, capacity, length)
+
+
+def as_rows(form: Form) -> Rows | None:
+    form = form.loose if isinstance(form, Same) and form.loose else form
+    return form if isinstance(form, Rows) else None
+
+
+def gathered(children: Sequence[Form]) -> Form:
+    """The form of one Block for all these items of a list."""
+    rows = [as_rows(child) or Rows(child, 1, 1) for child in children]
+    capacities: list[Any] = [x.capacity for x in rows]
+    lengths: list[Any] = [x.length for x in rows]
+    return _rows(
+        functools.reduce(join, [Nothing(), *[x.element for x in rows]]),
+        None if None in capacities else sum(capacities),
+        None if None in lengths else sum(lengths),
+    )
+
+
+def _lists(a: Listed, b: Listed) -> Form:
+    pairs = list(zip(a.children, b.children, strict=False))
+    if len(a.children) == len(b.children) and all(
+        (as_rows(x) is None) == (as_rows(y) is None) for x, y in pairs
+    ):
+        return replace(a, children=tuple([join(x, y) for x, y in pairs]))
+    shared = next((at for at, (x, y) in enumerate(pairs) if x != y or isinstance(x, Rows)), len(pairs))
+    rest = join(gathered(a.children[shared:]), gathered(b.children[shared:]))
+    return replace(a, children=(*a.children[:shared], rest))

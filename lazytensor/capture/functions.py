@@ -1,0 +1,133 @@
+"""Calling a user's Python function: walking its source, or running it as it is where there is none."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any
+
+from lazytensor.capture import attributes, members, native, statements
+from lazytensor.capture.branches import unless
+from lazytensor.capture.definitions import Definition, definition_of
+from lazytensor.capture.frames import Frame
+from lazytensor.capture.plain import Plain
+from lazytensor.capture.session import Session, active
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.tensor import effects, scopes, unknown
+from lazytensor.tensor.attempts import Attempts
+from lazytensor.tensor.tensor import Tensor
+
+_MAX_RECURSION_ON_DATA = 16
+
+
+def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    session, code = active(), function.__code__
+    if not session.journal.knows(function) and not session.is_outer(function):
+        session.outer.rooted(function, function.__name__)
+    if (
+        code.co_name == "__init__"
+        and code.co_filename == "<string>"
+        and args
+        and dataclasses.is_dataclass(args[0])
+    ):
+        return _initialise(session, function, args, kwargs)
+    if (definition := definition_of(function)) is None:
+        return _unwalked(session, function, args, kwargs)
+    depth = _recursion(session, definition)
+    if depth == 2 and (reach := native.concrete_reach(function, tuple(args), tuple(kwargs.values()))):
+        return native.run(reach, lambda: session.run(function, *args, **kwargs))
+
+    bind = FunctionType(definition.bind, {})
+    bind.__defaults__, bind.__kwdefaults__ = (
+        session.outer.defaults(function)
+        if session.is_outer(function)
+        else (function.__defaults__, function.__kwdefaults__)
+    )
+    values = session.run(bind, *args, **kwargs)
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    frame = Frame(
+        session, definition, function.__globals__, {name: members.cell(cell, name) for name, cell in cells}
+    )
+    for name, value in zip(definition.parameters, values, strict=True):
+        frame.variables[name].set(value)
+    if code.co_flags & inspect.CO_VARKEYWORDS:  # **kwargs is a new dict
+        session.journal.note_birth(values[-1])
+    if definition.is_generator:
+        return session.generator(frame)
+    statements.block(frame, definition.body)
+    if frame.returned.get() is not True:
+        frame.at(
+            definition.body[-1], unless, frame.returned, lambda: session.journal.write(frame.result, None)
+        )
+    return frame.result.get()
+
+
+def _recursion(session: Session, definition: Definition) -> int:
+    """How many calls of the function are running. Under run-time conditions, they would have no end."""
+    frame, regions = session.position[0], []
+    while frame is not None:
+        regions += [frame.regions] if frame.definition is definition else []
+        frame = frame.caller
+    if len(set(regions)) > _MAX_RECURSION_ON_DATA:
+        raise LazyTensorError(
+            f"{user_line()}: {definition.code.co_name} calls itself to a depth that depends on run-time "
+            "values. Write the recursion as a `while` loop"
+        )
+    return len(regions)
+
+
+def _initialise(
+    session: Session, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]
+) -> None:
+    """A dataclass's `__init__`, which has no source. It fills a blank, and `__post_init__` is walked."""
+    later: list[tuple[Any, ...]] = []
+    blank = type("Blank", (), {"__post_init__": lambda _, *given: later.append(given)})()
+    session.run(function, blank, *args[1:], **kwargs)
+    given = {id(x) for x in (*args, *kwargs.values())}
+    for name, value in vars(blank).items():
+        attributes.assign_plainly(args[0], name, value if id(value) in given else session.made(value))
+    for extra in later:
+        session.call(attributes.get(args[0], "__post_init__"), extra, {})
+
+
+def _unwalked(session: Session, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    plain = Plain()
+    args = [x if isinstance(x, list | dict) or attributes.has_own_state(x) else plain.of(x) for x in args]
+    kwargs = {key: session.present(x) for key, x in kwargs.items()}
+    reach = native.Reach([function, *args, *kwargs.values()])
+    callee = function
+    if print in reach.impure and not native.assigns_globals(function.__code__):
+        reach.impure.remove(print)
+        callee = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+        callee.__kwdefaults__ = function.__kwdefaults__
+    if reach.impure:
+        name = getattr(reach.impure[0], "__name__", type(reach.impure[0]).__name__)
+        if session.journal.regions or scopes.current.scope.positions:
+            raise LazyTensorError(
+                f"{user_line()}: {function.__name__} may use {name}, but its source cannot be found, so that "
+                "cannot be done at each step. Put the function in a file"
+            )
+        session.outer.volatile = f"{function.__name__} has no source, and may use {name}"
+
+    def run() -> Any:
+        if callee is not function:
+            callee.__globals__.update(function.__globals__, print=lambda *a, **k: session.call(print, a, k))
+        return session.run(callee, *args, **kwargs)
+
+    try:
+        with scopes.child("unwalked", attempts=(attempts := Attempts())):
+            result = native.run(reach, run)
+    except Exception as error:
+        if getattr(error, "request", None) == unknown.PLAIN_WRITE or isinstance(error, ValueError):
+            for copy in [session.outer.copies[key] for key in reach.arrays if key in session.outer.copies]:
+                session.outer.make_input(copy.source)
+        if hasattr(error, "request"):
+            error.add_note(
+                f"The source of {function.__name__} was not found, or has changed, so it ran as it is"
+            )
+        raise
+    # Its handlers are not compiled, so what they guard must raise even if nothing reads it.
+    effects.performed([Tensor(node) for node in attempts.fallible()])
+    return result

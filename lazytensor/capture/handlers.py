@@ -1,0 +1,148 @@
+"""`try` and `with`. An exception that depends on data stays pending, and its handler is a branch."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lazytensor.capture import attributes, expressions, operators
+from lazytensor.capture.branches import branch, definite, distributed, unless
+from lazytensor.capture.callables import Kind, kind_of
+from lazytensor.capture.frames import Frame
+from lazytensor.capture.raising import OF_THE_TRACE
+from lazytensor.capture.values import UNBOUND, Unreachable
+
+Block = Callable[[Frame, Sequence[ast.stmt]], None]
+Action = Callable[[], Any]
+Handler = tuple[Any, Callable[[BaseException], None]]  # the classes that it catches, and what it does
+
+
+def _catching(frame: Frame, action: Action, handlers: Sequence[Handler], otherwise: Action) -> None:
+    session = frame.session
+    classes = tuple([kinds for kinds, _ in handlers])
+    session.handlers.append(classes)
+    try:
+        action()
+    except OF_THE_TRACE:
+        raise
+    except Unreachable:
+        if session.unwinding.get() is not True:
+            raise
+    except Exception as error:
+        if not isinstance(error, classes):
+            raise
+        session.journal.write(session.pending, error)
+        session.journal.write(session.unwinding, True)
+    finally:
+        session.handlers.pop()
+
+    @distributed
+    def handle() -> None:
+        error = definite(session.pending.get())
+        handler = next((run for kinds, run in handlers if isinstance(error, kinds)), None)
+        if error is None:
+            raise Unreachable
+        session.journal.write(session.unwinding, handler is None)
+        if handler is not None:
+            session.journal.write(session.pending, None)
+            frame.set_flags(frame.flags, False)
+            handler(error)
+
+    def carry_on() -> None:
+        session.journal.write(session.pending, None)
+        session.journal.write(session.unwinding, False)
+        otherwise()
+
+    branch(session.unwinding.get(), handle, carry_on)
+    if session.unwinding.get() is True:
+        raise Unreachable
+
+
+def _finally(frame: Frame, action: Action, last: Action) -> None:
+    """Do `last` on every path out of `action`."""
+    session = frame.session
+    flags = [*frame.flags, session.unwinding]
+
+    def clean_up() -> None:
+        before = [flag.get() for flag in flags]
+        frame.set_flags(flags, False)
+        last()
+
+        def restore() -> None:
+            for flag, value in zip(flags, before, strict=True):
+                frame.set_flags([flag], value)
+
+        unless(frame.skipping, restore)
+
+    try:
+        action()
+    except OF_THE_TRACE:
+        raise
+    except (Exception, Unreachable):
+        clean_up()
+        if frame.skipping.get() is not True:  # else it has left, which drops the exception
+            raise
+    else:
+        clean_up()
+
+
+def run_try(frame: Frame, node: ast.Try, block: Block) -> None:
+    def handler(clause: ast.ExceptHandler) -> Handler:
+        def run(error: BaseException) -> None:
+            if clause.name:
+                expressions.bind(frame, clause, clause.name, error)
+            frame.handled.append(error)
+            try:
+                block(frame, clause.body)
+            finally:
+                frame.handled.pop()
+            if clause.name:
+                frame.session.journal.write(frame.place(clause.name), UNBOUND)
+
+        return expressions.evaluate(frame, clause.type) if clause.type else BaseException, run
+
+    def handled() -> None:
+        if not node.handlers:
+            return block(frame, node.body)
+        handlers = list(map(handler, node.handlers))
+        return _catching(frame, lambda: block(frame, node.body), handlers, lambda: block(frame, node.orelse))
+
+    if node.finalbody:
+        _finally(frame, handled, lambda: block(frame, node.finalbody))
+    else:
+        handled()
+
+
+def run_with(frame: Frame, clauses: Sequence[ast.withitem], action: Action) -> None:
+    if not clauses:
+        return action()  # type: ignore[no-any-return]
+    session, clause = frame.session, clauses[0]
+    manager = expressions.evaluate(frame, clause.context_expr)
+
+    def inside() -> None:
+        run_with(frame, clauses[1:], action)
+
+    if type(manager) is contextlib.suppress:
+        return _catching(frame, inside, [(vars(manager)["_exceptions"], lambda _: None)], lambda: None)
+    leave = attributes.get(manager, "__exit__")
+    value = session.call(attributes.get(manager, "__enter__"), (), {})
+    has_left = False
+
+    def body() -> None:
+        nonlocal has_left
+        try:
+            if clause.optional_vars:
+                expressions.assign(frame, clause.optional_vars, value)
+            inside()
+        except BaseException as error:
+            if isinstance(error, Exception) and not isinstance(error, OF_THE_TRACE):
+                has_left = True
+                if operators.truth(session.call(leave, (type(error), error, None), {})) is True:
+                    return
+            elif not isinstance(error, Unreachable) and kind_of(manager) is Kind.PURE:
+                leave(None, None, None)  # it has really been entered, and this attempt is over
+            raise
+
+    return _finally(frame, body, lambda: has_left or session.call(leave, (None, None, None), {}))

@@ -1,0 +1,149 @@
+"""Calls that the program makes when it runs. One trial while tracing shows what they give."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.capture.callables import package_of
+from lazytensor.capture.catching import raise_where
+from lazytensor.capture.plain import Handle, Plain
+from lazytensor.capture.session import Session, active
+from lazytensor.capture.values import NUMBERS
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import SUPPORTED, Array
+from lazytensor.graph.effects import has_effects
+from lazytensor.graph.graph import Graph, substituted, topological_order
+from lazytensor.graph.nodes import Input, Node
+from lazytensor.tensor import effects
+from lazytensor.tensor.deferred import Template
+from lazytensor.tensor.host_calls import name_of
+from lazytensor.tensor.lazy import compute
+from lazytensor.tensor.tensor import Tensor, node_of
+
+_READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
+
+
+def call(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    name: str = "",
+    discards: bool = False,
+) -> Any:
+    session, plain = active(), Plain(stacks=True)
+    name = name or name_of(function)
+    args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
+    for value in (function, getattr(function, "__self__", None), *plain.objects, *plain.foreign):
+        if session.is_outer(value):
+            session.outer.pin(value)
+    package = package_of(function)
+    may_write = package not in sys.stdlib_module_names and package not in _READ_ONLY
+    given = args
+    args, kwargs = tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, kwargs))
+    has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in args)
+    if discards or (session.discarded is session.position[1] is not None and not (may_write and has_arrays)):
+        return effects.host_call(_with_handles(function, "value"), args, kwargs, name=name)
+
+    key = (
+        session.site,
+        session.steps,
+        name,
+        tuple([(x.shape, x.dtype) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)]),
+    )
+    if key not in session.trials:
+        session.trials[key] = _trial(session, function, args, kwargs)
+    result, written = session.trials[key]
+    for position in written:
+        args[position] = session.target(given[position], True)
+    writes, run = [args[position] for position in written], _with_handles(function, "value")
+    if all(
+        _is_numbers(leaf) or (isinstance(leaf, str) and leaf is not result) for leaf in tree.leaves(result)
+    ) and (result is not None or package not in sys.stdlib_module_names):
+        catches = _awaited(session)
+        found = effects.host_call(run, args, kwargs, result, writes=writes, name=name, catches=catches)
+        if catches:
+            found, failures = found
+            raise_where(failures)
+        pairs = zip(tree.leaves(found), tree.leaves(result), strict=True)
+        session.examples.update(
+            {node_of(x): np.asarray(example) for x, example in pairs if isinstance(x, Tensor)}
+        )
+        return session.made(found)
+    handle = Handle(result)
+    effects.host_call(
+        lambda *a, **k: setattr(handle, "value", run(*a, **k)), args, kwargs, writes=writes, name=name
+    )
+    return session.made(handle)
+
+
+def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def bound(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(owner, name)(*args, **kwargs)
+
+    label = f"{type(handle.example).__name__}.{name}"
+    if name in ("close", "__exit__"):
+        bound(handle.example, *args)
+    return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
+
+
+def _awaited(session: Session) -> list[type[Exception]]:
+    handlers = itertools.takewhile(lambda classes: classes is not None, reversed(session.handlers))
+    return [kind if issubclass(kind, Exception) else Exception for kind in tree.leaves(list(handlers))]
+
+
+def _is_numbers(value: Any) -> bool:
+    return type(value) in NUMBERS or (isinstance(value, np.ndarray | np.generic) and value.dtype in SUPPORTED)
+
+
+def _with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any]:
+    def opened(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(opened, value))
+        return getattr(value, field) if type(value) is Handle else value
+
+    return lambda *args, **kwargs: function(*opened(args), **{key: opened(x) for key, x in kwargs.items()})
+
+
+def _trial(
+    session: Session, function: Callable[..., Any], args: list[Any], kwargs: Any
+) -> tuple[Any, list[int]]:
+    """The result for likely arguments, and the positions of those that it wrote to."""
+    template, tensors = Template.of((args, kwargs))
+    real, keywords = template.filled([np.array(_example(session, node_of(x))) for x in tensors])
+    before = {at: x.copy() for at, x in enumerate(real) if type(x) is np.ndarray and x.ndim}
+    real = [x.copy() if at in before else x for at, x in enumerate(real)]
+    with np.errstate(all="ignore"):
+        result = session.run(_with_handles(function, "example"), *real, **keywords)
+    return result, [at for at, old in before.items() if real[at].tobytes() != old.tobytes()]
+
+
+def _example(session: Session, node: Node) -> Array:
+    """Its value in the call being traced, at the first step of each loop. Where that is unknown, ones."""
+
+    def is_given(x: Node) -> bool:
+        return (
+            x in session.examples
+            or (isinstance(x, Input) and x.value is None)
+            or any(map(has_effects, (x, *x.operands)))
+        )
+
+    def ones(x: Node) -> Array:
+        return np.ones([size if type(size) is int else 1 for size in x.shape], x.dtype)
+
+    given: dict[Node, Node] = {}
+    for leaf in filter(is_given, topological_order([node], stops_at=is_given)):
+        found = session.examples.get(leaf)
+        found = (
+            _example(session, found) if isinstance(found, Node) else ones(leaf) if found is None else found
+        )
+        given[leaf] = build.data(np.asarray(found, leaf.dtype))
+    try:
+        return compute(Graph(substituted([node], given)))[0]
+    except (ArithmeticError, IndexError, ValueError):  # on a path that this call does not take
+        return ones(node)

@@ -1,0 +1,154 @@
+"""Reading and assigning by subscript."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import classes, direct, foreign, host, lists, members, texts
+from lazytensor.capture.branches import definite, distributed
+from lazytensor.capture.callables import Kind, is_foreign, kind_of
+from lazytensor.capture.catching import attempt
+from lazytensor.capture.outer import is_ours
+from lazytensor.capture.plain import Handle, Plain, Symbolic
+from lazytensor.capture.session import active
+from lazytensor.capture.values import UNBOUND
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.tensor.effects import Text
+from lazytensor.tensor.methods import registry
+from lazytensor.tensor.tensor import Tensor
+
+
+def _index(key: Any, plain: Plain) -> Any:
+    found = plain.of(key)
+    if plain.foreign:
+        return (
+            tuple([_index(x, Plain()) for x in found])
+            if type(found) is tuple
+            else foreign.call(np.asarray, (found,), {})
+        )
+    return found
+
+
+@distributed
+def get(owner: Any, key: Any) -> Any:
+    session, owner = active(), definite(owner)
+    kind = type(owner)
+    if kind in (Tensor, np.ndarray, np.flatiter):
+        key = _index(key, plain := Plain(stacks=True))
+        if kind is not Tensor and (plain.has_tensors or isinstance(key, Tensor)):
+            owner = session.arrays.lift(owner) if kind is np.ndarray else session.arrays.lift(owner.base).flat
+        return session.made(attempt(lambda: owner[key]) if plain.has_tensors else owner[key])
+    if (found := classes.call_special(owner, "__getitem__", key)) is not NotImplemented:
+        return found
+    if isinstance(owner, list | tuple):
+        return session.present(lists.get(owner, _position(key)))
+    if isinstance(owner, dict):
+        return of_dict(owner, key)
+    if kind is collections.deque:
+        return session.present(lists.get(list(owner), _position(key)))
+    if kind is range and isinstance(key := definite(key), Tensor):
+        return owner.start + owner.step * lists.pick(range(len(owner)), key)
+    if kind is Text:
+        return texts.text(operator.getitem, (owner, key), {})
+    if isinstance(owner, Symbolic) and kind is not Handle:
+        return owner[definite(key)]  # type: ignore[index]
+    if owner is np.r_ or owner is np.c_:
+        key = (plain := Plain(stacks=True)).of(key)
+        return session.made((registry["r_" if owner is np.r_ else "c_"] if plain.has_tensors else owner)[key])  # type: ignore[index]
+    if owner is np.s_ or owner is np.index_exp or isinstance(owner, type):
+        return owner[key]  # type: ignore[index]
+    return (
+        session.call(owner.__getitem__, (key,), {})
+        if _is_hosts(owner)
+        else direct.simply(operator.getitem, owner, key)
+    )
+
+
+def _is_hosts(owner: Any) -> bool:
+    return kind_of(owner) is Kind.HOST and hasattr(owner, "__getitem__")
+
+
+def _position(key: Any) -> Any:
+    return Plain().of(key) if isinstance(key, slice) else definite(key)
+
+
+@distributed
+def of_dict(owner: dict[Any, Any], key: Any) -> Any:
+    session, key = active(), members.hashable(key)
+    if (found := members.bound(members.entry(owner, key).get())) is not UNBOUND:
+        return found
+    if (found := classes.call_special(owner, "__missing__", key)) is not NotImplemented:
+        return found
+    if isinstance(owner, collections.Counter):
+        return 0
+    if (
+        factory := getattr(owner, "default_factory", None)
+        if isinstance(owner, collections.defaultdict)
+        else None
+    ) is None:
+        raise KeyError(key)
+    session.write(members.entry(owner, key), found := session.call(factory, (), {}))
+    return found
+
+
+@distributed
+def to_dict(owner: dict[Any, Any], key: Any, value: Any) -> None:
+    place = members.entry(owner, members.hashable(key))
+    if value is UNBOUND and members.bound(place.get()) is UNBOUND:
+        raise KeyError(key)
+    active().write(place, value)
+
+
+@distributed
+def assign(owner: Any, key: Any, value: Any) -> None:
+    """With UNBOUND for `value`, it deletes."""
+    session, owner = active(), definite(owner)
+    kind, given = type(owner), () if value is UNBOUND else (value,)
+    name = "__setitem__" if given else "__delitem__"
+    if given and kind in (Tensor, np.ndarray, np.flatiter):
+        key, value = _index(key, plain := Plain(stacks=True)), plain.of(value)
+        value = foreign.call(np.asarray, (value,), {}) if is_foreign(value) else value
+        is_traced = plain.has_tensors or Tensor in (type(key), type(value))
+        target = (
+            session.target(owner.base, is_traced).flat
+            if kind is np.flatiter
+            else session.target(owner, is_traced)
+        )
+        write = functools.partial(operator.setitem, target, key, value)
+        attempt(write) if is_traced else write()
+    elif (method := classes.special(owner, name)) is not None:
+        session.call(method, (key, *given), {})
+    elif isinstance(owner, dict):
+        to_dict(owner, key, value)
+    elif isinstance(owner, list | collections.deque):
+        key = _position(key)
+        if isinstance(key, slice) and given:
+            value = session.call(list, (value,), {})
+        target = lists.writable(owner)
+        if key == slice(None) if isinstance(key, slice) else False:
+            target[:] = value if given else []
+        elif given:
+            lists.put(target, key, value)
+        else:
+            if lists.has_blocks(target):
+                target[:] = lists.expanded(target)
+            del target[key]
+    elif is_foreign(owner):
+        foreign.call(getattr(operator, name), (owner, key, *given), {})
+    elif kind is Handle or _is_hosts(owner):
+        host.call(getattr(operator, name), (owner, key, *given), {}, discards=True)
+    elif (
+        hasattr(kind, name)
+        and not is_ours(kind)
+        and (session.is_outer(owner) or session.journal.is_older(owner))
+    ):
+        raise LazyTensorError(
+            f"{user_line()}: compiled code cannot change this {kind.__name__}. Use an array, a list or a dict"
+        )
+    else:
+        direct.simply(getattr(operator, name), owner, key, *given)

@@ -1,0 +1,279 @@
+"""What a loop runs over. Where its items can be had by position, the loop can be compiled."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import classes, direct, items, lists, loops, members, numbers
+from lazytensor.capture.branches import branch, decided, definite, distributed, unless
+from lazytensor.capture.callables import is_foreign
+from lazytensor.capture.journal import Variable
+from lazytensor.capture.loops import Body, Steps
+from lazytensor.capture.plain import Handle, Plain, Symbolic
+from lazytensor.capture.session import active
+from lazytensor.capture.values import Block, Conflict, size_value
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
+
+_MAX_GUARDED_STEPS = 1000
+
+
+def settled(count: Any) -> Any:
+    """An integer as Python's own, if it depends on nothing unknown."""
+    return (
+        count
+        if count is None or (isinstance(count, Tensor) and not is_known(count))
+        else operator.index(count)
+    )
+
+
+def larger(a: Any, b: Any) -> Any:
+    if not isinstance(a, Tensor) and not isinstance(b, Tensor):
+        return max(a, b)
+    return Tensor(node_of(np.maximum(a, b)), weak=True)
+
+
+class Range(Symbolic):
+    """A range with a traced bound."""
+
+    def __init__(self, start: Any, stop: Any, step: Any) -> None:
+        self.start, self.stop, self.step = start, stop, step
+        if isinstance(step, Tensor):
+            count = -((start - stop) // step)
+        else:
+            span = stop if type(start) is int and start == 0 else stop - start
+            count = (
+                span
+                if step == 1
+                else -span
+                if step == -1
+                else (span + (step - (1 if step > 0 else -1))) // step
+            )
+        self.length = larger(count, 0)
+
+    def item(self, position: Any) -> Any:
+        return _affine(self.start, self.step, position)
+
+    def __getitem__(self, key: Any) -> Any:
+        return items.get(self.plain(), key)
+
+    def __len__(self) -> int:
+        return operator.index(self.length)
+
+    def plain(self) -> Any:
+        return range(self.start, self.stop, self.step)
+
+
+def _affine(start: Any, step: Any, position: Any) -> Any:
+    offset = position if type(step) is int and step == 1 else position * step
+    return offset if type(start) is int and start == 0 else start + offset
+
+
+class Cursor(Symbolic):
+    """An iterator over Steps, such as `enumerate` and `zip` give."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps, self._position = steps, Variable("an iterator's position", 0)
+
+    def rest(self) -> Steps:
+        """The items that are left. Whoever takes them owns the iterator from then on."""
+        session, steps = active(), self._steps
+        start = session.present(self._position.get())
+        message = (
+            "a compiled loop has taken from this iterator. Loop over positions, or make the iterator again"
+        )
+        session.journal.write(self._position, Conflict(message, None))
+        if type(start) is int and start == 0:
+            return steps
+        return Steps(
+            steps.length if steps.length is None else larger(steps.length - start, 0),
+            lambda at: steps.item(at + start),
+        )
+
+    def __iter__(self) -> Cursor:
+        return self
+
+    def __next__(self) -> Any:
+        session, length = active(), self._steps.length
+        position = session.present(self._position.get())
+        branch(length is None or position < length, lambda: None, _stop)
+        session.journal.write(self._position, position + 1)
+        return self._steps.item(position)
+
+    def plain(self) -> Any:
+        return map(Plain().of, iterator(self))
+
+
+def _stop() -> None:
+    raise StopIteration
+
+
+class Pushed(Symbolic):
+    """An iterator that can run a loop's body from within loops of its own."""
+
+    can_push = True
+
+    def push(self, body: Body) -> None:
+        raise NotImplementedError
+
+    def __iter__(self) -> Pushed:
+        return self
+
+    def __next__(self) -> Any:
+        raise NotImplementedError
+
+    def plain(self) -> Any:
+        return map(Plain().of, self)
+
+
+class Product(Pushed):
+    """`itertools.product` and `np.ndindex`, as a nest of loops."""
+
+    def __init__(self, factors: Sequence[Steps]) -> None:
+        self._factors, self._pulled = factors, iter(())
+
+    def push(self, body: Body, chosen: tuple[Any, ...] = ()) -> None:
+        if not chosen:
+            direct.check_unshared(active(), self)
+            self.can_push = False
+        if len(chosen) == len(self._factors):
+            return body.run(chosen)
+        session, has_loops = active(), body.has_loops or len(chosen) + 1 < len(self._factors)
+        outer, session.level = session.level, (*session.level, len(chosen))
+        try:
+            loops.repeat(
+                self._factors[len(chosen)],
+                Body(lambda x: self.push(body, (*chosen, x)), body.stop, body.unread, has_loops),
+            )
+        finally:
+            session.level = outer
+
+    def __next__(self) -> Any:
+        direct.check_unshared(active(), self)
+        if self.can_push:
+            self.can_push, self._pulled = False, itertools.product(*map(_walk, self._factors))  # type: ignore[assignment]
+        return next(self._pulled)
+
+
+def is_long(value: Any) -> bool:
+    """Whether it is concrete, and has more items than are worth walking one by one."""
+    if isinstance(value, range | list | tuple) or (type(value) is np.ndarray and value.ndim):
+        return len(value[: loops.SHORT + 1]) > loops.SHORT
+    return isinstance(value, dict | set | str) and len(value) > loops.SHORT
+
+
+def steps_of(value: Any) -> Steps | None:
+    session, kind = active(), type(value)
+    if kind is range:
+        count = len(value) if abs(value.stop - value.start) < 2**63 else None
+        return Steps(count, lambda at: _affine(value.start, value.step, at))
+    if kind is Range:
+        return Steps(settled(value.length), value.item)
+    if kind is Cursor:
+        return value.rest()  # type: ignore[no-any-return]
+    if kind is Tensor or kind is np.ndarray:
+        if not value.ndim:
+            raise TypeError("iteration over a 0-d array")
+        length = size_value(value.shape[0])
+        return Steps(
+            settled(length) if isinstance(length, Tensor | int) else operator.index(length),
+            lambda at: items.get(value, at),
+        )
+    if isinstance(value, list | tuple) and not classes.special(value, "__iter__"):
+        found = lists.items(value)
+        if lists.has_blocks(found):
+            block = lists.as_block(found)
+            if block is None:
+                return steps_of(lists.expanded(found))
+            return Steps(settled(block.length), lambda at: lists.row(block, at))
+        source = value if isinstance(value, list) and not session.is_outer(value) else None
+        return Steps(len(found), lambda at: session.present(lists.get(found, at)), source)
+    return None
+
+
+def _walk(steps: Steps) -> Iterator[Any]:
+    return map(steps.item, itertools.count() if steps.length is None else range(steps.length))
+
+
+@distributed
+def iterator(value: Any) -> Any:
+    """`iter(value)`, which gives items while tracing."""
+    session, value = active(), definite(value)
+    if isinstance(value, Pushed):
+        return value
+    if (steps := steps_of(value)) is not None:
+        return _walk(steps)
+    if (found := classes.call_special(value, "__iter__")) is not NotImplemented:
+        return _called(found, "__next__") if classes.special(found, "__next__") else iterator(found)
+    if isinstance(value, dict):
+        return iter(members.keys(value))
+    if classes.special(value, "__getitem__"):
+        return _called(value, "__getitem__")
+    if is_foreign(value) or type(value) is Handle:
+        return iterator(direct.simply(tuple, value))
+    direct.check_unshared(session, value)
+    if isinstance(value, Iterator | set | frozenset | str | bytes | collections.deque):
+        return map(session.made, value)
+    return iterator(direct.simply(tuple, value))
+
+
+def _called(owner: Any, name: str) -> Iterator[Any]:
+    end = IndexError if name == "__getitem__" else StopIteration
+    for position in itertools.count():
+        try:
+            yield classes.call_special(owner, name, *([position] if name == "__getitem__" else []))
+        except end:
+            return
+
+
+@distributed
+def each(value: Any, body: Body) -> None:
+    """Run `body` on each item."""
+    session, value = active(), definite(value)
+    if isinstance(value, Pushed) and value.can_push:
+        return value.push(body)
+    if (method := classes.special(value, "__iter__")) and not classes.special(value, "__next__"):
+        return each(session.call(method, (), {}), body)  # type: ignore[no-any-return]
+    if (
+        isinstance(value, list)
+        and len(found := lists.items(value)) > 1
+        and lists.has_blocks(found)
+        and lists.as_block(found) is None
+    ):
+        for item in found:  # whose items have no form in common
+            unless(body.stop, lambda item=item: each([item], body) if type(item) is Block else body.run(item))  # type: ignore[misc]
+        return None
+    if (steps := steps_of(value)) is not None:
+        return loops.repeat(steps, body)
+    guarded = 0
+    for position, item in enumerate(iterator(value)):
+        loops.take(Steps(None, lambda _, item=item: item), body, position)  # type: ignore[misc]
+        if (stop := decided(body.stop.get())) is True:
+            break
+        guarded += stop is not False
+        if guarded > _MAX_GUARDED_STEPS and not hasattr(value, "__len__"):
+            loops.refuse_endless()
+    loops.note(session, f"unrolled, because the items of a {type(value).__name__} have no positions")
+    return None
+
+
+@distributed
+def listed(value: Any, count: int | None = None) -> Any:
+    """The items, as a tuple. Unpacking takes at most `count` and one, and checks a traced length."""
+    value = definite(value)
+    if type(value) is tuple:
+        return value
+    steps = None if isinstance(value, Pushed) else steps_of(value)
+    if steps and count is not None and isinstance(steps.length, Tensor):
+        numbers.raise_unless(
+            steps.length == count, ValueError, f"the number of values to unpack is not {count}"
+        )
+        steps = Steps(count, steps.item)
+    return tuple(
+        itertools.islice(_walk(steps) if steps else iterator(value), None if count is None else count + 1)
+    )

@@ -1,0 +1,311 @@
+"""Lists whose items are traced, or outer, or stand in Blocks for as many as a loop has appended."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import forms
+from lazytensor.capture.branches import branch
+from lazytensor.capture.flattening import Flat, Flattener
+from lazytensor.capture.journal import Contents
+from lazytensor.capture.session import active
+from lazytensor.capture.values import NUMBERS, Block, Choice, Restart, integer_node, is_number
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.graph import build
+from lazytensor.graph.graph import topological_order
+from lazytensor.graph.nodes import Input, Node
+from lazytensor.tensor import unknown
+from lazytensor.tensor.history import next_serial
+from lazytensor.tensor.scopes import moments
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
+
+_MAX_CHOICES = 64
+
+
+def items(value: Sequence[Any]) -> Sequence[Any]:
+    """The items of a list or a tuple, not to be changed. Some may be Blocks."""
+    session = active()
+    return session.outer.items(value) if isinstance(value, list) and session.is_outer(value) else value
+
+
+def has_blocks(found: Sequence[Any]) -> bool:
+    return active().has_blocks and Block in map(type, found)
+
+
+def writable(value: Any, appends: bool = False) -> Any:
+    """The container that a change to `value` is to be made to."""
+    session = active()
+    if session.is_outer(value):
+        if not appends:
+            session.lessons.copied.add(session.outer.sources[id(value)].path)
+            raise Restart
+        value = session.outer.tails.setdefault(id(value), [])
+    if id(value) in session.outer.copies or not session.journal.knows(value):
+        session.outer.lines[id(value)] = user_line()
+    session.changing(Contents(value))
+    return value
+
+
+def length(value: Sequence[Any]) -> Any:
+    session = active()
+    if session.is_outer(value):
+        return session.outer.length(value) + length(session.outer.tails.get(id(value), []))  # type: ignore[arg-type]
+    blocks = [item.length for item in value if type(item) is Block] if has_blocks(value) else []
+    return sum(blocks, len(value) - len(blocks))
+
+
+def _flattener() -> Flattener:
+    return Flattener(active(), next(moments), next_serial(), False, False)
+
+
+def as_block(found: Sequence[Any]) -> Block | None:
+    """One Block for all these items, if they have a form in common."""
+    if len(found) == 1 and type(found[0]) is Block:
+        return found[0]
+    flattener = _flattener()
+    if len(kinds := set(map(type, found))) == 1 and kinds <= NUMBERS:
+        form: Any = forms.Rows(forms.Number(np.dtype(kinds.pop()), True), len(found), len(found))
+        if form.element.dtype.kind == "i" and max(map(abs, found)) >= 2**63:
+            return None
+    else:
+        form = forms.gathered([flattener.of(item) for item in found])
+    if not isinstance(form, forms.Rows):
+        return None
+    form = forms.Rows(_loosened(form.element), form.capacity, form.length)
+    flattener.rows(form, found, flat := Flat())
+    block: Block = form.build(iter([node for node in flat.nodes if node]), [])
+    block.sites = frozenset().union(*[x.sites for x in found if type(x) is Block])
+    active().aliases.merge(active().site, [block], flat.sources)
+    return block
+
+
+def _loosened(form: forms.Form) -> forms.Form:
+    """With a column even where all the items are the same array or number."""
+    if isinstance(form, forms.Same | forms.Window) and form.loose:
+        return _loosened(form.loose)
+    if isinstance(form, forms.Record):
+        return forms.Record(form.layout, tuple(map(_loosened, form.children)))
+    return (
+        forms.Listed(tuple(map(_loosened, form.children)), False) if isinstance(form, forms.Listed) else form
+    )
+
+
+def row(block: Block, position: Any) -> Any:
+    """The item at a position that is known to be within it."""
+    active().check_fresh(block)
+    nodes = [node_of(Tensor(column)[position]) for column in block.columns]
+    made: list[Any] = []
+    found = block.element.build(iter(nodes), made)
+    for copy in made:
+        active().aliases.link(copy, block, block.sites)
+    return found
+
+
+def expanded(found: Sequence[Any]) -> Sequence[Any]:
+    """The items one by one, for Python's own code."""
+    if not has_blocks(found):
+        return found
+    rows = [[row(x, at) for at in range(x.length)] if type(x) is Block else [x] for x in found]
+    return list(itertools.chain.from_iterable(rows))
+
+
+def stacked(found: Sequence[Any]) -> Tensor | None:
+    """`np.array` of the items, if they are numbers or arrays of one shape, or sequences of those."""
+    if (block := as_block(found)) is None:
+        return None
+    active().check_fresh(block)
+    length = int(block.length) if not isinstance(block.length, Tensor) or is_known(block.length) else None
+    size = build.run_time_size(integer_node(block.length)) if length is None else length
+    columns = iter([_first_rows(column, size) for column in block.columns])
+
+    def array(form: forms.Form) -> Any:
+        if isinstance(form, forms.Number | forms.Array):
+            return Tensor(next(columns))
+        if isinstance(form, forms.Same) and (
+            is_number(form.value) or isinstance(form.value, np.ndarray | Tensor)
+        ):
+            node = node_of(active().present(form.value))
+            return Tensor(build.broadcast(node, (size, *node.shape)))
+        if isinstance(form, forms.Listed) or (
+            isinstance(form, forms.Record) and issubclass(form.layout.kind, tuple)
+        ):
+            parts = [_inner(child) for child in form.children]
+            return None if not parts or any(x is None for x in parts) else np.concatenate(parts, 1)
+        return None
+
+    def _inner(form: forms.Form) -> Any:
+        """With a second axis along the items that it stands for."""
+        if not isinstance(form, forms.Rows):
+            return None if (found := array(form)) is None else found[:, None]
+        own = [next(columns) for _ in form.slots]
+        is_plain = isinstance(form.element, forms.Number | forms.Array) and form.length is not None
+        return Tensor(own[0])[:, : form.length] if is_plain else None
+
+    result: Tensor | None = array(block.element)
+    return result
+
+
+def _first_rows(column: Node, size: Any) -> Node:
+    if isinstance(size, int) and isinstance(column.shape[0], int):
+        return build.slice_axis(column, 0, slice(size))
+    return build.resize(column, (size, *column.shape[1:]))
+
+
+def _out_of_range() -> Any:
+    raise IndexError("list index out of range")
+
+
+def get(value: Sequence[Any], key: Any) -> Any:
+    """`value[key]`."""
+    session = active()
+    if type(key) is int and session.is_outer(value):
+        tail = session.outer.tails.get(id(value), [])
+        if (not tail or key >= 0) and -len(value) <= key < len(value):
+            return session.outer.item(value, session.outer.sources[id(value)], key)
+        if tail and key < 0 and not has_blocks(tail) and -key <= len(tail):
+            return tail[key]
+        if key == -1 and value:
+            return _from_end([session.outer.item(value, session.outer.sources[id(value)], -1), *tail], -1)
+    found = items(value)
+    if isinstance(key, Tensor) and is_known(key):
+        key = operator.index(key)
+    if isinstance(key, slice):
+        return session.made(_sliced(found, key))
+    if has_blocks(found):
+        return branch(
+            key < 0 if isinstance(key, Tensor) else bool(key < 0),
+            lambda: _from_end(found, key),
+            lambda: _at(found, key),
+        )
+    return pick(found, key) if isinstance(key, Tensor) else found[key]
+
+
+def _pieces(found: Sequence[Any]) -> list[Any]:
+    groups = itertools.groupby(found, lambda item: type(item) is Block)
+    return [piece for is_block, group in groups for piece in (group if is_block else [list(group)])]
+
+
+def _within(piece: Any, position: Any) -> Any:
+    if type(piece) is Block:
+        return row(piece, position)
+    return (
+        piece[0]
+        if len(piece) == 1
+        else pick(piece, position)
+        if isinstance(position, Tensor)
+        else piece[position]
+    )
+
+
+def _at(found: Sequence[Any], position: Any) -> Any:
+    if not found:
+        return _out_of_range()
+    piece = _pieces(found)[0]
+    size, rest = (piece.length, found[1:]) if type(piece) is Block else (len(piece), found[len(piece) :])
+    return branch(position < size, lambda: _within(piece, position), lambda: _at(rest, position - size))
+
+
+def _from_end(found: Sequence[Any], position: Any) -> Any:
+    if not found:
+        return _out_of_range()
+    piece = _pieces(found)[-1]
+    size, rest = (piece.length, found[:-1]) if type(piece) is Block else (len(piece), found[: -len(piece)])
+    if type(position) is int and position == -1:
+        return branch(size > 0, lambda: _within(piece, size - 1), lambda: _from_end(rest, -1))
+    return branch(
+        position + size >= 0,
+        lambda: _within(piece, position + size),
+        lambda: _from_end(rest, position + size),
+    )
+
+
+def _sliced(found: Sequence[Any], key: slice) -> Any:
+    is_traced = any(isinstance(x, Tensor) and not is_known(x) for x in (key.start, key.stop, key.step))
+    if key == slice(None) if not is_traced else False:
+        return found[:]
+    if not has_blocks(found) and not (is_traced and isinstance(found, list) and all(map(is_number, found))):
+        return found[key]
+    if (block := as_block(found)) is None or not block.columns:
+        return expanded(found)[key]
+    size = build.run_time_size(integer_node(block.length))
+    columns = [node_of(Tensor(_first_rows(column, size))[key]) for column in block.columns]
+    rows = columns[0].shape[0]
+    count = rows if isinstance(rows, int) else Tensor(build.size_of(rows), weak=True)
+    return (
+        [forms.new_block(block.element, columns, rows if isinstance(rows, int) else None, count, block)]
+        if rows != 0
+        else []
+    )
+
+
+def _is_data(form: forms.Form) -> bool:
+    """Whether a copy is as good as the item itself."""
+    is_tuple = isinstance(form, forms.Record) and not form.layout.is_mutable
+    return isinstance(form, forms.Number) or (is_tuple and all(map(_is_data, form.parts())))
+
+
+def pick(found: Sequence[Any], position: Tensor) -> Any:
+    """The item at a traced position: from a table of numbers, by unrolling a loop, or else as a Choice."""
+    if position.shape or position.dtype.kind not in "iub":
+        raise TypeError("list indices must be integers or slices")
+    position = position.astype(np.int64) if position.dtype.kind == "b" else position
+    if not found:
+        return _out_of_range()
+    block = as_block(found) if all(is_number(x) or isinstance(x, tuple) for x in found) else None
+    if block is not None and _is_data(block.element):
+        return row(block, position)
+    leaves = [x for x in topological_order([node_of(position)]) if isinstance(x, Input) and x.value is None]
+    if len(found) > _MAX_CHOICES or active().unrollable.issuperset(leaves):
+        unknown.refuse(node_of(position), "a list index")
+    index = Tensor(build.iota(len(found)))[position]  # which wraps and checks it
+    return found[0] if len(found) == 1 else Choice(Tensor(node_of(index), weak=True), tuple(found))
+
+
+def put(value: list[Any], key: Any, item: Any) -> None:
+    """`value[key] = item`, in a list that is `writable`."""
+    if isinstance(key, Tensor) and is_known(key):
+        key = operator.index(key)
+    if not isinstance(key, Tensor) and not has_blocks(value):
+        value[key] = item
+        return
+    both = None if isinstance(key, slice) else as_block([*value, item])
+    if both is None or not _is_data(both.element):
+        value[:] = expanded(value)
+        value[key] = item
+        return
+    size, flattener = length(value), _flattener()
+    branch((key >= size) | (key < -size), _out_of_range, lambda: None)
+    capacity = None if both.capacity is None else both.capacity - 1
+    flattener.rows(forms.Rows(both.element, capacity, None), value, flat := Flat())
+    flattener.flatten(both.element, item, own := Flat())
+    place = integer_node(key + size * (key < 0))
+    columns = [
+        build.scatter(column, node, [place])
+        for column, node in zip(flat.nodes, own.nodes, strict=False)
+        if column and node
+    ]
+    value[:] = [forms.new_block(both.element, columns, capacity, size, both)]
+
+
+def pop(value: list[Any], position: Any = -1) -> Any:
+    """From a list that is `writable`."""
+    if not has_blocks(value) or (
+        type(position) is int and position in (0, -1) and type(value[position]) is not Block
+    ):
+        return value.pop(position)
+    if type(position) is not int or position not in (0, -1) or (block := as_block(value)) is None:
+        raise LazyTensorError(
+            f"{user_line()}: a list whose length changes at run time can be popped only at its ends, and its "
+            "items must be alike. Use an array and a count"
+        )
+    found = get([block], position)
+    columns = block.columns
+    if position == 0:
+        columns = tuple([node_of(np.roll(Tensor(column), -1, 0)) for column in columns])
+    value[:] = [forms.new_block(block.element, columns, block.capacity, block.length - 1, block)]
+    return found

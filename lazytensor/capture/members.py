@@ -1,0 +1,73 @@
+"""The places in objects and dicts, whether the trace has made those or they are outer."""
+
+from __future__ import annotations
+
+import operator
+from types import ModuleType
+from typing import Any
+
+from lazytensor.capture.branches import Undecided, definite
+from lazytensor.capture.journal import Attribute, Entry, Place, Variable
+from lazytensor.capture.session import active
+from lazytensor.capture.values import ATOMS, UNBOUND, Choice
+from lazytensor.tensor.tensor import Tensor, is_scalar, is_weak, read_value
+
+
+def attribute(owner: Any, name: str) -> Place:
+    session = active()
+    if isinstance(owner, ModuleType):
+        return session.outer.variable(vars(owner), name)
+    is_outer = session.is_outer(owner) or (isinstance(owner, type) and not session.journal.knows(owner))
+    return session.outer.attribute(owner, name) if is_outer else Attribute(owner, name)
+
+
+def entry(owner: dict[Any, Any], key: Any) -> Place:
+    session = active()
+    return session.outer.entry(owner, key) if session.is_outer(owner) else Entry(owner, key)
+
+
+def cell(found: Any, name: str) -> Place:
+    session = active()
+    variable: Variable | None = session.cells.get(id(found))
+    return variable or session.outer.cell(found, name)
+
+
+def bound(value: Any) -> Any:
+    """The value of a place, which is either UNBOUND or surely not."""
+    value = active().present(value)
+    if type(value) is Choice and any(option is UNBOUND for option in value.options):
+        raise Undecided(value)
+    return value
+
+
+def keys(owner: dict[Any, Any]) -> list[Any]:
+    session = active()
+    if session.is_outer(owner):
+        shadows, candidates = session.outer.shadows, session.outer.keys(owner)
+        written = {key for key in candidates if (x := shadows.get((id(owner), key))) and x.is_written}
+        return [
+            key for key in candidates if key not in written or bound(entry(owner, key).get()) is not UNBOUND
+        ]
+    return [
+        key for key, value in dict.items(owner) if type(value) is not Choice or bound(value) is not UNBOUND
+    ]
+
+
+def pairs(owner: dict[Any, Any]) -> list[tuple[Any, Any]]:
+    return [(key, entry(owner, key).get()) for key in keys(owner)]
+
+
+def hashable(key: Any) -> Any:
+    """A key of a dict or a set, which Python must be able to read."""
+    if type(key) in ATOMS:
+        return key
+    key = definite(key)
+    if isinstance(key, Tensor) and is_scalar(key):
+        value = read_value(key, "a key of a dict or set")
+        return value.item() if is_weak(key) else value[()]
+    if isinstance(key, tuple):
+        parts = list(map(hashable, key))
+        return key if all(map(operator.is_, parts, key)) else tuple.__new__(type(key), parts)
+    if active().is_outer(key):
+        active().outer.pin(key)
+    return key

@@ -1,0 +1,292 @@
+"""Running Python as it is: a function with no source, or long work on concrete values.
+
+All that its names can reach is guarded before, and compared after, so its writes still reach the journal.
+"""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import dis
+import functools
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import journal, lists, members, records
+from lazytensor.capture.callables import Kind, is_foreign, kind_of
+from lazytensor.capture.journal import Place
+from lazytensor.capture.outer import Shadow
+from lazytensor.capture.plain import Symbolic
+from lazytensor.capture.session import active
+from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict
+from lazytensor.tensor.effects import Text
+from lazytensor.tensor.tensor import Tensor
+
+
+class NotConcrete(Exception):
+    """What was reached is traced, or has effects."""
+
+
+@functools.lru_cache(maxsize=1024)
+def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The global names that it uses, and all its names and strings, any of which may be an attribute's."""
+    kinds = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "STORE_GLOBAL", "DELETE_GLOBAL")
+    found = {step.argval for step in dis.get_instructions(code) if step.opname in kinds}
+    names = {*code.co_names, *[x for x in code.co_consts if isinstance(x, str)]}
+    for inner in [_names(x) for x in code.co_consts if isinstance(x, CodeType)]:
+        found, names = found | inner[0], names | inner[1]
+    return frozenset(found), frozenset(names)
+
+
+def assigns_globals(code: CodeType) -> bool:
+    inner = [x for x in code.co_consts if isinstance(x, CodeType)]
+    return any(x.opname in ("STORE_GLOBAL", "DELETE_GLOBAL") for x in dis.get_instructions(code)) or any(
+        map(assigns_globals, inner)
+    )
+
+
+class Reach:
+    """With `concrete`, it raises NotConcrete as soon as it can. With `peeks`, it guards nothing."""
+
+    def __init__(
+        self, roots: Iterable[Any], *, concrete: bool = False, peeks: bool = False, everything: bool = False
+    ) -> None:
+        self._session, self._concrete, self._peeks, self._everything = active(), concrete, peeks, everything
+        self._names: set[str] = set()
+        self._seen: dict[int, Any] = {}
+        self.objects: list[Any] = []
+        self.containers: list[Any] = []
+        self.arrays: dict[int, Any] = {}
+        self.places: dict[Hashable, Place] = {}
+        self.impure: list[Any] = []
+        pending, count = list(roots), -1
+        while pending or count != len(self._names):
+            while pending:
+                pending += self._visit(pending.pop())
+            count = len(self._names)
+            pending += [value for owner in self.objects for value in self._attributes(owner)]
+
+    def _read(self, place: Place) -> list[Any]:
+        if place.key in self.places:
+            return []
+        self.places[place.key] = place
+        return [place.peek() if self._peeks and isinstance(place, Shadow) else place.get()]
+
+    def _is_outer(self, value: Any) -> bool:
+        session = self._session
+        return session.is_outer(value) or (self._peeks and not session.journal.knows(value))
+
+    def _note_impure(self, value: Any) -> None:
+        if self._concrete:
+            raise NotConcrete
+        self.impure.append(value)
+
+    def _visit(self, value: Any) -> list[Any]:
+        session = self._session
+        if type(value) in ATOMS or isinstance(value, np.generic | np.dtype) or id(value) in self._seen:
+            return []
+        self._seen[id(value)] = value
+        if isinstance(value, Tensor | Choice | Block | Conflict | Text | Symbolic):
+            if self._concrete:
+                raise NotConcrete
+        elif type(value) is np.ndarray:
+            if (present := session.present(value)) is not value:
+                return [present]
+            self.arrays[id(session.owner(value))] = session.owner(value)
+        elif isinstance(value, tuple | frozenset):
+            return [*value, type(value)]
+        elif isinstance(value, MethodType):
+            return [value.__func__, value.__self__]
+        elif isinstance(value, functools.partial):
+            return [value.func, *value.args, *value.keywords.values()]
+        elif isinstance(value, list | set | collections.deque | dict):
+            return self._container(value)
+        elif isinstance(value, FunctionType) and kind_of(value) is Kind.WALKED:
+            return self._function(value)
+        elif isinstance(value, property | classmethod | staticmethod | functools.cached_property):
+            return [getattr(value, name, None) for name in ("fget", "fset", "__func__", "func")]
+        else:
+            return self._object(value)
+        return []
+
+    def _container(self, value: Any) -> list[Any]:
+        if self._peeks:
+            if (
+                self._is_outer(value)
+                and isinstance(value, list)
+                and not self._names.isdisjoint(("append", "extend"))
+            ):
+                raise NotConcrete  # which would guard all that it holds
+            return list(value.values() if isinstance(value, dict) else value)
+        self.containers.append(value)
+        if isinstance(value, dict):
+            return [x for key in members.keys(value) for x in self._read(members.entry(value, key))]
+        return list(lists.items(value))
+
+    def _function(self, function: FunctionType) -> list[Any]:
+        session, code = self._session, function.__code__
+        variables, names = _names(code)
+        self._names |= names
+        found = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        if session.is_outer(function) and not self._peeks:
+            found = [session.outer.defaults(function)]
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            found += [x for x in self._read(members.cell(cell, name)) if x is not DEAD]
+        for name in variables:
+            values = self._read(session.outer.variable(function.__globals__, name))
+            found += [getattr(builtins, name, None) if x is UNBOUND else x for x in values]
+        return found
+
+    def _object(self, value: Any) -> list[Any]:
+        session, kind = self._session, kind_of(value)
+        if kind is Kind.OURS or kind is Kind.FOREIGN or is_foreign(value):
+            if self._concrete:
+                raise NotConcrete
+            if session.is_outer(value) and kind is not Kind.OURS and not callable(value):
+                self._note_impure(value)  # nothing can tell whether it has changed
+        elif (kind is Kind.HOST and not isinstance(value, ModuleType)) or (
+            isinstance(value, Iterator) and (self._is_outer(value) or session.journal.is_older(value))
+        ):
+            self._note_impure(value)
+        if isinstance(value, ModuleType) or (
+            kind is Kind.WALKED or (records.is_plain_class(type(value)) and kind is Kind.PURE)
+        ):
+            self.objects.append(value)
+            if isinstance(value, type):
+                return list(value.__bases__)
+            return [] if isinstance(value, ModuleType) else [type(value)]
+        if session.is_outer(value) and not self._peeks:
+            session.outer.pin(value)
+        wrapped = (
+            getattr(value, "__dict__", {}).get("__wrapped__")
+            if kind is Kind.OURS or callable(value)
+            else None
+        )
+        return [wrapped, getattr(value, "__self__", None) if callable(value) else None]
+
+    def _attributes(self, owner: Any) -> list[Any]:
+        if isinstance(owner, ModuleType) and kind_of(owner) is not Kind.WALKED:
+            found = [getattr(owner, "__dict__", {}).get(name) for name in self._names]
+            found += [owner.random] if owner is np and "random" in self._names else []
+            return [
+                x for x in found if id(x) not in self._seen and (callable(x) or isinstance(x, ModuleType))
+            ]
+        own = list(vars(owner)) if isinstance(owner, type | ModuleType) else records.attribute_names(owner)
+        if isinstance(owner, type):
+            names = [
+                x
+                for x in own
+                if x in self._names or (x.startswith("__") and isinstance(vars(owner)[x], FunctionType))
+            ]
+        else:
+            takes_all = not isinstance(owner, ModuleType) and (
+                self._everything or not self._names.isdisjoint(("getattr", "vars", "__dict__"))
+            )
+            names = own if takes_all else [name for name in own if name in self._names]
+            if (
+                self._session.is_outer(owner) and not self._peeks
+            ):  # which it may have later, or has in a shadow
+                names = [*names, *[name for name in self._names if name.isidentifier() and name not in own]]
+        if self._peeks and not isinstance(owner, type | ModuleType) and not self._session.is_outer(owner):
+            return [x for name in names for x in self._read(journal.Attribute(owner, name))]
+        return [x for name in names for x in self._read(members.attribute(owner, name))]
+
+
+def concrete_reach(*roots: Any) -> Reach | None:
+    """What the roots reach, if that is all concrete and has no effects but on itself."""
+    try:
+        Reach(roots, concrete=True, peeks=True)
+        return Reach(roots, concrete=True)
+    except NotConcrete:
+        return None
+
+
+def _real(place: Place) -> Place:
+    return place.real if isinstance(place, Shadow) else place
+
+
+def _members(owner: Any) -> set[Any]:
+    if isinstance(owner, dict):
+        return set(owner)
+    return (
+        set()
+        if isinstance(owner, ModuleType | list | set | collections.deque)
+        else set(records.attribute_names(owner))
+    )
+
+
+def run(reach: Reach, action: Callable[[], Any], *, all_or_nothing: bool = False) -> Any:
+    """Do `action` on the state as the trace has it, put the real state back, and record what it wrote."""
+    session = active()
+    sequences = [journal.Contents(x) for x in reach.containers if not isinstance(x, dict)]
+    given = {key: _present(place.get()) for key, place in reach.places.items()}
+    contents = [tuple(map(_present, lists.expanded(lists.items(place.owner)))) for place in sequences]
+    real = [(_real(place), given[key]) for key, place in reach.places.items()] + list(
+        zip(sequences, contents, strict=True)
+    )
+    originals = [place.get() for place, _ in real]
+    arrays = [(array, array.copy()) for array in reach.arrays.values() if array.flags.writeable]
+    _install(real)
+    owners = [(owner, _members(owner)) for owner in (*reach.objects, *reach.containers)]
+    failed = True
+    try:
+        result = action()
+        failed = False
+    finally:
+        added = [
+            (journal.Entry if isinstance(owner, dict) else journal.Attribute)(owner, name)
+            for owner, known in owners
+            for name in (list(owner) if isinstance(owner, dict) else _members(owner))
+            if name not in known and (id(owner), name) not in reach.places
+        ]
+        ends = [place.get() for place in (*[place for place, _ in real], *added)]
+        _install(
+            [
+                *zip([place for place, _ in real], originals, strict=True),
+                *[(place, UNBOUND) for place in added],
+            ]
+        )
+        changed = [(array, array.copy(), old) for array, old in arrays if array.tobytes() != old.tobytes()]
+        for array, _, old in changed:
+            array[...] = old
+        if not (failed and all_or_nothing):
+            _record(reach, real, added, ends)
+            for array, new, _ in changed:
+                session.target(array, False)[...] = new
+    return session.made(result)
+
+
+def _present(value: Any) -> Any:
+    return active().present(value) if type(value) is np.ndarray else value
+
+
+def _differs(place: Place, a: Any, b: Any) -> bool:
+    if isinstance(place, journal.Contents):
+        return len(a) != len(b) or not all(map(operator.is_, a, b))
+    return a is not b
+
+
+def _install(values: Iterable[tuple[Place, Any]]) -> None:
+    for place, value in values:
+        if _differs(place, place.get(), value):
+            place.set(value)
+
+
+def _record(reach: Reach, real: list[tuple[Place, Any]], added: list[Any], ends: list[Any]) -> None:
+    session = active()
+    absent: list[tuple[Place, Any]] = [(place, UNBOUND) for place in added]
+    for (place, given), end in zip([*real, *absent], ends, strict=True):
+        if not _differs(place, given, end):
+            continue
+        session.made(end)
+        if not isinstance(place, journal.Contents):
+            find = members.entry if isinstance(place, journal.Entry) else members.attribute
+            session.write(reach.places.get(place.key) or find(place.owner, place.name), end)
+        elif not _differs(place, given, end[: len(given)]) and isinstance(place.owner, list):
+            lists.writable(place.owner, appends=True).extend(end[len(given) :])
+        else:
+            journal.store_contents(lists.writable(place.owner), None, end)

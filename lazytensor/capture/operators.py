@@ -1,0 +1,249 @@
+"""Python's operators, comparisons and truth tests, on any values that a trace holds."""
+
+from __future__ import annotations
+
+import ast
+import collections
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import classes, direct, foreign, lists, members, numbers, texts
+from lazytensor.capture.branches import branch, decided, definite, distributed
+from lazytensor.capture.callables import is_users
+from lazytensor.capture.catching import attempt
+from lazytensor.capture.plain import Handle, Plain, Symbolic
+from lazytensor.capture.session import active
+from lazytensor.capture.values import ATOMS, CONSTANTS, NUMBERS, UNBOUND, is_number
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import BOOL
+from lazytensor.tensor.arguments import python_kind
+from lazytensor.tensor.effects import Text
+from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
+
+Operator = Callable[..., Any]
+
+_NAMES = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
+    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift",
+    ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt",
+    ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+}  # fmt: skip
+FUNCTIONS: dict[type, Operator] = {node: getattr(operator, f"__{name}__") for node, name in _NAMES.items()}
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_ARRAYS = NUMBERS | {Tensor, np.ndarray}
+
+
+def _name(function: Operator) -> str:
+    return function.__name__.strip("_")
+
+
+@distributed
+def unary(function: Operator, x: Any) -> Any:
+    x = definite(x)
+    if isinstance(x, Tensor) and python_kind(x):
+        return numbers.operate(function, x)
+    if type(x) in _ARRAYS:
+        return active().made(function(x))
+    found = classes.call_special(x, f"__{_name(function)}__")
+    return direct.simply(function, x) if found is NotImplemented else found
+
+
+@distributed
+def binary(function: Operator, a: Any, b: Any) -> Any:
+    if type(a) in ATOMS and type(b) in ATOMS:
+        return function(a, b)
+    a, b = definite(a), definite(b)
+    if all(type(x) in _ARRAYS or isinstance(x, np.generic) for x in (a, b)):
+        if python_kind(a) and python_kind(b):
+            return attempt(lambda: numbers.operate(function, a, b), function, (a, b))
+        if Tensor in (type(a), type(b)):
+            return active().made(attempt(lambda: function(a, b)))
+        return active().made(active().run(function, a, b))
+    if (is_users(type(a)) or is_users(type(b))) and (found := _special(function, a, b)) is not NotImplemented:
+        return found
+    if (isinstance(a, str | Text) and function in (operator.mod, operator.add)) or (
+        isinstance(b, Text) and function is operator.add
+    ):
+        return texts.text(function, (a, b), {})
+    if (found := _of_sequences(function, a, b)) is not NotImplemented:
+        return active().made(found)
+    if function in (operator.eq, operator.ne) and Tensor in (type(a), type(b)):
+        other = b if isinstance(a, Tensor) else a
+        if other is None or isinstance(other, str):
+            mine = a if other is b else b
+            return function is operator.ne if is_scalar(mine) else function(mine, None)
+    if function is operator.mul and (
+        (isinstance(a, list | tuple | str) and python_kind(b))
+        or (isinstance(b, list | tuple | str) and python_kind(a))
+    ):
+        a, b = (operator.index(x) if isinstance(x, Tensor) else x for x in (a, b))
+    return direct.simply(function, a, b)
+
+
+def _special(function: Operator, a: Any, b: Any) -> Any:
+    name = _name(function)
+    attempts = [(a, f"__{name}__", b), (b, f"__{_MIRRORED.get(name) or 'r' + name}__", a)]
+    if type(a) is not type(b) and isinstance(b, type(a)):
+        attempts.reverse()
+    for owner, method, other in attempts:
+        if (found := classes.call_special(owner, method, other)) is not NotImplemented:
+            return found
+    if name == "ne" and (found := _special(operator.eq, a, b)) is not NotImplemented:
+        return negated(truth(found))
+    return NotImplemented
+
+
+def _of_sequences(function: Operator, a: Any, b: Any) -> Any:
+    """Lists and tuples are joined and compared without a look into what they hold."""
+    if function is operator.mul:
+        sequence, count = (a, b) if isinstance(a, list | tuple) else (b, a)
+        if type(sequence) in (list, tuple) and (type(count) is int or python_kind(count) is int):
+            return lists.items(sequence) * operator.index(count)  # type: ignore[operator]
+    kind = next((kind for kind in (list, tuple) if isinstance(a, kind) and isinstance(b, kind)), None)
+    if kind is None or (function is not operator.add and _name(function) not in _MIRRORED):
+        return NotImplemented
+    if function is operator.add:
+        return kind([*lists.items(a), *lists.items(b)])
+    first, second = lists.expanded(lists.items(a)), lists.expanded(lists.items(b))
+    if not any(isinstance(x, Tensor) for x in (*first, *second)):
+        return NotImplemented
+
+    def compared(at: int) -> Any:
+        if at == min(len(first), len(second)):
+            return function(len(first), len(second))
+        x, y = first[at], second[at]
+        return branch(
+            x is y or truth(binary(operator.eq, x, y)),
+            lambda: compared(at + 1),
+            lambda: binary(function, x, y),
+        )
+
+    return compared(0)
+
+
+@distributed
+def in_place(function: Operator, a: Any, b: Any) -> Any:
+    """The value that `a += b` assigns."""
+    if type(a) in ATOMS or is_number(a := definite(a)):
+        return binary(function, a, b)
+    session, name, b = active(), f"__i{_name(function)}__", definite(b)
+    if type(a) is np.ndarray or isinstance(a, Tensor):
+        plain = Plain(stacks=True)
+        b = plain.of(b)
+        b = foreign.numbers_of(b) if plain.foreign else b
+        write = functools.partial(getattr(operator, name), a := session.target(a, plain.has_tensors), b)
+        return attempt(write) if isinstance(a, Tensor) else session.run(write)
+    if (found := classes.call_special(a, name, b)) is not NotImplemented:
+        return found
+    if type(a) is list and function is operator.add:
+        session.call(list.extend, (a, b), {})
+    elif isinstance(a, dict) and function is operator.or_:
+        session.call(dict.update, (a, b), {})
+    elif isinstance(a, list | set | collections.deque) and hasattr(a, name):
+        getattr(lists.writable(a), name)(Plain().of(b))
+    else:
+        return binary(function, a, b)
+    return a
+
+
+def negated(test: bool | Tensor) -> bool | Tensor:
+    return (
+        Tensor(build.apply("logical_not", node_of(test)), weak=True) if isinstance(test, Tensor) else not test
+    )
+
+
+@distributed
+def truth(value: Any) -> Any:
+    """`bool(value)`: Python's own, or a Tensor."""
+    if type(value) in ATOMS:
+        return bool(value)
+    session, value = active(), definite(value)
+    if isinstance(value, Tensor):
+        if value.ndim and value.size != 1:
+            raise ValueError(
+                "The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()"
+            )
+        return decided(numbers.as_python(value if value.dtype == BOOL else value != 0))
+    if isinstance(value, np.ndarray | np.generic) and type(value).__module__ == "numpy":
+        return session.run(bool, value)
+    for name in ("__bool__", "__len__"):
+        if (found := classes.call_special(value, name)) is not NotImplemented:
+            return truth(found)
+    if isinstance(value, list | tuple):
+        return truth(lists.length(value))
+    if isinstance(value, dict):
+        return bool(members.keys(value))
+    if not any(hasattr(type(value), name) for name in ("__bool__", "__len__")):
+        return not isinstance(value, Handle) or truth(direct.simply(operator.truth, value))
+    if isinstance(value, Symbolic):
+        return truth(session.call(len, (value,), {}))
+    return truth(direct.simply(operator.truth, value))
+
+
+@distributed
+def identical(a: Any, b: Any) -> Any:
+    session, a, b = active(), definite(a), definite(b)
+    if a is b:
+        return True
+    for x, other in ((a, b), (b, a)):
+        if isinstance(x, Handle):
+            return truth(direct.simply(operator.is_, x, other))
+        if isinstance(x, Tensor) and python_kind(x) is bool is python_kind(other):
+            return numbers.operate(operator.eq, x, other)
+    if isinstance(a, CONSTANTS) or isinstance(b, CONSTANTS):
+        return False
+    if (found := session.aliases.identities([session.owner(a)]).get(id(session.owner(b)))) and found[1]:
+        session.refuse_merge(
+            found[1], "whether these are one object depends on a run-time path. Compare their values"
+        )
+    if session.is_outer(a) and session.is_outer(b):
+        first, second = (session.outer.sources[id(x)].name for x in (a, b))
+        session.outer.guards.require(f"{first} is not {second}")
+    return False
+
+
+@distributed
+def contains(container: Any, item: Any) -> Any:
+    container, item = definite(container), definite(item)
+    if (found := classes.call_special(container, "__contains__", item)) is not NotImplemented:
+        return truth(found)
+    if isinstance(container, dict) and not isinstance(item, Tensor):
+        return members.bound(members.entry(container, members.hashable(item)).get()) is not UNBOUND
+    if isinstance(container, list) and lists.has_blocks(lists.items(container)):
+        container = lists.stacked(lists.items(container))
+    if isinstance(container, Tensor) or (isinstance(container, np.ndarray) and isinstance(item, Tensor)):
+        return truth((container == item).any())
+    if isinstance(container, range) and isinstance(item, Tensor):
+        offset = item - container.start
+        return truth(
+            (offset % container.step == 0)
+            & (offset // container.step >= 0)
+            & (offset // container.step < len(container))
+        )
+    if isinstance(container, list | tuple | set | frozenset | dict):
+        found = members.keys(container) if isinstance(container, dict) else lists.items(container)  # type: ignore[arg-type]
+        if isinstance(container, list | tuple) or isinstance(item, Tensor):
+            tests = (x is item or truth(binary(operator.eq, x, item)) for x in found)
+            return _any(tests)
+        item = members.hashable(item)
+    return direct.simply(operator.contains, container, item)
+
+
+def _any(tests: Any) -> Any:
+    traced = []
+    for test in tests:
+        if test is True:
+            return True
+        traced += [] if test is False else [test]
+    return functools.reduce(functools.partial(numbers.operate, operator.or_), traced) if traced else False
+
+
+def compare(kind: type, a: Any, b: Any) -> Any:
+    if kind in FUNCTIONS:
+        return binary(FUNCTIONS[kind], a, b)
+    found = identical(a, b) if kind in (ast.Is, ast.IsNot) else contains(b, a)
+    return found if kind in (ast.Is, ast.In) else negated(found)

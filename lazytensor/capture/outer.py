@@ -1,0 +1,425 @@
+"""State that is older than the call. A read of it is a guard or an input, and a write is an effect.
+
+The trace never changes such state: its writes go to shadows.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import keyword
+import operator
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazytensor.capture import journal
+from lazytensor.capture.arrays import base_of, view_like
+from lazytensor.capture.guards import Guards, Lessons, Source
+from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Restart, is_frozen, is_same
+from lazytensor.errors import Origin, user_line
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import SUPPORTED, Array
+from lazytensor.graph.graph import topological_order
+from lazytensor.graph.nodes import Input
+from lazytensor.graph.shapes import RunTimeSize
+from lazytensor.tensor import versions
+from lazytensor.tensor.arrays import fresh, has_own_arithmetic
+from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, memory_of, node_of
+
+MAX_CONSTANT_BYTES = 1 << 14  # comparing a larger array at each call would cost more than folding it gains
+MAX_GUARDED_ITEMS = 64
+_NOT_READ: Any = object()
+
+
+class Shadow(journal.Place):
+    """The `real` place as the trace sees it. `source` is that of its owner."""
+
+    __slots__ = ("_load", "_value", "first", "line", "real", "source", "text")
+
+    def __init__(self, real: journal.Place, source: Source, text: str, load: Callable[[], Any]) -> None:
+        super().__init__(real.owner, real.name)
+        self.real, self.source, self.text, self._load = real, source, text, load
+        self.first = self._value = _NOT_READ
+        self.line: Origin | None = None
+
+    def peek(self) -> Any:
+        """Its value, with no guard."""
+        return self.real.get() if self._value is _NOT_READ else self._value
+
+    @property
+    def label(self) -> str:
+        return self.text
+
+    @property
+    def is_written(self) -> bool:
+        return self._value is not self.first
+
+    def get(self) -> Any:
+        if self._value is _NOT_READ:
+            self.first = self._value = self._load()
+        return self._value
+
+    def set(self, value: Any) -> None:
+        self._value, self.line = value, self.line or user_line()
+
+
+class StateInput(NamedTuple):
+    """An outer number or array that each call reads afresh."""
+
+    source: Source
+    node: Input
+    tensor: Tensor
+    value: Any
+
+
+class Copy(NamedTuple):
+    """An outer array or container, of which the trace has a copy."""
+
+    source: Source
+    original: Any
+    copy: Any
+    items: tuple[Any, ...] = ()  # that the copy began with
+
+
+class Outer:
+    """With `at_once` there is no later call, so an input is the data itself."""
+
+    def __init__(self, lessons: Lessons, arguments: int, start: int, at_once: bool) -> None:
+        self.lessons, self.guards = lessons, Guards(arguments)
+        self._start, self._at_once = start, at_once
+        self.sources: dict[int, Source] = {}  # of the objects that the trace sees as they are
+        self.objects: dict[int, tuple[Any, Source, Any]] = {}  # each that was met, and what stands for it
+        self.shadows: dict[Hashable, Shadow] = {}
+        self.inputs: list[StateInput] = []
+        self.copies: dict[int, Copy] = {}  # by the copy's id
+        self.tails: dict[int, list[Any]] = {}  # what is appended to each list
+        self._items: dict[tuple[int, int | None], Any] = {}
+        self._defaults: dict[int, tuple[Any, Any]] = {}
+        self.derived: set[str] = set()  # the sources that the check computes, and so owns
+        self.volatile: str | None = None  # why no guard can tell that a trace still holds
+        self.lines: dict[int, Origin | None] = {}  # by the id of a tail or a copy, where it was changed
+        self._keys: dict[int, tuple[Any, ...]] = {}
+
+    def rooted(self, value: Any, label: str) -> Any:
+        """Take in an object that needs no guard on its identity."""
+        return self.adopt(value, self.guards.root(value, label), is_root=True)
+
+    def adopt(self, value: Any, source: Source, is_root: bool = False) -> Any:
+        """Guard an outer value, and give what stands for it."""
+        kind, guards = type(value), self.guards
+        if kind in (int, float, complex) or (isinstance(value, np.generic) and value.dtype in SUPPORTED):
+            return self._number(value, source)
+        if issubclass(kind, (*CONSTANTS, FunctionType)):
+            self.lessons.observe(source, value if kind in ATOMS else id(value))
+            if not is_root:
+                guards.require_same(source, value)
+            if kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | type | None):
+                self.rooted(value.__self__, source.label)
+            if kind is FunctionType:
+                self.sources.setdefault(id(value), guards.root(value, value.__name__))
+            return value
+        if isinstance(value, Tensor) and versions.birth(value) >= self._start:
+            return value  # code that was not walked has put it there
+        if id(value) in self.objects:
+            _, first, seen = self.objects[id(value)]
+            if first.name != source.name:
+                guards.require(f"{source.name} is {first.name}")
+            return seen
+        if not is_root:
+            guards.require_type(source, kind)
+        seen = self._object(value, source)
+        if not isinstance(value, tuple | slice | MethodType):  # whose identity means nothing
+            self.objects[id(value)] = value, source, seen
+        if seen is value and not isinstance(value, tuple):
+            self.sources[id(value)] = source
+        return seen
+
+    def part(self, value: Any, source: Source, name: str) -> Any:
+        """An attribute that cannot be assigned to."""
+        found = self.guards.read(source, f"{{}}.{name}", name, f"{source.label}.{name}")
+        return self.adopt(getattr(value, name), found)
+
+    def defaults(self, function: FunctionType) -> tuple[Any, Any]:
+        """A function's default values, with a guard on its code, which a reload may replace."""
+        if id(function) not in self._defaults:
+            source = self.sources[id(function)]
+            self.guards.require(f"{source.name}.__code__ is {self.guards.constant(function.__code__)}")
+            positional = function.__defaults__ and self.part(function, source, "__defaults__")
+            named = function.__kwdefaults__ and self.part(function, source, "__kwdefaults__")
+            self._defaults[id(function)] = (
+                positional,
+                named and {x: self.entry(named, x).get() for x in named},
+            )
+        return self._defaults[id(function)]
+
+    def _object(self, value: Any, source: Source) -> Any:
+        kind = type(value)
+        if isinstance(value, np.ndarray) and not has_own_arithmetic(kind):
+            return self._array(value, source)
+        if kind is Tensor:
+            return self._tensor(value, source)
+        if isinstance(value, tuple):
+            items = self._each(value, source)
+            return value if all(map(operator.is_, items, value)) else tuple.__new__(kind, items)
+        if kind in (slice, MethodType):
+            names = ("start", "stop", "step") if kind is slice else ("__func__", "__self__")
+            return kind(*[self.part(value, source, name) for name in names])
+        if kind is functools.partial:
+            function, args, keywords = (self.part(value, source, x) for x in ("func", "args", "keywords"))
+            return kind(
+                function, *args, **{key: self.entry(keywords, key).get() for key in self.keys(keywords)}
+            )
+        if kind in (set, frozenset):
+            self.lessons.observe(source, hash(frozenset(value)))
+            self.guards.require(f"{source.name} == {self.guards.constant(frozenset(value))}")
+            return self._copied(Copy(source, value, set(value), tuple(value))) if kind is set else value
+        if kind is collections.deque or (kind is list and source.path in self.lessons.copied):
+            items = self._each(value, source)
+            copy = items if kind is list else collections.deque(items, self.part(value, source, "maxlen"))
+            return self._copied(Copy(source, value, copy, tuple(items)))
+        if is_ours(kind):
+            self.pin(value, source)
+            self._callables_of(value)
+        return value
+
+    def _callables_of(self, wrapper: Any) -> None:
+        """The functions within one of the package's own wrappers, which it will call, are outer too."""
+        for value in list(getattr(wrapper, "__dict__", {}).values()):
+            if callable(value):
+                self.add_callable(value)
+
+    def add_callable(self, value: Any) -> None:
+        if id(value) not in self.objects:
+            label = getattr(value, "__name__", "the function")
+            self.objects[id(value)] = value, self.guards.root(value, label), self.rooted(value, label)
+
+    def _copied(self, copy: Copy) -> Any:
+        self.copies[id(copy.copy)] = copy
+        return copy.copy
+
+    def pin(self, value: Any, source: Source | None = None) -> None:
+        """Guard the identity of an outer object, which code that is not walked may keep or look into."""
+        source = source or self.sources[id(value)]
+        self.lessons.observe(source._replace(path=(source.path, id)), id(value))
+        self.guards.require(f"{source.name} is {self.guards.constant(value)}")
+
+    def _is_input(self, source: Source, by_default: bool) -> bool:
+        lessons = self.lessons
+        return source.path not in lessons.pinned and (by_default or source.path in lessons.inputs)
+
+    def _number(self, value: Any, source: Source) -> Any:
+        is_whole = isinstance(value, int | np.integer | np.bool)
+        changes = self.lessons.observe(source, value)
+        fits = type(value) is not int or abs(value) < 2**63
+        if not (fits and self._is_input(source, changes >= 2 if is_whole else source.varies or changes >= 1)):
+            self.guards.require_same(source, value)
+            return value
+        self.guards.require_type(source, type(value))
+        array = np.array(value)
+        self.guards.add_input(f"array({source.name}, {self.guards.constant(array.dtype)})", array)
+        return self._input(source, array, not isinstance(value, np.generic), True, value)
+
+    def _input(self, source: Source, like: Any, is_weak: bool, is_scalar: bool, value: Any) -> Tensor:
+        dtype = like.dtype.newbyteorder("=")
+        node = (
+            build.data(fresh(like)) if self._at_once else build.placeholder(like.shape, dtype, source.label)
+        )
+        tensor = Tensor(node, is_weak, is_scalar)
+        versions.backdate(tensor, self._start)
+        self.inputs.append(StateInput(source, node, tensor, value))
+        return tensor
+
+    def _array(self, value: Array, source: Source) -> Any:
+        guards, name = self.guards, source.name
+        if source.path in self.lessons.overlapping and (base := base_of(value)) is not value:
+            self.pin(value, source)
+            whole = guards.root(base, source.label)
+            self.lessons.inputs.add(whole.path)
+            return view_like(self.adopt(base, whole, is_root=True), base, value)
+        guards.require(f"{name}.shape == {value.shape} and {name}.dtype == {guards.constant(value.dtype)}")
+        is_small, has_numbers = value.nbytes <= MAX_CONSTANT_BYTES, value.dtype.newbyteorder("=") in SUPPORTED
+        is_new = is_small and self.lessons.observe(source, hash(value.tobytes())) >= 1
+        if has_numbers and self._is_input(source, source.varies or is_new or not is_small):
+            guards.add_input(name, value)
+            tensor = self._input(source, value, False, False, value)
+            memory_of(tensor).in_c_order = value.flags.c_contiguous
+            if value.ndim > 1 or not value.flags.c_contiguous:
+                guards.require(f"{name}.flags.c_contiguous is {value.flags.c_contiguous}")
+            return tensor
+        if not is_small:
+            self.lessons.observe(source, hash(value.tobytes()))
+        guards.require(f"{name}.tobytes() == {guards.constant(value.tobytes())}")
+        copy = np.array(value, order="K")
+        copy.flags.writeable = value.flags.writeable
+        return self._copied(Copy(source, value, copy))
+
+    def _tensor(self, value: Tensor, source: Source) -> Tensor:
+        """A lazy array is part of the graph, until it is rebound or written."""
+        changes = self.lessons.observe(source, hash((id(value), versions.stamp(value))))
+        if self._at_once or not is_known(value) or not self._is_input(source, changes >= 1):
+            self.pin(value, source)
+            return value
+        kind = self.guards.constant((value.shape, value.dtype, is_weak(value), is_scalar(value)))
+        self.guards.require(f"{self.guards.constant(_kind_of)}({source.name}) == {kind}")
+        self.guards.add_input(source.name, value)
+        return self._input(source, node_of(value), is_weak(value), is_scalar(value), value)
+
+    def make_input(self, source: Source) -> None:
+        """Start again, with this array as an input, since it is written."""
+        if source.path not in self.lessons.inputs and source.path not in self.lessons.pinned:
+            self.lessons.inputs.add(source.path)
+            raise Restart
+
+    def pin_inputs(self, inputs: Iterable[StateInput]) -> None:
+        """Start again with these as constants, if that changes anything."""
+        if paths := {x.source.path for x in inputs if not versions.stamp(x.tensor)} - self.lessons.pinned:
+            self.lessons.pinned |= paths
+            raise Restart
+
+    def pin_sizes(self, array: Tensor) -> None:
+        """An outer int that decides a shape is worth a trace for each of its values."""
+        for size in array.shape:
+            if isinstance(size, RunTimeSize):
+                leaves = {
+                    x for x in topological_order([size.length]) if isinstance(x, Input) and x.value is None
+                }
+                used = [x for x in self.inputs if x.node in leaves and not x.node.shape]
+                if len(used) == len(leaves):
+                    self.pin_inputs(used)
+
+    def arrays(self) -> list[tuple[Source, Array, bool]]:
+        """Each NumPy array that was met, and whether it is written."""
+        found = [(x.source, x.value, bool(versions.stamp(x.tensor))) for x in self.inputs]
+        found += [(x.source, x.original, False) for x in self.copies.values()]
+        return [row for row in found if isinstance(row[1], np.ndarray)]
+
+    def input_names(self) -> set[str]:
+        return {x.source.name for x in self.inputs}
+
+    def guard_distinctness(self) -> None:
+        """What is written must not, in a later call, be something else that is read."""
+        arrays = self.arrays()
+        for source, array, _ in [row for row in arrays if row[2]]:
+            for other, value, _ in [row for row in arrays if row[0] is not source]:
+                self.guards.require(f"{source.name} is not {other.name}")
+                paths = {x.path for x, y in ((source, array), (other, value)) if y.base is not None}
+                if base_of(array) is base_of(value) and paths - self.lessons.overlapping:
+                    self.lessons.overlapping |= paths
+                    raise Restart
+        written = {id(x.owner) for x in self.shadows.values() if x.is_written} | set(self.tails)
+        written |= {id(x.original) for x in self.copies.values() if id(x.copy) in self.lines}
+        for value, source, _ in [self.objects[key] for key in written if key in self.objects]:
+            for other, theirs, _ in self.objects.values():
+                if type(other) is type(value) and other is not value:
+                    self.guards.require(f"{source.name} is not {theirs.name}")
+
+    def _each(self, value: Sequence[Any], source: Source) -> list[Any]:
+        guards = self.guards
+        self.lessons.observe(source._replace(label=f"the length of {source.label}"), len(value))
+        if len(value) > MAX_GUARDED_ITEMS and all(map(is_frozen, value)):
+            self.lessons.observe(source._replace(path=(source.path, all)), hash(tuple(value)))
+            guards.require(f"{guards.constant(_has_items)}({source.name}, {guards.constant(tuple(value))})")
+            return list(value)
+        guards.require(f"len({source.name}) == {len(value)}")
+        return [self.item(value, source, position) for position in range(len(value))]
+
+    def item(self, value: Sequence[Any], source: Source, position: int) -> Any:
+        if (key := (id(value), position)) not in self._items or isinstance(value, tuple):
+            found = self.guards.read(source, f"{{}}[{position}]", position, f"{source.label}[{position}]")
+            self._items[key] = self.adopt(value[position], found)
+        return self._items[key]
+
+    def items(self, value: list[Any]) -> list[Any]:
+        """All that a list holds now."""
+        if (key := (id(value), None)) not in self._items:
+            self._items[key] = self._each(value, self.sources[id(value)])
+        return [*self._items[key], *self.tails.get(id(value), ())]
+
+    def length(self, value: list[Any]) -> Any:
+        """That which a list had at the start of the call."""
+        source = self.sources[id(value)]
+        return self.adopt(len(value), self.guards.read(source, "len({})", len, f"len({source.label})"))
+
+    def keys(self, value: dict[Any, Any]) -> list[Any]:
+        """The keys that a dict may have now."""
+        if id(value) not in self._keys:
+            source, keys = self.sources[id(value)], self._keys.setdefault(id(value), tuple(value))
+            self.lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
+            self.guards.require(f"tuple({source.name}) == {self.guards.constant(keys)}")
+        added = [x.name for x in self.shadows.values() if x.owner is value and x.is_written]
+        return list(dict.fromkeys([*self._keys[id(value)], *added]))
+
+    def _shadow(self, place: journal.Place, source: Source, expression: str, text: str) -> Shadow:
+        def load() -> Any:
+            return self.adopt(place.get(), self.guards.read(source, expression, place.name, text))
+
+        return self.shadows.setdefault(place.key, Shadow(place, source, text, load))
+
+    def entry(self, owner: dict[Any, Any], key: Any) -> Shadow:
+        if (found := self.shadows.get((id(owner), key))) is not None:
+            return found
+        source = self.sources[id(owner)]
+        getter = "{}.get(" if type(owner) is dict else "dict.get({}, "
+        text = f"{source.label}[{key!r}]" if source.label else str(key)
+        expression = f"{getter}{self.guards.constant(key)}, UNBOUND)"
+        return self._shadow(journal.Entry(owner, key), source, expression, text)
+
+    def variable(self, namespace: dict[str, Any], name: str) -> Shadow:
+        """A global one."""
+        if id(namespace) not in self.sources:
+            self.rooted(namespace, "")
+        return self.entry(namespace, name)
+
+    def attribute(self, owner: Any, name: str) -> Shadow:
+        if (found := self.shadows.get((id(owner), name))) is not None:
+            return found
+        is_class, place = isinstance(owner, type), journal.Attribute(owner, name)
+        source = self.sources.get(id(owner)) or self.guards.root(
+            owner, getattr(owner, "__name__", str(owner))
+        )
+        is_plain = name.isidentifier() and name.isascii() and not _has_hook(owner)
+        expression = f"own_attribute({{}}, {self.guards.constant(name)})"
+        if (
+            is_plain
+            and not is_class
+            and place.get() is not UNBOUND
+            and not hasattr(type(owner), "__getattr__")
+        ):
+            expression = f"{{}}.{name}" if not keyword.iskeyword(name) else expression
+        elif hasattr(owner, "__dict__") and name not in getattr(type(owner), "__slots__", ()):
+            expression = f"{{}}.__dict__.get({self.guards.constant(name)}, UNBOUND)"
+        return self._shadow(place, source, expression, f"{source.label}.{name}")
+
+    def cell(self, cell: CellType, name: str) -> Shadow:
+        place = journal.Cell(cell)
+        source = self.guards.root(cell, name)
+        expression = "{}.cell_contents"
+        if place.get() is UNBOUND:
+            expression = f"{self.guards.constant(place.get)}()"
+        return self._shadow(place, source, expression, name)
+
+
+def _has_hook(owner: Any) -> bool:
+    return any(
+        "__getattribute__" in vars(kind) for kind in type(owner).__mro__[:-1] if kind is not SimpleNamespace
+    )
+
+
+def is_ours(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).partition(".")[0] == "lazytensor"
+
+
+def _kind_of(x: Tensor) -> tuple[Any, ...] | None:
+    return (x.shape, x.dtype, is_weak(x), is_scalar(x)) if is_known(x) else None
+
+
+def _has_items(value: Sequence[Any], items: tuple[Any, ...]) -> bool:
+    if len(value) != len(items):
+        return False
+    return all(map(operator.is_, value, items)) or all(
+        type(a) is tuple and _has_items(a, b) if type(b) is tuple else is_same(a, b)
+        for a, b in zip(value, items, strict=True)
+    )

@@ -1,0 +1,123 @@
+"""Values as unwalked code must see them: with outer state read, and nothing symbolic but Tensors."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import threading
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import lists, members, records
+from lazytensor.capture.branches import definite
+from lazytensor.capture.callables import Kind, is_foreign, kind_of
+from lazytensor.capture.session import active
+from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Block, Choice
+from lazytensor.tensor.effects import Text
+from lazytensor.tensor.scopes import current
+from lazytensor.tensor.tensor import Tensor
+
+
+class Symbolic:
+    """A base for the front end's own objects."""
+
+    def plain(self) -> Any:
+        return self
+
+
+class Handle(Symbolic, threading.local):
+    """What a host call gives that is no number, such as a file or a string. Each run sets its `value`."""
+
+    def __init__(self, example: Any) -> None:
+        self.example = self.value = example
+
+
+class Walked:
+    """A user's function, for a library to call back."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__, self.__name__ = function, getattr(function, "__name__", "function")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (session := current.scope.session) is None:
+            return self.__wrapped__(*args, **kwargs)
+        return Plain().of(session.call(self.__wrapped__, session.made(args), kwargs))
+
+
+class Plain:
+    """`stacks` makes an array of a list that a loop has built, and `keeps` leaves that and any Choice."""
+
+    def __init__(self, *, stacks: bool = False, keeps: bool = False, callbacks: bool = False) -> None:
+        self._session, self._stacks, self._keeps, self._callbacks = active(), stacks, keeps, callbacks
+        self.has_tensors = self.has_text = self.has_handles = False
+        self.objects: list[Any] = []  # which that code may look into
+        self.foreign: list[Any] = []
+        self._open: set[int] = set()
+
+    def of(self, value: Any) -> Any:
+        if type(value) in ATOMS:
+            return value
+        value = self._session.present(value) if self._keeps else definite(value)
+        kind = type(value)
+        if kind in (Tensor, Choice, Block):
+            self.has_tensors = True
+        elif kind is Text:
+            self.has_text = True
+        elif kind is Handle:
+            self.has_handles = True
+        elif isinstance(value, Symbolic):
+            return value if (found := value.plain()) is value else self.of(found)
+        elif kind is np.ndarray or isinstance(value, CONSTANTS) or id(value) in self._open:
+            pass
+        elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
+            is_walked = kind_of(getattr(value, "__func__", value)) is Kind.WALKED
+            return Walked(value) if self._callbacks and is_walked else value
+        elif is_foreign(value):
+            self.foreign.append(value)
+        else:
+            self._open.add(id(value))
+            try:
+                return self._container(value)
+            finally:
+                self._open.discard(id(value))
+        return value
+
+    def _container(self, value: Any) -> Any:
+        kind, is_outer = type(value), self._session.is_outer(value)
+        if kind is list:
+            found = lists.items(value)
+            if lists.has_blocks(found) and not self._keeps:
+                if self._stacks and (array := lists.stacked(found)) is not None:
+                    return self.of(array)
+                found = lists.expanded(found)
+            new = found if set(map(type, found)) <= ATOMS else [self.of(item) for item in found]
+            return (
+                value
+                if not is_outer and len(new) == len(value) and all(map(operator.is_, new, value))
+                else list(new)
+            )
+        if kind in records.DICTS:
+            pairs = members.pairs(value)
+            layout = records.Layout(
+                kind, tuple([key for key, _ in pairs]), getattr(value, "default_factory", None)
+            )
+            old = [item for _, item in pairs]
+        elif (isinstance(value, tuple | slice) or dataclasses.is_dataclass(kind)) and (
+            opened := records.opened(value)
+        ):
+            layout, old = opened
+            if layout.is_mutable:
+                old = [members.attribute(value, name).get() for name in layout.keys]
+        else:
+            self.objects.append(value)
+            return value
+        new = [item if item is UNBOUND else self.of(item) for item in old]
+        is_same = (
+            not is_outer
+            and all(map(operator.is_, new, old))
+            and (kind not in records.DICTS or len(new) == len(value))
+        )
+        return value if is_same else layout.build(new)

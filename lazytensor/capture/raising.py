@@ -1,0 +1,66 @@
+"""An exception that tracing meets on a path which may not run. It is raised, or handled, when that does."""
+
+from __future__ import annotations
+
+import operator
+import traceback
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from lazytensor.capture.definitions import is_line
+from lazytensor.capture.session import Session
+from lazytensor.capture.values import DEAD, Unreachable
+from lazytensor.errors import Refusal
+from lazytensor.tensor import effects
+
+# They say something of the trace, and nothing of the program.
+OF_THE_TRACE = (Refusal, RecursionError, MemoryError)
+
+
+def raises(session: Session, action: Callable[[], Any], only_explicit: bool = False) -> bool:
+    """Do `action`, and tell whether it ends the run with an exception."""
+    try:
+        action()
+    except Unreachable:
+        return session.unwinding.get() is not True
+    except OF_THE_TRACE:
+        raise
+    except Exception as error:
+        if only_explicit and error is not session.raised:
+            raise
+        return defer(session, error)
+    return False
+
+
+def defer(session: Session, error: Exception) -> bool:
+    """Raise `error` at run time, or leave it pending if a handler or the call's effects must come first."""
+    line = _line_of(error)
+    error.__traceback__ = None
+    is_after_writes = (
+        error is session.raised and None not in session.handlers and session.has_visible_writes()
+    )
+    if is_awaited(session, type(error)) or is_after_writes:
+        session.journal.write(session.pending, error)
+        session.journal.write(session.unwinding, True)
+        if (frame := session.position[0]) is not None:
+            frame.set_flags(frame.flags, DEAD)
+        return False
+    line(effects.raise_error, error, error.__cause__)
+    return True
+
+
+def _line_of(error: Exception) -> Callable[..., Any]:
+    """What calls a function from the innermost of the user's lines that `error` has passed."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if is_line(frame.f_code)]
+    return FunctionType(frames[-1].f_code, frames[-1].f_globals) if frames else operator.call
+
+
+def is_awaited(session: Session, kind: type, skip: int = 0) -> bool:
+    """Whether a handler around the running code would catch this."""
+    for classes in session.handlers[::-1][skip:]:
+        if classes is None:
+            return False
+        if issubclass(kind, classes):
+            return True
+    return False

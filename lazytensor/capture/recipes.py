@@ -1,0 +1,272 @@
+"""What follows each run: making the result and the values of effects from its arrays, and storing those."""
+
+from __future__ import annotations
+
+import collections
+import copy
+from collections.abc import Callable, Sequence
+from types import CellType, FunctionType, MethodType
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from lazytensor.capture import journal, members, records
+from lazytensor.capture.iteration import Pushed
+from lazytensor.capture.plain import Handle, Symbolic
+from lazytensor.capture.session import Session
+from lazytensor.capture.values import CONSTANTS, Block, Choice
+from lazytensor.errors import LazyTensorError, Origin, user_line
+from lazytensor.graph.shapes import is_static
+from lazytensor.tensor.aliasing import alias_of
+from lazytensor.tensor.effects import Text
+from lazytensor.tensor.lenses import Cut
+from lazytensor.tensor.subtrace import body_parameter
+from lazytensor.tensor.tensor import Tensor, held_node, is_scalar, is_weak
+
+
+class Run(NamedTuple):
+    values: Sequence[Any]  # one for each of the recipes' Tensors
+    references: Sequence[Any]  # the outer objects that the check has found
+    arguments: Sequence[Any]
+    made: dict[int, Any]  # by recipe, so that an object with two names is one object
+
+
+Recipe = Callable[[Run], Any]
+
+
+class Recipes:
+    """`row` has the nodes that stand for a row of each column, where these make the items of a Block."""
+
+    def __init__(self, session: Session, row: Sequence[Any] = ()) -> None:
+        self._session, self._row = session, list(row)
+        self.tensors: list[Tensor] = []
+        self._known: dict[int, tuple[Any, Recipe]] = {}
+
+    def of(self, value: Any) -> Recipe:
+        if isinstance(value, CONSTANTS):
+            return lambda run: value
+        if id(value) not in self._known:
+            key = len(self._known)
+            self._known[id(value)] = (
+                value,
+                lambda run: run.made[key] if key in run.made else run.made.setdefault(key, make(run)),
+            )
+            make = self._recipe(value, key)
+        return self._known[id(value)][1]
+
+    def reference(self, source: Any, value: Any) -> Recipe:
+        position = self._session.outer.guards.reference(source, value)
+        return lambda run: run.references[position]
+
+    def _output(self, x: Tensor) -> int:
+        if self._row:
+            node = held_node(x)
+            return self._row.index(node if node in self._row else node.operands[0])
+        self.tensors.append(x)
+        return len(self.tensors) - 1
+
+    def _recipe(self, value: Any, key: int) -> Recipe:
+        session = self._session
+        if (source := session.outer.sources.get(id(value))) is not None and not isinstance(value, Tensor):
+            return self.reference(source, value)
+        if (copied := session.outer.copies.get(id(value))) is not None:
+            return self.reference(copied.source, copied.original)
+        if (present := session.present(value)) is not value:
+            return self.of(present)
+        if isinstance(value, Tensor):
+            return self._tensor(value)
+        if isinstance(value, np.ndarray):
+            if (copied := session.outer.copies.get(id(session.owner(value)))) is not None:
+                session.outer.make_input(copied.source)  # so that it is a view of the real one
+            return lambda run: value.copy(order="K")
+        if isinstance(value, Choice):
+            at, options = self._output(value.index), list(map(self.of, value.options))
+            return lambda run: options[int(run.values[at])](run)
+        if isinstance(value, list | set | collections.deque):
+            return self._sequence(value, key)
+        if isinstance(value, Text):
+            places = list(map(self._output, value.tensors))
+            return lambda run: _text(value, [np.asarray(run.values[at]) for at in places])
+        if isinstance(value, Handle):
+            return lambda run: value.value
+        if isinstance(value, FunctionType | MethodType):
+            return self._function(value, key)
+        if (opened := records.opened(value)) is not None:
+            return self._record(opened[0], list(map(self.of, opened[1])), key)
+        if isinstance(value, Symbolic):
+            if isinstance(value, Pushed):
+                raise LazyTensorError(
+                    f"{user_line()}: a generator cannot outlive the compiled function. Make a list of it"
+                )
+            return self.of(value.plain())
+        return lambda run: value
+
+    def _tensor(self, x: Tensor) -> Recipe:
+        if not is_scalar(x) and (whole := self._callers(x)) is not None:
+            return whole
+        at = self._output(x)
+        if is_weak(x):
+            return lambda run: run.values[at].item()
+        return (lambda run: run.values[at][()]) if is_scalar(x) else lambda run: run.values[at]
+
+    def _callers(self, x: Tensor) -> Recipe | None:
+        """The caller's own array that `x` is, or is a slice of."""
+        session, (root, lenses) = self._session, alias_of(x)
+        state = next((each for each in session.outer.inputs if each.tensor is root), None)
+        if state is not None:
+            whole = self.reference(state.source, state.value)
+        elif id(root) in session.arguments:
+            position = session.positions[id(root)]
+            whole = lambda run: run.arguments[position]  # noqa: E731
+        elif lenses and not self._row and id(root) in self._known:
+            whole = self.of(root)
+        else:
+            return None
+        if not lenses:
+            return whole
+        cut = lenses[0]
+        if len(lenses) > 1 or not isinstance(cut, Cut) or None in cut.axes:
+            return None
+        if cut.is_traced(root.shape) or not is_static(cut.shape):
+            return None
+        stops = [cast(int, run.start) + int(run.size) * cast(int, run.step) for run in cut.runs]
+        index = [
+            slice(run.start, None if stop < 0 else stop, run.step) if axis in cut.axes else run.start
+            for axis, (run, stop) in enumerate(zip(cut.runs, stops, strict=True))
+        ]
+        order = [sorted(cut.axes).index(axis) for axis in cut.axes]  # type: ignore[type-var]
+        return lambda run: whole(run)[(*index, ...)].transpose(order)
+
+    def _sequence(self, value: Any, key: int) -> Recipe:
+        parts = [self._rows(item) if type(item) is Block else _single(self.of(item)) for item in value]
+        blank = copy.copy(value)
+        blank.clear()
+
+        def make(run: Run) -> Any:
+            found = run.made[key] = blank.copy()
+            journal.store_contents(found, None, [item for part in parts for item in part(run)])
+            return found
+
+        return make
+
+    def _rows(self, block: Block) -> Recipe:
+        self._session.check_fresh(block)
+        columns = [self._output(Tensor(x)) for x in block.columns]
+        count = block.length if isinstance(block.length, int) else None
+        at = 0 if count is not None else self._output(block.length)
+        row = [body_parameter(shape, dtype) for shape, dtype in block.element.slots]
+        inner = Recipes(self._session, row or [None])
+        item = inner.of(block.element.build(iter(row), []))
+
+        def make(run: Run) -> list[Any]:
+            found = [run.values[column] for column in columns]
+            rows = range(int(run.values[at]) if count is None else count)
+            return [item(run._replace(values=[x[k] for x in found], made={})) for k in rows]
+
+        return make
+
+    def _record(self, layout: records.Layout, children: list[Recipe], key: int) -> Recipe:
+        def make(run: Run) -> Any:
+            if not layout.is_mutable:
+                return layout.build([child(run) for child in children])
+            blank = run.made[key] = layout.blank()
+            return layout.filled(blank, [child(run) for child in children])
+
+        return make
+
+    def _function(self, function: Any, key: int) -> Recipe:
+        if isinstance(function, MethodType):
+            parts = self.of((function.__func__, function.__self__))
+            return lambda run: MethodType(*parts(run))
+        cells = function.__closure__ or ()
+        own = {
+            id(cell): self.of(members.cell(cell, "").get())
+            for cell in cells
+            if id(cell) in self._session.cells
+        }
+        defaults = self.of((function.__defaults__, function.__kwdefaults__))
+
+        def make(run: Run) -> Any:
+            closure = tuple(
+                [run.made.setdefault(-id(cell), CellType()) if id(cell) in own else cell for cell in cells]
+            )
+            found = run.made[key] = FunctionType(function.__code__, function.__globals__, None, None, closure)
+            found.__defaults__, found.__kwdefaults__ = defaults(run)
+            for cell, new in zip(cells, closure, strict=True):
+                if id(cell) in own:
+                    journal.Cell(new).set(own[id(cell)](run))
+            return found
+
+        return make
+
+
+def _single(recipe: Recipe) -> Recipe:
+    return lambda run: (recipe(run),)
+
+
+def _text(text: Text, arrays: Sequence[Any]) -> str:
+    args, kwargs = text.template.filled(arrays)
+    return text.function(*args, **kwargs)
+
+
+class Epilogue:
+    """`effect` names the first write to outer state, and its line, if there is any."""
+
+    def __init__(self, session: Session, result: Any) -> None:
+        outer, recipes = session.outer, Recipes(session)
+        self.effect: tuple[str, Origin | None] | None = None
+        self._stores: list[tuple[Recipe, Callable[[Any, Any, Any], None], Any, Recipe]] = []
+
+        def store(
+            source: Any, owner: Any, how: Any, name: Any, value: Any, label: str, line: Origin | None
+        ) -> None:
+            self._stores.append((recipes.reference(source, owner), how, name, recipes.of(value)))
+            self.effect = self.effect or (label, line)
+
+        for shadow in [x for x in outer.shadows.values() if x.is_written]:
+            store(
+                shadow.source,
+                shadow.owner,
+                _STORES[type(shadow.real)],
+                shadow.name,
+                shadow.get(),
+                shadow.label,
+                shadow.line,
+            )
+        for key, tail in [pair for pair in outer.tails.items() if pair[1]]:
+            owner, source, _ = outer.objects[key]
+            store(source, owner, _extend, None, tail, source.label, outer.lines.get(id(tail)))
+        for source, owner, now, items in [
+            x for x in outer.copies.values() if not isinstance(x.copy, np.ndarray)
+        ]:
+            if len(now) != len(items) or any(a is not b for a, b in zip(now, items, strict=True)):
+                store(
+                    source,
+                    owner,
+                    journal.store_contents,
+                    None,
+                    list(now),
+                    source.label,
+                    outer.lines.get(id(now)),
+                )
+        self._error, self._result = recipes.of(session.pending.get()), recipes.of(result)
+        self.tensors = recipes.tensors
+
+    def __call__(self, values: Sequence[Any], references: Sequence[Any], arguments: Sequence[Any]) -> Any:
+        run = Run(values, references, arguments, {})
+        for owner, store, name, value in self._stores:
+            store(owner(run), name, value(run))
+        if (error := self._error(run)) is not None:
+            raise error
+        return self._result(run)
+
+
+def _extend(owner: list[Any], _: None, items: list[Any]) -> None:
+    list.extend(owner, items)
+
+
+_STORES = {
+    journal.Attribute: journal.store_attribute,
+    journal.Entry: journal.store_entry,
+    journal.Cell: lambda cell, _, value: journal.Cell(cell).set(value),
+}

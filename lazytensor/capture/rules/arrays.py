@@ -1,0 +1,123 @@
+"""The functions of NumPy's that need more than to be sent to their namesakes."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import attributes, direct, lists
+from lazytensor.capture.branches import definite
+from lazytensor.capture.callables import rule
+from lazytensor.capture.plain import Plain, Walked
+from lazytensor.capture.rules.iterables import walk
+from lazytensor.capture.session import active
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import SUPPORTED
+from lazytensor.tensor.methods import registry
+from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
+
+# Zeros are the same at every trace, and lift to a formula.
+rule(np.empty)(lambda *args, **kwargs: direct.call(np.zeros, args, kwargs))
+rule(np.empty_like)(lambda prototype, *args, **kwargs: direct.call(np.zeros_like, (prototype, *args), kwargs))
+
+
+@rule(np.ndarray)
+def _ndarray(shape: Any, dtype: Any = float, buffer: Any = None, **options: Any) -> Any:
+    return NotImplemented if buffer is not None else direct.call(np.zeros, (shape, dtype), options)
+
+
+def _cast(kind: Any, *args: Any) -> Any:
+    x = Plain(stacks=True).of(args[0]) if args else None
+    if not isinstance(x, Tensor):
+        return walk(np.array, x, kind) if isinstance(x, list | tuple) else NotImplemented
+    return Tensor(node_of(x.astype(kind)), scalar=not x.shape)
+
+
+for _kind in {dtype.type for dtype in SUPPORTED}:
+    rule(_kind)(functools.partial(_cast, _kind))
+
+
+@rule(np.isscalar)
+def _isscalar(element: Any) -> Any:
+    return is_scalar(element) if isinstance(element := definite(element), Tensor) else np.isscalar(element)
+
+
+@rule(np.iterable)
+def _iterable(y: Any) -> Any:
+    return (
+        y.ndim > 0
+        if isinstance(y := definite(y), Tensor)
+        else hasattr(y, "__iter__") and np.ndim(y) > 0
+        if isinstance(y, np.ndarray)
+        else hasattr(y, "__iter__")
+    )
+
+
+def _measure(name: str, a: Any, *axis: Any) -> Any:
+    a = Plain(stacks=True).of(a)
+    return attributes.get(a, name) if isinstance(a, Tensor) and not axis else NotImplemented
+
+
+rule(np.shape)(functools.partial(_measure, "shape"))
+rule(np.size)(functools.partial(_measure, "size"))
+
+
+def _joined(function: Any, arrays: Any, *args: Any, **kwargs: Any) -> Any:
+    """The arrays of a list that a loop has built are joined already, along a first axis."""
+    arrays = definite(arrays)
+    found = lists.items(arrays) if type(arrays) is list else ()
+    if (
+        not lists.has_blocks(found)
+        or (rows := lists.stacked(found)) is None
+        or len(args) > 1
+        or set(kwargs) - {"axis"}
+    ):
+        return direct.call(function, (Plain().of(arrays), *args), kwargs)
+    axis = kwargs.get("axis", args[0] if args else 0)
+    if function is np.stack:
+        return registry["moveaxis"](rows, 0, axis).copy()
+    if function in (np.vstack, np.column_stack) and rows.ndim <= 2:
+        rows = rows if rows.ndim == 2 else rows[:, None]
+        return rows if function is np.vstack else rows.T.copy()
+    if function is np.hstack and rows.ndim == 1:
+        return rows
+    axis = (
+        1
+        if function is np.column_stack or (function is np.hstack and rows.ndim > 2)
+        else axis % (rows.ndim - 1)
+    )
+    moved = node_of(registry["moveaxis"](rows, 0, axis))
+    size = build.run_time_size(build.element_total(moved.shape[axis : axis + 2]))
+    if all(type(x) is int for x in moved.shape[axis : axis + 2]):
+        size = int(moved.shape[axis]) * int(moved.shape[axis + 1])
+    return Tensor(build.reshape(moved, (*moved.shape[:axis], size, *moved.shape[axis + 2 :])))
+
+
+for _function in (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack):
+    rule(_function)(functools.partial(_joined, _function))
+
+
+@rule(np.fromiter)
+def _fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any:
+    return walk(np.array, walk(list, iter), dtype) if count == -1 else NotImplemented
+
+
+@rule(np.vectorize)
+def _vectorize(*args: Any, **kwargs: Any) -> Any:
+    return active().made(np.vectorize(*args, **kwargs))
+
+
+@rule(np.vectorize.__call__)
+def _vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
+    session = active()
+    inner = attributes.get(function, "pyfunc")
+    args, kwargs = (plain := Plain(stacks=True)).of(args), plain.of(kwargs)
+    make = registry["vectorize"] if plain.has_tensors else np.vectorize
+    options = {
+        "otypes": function.otypes,
+        "excluded": function.excluded or None,
+        "signature": function.signature,
+    }
+    return session.made(make(Walked(inner), **options)(*args, **kwargs))

@@ -1,0 +1,285 @@
+"""The functions that make iterators, and those that loop over one."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import classes, direct, iteration, lists, members, numbers, operators, prelude
+from lazytensor.capture.branches import branch, definite
+from lazytensor.capture.callables import rule
+from lazytensor.capture.iteration import Cursor, Product, Pushed, Range, larger, settled, steps_of
+from lazytensor.capture.loops import Steps
+from lazytensor.capture.plain import Plain
+from lazytensor.capture.prelude import NOTHING
+from lazytensor.capture.session import active
+from lazytensor.capture.values import NUMBERS, is_number, size_value
+from lazytensor.tensor.arguments import python_kind
+from lazytensor.tensor.tensor import Tensor
+
+
+def walk(function: Callable[..., Any], *args: Any) -> Any:
+    return active().call(function, args, {})
+
+
+def _is_concrete(value: Any) -> bool:
+    """Whether Python's own function can take it: numbers, with nothing to guard or to trace."""
+    if type(value) in (list, tuple):
+        return not active().is_outer(value) and all(
+            type(x) in NUMBERS or isinstance(x, np.generic) for x in value
+        )
+    return type(value) in (range, np.ndarray)
+
+
+def _has_positions(value: Any) -> bool:
+    return isinstance(value, range | Range | Cursor | Tensor | list | tuple) or type(value) is np.ndarray
+
+
+def _steps(value: Any) -> Steps:
+    return steps_of(value) or _steps(iteration.listed(value))
+
+
+@rule(range)
+def _range(*bounds: Any) -> Any:
+    given = [definite(x) for x in bounds]
+    if any(isinstance(x, Tensor) and (x.shape or x.dtype.kind not in "iub") for x in given):
+        raise TypeError("a bound of range() cannot be interpreted as an integer")
+    given = [numbers.to_int(x) if isinstance(x := settled(bound), Tensor) else x for bound in given]
+    if Tensor not in map(type, given):
+        return range(*given)
+    start, stop, step = (0, given[0], 1) if len(given) == 1 else (*given, 1)[:3]
+    numbers.raise_unless(step != 0, ValueError, "range() arg 3 must not be zero")
+    return Range(start, stop, step)
+
+
+@rule(len)
+def _len(value: Any) -> Any:
+    value = definite(value)
+    if (found := classes.call_special(value, "__len__")) is not NotImplemented:
+        return found
+    if isinstance(value, Tensor) and value.ndim:
+        size = size_value(value.shape[0])
+        return size if isinstance(size, Tensor) else len(value)
+    if isinstance(value, list | tuple):
+        return lists.length(value)
+    if isinstance(value, dict):
+        return len(members.keys(value))
+    return value.length if type(value) is Range else NotImplemented
+
+
+@rule(enumerate)
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if not _has_positions(iterable := definite(iterable)):
+        return walk(prelude.numbered, iterable, start)
+    steps, start = _steps(iterable), definite(start)
+    return Cursor(
+        Steps(
+            steps.length,
+            lambda at: (at if type(start) is int and not start else at + start, steps.item(at)),
+            steps.source,
+        )
+    )
+
+
+@rule(zip)
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    iterables = tuple(map(definite, iterables))
+    shares = len({id(x) for x in iterables if type(x) is Cursor}) < sum(type(x) is Cursor for x in iterables)
+    if not iterables or shares or not all(map(_has_positions, iterables)):
+        return active().made(
+            zip(*[x if type(x) is Cursor else iteration.iterator(x) for x in iterables], strict=strict)
+        )
+    columns = list(map(_steps, iterables))
+    lengths = [x.length for x in columns if x.length is not None]
+    for other in lengths[1:] if strict else ():
+        numbers.raise_unless(other == lengths[0], ValueError, "zip() arguments have different lengths")
+    shortest = functools.reduce(lambda a, b: a if a is b else -larger(-a, -b), lengths) if lengths else None
+    return Cursor(Steps(shortest, lambda at: tuple([column.item(at) for column in columns])))
+
+
+@rule(reversed)
+def _reversed(sequence: Any) -> Any:
+    if (found := classes.call_special(sequence := definite(sequence), "__reversed__")) is not NotImplemented:
+        return found
+    steps = _steps(sequence)
+    return Cursor(Steps(steps.length, lambda at: steps.item(steps.length - 1 - at)))
+
+
+@rule(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    if not all(python_kind(x) is int for x in (start, step)):
+        return NotImplemented
+    return Cursor(Steps(None, lambda at: start + at * step))
+
+
+@rule(itertools.repeat)
+def _repeat(object: Any, times: Any = None) -> Any:
+    return Cursor(Steps(None if times is None else larger(settled(times), 0), lambda _: object))
+
+
+@rule(itertools.pairwise)
+def _pairwise(iterable: Any) -> Any:
+    steps = _steps(definite(iterable))
+    return Cursor(
+        Steps(
+            steps.length if steps.length is None else larger(steps.length - 1, 0),
+            lambda at: (steps.item(at), steps.item(at + 1)),
+        )
+    )
+
+
+@rule(itertools.product)
+def _product(*iterables: Any, repeat: int = 1) -> Any:
+    return active().made(Product([_steps(x) for x in list(map(definite, iterables))] * repeat))
+
+
+@rule(itertools.combinations)
+def _combinations(iterable: Any, r: int) -> Any:
+    if r != 2 or not _has_positions(iterable := definite(iterable)):
+        return NotImplemented
+    return walk(prelude.pairs, iteration.listed(iterable) if type(iterable) is Cursor else iterable)
+
+
+@rule(np.ndindex)
+def _ndindex(*shape: Any) -> Any:
+    sizes = definite(shape[0]) if len(shape) == 1 and not is_number(shape[0]) else shape
+    return _product(*map(_range, sizes))
+
+
+@rule(np.ndenumerate)
+def _ndenumerate(arr: Any) -> Any:
+    return walk(
+        prelude.mapped,
+        functools.partial(prelude.with_element, arr),
+        walk(prelude.numbered, _ndindex(walk(np.shape, arr)), 0),
+    )
+
+
+@rule(iter)
+def _iter(value: Any, *sentinel: Any) -> Any:
+    if sentinel:
+        return NotImplemented
+    if isinstance(value := definite(value), Iterator) or classes.special(value, "__next__"):
+        return value
+    return Cursor(_steps(value)) if _has_positions(value) else active().made(iteration.iterator(value))
+
+
+@rule(next)
+def _next(iterator: Any, *default: Any) -> Any:
+    session, iterator = active(), definite(iterator)
+    node: Any = session.position[1]
+    if (
+        isinstance(iterator, Pushed)
+        and iterator.can_push
+        and ast.GeneratorExp in map(type, getattr(node, "args", ())[:1])
+    ):
+        return walk(prelude.first, iterator, *(default or [NOTHING]))  # nothing else can go on with it
+    try:
+        if (method := classes.special(iterator, "__next__")) is not None:
+            return walk(method)
+        if type(iterator) is not Cursor:
+            direct.check_unshared(session, iterator)
+        return session.made(next(iterator))
+    except StopIteration:
+        if not default:
+            raise
+        return default[0]
+
+
+@rule(map)
+def _map(function: Any, *iterables: Any) -> Any:
+    rows = _zip(*iterables) if len(iterables) > 1 or _has_positions(iterables[0]) else None
+    return walk(prelude.mapped, function, rows) if rows else walk(prelude.applied, function, iterables[0])
+
+
+rule(filter)(lambda function, iterable: walk(prelude.filtered, function, iterable))
+rule(itertools.starmap)(lambda function, iterable: walk(prelude.mapped, function, iterable))
+rule(itertools.chain)(lambda *iterables: walk(prelude.chained, iterables))
+rule(functools.reduce)(
+    lambda function, iterable, initial=NOTHING: walk(prelude.fold, function, iterable, initial)
+)
+rule(any)(lambda iterable: walk(prelude.has, iterable, True))
+rule(all)(lambda iterable: operators.negated(walk(prelude.has, iterable, False)))
+
+
+@rule(itertools.accumulate)
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    return walk(prelude.accumulated, iterable, func or operator.add, NOTHING if initial is None else initial)
+
+
+def _gathered(iterable: Any) -> Any:
+    """The items of a generator expression that has run as it is."""
+    iterable = definite(iterable)
+    return iteration.listed(iterable) if type(iterable) is type(iter([])) else iterable
+
+
+@rule(sum)
+def _sum(iterable: Any, start: Any = 0) -> Any:
+    if _is_concrete(iterable := _gathered(iterable)) and type(start) in NUMBERS:
+        return active().made(sum(iterable, start))
+    return walk(prelude.total, iterable, start)
+
+
+@rule(math.prod)
+def _prod(iterable: Any, *, start: Any = 1) -> Any:
+    if _is_concrete(iterable := _gathered(iterable)) and type(start) in NUMBERS:
+        return active().made(math.prod(iterable, start=start))
+    return walk(prelude.fold, operator.mul, iterable, start)
+
+
+@rule(math.fsum)
+def _fsum(iterable: Any) -> Any:
+    return (
+        math.fsum(iterable)
+        if _is_concrete(iterable := _gathered(iterable))
+        else walk(prelude.compensated, iterable)
+    )
+
+
+@rule(math.dist)
+def _dist(p: Any, q: Any) -> Any:
+    pairs = zip(iteration.listed(p), iteration.listed(q), strict=True)
+    return walk(math.hypot, *[operators.binary(operator.sub, a, b) for a, b in pairs])
+
+
+def _extreme(own: Any, beats: Any, *args: Any, key: Any = None, default: Any = NOTHING) -> Any:
+    iterable = _gathered(args[0]) if len(args) == 1 else args
+    if key is None and default is NOTHING and _is_concrete(iterable):
+        return own(iterable)
+    if len(args) == 1 or key is not None:
+        return walk(prelude.extreme, iterable, beats, key, default)
+
+    def better(best: Any, item: Any) -> Any:
+        return branch(operators.truth(operators.binary(beats, item, best)), lambda: item, lambda: best)
+
+    return functools.reduce(better, args)
+
+
+rule(min)(functools.partial(_extreme, min, operator.lt))
+rule(max)(functools.partial(_extreme, max, operator.gt))
+
+
+@rule(sorted)
+def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
+    found = walk(list, iterable)
+    keys = found if key is None else walk(list, _map(key, found))
+    scores = (plain := Plain(stacks=True)).of(keys)
+    if not plain.has_tensors:
+        order: Any = sorted(range(len(found)), key=scores.__getitem__, reverse=reverse)
+        return active().made([found[at] for at in order])
+    scores = walk(np.asarray, scores)
+    if scores.ndim != 1:
+        bool(scores.any())  # which refuses, since tuples would be compared one by one
+    order = (
+        _len(scores) - 1 - np.argsort(scores[::-1], stable=True)[::-1]
+        if reverse
+        else np.argsort(scores, stable=True)
+    )
+    return walk(list, _map(functools.partial(operator.getitem, found), order))

@@ -1,0 +1,229 @@
+"""Type tests, attributes by name, copies, text and printing."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import logging
+import operator
+import types
+import warnings
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import attributes, classes, direct, host, lists, members, records, texts
+from lazytensor.capture.branches import definite
+from lazytensor.capture.callables import is_foreign, rule
+from lazytensor.capture.iteration import Range
+from lazytensor.capture.journal import store_attribute
+from lazytensor.capture.plain import Handle, Plain
+from lazytensor.capture.rules.containers import copy_of
+from lazytensor.capture.rules.iterables import walk
+from lazytensor.capture.session import active
+from lazytensor.capture.values import CONSTANTS, UNBOUND, python_type
+from lazytensor.errors import MissingAttributeError
+from lazytensor.tensor.effects import Text
+from lazytensor.tensor.tensor import Tensor
+
+_STANDS_FOR: dict[type, type] = {Text: str, Range: range}
+
+
+def type_of(value: Any) -> type:
+    if isinstance(value := definite(value), Tensor):
+        return python_type(value)
+    return type(value.example) if type(value) is Handle else _STANDS_FOR.get(type(value), type(value))
+
+
+@rule(type)
+def _type(*args: Any) -> Any:
+    return type_of(*args) if len(args) == 1 else NotImplemented
+
+
+@rule(isinstance)
+def _isinstance(value: Any, kinds: Any) -> bool:
+    value, kinds = definite(value), Plain().of(kinds)
+    if (kind := type_of(value)) is type(value):
+        return isinstance(value, kinds)
+    example = (
+        np.empty(0)
+        if kind is np.ndarray
+        else value.example
+        if type(value) is Handle
+        else range(0)
+        if kind is range
+        else kind()
+    )
+    return isinstance(example, kinds) or (
+        isinstance(value, Tensor)
+        and Tensor in (kinds if type(kinds) is tuple else getattr(kinds, "__args__", (kinds,)))
+    )
+
+
+@rule(getattr)
+def _getattr(owner: Any, name: str, *default: Any) -> Any:
+    owner, name = definite(owner), definite(name)
+    if default and isinstance(owner, Tensor) and not hasattr(python_type(owner), name):
+        return default[0]
+    try:
+        return attributes.get(owner, name)
+    except AttributeError as error:
+        if not default or isinstance(error, MissingAttributeError):
+            raise
+        return default[0]
+
+
+@rule(hasattr)
+def _hasattr(owner: Any, name: str) -> Any:
+    if isinstance(owner := definite(owner), Tensor):
+        return hasattr(python_type(owner), name)
+    return _getattr(owner, name, UNBOUND) is not UNBOUND
+
+
+rule(setattr)(attributes.assign)
+rule(delattr)(lambda owner, name: attributes.assign(owner, name, UNBOUND))
+rule(object.__getattribute__)(attributes.get_plainly)
+rule(object.__setattr__)(attributes.assign_plainly)
+rule(object.__delattr__)(lambda owner, name: attributes.assign_plainly(owner, name, UNBOUND))
+rule(object.__init__)(lambda owner: None)
+rule(host.bound_method)(host.bound_method)
+rule(callable)(lambda value: callable(definite(value)))
+rule(hash)(lambda value: hash(members.hashable(value)))
+rule(globals)(lambda: active().position[0].namespace)
+
+
+@rule(id)
+def _id(value: Any) -> int:
+    if active().is_outer(value := definite(value)):
+        active().outer.pin(value)
+    return id(value)
+
+
+@rule(vars, locals)
+def _vars(*owner: Any) -> Any:
+    if owner:
+        return attributes.variables_of(definite(owner[0]))
+    found = {name: place.get() for name, place in active().position[0].variables.items()}
+    return active().made({name: value for name, value in found.items() if value is not UNBOUND})
+
+
+_function: Any
+
+
+def _keeping(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """One that only keeps its arguments."""
+    found = function(*args, **kwargs)
+    if not isinstance(found, CONSTANTS) and not active().is_outer(found):
+        active().journal.note_birth(found)
+    return found
+
+
+for _function in (
+    super, property, staticmethod, classmethod, object.__new__, tuple.__new__, BaseException.__init__,
+    functools.partial, functools.wraps, functools.update_wrapper, types.SimpleNamespace, types.MethodType,
+    contextlib.suppress,
+):  # fmt: skip
+    rule(_function)(functools.partial(_keeping, _function))
+
+
+@rule(type(functools.lru_cache(len)).__call__)
+def _cached(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Its author has said that equal arguments give equal results."""
+    given, named = (plain := Plain()).of(args), plain.of(kwargs)
+    if plain.has_tensors or plain.objects:
+        return active().call(function.__wrapped__, args, kwargs)
+    return active().outer.rooted(
+        active().run(function, *given, **named), f"the result of {function.__name__}"
+    )
+
+
+@rule(operator.itemgetter.__call__, operator.attrgetter.__call__)
+def _getter(getter: Any, owner: Any) -> Any:
+    kind, keys = getter.__reduce__()
+    found = [
+        walk(operator.getitem, owner, key)
+        if kind is operator.itemgetter
+        else functools.reduce(attributes.get, key.split("."), owner)
+        for key in keys
+    ]
+    return found[0] if len(found) == 1 else tuple(found)
+
+
+def _copied(value: Any, memo: dict[int, Any] | None) -> Any:
+    """With a `memo`, a deep copy."""
+    session, value = active(), definite(value)
+    if memo is not None and id(value) in memo:
+        return memo[id(value)]
+    if method := classes.special(value, "__copy__" if memo is None else "__deepcopy__"):
+        return walk(method, *([] if memo is None else [session.made({})]))
+
+    def part(item: Any) -> Any:
+        return item if memo is None or item is UNBOUND else _copied(item, memo)
+
+    if isinstance(value, (*CONSTANTS, types.FunctionType, Text)):
+        return value
+    if type(value) is list:
+        found: Any = [
+            part(item)
+            for item in (lists.items(value) if memo is None else lists.expanded(lists.items(value)))
+        ]
+    elif type(value) in records.DICTS:
+        found = copy_of(value)
+        found.update({key: part(item) for key, item in found.items()})
+    elif isinstance(value, tuple) and (opened := records.opened(value)):
+        found = opened[0].build(list(map(part, value)))
+    elif records.is_plain_class(type(value)) and attributes.has_own_state(value):
+        found = _keeping(records.Layout(type(value), ()).blank)
+        if memo is not None:
+            memo[id(value)] = found
+        names = list(attributes.variables_of(value)) if hasattr(value, "__dict__") else []
+        for name in dict.fromkeys([*names, *records.attribute_names(value)]):
+            store_attribute(found, name, part(members.attribute(value, name).get()))
+    else:
+        found = direct.simply(copy.copy if memo is None else copy.deepcopy, value)
+    if memo is not None:
+        memo[id(value)], memo[-id(value)] = found, value  # which keeps its id from being used again
+    return session.made(found)
+
+
+rule(copy.copy)(lambda x: _copied(x, None))
+rule(copy.deepcopy)(lambda x, memo=None: _copied(x, {}))
+
+
+def _text(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if function is str.join:
+        args = (args[0], walk(list, args[1]))
+    return texts.text(function, args, kwargs)
+
+
+for _function in (str, repr, ascii, format, str.format, str.join):
+    rule(_function)(functools.partial(_text, _function))
+
+
+def _shown(value: Any) -> Any:
+    """What a host call that only shows a value may be given in its place."""
+    return texts.text(str, (value,), {}) if attributes.has_own_state(value) or is_foreign(value) else value
+
+
+@rule(print)
+def _print(*args: Any, **kwargs: Any) -> None:
+    host.call(
+        print,
+        [x if type(x) is list else texts.text(str, (x,), {}) for x in map(definite, args)],
+        kwargs,
+        discards=True,
+    )
+
+
+def _logged(function: Any, *args: Any, **kwargs: Any) -> None:
+    host.call(function, [_shown(definite(x)) for x in args], kwargs, discards=True)
+
+
+for _name in ("debug", "info", "warning", "error", "critical", "log"):
+    for _function in (getattr(logging, _name), getattr(logging.Logger, _name)):
+        rule(_function)(functools.partial(_logged, _function))
+rule(warnings.warn)(functools.partial(_logged, warnings.warn))
+rule(logging.getLogger)(lambda name=None: active().outer.rooted(logging.getLogger(name), "the logger"))
+for _function in (contextlib.redirect_stdout, contextlib.redirect_stderr):
+    rule(_function)(lambda target, function=_function: host.call(function, (target,), {}))

@@ -1,0 +1,221 @@
+"""One attempt at capturing a function: its journal, the outer state that it has met, and where it is."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from lazytensor.capture.aliases import Aliases
+from lazytensor.capture.arrays import Arrays, base_of
+from lazytensor.capture.guards import Lessons
+from lazytensor.capture.journal import Data, Journal, Place, Variable
+from lazytensor.capture.outer import Outer
+from lazytensor.capture.values import ATOMS, CONSTANTS, Choice, Conflict, Restart
+from lazytensor.errors import LazyTensorError, Origin, user_line
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import is_static
+from lazytensor.tensor import versions
+from lazytensor.tensor.scopes import current
+from lazytensor.tensor.tensor import Tensor
+
+
+@dataclass
+class Hint:
+    """What earlier attempts learnt about a loop or a branch, so that a nest is not traced again and again."""
+
+    is_exact: bool = False  # arrays and objects keep their identity through its merges
+    can_unroll: bool = False
+    unrolled: str | None = None  # why
+    peeled: int = 0
+    period: int = 1
+    carries: dict[Hashable, dict[Hashable, Any]] = field(default_factory=dict)  # by `steps`, then by path
+
+
+Hints = defaultdict[Hashable, Hint]
+
+
+class Walker(NamedTuple):
+    """The two links up, which an interpreter needs since calls and statements nest in each other."""
+
+    call: Callable[..., Any]  # of any callable, with its args and kwargs
+    generator: Callable[..., Any]  # of a frame
+
+
+class Session:
+    def __init__(self, outer: Outer, hints: Hints, start: int, walker: Walker) -> None:
+        self.outer, self.hints, self.start = outer, hints, start
+        self.call, self.generator = walker
+        self.journal = Journal()
+        self.arrays, self.aliases = Arrays(self.journal, start), Aliases()
+        self.position: tuple[Any, ast.AST | None] = None, None  # the frame and the node being walked
+        self.cells: dict[int, Variable] = {}  # the variables that closures share, by cell
+        self.assumed: dict[int, Any] = {}  # by Choice, the option of the branch being traced
+        self.arguments: dict[int, Any] = {}  # by id, the arrays that the caller will see written
+        self.positions: dict[int, int] = {}  # of those among the call's run-time values
+        self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose
+        self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
+        self.views: dict[int, Any] = {}  # by id, the copies that `vars` has given
+        self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
+        self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
+        self.unrollable: set[Node] = set()  # the parameters of loops that could be unrolled instead
+        self.unrolled_steps = 1  # the product of the counts of the loops being unrolled
+        self.steps: tuple[int, ...] = ()  # the present step of each of those
+        self.level: tuple[int, ...] = ()  # which of the loops that one statement makes
+        self.compiled_loops = 0
+        self.resizing: list[Hint] = []  # of the loops whose results have lost their fixed shapes
+        self.raised: BaseException | None = None  # by the last `raise` or `assert`
+        self.discarded: ast.AST | None = None  # the call whose result the running statement drops
+        self.loops: dict[Origin | None, dict[str, None]] = {}  # what became of each, for `explain`
+        self.has_blocks = self.has_warned = False
+        self.handlers: list[Any] = []  # the exception classes of each `try` being walked; None is a barrier
+        # An exception that has been raised on some paths, and whether this is such a path.
+        self.pending, self.unwinding = Variable("an exception", None), Variable("an exception", False)
+
+    @property
+    def lessons(self) -> Lessons:
+        return self.outer.lessons
+
+    @property
+    def site(self) -> Hashable:
+        """The node being walked, and the calls that led to it."""
+        frame, node = self.position
+        return frame and frame.site, node, self.level
+
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call it as it is, from the user's line."""
+        frame, node = self.position
+        return frame.line(node)(function, *args, **kwargs) if frame else function(*args, **kwargs)
+
+    def present(self, value: Any) -> Any:
+        """What a value that was stored earlier stands for now."""
+        kind = type(value)
+        if kind in ATOMS:
+            return value
+        if kind is Choice:
+            return self.present(self.assumed[id(value)]) if id(value) in self.assumed else value
+        if kind is Conflict:
+            self.refuse_merge({value.site}, value.message, can_be_exact=False)
+        if self.replaced and id(value) in self.replaced:
+            return self.present(self.replaced[id(value)][1])
+        if self.aliases.stale:
+            self.check_fresh(self.owner(value))
+        return self.arrays.present(value) if kind is np.ndarray and self.arrays.lifted else value
+
+    def owner(self, value: Any) -> Any:
+        return self.arrays.owner(value) if isinstance(value, np.ndarray | Tensor) else value
+
+    def check_fresh(self, owner: Any) -> None:
+        if (found := self.aliases.stale.get(id(owner))) is not None:
+            self.refuse_merge(
+                found[1],
+                f"whether the write at {found[2]} shows here depends on the path through an earlier loop or "
+                "branch. Give each name an array of its own, with .copy()",
+            )
+
+    def refuse_merge(self, sites: Any, message: str, can_be_exact: bool = True) -> NoReturn:
+        """Start again with stricter merges at these sites, or with their loops unrolled, or raise."""
+        hints = [self.hints[site] for site in sites]
+        if can_be_exact and not all(hint.is_exact for hint in hints):
+            for hint in hints:
+                hint.is_exact, hint.carries = True, {}
+            raise Restart
+        for hint in hints:
+            if hint.can_unroll and not hint.unrolled:
+                hint.unrolled = message.partition(". ")[0]
+                raise Restart
+        raise LazyTensorError(f"{user_line()}: {message}")
+
+    def made(self, value: Any, depth: int = 0) -> Any:
+        """Note the objects in `value` that are new."""
+        kind = type(value)
+        if kind is np.ndarray:
+            if id(base := base_of(value)) not in self.outer.copies:
+                self.journal.note_birth(base)
+        elif kind is Tensor:
+            if self.outer.inputs and not is_static(value.shape):
+                self.outer.pin_sizes(value)
+        elif not isinstance(value, CONSTANTS) and not self.is_outer(value):
+            if not isinstance(value, tuple):
+                if self.journal.knows(value) or id(value) in self.outer.copies:
+                    return value
+                self.journal.note_birth(value)
+            if depth < 3 and isinstance(value, tuple | list | dict):
+                for item in value.values() if isinstance(value, dict) else value:
+                    if type(item) not in ATOMS:
+                        self.made(item, depth + 1)
+        return value
+
+    def is_outer(self, value: Any) -> bool:
+        return id(value) in self.outer.sources
+
+    def write(self, place: Place, value: Any) -> None:
+        self.changing(place)
+        place.set(value)
+
+    def changing(self, place: Place) -> None:
+        """Call this before an object changes."""
+        if type(place) is not Variable:
+            if (parameter := self.rebuilt.get(id(place.owner))) is not None:
+                self.lessons.by_reference.add(parameter)
+                raise Restart
+            if id(place.owner) in self.views:
+                raise LazyTensorError(
+                    f"{user_line()}: compiled code cannot write through __dict__. Use setattr"
+                )
+            self.aliases.note_write(place.owner)
+        self.journal.note(place)
+
+    def note_write(self, root: Tensor) -> None:
+        """The hook that a Tensor calls before it is written."""
+        owner = self.arrays.owner(root)
+        if (copy := self.outer.copies.get(id(owner))) is not None:
+            self.outer.make_input(copy.source)
+            raise LazyTensorError(
+                f"{user_line()}: this writes to {copy.source.label}, whose values Python also needs, as a "
+                "size or an index. Keep those values in an array that is not written"
+            )
+        self.aliases.note_write(owner)
+        self.journal.note(Data(root))
+
+    def note_outer_write(self, root: Tensor) -> None:
+        """The hook for a write to a lazy array from before the call."""
+        if (source := self.outer.sources.get(id(root))) is not None:
+            self.outer.make_input(source)
+
+    def target(self, array: Any, is_traced: bool) -> Any:
+        """What a write to `array` must go to. With `is_traced`, its value or place is a Tensor."""
+        if type(array) is not np.ndarray:
+            return array
+        base = base_of(array)
+        if not array.flags.writeable:
+            raise ValueError("assignment destination is read-only")
+        is_guarded = id(base) in self.outer.copies or id(base) in self.arrays.lifted
+        if is_traced or is_guarded or self.journal.is_older(base):
+            return self.arrays.lift(array)
+        if self.journal.birth(base) < current.scope.writable_from > self.start:  # which then refuses
+            return self.arrays.lift(array)
+        self.aliases.note_write(base)
+        return array
+
+    def has_effects(self) -> bool:
+        """Whether there is more to do after a run than to write to arrays."""
+        outer = self.outer
+        is_changed = any(outer.tails.values()) or any(key in outer.lines for key in outer.copies)
+        return (
+            is_changed or any(x.is_written for x in outer.shadows.values()) or self.pending.get() is not None
+        )
+
+    def has_visible_writes(self) -> bool:
+        """Whether the caller would see something of this call, if it raised now."""
+        arrays = [*self.arguments.values(), *[x.tensor for x in self.outer.inputs]]
+        return self.has_effects() or any(map(versions.stamp, arrays))
+
+
+def active() -> Session:
+    session: Session = current.scope.session
+    return session

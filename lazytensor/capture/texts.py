@@ -1,0 +1,48 @@
+"""Strings that are made from traced values, and so only when the program runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from lazytensor.capture import classes, foreign, host, native
+from lazytensor.capture.branches import definite, distributed
+from lazytensor.capture.plain import Plain
+from lazytensor.capture.session import active
+from lazytensor.capture.values import ATOMS
+from lazytensor.tensor import effects
+from lazytensor.tensor.effects import Text
+
+_METHODS = {str: ("__str__", "__repr__"), repr: ("__repr__",), format: ("__format__",)}
+
+
+@distributed
+def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What `str`, `repr`, `format`, `%` or a method of strings gives."""
+    if not kwargs and all(type(x) in ATOMS for x in args):
+        return function(*args)
+    session = active()
+    if function in _METHODS and args:
+        value = definite(args[0])
+        for name in _METHODS[function]:
+            if (method := classes.special(value, name)) and method.__code__.co_filename != "<string>":
+                return session.call(method, args[1:] or ("",) * (function is format), {})
+        if function is format and args[1:] in ((), ("",)) and classes.special(value, "__str__"):
+            return text(str, (value,), {})
+    plain = Plain()
+    args, kwargs = plain.of(args), {key: plain.of(x) for key, x in kwargs.items()}
+    if plain.has_handles:
+        return host.call(function, args, kwargs)
+    if plain.foreign and not (plain.has_tensors or plain.has_text):
+        return foreign.call(function, args, kwargs)
+    reach = native.Reach(plain.objects, everything=True)
+    found = native.run(reach, lambda: effects.text(function, *args, **kwargs))
+    if isinstance(found, Text):
+        vars(found)["key"] = session.site, session.steps, _wording((args, tuple(kwargs.items())))
+    return found
+
+
+def _wording(value: Any) -> Any:
+    if isinstance(value, Text):
+        return vars(value).get("key", id(value))
+    return tuple(map(_wording, value)) if isinstance(value, tuple | list) else repr(value)

@@ -1,0 +1,107 @@
+"""The values that stand for Python's while a function is traced, beside Tensors."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Hashable, Sequence
+from types import BuiltinFunctionType, EllipsisType, ModuleType, NoneType, NotImplementedType
+from typing import Any
+
+import numpy as np
+
+from lazytensor.graph import build
+from lazytensor.graph.nodes import Constant, Node
+from lazytensor.graph.shapes import RunTimeSize, Size
+from lazytensor.tensor.arguments import python_kind
+from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
+
+
+class Marker(enum.Enum):
+    UNBOUND = "no value"
+    DEAD = "a value that nothing will read"
+    NOTHING = "no item yet"
+
+
+UNBOUND, DEAD = Marker.UNBOUND, Marker.DEAD
+
+NUMBERS = frozenset((bool, int, float, complex))
+# Values that hold no other, and never change.
+ATOMS = NUMBERS | {str, bytes, NoneType, range, EllipsisType, NotImplementedType, Marker}
+CONSTANTS = (*ATOMS, np.generic, np.dtype, enum.Enum, type, ModuleType, np.ufunc, BuiltinFunctionType)
+
+
+class Choice:
+    """One of several values that no single Tensor can stand for, such as None or a number."""
+
+    def __init__(self, index: Tensor, options: tuple[Any, ...]) -> None:
+        self.index, self.options = index, options
+
+
+class Conflict:
+    """What a variable holds after paths that cannot be merged at `site`. Reading it raises."""
+
+    def __init__(self, message: str, site: Hashable) -> None:
+        self.message, self.site = message, site
+
+
+class Block:
+    """In a list, it stands for `length` items: the first rows of `columns`, each of form `element`."""
+
+    def __init__(self, element: Any, columns: Sequence[Node], capacity: int | None, length: Any) -> None:
+        self.element, self.columns, self.length = element, tuple(columns), length
+        self.capacity = capacity  # the rows that the columns have, or None if they grow
+        self.sites: frozenset[Hashable] = frozenset()  # of the loops that built it
+
+
+class Restart(BaseException):
+    """Something was learnt that changes how the function is traced, so that starts again."""
+
+
+class Unreachable(BaseException):
+    """Every path to here has raised."""
+
+
+def python_type(x: Tensor) -> type:
+    """The type of the value that Python would hold."""
+    return python_kind(x) or (x.dtype.type if is_scalar(x) else np.ndarray)
+
+
+def is_number(value: Any) -> bool:
+    if isinstance(value, Tensor):
+        return is_scalar(value)
+    return type(value) in NUMBERS or isinstance(value, np.number | np.bool)
+
+
+def is_frozen(value: Any) -> bool:
+    """Whether it is an atom, or a tuple of those."""
+    return (
+        all(map(is_frozen, value))
+        if type(value) is tuple
+        else type(value) in ATOMS or isinstance(value, np.generic)
+    )
+
+
+def weak(node: Node) -> Any:
+    """The Python number that a scalar node gives."""
+    return node.value.item() if isinstance(node, Constant) else Tensor(node, weak=True)
+
+
+def size_value(size: Size) -> Any:
+    return weak(size.length) if isinstance(size, RunTimeSize) else size
+
+
+def integer_node(value: Any) -> Node:
+    return (
+        build.cast(node_of(value), np.dtype(np.int64)) if isinstance(value, Tensor) else build.size_of(value)
+    )
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Whether no program could tell the two apart: 1 and 1.0 differ, and so do the two zeros."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, float | complex | np.inexact):
+        return repr(a) == repr(b)
+    return isinstance(a, int | str | bytes | range | np.generic | np.dtype | BuiltinFunctionType) and bool(
+        a == b
+    )

@@ -1,0 +1,52 @@
+"""What a trace needs of Python at each call: a check before the run, and an epilogue after it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lazytensor.capture.guards import Check, State
+from lazytensor.errors import LazyTensorError, Origin, user_line
+from lazytensor.statics import Static
+
+
+@dataclass
+class Captured:
+    """The check takes all the leaves of a call's arguments. Its inputs follow those in the graph."""
+
+    check: Check | None = None
+    inputs: int = 0
+    objects: frozenset[int] = frozenset()  # the positions of the leaves that only the check tells apart
+    arrays: tuple[int, ...] = ()  # among its references, those that a written array must not overlap
+    # From the graph's results, the references and the arguments, it makes the effects and the result.
+    epilogue: Callable[[Sequence[Any], Sequence[Any], Sequence[Any]], Any] | None = None
+    effect: tuple[str, Origin | None] | None = None  # the first write to outer state
+    loops: dict[Origin | None, dict[str, None]] = field(default_factory=dict)
+    references: tuple[Any, ...] = ()  # of a snapshot, which has no check
+
+    def state(self, leaves: Sequence[Any]) -> State | None:
+        """What a call on these leaves runs with, or None if the trace no longer holds."""
+        if self.check is None:
+            return (), self.references
+        return self.check(*[leaf.value if type(leaf) is Static else leaf for leaf in leaves])
+
+    def refuse_effect(self, holder: str) -> None:
+        if self.effect is not None:
+            label, line = self.effect
+            raise LazyTensorError(
+                f"{line or user_line()}: this changes {label}, which {holder} cannot do, being a snapshot. "
+                "Pass that in as an argument, and return its new value"
+            )
+
+    def refuse_epilogue(self, holder: str) -> None:
+        self.refuse_effect(holder)
+        if self.epilogue is not None:
+            raise LazyTensorError(
+                f"{user_line()}: Python has to finish this function's result, which {holder} cannot do. "
+                "Return arrays, numbers and strings that nest alike on every path, and lists as arrays"
+            )
+
+    def explain(self) -> str:
+        rows = [f"  {line}: {'; '.join(fates)}" for line, fates in sorted(self.loops.items()) if line]
+        return "\n".join(["", "", "Python loops:", *rows]) if rows else ""
