@@ -32,7 +32,7 @@ def test_concrete_masks_under_a_trace(agree):
 
 @pytest.mark.filterwarnings("error:Out of bound index found")
 def test_random_keys_mean_what_they_do_in_numpy(monkeypatch):
-    """The frontend reads a key the same way for every backend, so this many need no kernels."""
+    """A key is read the same way for every backend, so this many need no kernels."""
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
     choices = [
         0,
