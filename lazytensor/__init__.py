@@ -22,7 +22,7 @@ from lazytensor.numpy import *  # noqa: F403
 from lazytensor.numpy import dispatch as _dispatch
 from lazytensor.programs.jit import jit
 from lazytensor.programs.program import Program, compile, load
-from lazytensor.scipy import table as _scipy  # noqa: F401
+from lazytensor.scipy import capturing as _scipy  # noqa: F401
 from lazytensor.settings import set_num_threads
 from lazytensor.tensor.inputs import asarray, constant, evaluate, from_dlpack, placeholder
 from lazytensor.tensor.methods import registry as _registry

@@ -19,8 +19,8 @@ _rules: dict[int, tuple[Any, Callable[..., Any]]] = {}
 _awaited: dict[str, Callable[..., Any]] = {}  # by qualified name, until their modules are imported
 
 
-# By package, what calls its functions on traced values: `(function, args, kwargs, host_call) -> result`.
-libraries: dict[str, Callable[..., Any]] = {}
+# Each may take over a call that is another library's, as `(function, args, kwargs)`, or give NotImplemented.
+libraries: list[Callable[..., Any]] = []
 
 
 def rule(*targets: Any) -> Callable[[Rule], Rule]:

@@ -66,8 +66,9 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             else owner
         )
         function, package = getattr(owner, function.__name__), "lazytensor"
-    if plain.has_tensors and package in libraries:
-        return session.made(libraries[package](function, args, kwargs, host.call))
+    for library in libraries if package == "scipy" or plain.has_tensors or plain.objects else ():
+        if (found := library(function, args, kwargs)) is not NotImplemented:
+            return session.made(found)
     if plain.has_tensors and package in ("numpy", "scipy"):
         return session.made(_traced(session, function, args, kwargs))
     if plain.has_tensors and is_numeric and not module.startswith("lazytensor.random") and not plain.objects:

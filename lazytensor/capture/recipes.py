@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from lazytensor import tree
 from lazytensor.capture import journal, members, records
 from lazytensor.capture.iteration import Pushed
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import CONSTANTS, Block, Choice
+from lazytensor.capture.values import CONSTANTS, Block, Choice, Substitute
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.shapes import is_static
 from lazytensor.tensor.aliasing import alias_of
@@ -91,6 +92,10 @@ class Recipes:
             return lambda run: value.value
         if isinstance(value, FunctionType | MethodType):
             return self._function(value, key)
+        if isinstance(value, Substitute):
+            leaves, structure = tree.flatten(value)
+            parts = self.of(tuple(leaves))
+            return lambda run: structure.unflatten(parts(run)).original()
         if (opened := records.opened(value)) is not None:
             return self._record(opened[0], list(map(self.of, opened[1])), key)
         if isinstance(value, Symbolic):

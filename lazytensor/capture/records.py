@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from lazytensor.capture.journal import own_attribute, store_attribute
 from lazytensor.capture.outer import is_ours
-from lazytensor.capture.values import UNBOUND
+from lazytensor.capture.values import UNBOUND, Substitute
 from lazytensor.tensor.deferred import Text, exception_like
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
@@ -71,7 +71,9 @@ def is_python_class(kind: type) -> bool:
 def is_plain_class(kind: type) -> bool:
     """Whether all the state of an instance is in its attributes."""
     return kind is SimpleNamespace or (
-        kind is not object and all(map(is_python_class, kind.__mro__[:-1])) and not is_ours(kind)
+        kind is not object
+        and all(map(is_python_class, kind.__mro__[:-1]))
+        and (not is_ours(kind) or issubclass(kind, Substitute))
     )
 
 

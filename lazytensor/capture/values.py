@@ -53,6 +53,17 @@ class Block:
         self.sites: frozenset[Hashable] = frozenset()  # of the loops that built it
 
 
+class Substitute:
+    """A dataclass of ours that takes the place of a library's object, which the caller gets back."""
+
+    def original(self) -> Any:
+        """The library's object. This is called where the fields hold NumPy arrays."""
+        raise NotImplementedError
+
+    def original_class(self) -> Any:
+        return object
+
+
 class Restart(BaseException):
     """Something was learnt that changes how the function is traced, so that starts again."""
 

@@ -13,7 +13,7 @@ from lazytensor.capture.guards import State
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.recipes import Epilogue
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import is_frozen
+from lazytensor.capture.values import Substitute, is_frozen
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Input
 from lazytensor.programs import write_back
@@ -131,7 +131,7 @@ def _outputs(session: Session, result: Any) -> tuple[Any, Captured]:
     captured = Captured(inputs=len(session.outer.inputs), loops=session.loops)
     if not session.has_effects():
         plain = Plain(keeps=True).of(result)
-        if all(map(is_result_leaf, tree.leaves(plain))):
+        if all(map(is_result_leaf, tree.leaves(plain, lambda x: isinstance(x, Substitute)))):
             return plain, captured
     epilogue = captured.epilogue = Epilogue(session, result)
     captured.effect = epilogue.effect

@@ -85,6 +85,9 @@ class Distribution(StandIn):
         theirs = named(f"scipy.stats.{self.name}")
         return theirs if self.args is None else theirs(*self.args, **self.kwds or {})
 
+    def original_class(self) -> Any:
+        return type(named(f"scipy.stats.{self.name}"))
+
     def _with(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], discrete: bool | None = None
     ) -> _Parameters:

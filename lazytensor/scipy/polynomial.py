@@ -83,6 +83,9 @@ class Series(StandIn):
     def original(self) -> Any:
         return getattr(np.polynomial, self.basis.name)(self.coef, self.domain, self.window)
 
+    def original_class(self) -> Any:
+        return getattr(np.polynomial, self.basis.name)
+
     def mapparms(self) -> tuple[Tensor, Tensor]:
         old, new = as_array(self.domain), as_array(self.window)
         return (old[1] * new[0] - old[0] * new[1]) / (old[1] - old[0]), (new[1] - new[0]) / (old[1] - old[0])
@@ -92,6 +95,12 @@ class Series(StandIn):
             decline("a series of a series")
         offset, scale = self.mapparms()
         return self.basis.val(offset + scale * as_array(arg), self.coef)
+
+    def _combine(self, *other: Any) -> Any:
+        decline("arithmetic on series")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __pow__ = __neg__ = _combine
+    __array_ufunc__ = None
 
     def degree(self) -> int:
         return len(self.coef) - 1

@@ -2,8 +2,9 @@
 
 import collections
 import importlib
+import os
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,18 +15,29 @@ Solver: TypeAlias = Callable[[Array, bool], Array]
 # Up to these, LAPACK on the whole band is quicker than SuperLU on the entries.
 _MAX_WORK_PER_ROW, _MAX_BAND_PER_ENTRY = 8192, 32
 
-_recent: collections.deque[tuple[int, tuple[Array, ...], Solver | None]] = collections.deque(maxlen=3)
+
+class Factored(NamedTuple):
+    ticket: int  # random, so that one from another process or from a file finds nothing
+    n: int
+    arrays: tuple[Array, ...]
+    solve: Solver | None  # from `(b, transposed)` to the solution, unless the matrix is singular
 
 
-def solver(n: int, data: Array, rows: Array, columns: Array) -> Solver | None:
-    """The function from `(b, transposed)` to the solution, or None if the matrix is singular."""
-    given = (data, rows, columns)
-    for size, arrays, found in list(_recent):
-        if size == n and all(map(_is_same, arrays, given)):
-            return found
+_recent: collections.deque[Factored] = collections.deque(maxlen=4)
+
+
+def factored(n: int, *given: Array, ticket: int | None = None) -> Factored:
+    """From the entries, their rows and their columns. A `ticket` that was given for them saves comparing."""
+    recent, rows = list(_recent), given[1]
+    matches = [x for x in recent if x.ticket == ticket] or (
+        x for x in recent if all(map(_is_same, x.arrays, given))
+    )
+    if found := next((x for x in matches if x.n == n), None):
+        return found
     is_present = rows != -1
-    found = _factored(n, *(given if is_present.all() else [x[is_present] for x in given]))
-    _recent.appendleft((n, tuple(x.copy() for x in given), found))
+    solve = _solver(n, *(given if is_present.all() else [x[is_present] for x in given]))
+    found = Factored(int.from_bytes(os.urandom(7)), n, tuple(x.copy() for x in given), solve)
+    _recent.appendleft(found)
     return found
 
 
@@ -33,7 +45,7 @@ def _is_same(a: Array, b: Array) -> bool:
     return a.dtype == b.dtype and np.array_equal(a[:8], b[:8]) and np.array_equal(a, b)
 
 
-def _factored(n: int, data: Array, rows: Array, columns: Array) -> Solver | None:
+def _solver(n: int, data: Array, rows: Array, columns: Array) -> Solver | None:
     if not len(data):
         return None
     if min(rows.min(), columns.min()) < 0 or max(rows.max(), columns.max()) >= n:
@@ -54,8 +66,10 @@ def _factored(n: int, data: Array, rows: Array, columns: Array) -> Solver | None
             else lambda b, transposed: lapack.dgbtrs(lu, lower, upper, b, pivots, trans=transposed)[0]
         )
     matrix = importlib.import_module("scipy.sparse").csc_array((data, (rows, columns)), shape=(n, n))
+    # In its own order, a triangle is its own factor.
+    options = {} if lower and upper else {"permc_spec": "NATURAL", "diag_pivot_thresh": 0}
     try:
-        factors: Any = importlib.import_module("scipy.sparse.linalg").splu(matrix)
+        factors: Any = importlib.import_module("scipy.sparse.linalg").splu(matrix, **options)
     except RuntimeError as error:
         if "singular" not in str(error):
             raise

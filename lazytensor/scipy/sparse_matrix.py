@@ -37,6 +37,9 @@ class DenseMatrix(StandIn):
     def original(self) -> Any:
         return np.asmatrix(self.A)
 
+    def original_class(self) -> Any:
+        return np.matrix
+
     def as_array(self) -> Any:
         return self.A
 
@@ -100,6 +103,9 @@ class Sparse(StandIn):
         return make((self.values[kept], (self.major[kept], self.minor[kept])), self.shape).asformat(
             self.format
         )
+
+    def original_class(self) -> Any:
+        return named(f"scipy.sparse.{self.format}_{'array' if self.is_array else 'matrix'}")
 
     def entries(self) -> Entries:
         data, major, minor = tensor(self.values), tensor(self.major), xp.astype(tensor(self.minor), np.int64)

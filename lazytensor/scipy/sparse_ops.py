@@ -14,7 +14,7 @@ from lazytensor.graph.terms import Term, f
 from lazytensor.linalg.formulas import as_pullback, called
 from lazytensor.linalg.operands import check_dtype, quietly, sides
 from lazytensor.numpy.views import moved
-from lazytensor.scipy.sparse_factors import solver
+from lazytensor.scipy.sparse_factors import factored
 from lazytensor.scipy.stand_ins import named
 
 INT32 = np.dtype(np.int32)
@@ -114,32 +114,62 @@ def _product_gradient(
     return [by_data, None, None, _scattered(f.absorb(by_rows, data.column), columns, x.sides[0])]
 
 
-def _solution_core(data: Core, rows: Core, columns: Core, b: Core, *, transposed: bool, raises: bool) -> Core:
+def sparse_solved(data: Term, rows: Term, columns: Term, b: Term, *, transposed: bool, raises: bool) -> Term:
+    """Factoring is an operation of its own, so that it can leave a loop."""
+    ticket = called(SPARSE_FACTOR, f.stop_gradient(data), rows, columns, n=b.sides[0])
+    return called(SPARSE_SOLVE, data, rows, columns, ticket, b, transposed=transposed, raises=raises)
+
+
+def _ticket_core(data: Core, rows: Core, columns: Core, *, n: int) -> Core:
+    _check_entries(data, Core((n, 1), data.dtype), INT64, rows, columns)
+    return Core((), INT64)
+
+
+def _ticket_on_host(data: Array, rows: Array, columns: Array, *, n: int) -> Array:
+    if data.ndim > 1:  # more than are kept, so each is factored when it is used
+        return np.full(data.shape[:-1], -1, INT64)
+    return np.array(factored(n, data, rows, columns).ticket, INT64)
+
+
+def _solution_core(data: Core, rows: Core, columns: Core, ticket: Core, b: Core, **options: bool) -> Core:
     _check_entries(data, b, INT64, rows, columns)
+    check_dtype(ticket, INT64)
     return b
 
 
 def _solution_on_host(
-    data: Array, rows: Array, columns: Array, b: Array, *, transposed: bool, raises: bool
+    data: Array, rows: Array, columns: Array, ticket: Array, b: Array, *, transposed: bool, raises: bool
 ) -> Array:
-    x = np.full(b.shape, np.nan, b.dtype)
+    x = np.empty(b.shape, b.dtype)
     for at in np.ndindex(b.shape[:-2]):
-        if solve := solver(b.shape[-2], data[at], rows[at], columns[at]):
+        if solve := factored(b.shape[-2], data[at], rows[at], columns[at], ticket=int(ticket[at])).solve:
             x[at] = solve(b[at], transposed)
         elif raises:
             raise RuntimeError("Factor is exactly singular")
         else:
+            x[at] = np.nan
             warnings.warn("Matrix is exactly singular", named("scipy.sparse.linalg.MatrixRankWarning"), 1)
     return x
 
 
 def _solution_gradient(
-    g: Term, x: Term, data: Term, rows: Term, columns: Term, b: Term, *, transposed: bool, raises: bool
+    g: Term,
+    x: Term,
+    data: Term,
+    rows: Term,
+    columns: Term,
+    ticket: Term,
+    b: Term,
+    *,
+    transposed: bool,
+    raises: bool,
 ) -> list[Term | None]:
-    by_b = called(SPARSE_SOLVE, data, rows, columns, g.conj, transposed=not transposed, raises=raises).conj
+    by_b = called(
+        SPARSE_SOLVE, data, rows, columns, ticket, g.conj, transposed=not transposed, raises=raises
+    ).conj
     left, right = (columns, rows) if transposed else (rows, columns)
     by_data = f.absorb(_rows_at(by_b, left), _rows_at(x, right).conj).reduced("add", -1)
-    return [f.where(rows < 0, 0, -by_data.reshaped(2, data.shape[-1])), None, None, by_b]
+    return [f.where(rows < 0, 0, -by_data.reshaped(2, data.shape[-1])), None, None, None, by_b]
 
 
 CSR_PRODUCT = registered(
@@ -154,10 +184,11 @@ CSR_PRODUCT = registered(
         as_routine=_product_as_routine,
     )
 )
+SPARSE_FACTOR = registered(ArrayOp("sparse_factor", (1, 1, 1), quietly(_ticket_on_host), _ticket_core))
 SPARSE_SOLVE = registered(
     ArrayOp(
         "sparse_solve",
-        (1, 1, 1, 2),
+        (1, 1, 1, 0, 2),
         quietly(_solution_on_host),
         _solution_core,
         pullback=as_pullback(_solution_gradient),

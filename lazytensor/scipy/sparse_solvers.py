@@ -11,12 +11,12 @@ from lazytensor import linalg
 from lazytensor import numpy as xp
 from lazytensor.errors import user_line
 from lazytensor.functional.loops import while_loop
-from lazytensor.graph import build
+from lazytensor.graph.terms import Term
 from lazytensor.scipy.arguments import decline, only
 from lazytensor.scipy.sparse import entries_of
 from lazytensor.scipy.sparse_matrix import Sparse
-from lazytensor.scipy.sparse_ops import SPARSE_SOLVE
-from lazytensor.scipy.stand_ins import StandIn, is_scipys, named
+from lazytensor.scipy.sparse_ops import sparse_solved
+from lazytensor.scipy.stand_ins import StandIn, adopted, adopts, is_scipys, named
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -33,9 +33,9 @@ def _solution(matrix: Any, b: Tensor, transposed: bool = False, raises: bool = F
     nodes = node_of(entries.data, dtype), node_of(entries.rows), node_of(entries.columns)
     columns = node_of(b[:, None] if b.ndim == 1 else b, dtype)
     return Tensor(
-        build.reshape(
-            build.call(SPARSE_SOLVE, *nodes, columns, transposed=transposed, raises=raises), b.shape
-        )
+        sparse_solved(*map(Term, (*nodes, columns)), transposed=transposed, raises=raises)
+        .reshaped(2, *b.shape)
+        .node
     )
 
 
@@ -55,6 +55,9 @@ class Factors(StandIn):
     def original(self) -> Any:
         return named("scipy.sparse.linalg.splu")(self.matrix.original().tocsc())
 
+    def original_class(self) -> Any:
+        return named("scipy.sparse.linalg.SuperLU")
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape
@@ -62,6 +65,31 @@ class Factors(StandIn):
     def solve(self, rhs: Any, trans: str = "N") -> Tensor:
         only("trans", trans, "N", "T", "H")
         return _solution(self.matrix.conj() if trans == "H" else self.matrix, tensor(rhs), trans != "N", True)
+
+
+@dataclasses.dataclass
+class Triangles(StandIn):
+    """Factors that SuperLU has found already."""
+
+    L: Sparse
+    U: Sparse
+    perm_r: Any
+    perm_c: Any
+
+    def solve(self, rhs: Any, trans: str = "N") -> Tensor:
+        only("trans", trans, "N", "T", "H")
+        order = 1 if trans == "N" else -1
+        before, after = map(tensor, (self.perm_r, self.perm_c)[::order])
+        x = xp.zeros_like(tensor(rhs))
+        x[before] = rhs
+        for factor in (self.L, self.U)[::order]:
+            x = Factors(factor).solve(x, trans)
+        return x[after]
+
+
+@adopts("scipy.sparse.linalg.SuperLU")
+def _triangles(theirs: Any) -> Triangles:
+    return Triangles(adopted(theirs.L), adopted(theirs.U), theirs.perm_r, theirs.perm_c)
 
 
 def splu(A: Any) -> Factors:

@@ -5,20 +5,34 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from types import BuiltinMethodType, MethodType, ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lazytensor import tree
+from lazytensor.capture.values import Substitute
+from lazytensor.errors import MissingAttributeError, NoRuleError, user_line
 
 _Adopter = TypeVar("_Adopter", bound=Callable[[Any], Any])
 _adopters: dict[str, Callable[[Any], Any]] = {}
 
 
-class StandIn:
-    """A subclass is a dataclass, so that it is a tree: it can be a carry, or go to a host call."""
+class StandIn(Substitute):
+    """The methods of `original_class()` that a subclass lacks become host calls."""
 
-    def original(self) -> Any:
-        """SciPy's object. This is called on the host, where the fields hold NumPy arrays."""
-        raise NotImplementedError
+    if not TYPE_CHECKING:  # which would then accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            def method(self: StandIn, *args: Any, **kwargs: Any) -> Any:
+                raise NoRuleError(f"{user_line()}: lazytensor has no rule for SciPy's method {name}")
+
+            if name.startswith("_"):
+                raise AttributeError(name)
+            theirs = getattr(self.original_class(), name, None)
+            if not callable(theirs):
+                message = f"{user_line()}: this {type(self).__name__} object has no attribute {name!r}"
+                raise (AttributeError if theirs is None else MissingAttributeError)(message)
+            method.__name__ = name
+            return MethodType(method, self)
 
 
 def static(**options: Any) -> Any:
@@ -52,7 +66,17 @@ def adopted(value: Any) -> Any:
 
 
 def is_scipys(value: Any) -> bool:
-    return str(getattr(value, "__module__", "")).startswith(("scipy.", "numpy.polynomial."))
+    if str(getattr(value, "__module__", "")).startswith(("scipy.", "numpy.polynomial.")):
+        return True
+    return isinstance(value, type) and value is named("scipy.sparse.linalg.SuperLU")  # which names no module
+
+
+def owner_of(function: Any) -> Any:
+    """The object of a method, and otherwise the callable itself."""
+    is_bound = isinstance(function, MethodType | BuiltinMethodType)
+    return (
+        function.__self__ if is_bound and not isinstance(function.__self__, ModuleType | None) else function
+    )
 
 
 def originals(values: Any) -> Any:

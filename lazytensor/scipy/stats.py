@@ -31,6 +31,9 @@ class FrozenNormal(StandIn):
     def original(self) -> Any:
         return named("scipy.stats.multivariate_normal")(self.mean, self.cov)
 
+    def original_class(self) -> Any:
+        return type(named("scipy.stats.multivariate_normal"))
+
     def logpdf(self, x: Any) -> Tensor:
         n, points = len(self.mean), real(x)
         if points.ndim < 2:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import MethodType
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import NoRuleError, refusals
-from lazytensor.scipy.stand_ins import StandIn, adopted, is_scipys, originals
+from lazytensor.scipy.stand_ins import StandIn, adopted, is_scipys, originals, owner_of
 
 # Each name in the `__all__` of one of our modules takes the place of its namesake in SciPy's.
 MODULES: dict[str, str] = {
@@ -27,6 +29,9 @@ MODULES: dict[str, str] = {
 }
 
 Host: TypeAlias = Callable[[Callable[..., Any], Sequence[Any], Mapping[str, Any]], Any]
+
+# A StandIn answers these by its special methods.
+_OPERATORS = (*[getattr(operator, name) for name in operator.__all__], abs, len, np.ndim, np.shape)
 
 _filled: set[str] = set()
 _ours: dict[int, tuple[Any, Any]] = {}  # by id, since not every callable has a hash; each is kept alive
@@ -50,21 +55,24 @@ def stand_in(value: Any) -> Any:
 
 def covers(function: Any) -> bool:
     """Whether `call` is the way to call this on traced values: it is SciPy's, or a StandIn's."""
-    owner = function.__self__ if isinstance(function, MethodType) else function
+    owner = owner_of(function)
     if isinstance(owner, StandIn) or is_scipys(owner if inspect.isroutine(owner) else type(owner)):
         return True
     return is_scipys(owner) if isinstance(owner, type) else stand_in(owner) is not owner
 
 
+def is_operator(function: Any) -> bool:
+    return any(function is x for x in _OPERATORS)
+
+
 def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], host: Host) -> Any:
     """Call our counterpart. If there is none, or it lacks a keyword or case, have `host` call SciPy's."""
-    owner, name = function, "__call__"
-    if isinstance(function, MethodType):
-        owner, name = function.__self__, function.__name__
+    owner = owner_of(function)
+    name = "__call__" if owner is function else function.__name__
     ours = stand_in(owner)
-    if ours is not owner or isinstance(ours, StandIn):
+    if ours is not owner or isinstance(ours, StandIn) or is_operator(function):
         method = ours if name == "__call__" else getattr(ours, name, None)
-        if _accepts(method, args, kwargs):
+        if is_operator(function) or _accepts(method, args, kwargs):
             try:
                 return method(*map(adopted, args), **{key: adopted(x) for key, x in kwargs.items()})  # type: ignore[misc]
             except NoRuleError as error:

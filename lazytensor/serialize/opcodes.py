@@ -87,6 +87,7 @@ FUNCTIONS = {
     "band_lu": ArrayOpcode("f", {"lower": int, "upper": int, "definite": bool}),
     "band_solve": ArrayOpcode("f", {"lower": int, "upper": int, "transposed": bool}),
     "csr_product": ArrayOpcode("f", {}),
+    "sparse_factor": ArrayOpcode("fc", {"n": int}),
     "sparse_solve": ArrayOpcode("fc", {"transposed": bool, "raises": bool}),
     "arbitrary_basis": ArrayOpcode("fc", {"source": str}),
     **dict.fromkeys(

@@ -119,8 +119,9 @@ _CALLS = {
         _BAND | {"transposed": True},
     ),
     "csr_product": ([_MATRIX[0], np.int32([1, 0]), np.int32([0, 0, 2]), _MATRIX], {}),
+    "sparse_factor": ([_MATRIX[:1], np.array([[1, 0]]), np.array([[0, 1]])], {"n": 2}),
     "sparse_solve": (
-        [_MATRIX[0], np.array([1, 0]), np.array([0, 1]), _MATRIX],
+        [_MATRIX[0], np.array([1, 0]), np.array([0, 1]), np.array(-1), _MATRIX],
         {"transposed": False, "raises": True},
     ),
     "pinv": ([_MATRIX, np.array(1e-9)], {}),

@@ -22,7 +22,7 @@ from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.rules.containers import copy_of
 from lazytensor.capture.rules.iterables import walk
 from lazytensor.capture.session import active
-from lazytensor.capture.values import CONSTANTS, UNBOUND, python_type
+from lazytensor.capture.values import CONSTANTS, UNBOUND, Substitute, python_type
 from lazytensor.errors import MissingAttributeError
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
@@ -33,6 +33,8 @@ _STANDS_FOR: dict[type, type] = {Text: str, Range: range}
 def type_of(value: Any) -> type:
     if isinstance(value := definite(value), Tensor):
         return python_type(value)
+    if isinstance(value, Substitute):
+        return value.original_class()  # type: ignore[no-any-return]
     return type(value.example) if type(value) is Handle else _STANDS_FOR.get(type(value), type(value))
 
 
@@ -46,6 +48,8 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     value, kinds = definite(value), Plain().of(kinds)
     if (kind := type_of(value)) is type(value):
         return isinstance(value, kinds)
+    if isinstance(value, Substitute):
+        return issubclass(kind, kinds)
     example = (
         np.empty(0)
         if kind is np.ndarray
