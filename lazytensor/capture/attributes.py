@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
-import math
 from types import FunctionType, MemberDescriptorType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -17,11 +16,11 @@ from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, UNBOUND, python_type, size_value
+from lazytensor.capture.values import ATOMS, UNBOUND, python_type
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.shapes import is_static
 from lazytensor.tensor.aliasing import alias_of
-from lazytensor.tensor.tensor import Tensor, is_weak
+from lazytensor.tensor.tensor import Tensor, is_weak, size_value, total_size
 
 _CONTAINERS = (list, tuple, set, collections.deque, *records.DICTS)
 
@@ -80,7 +79,7 @@ def _of_tensor(x: Tensor, name: str) -> Any:
     if name == "shape":
         return tuple(map(size_value, x.shape))
     if name == "size" and not is_static(x.shape):
-        return math.prod(map(size_value, x.shape))
+        return total_size(x)
     if name == "__class__":
         return python_type(x)
     if is_weak(x) and name in ("real", "imag"):

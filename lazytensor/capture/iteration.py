@@ -17,8 +17,8 @@ from lazytensor.capture.journal import Variable
 from lazytensor.capture.loops import Body, Steps
 from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
-from lazytensor.capture.values import Block, Conflict, size_value
-from lazytensor.tensor.tensor import Tensor, is_known, node_of
+from lazytensor.capture.values import Block, Conflict
+from lazytensor.tensor.tensor import Tensor, is_known, node_of, size_value
 
 _MAX_GUARDED_STEPS = 1000
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Constant, Node
-from lazytensor.graph.shapes import RunTimeSize, Size
 from lazytensor.tensor.arguments import python_kind
 from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
 
@@ -95,10 +94,6 @@ def is_frozen(value: Any) -> bool:
 def weak(node: Node) -> Any:
     """The Python number that a scalar node gives."""
     return node.value.item() if isinstance(node, Constant) else Tensor(node, weak=True)
-
-
-def size_value(size: Size) -> Any:
-    return weak(size.length) if isinstance(size, RunTimeSize) else size
 
 
 def integer_node(value: Any) -> Node:

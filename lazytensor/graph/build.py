@@ -66,7 +66,7 @@ def iota(size: Size, dtype: DType = INT64) -> Node:
 size_of, run_time_size = nodes.size_of, nodes.run_time_size
 
 
-def agreeing(x: Node, shape: Shape, broadcasts: bool = True) -> Node:
+def agreeing(x: Node, shape: Shape, broadcasts: bool = True, error: type[Exception] = ValueError) -> Node:
     """`x` with the sizes at the end of `shape`, where only a run can tell if they are its own. It checks."""
     for axis, (own, wanted) in enumerate(zip(x.shape, shape[len(shape) - len(x.shape) :], strict=False)):
         if own == wanted or (own == 1 and broadcasts) or not may_agree(own, wanted):
@@ -77,7 +77,7 @@ def agreeing(x: Node, shape: Shape, broadcasts: bool = True) -> Node:
             positions = full((wanted,), 0, INT64)
             holds = apply("logical_or", holds, apply("equal", size_of(own), size_of(1)))
         message = "arrays whose lengths depend on data must have the same length, but these do not"
-        index = apply("add", positions, require(size_of(0), holds, ValueError, message))
+        index = apply("add", positions, require(size_of(0), holds, error, message))
         index = reshape(index, (1,) * axis + (wanted,))
         x = nodes.Gather((x, index), resized(x.shape, axis, wanted), x.dtype, axis, (False,))
     return x
@@ -360,7 +360,8 @@ def scatter(
     )
 
 
-def reduce(combine: ScalarOp | str, x: Node, axes: Sequence[int]) -> Node:
+def reduce(combine: ScalarOp | str, x: Node, axes: Sequence[int], may_be_empty: bool = False) -> Node:
+    """With `may_be_empty`, the extreme of a run-time size of 0 is the identity, and no error."""
     combine = OPS[combine] if isinstance(combine, str) else combine
     if combine.name in ("maximum", "minimum") and any(x.shape[axis] == 0 for axis in axes):
         raise ValueError(
@@ -368,7 +369,7 @@ def reduce(combine: ScalarOp | str, x: Node, axes: Sequence[int]) -> Node:
         )
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     found = nodes.Reduce((x,), shape, x.dtype, combine, tuple(sorted(axes)))
-    if not x.lengths or combine.name not in ("maximum", "minimum"):
+    if may_be_empty or not x.lengths or combine.name not in ("maximum", "minimum"):
         return found
     return _not_empty(
         found, axes, f"zero-size array to reduction operation {combine.name} which has no identity"

@@ -6,20 +6,22 @@ Whatever the integer ranges decide is left out.
 
 from __future__ import annotations
 
+import functools
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import TypeAlias
 
 from lazytensor.graph import build, ranges
-from lazytensor.graph.dtypes import INT64
+from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.linear_forms import Affine
-from lazytensor.graph.nodes import Map, Node
+from lazytensor.graph.nodes import Map, Node, Require
 from lazytensor.graph.shapes import RunTimeSize, Size
 
 Integer: TypeAlias = int | Node  # the node is an int64 scalar
 
 _MAX_DEPTH = 8
 _made: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+_shown: weakref.WeakSet[Node] = weakref.WeakSet()
 
 
 def node_for(x: Integer) -> Node:
@@ -40,11 +42,36 @@ def size_for(x: Integer) -> Size:
     return RunTimeSize(x) if isinstance(x, Node) else x
 
 
+def product(shape: Iterable[Size]) -> Integer:
+    factors: list[Integer] = [1, *map(value_of, shape)]
+    return functools.reduce(times, factors)
+
+
+def shown(length: Node) -> Node:
+    """Note that users hold this length, which must give the same size if they hand it back."""
+    _shown.add(length)
+    return length
+
+
+def checked_size(x: Integer, message: str) -> Size:
+    """The size that a value gives, which raises ValueError if that is negative."""
+    if isinstance(x, Node) and x in _shown:
+        return RunTimeSize(x)
+    if is_at_most(0, x):
+        return size_for(x)
+    return RunTimeSize(_required(maximum(x, 0), _applied("greater_equal", x, 0), message))
+
+
+def _required(x: Integer, holds: Integer, message: str) -> Node:
+    checked = build.require(node_for(x), build.cast(node_for(holds), BOOL), ValueError, message)
+    return _made.setdefault((message, x, holds), checked)
+
+
 def integer(node: Node) -> Integer:
     """A scalar of any integer dtype, in the form that equal values share."""
     if node.dtype != INT64:
         node = _made.setdefault(("astype", node), build.cast(node, INT64))
-    return total((node, 1))
+    return node if node in _shown else total((node, 1))
 
 
 def total(*terms: tuple[Integer, int]) -> Integer:
@@ -76,6 +103,9 @@ def _collect(x: Integer, factor: int, factors: dict[Node, int], depth: int) -> i
     """Add the terms of `factor * x` to `factors`, and give its constant."""
     if not isinstance(x, Node):
         return x * factor
+    if isinstance(x, Require):  # whatever its value, it must be read
+        factors[x] = factors.get(x, 0) + factor
+        return 0
     if not (form := form_of(x)).terms:
         return form.constant * factor
     if depth and isinstance(x, Map):
@@ -148,8 +178,7 @@ def nonzero_step(step: Integer, message: str) -> Integer:
     """`step`, which raises when it is read if it is 0."""
     if not isinstance(step, Node) or is_at_most(1, step) or is_at_most(step, -1):
         return step
-    checked = build.require(step, build.apply("not_equal", step, node_for(0)), ValueError, message)
-    return _made.setdefault((message, step), checked)
+    return _required(step, _applied("not_equal", step, 0), message)
 
 
 def clamped(start: Integer | None, stop: Integer | None, step: Integer, size: Size) -> tuple[Integer, Size]:

@@ -91,7 +91,8 @@ class RunTimeSize(SymbolicSize):
 
     def _refusal(self) -> str:
         return (
-            "a size that is fixed while tracing, but this one depends on data. Keep the shape with np.where"
+            "a size that is fixed while tracing, but this one depends on data. Keep the shape, as with "
+            "np.where(mask, x, 0), or do this step outside the compiled function"
         )
 
 
@@ -138,6 +139,10 @@ def known(shape: Iterable[Size]) -> tuple[int, ...]:
 
 def is_static(shape: Iterable[Size]) -> bool:
     return all(type(size) is int for size in shape)
+
+
+def has_run_time_size(shape: Iterable[Size]) -> bool:
+    return RunTimeSize in map(type, shape)
 
 
 def element_count(shape: Iterable[Size]) -> int:

@@ -10,10 +10,10 @@ from lazytensor.functional.loops import scan
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Constant, Node
-from lazytensor.graph.shapes import Shape, element_count, with_rank
+from lazytensor.graph.shapes import Shape, with_rank
 from lazytensor.numpy.indexing import Key, common_shape, is_mask
 from lazytensor.numpy.outputs import write_to
-from lazytensor.numpy.views import moved
+from lazytensor.numpy.views import merged_size, moved
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.arguments import PYTHON_NUMBERS, tensor
 from lazytensor.tensor.lenses import Cut, joined
@@ -83,6 +83,8 @@ def _assign_by_mask(x: Tensor, key: Key, value: Node, source: Any) -> bool:
 
 
 def _scatter(x: Tensor, key: Key, value: Node, combine: str | None, source: Any) -> None:
+    if key.selection is not None:
+        return _scatter_by_mask(x, key, value, combine, source)
     arrays = key.arrays()
     common = common_shape(key.cut.shape, arrays, key.layout)
     indices = {place: positions.node for place, positions in arrays}
@@ -95,6 +97,23 @@ def _scatter(x: Tensor, key: Key, value: Node, combine: str | None, source: Any)
         for place, positions in arrays
     )
     change(x, key.cut, lambda cut, base: cut.scatter(base, value, indices, combine, distinct), source)
+
+
+def _scatter_by_mask(x: Tensor, key: Key, value: Node, combine: str | None, source: Any) -> None:
+    assert key.selection is not None
+    shape, place, chosen = key.selection
+    others = shape[:place] + shape[place + 1 :]
+    value = moved(
+        fitted(value, (*others[: key.start], *chosen.shape, *others[key.start :])), [key.start], [0]
+    )
+
+    def write(cut: Cut, base: Node) -> Node:
+        merged = Cut.whole(shape).scatter(
+            build.reshape(cut.read(base), shape), value, {place: chosen}, combine
+        )
+        return cut.write(base, build.reshape(merged, cut.shape))
+
+    change(x, key.cut, write, source)
 
 
 def _never_repeats(index: Node, size: Any) -> bool:
@@ -146,10 +165,10 @@ def _in_turn(function: Callable[..., Tensor], a: Tensor, indices: Any, operands:
         flat[row[0]] = function(flat[row[0]], *row[1:])
         return flat, None
 
-    places = Tensor(build.reshape(build.iota(a.size), a.shape))[indices]
+    places = Tensor(build.reshape(build.iota(merged_size(a.shape)), a.shape))[indices]
     rows = [_line(node, places.shape) for node in (node_of(places), *[node_of(x) for x in operands])]
     store(a, build.reshape(node_of(scan(step, _line(node_of(a), a.shape), rows)[0]), a.shape))
 
 
 def _line(node: Node, shape: Shape) -> Tensor:
-    return Tensor(build.reshape(fitted(node, shape), (element_count(shape),)))
+    return Tensor(build.reshape(fitted(node, shape), (merged_size(shape),)))

@@ -9,21 +9,22 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64
+from lazytensor.graph.shapes import shapes_may_agree
 from lazytensor.numpy import reductions, ufuncs
 from lazytensor.numpy.elementwise import astype, clip, where
 from lazytensor.numpy.indexing import take
 from lazytensor.numpy.joining import concat
 from lazytensor.numpy.sorting import argsort, searchsorted
-from lazytensor.numpy.views import broadcast_to, ravel, reshape
+from lazytensor.numpy.views import broadcast_to, part, ravel, reshape
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import Axes, one_axis, operands, promoted, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.tensor import Tensor, node_of, size_value
 
 __all__ = ["diff", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
 
 
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
-    return Tensor(build.slice_axis(node_of(x), axis, slice(start, stop)))
+    return Tensor(part(node_of(x), axis, slice(start, stop)))
 
 
 def _along(vector: Tensor, axis: int, rank: int) -> Tensor:
@@ -148,7 +149,7 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tensor:
     """The values at `x` of the broken line through the points `(xp, fp)`, where `xp` increases."""
     at, knots, heights = tensor(x), tensor(xp), tensor(fp)
-    if knots.ndim != 1 or knots.shape != heights.shape or knots.shape == (0,):
+    if knots.ndim != 1 or not shapes_may_agree(knots.shape, heights.shape) or knots.shape == (0,):
         raise ValueError(
             f"{user_line()}: interp needs xp and fp to be vectors of one length, at least 1, but their "
             f"shapes are {knots.shape} and {heights.shape}"
@@ -170,7 +171,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 
 
 def _on_segments(at: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
-    last = int(knots.shape[0]) - 1
+    last = size_value(knots.shape[0]) - 1
     start = clip(searchsorted(knots, at, side="right") - 1, 0, last)
     # The last knot starts no segment, and takes the slope of the one that it ends.
     slopes, ends = diff(heights) / diff(knots), concat([heights[1:], heights[-1:]])

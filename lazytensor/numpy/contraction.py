@@ -13,7 +13,7 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, supported
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import Size, SymbolicSize, known
+from lazytensor.graph.shapes import Size, SymbolicSize, known, may_agree
 from lazytensor.numpy.matrices import diagonal_node
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.reductions import folded
@@ -76,7 +76,10 @@ def einsum(
     output = _output_labels(written_output, inputs)
     sizes = _label_sizes(inputs, tensors)
 
-    terms = [_term(build.cast(node_of(x), common), labels) for x, labels in zip(tensors, inputs, strict=True)]
+    terms = [
+        _term(build.agreeing(build.cast(node_of(x), common), tuple(map(sizes.__getitem__, labels))), labels)
+        for x, labels in zip(tensors, inputs, strict=True)
+    ]
     terms = [term.summed(_needed(output, terms[:i] + terms[i + 1 :])) for i, term in enumerate(terms)]
     for step in _path(terms, output, optimize):
         chosen = [terms[position] for position in step]
@@ -161,7 +164,8 @@ def _label_sizes(inputs: Sequence[Sequence[_Label]], tensors: Sequence[Tensor]) 
         for label, size in zip(labels, x.shape, strict=True):
             if sizes.get(label, 1) == 1:
                 sizes[label] = size
-            if size not in (1, sizes[label]) or size != x.shape[labels.index(label)]:
+            is_alike = size == 1 or may_agree(size, sizes[label])
+            if not is_alike or not may_agree(size, x.shape[labels.index(label)]):
                 shapes = " ".join(str(each.shape) for each in tensors)
                 name = label if isinstance(label, str) else "..."
                 raise _mistake(f"operands of shapes {shapes} disagree on the size of {name!r}")

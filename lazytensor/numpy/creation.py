@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.graph import build
+from lazytensor.graph import build, extents
 from lazytensor.graph.dtypes import FLOAT64, INT64, supported
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Size, with_rank
@@ -24,6 +24,8 @@ from lazytensor.tensor.aliasing import alias_of, in_c_order, view_of
 from lazytensor.tensor.arguments import (
     PYTHON_NUMBERS,
     distinct,
+    integer,
+    is_traced,
     new_shape,
     operands,
     promoted,
@@ -32,7 +34,8 @@ from lazytensor.tensor.arguments import (
 )
 from lazytensor.tensor.arrays import check_device, is_array_like
 from lazytensor.tensor.inputs import asarray
-from lazytensor.tensor.tensor import Tensor, memory_of, node_of
+from lazytensor.tensor.lenses import Run
+from lazytensor.tensor.tensor import Tensor, memory_of, node_of, size_value
 
 __all__ = [
     "arange", "array", "asanyarray", "ascontiguousarray", "asfortranarray", "empty", "empty_like", "eye",
@@ -199,6 +202,8 @@ def arange(
     if stop is None:
         raise TypeError(f"{user_line()}: arange() requires stop to be specified")
     given = (0 if start is None else start, stop, 1 if step is None else step)
+    if any(map(is_traced, given)):
+        return _traced_range(*given, dtype)
     start, stop, step = (x.numpy()[()] if isinstance(x, Tensor) else x for x in given)
     with np.errstate(all="ignore"):
         steps = float((stop - start) / step)
@@ -224,6 +229,29 @@ def arange(
     return Tensor(node)
 
 
+def _traced_range(start: Any, stop: Any, step: Any, dtype: Any) -> Tensor:
+    given = [tensor(x) for x in (start, stop, step)]
+    if any(x.ndim or x.dtype.kind == "c" for x in given):
+        raise TypeError(f"{user_line()}: arange needs real numbers for start, stop and step")
+    common = np.result_type(INT64, *[x.dtype for x in given])
+    dtype = supported(common if dtype is None else dtype)
+    if dtype.kind == "b":
+        raise TypeError(f"{user_line()}: arange cannot make a traced number of bools")
+    message = "arange cannot count the steps from start to stop"
+    if common.kind == "i":
+        low, high, stride = (integer(x if x.dtype.kind != "b" else astype(x, INT64)) for x in given)
+        if stride == 0:
+            raise ZeroDivisionError(f"{user_line()}: the step of arange is zero")
+        size = extents.count(low, high, extents.nonzero_step(stride, message))
+        places = Run(low, stride, size).at(build.iota(size))
+        return Tensor(build.cast(places, dtype))
+    steps = ufuncs.ceil(astype((stop - start) / step, FLOAT64))
+    count = build.require(node_of(astype(steps, INT64)), node_of(abs(steps) < 2.0**62), ValueError, message)
+    first = astype(start, dtype)
+    position = astype(Tensor(build.iota(extents.size_for(count))), dtype)
+    return first + position * (astype(start + step, dtype) - first)
+
+
 def linspace(
     start: Any,
     stop: Any,
@@ -237,19 +265,22 @@ def linspace(
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`, and the spacing too if `retstep`."""
     check_device(device)
-    if operator.index(num) < 0:
+    if not is_traced(num) and operator.index(num) < 0:
         raise ValueError(f"{user_line()}: the number of samples, {num}, must be non-negative")
-    ends = operands((start, stop))
+    [size], ends = new_shape(num), operands((start, stop))
     working = promoted([*ends, 0.0])
     first, last = (astype(x, working) if isinstance(x, Tensor) else full((), x, working) for x in ends)
-    span, intervals = last - first, int(num) - bool(endpoint)
-    count = reshape(arange(num), (num,) + (1,) * span.ndim)
+    span, intervals = last - first, size_value(size) - bool(endpoint)
+    count = reshape(Tensor(build.iota(size)), (size,) + (1,) * span.ndim)
     position = astype(count, working)
-    if intervals > 0:
-        step = span / intervals
+    if is_traced(intervals) or intervals > 0:
+        given, intervals = intervals, ufuncs.maximum(intervals, 1) if is_traced(intervals) else intervals
+        parts = astype(intervals, working) if is_traced(intervals) else intervals
+        step = span / parts
         # A step that underflows is applied in two parts.
-        values = where((step == 0).any(), position / intervals * span, position * step) + first
+        values = where((step == 0).any(), position / parts * span, position * step) + first
         values = where(count == intervals, last, values) if endpoint else values
+        step = where(given > 0, step, math.nan) if is_traced(given) else step
     else:
         step, values = full((), math.nan), position * span + first
     values = moveaxis(values, 0, axis)

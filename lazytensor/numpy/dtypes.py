@@ -1,13 +1,14 @@
 """Questions about dtypes and shapes, which take Tensors and record nothing."""
 
-from typing import Any
+import math
+from typing import Any, cast
 
 import numpy as np
 
 from lazytensor.graph import shapes
 from lazytensor.graph.dtypes import DType, supported
 from lazytensor.tensor.arguments import new_shape, python_kind, some_axes
-from lazytensor.tensor.tensor import Tensor, is_weak
+from lazytensor.tensor.tensor import Tensor, is_weak, size_value
 
 __all__ = [
     "broadcast_shapes", "can_cast", "finfo", "iinfo", "isscalar", "iterable", "ndarray", "ndim",
@@ -64,7 +65,7 @@ def isscalar(element: Any) -> bool:
 
 def shape(a: Any) -> shapes.Shape:
     """The size of each axis."""
-    return a.shape if isinstance(a, Tensor) else np.shape(a)
+    return tuple(map(size_value, a.shape)) if isinstance(a, Tensor) else np.shape(a)
 
 
 def ndim(a: Any) -> int:
@@ -75,7 +76,8 @@ def ndim(a: Any) -> int:
 def size(a: Any, axis: Any = None) -> int:
     """The number of elements, in all or along `axis`."""
     sizes = shape(a)
-    return shapes.element_count(sizes[each] for each in some_axes(axis, len(sizes)))
+    chosen = [sizes[each] for each in some_axes(axis, len(sizes))]
+    return cast(int, math.prod([x if isinstance(x, Tensor) else int(x) for x in chosen]))
 
 
 def broadcast_shapes(*args: Any) -> shapes.Shape:

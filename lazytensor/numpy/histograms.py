@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.graph import build
+from lazytensor.graph import build, extents
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, DType, is_inexact, supported
+from lazytensor.graph.shapes import Size, shapes_may_agree
 from lazytensor.numpy import creation, moments, reductions, ufuncs
 from lazytensor.numpy.checks import required
 from lazytensor.numpy.elementwise import astype, clip, where
@@ -20,22 +21,22 @@ from lazytensor.numpy.sorting import searchsorted
 from lazytensor.numpy.stacking import atleast_2d
 from lazytensor.numpy.views import flip, ravel, reshape
 from lazytensor.tensor.aliasing import scalar_if_0d
-from lazytensor.tensor.arguments import operands, promoted, require, tensor
+from lazytensor.tensor.arguments import operands, promoted, require, sizes, tensor
 from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
-def _totals(places: Tensor, weights: Tensor | None, length: int, dtype: DType) -> Tensor:
+def _totals(places: Tensor, weights: Tensor | None, length: Size, dtype: DType) -> Tensor:
     """How many of `places`, or how much of their weight, falls on each of `length` bins."""
     amounts = build.constant(1, dtype) if weights is None else build.cast(node_of(weights), dtype)
     return Tensor(build.scatter(build.full((length,), 0, dtype), amounts, [node_of(places)], combine="add"))
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
-    """How often each of 0, 1, 2, ... occurs. Under a trace, `minlength` must be the result's length."""
-    values, length = tensor(x), operator.index(minlength)
-    if values.ndim != 1 or length < 0:
+    """How often each of 0, 1, 2, ... occurs. For traced values, a fixed `minlength` must exceed them all."""
+    values, length = tensor(x), sizes(minlength)[0]
+    if values.ndim != 1 or (isinstance(length, int) and length < 0):
         raise ValueError(
             f"{user_line()}: bincount needs a vector and minlength >= 0, not {values.shape} and {length}"
         )
@@ -43,22 +44,22 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
         raise TypeError(f"{user_line()}: bincount needs integers, not {values.dtype}: use x.astype(int)")
     if weights is not None:
         weights = astype(weights, FLOAT64, casting="safe")
-        if weights.shape != values.shape:
+        if not shapes_may_agree(weights.shape, values.shape):
             raise ValueError(f"{user_line()}: weights of shape {weights.shape} do not match {values.shape}")
     places = astype(values, INT64)
-    if is_known(places):
+    if is_known(places) and isinstance(length, int):
         least, most = stack([reductions.min(places, initial=0), reductions.max(places, initial=-1)]).tolist()
         if least < 0:
             raise ValueError(f"{user_line()}: bincount's values must not be negative, but one is {least}")
         length = max(length, most + 1)
-    elif length:
+    elif isinstance(length, int) and length:
         message = f"bincount's traced values must be at least 0 and below minlength={length}: make it larger"
         places = required(places, (places >= 0) & (places < length), ValueError, message)
     else:
-        raise LazyTensorError(
-            f"{user_line()}: the length of bincount's result depends on values that are not known while "
-            "tracing. Pass minlength=n, where n exceeds every value"
-        )
+        is_valid = reductions.all(places >= 0)
+        most = reductions.max(places, initial=-1)
+        most = required(most, is_valid, ValueError, "bincount's values must not be negative")
+        length = extents.size_for(extents.maximum(node_of(most + 1), extents.value_of(length)))
     return _totals(places, weights, length, INT64 if weights is None else FLOAT64)
 
 
@@ -142,7 +143,7 @@ def _outer_edges(x: Tensor, limits: Any) -> tuple[Any, Any]:
 
 def _samples(a: Any, weights: Any) -> tuple[Tensor, Tensor | None]:
     x = tensor(a)
-    if weights is not None and tensor(weights).shape != x.shape:
+    if weights is not None and not shapes_may_agree(tensor(weights).shape, x.shape):
         raise ValueError(f"{user_line()}: weights of shape {tensor(weights).shape} do not match {x.shape}")
     return ravel(astype(x, np.uint8) if x.dtype == BOOL else x), None if weights is None else ravel(weights)
 

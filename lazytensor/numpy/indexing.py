@@ -6,21 +6,30 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import user_line
 from lazytensor.graph import build, extents
 from lazytensor.graph.dtypes import BOOL, INT64, Array
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import RunTimeSize, Shape, Size, SymbolicSize, broadcast_shapes, with_rank
+from lazytensor.graph.shapes import (
+    RunTimeSize,
+    Shape,
+    Size,
+    SymbolicSize,
+    broadcast_shapes,
+    has_run_time_size,
+    shapes_may_agree,
+    with_rank,
+)
 from lazytensor.numpy.outputs import delivered
-from lazytensor.numpy.positions import coordinates
-from lazytensor.numpy.views import flattened, moved
+from lazytensor.numpy.positions import coordinates, flat_positions
+from lazytensor.numpy.views import flattened, merged_size, moved
 from lazytensor.tensor.aliasing import cut_of_root, seen_through
-from lazytensor.tensor.arguments import distinct, one_axis, python_kind, require, tensor
+from lazytensor.tensor.arguments import distinct, integer, is_traced, one_axis, require, tensor
 from lazytensor.tensor.history import DATA, SHARED, history_of
 from lazytensor.tensor.lazy import held_value
 from lazytensor.tensor.lenses import Cut, Run
 from lazytensor.tensor.scopes import current
-from lazytensor.tensor.tensor import Tensor, as_tensor, is_known, is_scalar, node_of
+from lazytensor.tensor.tensor import Tensor, as_tensor, is_scalar, node_of
 
 __all__ = ["take", "take_along_axis"]
 
@@ -80,31 +89,12 @@ def _selected_by(mask: Tensor | Array) -> Sequence[Tensor | Array]:
     recorded = as_tensor(mask)
     if isinstance(mask, np.ndarray):
         return np.nonzero(np.atleast_1d(mask))
-    if not is_known(recorded):
-        raise LazyTensorError(
-            f"{user_line()}: the shape of x[mask] depends on the mask's values, which are not known while "
-            "tracing. Keep the shape instead, as in lt.where(mask, x, 0) or x.sum(where=mask). For "
-            "x[mask] += v write x[...] = np.where(mask, x + v, x), and for x[mask] = y[mask] write "
-            "x[...] = np.where(mask, y, x)"
-        )
-    return coordinates("x[mask]", recorded)
-
-
-def _bound(bound: Any) -> extents.Integer | None:
-    if bound is None:
-        return None
-    if not isinstance(bound, Tensor) or is_known(bound):
-        return operator.index(bound)
-    if bound.ndim or not (bound.dtype.kind in "iu" or python_kind(bound) is bool):
-        raise TypeError(
-            f"{user_line()}: slice indices must be integers, not {bound.dtype} of shape {bound.shape}"
-        )
-    return extents.integer(node_of(bound))
+    return coordinates(recorded)
 
 
 def _read_item(item: Any) -> _Item:
     if type(item) is slice and Tensor in map(type, bounds := (item.start, item.stop, item.step)):
-        return slice(*map(_bound, bounds))
+        return slice(*[bound if bound is None else integer(bound) for bound in bounds])
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
     if not isinstance(item, Tensor | np.ndarray | bool | np.bool) and hasattr(item, "__index__"):
@@ -158,7 +148,7 @@ class Key:
                 places.append((place, len(layout)))
                 used = range(axis, axis + _axes_used(item))
                 if is_mask(item) and item.shape != shape[axis : used.stop]:
-                    _check_mask(item, shape, axis)
+                    item = _fitted_mask(item, shape, axis)
                 self.advanced.append((len(layout), item))
                 slices += [_WHOLE] * len(used)
                 layout += used or [None]
@@ -178,8 +168,17 @@ class Key:
         runs = [run._replace(pick=picks.get(axis)) for axis, run in enumerate(self.cut.runs)]
         return Cut(tuple(runs), tuple([axis for axis in self.layout if axis not in picks]))
 
+    @property
+    def selection(self) -> tuple[Shape, int, Node] | None:
+        """For one traced mask alone: the cut's shape with its axes as one, that axis, and where it holds."""
+        if len(self.advanced) != 1 or not is_traced(mask := self.advanced[0][1]) or not mask.ndim:
+            return None
+        place, shape = self.advanced[0][0], self.cut.shape
+        merged = (*shape[:place], merged_size(mask.shape), *shape[place + mask.ndim :])
+        return merged, place, node_of(flat_positions(mask))
+
     def arrays(self) -> list[tuple[int, _Positions]]:
-        """The integer arrays by place in the layout, with those for the masks, which must have values."""
+        """The integer arrays by place in the layout, with those for the masks."""
         found: list[tuple[int, _Positions]] = []
         for place, item in self.advanced:
             if is_mask(item):
@@ -206,21 +205,29 @@ def _run(cut: slice, size: Size) -> Run:
     return Run(positions.start, positions.step if len(positions) > 1 else 1, len(positions))
 
 
-def _check_mask(mask: Tensor | Array, shape: Shape, axis: int) -> None:
-    # NumPy lets an axis without elements stand for any.
-    if any(own not in (0, int(size)) for own, size in zip(mask.shape, shape[axis:], strict=False)):
-        raise IndexError(
-            f"{user_line()}: a boolean index of shape {mask.shape} does not match an array of "
-            f"shape {shape} at axis {axis}"
-        )
+def _fitted_mask(mask: Tensor | Array, shape: Shape, axis: int) -> Tensor | Array:
+    """A mask for the axes from `axis` on, whose sizes are not plainly theirs."""
+    covered = shape[axis : axis + mask.ndim]
+    if has_run_time_size((*mask.shape, *covered)):
+        if shapes_may_agree(mask.shape, covered):
+            return Tensor(build.agreeing(node_of(mask), covered, broadcasts=False, error=IndexError))
+    elif all(own in (0, int(size)) for own, size in zip(mask.shape, covered, strict=True)):
+        return mask  # NumPy lets an axis without elements stand for any
+    raise IndexError(
+        f"{user_line()}: a boolean index of shape {mask.shape} does not match an array of "
+        f"shape {shape} at axis {axis}"
+    )
 
 
 def index(x: Tensor, given: Any) -> Tensor:
     """`x[key]`: first the slices, integers and new axes, then one gather for all the arrays."""
     x = as_tensor(x)
     key = Key(x.shape, given)
-    arrays = key.arrays()
-    basic = key.basic
+    if key.selection is not None:
+        (shape, place, chosen), (source, cut) = key.selection, cut_of_root(x, key.cut, is_gather=False)
+        node = Cut.whole(shape).gather(build.reshape(cut.read(source), shape), {place: chosen})
+        return Tensor(moved(node, [0], [key.start]))
+    arrays, basic = key.arrays(), key.basic
     common = common_shape(key.cut.shape, arrays, key.layout)
     source, cut = cut_of_root(x, basic or key.cut, is_gather=bool(arrays))
     if basic is not None:

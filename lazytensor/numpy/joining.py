@@ -1,7 +1,6 @@
 """Joining, splitting and repeating arrays."""
 
 import itertools
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,18 +8,28 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.errors import user_line
-from lazytensor.graph import build
+from lazytensor.graph import build, extents
 from lazytensor.graph.dtypes import INT64, Array, supported
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import Size, with_rank
+from lazytensor.graph.shapes import RunTimeSize, Size, shapes_may_agree, with_rank
 from lazytensor.numpy.indexing import take
 from lazytensor.numpy.outputs import delivered
-from lazytensor.numpy.positions import deciding_shape, settled
+from lazytensor.numpy.positions import settled
 from lazytensor.numpy.sort_ops import search
 from lazytensor.numpy.views import flattened, merged_size
-from lazytensor.tensor.aliasing import never_scalar, view_of
-from lazytensor.tensor.arguments import Axes, as_tuple, check_cast, distinct, new_shape, one_axis, tensor
-from lazytensor.tensor.tensor import Tensor, is_known, node_of, read_value
+from lazytensor.tensor.aliasing import never_scalar
+from lazytensor.tensor.arguments import (
+    Axes,
+    as_tuple,
+    check_cast,
+    distinct,
+    is_traced,
+    new_shape,
+    one_axis,
+    tensor,
+)
+from lazytensor.tensor.kept import copies
+from lazytensor.tensor.tensor import Tensor, node_of, read_value
 
 __all__ = ["concat", "concatenate", "repeat", "roll", "split", "stack", "tile", "unstack"]
 
@@ -78,15 +87,15 @@ def stack(
     _, pieces = _pieces("stack", arrays, out, dtype, casting)
     shape = pieces[0].shape
     for position, piece in enumerate(pieces):
-        if piece.shape != shape:
+        if not shapes_may_agree(piece.shape, shape):
             raise ValueError(
                 f"{user_line()}: all input arrays must have the same shape, but the array at "
                 f"index 0 has shape {shape} "
                 f"and the array at index {position} has shape {piece.shape}"
             )
     axis = one_axis(axis, len(shape) + 1)
-    shape = (*shape[:axis], 1, *shape[axis:])
-    return delivered(Tensor(build.concat([build.reshape(piece, shape) for piece in pieces], axis)), out)
+    pieces = [build.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in pieces]
+    return delivered(Tensor(build.concat(pieces, axis)), out)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
@@ -100,33 +109,33 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     """The array cut along `axis` into a number of equal parts, or before each of the given positions."""
     x = tensor(ary)
     axis = one_axis(axis, x.ndim)
-    size, given = int(x.shape[axis]), known_values(indices_or_sections)
-    if given.ndim:
-        bounds = [0, *given.tolist(), size]
+    given = indices_or_sections
+    if isinstance(given, list | tuple) or np.ndim(given):
+        is_fixed = not any(map(is_traced, tree.leaves(given)))
+        bounds = [0, *(known_values(given).tolist() if is_fixed else given), None]
     else:
+        size, given = int(x.shape[axis]), known_values(given)
         parts = int(given)
         if parts <= 0 or parts != given or size % parts:
             raise ValueError(
                 f"{user_line()}: cannot split axis {axis} of shape {x.shape} into {given} equal parts"
             )
         bounds = [part * size // parts for part in range(parts + 1)]
-    return [
-        view_of(x, build.slice_axis(node_of(x), axis, slice(*ends))) for ends in itertools.pairwise(bounds)
-    ]
+    return [x[(*[slice(None)] * axis, slice(*ends))] for ends in itertools.pairwise(bounds)]
 
 
 def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
     """The elements moved `shift` places along some axes, or in C order, wrapping round at the end."""
     x = tensor(a)
     node = flattened(node_of(x)) if axis is None else node_of(x)
-    is_traced = any(isinstance(leaf, Tensor) and not is_known(leaf) for leaf in tree.leaves(shift))
-    shifts = as_tuple(shift if is_traced else known_values(shift))
+    is_open = any(map(is_traced, tree.leaves(shift)))
+    shifts = as_tuple(shift if is_open else known_values(shift))
     totals: list[Any] = [0] * len(node.shape)
     for number, each in np.broadcast(range(len(shifts)), as_tuple(0 if axis is None else axis)):
-        places: Any = tensor(shifts[number]).astype(INT64).reshape(()) if is_traced else int(shifts[number])
+        places: Any = tensor(shifts[number]).astype(INT64).reshape(()) if is_open else int(shifts[number])
         totals[one_axis(each, len(totals))] += places
     for each, places in enumerate(totals):
-        if isinstance(places, Tensor):
+        if isinstance(places, Tensor) or (places and isinstance(node.shape[each], RunTimeSize)):
             size = node.shape[each]
             sources = (Tensor(build.iota(size)) - places) % Tensor(build.size_of(size))
             node = node_of(take(Tensor(node), sources, each))
@@ -163,13 +172,14 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
     axis = one_axis(0 if axis is None else axis, len(node.shape))
     counts = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
     if counts.shape in ((), (1,)):
-        [count] = new_shape(operator.index(known_values(repeats).item()))
+        [count] = new_shape(repeats.reshape(()) if is_traced(repeats) else known_values(repeats).item())
         return distinct(repeated(node, axis, count, each=True), x)
-    if counts.shape != (node.shape[axis],):
+    if not shapes_may_agree(counts.shape, (node.shape[axis],)):
         raise ValueError(
             f"{user_line()}: repeats of shape {counts.shape} do not match axis {axis} of shape {node.shape}"
         )
-    return take(Tensor(node), _repeated_positions(tensor(repeats)), axis)
+    each = Tensor(build.with_sizes(node_of(tensor(repeats)), (node.shape[axis],)))
+    return take(Tensor(node), _repeated_positions(each), axis)
 
 
 def _repeated_positions(counts: Tensor) -> Tensor:
@@ -177,10 +187,16 @@ def _repeated_positions(counts: Tensor) -> Tensor:
     if counts.dtype.kind not in "biu" and counts.size:
         raise TypeError(f"{user_line()}: repeats must be integers, not {counts.dtype}")
     counts = counts.astype(INT64)
-    fix = "give the total: x[np.searchsorted(np.cumsum(counts), np.arange(total), side='right')]"
-    ends, total, least = deciding_shape(
-        "repeat", fix, node_of(counts.cumsum()), node_of(counts.sum()), node_of(counts.min(initial=0))
-    )
+    ends, total, least = counts.cumsum(), counts.sum(), counts.min(initial=0)
+    if is_traced(counts):
+        checked = build.require(
+            node_of(total), node_of(least >= 0), ValueError, "repeats may not be negative"
+        )
+        return Tensor(search(node_of(ends), build.iota(extents.size_for(checked)), right=True))
+    return _known_positions(*copies([node_of(x) for x in (ends, total, least)]))
+
+
+def _known_positions(ends: Array, total: Array, least: Array) -> Tensor:
     if least < 0:
         raise ValueError(f"{user_line()}: repeats may not be negative, but one is {least}")
     return Tensor(search(settled(ends), build.iota(int(total)), right=True))

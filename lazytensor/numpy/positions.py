@@ -1,8 +1,9 @@
-"""Where a mask holds. The result's shape depends on that, so the places are counted now."""
+"""Where a mask holds. The places of a known mask are counted now, and those of a traced one by the run."""
+
+import weakref
 
 import numpy as np
 
-from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, InC, registered
 from lazytensor.graph.dtypes import BOOL, INT64, Array
@@ -12,10 +13,8 @@ from lazytensor.tensor.kept import copies
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
-_KEEP_THE_SHAPE = (
-    "keep the shape, as in lt.where(mask, x, 0) or x.sum(where=mask), or take the first k positions with "
-    "np.argsort(~mask)[:k]"
-)
+# What one mask selects from several arrays has one size.
+_selections: weakref.WeakValueDictionary[Node, Node] = weakref.WeakValueDictionary()
 
 
 def _true_positions(masks: Array, *, count: int) -> Array:
@@ -35,17 +34,6 @@ _TRUE_POSITIONS = registered(
 )
 
 
-def deciding_shape(function: str, fix: str, *nodes: Node) -> list[Array]:
-    """The values on which the shape of the result of `function` depends, from one run."""
-    tensors = [Tensor(node) for node in nodes]
-    if not all(is_known(x) for x in tensors):
-        raise LazyTensorError(
-            f"{user_line()}: the shape of the result of {function} depends on values, which are not known "
-            f"while tracing or for a placeholder. Call it outside the traced code, or {fix}"
-        )
-    return copies([node_of(x) for x in tensors])
-
-
 def settled(value: Array) -> Node:
     """A leaf for one of those values. It has no history, because no gradient passes through a position."""
     return build.data(value) if current.scope.trace is None else build.constant(value)
@@ -61,19 +49,19 @@ def positions_in(mask: Array, count: Array) -> Tensor:
     return Tensor(build.call(_TRUE_POSITIONS, settled(mask), count=count.item()))
 
 
-def flat_positions(function: str, x: Tensor, fix: str = _KEEP_THE_SHAPE) -> Tensor:
+def flat_positions(x: Tensor) -> Tensor:
     """The C-order positions of the nonzero elements."""
-    mask = build.cast(node_of(x), BOOL)
-    if not is_known(x):  # refused before flattening, which a named size would refuse less helpfully
-        deciding_shape(function, fix, mask)
-    mask = flattened(mask)
-    return positions_in(*deciding_shape(function, fix, mask, count_of(mask)))
+    mask = flattened(build.cast(node_of(x), BOOL))
+    if is_known(x):
+        return positions_in(*copies([mask, count_of(mask)]))
+    return Tensor(_selections.setdefault(node_of(x), build.nonzero(mask)))
 
 
-def coordinates(function: str, x: Tensor) -> tuple[Tensor, ...]:
+def coordinates(x: Tensor) -> tuple[Tensor, ...]:
     """For each axis, the positions along it of the nonzero elements."""
-    rest, found = flat_positions(function, x), []
+    rest, found = flat_positions(x), []
     for size in x.shape[:0:-1]:
-        found.append(rest % size)
-        rest = rest // size
+        length = size if isinstance(size, int) else Tensor(build.size_of(size))
+        found.append(rest % length)
+        rest = rest // length
     return (rest, *found[::-1])

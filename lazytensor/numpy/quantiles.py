@@ -8,7 +8,7 @@ import numpy as np
 from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64
-from lazytensor.graph.shapes import Shape, with_rank
+from lazytensor.graph.shapes import RunTimeSize, Shape, with_rank
 from lazytensor.numpy import creation, reductions, ufuncs
 from lazytensor.numpy.checks import matching_weights, required
 from lazytensor.numpy.elementwise import astype, where
@@ -96,6 +96,9 @@ def _median(a: Any, axis: Axes, out: Any, keepdims: bool, skips_nan: bool) -> Te
         return mean(x, axes, None, out, keepdims)
     ordered = _Sorted.of(sort(_lines(x, axes)), skips_nan)
     dtype = x.dtype if x.dtype.kind in "fc" else FLOAT64
+    if isinstance(ordered.lines.shape[-1], RunTimeSize):  # the median of no elements is this NaN
+        lines = node_of(astype(ordered.lines, dtype))
+        ordered = ordered._replace(lines=Tensor(build.pad(lines, len(lines.shape) - 1, 0, 1, np.nan)))
     low, high = (astype(ordered.at(place // 2), dtype) for place in (ordered.used - 1, ordered.used))
     middle = ordered.with_nan(where(ordered.used % 2 == 1, low, (low + high) / 2))
     return delivered(Tensor(build.reshape(node_of(middle), _reduced_shape(x, axes, keepdims))), out)

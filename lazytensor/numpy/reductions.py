@@ -35,14 +35,16 @@ def mask_node(where: Any, x: Tensor) -> Node | None:
     return build.broadcast(node_of(mask), x.shape)
 
 
-def folded(combine: str, x: Node, axes: Sequence[int], mask: Node | None = None) -> Node:
+def folded(
+    combine: str, x: Node, axes: Sequence[int], mask: Node | None = None, may_be_empty: bool = False
+) -> Node:
     """`x` reduced over `axes`, which stay with size 1, and over only the elements in `mask`."""
     if x.dtype == BOOL:
         combine = _ON_BOOLS.get(combine, combine)
     if mask is not None:
         x = build.apply("where", mask, x, _identity(combine, x.dtype))
     if axes:
-        return build.reduce(combine, x, axes)
+        return build.reduce(combine, x, axes, may_be_empty)
     # Even a sum of one element starts from 0, which clears the sign of a zero.
     return build.apply("add", _identity("add", x.dtype), x) if combine == "add" else x
 
@@ -77,7 +79,7 @@ def _reduction(
         if 0 in [x.shape[each] for each in axes]:
             node = build.broadcast(start, tuple(1 if i in axes else size for i, size in enumerate(x.shape)))
         else:
-            node = build.apply(combine, start, folded(combine, node, axes, mask))
+            node = build.apply(combine, start, folded(combine, node, axes, mask, may_be_empty=True))
     return delivered(distinct(node if keepdims else without_axes(node, axes), x), out, casting="unsafe")
 
 

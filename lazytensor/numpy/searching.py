@@ -9,14 +9,14 @@ from lazytensor.numpy.indexing import take
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.positions import coordinates, flat_positions
 from lazytensor.tensor.arguments import Axes, one_axis, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.tensor import Tensor, is_known, node_of, size_value
 
 __all__ = ["argwhere", "compress", "count_nonzero", "extract", "flatnonzero", "nonzero", "trim_zeros"]
 
 
 def flatnonzero(a: Any) -> Tensor:
     """The C-order positions of the nonzero elements."""
-    return flat_positions("flatnonzero", tensor(a))
+    return flat_positions(tensor(a))
 
 
 def nonzero(a: Any) -> tuple[Tensor, ...]:
@@ -24,13 +24,13 @@ def nonzero(a: Any) -> tuple[Tensor, ...]:
     x = tensor(a)
     if x.ndim == 0:
         raise ValueError(f"{user_line()}: nonzero needs at least one axis: write nonzero(x.reshape(1))")
-    return coordinates("nonzero(x) or where(x)", x)
+    return coordinates(x)
 
 
 def argwhere(a: Any) -> Tensor:
     """A row with the position of each nonzero element, in C order."""
     x = tensor(a)
-    columns = [build.reshape(node_of(along), (along.size, 1)) for along in coordinates("argwhere", x)]
+    columns = [build.reshape(node_of(along), (*along.shape, 1)) for along in coordinates(x)]
     return Tensor(build.slice_axis(build.concat(columns, 1), 1, slice(x.ndim)))
 
 
@@ -44,16 +44,18 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
     mask = tensor(condition)
     if mask.ndim != 1:
         raise ValueError(f"{user_line()}: the condition must be a vector, but its shape is {mask.shape}")
-    return delivered(_selected("compress", mask, tensor(a), axis), out)
+    return delivered(_selected(mask, tensor(a), axis), out)
 
 
 def extract(condition: Any, arr: Any) -> Tensor:
     """The elements at which `condition` holds, both being read in C order."""
-    return _selected("extract", tensor(condition), tensor(arr), None)
+    return _selected(tensor(condition), tensor(arr), None)
 
 
-def _selected(function: str, mask: Tensor, x: Tensor, axis: int | None) -> Tensor:
-    positions = flat_positions(function, mask)
+def _selected(mask: Tensor, x: Tensor, axis: int | None) -> Tensor:
+    positions = flat_positions(mask)
+    if not is_known(mask) or node_of(x).lengths:
+        return take(x, positions, axis)
     length = x.size if axis is None or x.ndim == 0 else int(x.shape[one_axis(axis, x.ndim)])
     if mask.size > length and positions.size and (last := int(positions[-1])) >= length:
         raise IndexError(
@@ -69,7 +71,8 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Axes = None) -> Tensor:
         raise ValueError(f"{user_line()}: trim must be 'f', 'b' or 'fb', not {trim!r}")
     cuts = [slice(None)] * x.ndim
     for each in some_axes(axis, x.ndim):
-        used = flat_positions("trim_zeros", x.any(tuple(other for other in range(x.ndim) if other != each)))
-        first, last = used[[0, -1]].tolist() if used.size else (0, -1)
-        cuts[each] = slice(first if "f" in trim else 0, last + 1 if "b" in trim or not used.size else None)
+        used = x.any(tuple(other for other in range(x.ndim) if other != each))
+        size, places = size_value(x.shape[each]), Tensor(build.iota(x.shape[each]))
+        first, end = size - ((size - places) * used).max(initial=0), ((places + 1) * used).max(initial=0)
+        cuts[each] = slice(first if "f" in trim else 0, end if "b" in trim else None)
     return x[tuple(cuts)]

@@ -1,6 +1,7 @@
 """The rows of the array op table that sort and search the last axis of a real array."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from lazytensor.graph.array_ops import ArrayOp, Call, Core, InC, registered
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.nodes import Broadcast, Node
 from lazytensor.graph.shapes import element_count, is_static
+from lazytensor.graph.size_classes import typical
 
 # Threads share calls, not the work within one, so many searches are cut into pieces.
 _PIECES, _MIN_SHARED_SEARCHES = 64, 1 << 14
@@ -19,15 +21,14 @@ _MAX_BUCKETS = 1 << 16
 
 
 def _sort_in_c(function: str, row: Core) -> InC | None:
-    length = int(row.shape[0])
+    length = cast(int, row.shape[0])
     if length <= _MAX_RANKED:
         return InC(f"short_{function}", (length,), 0, length * length)
     if function == "argsort" and length > _MAX_POSITIONS:
         return None
     key = 8 if function == "argsort" else max(row.dtype.itemsize, 4)
-    return InC(
-        function, (length,), 2 * key * (length + _SLACK), 30 + key * length * length.bit_length() // 32
-    )
+    usual = typical(length)
+    return InC(function, (length,), 2 * key * (length + _SLACK), 30 + key * usual * usual.bit_length() // 32)
 
 
 def _sort_pullback(call: Call, cotangent: Node) -> list[Node]:
@@ -44,6 +45,7 @@ SORT = registered(
         lambda row: row,
         lambda row: _sort_in_c("sort", row),
         _sort_pullback,
+        any_length=True,
         exact=True,
     )
 )
@@ -54,6 +56,7 @@ ARGSORT = registered(
         lambda x: np.argsort(x, kind="stable").astype(INT64, copy=False),
         lambda row: Core(row.shape, INT64),
         lambda row: _sort_in_c("argsort", row),
+        any_length=True,
         exact=True,
     )
 )
@@ -67,10 +70,11 @@ def _search(rows: Array, values: Array, *, right: bool) -> Array:
 
 
 def _search_in_c(row: Core, values: Core, *, right: bool) -> InC:
-    length, count = int(row.shape[0]), int(values.shape[0])
+    length, count = cast(int, row.shape[0]), cast(int, values.shape[0])
     buckets = min(4 * length, count, _MAX_BUCKETS) if length <= min(count, _MAX_POSITIONS - 1) else 0
+    buckets = buckets if is_static((length, count)) else 0
     numbers = (int(right), length, count, buckets)
-    return InC("searchsorted", numbers, 4 * (buckets + 1), count * length.bit_length())
+    return InC("searchsorted", numbers, 4 * (buckets + 1), typical(count) * length.bit_length())
 
 
 def search(row: Node, values: Node, *, right: bool) -> Node:
@@ -108,6 +112,7 @@ SEARCHSORTED = registered(
         lambda row, values, right: Core(values.shape, INT64),
         _search_in_c,
         in_lanes=_search_in_lanes,
+        any_length=True,
         exact=True,
     )
 )

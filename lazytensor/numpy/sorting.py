@@ -10,6 +10,7 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, supported
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import shapes_may_agree
 from lazytensor.numpy.indexing import take
 from lazytensor.numpy.joining import known_values
 from lazytensor.numpy.sort_ops import ARGSORT, SORT, search
@@ -121,8 +122,9 @@ def lexsort(keys: Any, axis: int = -1) -> Tensor:
         raise TypeError(f"{user_line()}: lexsort needs at least one key")
     shape = columns[0].shape
     for column in columns:
-        if column.shape != shape:
+        if not shapes_may_agree(column.shape, shape):
             raise ValueError(f"{user_line()}: all keys need the same shape, not {shape} and {column.shape}")
+    columns = [build.with_sizes(column, shape) for column in columns]
     if not shape:
         return Tensor(build.constant(0, INT64))
     axis = one_axis(axis, len(shape))
@@ -205,9 +207,9 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tens
         )
     if sorter is not None:
         order = tensor(sorter)
-        if order.shape != row.shape:
+        if not shapes_may_agree(order.shape, row.shape):
             raise ValueError(f"{user_line()}: sorter has shape {order.shape}, but the vector has {row.shape}")
-        row = take(row, order)
+        row = take(row, Tensor(build.with_sizes(node_of(order), row.shape)))
     dtype = supported(np.promote_types(row.dtype, values.dtype))
     nodes = build.cast(node_of(row), dtype), build.cast(node_of(values), dtype)
     find = _search_by_merging if dtype.kind == "c" else search

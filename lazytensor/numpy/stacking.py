@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import tree
 from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, Array
-from lazytensor.graph.shapes import Shape, element_count, with_rank
+from lazytensor.graph.shapes import RunTimeSize, Shape, Size, element_count, with_rank
 from lazytensor.numpy import creation
 from lazytensor.numpy.checks import required
 from lazytensor.numpy.elementwise import astype, where
@@ -18,8 +19,8 @@ from lazytensor.numpy.indexing import take
 from lazytensor.numpy.joining import concat, known_values, split, tile
 from lazytensor.numpy.views import broadcast_to, flip, moveaxis, ravel, reshape, swapaxes
 from lazytensor.tensor import arguments
-from lazytensor.tensor.arguments import Axes, as_tuple, one_axis, some_axes, tensor
-from lazytensor.tensor.tensor import Tensor, is_known, node_of
+from lazytensor.tensor.arguments import Axes, as_tuple, is_traced, one_axis, some_axes, tensor
+from lazytensor.tensor.tensor import Tensor, node_of, size_value
 
 __all__ = [
     "append", "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "block", "column_stack", "delete",
@@ -165,14 +166,18 @@ def _line_and_axis(arr: Any, axis: int | None) -> tuple[Tensor, int]:
     return x, one_axis(axis or 0, x.ndim)
 
 
-def _is_traced_position(obj: Any) -> bool:
-    return isinstance(obj, Tensor) and obj.size == 1 and obj.dtype.kind in "iu" and not is_known(obj)
+def _is_open_position(obj: Any, size: Size) -> bool:
+    """Whether it is one position, and only a run can tell where that falls."""
+    if not (is_traced(obj) or isinstance(size, RunTimeSize)) or isinstance(obj, slice):
+        return False
+    return tensor(obj).shape in ((), (1,)) and tensor(obj).dtype.kind in "iu"
 
 
-def _traced_position(obj: Tensor, size: int, last: int) -> Tensor:
+def _open_position(obj: Any, size: Any, last: Any) -> Tensor:
     position = astype(reshape(obj, ()), INT64)
     fits = (position >= -size) & (position <= last)
-    position = required(position, fits, IndexError, f"index is out of bounds for an axis with size {size}")
+    axis = f"an axis with size {size}" if isinstance(size, int) else "its axis"
+    position = required(position, fits, IndexError, f"index is out of bounds for {axis}")
     return where(position < 0, position + size, position)
 
 
@@ -195,30 +200,37 @@ def _selected(x: Tensor, positions: Array, axis: int) -> Tensor:
 
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:
-    """The array without the positions `obj` along `axis`, or in C order. A single one may be traced."""
+    """The array without the positions `obj` along `axis`, or in C order."""
     x, axis = _line_and_axis(arr, axis)
-    size = int(x.shape[axis])
-    if not _is_traced_position(obj):
-        return _selected(x, _rehearsed(np.delete, size, obj), axis)
-    places = creation.arange(size - 1)
-    return take(x, places + (places >= _traced_position(obj, size, size - 1)), axis)
+    size = size_value(x.shape[axis])
+    if _is_open_position(obj, x.shape[axis]):
+        places = creation.arange(size - 1)
+        return take(x, places + (places >= _open_position(obj, size, size - 1)), axis)
+    given = [obj.start, obj.stop, obj.step] if isinstance(obj, slice) else tree.leaves(obj)
+    if not any(map(is_traced, [size, *given])):
+        return _selected(x, _rehearsed(np.delete, int(size), obj), axis)
+    is_kept = creation.ones(size, bool)
+    is_kept[list(obj) if isinstance(obj, tuple) else obj] = False
+    return x[(*[slice(None)] * axis, is_kept)]
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
     """The array with `values` before the positions `obj` along `axis`. A single one may be traced."""
     x, axis = _line_and_axis(arr, axis)
-    size, new = int(x.shape[axis]), _with_rank(astype(values, x.dtype), x.ndim)
+    size, new = size_value(x.shape[axis]), _with_rank(astype(values, x.dtype), x.ndim)
     places: Shape = (len(range(size)[obj]),) if isinstance(obj, slice) else tensor(obj).shape
     if not isinstance(obj, slice) and tensor(obj).dtype.kind == "b":
         obj = np.flatnonzero(known_values(obj))
         places = obj.shape
     if not places:
         new = moveaxis(new, 0, axis)
-    count = int(new.shape[axis] if places in ((), (1,)) else places[0])
-    both = concat([x, broadcast_to(new, build.resized(x.shape, axis, count))], axis)
-    if not _is_traced_position(obj):
+    added = new.shape[axis] if places in ((), (1,)) else places[0]
+    count = size_value(added)
+    both = concat([x, broadcast_to(new, build.resized(x.shape, axis, added))], axis)
+    if not _is_open_position(obj, x.shape[axis]):
+        size = int(x.shape[axis])
         return _selected(both, _rehearsed(np.insert, size, obj, np.arange(size, size + count)), axis)
-    each, start = creation.arange(size + count), _traced_position(obj, size, size)
+    each, start = creation.arange(size + count), _open_position(obj, size, size)
     later = where(each < start + count, each - start + size, each - count)
     return take(both, where(each < start, each, later), axis)
 

@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import UnsupportedError, user_line
-from lazytensor.graph import build
+from lazytensor.graph import build, extents
 from lazytensor.graph.dtypes import Array, DType, real_dtype
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import Shape, Size, SymbolicSize, broadcast_shapes, element_count, known
-from lazytensor.tensor.aliasing import in_c_order, read_only_view, view_of
+from lazytensor.graph.shapes import (
+    RunTimeSize,
+    Shape,
+    Size,
+    SymbolicSize,
+    broadcast_shapes,
+    element_count,
+    has_run_time_size,
+    known,
+)
+from lazytensor.tensor.aliasing import in_c_order, read_only_view, reshaped_view, view_of
 from lazytensor.tensor.arguments import (
     Axes,
     as_tuple,
@@ -34,7 +43,16 @@ __all__ = [
 def merged_size(shape: Sequence[Size]) -> Size:
     """The size of these axes made into one. A name survives if it is alone among ones."""
     others = [size for size in shape if size != 1]
-    return others[0] if len(others) == 1 else element_count(others)
+    if len(others) == 1:
+        return others[0]
+    return extents.size_for(extents.product(others)) if has_run_time_size(others) else element_count(others)
+
+
+def part(x: Node, axis: int, cut: slice) -> Node:
+    """`x` cut along one axis, whose size may depend on data."""
+    if not isinstance(x.shape[axis], RunTimeSize):
+        return build.slice_axis(x, axis, cut)
+    return node_of(Tensor(x)[(*[slice(None)] * axis, cut)])
 
 
 def flattened(x: Node) -> Node:
@@ -75,6 +93,10 @@ def _inferred(old: Shape, new: Shape) -> Shape:
         if isinstance(size, SymbolicSize) and size in names:
             names.remove(size)
     total, given = (math.prod(s for s in shape if isinstance(s, int) and s >= 0) for shape in (old, new))
+    if has_run_time_size((*old, *new)) and (len(names) != 1 or total != given or has_run_time_size(new)):
+        others = extents.product([size for size in new if size != -1])
+        share = extents.quotient(extents.product(old), extents.maximum(others, 1))
+        return build.resized(new, new.index(-1), extents.size_for(share))
     if names and total != given:
         names[0]._unknown()
     if given == 0 or total % given:
@@ -88,10 +110,12 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     x = tensor(a)
     new = _inferred(x.shape, sizes(shape))
     node = build.reshape(node_of(x), new)
+    if order == "F" and (node.lengths or node_of(x).lengths):
+        return transpose(reshape(transpose(x), new[::-1], copy=copy))
     if order == "F":
         node = _reversed_axes(build.reshape(_reversed_axes(node_of(x)), new[::-1]))
     if not copy:
-        return view_of(x, node)
+        return reshaped_view(x, node) if order == "C" else view_of(x, node)
     return in_c_order(distinct(node, x)) if order == "C" else distinct(node, x)
 
 
@@ -99,7 +123,8 @@ def ravel(a: Any, order: str | None = "C") -> Tensor:
     """The elements along one axis."""
     require("ravel", "order", order, "C", "F", None)
     x = tensor(a)
-    return view_of(x, flattened(_reversed_axes(node_of(x)) if order == "F" else node_of(x)), contiguous=True)
+    x = transpose(x) if order == "F" else x
+    return reshaped_view(x, flattened(node_of(x)), contiguous=True)
 
 
 def transpose(a: Any, axes: Axes = None) -> Tensor:

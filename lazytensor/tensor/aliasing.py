@@ -48,6 +48,20 @@ def view_of(
     return seen_through(base, node, added)
 
 
+def reshaped_view(base: Tensor, node: Node, contiguous: bool = False) -> Tensor:
+    """As `view_of`, for a reshape in C order, which may split or join run-time sizes."""
+    if node is base._node or not isinstance(node, nodes.Gather):
+        return view_of(base, node, contiguous=contiguous)
+    root, lenses = alias_of(base)
+    is_dense = memory_of(root).in_c_order and all(
+        isinstance(lens, Reshaped) or (isinstance(lens, Cut) and lens.is_block(root.shape) and not position)
+        for position, lens in enumerate(lenses)
+    )
+    if is_dense or (base.ndim == 1 and not contiguous):
+        return seen_through(base, node, [Reshaped(node.shape)])
+    return _copy_or_view(base, node, is_copy=False)
+
+
 def read_only_view(base: Tensor, node: Node) -> Tensor:
     """As `view_of`, for a view that NumPy makes read-only."""
     read: Lens = Derived(node.shape, _replay(base._node, node))

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazytensor.errors import UnsupportedError, user_line
-from lazytensor.graph import build
+from lazytensor.graph import build, extents
 from lazytensor.graph.dtypes import INT64, DType, supported
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import Shape, SymbolicSize
-from lazytensor.tensor.tensor import Tensor, as_tensor, scalar_node
+from lazytensor.graph.shapes import Shape, Size, SymbolicSize
+from lazytensor.tensor.tensor import Tensor, as_tensor, is_known, scalar_node
 
 Axes: TypeAlias = int | Sequence[int] | None
 # A Tensor, or a Python number that does not have a dtype until it meets one.
@@ -108,10 +108,29 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     return tuple(values) if several else (values,)
 
 
+def is_traced(value: Any) -> bool:
+    return isinstance(value, Tensor) and not is_known(value)
+
+
+def integer(value: Any) -> extents.Integer:
+    """A position or a count, which may be traced."""
+    if not is_traced(value):
+        return operator.index(value)
+    if value.ndim or not (value.dtype.kind in "iu" or python_kind(value) is bool):
+        raise TypeError(
+            f"{user_line()}: sizes and bounds must be integers, not {value.dtype} of shape {value.shape}"
+        )
+    return extents.integer(value._node)
+
+
 def sizes(shape: Any) -> Shape:
-    return tuple(
-        [size if isinstance(size, SymbolicSize) else operator.index(size) for size in as_tuple(shape)]
-    )
+    return tuple(map(_size, as_tuple(shape)))
+
+
+def _size(size: Any) -> Size:
+    if is_traced(size):
+        return extents.checked_size(integer(size), "negative dimensions are not allowed")
+    return size if isinstance(size, SymbolicSize) else operator.index(size)
 
 
 def new_shape(shape: Any) -> Shape:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lazytensor.graph.shapes import Shape, SymbolicSize
+from lazytensor.graph.shapes import Shape, SymbolicSize, has_run_time_size
 from lazytensor.tensor.lenses import Cut, Lens, Reshaped, Stretched
 
 # The size and stride of each axis.
@@ -34,6 +34,8 @@ def layout_of(shape: Shape, in_c_order: bool, lenses: Sequence[Lens]) -> Layout:
             padded = [(1, 0)] * (len(lens.shape) - len(layout)) + layout
             pairs = zip(_sizes(lens.shape), padded, strict=True)
             layout = [(size, stride * (old != 1)) for size, (old, stride) in pairs]
+        elif has_run_time_size(lens.shape):
+            layout = _laid_out(lens.shape, isinstance(lens, Reshaped) and is_contiguous(layout))
         else:
             layout = (isinstance(lens, Reshaped) and reshaped(layout, lens.shape)) or _laid_out(
                 lens.shape, False

@@ -101,6 +101,15 @@ class Cut(NamedTuple):
     def is_traced(self, shape: Shape) -> bool:
         return any(map(Run.is_traced, self.runs, shape))
 
+    def is_block(self, shape: Shape) -> bool:
+        """Whether it has consecutive elements in C order, whatever its traced bounds are."""
+        first = self.axes[0] if self.axes and self.axes[0] is not None else len(shape)
+        return (
+            self.axes == tuple(range(first, len(shape)))
+            and all(run.step == 1 for run in self.runs[first:])
+            and all(map(Run.is_all, self.runs[first + 1 :], shape[first + 1 :]))
+        )
+
     def _fixed(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The starts and steps of a cut that is not traced."""
         starts = tuple([run.start if run.size != 0 else 0 for run in self.runs])
@@ -162,6 +171,7 @@ class Cut(NamedTuple):
 
     def _access(self, base: Node, indices: Mapping[int, Node]) -> _Access:
         common = broadcast_shapes(*[index.shape for index in indices.values()])
+        indices = {axis: build.agreeing(x, common) if x.lengths else x for axis, x in indices.items()}
         chosen = {self.axes[axis]: index for axis, index in indices.items()}
         others = [axis for axis in self.axes if axis is not None and axis not in chosen]
         indexed = [a for a, run in enumerate(self.runs) if a not in others or not run.is_all(base.shape[a])]

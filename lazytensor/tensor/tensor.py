@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, user_line
-from lazytensor.graph import build, nodes
+from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, is_ours, user_line
+from lazytensor.graph import build, extents, nodes
 from lazytensor.graph.dtypes import Array, DType, supported
 from lazytensor.graph.evaluate import value_of
 from lazytensor.graph.nodes import Constant, Input, Node
-from lazytensor.graph.shapes import Shape, element_count
+from lazytensor.graph.shapes import RunTimeSize, Shape, Size, element_count, shapes_may_agree
 from lazytensor.tensor import kept, unknown
 from lazytensor.tensor.arrays import MAX_AXES, check_device, fresh, to_array
 from lazytensor.tensor.escapes import entered, note_escape, replayed
@@ -162,7 +163,9 @@ class Tensor(ArrayMethods):
 
     @property
     def shape(self) -> Shape:
-        """The size along each axis: an integer, or a placeholder's named size."""
+        """The size along each axis: an integer, a placeholder's named size, or a traced integer."""
+        if self._held.lengths and not is_ours(sys._getframe(1)):
+            return tuple(map(size_value, self._held.shape))
         return self._held.shape
 
     @shape.setter
@@ -182,6 +185,8 @@ class Tensor(ArrayMethods):
     @property
     def size(self) -> int:
         """The number of elements."""
+        if self._held.lengths and not is_ours(sys._getframe(1)):
+            return cast(int, total_size(self))
         return element_count(self._held.shape)
 
     @property
@@ -340,6 +345,16 @@ class Tensor(ArrayMethods):
         value = read_value(self, request)
         note_escape(self._held)
         return value
+
+
+def size_value(size: Size) -> Any:
+    """A size as a number to compute with: a run-time one is a traced Python int."""
+    return Tensor(extents.shown(size.length), weak=True) if isinstance(size, RunTimeSize) else size
+
+
+def total_size(x: Tensor) -> Any:
+    """The number of elements, as `size_value` gives it."""
+    return size_value(extents.size_for(extents.product(x._held.shape))) if x._held.lengths else x.size
 
 
 def is_weak(x: Tensor) -> bool:
@@ -516,13 +531,13 @@ def _holds_arrays(items: Sequence[Any], depth: int) -> bool:
 def _stacked(pieces: Sequence[Node]) -> Node:
     shape = pieces[0].shape
     for position, piece in enumerate(pieces):
-        if piece.shape != shape:
+        if not shapes_may_agree(piece.shape, shape):
             raise ValueError(
                 f"cannot make an array from a ragged list: item 0 has shape {shape} and item {position} "
                 f"has shape {piece.shape}"
             )
     dtype = supported(functools.reduce(np.promote_types, [piece.dtype for piece in pieces]))
-    return build.concat([build.reshape(build.cast(piece, dtype), (1, *shape)) for piece in pieces], 0)
+    return build.concat([build.reshape(build.cast(piece, dtype), (1, *piece.shape)) for piece in pieces], 0)
 
 
 def scalar_node(value: Any, dtype: DType, beside: Sequence[Tensor]) -> Node:

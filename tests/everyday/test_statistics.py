@@ -104,8 +104,7 @@ def test_sizes_that_depend_on_lazy_data(agree_lazily, normal):
 
 def test_sizes_that_depend_on_traced_data_say_what_to_pass():
     labels = np.array([4, 1])
-    with pytest.raises(lt.LazyTensorError, match="minlength=n"):
-        lt.jit(np.bincount)(labels)
+    assert lt.jit(np.bincount)(labels).tolist() == [0, 1, 0, 0, 1]
     with pytest.raises(ValueError, match="below minlength=3"):
         lt.jit(lambda x: np.bincount(x, minlength=3))(labels)
     with pytest.raises(lt.LazyTensorError, match="number of bins"):

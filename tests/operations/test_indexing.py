@@ -66,11 +66,6 @@ def test_a_lazy_mask_is_evaluated():
     np.testing.assert_array_equal(x[x % 7 == 0].numpy(), X[X % 7 == 0])
 
 
-def test_a_traced_mask_raises_with_the_fix():
-    with pytest.raises(lt.LazyTensorError, match=r"test_indexing.py:\d+.*lt.where"):
-        lt.jit(lambda x: x[x > 0])(X)
-
-
 def test_a_changed_mask_retraces():
     masks = {"rows": np.array([True, False])}
     chosen = lt.jit(lambda x: x[masks["rows"]])

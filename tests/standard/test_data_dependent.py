@@ -33,9 +33,8 @@ def test_lazy_arrays_agree_with_numpy(name, same):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_trace_raises_with_the_fix(name):
-    with pytest.raises(lt.LazyTensorError, match=r"test_data_dependent.py:\d+: the shape of .* outside"):
-        lt.jit(FUNCTIONS[name])(GRID)
+def test_traces_agree_with_numpy(name, same):
+    same(lt.jit(FUNCTIONS[name])(GRID), FUNCTIONS[name](GRID))
 
 
 def test_a_captured_mask_is_known_to_a_trace_and_watched():

@@ -20,9 +20,9 @@ from lazytensor.capture.loops import Steps
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.prelude import NOTHING
 from lazytensor.capture.session import active
-from lazytensor.capture.values import NUMBERS, is_number, size_value
+from lazytensor.capture.values import NUMBERS, is_number
 from lazytensor.tensor.arguments import python_kind
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, size_value
 
 
 def walk(function: Callable[..., Any], *args: Any) -> Any:
