@@ -32,6 +32,7 @@ _OUT_POSITIONS = {
     "concatenate": 2,
 }
 _CALLING_BACK = ("numpy", "scipy", "itertools", "lazytensor.tree", "lazytensor.numpy", "lazytensor.optim")
+_TELLING_LISTS_FROM_ARRAYS = ("block", "histogramdd")
 _TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask")
 
 
@@ -41,7 +42,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     is_numeric = package in ("numpy", "scipy", "lazytensor") and not module.startswith(
         (*_TRANSFORMS, "lazytensor.tree")
     )
-    plain = Plain(stacks=is_numeric, callbacks=module.startswith(_CALLING_BACK) or "key" in kwargs)
+    stacks = is_numeric and getattr(function, "__name__", "") not in _TELLING_LISTS_FROM_ARRAYS
+    plain = Plain(stacks=stacks, callbacks=module.startswith(_CALLING_BACK) or "key" in kwargs)
     given = args, kwargs
     owner = plain.of(getattr(function, "__self__", None)) if not isinstance(function, type) else None
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
