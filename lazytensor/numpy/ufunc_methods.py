@@ -142,8 +142,7 @@ def accumulate(ufunc: Any, array: Any, axis: int = 0, dtype: Any = None, out: An
     source = tensor(array)
     x = Tensor(build.cast(node_of(source), _result_dtype(ufunc.accumulate, source, dtype, out, axis)))
     [axis] = some_axes(axis, x.ndim)
-    # A Cumulative extreme has no derivative, and a scan has.
-    if ufunc in (np.add, np.multiply) or (_has_reduction(ufunc) and x.dtype.kind in "biu"):
+    if ufunc in (np.add, np.multiply) or (_has_reduction(ufunc) and x.dtype.kind != "c"):
         return _delivered(Tensor(build.cumulative(ufunc.__name__, node_of(x), axis)), out)
     if x.shape[axis] in (0, 1):
         return _delivered(distinct(node_of(x), source), out)

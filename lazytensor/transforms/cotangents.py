@@ -65,6 +65,8 @@ def _cotangent_of(position: int, node: Node, cotangent: Node) -> Node:
             return products.suffix_sums(cotangent, node.axis)
         case nodes.Cumulative(op="cumulative_prod"):
             return products.running_product_cotangent(x, cotangent, node.axis)
+        case nodes.Cumulative(op="cumulative_max" | "cumulative_min"):
+            return products.running_extreme_cotangent(node, cotangent)
         case nodes.Matmul() if position == 0:
             return _contracted(build.transposed(cotangent), build.transposed(node.operands[1]), x.shape)
         case nodes.Matmul():

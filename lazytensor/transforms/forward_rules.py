@@ -78,6 +78,8 @@ def _tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             return _product_tangent(node.operands[0], node.axes, filled(0))
         case nodes.Cumulative(op="cumulative_prod"):
             return products.running_product_tangent(node.operands[0], filled(0), node.axis)
+        case nodes.Cumulative(op="cumulative_max" | "cumulative_min"):
+            return products.running_extreme_tangent(node, filled(0))
         case Rule():
             message = (
                 f"forward mode cannot pass through {node.name}, since a custom_vjp gives only the reverse "

@@ -1,11 +1,11 @@
-"""Derivatives of running sums and of products. None divides, so zeros are no special case at any order."""
+"""Derivatives of running folds and of products. None divides, so zeros are no special case at any order."""
 
 import math
 from collections.abc import Callable
 
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import INT64
-from lazytensor.graph.nodes import Node
+from lazytensor.graph.dtypes import BOOL, INT64
+from lazytensor.graph.nodes import Cumulative, Node
 from lazytensor.graph.shapes import SymbolicSize
 from lazytensor.graph.terms import Term, f
 
@@ -31,6 +31,25 @@ def running_product_cotangent(x: Node, cotangent: Node, axis: int) -> Node:
 def running_product_tangent(x: Node, tangent: Node, axis: int) -> Node:
     """`r`, where `r[i]` is `tangent[i]` times the product before it, plus `x[i] * r[i - 1]`."""
     return _recurrence(build.apply("absorb", tangent, _product_before(x, axis)), x, axis, 1)
+
+
+def running_extreme_cotangent(node: Cumulative, cotangent: Node) -> Node:
+    own, carried = _shares(node)
+    total = _recurrence(cotangent, _shifted(carried, node.axis, -1, 0), node.axis, -1)
+    return build.apply("absorb", total, own)
+
+
+def running_extreme_tangent(node: Cumulative, tangent: Node) -> Node:
+    own, carried = _shares(node)
+    return _recurrence(build.apply("absorb", tangent, own), carried, node.axis, 1)
+
+
+def _shares(node: Cumulative) -> tuple[Node, Node]:
+    """The slope of each result by its own element, and by the result before it."""
+    assert node.combine.partials
+    before, is_later = (_shifted(x, node.axis, 1, 0) for x in (node, build.full(node.shape, True, BOOL)))
+    carried, own = node.combine.partials(f, Term(node), Term(before), Term(node.operands[0]))
+    return f.where(Term(is_later), own, 1).node, f.where(Term(is_later), carried, 0).node
 
 
 def _recurrence(total: Node, factor: Node, axis: int, way: int) -> Node:
