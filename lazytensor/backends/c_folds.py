@@ -10,7 +10,7 @@ from lazytensor.backends import functions
 from lazytensor.backends.c_names import Context, Names, memory_type
 from lazytensor.graph.size_classes import EXACT
 from lazytensor.schedule.memory import CACHE_LINE
-from lazytensor.schedule.statements import For
+from lazytensor.schedule.statements import For, Store
 from lazytensor.schedule.values import Fold
 
 TERMS_PER_LANE = 32  # added in a row before a float sum's lanes are gathered into its compensated total
@@ -18,6 +18,7 @@ LIGHT_COST = 8  # a loop that does less waits on its totals, unless it has many
 LEAST_STRIPS = (
     16  # in a loop of its class's nominal length, since what is left over runs an element at a time
 )
+_IDEMPOTENT = ("maximum", "minimum", "logical_and", "logical_or")
 
 
 def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
@@ -32,6 +33,8 @@ def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
     if is_short or not any(in_lanes):
         width = vectors = 1
     lanes = width * vectors
+    ignore_repeats = lanes > 1 and all(fold.op.name in _IDEMPOTENT for fold in loop.folds)
+    halves = [width >> n for n in range(1, width.bit_length() - 2)] if ignore_repeats else []
     folds = [
         _steps(
             fold,
@@ -39,6 +42,7 @@ def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
             names.value(fold.operands[0]),
             width,
             vectors,
+            min([width, *halves]),
             is_long=not is_short and loop.range.nominal > 64,
         )
         | {"in_lanes": has_lanes}
@@ -50,6 +54,9 @@ def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
         "lanes": lanes,
         "block": lanes * TERMS_PER_LANE if any(fold["compensated"] for fold in folds) else None,
         "folds": folds,
+        "halves": halves,
+        # A last strip that overlaps the one before it leaves nothing to run an element at a time.
+        "overlaps": ignore_repeats and not any(isinstance(statement, Store) for statement in loop.body),
         "prefetches": [
             (names.place(buffer, index), ahead)
             for buffer, index in loop.prefetches
@@ -58,7 +65,7 @@ def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
     }
 
 
-def _steps(fold: Fold, name: str, term: str, width: int, vectors: int, is_long: bool) -> Context:
+def _steps(fold: Fold, name: str, term: str, width: int, vectors: int, left: int, is_long: bool) -> Context:
     dtype, identity = fold.dtype, fold.op.identity(fold.dtype)
 
     def combined(*terms: str) -> str:
@@ -68,7 +75,7 @@ def _steps(fold: Fold, name: str, term: str, width: int, vectors: int, is_long: 
         halves = [f"({combined(*half)})" if len(half) > 1 else half[0] for half in (terms[::2], terms[1::2])]
         return functions.expression(fold.op.expression(dtype.kind), halves, dtype, dtype)
 
-    gathered = combined(*[f"{name}_lanes[{lane}]" for lane in range(width)])
+    gathered = combined(*[f"{name}_lanes[{lane}]" for lane in range(left)])
     return {
         "name": name,
         "type": functions.c_type(dtype),
@@ -80,6 +87,7 @@ def _steps(fold: Fold, name: str, term: str, width: int, vectors: int, is_long: 
         "narrowed": combined(
             *[f"{name}_lanes[lane{f' + {n * width}' if n else ''}]" for n in range(vectors)]
         ),
+        "halved": combined(f"{name}_lanes[lane]", f"{name}_lanes[lane + half]"),
         "gathered": gathered,
         "last": combined(name, f"({gathered})"),
         "rest": combined(name, term),

@@ -26,7 +26,7 @@ _LONG_LOOP = 2048  # a shorter one does not repay the time to compile gathers
 _SHUFFLED_STRIDES = (2, 3, 4)
 _COUNTERS = {"loop": "i", "start": "start", "share": "share"}
 _RESERVED = re.compile(
-    r"[a-z]+\d+(_[a-z]+)?|_.*|lt_.*|LT_.*|u?int\d+_t|launch|task|scratch|first|last|end|strip|lane|poll_countdown"
+    r"[a-z]+\d+(_[a-z]+)?|_.*|lt_.*|LT_.*|u?int\d+_t|launch|task|scratch|first|last|end|strip|half|lane|poll_countdown"
     r"|spare|unusual|auto|bool|break|case|char|const|continue|default|do|double|else|enum|extern|false|float"
     r"|for|goto|if|inline|int|long|register|restrict|return|short|signed|sizeof|static|struct|switch|true"
     r"|typedef|union|unsigned|void|volatile|while|asm|typeof|linux|unix"

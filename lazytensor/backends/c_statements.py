@@ -173,7 +173,11 @@ class Statements:
             halves = 2 * float(last.number)
             if halves.is_integer() and abs(halves) < _MOST_HALVES:
                 return f"lt_short_pow_{{t}}({{0}}, {int(halves)})"
-        return general if self.names.vectorised else general.replace("lt_select_", "lt_branch_")
+        if self.names.vectorised:
+            return general
+        if name in ("maximum", "minimum") and last.dtype.kind == "f":
+            return general.replace("lt_", "lt_scalar_")
+        return general.replace("lt_select_", "lt_branch_")
 
     def _apply(self, value: Apply, fast_path: bool) -> list[Context]:
         op, last = value.op, value.operands[-1]
@@ -314,7 +318,10 @@ class Statements:
         return context | {
             "slot": None,
             "function": f"lt_{function.function}_{functions.tag(invoke.operands[0][0].dtype)}",
-            "numbers": [self._lengths.get(n) or names.integer("n", object(), n) for n in function.numbers],
+            "numbers": [
+                *([names.index(invoke.part), str(function.parts)] if function.parts else []),
+                *[self._lengths.get(n) or names.integer("n", object(), n) for n in function.numbers],
+            ],
         }
 
     def _stride(self, owner: object, stride: int) -> str:

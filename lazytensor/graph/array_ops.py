@@ -32,6 +32,9 @@ class InC(NamedTuple):
 
     `{t}` is the first operand's tag. The arrays are one core each, in C order, and the scratch memory is
     dirty and aligned for any type. Numbers up to 16 are literals. A return value but 0 raises `error`.
+
+    With `parts`, the first two arguments are `part` and `parts`. Up to that many threads may then share a
+    lone call. They write different elements of the result, and have one scratch memory between them.
     """
 
     function: str
@@ -41,6 +44,7 @@ class InC(NamedTuple):
     error: Failure | None = None
     status: int | None = None  # the element of the result that gets the return value
     outrun: bool = False  # NumPy is faster at this size, so only exported code uses it
+    parts: int = 0
 
 
 class Routine(NamedTuple):

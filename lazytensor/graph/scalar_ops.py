@@ -163,6 +163,8 @@ _row("minimum", _call("minimum", 2), lambda f, y, a, b: _share_of_ties(f, f.less
 _row("copysign", _call("copysign", 2), lambda f, y, a, b: (f.sign(a) * f.copysign(1, b), None))
 _row("nextafter", _call("nextafter", 2), lambda f, y, a, b: (1, None), cost=8)
 _row("ldexp", _call("ldexp", 2), lambda f, y, a, b: (f.ldexp(1, b), None), cost=8, numpy=_ldexp)
+_row("mantissa", _call("mantissa"), lambda f, y, a: (f.ldexp(1, -f.exponent(a)),), cost=5,
+     numpy=lambda a: np.frexp(a)[0])
 _row("exponent", _call("exponent"), cost=5, numpy=lambda a: np.frexp(a)[1].astype(a.dtype))
 for _name in ("floor", "ceil", "trunc", "rint"):
     _row(_name, {"f": _call(_name), "iub": "{0}"})

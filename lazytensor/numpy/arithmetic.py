@@ -127,14 +127,10 @@ def rad2deg(x: Tensor) -> Tensor:
 radians, degrees = deg2rad, rad2deg
 
 
-def _scaled(x: Tensor, octaves: Tensor) -> Tensor:
-    return Tensor(build.apply("ldexp", node_of(x), node_of(octaves)))
-
-
 @composed
 def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
     """`x * 2**exponent`, for integer exponents."""
-    return _scaled(x, astype(exponent, x.dtype))
+    return Tensor(build.apply("ldexp", node_of(x), build.cast(node_of(exponent), x.dtype)))
 
 
 def frexp(
@@ -142,8 +138,8 @@ def frexp(
 ) -> tuple[Tensor, Tensor]:
     """The mantissa, whose size is from 1/2 up to 1, and the exponent of two."""
     x = _as_float(x)
-    exponent = Tensor(build.apply("exponent", node_of(x)))
-    results = _scaled(x, -exponent), astype(exponent, np.int32)
+    mantissa, exponent = (Tensor(build.apply(part, node_of(x))) for part in ("mantissa", "exponent"))
+    results = mantissa, astype(exponent, np.int32)
     return ufunc_results("frexp", results, (out1, out2) if out is None else out, keywords)
 
 

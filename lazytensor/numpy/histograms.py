@@ -15,7 +15,7 @@ from lazytensor.graph.shapes import Size, shapes_may_agree
 from lazytensor.numpy import creation, moments, reductions, ufuncs
 from lazytensor.numpy.checks import required
 from lazytensor.numpy.elementwise import astype, clip, where
-from lazytensor.numpy.joining import stack
+from lazytensor.numpy.joining import concat, stack
 from lazytensor.numpy.quantiles import percentile
 from lazytensor.numpy.sorting import searchsorted
 from lazytensor.numpy.stacking import atleast_2d
@@ -166,6 +166,16 @@ def _edges(x: Tensor, bins: Any, limits: Any, weights: Tensor | None) -> Tensor:
     return required(edges, are_apart, ValueError, f"the data's range is too narrow for {count} bins")
 
 
+def _places(edges: Tensor, x: Tensor) -> Tensor:
+    """How many edges each element has passed. It must exceed the last to pass that."""
+    dtype = supported(np.promote_types(edges.dtype, x.dtype))
+    if dtype.kind != "f":
+        return ufuncs.subtract(searchsorted(edges, x, "right"), x == edges[-1])
+    last = astype(edges[-1:], dtype)
+    beyond = where(last == math.inf, math.nan, ufuncs.nextafter(last, math.inf))
+    return searchsorted(concat([edges[:-1], beyond]), x, "right")
+
+
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tensor:
     """The edges that `histogram` would use."""
     x, amounts = _samples(a, weights)
@@ -179,7 +189,7 @@ def histogram(
     x, amounts = _samples(a, weights)
     edges = _edges(x, bins, range, amounts)
     # There is a bin on either side for what is outside.
-    places = searchsorted(edges, x, "right") - (x == edges[-1])
+    places = _places(edges, x)
     dtype = INT64 if amounts is None else amounts.dtype
     wide = supported(np.promote_types(dtype, FLOAT64)) if is_inexact(dtype) else INT64
     totals = astype(_totals(places, amounts, len(edges) + 1, wide)[1:-1], dtype)

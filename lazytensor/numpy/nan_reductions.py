@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lazytensor.errors import user_line
-from lazytensor.graph.dtypes import is_inexact, supported
+from lazytensor.graph.dtypes import is_inexact, real_dtype, supported
 from lazytensor.numpy import elementwise, moments, reductions, ufuncs
 from lazytensor.numpy.checks import required
 from lazytensor.numpy.outputs import delivered
@@ -79,7 +79,9 @@ def _extreme(
         return reduce(x, axis, None, keepdims, initial, where)
     start = None if initial is None else _filled(initial, worst)
     found = reduce(_filled(x, worst), axis, None, keepdims, start, where)
-    has_number = reductions.any(_counted(x, where), axis, None, keepdims)
+    # In the dtype of x, this fold fills the same vectors as the other.
+    marks = elementwise.astype(_counted(x, where), real_dtype(x.dtype))
+    has_number = reductions.max(marks, axis, None, keepdims, 0) > 0
     if initial is not None:
         has_number = has_number | ~ufuncs.isnan(initial)
     return elementwise.where(has_number, found, math.nan)

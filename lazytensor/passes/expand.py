@@ -8,7 +8,6 @@ import numpy as np
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop, Result
-from lazytensor.graph.dtypes import INT32, INT64
 from lazytensor.graph.effects import effects_first, has_effects
 from lazytensor.graph.graph import Graph, substitute
 from lazytensor.graph.nodes import (
@@ -32,7 +31,10 @@ from lazytensor.graph.nodes import (
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.shapes import element_count, is_static, known
 from lazytensor.graph.size_classes import EXACT, TINY
+from lazytensor.passes.blocked_reductions import first_extreme, narrow_count
 from lazytensor.passes.blocked_variance import BlockedVariance
+from lazytensor.passes.division import by_inverse
+from lazytensor.passes.selections import selected
 from lazytensor.passes.windows import as_update, as_window
 from lazytensor.transforms.accesses import readers_first
 
@@ -48,9 +50,11 @@ def expand(graph: Graph, output_aliases: Mapping[int, int]) -> tuple[Graph, dict
     writable: set[Node] = {graph.inputs[position] for position in output_aliases.values()}
     variances = BlockedVariance(graph)
 
-    def rule(_: Node, node: Node) -> Node:
+    def rule(original: Node, node: Node) -> Node:
         if isinstance(node, Result):  # equal ones are one buffer
             node = results.setdefault((node.operands[0], node.position), node)
+        if isinstance(node, Call):
+            node = selected(graph, original, node)
         is_write = isinstance(node, Update | Scatter | Result | Resize)
         if isinstance(node, Scatter) and 0 not in (*node.shape, *node.operands[1].shape):
             node = as_update(node)
@@ -141,11 +145,15 @@ def _expanded(node: Node) -> Node:
     if isinstance(node, Gather):
         return as_window(node)
     if isinstance(node, ArgReduce):
-        return _first_extreme(node)
+        return first_extreme(node)
+    if isinstance(node, Map):
+        return by_inverse(node)
+    if isinstance(node, Matmul) and (merged := _batch_as_rows(node)):
+        return merged
     if isinstance(node, Matmul) and not repays_packing(node):
         return _product_as_sum(node)
     if isinstance(node, Reduce):
-        return _batch_as_contraction(node)
+        return _batch_as_contraction(node) if isinstance(node.operands[0], Matmul) else narrow_count(node)
     if isinstance(node, Cumulative) and node.shape[node.axis] == 1:
         return node.operands[0]
     return node
@@ -167,25 +175,27 @@ def _of_nothing(node: Node) -> Node:
     return build.full(node.shape, combine.identity(node.dtype), node.dtype)
 
 
-def _first_extreme(node: ArgReduce) -> Node:
-    """The least position that holds the extreme: two plain reductions, which both vectorise."""
-    [x] = node.operands
-    [size] = known([x.shape[node.axis]])
-    found = build.apply("equal", x, Reduce((x,), node.shape, x.dtype, node.combine, (node.axis,)))
-    if x.dtype.kind == "f":
-        found = build.apply("logical_or", found, build.apply("isnan", x))
-    dtype = INT32 if size < 2**31 else INT64
-    along_axis = build.resized((1,) * len(x.shape), node.axis, size)
-    positions = build.reshape(build.iota(size, dtype), along_axis)
-    candidates = build.apply("where", found, positions, build.constant(np.iinfo(dtype).max, dtype))
-    return build.cast(build.reduce("minimum", candidates, [node.axis]), INT64)
-
-
 def repays_packing(node: Matmul) -> bool:
     rows, columns = known(node.shape[-2:])
     depth = int(node.operands[0].shape[-1])
     is_tiny = max(rows, columns, depth) < 2 * TINY or (max(rows, columns) <= TINY and depth <= EXACT)
     return node.dtype.kind == "f" and min(rows, columns) > 1 and depth > TINY and not is_tiny
+
+
+def _batch_as_rows(node: Matmul) -> Node | None:
+    """One matrix by a stack of a few rows each, or of single columns, is one product with all of them."""
+    a, b = node.operands
+    if a.lengths or b.lengths or element_count(node.shape[:-2]) == 1:
+        return None
+    if element_count(a.shape[:-2]) == b.shape[-1] == 1:
+        a, b = b, build.transposed(a)
+    elif element_count(b.shape[:-2]) > 1 or int(a.shape[-2]) > EXACT:
+        return None
+    depth = int(b.shape[-2])
+    rows = build.reshape(a, (element_count(a.shape) // depth, depth))
+    product = build.matmul(rows, build.reshape(b, b.shape[-2:]), node.absorbing)
+    assert isinstance(product, Matmul)
+    return build.reshape(product, node.shape) if repays_packing(product) else None
 
 
 def _product_as_sum(node: Matmul) -> Node:

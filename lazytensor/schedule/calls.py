@@ -86,7 +86,13 @@ def call_stage(node: Call, result: Stored, staging: Staging) -> CallStage:
         if (stride := _batch_stride(array, place, rank)) is None:
             place, stride = staging.copied(array), math.prod(known(array.shape[rank:]))
         by_core.append(place._replace(strides=(stride,)))
-    return CallStage(node, in_c, by_core, math.prod(known(node.batch)))
+    count = math.prod(known(node.batch))
+    if in_c.parts:
+        in_c = in_c._replace(parts=min(in_c.parts, target.host().cores) if count == 1 else 1)
+    if in_c.parts > 1:
+        by_core, count = [place._replace(strides=(0,)) for place in by_core], in_c.parts
+        in_c = in_c._replace(nanoseconds=in_c.nanoseconds // count)
+    return CallStage(node, in_c, by_core, count)
 
 
 def _routine_stage(node: Call, places: Sequence[Stored], staging: Staging) -> CallStage | None:

@@ -18,6 +18,7 @@ from lazytensor.schedule.values import Buffer, run_time
 
 MAX_STAGES = 32
 MAX_CODE = 500  # values in one kernel
+MAX_PIECES = 32  # of one array, that are worth the time to compile them one by one
 MAX_TRIES = 4
 ENOUGH_TILES = 8
 RUN = 512  # elements in a row that keep the memory system streaming
@@ -137,6 +138,8 @@ class _Fuser:
             needed = sources.get(group, [])
             axes = _shared(group, stage, _divisible(stage), needed)
             reason = _objection(group, Group(stage, 0, ""), axes, needed)
+            if not reason and not needed and len(self.writers.get(stage.target, ())) >= MAX_PIECES:
+                reason = "pieces of one array share their compiled kernel only if they stay apart"
             if not reason and _repeats(stage, group):
                 reason = "like layers share their compiled kernel only if they stay apart"
             if not reason and group.position < latest and group.has_readers:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 
+from lazytensor.graph.array_ops import InC
 from lazytensor.graph.dtypes import FLOAT64
 from lazytensor.graph.scalar_ops import OPS
 from lazytensor.graph.size_classes import COSTLY, EXACT, ceil_div, nominal
@@ -95,10 +96,13 @@ class Kernel:
         if isinstance(function, HostCall):
             return Invoke(stage, function, places[:-1], places[-1:], Check(HostFailure, ""))
         room = Buffer(stage.node, max(1, ceil_div(function.scratch_bytes, 8)), FLOAT64)
-        if batch:  # a lone call's may be large, and every thread would get as much
+        is_in_parts = isinstance(function, InC) and function.parts > 1
+        if batch and not is_in_parts:  # a lone call's may be large, and every thread would get as much
             self._placement.scratch.add(room)
         check = Check(function.error[0], located(function.error[1], stage.node)) if function.error else None
-        invoke = Invoke(stage, function, places[:-1], [places[-1], (room, ZERO)], check)
+        invoke = Invoke(
+            stage, function, places[:-1], [places[-1], (room, ZERO)], check, position if is_in_parts else ZERO
+        )
         return For(batch.var(0), batch, [invoke]) if batch else invoke
 
     def _nest(self, stage: Stage, part: Part, target: Buffer, totals: Totals | None = None) -> Nest:

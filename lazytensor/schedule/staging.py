@@ -188,7 +188,9 @@ class Staging:
             except MustSplit as need:
                 if need.var.number in space.axes(serial)[1:]:  # the parts would run out of order
                     raise MustStore(need.concat) from None
-                if len(need.cuts) >= many:
+                # The columns of short rows are better written together than in a pass each.
+                is_column = need.var.number == len(full) - 1 and space.extents[-1] <= EXACT
+                if len(need.cuts) >= (EXACT if is_column else many):
                     raise (need if box is full else MustStore(need.concat)) from None
                 axis, ends = need.var.number, [need.var.low, *need.cuts, need.var.high + 1]
                 for start, stop in reversed(list(itertools.pairwise(ends))):

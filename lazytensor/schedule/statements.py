@@ -130,6 +130,7 @@ class Invoke:
     operands: Sequence[tuple[Buffer, Index]]
     written: Sequence[tuple[Buffer, Index]]
     check: Check | None
+    part: Index = ZERO  # of a call that threads share
 
 
 @dataclass(slots=True)

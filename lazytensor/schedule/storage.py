@@ -45,6 +45,7 @@ class _Read(NamedTuple):
     repeated: bool  # each element is read many times
     copies: int  # how many times unrolling writes its code out
     in_place: bool = False  # it needs the value in memory
+    piece: Hashable = None  # of a concat of so many that each gets a loop of its own
 
 
 def is_unrolled(node: Node) -> bool:
@@ -64,6 +65,18 @@ def _terms(node: Reduce) -> int:
 def has_own_loop(node: Node) -> bool:
     kinds = Reduce | Matmul | Cumulative | Scatter | Update | Resize | Nonzero | Call | Loop | Result
     return isinstance(node, kinds) and not is_unrolled(node)
+
+
+def _runs_in_order(node: Node) -> bool:
+    """Whether it is a long scatter of single elements that may meet."""
+    if (
+        not isinstance(node, Scatter)
+        or node.distinct
+        or node.axis
+        or len(node.shape) > len(node.operands) - 2
+    ):
+        return False
+    return nominal_count(known(node.operands[1].shape)) > SMALL_WORK
 
 
 def _is_costly_on_short_rows(node: Node) -> bool:
@@ -125,14 +138,16 @@ def choose_stored(graph: Graph) -> dict[Node, str]:
     stored = dict.fromkeys(graph.outputs, "it is a result")
     reads: dict[Node, dict[_Read, None]] = {node: {} for node in graph.nodes}
     depths: dict[Node, int] = {}
-    sizes: Counter[Node] = Counter()
+    sizes: Counter[tuple[Node, Hashable]] = Counter()
     for node in reversed(graph.nodes):
         own = list(reads.pop(node))
         stored.update({x: "it is a length" for x in node.lengths if x.operands and x not in stored})
         if not node.operands:
             continue
         reason = stored.get(node) or _why_store(node, own, costs)
-        if not reason and (depths[node] > MAX_DEPTH or any(sizes[read.stage] > MAX_NODES for read in own)):
+        if not reason and (
+            depths[node] > MAX_DEPTH or any(sizes[read.stage, read.piece] > MAX_NODES for read in own)
+        ):
             # A view costs nothing to repeat, but an endless chain of them must be cut somewhere.
             is_free = (isinstance(node, ViewNode) or is_ramp(node)) and depths[node] <= MAX_DEPTH + 8
             reason = None if is_free else "the expression is too long for one loop"
@@ -140,7 +155,7 @@ def choose_stored(graph: Graph) -> dict[Node, str]:
             stored[node] = reason
             own, depths[node] = [_Read(node, None, False, 1)], 0
         for read in own:
-            sizes[read.stage] += read.copies
+            sizes[read.stage, read.piece] += read.copies
             for slot, operand in enumerate(node.operands):
                 reads[operand][_passed_on(read, node, slot)] = None
                 depths[operand] = max(depths.get(operand, 0), depths[node] + 1)
@@ -174,6 +189,8 @@ def _why_store(node: Node, reads: list[_Read], costs: dict[Node, int]) -> str | 
         return "bytes would keep the loops that read it many times from filling their vectors"
     if costs[node] <= CHEAP:
         return None
+    if costs[node] > ROUND_TRIP and node.shape and any(_runs_in_order(read.stage) for read in reads):
+        return "a scatter reads it, whose loop has neither vectors nor threads"
     if _is_costly_on_short_rows(node):
         return "alone, it runs over many short rows as one"
     if len(reads) > 1:
@@ -206,6 +223,8 @@ def _passed_on(read: _Read, node: Node, slot: int) -> _Read:
     spread = nominal_count(known(node.shape)) > nominal_count(known(operand.shape))
     if isinstance(node, Map):
         return read._replace(path=hash((read.path, node.shape)), repeated=read.repeated or spread)
+    if isinstance(node, Concat) and len(node.operands) > EXACT:
+        read = read._replace(piece=(node, slot))
     repeats = isinstance(node, Gather | Window | Broadcast)
     how = (node.op, node.shape, node.attributes(), slot)
     copies = _terms(node) if isinstance(node, Reduce) and is_unrolled(node) else 1

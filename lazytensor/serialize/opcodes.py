@@ -47,7 +47,7 @@ _ELEMENTWISE = {
     "sinh cosh tanh asinh acosh atanh",
     ScalarOpcode(2, "fc"): "divide chain absorb",
     ScalarOpcode(1, "f"): "signbit sigmoid expit erf erfc ndtr log_ndtr log_ndtr_slope logit gammaln digamma "
-    "cbrt exponent",
+    "cbrt exponent mantissa",
     ScalarOpcode(2, "f"): "copysign nextafter logaddexp hypot atan2 ldexp complex",
     ScalarOpcode(1, "c"): "real imag conj",
     ScalarOpcode(1, "b"): "logical_not",

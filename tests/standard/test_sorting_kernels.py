@@ -131,3 +131,24 @@ def test_few_labels_are_counted(dtype):
         for least in (np.iinfo(dtype).min, np.iinfo(dtype).max - span + 1):
             x = rng.integers(0, span, length).astype(dtype) + np.array(least, dtype)
             assert_same_bits(compiled(x), both_sorts(x))
+
+
+@pytest.mark.parametrize("dtype", ["int64", *[pytest.param(x, marks=SLOW) for x in ["int8", "uint64"]]])
+def test_searching_a_narrow_range_of_integers(dtype):
+    compiled, rng, limits = lt.jit(searches), np.random.default_rng(0), np.iinfo(dtype)
+    for length, count in [(32, 500), (33, 101), (33, 102), (33, 103), (500, 20_001)]:
+        for least in (limits.min, limits.min + 5, limits.max - 99):
+            row = np.sort(np.append(rng.integers(0, 100, length - 2), [0, 99])).astype(dtype)
+            row += np.array(least, dtype)
+            values = np.resize(np.concatenate([row, row - 1, row + 1, sample(dtype, 9)]), count)
+            assert_same_bits(compiled(row, values), searches(row, values))
+            assert all(0 <= x.min() <= x.max() <= length for x in compiled(rng.permutation(row), values))
+
+
+def test_the_last_bin_has_its_upper_edge():
+    def run(x):
+        given = ([0, 1, 2, 2], [-np.inf, 0, np.inf], np.float32([0, 0.1]), [1])
+        return [np.histogram(y, edges)[0] for edges in given for y in (x, x[:4].astype(int))]
+
+    x = np.array([0, 1, 2, 3, np.nextafter(2, 3), np.inf, -np.inf, np.nan, 0.1, np.float32(0.1), 0.100000002])
+    assert_same_bits(lt.jit(run)(x), run(x))

@@ -113,7 +113,7 @@ def _in_c(_: Node, node: Node) -> Node:
 
     def in_c(*cores: Any, **options: Any) -> InC | None:
         found = choose(*cores, **options) if choose else None
-        return found and found._replace(outrun=False)
+        return found and found._replace(outrun=False, parts=min(found.parts, 1))
 
     return dataclasses.replace(node, function=dataclasses.replace(node.function, in_c=in_c, as_routine=None))
 

@@ -11,7 +11,7 @@ from lazytensor.graph.dtypes import Array
 
 WIDTH = 110
 _STANDARD_FORMS = {
-    r"(?m)^ *#pragma omp .*\n": "",
+    r"(?m)^ *#pragma (omp|GCC unroll) .*\n": "",
     r'__builtin_nanf\(""\)': "NAN",
     r'__builtin_nan\(""\)': "(double)NAN",
     r"__builtin_inff\(\)": "INFINITY",
