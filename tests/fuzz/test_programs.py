@@ -8,6 +8,7 @@ import pytest
 
 from tests.fuzz import shrink
 from tests.fuzz.generator import EVERY_FAMILY, programs
+from tests.fuzz.python.run import SHARE_OF_TIME
 
 MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
 # How many the seeded run takes.
@@ -29,7 +30,7 @@ class Failed(BaseException):
 def test_random_programs(family, backend, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
     share = WEIGHTS[family] / sum(WEIGHTS[name] for name, _ in RUNS)
-    deadline = time.monotonic() + 60 * MINUTES * share
+    deadline = time.monotonic() + 60 * MINUTES * share * (1 - SHARE_OF_TIME)
     latest, ran = tmp_path / "latest.py", 0
 
     @hypothesis.settings(
