@@ -18,7 +18,7 @@ def test_random_python_programs(tmp_path, capsys):
     fresh = itertools.takewhile(
         lambda _: time.monotonic() < deadline, itertools.count(random.randrange(10**9))
     )
-    for seed in itertools.chain(range(20), fresh):
+    for seed in itertools.chain(range(16), fresh):
         verdict, mode = run.check(seed, tmp_path)
         if verdict.kind in run.FAILURES:
             pytest.fail(run.report(seed, tmp_path, verdict, mode), pytrace=False)

@@ -25,7 +25,7 @@ MOST_LINES = 50_000
 
 
 class Verdict(NamedTuple):
-    kind: str  # passed, invalid, refused, crashed or wrong
+    kind: str  # passed, invalid, refused, slow, crashed or wrong
     topic: str = ""  # what shrinking keeps
     detail: str = ""
 
@@ -210,7 +210,8 @@ def _compare(source, folder, mode):
     except Exception as error:
         is_refusal = isinstance(error, Refusal) and not isinstance(error, InternalError)
         where = traceback.extract_tb(error.__traceback__)[-1].name
-        topic = f"{type(error).__name__} in {where}: {''.join(filter(str.isalpha, str(error)))[-25:] * is_refusal}"
+        ending = "".join(filter(str.isalpha, str(error)))[-25:] * is_refusal
+        topic = f"{type(error).__name__} in {where}: {ending}"
         return Verdict("refused" if is_refusal else "crashed", topic, traceback.format_exc(-6))
     for call, (ours, theirs) in enumerate(zip(got, wanted, strict=True)):
         slopes = None

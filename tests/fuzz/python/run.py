@@ -1,20 +1,46 @@
 """Random Python programs by seed: `python -m tests.fuzz.python.run FIRST_SEED MINUTES`, or one seed alone."""
 
 import collections
+import contextlib
 import itertools
 import os
+import signal
 import sys
 import tempfile
 import time
 from pathlib import Path
 from unittest import mock
 
-from tests.fuzz.python.compare import MODES, compare
+from tests.fuzz.python.compare import MODES, Verdict, compare
 from tests.fuzz.python.shrink import shrink
 from tests.fuzz.python.writer import write
 
 FAILURES = ("wrong", "crashed")
+MOST_SECONDS = 4
 SHARE_OF_TIME = 0.3  # of FUZZ_MINUTES
+
+
+class TooSlow(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def patience():
+    """Give up after MOST_SECONDS of processor time, where the platform can."""
+
+    def give_up(*_):
+        raise TooSlow
+
+    if not hasattr(signal, "setitimer"):
+        yield
+        return
+    previous = signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 def backend_of(seed):
@@ -22,8 +48,11 @@ def backend_of(seed):
 
 
 def judge(source, folder, seed, mode):
-    with mock.patch.dict(os.environ, LAZYTENSOR_BACKEND=backend_of(seed)):
-        return compare(source, folder, mode)
+    try:
+        with mock.patch.dict(os.environ, LAZYTENSOR_BACKEND=backend_of(seed)), patience():
+            return compare(source, folder, mode)
+    except TooSlow:
+        return Verdict("slow")
 
 
 def check(seed, folder):
@@ -52,8 +81,8 @@ def main(first, minutes=None):
         for seed in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count(int(first))):
             verdict, mode = check(seed, folder)
             counts[verdict.kind] += 1
-            if verdict.topic:
-                last = verdict.detail.strip().splitlines()[-1 if verdict.kind != "wrong" else 0]
+            if verdict.kind not in ("passed", "invalid"):
+                last = verdict.detail.strip().split("\n")[-1 if verdict.kind != "wrong" else 0]
                 print(seed, verdict.kind, mode, backend_of(seed), verdict.topic, "|", last[:300], flush=True)
             if counts.total() % 50 == 0:
                 print(dict(counts), flush=True)

@@ -168,7 +168,7 @@ class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.lines, self.indent, self.names = [], 0, 0
-        self.variables = []  # (kind, text, whether it may be assigned). Kind K is an int that is a valid index
+        self.variables = []  # (kind, text, whether it may be assigned). K is an int that is a valid index
         self.helpers = []  # (name, the kinds of its parameters)
         self.loops, self.depth, self.result = 0, 0, None
         self.has_state = self.chance(0.45)
