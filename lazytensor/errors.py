@@ -80,6 +80,13 @@ class Origin(NamedTuple):
         return f"{os.path.basename(self.file)}:{self.line}"
 
 
+class NamedOrigin(Origin):
+    """The line at which a node of the kind `op` was assigned to the variable `name`."""
+
+    name: str
+    op: str
+
+
 def user_line(skip: int = 0) -> Origin | None:
     """The innermost line being run that belongs to neither lazytensor nor NumPy, `skip` frames up."""
     frame: FrameType | None = sys._getframe(1 + skip)

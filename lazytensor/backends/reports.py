@@ -172,6 +172,7 @@ def source_lines(nodes: Sequence[Node]) -> list[str]:
 
 def _described(node: Node) -> str:
     name = (isinstance(node, Input) and node.name) or node.op
+    name = f"{node.variable} = {name}" if node.variable else name
     return f"{name} {node.dtype}{list(node.shape)}"
 
 

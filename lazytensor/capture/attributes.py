@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, foreign, host, members, numbers, records
+from lazytensor.capture import classes, direct, foreign, host, members, numbers, prelude, records
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of
 from lazytensor.capture.outer import is_ours
@@ -84,8 +84,12 @@ def _of_tensor(x: Tensor, name: str) -> Any:
         return python_type(x)
     if is_weak(x) and name in ("real", "imag"):
         return numbers.as_python(getattr(x, name))
+    if name == "bit_length" and python_type(x) is int:
+        return functools.partial(prelude.bit_length, x)
+    if name == "conjugate" and is_weak(x):
+        return functools.partial(numbers.as_python, x.conjugate())
     if name == "is_integer" and not x.shape:
-        return lambda: numbers.as_python(x % 1 == 0)
+        return functools.partial(numbers.as_python, x % 1 == 0)
     return getattr(x, name)
 
 

@@ -13,7 +13,7 @@ from lazytensor.capture.journal import Contents, Data, Place, Region, Variable
 from lazytensor.capture.records import Layout
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import DEAD, Choice, Conflict, Unreachable
-from lazytensor.errors import Origin, user_line
+from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.nodes import Constant, Input, Node
@@ -25,6 +25,7 @@ from lazytensor.tensor.tensor import Tensor, is_known, node_of, read_value
 from lazytensor.transforms.loop_forms import results_of
 
 Action = Callable[[], Any]
+_MAX_OPEN_CHOICES = 8  # each doubles the work
 
 
 class _Side(NamedTuple):
@@ -81,6 +82,11 @@ def unless(
 def split(choice: Choice, action: Callable[[Any], Any]) -> Any:
     """`action(option)`, for the option that the run has chosen."""
     assumed = active().assumed
+    if len(assumed) >= _MAX_OPEN_CHOICES:
+        raise LazyTensorError(
+            f"{user_line()}: the types of too many values here depend on the path taken at run time. Give "
+            "each one type on every path, as with np.nan in place of None"
+        )
 
     def chosen(position: int) -> Any:
         assumed[id(choice)] = choice.options[position]
@@ -95,7 +101,12 @@ def split(choice: Choice, action: Callable[[Any], Any]) -> Any:
         middle = (low + high) // 2
         return branch(choice.index < middle, lambda: among(low, middle), lambda: among(middle, high))
 
-    return among(0, len(choice.options))
+    session = active()
+    outer, session.splitting = session.splitting, session.site
+    try:
+        return among(0, len(choice.options))
+    finally:
+        session.splitting = outer
 
 
 class Undecided(BaseException):
@@ -154,6 +165,7 @@ def _merge(session: Session, taken: Node, sides: Sequence[_Side], copied: Variab
         session, start, history_of(sides[0].step).serial, session.hints[site].is_exact, False
     )
     loose = Flattener(session, start, history_of(sides[0].step).serial, False, False)
+    is_strict = session.splitting != site  # what one operation makes of a Choice is one again
     arrays = [place for place in places.values() if isinstance(place, Data)]
     others = [place for place in places.values() if not isinstance(place, Data)]
 
@@ -170,7 +182,7 @@ def _merge(session: Session, taken: Node, sides: Sequence[_Side], copied: Variab
     merged: dict[tuple[int, int], tuple[Form, list[Place], list[Any]]] = {}
     for place, (a, first), (b, second) in zip(others, *seen, strict=True):
         lines = [side.region.lines.get(place.key) for side in sides]
-        form = explained(forms.join(first, second), place.label, site, lines)
+        form = explained(forms.join(first, second, is_strict), place.label, site, lines)
         key = (id(a), id(b)) if form.copies and not isinstance(place, Contents) else (id(place), 0)
         merged.setdefault(key, (form, [], [a, b]))[1].append(place)
 

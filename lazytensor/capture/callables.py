@@ -97,7 +97,9 @@ def module_of(thing: Any) -> str:
     if owner is not None and not isinstance(owner, ModuleType):
         kinds = (owner if isinstance(owner, type) else type(owner)).__mro__
         thing = next((kind for kind in kinds if thing.__name__ in vars(kind)), kinds[0])
-    thing = getattr(thing, "__objclass__", thing)
+    thing = getattr(thing, "__objclass__", None) or getattr(thing, "__func__", thing)
+    if isinstance(thing, FunctionType):
+        return module_of(thing)
     is_named = (
         isinstance(thing, type | BuiltinFunctionType) or type(thing).__name__ == "cython_function_or_method"
     )

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from lazytensor.capture import classes, direct, foreign, functions, host
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, rule_for
@@ -15,6 +17,7 @@ from lazytensor.capture.plain import Handle, Plain, Symbolic, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import UNBOUND
 from lazytensor.tensor import effects
+from lazytensor.tensor.tensor import Tensor
 
 
 @distributed
@@ -22,12 +25,18 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     session, function = active(), definite(function)
     if (found := _by_rule(function, args, kwargs)) is not NotImplemented:
         return found
+    if type(function) is np.ufunc or type(getattr(function, "__self__", None)) is Tensor:
+        return direct.call(function, args, kwargs)
     if type(function) is functools.partial:
         return call(function.func, (*function.args, *args), function.keywords | kwargs)
     if type(function) is MethodType and is_foreign(function.__self__):
         return foreign.call(function, args, kwargs)
     if effects.is_draw(function):
         return _draw(session, function, args, kwargs)
+    if type(function) is FunctionType and {"dispatch", "registry"} <= vars(function).keys() and args:
+        return call(
+            vars(function)["dispatch"](call(type, args[:1], {})), args, kwargs
+        )  # functools.singledispatch
     target = getattr(function, "__func__", function) if type(function) is MethodType else function
     if isinstance(getattr(function, "__self__", None), Symbolic):
         return function(*args, **kwargs)

@@ -71,8 +71,10 @@ class Carries:
         self._session, self.traits, self._site = session, traits, session.site
         self._hint = session.hints[self._site]
         self._start = next(moments)
-        since = traits.began if self._hint.is_exact and traits.began else self._start
-        self._before = Flattener(session, since, next_serial(), self._hint.is_exact, False)
+        self._peeled_since = traits.began if self._hint.is_exact else None
+        self._before = Flattener(
+            session, self._peeled_since or self._start, next_serial(), self._hint.is_exact, False
+        )
         self.arrays: dict[Hashable, Place] = {}
         self.carried: dict[Hashable, _Carry] = {}
         self._dropped: set[Hashable] = set()
@@ -118,7 +120,7 @@ class Carries:
         self._attempts += 1
         if self._attempts > _MAX_ATTEMPTS:
             raise LazyTensorError(
-                f"{user_line()}: {', '.join(self.labels)} change in kind at every step, so this loop "
+                f"{user_line()}: the kind of {', '.join(self.labels)} changes at every step, so this loop "
                 "cannot be compiled. Keep what it carries in arrays and numbers"
             )
         stale = set(session.aliases.stale)
@@ -126,7 +128,9 @@ class Carries:
             self._enter(step)
             held = {key: held_node(place.owner) for key, place in self.arrays.items()}
             yield
-        after = Flattener(session, region.start, history_of(step).serial, self._hint.is_exact, True)
+        after = Flattener(
+            session, self._peeled_since or region.start, history_of(step).serial, self._hint.is_exact, True
+        )
         changed = self._discover(region, held) | self._widen(region, after)
         # An older array that has just gone stale may have been read earlier in the step.
         newly_stale = [entry[0] for key, entry in session.aliases.stale.items() if key not in stale]
@@ -142,7 +146,7 @@ class Carries:
             return found
 
         values = [
-            parameter((x.owner.shape, x.owner.dtype), "an array", held_node(x.owner))
+            parameter((x.owner.shape, x.owner.dtype), paths.name_of(session, x.owner), held_node(x.owner))
             for x in self.arrays.values()
         ]
         self._copies: dict[tuple[Hashable, int], Any] = {}
@@ -221,6 +225,10 @@ class Carries:
                 carry.entry, carry.entry_form, form = DEAD, Nothing(), end
             elif key not in traits.unread and traits.can_peel:
                 raise Peel
+        if isinstance(carry.place, Contents) and isinstance(form, Options):
+            raise LazyTensorError(
+                f"{user_line()}: the size of {carry.place.label} changes in this loop. Use a list"
+            )
         if isinstance(form, Listed) and form.children and isinstance(form.children[-1], Rows):
             return self._grown(carry, form, end, region.after[key])
         return explained(

@@ -50,6 +50,8 @@ class Definition:
         sees_all = not {"locals", "vars", "super"}.isdisjoint(read_names(*body))
         self.shared = self.variables if sees_all else self.variables & closed_over(body)
         self._literals = tuple([x.value for x in nodes if isinstance(x, ast.Constant)])
+        loops = [x for x in nodes if isinstance(x, ast.For | ast.While)]
+        self.nests = {x for x in loops if any(isinstance(y, ast.For | ast.While) for y in own_nodes(x.body))}
         self._lines: dict[int, CodeType] = {}
         self.compiled: dict[ast.AST, CodeType | None] = {}  # loops, to run as they are
         self._inner: dict[ast.AST, Any] = {}

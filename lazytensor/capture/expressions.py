@@ -14,10 +14,13 @@ from lazytensor.capture.frames import Frame
 from lazytensor.capture.journal import Place
 from lazytensor.capture.loops import Body
 from lazytensor.capture.values import DEAD, NUMBERS, UNBOUND, Choice
-from lazytensor.errors import InternalError, LazyTensorError, user_line
+from lazytensor.errors import InternalError, LazyTensorError, NamedOrigin, Origin, user_line
+from lazytensor.graph.nodes import Node
 from lazytensor.tensor import unknown
 from lazytensor.tensor.arguments import python_kind
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.history import history_of
+from lazytensor.tensor.scopes import current
+from lazytensor.tensor.tensor import Tensor, held_node, node_of
 
 _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -303,10 +306,19 @@ def bind(frame: Frame, node: ast.AST, name: str, value: Any) -> None:
     guarded(frame, node, frame.session.journal.write, frame.place(name), value)
 
 
+def _name_node(node: Node, name: str) -> None:
+    """For reports and pictures, the first variable that holds a result names it."""
+    if type(node.origin) is Origin and node.operands and history_of(node).trace is current.scope.trace:
+        node.origin = origin = NamedOrigin(*node.origin)
+        origin.name, origin.op = name, node.op
+
+
 def assign(frame: Frame, target: ast.expr, value: Any) -> None:
     """With UNBOUND for `value`, it deletes."""
     if isinstance(target, ast.Name):
         bind(frame, target, target.id, value)
+        if type(value) is Tensor:
+            _name_node(held_node(value), target.id)
     elif isinstance(target, ast.Attribute):
         guarded(frame, target, attributes.assign, evaluate(frame, target.value), target.attr, value)
     elif isinstance(target, ast.Subscript):

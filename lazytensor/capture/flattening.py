@@ -217,13 +217,8 @@ class Flattener:
             )
 
     def _position(self, form: Options, value: Any) -> int:
-        own = self.of(value)
-        if own in form.forms or isinstance(own, Nothing):
-            return form.forms.index(own) if own in form.forms else 0
-        fits = [(at, forms.united(option, own)) for at, option in enumerate(form.forms)]
-        return next((at for at, x in fits if x == form.forms[at]), None) or next(
-            at for at, x in fits if x is not None
-        )
+        found = forms.fitting(form.forms, self.of(value))
+        return found[0] if found else 0  # a value that nothing will read
 
     def _selected(self, form: Form, index: Any, values: dict[int, Any], flat: Flat) -> None:
         """Flatten the one among `values` at `index`."""

@@ -247,23 +247,30 @@ def options_of(form: Form) -> tuple[Form, ...]:
     return form.forms if isinstance(form, Options) else () if isinstance(form, Nothing) else (form,)
 
 
-def join(a: Form, b: Form) -> Form:
-    """The form that fits the values of both."""
+def join(a: Form, b: Form, is_strict: bool = True) -> Form:
+    """The form that fits the values of both. If `is_strict`, two types that behave differently have none."""
     if (a == b and not isinstance(a, Number)) or isinstance(b, Nothing):
         return a
-    if isinstance(a, Nothing):
-        return b
-    forms = list(options_of(a))
-    for form in options_of(b):
-        at = forms.index(form) if form in forms else None
-        fits = ((at, united(other, form)) for at, other in enumerate(forms)) if at is None else [(at, form)]
-        at, found = next(((at, x) for at, x in fits if x is not None), (len(forms), form))
-        if isinstance(found, Broken):
-            return found
+    if isinstance(a, Nothing | Broken) or isinstance(b, Broken):
+        return a if isinstance(a, Broken) else b
+    forms, others = list(options_of(a)), options_of(b)
+    if is_strict and len(forms) == len(others) == 1:
+        return united(a, b) or Options((a, b))
+    for form in others:
+        at, found = fitting(forms, form) or (len(forms), form)
         forms[at : at + 1] = [found]
     if len(forms) > _MAX_OPTIONS:
         return Broken("too many different kinds of value")
     return forms[0] if len(forms) == 1 else Options(tuple(forms))
+
+
+def fitting(options: Sequence[Form], form: Form) -> tuple[int, Form] | None:
+    """The position of the option that takes `form` with the least change, and what it then becomes."""
+    if form in options and not isinstance(form, Number):
+        return options.index(form), form
+    fits = [(at, united(option, form)) for at, option in enumerate(options)]
+    found = [(at, x) for at, x in fits if x is not None and not isinstance(x, Broken)]
+    return min(found, key=lambda pair: pair[1] != options[pair[0]], default=None)
 
 
 def united(a: Form, b: Form) -> Form | None:

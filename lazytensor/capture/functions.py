@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import operator
 from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
-from lazytensor.capture import attributes, members, native, statements
+from lazytensor.capture import attributes, members, native, operators, statements
 from lazytensor.capture.branches import unless
 from lazytensor.capture.definitions import Definition, definition_of
 from lazytensor.capture.frames import Frame
@@ -33,6 +34,13 @@ def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
         and dataclasses.is_dataclass(args[0])
     ):
         return _initialise(session, function, args, kwargs)
+    if code.co_name == "__eq__" and code.co_filename == "<string>" and dataclasses.is_dataclass(args[0]):
+        names = [field.name for field in dataclasses.fields(args[0]) if field.compare]
+        if type(args[0]) is not type(session.present(args[1])):
+            return NotImplemented
+        return operators.binary(
+            operator.eq, *[tuple([attributes.get(x, name) for name in names]) for x in args]
+        )
     if (definition := definition_of(function)) is None:
         return _unwalked(session, function, args, kwargs)
     depth = _recursion(session, definition)

@@ -18,6 +18,7 @@ from lazytensor.capture.loops import Body, Steps
 from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
 from lazytensor.capture.values import Block, Conflict
+from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_known, node_of, size_value
 
 _MAX_GUARDED_STEPS = 1000
@@ -176,6 +177,8 @@ def steps_of(value: Any) -> Steps | None:
         return Steps(settled(value.length), value.item)
     if kind is Cursor:
         return value.rest()  # type: ignore[no-any-return]
+    if kind is np.flatiter or kind is registry["Flat"]:
+        return Steps(len(value), lambda at: items.get(value, at))
     if kind is Tensor or kind is np.ndarray:
         if not value.ndim:
             raise TypeError("iteration over a 0-d array")

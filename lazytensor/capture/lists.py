@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 from lazytensor.capture import forms
 from lazytensor.capture.branches import branch
+from lazytensor.capture.catching import attempt
 from lazytensor.capture.flattening import Flat, Flattener
 from lazytensor.capture.journal import Contents
 from lazytensor.capture.session import active
@@ -88,6 +90,8 @@ def _loosened(form: forms.Form) -> forms.Form:
     """With a column even where all the items are the same array or number."""
     if isinstance(form, forms.Same | forms.Window) and form.loose:
         return _loosened(form.loose)
+    if isinstance(form, forms.Options):
+        return functools.reduce(forms.join, map(_loosened, form.forms))
     if isinstance(form, forms.Record):
         return forms.Record(form.layout, tuple(map(_loosened, form.children)))
     return (
@@ -258,11 +262,11 @@ def pick(found: Sequence[Any], position: Tensor) -> Any:
         return _out_of_range()
     block = as_block(found) if all(is_number(x) or isinstance(x, tuple) for x in found) else None
     if block is not None and _is_data(block.element):
-        return row(block, position)
+        return attempt(lambda: row(block, position))
     leaves = [x for x in topological_order([node_of(position)]) if isinstance(x, Input) and x.value is None]
     if len(found) > _MAX_CHOICES or active().unrollable.issuperset(leaves):
         unknown.refuse(node_of(position), "a list index")
-    index = Tensor(build.iota(len(found)))[position]  # which wraps and checks it
+    index = attempt(lambda: Tensor(build.iota(len(found)))[position])  # which wraps and checks it
     return found[0] if len(found) == 1 else Choice(Tensor(node_of(index), weak=True), tuple(found))
 
 

@@ -70,7 +70,7 @@ def repeat(steps: Steps, body: Body) -> None:
     session = active()
     hint, began, done = session.hints[session.site], next(scopes.moments), 0
     is_counted = type(steps.length) is int
-    reason = hint.unrolled
+    reason = hint.unrolled or ("its steps cannot run as one task" if session.lessons.unrolls else None)
     if is_counted and not reason and _is_short(session, steps.length, body):
         loops = session.compiled_loops
         done = unroll(

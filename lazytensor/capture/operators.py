@@ -57,7 +57,9 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
     if type(a) in ATOMS and type(b) in ATOMS:
         return function(a, b)
     a, b = definite(a), definite(b)
-    if all(type(x) in _ARRAYS or isinstance(x, np.generic) for x in (a, b)):
+    if (type(a) in _ARRAYS or isinstance(a, np.generic)) and (
+        type(b) in _ARRAYS or isinstance(b, np.generic)
+    ):
         if python_kind(a) and python_kind(b):
             return attempt(lambda: numbers.operate(function, a, b), function, (a, b))
         if Tensor in (type(a), type(b)):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import records
-from lazytensor.capture.journal import Attribute, Data, Entry, Place
+from lazytensor.capture.journal import Attribute, Data, Entry, Place, Variable
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS
 from lazytensor.tensor import effects
@@ -65,6 +65,18 @@ def key_of(session: Session, found: Any) -> Hashable:
         entry = session.arrays.lifted.get(id(session.owner(found)))
         return entry and Data(entry[2]).key
     return Data(alias_of(found).root).key
+
+
+def name_of(session: Session, root: Tensor) -> str:
+    """A variable that holds this array."""
+    frame, owner = session.position[0], session.owner(root)
+    places = frame.variables.items() if frame else ()
+    names = (
+        name for name, place in places if type(place) is Variable and session.owner(place.get()) is owner
+    )
+    return next(names, None) or next(
+        (x.source.label for x in session.outer.inputs if x.tensor is root), "an array"
+    )
 
 
 def place_of(session: Session, found: Any) -> Place | None:

@@ -55,10 +55,12 @@ class Plain:
         self.has_tensors = self.has_text = self.has_handles = False
         self.objects: list[Any] = []  # which that code may look into
         self.foreign: list[Any] = []
-        self._open: set[int] = set()
+        self._known: dict[int, tuple[Any, Any]] = {}  # containers may be shared, or hold themselves
 
     def of(self, value: Any) -> Any:
         if type(value) in ATOMS:
+            return value
+        if type(value) is slice and {type(value.start), type(value.stop), type(value.step)} <= ATOMS:
             return value
         value = self._session.present(value) if self._keeps else definite(value)
         kind = type(value)
@@ -69,8 +71,8 @@ class Plain:
         elif kind is Handle:
             self.has_handles = True
         elif isinstance(value, Symbolic):
-            return value if (found := value.plain()) is value else self.of(found)
-        elif kind is np.ndarray or isinstance(value, CONSTANTS) or id(value) in self._open:
+            return value if (found := value.plain()) is value else self.of(self._session.made(found))
+        elif kind is np.ndarray or isinstance(value, CONSTANTS):
             pass
         elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
             is_walked = kind_of(getattr(value, "__func__", value)) is Kind.WALKED
@@ -78,11 +80,10 @@ class Plain:
         elif is_foreign(value):
             self.foreign.append(value)
         else:
-            self._open.add(id(value))
-            try:
-                return self._container(value)
-            finally:
-                self._open.discard(id(value))
+            if id(value) not in self._known:
+                self._known[id(value)] = value, value
+                self._known[id(value)] = value, self._container(value)
+            return self._known[id(value)][1]
         return value
 
     def _container(self, value: Any) -> Any:

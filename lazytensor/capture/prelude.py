@@ -127,3 +127,21 @@ def compensated(iterable):
         error += (value - rounded) + term if abs(value) >= abs(term) else (term - rounded) + value
         value = rounded
     return value + error if error == error else value
+
+
+def bisection(items, x, lo, hi, key, is_right):
+    while lo < hi:
+        middle = (lo + hi) // 2
+        item = items[middle] if key is None else key(items[middle])
+        if not x < item if is_right else item < x:
+            lo = middle + 1
+        else:
+            hi = middle
+    return lo
+
+
+def bit_length(n):
+    count, n = 0, abs(n)
+    while n:
+        count, n = count + 1, n >> 1
+    return count

@@ -26,7 +26,7 @@ from lazytensor.tensor.tensor import Tensor, held_node, is_scalar, is_weak
 
 
 class Run(NamedTuple):
-    values: Sequence[Any]  # one for each of the recipes' Tensors
+    values: Any  # one for each of the recipes' Tensors
     references: Sequence[Any]  # the outer objects that the check has found
     arguments: Sequence[Any]
     made: dict[int, Any]  # by recipe, so that an object with two names is one object
@@ -60,9 +60,10 @@ class Recipes:
         return lambda run: run.references[position]
 
     def _output(self, x: Tensor) -> int:
-        if self._row:
-            node = held_node(x)
-            return self._row.index(node if node in self._row else node.operands[0])
+        node = held_node(x)
+        for each in (node, *node.operands) if node.op == "copy" else (node,):
+            if each in self._row:
+                return -1 - self._row.index(each)
         self.tensors.append(x)
         return len(self.tensors) - 1
 
@@ -160,13 +161,16 @@ class Recipes:
         count = block.length if isinstance(block.length, int) else None
         at = 0 if count is not None else self._output(block.length)
         row = [body_parameter(shape, dtype) for shape, dtype in block.element.slots]
-        inner = Recipes(self._session, row or [None])
+        inner = Recipes(self._session, row)
+        inner.tensors = self.tensors
         item = inner.of(block.element.build(iter(row), []))
 
         def make(run: Run) -> list[Any]:
             found = [run.values[column] for column in columns]
             rows = range(int(run.values[at]) if count is None else count)
-            return [item(run._replace(values=[x[k] for x in found], made={})) for k in rows]
+            return [
+                item(run._replace(values=_WithRow(run.values, [x[k] for x in found]), made={})) for k in rows
+            ]
 
         return make
 
@@ -203,6 +207,16 @@ class Recipes:
             return found
 
         return make
+
+
+class _WithRow:
+    """A run's values, and at negative positions those of one row."""
+
+    def __init__(self, values: Any, row: list[Any]) -> None:
+        self._values, self._row = values, row
+
+    def __getitem__(self, position: int) -> Any:
+        return self._values[position] if position >= 0 else self._row[-1 - position]
 
 
 def _single(recipe: Recipe) -> Recipe:

@@ -55,6 +55,7 @@ class Session:
         self.position: tuple[Any, ast.AST | None] = None, None  # the frame and the node being walked
         self.cells: dict[int, Variable] = {}  # the variables that closures share, by cell
         self.assumed: dict[int, Any] = {}  # by Choice, the option of the branch being traced
+        self.splitting: Hashable = None  # the site of the innermost operation on a Choice
         self.arguments: dict[int, Any] = {}  # by id, the arrays that the caller will see written
         self.positions: dict[int, int] = {}  # of those among the call's run-time values
         self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose

@@ -23,7 +23,6 @@ from lazytensor.capture.branches import branch, definite, distributed, unless
 from lazytensor.capture.expressions import assign, condition, evaluate, guarded
 from lazytensor.capture.frames import Frame
 from lazytensor.capture.journal import Variable
-from lazytensor.capture.liveness import own_nodes
 from lazytensor.capture.loops import Body, Steps
 from lazytensor.capture.values import DEAD, UNBOUND
 
@@ -108,7 +107,7 @@ def _loop(
         frame.set_flags([frame.skipping], False)
         frame.forget(live)
 
-    run(step, unread, any(isinstance(x, ast.For | ast.While) for x in own_nodes(node.body)))
+    run(step, unread, node in frame.definition.nests)
     broken = Variable("break", frame.broken.get())
     is_endless = isinstance(node, ast.While) and isinstance(node.test, ast.Constant) and node.test.value
     frame.set_flags(frame.flags, bool(is_endless and not _breaks(node.body)) or frame.returned.get())
@@ -126,7 +125,7 @@ def _breaks(statements: Sequence[ast.AST]) -> bool:
 
 def _for(frame: Frame, node: ast.For) -> None:
     iterable = evaluate(frame, node.iter)
-    is_nest = any(isinstance(x, ast.For | ast.While) for x in own_nodes(node.body))
+    is_nest = node in frame.definition.nests
     if (is_nest or iteration.is_long(iterable)) and frame.at(
         node, closures.as_concrete, frame, node, iterable
     ) is not None:

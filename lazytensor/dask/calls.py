@@ -37,6 +37,14 @@ class DaskFunction:
         self._passes: BoundedCache[DataPasses] = BoundedCache(128, MAX_CACHED_NODES)
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            return self._tasks(args, kwargs)
+        except LazyTensorError:
+            if current.scope.is_traced or not self._jitted._unroll_loops():
+                raise
+        return self._tasks(args, kwargs)  # each step can now take its own pass over the rows
+
+    def _tasks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if current.scope.is_traced:
             if not any(map(is_dask_collection, tree.leaves((args, kwargs)))):
                 return self._jitted(*args, **kwargs)

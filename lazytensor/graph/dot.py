@@ -149,7 +149,9 @@ def _statement(name: str, node: Node, note: str | None) -> str:
         role = "input" if isinstance(node, nodes.Input) else "constant"
     detail = _detail(node)
     lines = [
-        f"<b>{_text(node.op)}</b>" + (f"&#160; {_text(detail)}" if detail else ""),
+        (f"{_text(node.variable)} = " if node.variable else "")
+        + f"<b>{_text(node.op)}</b>"
+        + (f"&#160; {_text(detail)}" if detail else ""),
         _small(f"{node.dtype}[{', '.join(map(str, node.shape))}]"),
     ]
     if note:

@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from lazytensor.error_state import QUIET, checked_line, numpy_state, raised_errors
-from lazytensor.errors import Origin, user_line
+from lazytensor.errors import NamedOrigin, Origin, user_line
 from lazytensor.graph.dtypes import INT64, Array, DType
 from lazytensor.graph.scalar_ops import ScalarOp
 from lazytensor.graph.shapes import ANY_LENGTH, NamedSize, RunTimeSize, Shape, Size
@@ -97,6 +97,13 @@ class Node:
         """The same operation on other operands."""
         shape = (self.open_shape if self.lengths else self.shape) if shape is None else shape
         return type(self)(tuple(operands), shape, self.dtype, *self.fields(), origin=self.origin)
+
+    @property
+    def variable(self) -> str | None:
+        """The user's name for it. Its derivatives have its origin too, but are mostly other operations."""
+        return (
+            self.origin.name if isinstance(self.origin, NamedOrigin) and self.origin.op == self.op else None
+        )
 
     def at_line(self, message: str) -> str:
         """A message about this node, which starts with the user's line if that is known."""

@@ -148,6 +148,14 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         self._traces.put(_key(call), kept, sum(len(x.recorded.nodes) for x in kept))
         return call, found, state
 
+    def _unroll_loops(self) -> bool:
+        """Unroll Python's loops from now on, where they can be. Tell whether that may change a trace."""
+        if self._lessons.unrolls or not any(x.captured.loops for kept in self._traces.values() for x in kept):
+            return False
+        self._lessons.unrolls = True
+        self._traces.clear()
+        return True
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 

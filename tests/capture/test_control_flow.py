@@ -1,5 +1,6 @@
 """Each program is run by Python and compiled once, and the two must agree on several inputs."""
 
+import bisect
 import contextlib
 import functools
 import itertools
@@ -383,6 +384,34 @@ def type_tests(x):
     ]
 
 
+@program
+def a_list_holds_arrays_that_are_written_later(x):
+    kept = []
+    for i in range(10):
+        kept.append(x)
+        x[0] = i
+        x = x * 2
+    return np.array(kept)
+
+
+@functools.singledispatch
+def rank(value):
+    return 0
+
+
+rank.register(np.ndarray, lambda value: 1)
+
+
+@program
+def the_standard_library(x):
+    try:
+        item = [1, 2, 3][int(x[1] * 9)]
+    except IndexError:
+        item = -1
+    found = bisect.bisect([-1.0, 0.0, 1.0], x[0]), int(x[2] * 99).bit_length(), sum(x.reshape(3, 4).flat)
+    return item, found, rank(x), rank(x[0]), eval("a if a > 0 else 0.0", {"a": x[3]})
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_it_does_what_python_does(function, agrees):
     assert agrees(function, *DRAWS).trace_count == 1
@@ -488,3 +517,33 @@ def test_a_loop_outside_any_trace_makes_its_effects(capsys):
 
     assert lt.scan(body, 0.0, np.arange(3.0))[0] == 3
     assert (out.tolist(), seen, capsys.readouterr().out) == ([3, 3, 3], [0, 1, 2], "0\n0\n1\n")
+
+
+def smoothed(x):
+    level, levels = 0.0, []
+    for v in x:
+        level = 0.5 * level + v if v > 0 else level
+        levels.append(level)
+    while level > 0.1:
+        level /= 2
+    return np.array(levels) + level
+
+
+def test_compiled_loops_are_saved_and_exported(tmp_path):
+    [(x,), (other,)] = DRAWS[:2]
+    program = lt.jit(smoothed).program(x)
+    program.save(tmp_path / "f.lt")
+    assert_allclose(lt.load(tmp_path / "f.lt")(other), smoothed(other))
+    program.export_c(tmp_path)
+
+
+def test_under_dask_a_loop_that_reduces_rows_takes_a_pass_a_step():
+    def descend(x):
+        w = np.zeros(2)
+        for _ in range(10):
+            w = w + 0.1 * (x - w).mean(0)
+        return w
+
+    x = DRAWS[0][0].reshape(6, 2)
+    found = lt.dask.jit(descend)(pytest.importorskip("dask.array").from_array(x, chunks=(3, 2)))
+    assert_allclose(found.compute(), descend(x))

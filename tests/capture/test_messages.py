@@ -111,3 +111,16 @@ def test_source_that_has_changed_is_not_believed(tmp_path):
     path.write_text(SOURCE.replace("1 * x", "2 * x"))
     with pytest.raises(lt.LazyTensorError, match=r"(?s)edited.py:3: bool\(\).* has changed"):
         lt.jit(module.f)(X)
+
+
+def test_reports_and_pictures_name_variables(monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+
+    def f(x):
+        levels = np.exp(x)
+        for i in range(1, 12):
+            levels[i] += np.sin(levels[i - 1])
+        return levels
+
+    program = lt.jit(f).program(X)
+    assert "levels = <b>exp" in program.graph.to_dot() and "carries  levels" in program.explain()

@@ -131,6 +131,14 @@ for _function in (
     rule(_function)(functools.partial(_reorder, _function))
 
 
+def _bisect(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+    return walk(prelude.bisection, a, x, lo, walk(len, a) if hi is None else hi, key, is_right)
+
+
+rule(bisect.bisect_left)(functools.partial(_bisect, False))
+rule(bisect.bisect_right)(functools.partial(_bisect, True))
+
+
 @rule(set)
 def _set(iterable: Any = ()) -> Any:
     return _new(set(map(members.hashable, iteration.listed(iterable))))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import logging
 import operator
+import sys
 import types
 import warnings
 from typing import Any
@@ -224,10 +224,20 @@ def _logged(function: Any, *args: Any, **kwargs: Any) -> None:
     host.call(function, [_shown(definite(x)) for x in args], kwargs, discards=True)
 
 
+def _log(path: str, *args: Any, **kwargs: Any) -> None:
+    _logged(operator.attrgetter(path)(sys.modules["logging"]), *args, **kwargs)
+
+
 for _name in ("debug", "info", "warning", "error", "critical", "log"):
-    for _function in (getattr(logging, _name), getattr(logging.Logger, _name)):
-        rule(_function)(functools.partial(_logged, _function))
+    for _path in (_name, f"Logger.{_name}"):
+        rule(f"logging.{_path}")(functools.partial(_log, _path))
 rule(warnings.warn)(functools.partial(_logged, warnings.warn))
-rule(logging.getLogger)(lambda name=None: active().outer.rooted(logging.getLogger(name), "the logger"))
+
+
+@rule("logging.getLogger")
+def _logger(name: str | None = None) -> Any:
+    return active().outer.rooted(sys.modules["logging"].getLogger(name), "the logger")
+
+
 for _function in (contextlib.redirect_stdout, contextlib.redirect_stderr):
     rule(_function)(lambda target, function=_function: host.call(function, (target,), {}))
