@@ -8,6 +8,8 @@ import numpy as np
 
 from lazytensor.errors import NoRuleError, user_line
 from lazytensor.graph.dtypes import Array
+from lazytensor.graph.shapes import is_static
+from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor, is_known, peek
 
 
@@ -30,3 +32,19 @@ def known(value: Any) -> Array | None:
         parts = [known(part) for part in value]
         return None if any(part is None for part in parts) else np.array(parts)
     return np.asarray(value)
+
+
+def whole(value: Any) -> int:
+    """An integer that shapes the program, and so must be known while tracing."""
+    found = known(value)
+    if found is None or found.shape or found.dtype.kind not in "iub":
+        decline("a count that is not a known integer")
+    return int(found)
+
+
+def sized(value: Any) -> Tensor:
+    """An array that has axes, each of a fixed size that is not 0."""
+    x = tensor(value)
+    if not x.shape or not is_static(x.shape) or 0 in x.shape:
+        decline(f"an array of shape {x.shape}")
+    return x

@@ -21,6 +21,10 @@ MODULES: dict[str, str] = {
     "scipy.sparse": "lazytensor.scipy.sparse",
     "scipy.sparse.linalg": "lazytensor.scipy.sparse_solvers",
     "scipy.stats": "lazytensor.scipy.stats",
+    "scipy.fft": "lazytensor.scipy.fft",
+    "scipy.ndimage": "lazytensor.scipy.ndimage",
+    "scipy.signal": "lazytensor.scipy.signal",
+    "scipy.spatial.distance": "lazytensor.scipy.distance",
     "scipy.special": "lazytensor.special",
     **{
         f"numpy.polynomial.{kind}": "lazytensor.scipy.polynomial"
