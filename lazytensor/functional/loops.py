@@ -50,9 +50,9 @@ class _TracedBody(NamedTuple):
         **traits: Any,
     ) -> list[Node]:
         """Its results: the carries, after `goes_on` if there is that, and then the stacks."""
-        flag, stacked = ([body_parameter((), BOOL, "goes on")], []) if goes_on else ([], self.stacked.nodes)
+        flag, rows = [body_parameter((), BOOL, "goes on")] if goes_on else [], self.stacked.nodes
         state, own = self.state, len(self.carries)
-        outputs = [*(self.stacked.nodes if goes_on else ()), *_nodes(self.carries), *state.ends, *stacked]
+        outputs = [*rows[: len(flag)], *_nodes(self.carries), *state.ends, *rows[len(flag) :]]
         parameters = [self.step, *flag, *self.parameters[:own], *state.parameters, *self.parameters[own:]]
         graph, outer = enclosed(outputs, parameters)
         starts = [*([goes_on] if goes_on else ()), *_nodes(self.start), *state.starts]
@@ -71,7 +71,7 @@ def _trace(
     xs: Values | None = None,
     test: Callable[[list[Tensor]], Tensor] | None = None,
 ) -> _TracedBody:
-    """Trace `body(step, carry, row)` until its types settle. A `test` of the next carry is what it stacks."""
+    """Trace `body(step, carry, row)` until its types settle. A `test` of the next carry joins its rows."""
     xs = xs or Values(None, "x")
     start, state = init.tensors, Carries(active(), traits)
     while True:
@@ -89,7 +89,7 @@ def _trace(
                 after, f"the body of {kind} must keep its carry's type", ("before a step", "after it")
             )
             ends = list(map(settled, after.tensors, start))
-            stacked = Values(test(ends), "y") if test else stacked
+            stacked = Values((test(ends), y), "y") if test else stacked
             # As they are now, for they may show arrays whose writes are about to be undone.
             ends, stacked = (
                 _like(_nodes(ends), ends),
@@ -242,9 +242,19 @@ def while_loop(
 
     A loop that needs more than `max_steps` steps raises.
     """
-    call = LoopCall([cond, body], init)
     length = None if max_steps is None else _static_count(max_steps, "max_steps")
+    call = LoopCall([cond, body], init)
+    return _while(call, cond, lambda carry: (entry.call_apart(body, carry), None), init, length)[0]
 
+
+def unfold(cond: Callable[[Any], Any], body: Callable[[Any], tuple[Any, Any]], init: Any) -> tuple[Any, Any]:
+    """A `while_loop` of our own code, whose body also gives a row for each step taken, as that of `scan`."""
+    return _while(LoopCall([cond, body], init), cond, body, init, None)
+
+
+def _while(
+    call: LoopCall, cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any, length: int | None
+) -> tuple[Any, Any]:
     def record() -> Any:
         first = Values(call.argument(init), "carry")
 
@@ -253,20 +263,19 @@ def while_loop(
                 answer = entry.call_apart(cond, first.nest(carries))
             return _scalar(answer, "b", "the condition of while_loop must be one bool")
 
-        def step(_: Node, carry: Any, __: None) -> tuple[Any, None]:
-            return entry.call_apart(body, carry), None
-
         starts = node_of(goes_on(first.tensors))
-        traced = _trace("while_loop", step, first, Traits(length), test=goes_on)
-        count = build.size_of(_ENDLESS if length is None else length)
+        traced = _trace("while_loop", lambda _, carry, __: body(carry), first, Traits(length), test=goes_on)
+        count, own = build.size_of(_ENDLESS if length is None else length), len(traced.start)
         unfinished, *results = traced.loop("while_loop", count, goes_on=starts, length=length)
         if length is not None:
             finished = build.apply("logical_not", unfinished)
             message = f"while_loop needs more than max_steps={length} steps: raise max_steps"
             results = [build.require(node, finished, LazyTensorError, message) for node in results]
-        return first.nest(_like(results, traced.start))
+        _, stacks = traced.stacked.nest(list(map(Tensor, [unfinished, *results[own:]])))
+        return first.nest(_like(results[:own], traced.start)), stacks
 
-    return call.run(record)
+    carry, stacks = call.run(record)
+    return carry, stacks
 
 
 def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any) -> Any:

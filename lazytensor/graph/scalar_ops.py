@@ -132,6 +132,7 @@ _LN2, _LN10 = math.log(2), math.log(10)
 _row("astype", "({T}){0}", numpy=np.ndarray.astype)
 _row("copy", "{0}", lambda f, y, a: (1,), cost=0)
 _row("stop_gradient", "{0}", numpy=np.copy, cost=0)
+_row("variation", "({T})0", lambda f, y, a: (1,), numpy=np.zeros_like, cost=0)  # 0, with the slope of a copy
 _row("where", {"f": _call("select", 3), "iu": "{0} ? {1} : {2}", "b": "({0} & {1}) | ((!{0}) & {2})"},
      lambda f, y, c, a, b: (None, f.where(c, 1, 0), f.where(c, 0, 1)))
 # A tangent times a slope: a zero on either side absorbs an infinity or NaN on the other.

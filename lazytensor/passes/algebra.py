@@ -113,6 +113,7 @@ _REAL_IDENTITIES = frozenset(("add", "subtract", "multiply", "divide", "pow", "c
 _IDENTITIES: dict[ScalarOp, Callable[..., Node | None]] = {
     **{OPS[name]: lambda x: x for name in ("copy", "positive", "stop_gradient")},
     **{OPS[name]: _undoes_itself(name) for name in ("negative", "logical_not", "bitwise_invert", "conj")},
+    OPS["variation"]: lambda x: build.full(x.shape, 0, x.dtype),
     OPS["equal"]: lambda a, b: build.constant(True) if a is b and a.dtype.kind in "biu" else None,
     OPS["add"]: _add,
     OPS["subtract"]: lambda a, b: a if _is_zero(b, 1) else None,

@@ -11,7 +11,7 @@ from lazytensor import numpy as xp
 from lazytensor.graph.dtypes import complex_dtype
 from lazytensor.scipy.arguments import decline, only, sized, whole
 from lazytensor.scipy.stencils import extended, part
-from lazytensor.tensor.arguments import one_axis
+from lazytensor.tensor.arguments import one_axis, tensor
 from lazytensor.tensor.tensor import Tensor
 
 __all__ = [
@@ -87,7 +87,7 @@ def _cosines(x: Tensor, kind: int) -> Tensor:
         mirrored = xp.concat([xp.zeros_like(x[..., :1]), x[..., ::-1][..., : half - 1]], -1)
         mixed = fourier.irfft((x[..., :half] - 1j * mirrored) * turns(-k[:half]), n, norm="forward")
         return xp.take(mixed, np.where(k % 2, n - 1 - k // 2, k // 2), -1)
-    return (fourier.fft(x * turns(k), 2 * n)[..., :n] * (2 * turns(k + 0.5))).real
+    return tensor((fourier.fft(x * turns(k), 2 * n)[..., :n] * (2 * turns(k + 0.5))).real)
 
 
 def _orthogonal_cosines(x: Tensor, kind: int) -> Tensor:

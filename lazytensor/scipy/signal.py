@@ -130,7 +130,7 @@ def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
 
 
 def sosfilt_zi(sos: Any) -> Tensor:
-    states, gain = [], 1.0
+    states, gain = [], xp.ones((), _sections(sos).dtype)
     for row in _sections(sos):
         states.append(gain * lfilter_zi(row[:3], row[3:]))
         gain = gain * row[:3].sum() / row[3:].sum()

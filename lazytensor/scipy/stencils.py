@@ -58,7 +58,7 @@ def correlated(x: Tensor, weights: Any, *, skip_zeros: bool = False) -> Tensor:
     def product(a: Tensor, b: Any) -> Tensor:
         if skip_zeros and x.dtype.kind == "f":
             return Tensor(build.apply("absorb", node_of(a), node_of(b, x.dtype)))
-        return a * b
+        return tensor(a * b)
 
     def shifted(place: Sequence[int]) -> Tensor:
         return x[tuple(slice(at, at + count) for at, count in zip(place, counts, strict=True))]

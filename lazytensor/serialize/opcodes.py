@@ -47,7 +47,7 @@ _ELEMENTWISE = {
     "sinh cosh tanh asinh acosh atanh",
     ScalarOpcode(2, "fc"): "divide chain absorb",
     ScalarOpcode(1, "f"): "signbit sigmoid expit erf erfc ndtr log_ndtr log_ndtr_slope logit gammaln digamma "
-    "cbrt exponent mantissa",
+    "cbrt exponent mantissa variation",
     ScalarOpcode(2, "f"): "copysign nextafter logaddexp hypot atan2 ldexp complex",
     ScalarOpcode(1, "c"): "real imag conj",
     ScalarOpcode(1, "b"): "logical_not",
@@ -102,6 +102,7 @@ ERRORS: dict[str, type[Exception]] = {
     "OverflowError": OverflowError,
     "ZeroDivisionError": ZeroDivisionError,
     "FloatingPointError": FloatingPointError,
+    "RuntimeError": RuntimeError,
     "LinAlgError": LinAlgError,
     "LazyTensorError": LazyTensorError,
 }

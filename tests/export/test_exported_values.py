@@ -74,7 +74,10 @@ def test_every_scalar_operation(names, build, tmp_path):
             if roles := operands_of(op, dtype):
                 calls.append((op, [f"{role}_{dtype}" for role in roles]))
     left_out = set(OPS) - {op.name for op, _ in calls}
-    assert left_out <= {"astype", "real", "imag", "conj", "complex", "threefry"} or "bool" not in names
+    assert (
+        left_out <= {"astype", "real", "imag", "conj", "complex", "threefry", "variation"}
+        or "bool" not in names
+    )
     blanks = {name: lt.placeholder(x.shape, x.dtype, name) for name, x in arrays.items()}
     results = [lt.Tensor(nodes.apply(op, *[node_of(blanks[name]) for name in own])) for op, own in calls]
     lt.compile(list(blanks.values()), results).export_c(tmp_path)

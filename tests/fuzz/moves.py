@@ -25,7 +25,8 @@ NEAR_IDENTITIES = (
 )
 MAX_PRODUCT_WORK = 30_000_000
 # Only random draws reach the first, and the others need complex values, which only programs that write have.
-ELSEWHERE = ("threefry", "real", "imag", "conj", "complex")
+# Nor is there a function for `variation`, which only root finders use.
+ELSEWHERE = ("variation", "threefry", "real", "imag", "conj", "complex")
 ROWS = {name: op for name, op in OPS.items() if name not in ELSEWHERE}
 
 

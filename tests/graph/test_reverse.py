@@ -65,7 +65,10 @@ def check_to_second_order(function, *shapes, n=5, low=0.2, high=0.9):
         outputs = slopes
 
 
-@pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.partials and name != "where"])
+# The slope of `variation` is not that of its value.
+@pytest.mark.parametrize(
+    "name", [n for n, op in OPS.items() if op.partials and n not in ("where", "variation")]
+)
 def test_every_row_of_the_table(name):
     arity = len(inspect.signature(OPS[name].partials).parameters) - 2
     positive_only = name in ("sqrt", "log", "log2", "log10", "pow", "logit", "gammaln", "digamma")

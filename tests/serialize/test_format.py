@@ -17,7 +17,17 @@ from tests.serialize.samples import FILES
 
 both_backends = pytest.mark.parametrize("backend", ["numpy", "c"])
 # Words of the format in progress. Its files are committed when it is released, by running `samples.py`.
-UNRELEASED = {"cbrt", "exponent", "mantissa", "ldexp", "packbits", "unpackbits", "solve_triangular", "absorb"}
+UNRELEASED = {
+    "cbrt",
+    "variation",
+    "exponent",
+    "mantissa",
+    "ldexp",
+    "packbits",
+    "unpackbits",
+    "solve_triangular",
+    "absorb",
+}
 UNRELEASED |= {"eigh_evr", "lu", "band_lu", "band_solve", "csr_product", "sparse_factor", "sparse_solve"}
 
 

@@ -54,7 +54,10 @@ def check_to_second_order(fn, reference=None, x=X):
     assert_close(lt.jvp(slope, (x,), (V[::-1],))[1], difference(slope, x, V[::-1]), 1e-5)
 
 
-@pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.partials and name != "where"])
+# The slope of `variation` is not that of its value.
+@pytest.mark.parametrize(
+    "name", [n for n, op in OPS.items() if op.partials and n not in ("where", "variation")]
+)
 def test_every_row_of_the_table(name):
     arity = len(inspect.signature(OPS[name].partials).parameters) - 2
 
