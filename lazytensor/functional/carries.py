@@ -10,6 +10,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import shapes_may_agree
 from lazytensor.tensor.arguments import PYTHON_NUMBERS, node_as, promoted, tensor
 from lazytensor.tensor.arrays import is_array_like
 from lazytensor.tensor.streams import is_numpy_generator, refuse_numpy_generator
@@ -84,7 +85,7 @@ def _disagreement(a: Any, b: Any) -> str | None:
     if not isinstance(a, Tensor) or not isinstance(b, Tensor):
         same = a is b or (type(a) is type(b) and bool(np.all(a == b)))
         return None if same else "Only arrays and numbers can differ"
-    if a.shape != b.shape:
+    if not shapes_may_agree(a.shape, b.shape):
         return "Give both one shape, as with np.zeros(shape) or np.broadcast_to"
     dtype = promoted([a, b])
     if any(not is_weak(x) and x.dtype != dtype for x in (a, b)):

@@ -19,11 +19,12 @@ from lazytensor.functional.loop_calls import LoopCall
 from lazytensor.graph import build, ranges
 from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.nodes import Input, Node
-from lazytensor.graph.shapes import Size, SymbolicSize
+from lazytensor.graph.shapes import ANY_LENGTH, RunTimeSize, Shape, Size, SymbolicSize, may_agree
 from lazytensor.tensor import handlers, scopes
 from lazytensor.tensor.aliasing import read_only
+from lazytensor.tensor.arguments import is_traced, new_shape
 from lazytensor.tensor.scopes import current
-from lazytensor.tensor.subtrace import body_parameter, enclosed
+from lazytensor.tensor.subtrace import body_parameter, dated, enclosed, reshaped_result
 from lazytensor.tensor.tensor import Tensor, node_of, tensor_like
 from lazytensor.transforms.loop_forms import results_of
 
@@ -60,6 +61,8 @@ class _TracedBody(NamedTuple):
             build.loop(kind, graph, count, starts, sequences, outer, stops=bool(flag), **traits)
         )
         state.finish(results[len(flag) + own : len(starts)])
+        for at, x in enumerate(self.parameters[:own], len(flag)):
+            results[at] = reshaped_result(results[at], x.open_shape)
         return results[: len(flag) + own] + results[len(starts) :]
 
 
@@ -74,9 +77,10 @@ def _trace(
     """Trace `body(step, carry, row)` until its types settle. A `test` of the next carry joins its rows."""
     xs = xs or Values(None, "x")
     start, state = init.tensors, Carries(active(), traits)
+    shapes = [x.shape for x in start]
     while True:
         step = body_parameter((), INT64, "step")
-        carries = [body_parameter(x.shape, x.dtype, name) for x, name in zip(start, init.names, strict=True)]
+        carries = list(map(body_parameter, shapes, [x.dtype for x in start], init.names))
         rows = [
             body_parameter(x.shape[1:], x.dtype, name) for x, name in zip(xs.tensors, xs.names, strict=True)
         ]
@@ -96,8 +100,14 @@ def _trace(
                 Values(stacked.nest(_like(stacked.nodes, stacked.tensors)), "y"),
             )
         previous, start = start, list(map(settled, start, ends))
-        if state.is_settled and all(map(operator.is_, previous, start)):
+        assumed, shapes = shapes, list(map(_kept_sizes, shapes, ends))
+        if state.is_settled and all(map(operator.is_, previous, start)) and shapes == assumed:
             return _TracedBody(start, step, [*carries, *rows], ends, stacked, state)
+
+
+def _kept_sizes(shape: Shape, after: Tensor) -> Shape:
+    """A carry's shape, with any length for each size that a step changes."""
+    return tuple([size if size == new else ANY_LENGTH for size, new in zip(shape, after.shape, strict=True)])
 
 
 def _traits(length: Size | None, is_in_order: bool) -> Traits:
@@ -143,13 +153,14 @@ def scan(
         first, sequences = Values(call.argument(init), "carry"), Values(call.argument(xs), "xs")
         sequences.refuse_static()
         rows = _length(sequences, length)
+        given = [dated(build.with_sizes(x, (rows, *x.shape[1:]))) for x in sequences.nodes]
         traced = _trace("scan", step, first, _traits(rows, not reverse), sequences)
         traced.stacked.refuse_static()
-        traits: dict[str, Any] = {"length": rows, "reverse": bool(reverse), "checkpoint": bool(checkpoint)}
-        results, own = traced.loop("scan", build.size_of(rows), sequences.nodes, **traits), len(traced.start)
-        return first.nest(_like(results[:own], traced.start)), traced.stacked.nest(
-            list(map(Tensor, results[own:]))
-        )
+        traits: dict[str, Any] = {"reverse": bool(reverse), "checkpoint": bool(checkpoint)}
+        traits["length"] = None if isinstance(rows, RunTimeSize) else rows
+        results, own = traced.loop("scan", build.size_of(rows), given, **traits), len(traced.start)
+        stacks = [Tensor(build.resize(x, (rows, *x.shape[1:]))) for x in results[own:]]
+        return first.nest(_like(results[:own], traced.start)), traced.stacked.nest(stacks)
 
     carry, ys = call.run(record)
     return carry, ys
@@ -158,7 +169,8 @@ def scan(
 def _length(xs: Values, length: Any) -> Size:
     sizes: dict[str, Size] = {}
     if length is not None:
-        sizes["length"] = length if isinstance(length, SymbolicSize) else _static_count(length, "length")
+        is_open = isinstance(length, SymbolicSize) or is_traced(length)
+        sizes["length"] = new_shape(length)[0] if is_open else _static_count(length, "length")
     for name, x in zip(xs.names, xs.tensors, strict=True):
         if not x.shape:
             raise ValueError(
@@ -168,10 +180,11 @@ def _length(xs: Values, length: Any) -> Size:
         sizes[name] = x.shape[0]
     if not sizes:
         raise ValueError(f"{user_line()}: scan needs xs or length, to know how many steps to take")
-    if len(set(sizes.values())) > 1:
+    [common, *_] = sorted(sizes.values(), key=lambda size: isinstance(size, RunTimeSize))
+    if not all(may_agree(size, common) for size in sizes.values()):
         listed = ", ".join(f"{size} for {name}" for name, size in sizes.items())
         raise ValueError(f"{user_line()}: scan needs one length, but got {listed}")
-    return next(iter(sizes.values()))
+    return common
 
 
 def _static_count(value: Any, name: str) -> int:

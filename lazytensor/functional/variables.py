@@ -13,6 +13,7 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import ANY_LENGTH, shapes_may_agree
 from lazytensor.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.programs.jit import name_of
 from lazytensor.tensor.arrays import is_array_like, refuse_own_arithmetic
@@ -118,7 +119,7 @@ def direction(given: Any, primal: Node, name: str, owner: str, any_float: bool =
             "Pass a float (1.0, not 1) or a floating-point array"
         )
     tensor = _as_number(given)
-    if tensor.shape != primal.shape:
+    if not shapes_may_agree(tensor.shape, primal.shape):
         raise ValueError(
             f"{user_line()}: {name} has shape {tensor.shape}, but must have that of {owner}, {primal.shape}"
         )
@@ -128,7 +129,9 @@ def direction(given: Any, primal: Node, name: str, owner: str, any_float: bool =
             f"{user_line()}: {name} has dtype {tensor.dtype}, but must have that of {owner}. "
             f"Cast it, as with .astype(np.{primal.dtype})"
         )
-    return build.cast(node_of(tensor), primal.dtype)
+    pairs = zip(tensor.shape, primal.open_shape, strict=True)
+    shape = tuple([own if size is ANY_LENGTH else size for own, size in pairs])
+    return build.with_sizes(build.cast(node_of(tensor), primal.dtype), shape)
 
 
 def _as_number(leaf: Any) -> Tensor:

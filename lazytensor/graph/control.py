@@ -12,7 +12,10 @@ from lazytensor.graph.shapes import Size
 
 T = TypeVar("T")
 
-RAGGED = "the rows of a stack must all have one shape, but their lengths differ from step to step"
+RAGGED = (
+    "the results that a loop or vmap stacks must all have one shape, but their lengths differ. Reduce them, "
+    "or keep their shape with np.where"
+)
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -156,6 +156,8 @@ def _compute(node: Node, operands: Sequence[Array], shape: tuple[int, ...]) -> A
         case nodes.Reduce():
             return _reduce(node, operands[0], shape)
         case nodes.ArgReduce():
+            if not operands[0].size:  # a Require follows
+                return np.zeros(shape, INT64)
             find = np.argmax if node.combine.name == "maximum" else np.argmin
             return find(operands[0], node.axis, keepdims=True)
         case nodes.Cumulative():
@@ -237,6 +239,8 @@ def _scatter(node: nodes.Scatter, base: Array, updates: Array, *indices: Array) 
 
 def _reduce(node: nodes.Reduce, x: Array, shape: tuple[int, ...]) -> Any:
     ufunc: Any = node.combine.numpy
+    if not x.size:
+        return np.full(shape, node.combine.identity(node.dtype))
     if ufunc is not np.add or not is_inexact(x.dtype):
         return ufunc.reduce(x, node.axes, node.dtype, keepdims=True)
     # NumPy sums pairwise only along a contiguous last axis.

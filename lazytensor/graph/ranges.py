@@ -96,6 +96,10 @@ class Ranges:
                 return self._mapped(node)
             case nodes.Require() | nodes.Broadcast():
                 return self.of(node.operands[0])
+            case nodes.Reduce(op="max" | "min", operands=(x,)) if x.lengths:  # of nothing, it is the identity
+                each, (least, most) = self.of(x), limits(node.dtype)
+                low, high = (least, each.high) if node.op == "max" else (each.low, most)
+                return atom(low, high, is_array=bool(node.shape))
             case nodes.View() | nodes.Reduce(op="max" | "min"):
                 return self.of(node.operands[0]).moved(bool(node.shape))
             case nodes.Gather() if self._reads_arrays:

@@ -106,6 +106,8 @@ class _Scope:
                 )
         inputs = [replace(x, shape=inner.shape(x)) if x.lengths else x for x in body.inputs]
         inner.new.update(zip(body.inputs, inputs, strict=True))
+        given_lengths = {length for x in body.inputs for length in x.lengths}
+        inner.new.update({x: self._checked(x, inner.new[x]) for x in body.inputs if x not in given_lengths})
         outputs = inner.outputs(body)
 
         following: list[Node] = []

@@ -12,7 +12,7 @@ from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.graph.shapes import NamedSize, Shape, broadcast_shapes, known
+from lazytensor.graph.shapes import Shape, broadcast_shapes, is_static, known
 
 # Work is counted in elements, and what a file may ask for grows with its size.
 _AT_FIRST, _PER_BYTE, _PER_SCATTER, _OF_A_NODE = 1 << 21, 8, 4096, 256
@@ -37,7 +37,7 @@ class Prover:
         shape = known(common)
         columns = [np.arange(shape[at]).reshape(-1, *[1] * (len(shape) - at - 1)) for at in apart]
         for values, size in zip(found, base[axis:], strict=False):
-            if isinstance(size, NamedSize) and values.min(initial=0) < 0:
+            if not isinstance(size, int) and values.min(initial=0) < 0:
                 return False
             columns.append(values % size if isinstance(size, int) and size else values)
         places = np.stack([np.broadcast_to(column, shape).ravel() for column in columns])
@@ -45,7 +45,7 @@ class Prover:
         return bool((places[:, 1:] != places[:, :-1]).any(axis=0).all())
 
     def _afford(self, shape: Shape, copies: int = 1) -> bool:
-        if NamedSize in map(type, shape):
+        if not is_static(shape):
             return False
         cost = copies * (_OF_A_NODE + math.prod([size or 1 for size in known(shape)]))
         if cost > self._allowance:
@@ -82,8 +82,10 @@ def _is_plain(node: Node) -> bool:
 
 
 def _is_an_order(index: Node, apart: Sequence[int]) -> bool:
-    """Whether it is an argsort, with each row going to its own part of the base, or is made of one row."""
+    """Whether it is a mask's positions, one row of an argsort, or rows that each go to their own part."""
     for views in range(_MAX_VIEWS):
+        if isinstance(index, nodes.Nonzero):
+            return True
         if isinstance(index, Call) and index.op == "argsort":
             return all(size == 1 or (not views and at in apart) for at, size in enumerate(index.batch))
         if not isinstance(index, nodes.Reshape | nodes.Permute | nodes.Slice):

@@ -1,5 +1,6 @@
 """For each kind of node in a file, the checks of everything that `build` and the scheduler take on trust."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,10 +9,10 @@ from lazytensor.graph.array_ops import ARRAY_OPS
 from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import BOOL, INT64, Array, DType
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Shape, Size
+from lazytensor.graph.shapes import ANY_LENGTH, RunTimeSize, Shape, Size, SymbolicSize, may_agree
 from lazytensor.serialize import opcodes
 from lazytensor.serialize.records import LARGEST_INTEGER, Record, Refused, check, item, typed, within
-from lazytensor.serialize.tables import Tables, check_shape
+from lazytensor.serialize.tables import Tables, check_shape, counted_mask
 
 
 class Type(NamedTuple):
@@ -54,10 +55,19 @@ class Declaration(NamedTuple):
 Typed: TypeAlias = Node | Type | Declaration
 
 
-def check_types(found: Sequence[Typed], wanted: Sequence[Typed], what: str) -> None:
+def _takes(parameter: Size, given: Size) -> bool:
+    return isinstance(parameter, RunTimeSize) or parameter == given
+
+
+def check_types(
+    found: Sequence[Typed],
+    wanted: Sequence[Typed],
+    what: str,
+    agree: Callable[[Size, Size], bool] = operator.eq,
+) -> None:
     check(len(found) == len(wanted), f"{what} must number {len(wanted)}, not {len(found)}")
     for a, b in zip(found, wanted, strict=True):
-        if a.shape != b.shape or a.dtype != b.dtype:
+        if len(a.shape) != len(b.shape) or not all(map(agree, a.shape, b.shape)) or a.dtype != b.dtype:
             raise Refused(f"{what}: {a.dtype}{list(a.shape)} stands for {b.dtype}{list(b.shape)}")
 
 
@@ -70,7 +80,9 @@ def _check_dtypes(operands: Sequence[Node], kinds: str = "biufc") -> None:
 
 def _input(declared: Declaration) -> Node:
     declared.exactly(0)
-    return build.placeholder(declared.shape, declared.dtype, declared.record.optional("name", str))
+    return build.placeholder(
+        build.opened(declared.shape), declared.dtype, declared.record.optional("name", str)
+    )
 
 
 def _data(declared: Declaration) -> Node:
@@ -91,6 +103,26 @@ def _iota(declared: Declaration) -> Node:
 def _size(declared: Declaration) -> Node:
     declared.exactly(0)
     return build.size_of(declared.tables.size(declared.record.get("name", str)))
+
+
+def _length(declared: Declaration) -> Node:
+    [x] = declared.exactly(1)
+    return build.size_of(x.shape[declared.record.within("axis", len(x.shape))])
+
+
+def _resize(declared: Declaration) -> Node:
+    [x] = declared.exactly(1)
+    check(len(x.shape) == len(declared.shape), "it must keep its operand's axes")
+    return build.resize(x, declared.shape, not declared.tables.pickled or declared.record.get("zeroed", bool))
+
+
+def _nonzero(declared: Declaration) -> Node:
+    [mask] = declared.exactly(1)
+    check(mask.dtype == BOOL and len(mask.shape) == 1, "it takes a vector of bools")
+    match declared.shape:
+        case [RunTimeSize(length=length)] if counted_mask(length) is mask:
+            return nodes.Nonzero((mask,), declared.shape, INT64)
+    return build.nonzero(mask)
 
 
 def _cast(declared: Declaration) -> Node:
@@ -138,8 +170,11 @@ def _box(record: Record, whole: Shape, part: Shape) -> tuple[tuple[int, ...], tu
     places = []
     for room, size, start, step in zip(whole, part, starts, steps, strict=True):
         start, step = within(start, "a start"), within(step, "a step", start=-LARGEST_INTEGER)
-        if isinstance(room, NamedSize) or isinstance(size, NamedSize):
-            check((room, start, step) == (size, 0, 1), "it must keep all of an axis with a named size")
+        if isinstance(room, SymbolicSize) or isinstance(size, SymbolicSize):
+            check(
+                (room, start, step) == (size, 0, 1),
+                "it must keep all of an axis with a named or run-time size",
+            )
         elif size:
             check(step and start < room and 0 <= start + (size - 1) * step < room, "it is out of bounds")
         places.append((0, 1) if size == 0 else (start, 1 if size == 1 else step))
@@ -175,13 +210,22 @@ def _indexed_axis(record: Record, source: Node, indices: Sequence[Node]) -> int:
 
 def _gather(declared: Declaration) -> Node:
     source, *indices = declared.at_least(2)
-    return build.gather(source, indices, _indexed_axis(declared.record, source, indices))
+    return build.gather(source, indices, _indexed_axis(declared.record, source, indices), _checked(declared))
+
+
+def _checked(declared: Declaration) -> build.Checks:
+    return declared.record.get("checked", tuple) if declared.tables.pickled else True
 
 
 def _scatter(declared: Declaration) -> Node:
     base, updates, *indices = declared.at_least(3)
     axis = _indexed_axis(declared.record, base, indices)
-    check_types([updates], [Type(build.gathered_shape(base.shape, indices, axis), base.dtype)], "its updates")
+    check_types(
+        [updates],
+        [Type(build.gathered_shape(base.shape, indices, axis), base.dtype)],
+        "its updates",
+        may_agree,
+    )
     name = declared.record.optional("op", str)
     if name is not None:
         check(name in opcodes.FOLDS, "it cannot combine with this op")
@@ -193,7 +237,7 @@ def _scatter(declared: Declaration) -> Node:
         return scatter
     else:
         distinct = declared.tables.prover.proves(base.shape, indices, axis)
-    return build.scatter(base, updates, indices, axis, name, distinct=distinct)
+    return build.scatter(base, updates, indices, axis, name, distinct=distinct, checked=_checked(declared))
 
 
 def _fold(declared: Declaration, names: Sequence[str] = opcodes.FOLDS) -> tuple[str, Node]:
@@ -204,7 +248,7 @@ def _fold(declared: Declaration, names: Sequence[str] = opcodes.FOLDS) -> tuple[
 
 def _reduce(declared: Declaration) -> Node:
     name, x = _fold(declared)
-    return build.reduce(name, x, declared.axes(len(x.shape)))
+    return build.reduce(name, x, declared.axes(len(x.shape)), may_be_empty=True)
 
 
 def _arg_reduce(declared: Declaration) -> Node:
@@ -265,19 +309,26 @@ def _loop(declared: Declaration) -> Node:
     body, step = declared.tables.graph(record.any("body")), Type((), INT64)
 
     check_types([count], [step], "its count")
-    check(all(x.shape[:1] == (length,) for x in sequences), "each sequence must have `length` rows")
+    has_rows = [x.shape and (length is None or may_agree(x.shape[0], length)) for x in sequences]
+    check(all(has_rows), "each sequence must have `length` rows")
     rows = [Type(x.shape[1:], x.dtype) for x in sequences]
-    check_types(body.inputs, [step, *carries, *rows, *invariants], "its body's inputs")
-    check_types(body.outputs[:carried], carries, "its body's carries")
+    check_types(body.inputs, [step, *carries, *rows, *invariants], "its body's inputs", _takes)
+    check_types(body.inputs[1 : 1 + carried], body.outputs[:carried], "its body's carries", _takes)
     if stops:
         check(not reverse, "it cannot both stop early and run in reverse")
         check_types(carries[:1], [Type((), BOOL)], "the carries that stop it")
-    check(length is not None or len(body.outputs) == carried, "it needs a length to stack rows")
-    if length is not None:
+    if length is None:
+        for x in sequences:
+            count = build.apply("minimum", count, build.size_of(x.shape[0]))
+        if sequences or len(body.outputs) > carried:
+            count = build.apply("maximum", count, build.size_of(0))
+    else:
+        sequences = [build.resize(x, (length, *x.shape[1:])) for x in sequences]
         count = _clamped(count, length)
         for row in body.outputs[carried:]:
             check_shape((length, *row.shape))
     label, operands = record.one_of("label", opcodes.LOOP_LABELS), (count, carries, sequences, invariants)
+    label = "loop" if label == "cond" and length != 1 else label  # a branch is compiled as an `if`
     return build.loop(
         label, body, *operands, length=length, reverse=reverse, stops=stops, checkpoint=checkpoint
     )
@@ -312,9 +363,9 @@ def _loop_result(declared: Declaration) -> Node:
     if not isinstance(loop, Loop):
         raise Refused("its operand must be a loop")
     position = declared.record.within("position", len(loop.body.outputs))
-    output = loop.body.outputs[position]
-    rows: Shape = () if position < loop.carries or loop.length is None else (loop.length,)
-    return Result((loop,), rows + output.shape, output.dtype, position)
+    output, rows = loop.body.outputs[position], ANY_LENGTH if loop.length is None else loop.length
+    shape = loop.body.inputs[1 + position].shape if position < loop.carries else (rows, *output.shape)
+    return Result((loop,), build.opened(shape), output.dtype, position)
 
 
 def _custom_vjp(declared: Declaration) -> Node:
@@ -326,8 +377,10 @@ def _custom_vjp(declared: Declaration) -> Node:
     values, arguments, captured = groups
     backward = None if (given := declared.record.any("backward")) is None else declared.tables.graph(given)
     if backward is not None:
-        check_types(backward.inputs, [*values, *values, *arguments, *captured], "its rule's inputs")
-        check_types(backward.outputs, arguments, "its rule's outputs")
+        is_fixed = not any(x.lengths for x in backward.inputs)
+        check(is_fixed or declared.tables.pickled, "the arrays of a custom_vjp must not have run-time sizes")
+        check_types(backward.inputs, [*values, *values, *arguments, *captured], "its rule's inputs", _takes)
+        check_types(backward.outputs, arguments, "its rule's outputs", operator.eq if is_fixed else _takes)
     return build.rule(declared.text("name"), backward, values, arguments, captured, rest)
 
 
@@ -339,12 +392,16 @@ def _custom_vjp_result(declared: Declaration) -> Node:
     return Ruled((rule,), rule.operands[position].shape, rule.operands[position].dtype, position)
 
 
+MAY_BE_OPEN = (_input, _loop_result)
 KINDS: dict[str, Callable[[Declaration], Node]] = {
     "input": _input,
     "data": _data,
     "constant": _constant,
     "iota": _iota,
     "size": _size,
+    "length": _length,
+    "resize": _resize,
+    "nonzero": _nonzero,
     "cast": _cast,
     "elementwise": _elementwise,
     "custom": _custom,

@@ -7,9 +7,10 @@ from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.control import Ruled
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.graph import Graph
-from lazytensor.graph.nodes import Node, attributed_to
+from lazytensor.graph.nodes import attributed_to
+from lazytensor.graph.shapes import ANY_LENGTH, may_agree
 from lazytensor.serialize import formulas, opcodes
-from lazytensor.serialize.kinds import KINDS, Declaration, Type, check_types
+from lazytensor.serialize.kinds import KINDS, MAY_BE_OPEN, Declaration, Type, check_types
 from lazytensor.serialize.records import JsonObject, Record, Refused, check, typed, within
 from lazytensor.serialize.tables import Tables, check_values
 
@@ -27,7 +28,7 @@ def read_tables(document: Record, contents: bytes, *, trusted: bool, pickled: bo
         tables.custom_ops.append((op, dtype))
     for number, row in enumerate(rows):
         try:
-            tables.add(_node(tables, Record(row, "it")))
+            _add_node(tables, Record(row, "it"))
         except (Refused, ValueError, TypeError, LazyTensorError) as error:  # as `build` raises them
             reason = str(error).removeprefix(f"{user_line()}: ")
             raise Refused(f"node {number}{_opcodes_in(row)}: {reason}") from None
@@ -41,18 +42,20 @@ def unpacked(tables: JsonObject, arrays: bytes) -> Graph:
     return read_tables(document, arrays, trusted=True, pickled=True).graph(document.any("graph"), inner=False)
 
 
-def _node(tables: Tables, record: Record) -> Node:
+def _add_node(tables: Tables, record: Record) -> None:
     make = record.choice("kind", KINDS)
     operands = tables.operands(record)
     dtype = record.choice("dtype", opcodes.DTYPES)
     declared = Declaration(tables, record, operands, dtype, tables.shape(record))
+    is_open = any(size is ANY_LENGTH for size in declared.shape)
+    check(not is_open or make in MAY_BE_OPEN, "only an input or a loop's result may have a size of its own")
     with attributed_to(record.any("line") if tables.pickled else _origin(record.optional("line", list))):
         node = make(declared)
-    record.close()
-    check_types([node], [declared], "its result")
-    if not isinstance(node, Ruled):
-        check_values(operands)
-    return node
+        record.close()
+        check_types([node], [declared], "its result", may_agree)
+        if not isinstance(node, Ruled):
+            check_values(operands)
+        tables.add(node, declared.shape)
 
 
 def _add_formulas(

@@ -14,7 +14,7 @@ from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import Array, DType
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import NamedSize, Size
+from lazytensor.graph.shapes import ANY_LENGTH, NamedSize, RunTimeSize, Size
 from lazytensor.serialize import formulas, opcodes
 from lazytensor.serialize.blueprint import nodes_within
 from lazytensor.serialize.records import JsonObject, Refused
@@ -38,10 +38,24 @@ class Writer:
 
     def graph(self, graph: Graph) -> JsonObject:
         for node in nodes_within(graph):
-            if node not in self.number:
-                self._nodes.append(self._row(node))
-                self.number[node] = len(self.number)
+            self._add(node)
         return self._ends(graph)
+
+    def _add(self, node: Node) -> None:
+        if node not in self.number:
+            for earlier in node.needs:  # the size of a body's input may come from a later one
+                self._add(earlier)
+            self._nodes.append(self._row(node))
+            self.number[node] = len(self.number)
+
+    def _size(self, size: Size) -> Any:
+        if isinstance(size, RunTimeSize):
+            return None if size is ANY_LENGTH else {"length": self.number[size.length]}
+        return size.name if isinstance(size, NamedSize) else int(size)
+
+    def _claims(self, **claims: Any) -> JsonObject:
+        """What a reader could not check, and so only a pickle holds."""
+        return claims if self._pickled else {}
 
     def tables(self) -> tuple[JsonObject, bytes]:
         """The tables, and the bytes of the arrays."""
@@ -91,7 +105,7 @@ class Writer:
             "kind": kind,
             "operands": self._numbers(node.operands),
             "dtype": opcodes.DTYPE_NAMES[node.dtype],
-            "shape": [*map(_size, node.shape)],
+            "shape": [*map(self._size, node.open_shape)],
             **fields,
             "line": line,
         }
@@ -121,12 +135,18 @@ class Writer:
             case nodes.Slice() | nodes.Update():
                 kind = "slice" if isinstance(node, nodes.Slice) else "update"
                 return kind, {"starts": [*map(int, node.starts)], "steps": [*map(int, node.steps)]}
+            case nodes.Length():
+                return "length", {"axis": int(node.axis)}
+            case nodes.Resize():
+                return "resize", self._claims(zeroed=node.zeroed)
+            case nodes.Nonzero():
+                return "nonzero", {}
             case nodes.Concat():
                 return "concat", {"axis": int(node.axis)}
             case nodes.Gather():
-                return "gather", {"axis": int(node.axis)}
+                return "gather", {"axis": int(node.axis), **self._claims(checked=node.checked)}
             case nodes.Scatter():
-                claim = {"distinct": bool(node.distinct)} if self._pickled else {}
+                claim = self._claims(distinct=bool(node.distinct), checked=node.checked)
                 return "scatter", {"axis": int(node.axis), "op": node.combine and node.combine.name, **claim}
             case nodes.Reduce():
                 return "reduce", {"op": node.combine.name, "axes": [*map(int, node.axes)]}
@@ -157,7 +177,7 @@ class Writer:
             "body": self._ends(loop.body),
             "carries": loop.carries,
             "sequences": loop.sequences,
-            "length": None if loop.length is None else _size(loop.length),
+            "length": None if loop.length is None else self._size(loop.length),
             "reverse": loop.reverse,
             "stops": loop.stops,
             "checkpoint": loop.checkpoint,
@@ -170,10 +190,6 @@ def packed(graph: Graph) -> tuple[JsonObject, bytes]:
     ends = writer.graph(graph)
     tables, arrays = writer.tables()
     return {**tables, "graph": ends}, arrays
-
-
-def _size(size: Size) -> int | str:
-    return size.name if isinstance(size, NamedSize) else int(size)
 
 
 def _printable(text: str) -> str:

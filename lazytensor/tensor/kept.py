@@ -90,7 +90,7 @@ def is_cheap_to_repeat(node: Node) -> bool:
 
 
 def _bytes(node: Node) -> int:
-    return element_count(node.shape) * node.dtype.itemsize
+    return _MAX_EXTRA_BYTES + 1 if node.lengths else element_count(node.shape) * node.dtype.itemsize
 
 
 def _is_current(cell: Cell, checked: dict[Snapshot, bool]) -> bool:
@@ -186,7 +186,7 @@ def copies(nodes: Sequence[Node]) -> list[Array]:
 def _worth_keeping(outputs: Sequence[Node], order: Sequence[Node], cells: dict[Node, Cell]) -> list[Node]:
     """Tensors' nodes that are needed a second time, and living ones that are costly or a loop's state."""
     stored = max(
-        [_bytes(x) for x in order if x not in cells or not isinstance(x, Map | View)],
+        [_bytes(x) for x in order if not x.lengths and (x not in cells or not isinstance(x, Map | View))],
         default=0,
     )
 

@@ -60,6 +60,8 @@ def _is_tiny(graph: Graph) -> bool:
 
 def _work(node: Node) -> int:
     """The elements that `node` computes, which for a loop is all of its body's at every step."""
+    if node.lengths:  # it is judged by the arrays that it is cut from
+        return 1
     if not isinstance(node, Loop):
         return max(element_count(node.shape), 1)
     return (

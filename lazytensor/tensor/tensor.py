@@ -86,6 +86,9 @@ class Tensor(ArrayMethods):
             raise TypeError("make a Tensor with lt.asarray(data), not by calling lt.Tensor")
         if len(node.shape) > MAX_AXES:
             raise ValueError(f"an array may have at most {MAX_AXES} axes, but this has {len(node.shape)}")
+        if node.lengths and not current.scope.is_traced and not history_of(node).depends_on & UNKNOWN:
+            lengths = kept.copies([build.size_of(size) for size in node.shape])  # a lazy array has a shape
+            node = build.resize(node, tuple(map(int, lengths)))
         self._weak = weak  # a traced Python float or int, which promotes as one
         # NumPy's operations give scalars for 0-d arrays, and `s += v` leaves a scalar as it is.
         if scalar is None:

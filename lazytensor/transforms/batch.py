@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.control import Loop, Result, Rule, Ruled
 from lazytensor.graph.dtypes import BOOL, INT64
@@ -246,11 +245,6 @@ def in_all_lanes(outputs: Sequence[Node], given: Mapping[Node, Node], size: Size
     order = topological_order(outputs, given)
     varying.update(node for node in order if not varying.isdisjoint(node.needs))
     rows = [node for node in dict.fromkeys(outputs) if node in varying]
-    if any(not varying.isdisjoint(row.lengths) for row in rows):
-        raise LazyTensorError(
-            f"{user_line()}: vmap stacks its results, but the length of one differs from lane to lane. "
-            "Reduce it, or keep its shape with np.where"
-        )
     fixed = [
         x for node in order if node in varying and node not in given for x in node.needs if x not in varying
     ]
@@ -260,7 +254,11 @@ def in_all_lanes(outputs: Sequence[Node], given: Mapping[Node, Node], size: Size
         "vmap", Graph([]), parts.count, (), length=None if isinstance(size, RunTimeSize) else size
     )
     stacks = dict(zip(rows, build.results(parts.assembled(like)), strict=True))
-    return [
-        Lanes(build.resize(stacks[x], (size, *x.shape)), True) if x in stacks else Lanes(x, False)
-        for x in outputs
-    ]
+
+    def stacked(x: Node) -> Node:
+        """The loop raises if a length that depends on the lane differs from one to the next."""
+        pairs = zip(x.shape, stacks[x].shape[1:], strict=True)
+        shape = [seen if getattr(own, "length", None) in varying else own for own, seen in pairs]
+        return build.resize(stacks[x], (size, *shape))
+
+    return [Lanes(stacked(x), True) if x in stacks else Lanes(x, False) for x in outputs]

@@ -14,8 +14,9 @@ def deferred_pullback(outputs: Sequence[Node], variables: Sequence[Node]) -> tup
 
     Views and elementwise work on the variables are done again, since they fuse and cost no memory.
     """
-    cotangents = [build.placeholder(output.shape, output.dtype) for output in outputs]
-    slopes = pullback(outputs, cotangents, variables)
+    cotangents = [build.placeholder(build.opened(output.shape), output.dtype) for output in outputs]
+    seeds = [build.with_sizes(x, output.shape) for x, output in zip(cotangents, outputs, strict=True)]
+    slopes = pullback(outputs, seeds, variables)
     first_run = set(topological_order([*outputs, *variables]))
     order = topological_order(slopes)
 

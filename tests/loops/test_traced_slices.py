@@ -103,7 +103,10 @@ def windows(loop, a, x):
     return loop(0, 4, step, x.copy())
 
 
-@pytest.mark.parametrize("program", [forward_substitution, elimination, levinson, rows, segments, windows])
+PROGRAMS = [forward_substitution, elimination, levinson, rows, segments, windows]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
 def test_loops_and_their_gradients(program):
     a, x = normal(6, 6), normal(7, 6)[-1]
     found = lt.jit(lambda a, x: program(lt.fori_loop, a, x))(a, x)

@@ -152,6 +152,13 @@ def of_cases(elementwise=(), calls=()):
     return lt.compile([], {name: lt.Tensor(node) for name, node in nodes.items()}), values
 
 
+def with_run_time_sizes():
+    def function(x):
+        return np.append(lt.fori_loop(0, 2, lambda _, rest: rest[rest > rest.mean()], x), 0)
+
+    return lt.jit(function).program(lt.placeholder((9,), lt.float64))
+
+
 def every_op():
     dtypes = map(np.dtype, ["complex128", "bool", "uint64", "float64"])
     return of_cases({n: x for dtype in dtypes for n, x in elementwise_cases(dtype)}.items(), ARRAY_OPS)
@@ -164,6 +171,7 @@ if __name__ == "__main__":
     every_kind().save(f"{stem}.lt")
     np.savez(f"{stem}.npz", **every_kind_arrays())
     with_custom_op().save(f"{stem}_custom_op.lt")
+    with_run_time_sizes().save(f"{stem}_sizes.lt")
     program, values = every_op()
     program.save(f"{stem}_ops.lt")
     np.savez(f"{stem}_ops.npz", **values)

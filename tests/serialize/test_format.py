@@ -76,18 +76,13 @@ def test_what_is_saved_today_gives_the_same_results(tmp_path, monkeypatch):
     check_every_kind(lt.load(tmp_path / "new.lt"))
 
 
-def test_the_committed_files_have_every_kind_of_node():
+def test_the_committed_files_have_every_kind_of_node(tmp_path):
     members = [kind for module in (nodes, control, array_ops) for kind in vars(module).values()]
     classes = {kind for kind in members if isinstance(kind, type) and issubclass(kind, nodes.Node)}
-    graph = lt.load(FILES / "format1.lt")._computation.graph
-    assert set(map(type, nodes_within(graph))) == classes - {
-        nodes.Node,
-        nodes.View,
-        nodes.Length,
-        nodes.Resize,
-        nodes.Nonzero,
-    }
-    rows = [row for path in FILES.glob("*.lt") for row in opened(path)[0]["nodes"]]
+    samples.with_run_time_sizes().save(tmp_path / "sizes.lt")  # until format 2 is released
+    graphs = [lt.load(path)._computation.graph for path in (FILES / "format1.lt", tmp_path / "sizes.lt")]
+    assert {type(x) for graph in graphs for x in nodes_within(graph)} == classes - {nodes.Node, nodes.View}
+    rows = [row for path in (*FILES.glob("*.lt"), tmp_path / "sizes.lt") for row in opened(path)[0]["nodes"]]
     assert {row["kind"] for row in rows} == set(kinds.KINDS)
     assert {row["op"] for row in rows if row["kind"] == "elementwise"} == set(OPS) - {"astype"} - UNRELEASED
     assert {row["function"] for row in rows if row["kind"] == "call"} == set(ARRAY_OPS) - UNRELEASED

@@ -47,8 +47,17 @@ def calls(x, i):
     )
 
 
+def sizes(x, i):
+    def loss(x):
+        return lt.fori_loop(0, 3, lambda k, c: c * (1 + x[k, : i[k]] @ c[: i[k]]), x[0]).sum()
+
+    y = x.copy()
+    y[i[0] :, : i[1]] += 1
+    return y[y > 1], lt.grad(loss)(x), np.concatenate([x[0, i[1] :], np.sort(x[1, : i[0]])])
+
+
 def seeds(folder):
-    for function in (moves, loops, calls):
+    for function in (moves, loops, calls, sizes):
         x, i = lt.placeholder((3, 4), lt.float64), lt.placeholder((3,), lt.int64)
         lt.jit(function).program(x, i).save(folder / "seed.lt")
         yield opened(folder / "seed.lt")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -14,13 +14,17 @@ from lazytensor.backends.c_names import Context, memory_type
 from lazytensor.backends.export import dialect
 from lazytensor.backends.export.identifiers import check_model_name, identifier, unique
 from lazytensor.backends.export.kernels import Kernels
+from lazytensor.errors import LazyTensorError
+from lazytensor.graph import build
 from lazytensor.graph.array_ops import Call, InC
 from lazytensor.graph.control import Loop
 from lazytensor.graph.dtypes import real_dtype
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import known
+from lazytensor.graph.ranges import Ranges
+from lazytensor.graph.shapes import RunTimeSize, known
 from lazytensor.passes.bounds import bounded
+from lazytensor.passes.capacities import NO_BOUND, Capacities
 from lazytensor.passes.complex_parts import has_complex, split_complex
 from lazytensor.passes.dead_nodes import remove_dead_nodes
 from lazytensor.runtime import templates
@@ -39,6 +43,7 @@ class Argument(NamedTuple):
     label: str
     written: int | None = None  # which of the outputs that follow the results it ends up holding
     key_step: int | None = None  # how far a call moves it on, if it is a random key
+    length_of: tuple[int, int] | None = None  # the result and the axis, if it says how much of that is used
 
 
 def exported(
@@ -46,6 +51,7 @@ def exported(
 ) -> tuple[str, str]:
     """The source and header for a graph without named sizes."""
     check_model_name(name)
+    graph, results = _with_lengths(graph, results)
     schedule = _schedule(graph, inputs)
     arguments = _arguments(name, [*inputs, *results], [*graph.inputs, *graph.outputs], len(inputs))
     memory, kernels = _Memory(schedule, arguments, name), Kernels(name)
@@ -78,6 +84,42 @@ def exported(
     return source, header
 
 
+def _with_lengths(graph: Graph, results: Sequence[Argument]) -> tuple[Graph, list[Argument]]:
+    """Each result with a run-time size is padded to its bound, and is followed by its lengths."""
+    ranges, outputs, described = Ranges(), list[Node](), list[Argument]()
+    for node, result in zip(graph.outputs, results, strict=False):
+        room = [ranges.size(size).high for size in node.shape]
+        if node.lengths and max(room) >= NO_BOUND:
+            _refuse_unbounded(node)
+        position = len(outputs)
+        outputs.append(build.resize(node, tuple([max(size, 0) for size in room])))
+        described.append(result)
+        for axis, size in enumerate(node.shape):
+            if isinstance(size, RunTimeSize):
+                outputs.append(size.length)
+                label = f"{result.label}_length{axis if len(node.lengths) > 1 else ''}"
+                described.append(Argument(label, length_of=(position, axis)))
+    return Graph([*outputs, *graph.outputs[len(results) :]], graph.inputs), described
+
+
+def _check_bounds(graph: Graph) -> None:
+    most = Capacities(graph).most
+    pending = list(graph.nodes)
+    for node in pending:
+        pending += node.body.nodes if isinstance(node, Loop) else ()
+        if any(most[length] >= NO_BOUND for length in node.lengths):
+            _refuse_unbounded(node)
+
+
+def _refuse_unbounded(node: Node) -> NoReturn:
+    raise LazyTensorError(
+        node.at_line(
+            "exported C has a workspace of fixed size, but nothing bounds the length of this array. Limit "
+            "it, as in np.zeros(min(n, 1000)), or limit the steps of its loop, as max_steps does"
+        )
+    )
+
+
 def _function(text: str, model: str) -> str:
     head, _, body = dialect.standard(text, model).partition("\n")
     return f"{dialect.wrapped(head)}\n{body}"
@@ -94,6 +136,7 @@ def _schedule(graph: Graph, inputs: Sequence[Argument]) -> Schedule:
     output_aliases = {
         each.written: position for position, each in enumerate(inputs) if each.written is not None
     }
+    _check_bounds(graph)
     strides = [dense_strides(known(node.shape)) for node in graph.inputs]
     return Schedule(
         bounded(remove_dead_nodes(graph.rewritten(_in_c))),
@@ -119,7 +162,7 @@ def _in_c(_: Node, node: Node) -> Node:
 
 
 def _arguments(model: str, given: Sequence[Argument], nodes: Sequence[Node], inputs: int) -> list[Context]:
-    taken, macros, arguments = {"workspace", "memory"}, set[str](), []
+    taken, macros, arguments = {"workspace", "memory"}, set[str](), list[Context]()
     for position, (argument, node) in enumerate(zip(given, nodes, strict=False)):
         taken.add(name := identifier(argument.label, model, taken))
         macros.add(macro := unique(name.upper().rstrip("_"), macros))
@@ -136,6 +179,8 @@ def _arguments(model: str, given: Sequence[Argument], nodes: Sequence[Node], inp
                 "size": math.prod(shape) * (1 + is_complex),
                 "is_complex": is_complex,
                 "key_step": argument.key_step,
+                "length_of": argument.length_of
+                and (arguments[inputs + argument.length_of[0]]["name"], argument.length_of[1]),
             }
         )
     return arguments
