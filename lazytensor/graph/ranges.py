@@ -21,6 +21,7 @@ from lazytensor.graph.shapes import NamedSize, Size
 MOST_STEPS = 2**56  # years of a loop at a step a nanosecond
 LONGEST_AXIS = 2**48
 _MAX_DEPTH = 40
+_ORDERS = {"less": 1, "less_equal": 1, "greater": -1, "greater_equal": -1}
 _ASSUMED = 2**61  # of a carry, while it is being shown to stay within that
 
 
@@ -123,7 +124,8 @@ class Ranges:
         if node.dtype.kind == "b" or node.operands[-1].dtype.kind not in "biu":
             return None
         a, b = self.of(node.operands[-2:][0]), self.of(node.operands[-1])
-        match node.op:
+        op = self._chosen_extreme(node.operands[0], a, b) if node.op == "where" else node.op
+        match op:
             case "copy" | "positive" | "astype":
                 return a
             case "negative":
@@ -135,12 +137,20 @@ class Ranges:
             case "multiply" if not (a.terms and b.terms):
                 return a * b.constant if a.terms else b * a.constant
             case "minimum" | "maximum" if (a - b).high <= 0 or (b - a).high <= 0:
-                return a if ((a - b).high <= 0) == (node.op == "minimum") else b
+                return a if ((a - b).high <= 0) == (op == "minimum") else b
             case "where":
                 return atom(min(a.low, b.low), max(a.high, b.high), [(a, b)], [(a, b)], bool(node.shape))
-        key = (node.op, node.dtype, a, b)  # the same operation on equal operands gives the same atom
-        found = self._shared.get(key) or _bounded(node.op, a, b, bool(node.shape))
+        key = (op, node.dtype, a, b)  # the same operation on equal operands gives the same atom
+        found = self._shared.get(key) or _bounded(op, a, b, bool(node.shape))
         return found and self._shared.setdefault(key, found)
+
+    def _chosen_extreme(self, test: Node, a: Affine, b: Affine) -> str:
+        """What `a if test else b` is. Python's `min` and `max` take this form."""
+        if test.op in _ORDERS and test.operands[0].dtype.kind in "iu":
+            lesser, greater = map(self.of, test.operands[:: _ORDERS[test.op]])
+            if (a, b) in ((lesser, greater), (greater, lesser)):
+                return "minimum" if a == lesser else "maximum"
+        return "where"
 
     def _summed(self, node: nodes.Reduce) -> Affine:
         [x] = node.operands
