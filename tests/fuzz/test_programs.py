@@ -6,7 +6,7 @@ import time
 import hypothesis
 import pytest
 
-from tests.fuzz import shrink
+from tests.fuzz import element_programs, shrink
 from tests.fuzz.generator import EVERY_FAMILY, programs
 from tests.fuzz.python.run import SHARE_OF_TIME
 
@@ -30,7 +30,7 @@ class Failed(BaseException):
 def test_random_programs(family, backend, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
     share = WEIGHTS[family] / sum(WEIGHTS[name] for name, _ in RUNS)
-    deadline = time.monotonic() + 60 * MINUTES * share * (1 - SHARE_OF_TIME)
+    deadline = time.monotonic() + 60 * MINUTES * share * (1 - SHARE_OF_TIME - element_programs.SHARE_OF_TIME)
     latest, ran = tmp_path / "latest.py", 0
 
     @hypothesis.settings(
