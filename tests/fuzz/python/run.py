@@ -35,7 +35,7 @@ def patience():
         yield
         return
     previous = signal.signal(signal.SIGVTALRM, give_up)
-    signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS, 0.5)  # again, if a finalizer swallows it
     try:
         yield
     finally:
