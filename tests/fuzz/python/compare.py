@@ -153,6 +153,9 @@ def story(module, function, calls, nudges=(0.0,) * CALLS, aliased=False):
         if aliased and call == CALLS - 1:
             args[1] = args[0]
         seen.append(observe(module, function, args))
+        if seen[-1]["error"] and ":" not in seen[-1]["error"]:  # an operation's, which loses the writes
+            seen[-1] |= {"arguments": None, "state": None}
+            return seen + seen[-1:] * (calls - len(seen))
         module.between(call + 1)
     return seen
 
@@ -225,7 +228,7 @@ def _compare(source, folder, mode):
             found = difference(*slopes, 1e-4, "['slope']")
         if found:
             topic = found[0].split("'")[1] + " after an error" * bool(theirs["error"])
-            return Verdict("wrong", topic, f"call {call}: {found[0]} is {found[1]}")
+            return Verdict("wrong", topic, f"call {call} (error: {theirs['error']}): {found[0]} is {found[1]}")
     return Verdict("passed")
 
 

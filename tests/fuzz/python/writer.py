@@ -5,6 +5,7 @@ Every array has SIZE elements, which is too many to unroll, and every variable k
 
 import ast
 import contextlib
+import copy
 import random
 
 SIZE = 10
@@ -174,7 +175,7 @@ class Writer:
         self.has_state = self.chance(0.45)
         self.has_draws = self.has_state and self.chance(0.4)
         self.has_errors = self.chance(0.35)
-        self.budget = self.random.choice([3, 5, 8, 12, 16])
+        self.budget = self.random.choice([2, 3, 4, 5, 6, 8, 12])
 
     def chance(self, p):
         return self.random.random() < p
@@ -318,8 +319,11 @@ class Writer:
         choices += [(0.6 * nests, self.closure), (0.4 * loops, self.optional), (0.5 * loops, self.rows)]
         choices += [(1.5 * self.has_errors, self.fail), (2 * nests * self.has_errors, self.attempt)]
         while True:
-            with contextlib.suppress(NoVariable):
+            before = {name: copy.copy(value) for name, value in vars(self).items() if name != "random"}
+            try:
                 return self.pick(choices)()
+            except NoVariable:
+                vars(self).update(before)
 
     def simple(self):
         self.emit(self.pick(SIMPLE))
