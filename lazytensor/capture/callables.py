@@ -100,8 +100,9 @@ def module_of(thing: Any) -> str:
     thing = getattr(thing, "__objclass__", None) or getattr(thing, "__func__", thing)
     if isinstance(thing, FunctionType):
         return module_of(thing)
-    is_named = (
-        isinstance(thing, type | BuiltinFunctionType) or type(thing).__name__ == "cython_function_or_method"
+    is_named = isinstance(thing, type | BuiltinFunctionType) or (
+        type(thing).__name__ == "cython_function_or_method"
+        or type(thing).__module__ == "uarray"  # scipy.fft's
     )
     return str(thing.__module__ if is_named else type(thing).__module__)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import callables, host, native
+from lazytensor.capture import callables, callbacks, native
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.plain import Walked
@@ -57,11 +57,11 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return NotImplemented
     table.stand_in(owner)  # which fills the table
     leaves = [_seen(leaf) for leaf in leaves]
-    callbacks = [x.__wrapped__ for x in leaves if isinstance(x, Walked)]
+    walked = [x.__wrapped__ for x in leaves if isinstance(x, Walked)]
     is_traced = any(isinstance(x, Tensor) for x in tree.leaves(leaves))
     owner, args, kwargs = structure.unflatten(leaves)
     has_rule = _is_stand_in(owner) or table.stand_in(owner) is not owner
-    if not is_traced and not (has_rule and callbacks and native.concrete_reach(*callbacks) is None):
+    if not is_traced and not (walked and native.concrete_reach(*walked) is None):
         return NotImplemented
     if is_method:
         function = MethodType(getattr(function, "__func__", function), owner)  # the table goes by its name
@@ -69,10 +69,10 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         function = owner
     elif function in _CONVERSIONS and args and hasattr(args[0], "as_array"):
         return session.call(function, (args[0].as_array(), *args[1:]), kwargs)
-    elif not has_rule and not any(_is_stand_in(adopted(x)) for x in leaves):
+    elif not has_rule and not walked and not any(_is_stand_in(adopted(x)) for x in leaves):
         return NotImplemented
     found = attempt(lambda: session.run(table.call, function, args, kwargs, _Deferred))
-    return host.call(*found.args) if isinstance(found, _Deferred) else found
+    return callbacks.call(*found.args) if isinstance(found, _Deferred) else found
 
 
 class _Deferred:
