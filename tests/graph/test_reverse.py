@@ -208,8 +208,8 @@ def test_a_masked_logit_spoils_no_other():
 def test_a_missing_rule_names_the_operation_and_line():
     x = build.data(np.ones(3))
     with attributed_to(Origin("model.py", 7)):
-        y = build.cumulative("maximum", x, 0)
-    with pytest.raises(LazyTensorError, match=r"model\.py:7: cumulative_max has no derivative"):
+        y = build.scatter(x, x, [build.constant([0, 0, 1])], combine="multiply")
+    with pytest.raises(LazyTensorError, match=r"model\.py:7: multiply\.at has no derivative"):
         gradient(y, x)
 
 
