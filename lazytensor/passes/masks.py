@@ -9,8 +9,10 @@ from lazytensor.graph.structure import can_raise
 
 def keep_masks(graph: Graph) -> Graph:
     """Reductions of selected elements, and writes to them, choose with `where`."""
-    if nodes.Nonzero not in map(type, graph.nodes):
+    counted = {n: x.operands[0] for x in graph.nodes if type(x) is nodes.Nonzero for n in x.lengths}
+    if not counted:
         return graph
+    new: dict[Node, Node] = {}
     masks: dict[Size, Node] = {}  # by the count of each
     whole: dict[Node, Node] = {}  # for an array with one axis of selected elements, that of all
 
@@ -24,9 +26,12 @@ def keep_masks(graph: Graph) -> Graph:
         mask = build.reshape(mask, mask.shape + (1,) * (len(x.shape) - axis - 1))
         return build.apply("where", mask, selected, others)
 
-    def rule(_: Node, node: Node) -> Node:
-        if isinstance(node, nodes.Nonzero):
-            masks[node.shape[0]], whole[node] = node.operands[0], build.iota(node.operands[0].shape[0])
+    def rule(old: Node, node: Node) -> Node:
+        new[old] = node
+        if old in counted:
+            masks[build.run_time_size(node)] = new.get(counted[old], counted[old])
+        if isinstance(node, nodes.Nonzero) and node.lengths:
+            whole[node] = build.iota(node.operands[0].shape[0])
         elif (
             isinstance(node, nodes.Reduce)
             and (x := node.operands[0]) in whole
@@ -44,8 +49,8 @@ def keep_masks(graph: Graph) -> Graph:
                 whole[node] = node.replaced([whole.get(x, x) for x in node.operands], shape)
         return node
 
-    new = graph.rewritten(rule)
-    return graph if new is graph else Graph(new.outputs, new.inputs)
+    found = graph.rewritten(rule)
+    return graph if found is graph else Graph(found.outputs, found.inputs)
 
 
 def _is_pointwise(node: Node, masks: dict[Size, Node]) -> bool:
@@ -64,4 +69,4 @@ def _is_at_mask(node: nodes.Gather | nodes.Scatter, masks: dict[Size, Node]) -> 
         or index.shape[node.axis :] != positions.shape
     ):
         return False
-    return masks[positions.shape[0]].shape[0] == node.operands[0].shape[node.axis]
+    return bool(positions.lengths) and masks[positions.shape[0]].shape[0] == node.operands[0].shape[node.axis]

@@ -42,6 +42,7 @@ class Lookup(NamedTuple):
     value: Any  # a Value, which is built on Index
     low: int
     high: int
+    is_uniform: bool = False
 
 
 Atom: TypeAlias = Var | Division | Lookup
@@ -92,6 +93,11 @@ class Index:
     @property
     def is_affine(self) -> bool:
         return all(type(atom) is Var for atom in self.terms)
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether it is affine, apart from offsets that are the same all through a stage."""
+        return all(type(atom) is Var or (type(atom) is Lookup and atom.is_uniform) for atom in self.terms)
 
     def coefficient(self, var: Var) -> int:
         return self.terms.get(var, 0)

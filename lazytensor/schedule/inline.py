@@ -16,7 +16,7 @@ from lazytensor.graph.shapes import BoundedSize, known
 from lazytensor.passes.windows import Window, within
 from lazytensor.runtime.plan import Check
 from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
-from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value
+from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value, in_order
 
 MAX_DIVISIONS = 6  # each further reshape could multiply their number
 
@@ -157,7 +157,7 @@ class Inliner:
                 end = self.read(size.length, ()) if isinstance(size, BoundedSize) else Literal(INT64, size)
                 if (value, size) not in self._checked:
                     self._checked[value, size] = _checked(value, end, node)
-                chosen.append(Index.of(Lookup(self._checked[value, size], 0, size - 1)))
+                chosen.append(Index.of(_lookup(self._checked[value, size], 0, size - 1)))
             else:
                 chosen.append(_linear(value, 0, size - 1))
         batch = [
@@ -196,6 +196,11 @@ class Inliner:
         return index
 
 
+def _lookup(value: Value, low: int, high: int) -> Lookup:
+    varies = any(isinstance(atom, Var) for each in in_order([value]) for atom in each.index.atoms())
+    return Lookup(value, low, high, is_uniform=not varies)
+
+
 def _linear(value: Value, low: int = -LONGEST_AXIS, high: int = LONGEST_AXIS) -> Index:
     """An integer as a sum, so that a slice with traced bounds is an offset and a stride."""
     if isinstance(value, Literal):
@@ -211,7 +216,7 @@ def _linear(value: Value, low: int = -LONGEST_AXIS, high: int = LONGEST_AXIS) ->
             and abs(a.constant * b.constant) + abs((b if a.terms else a).constant) < 2**31
         ):
             return a * b.constant if a.terms else b * a.constant
-    return Index.of(Lookup(value, low, high))
+    return Index.of(_lookup(value, low, high))
 
 
 def _checked(index: Value, end: Value, node: Node) -> Value:

@@ -18,12 +18,15 @@ from lazytensor.schedule.values import Buffer, Literal
 
 MAX_WRITTEN_OUT = 3000  # values; a longer body would take the compiler too long
 UNKNOWN_COUNT = 100  # the steps to expect of a loop with no useful bound
+LONG_BODY = 200  # values; beyond this, the compiler is quicker on the larger kernels apart
+LAUNCHED_NANOSECONDS = 400  # which hardly notice a launch
 THREADED_NANOSECONDS = 30_000
+MAX_UNTILED = 1 << 21  # iterations; a larger stage is better shared among threads by itself
 BRIEF_NANOSECONDS = 20_000_000
 
 
 class LoopKernel(Kernel):
-    """With several tasks, each takes a run of the steps, and has the body's memory to itself."""
+    """Given several `cores`, each task takes a run of the steps, and has the body's memory to itself."""
 
     def __init__(
         self,
@@ -32,28 +35,26 @@ class LoopKernel(Kernel):
         inner: Sequence[Kernel],
         reason: str,
         cores: int,
+        may_launch: bool,
     ) -> None:
         super().__init__([], [], (), reason)
         self.stages, self.stage, self.inner_stages = [stage], stage, inner_stages
-        steps = int(stage.count.number) if isinstance(stage.count, Literal) else _expected_steps(stage)
+        steps = _expected_steps(stage)
         step_nanoseconds = 1 + sum(kernel.nanoseconds for kernel in inner)
         self.nanoseconds = max(steps, 0) * step_nanoseconds
-        if (
-            cores > 1
-            and self.nanoseconds >= THREADED_NANOSECONDS
-            and _suits_threads(stage, inner, steps, cores)
-        ):
+        if cores > 1 and self.nanoseconds >= THREADED_NANOSECONDS:
             self.tasks = min(steps, TASKS_PER_CORE * cores)
-            inner = [_on_one_thread(kernel) for kernel in inner]
         self.inner = inner
         body: list[Statement] = []
         own = {stage.step, *[row.buffer for row in stage.rows]}
         own.update(buffer for carry in stage.carries for buffer in (carry.current, carry.following))
+        is_long = may_launch and self.tasks == 1 and _code_size(inner_stages) > LONG_BODY
         room_left, unwatched = MAX_WRITTEN_OUT, 1
         for kernel in inner:
             size = sum(each.code_size for each in kernel.stages)
+            is_apart = is_long and kernel.nanoseconds >= LAUNCHED_NANOSECONDS
             if kernel.tasks == 1 and (
-                isinstance(kernel, LoopKernel) or not (kernel.tiles or size > room_left)
+                isinstance(kernel, LoopKernel) or not (kernel.tiles or size > room_left or is_apart)
             ):
                 body += kernel.body
                 room_left -= size
@@ -94,34 +95,30 @@ class LoopKernel(Kernel):
         self.product_dtypes = {dtype for kernel in inner for dtype in kernel.product_dtypes}
 
 
+def _code_size(stages: Sequence[Stage]) -> int:
+    return sum(_code_size(x.body) if isinstance(x, LoopStage) else x.code_size for x in stages)
+
+
 def _expected_steps(stage: LoopStage) -> int:
+    if isinstance(stage.count, Literal) and not stage.loop.stops:
+        return int(stage.count.number)
     is_loose = stage.loop.stops or stage.most_steps > 1 << 16
     return min(stage.most_steps, UNKNOWN_COUNT) if is_loose else (stage.most_steps + 1) // 2
 
 
-def _suits_threads(stage: LoopStage, inner: Sequence[Kernel], steps: int, cores: int) -> bool:
+def suits_threads(stage: LoopStage, cores: int) -> bool:
+    """Whether its steps are independent and many, and one task can hold all of the body."""
     is_in_place = all(c.following is c.current and c.current.size > EXACT for c in stage.carries)
-    return stage.loop.parallel and is_in_place and steps >= 2 * cores and _needs_no_threads(inner)
-
-
-def _needs_no_threads(kernels: Sequence[Kernel]) -> bool:
-    """Whether all can be written out in one task."""
-    stages = [stage for kernel in kernels for stage in kernel.stages]
-    calls = [stage.function for stage in stages if isinstance(stage, CallStage)]
+    if not (stage.loop.parallel and is_in_place and _expected_steps(stage) >= 2 * cores):
+        return False
+    stages = list(stage.body)
+    for each in stages:
+        stages += each.body if isinstance(each, LoopStage) else ()
+    calls = [each.function for each in stages if isinstance(each, CallStage)]
     if any(isinstance(call, HostCall) or (isinstance(call, Shared) and call.threads > 1) for call in calls):
         return False
-    is_short = sum(stage.code_size for stage in stages) <= MAX_WRITTEN_OUT
-    return is_short and all(
-        _needs_no_threads(x.inner) if isinstance(x, LoopKernel) else not x.tiles for x in kernels
-    )
-
-
-def _on_one_thread(kernel: Kernel) -> Kernel:
-    if not isinstance(kernel, LoopKernel) or (kernel.tasks == 1 and not kernel.launched):
-        return kernel
-    return LoopKernel(
-        kernel.stage, kernel.inner_stages, [*map(_on_one_thread, kernel.inner)], kernel.reason, 1
-    )
+    is_short = _code_size(stage.body) <= MAX_WRITTEN_OUT // 2
+    return is_short and all(each.iterations <= MAX_UNTILED for each in stages)
 
 
 def _launched(body: Sequence[Statement]) -> Iterator[Kernel]:

@@ -84,6 +84,7 @@ class Lowering(Staging):
         for node in strays:
             if node in must_alias and 0 not in node.shape:
                 self.fill(self._output_aliases[node], node, partial=True, updates=True)
+        self.stored.update({node: self._output_aliases[node] for node in must_alias})
 
     def _store_unplanned(self, node: Node) -> None:
         self.reasons[node] = "its reader cannot follow its index arithmetic"

@@ -89,7 +89,7 @@ class Nest:
         if self.folds or self.routine_depth or self.escapes or stage.updates:
             return False
         is_checked = any(isinstance(value, Checked) for value in self.part.values)
-        if is_checked or not all(index.is_affine for index in self._indices):
+        if is_checked or not all(index.is_strided for index in self._indices):
             return False
         return axis in stage.reduced and stage.combine is OPS["add"] if self.vector else axis in stage.serial
 

@@ -10,10 +10,9 @@ from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node, Resize, Scatter, Update
 from lazytensor.graph.shapes import element_count
 from lazytensor.graph.size_classes import EXACT
-from lazytensor.schedule.index import ZERO, Index, Var
+from lazytensor.schedule.index import ZERO, Index, Lookup
 from lazytensor.schedule.inline import Element, Stored
 from lazytensor.schedule.stages import Stage
-from lazytensor.schedule.values import in_order, looked_up
 
 
 class Readers(NamedTuple):
@@ -121,8 +120,7 @@ def _is_own_or_elsewhere(read: Element, written: Element, may_collide: bool) -> 
 
 
 def _is_uniform(index: Index) -> bool:
-    behind = [index, *[value.index for value in in_order(looked_up(index))]]
-    return not any(isinstance(atom, Var) for each in behind for atom in each.atoms())
+    return all(isinstance(atom, Lookup) and atom.is_uniform for atom in index.terms)
 
 
 def _is_apart(read: Index, written: Sequence[Index], place: Stored) -> bool:

@@ -17,7 +17,7 @@ from lazytensor.schedule.calls import CallStage
 from lazytensor.schedule.fusion import Group, fuse
 from lazytensor.schedule.kernels import Kernel
 from lazytensor.schedule.layout import with_copies
-from lazytensor.schedule.loops import LoopKernel
+from lazytensor.schedule.loops import LoopKernel, suits_threads
 from lazytensor.schedule.lower import Lowering
 from lazytensor.schedule.memory import allocate
 from lazytensor.schedule.stages import LoopStage, Stage
@@ -26,6 +26,7 @@ from lazytensor.schedule.tiling import tile
 from lazytensor.schedule.values import Buffer
 from lazytensor.schedule.verify import verify
 
+NO_TILES = 0  # in place of the cores, for a body that one task runs
 MAX_SIDE_BY_SIDE = 64
 SIDE_BY_SIDE_NANOSECONDS = 50_000  # a longer kernel keeps the threads busy by itself
 _FINISHING = "it combines the partial results of that kernel's tasks"
@@ -114,11 +115,26 @@ def _launches(
             results = [*[carry.following for carry in loop.carries], *[row.buffer for row in loop.rows]]
             results += [carry.current for carry in loop.carries]
             body = list(with_copies(loop.body))
-            inner = [kernel for launch in _launches(body, results, cores, True) for kernel in launch]
-            return LoopKernel(loop, body, inner, group.reason, cores)
+            for body_cores in (NO_TILES, cores) if cores > 1 and suits_threads(loop, cores) else (cores,):
+                inner = [kernel for launch in _launches(body, results, body_cores, True) for kernel in launch]
+                found = LoopKernel(
+                    loop,
+                    body,
+                    inner,
+                    group.reason,
+                    cores if body_cores == NO_TILES else 1,
+                    body_cores != NO_TILES,
+                )
+                if found.tasks > 1:
+                    break
+            return found
         private = {stage.target for stage in group.stages if user[stage.target] is group}
         return Kernel(
-            group.stages, tile(group, cores), private, group.reason, hot=in_loop or not group.is_small
+            group.stages,
+            [] if cores == NO_TILES else tile(group, cores),
+            private,
+            group.reason,
+            hot=in_loop or not group.is_small,
         )
 
     launches: list[list[Kernel]] = []
