@@ -20,7 +20,7 @@ _SMALL = 512  # elements; a constant of this size is worth keeping whatever it w
 _GROWTH = 2  # how many times larger than its sources any other may be
 _RUN_TIME_ERRORS = (IndexError, ValueError, MemoryError)
 # A loop may be long or endless, and a Require's error belongs to the call.
-_NEVER_FOLDED = (nodes.Input, nodes.SizeOf, Loop, nodes.Require)
+_NEVER_FOLDED = (nodes.Input, nodes.SizeOf, Loop, nodes.Require, nodes.Resize)
 _EXACT_WHEN_COMPLEX = frozenset(("astype", "real", "imag", "conj", "negative", "add", "subtract", "where"))
 
 

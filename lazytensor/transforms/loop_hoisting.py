@@ -27,6 +27,8 @@ def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node]
     for node in order:
         if isinstance(node, nodes.Input) or node in pinned or not steady.issuperset(node.needs):
             continue
+        if isinstance(node, nodes.Resize) and not node.zeroed:
+            continue  # it is only room for a write, which would otherwise have to copy it
         is_free = not node.operands or isinstance(node, nodes.View) or is_ramp(node)
         if is_free or (loop.kind != "cond" and (surely_runs or (speculate and not can_raise(node)))):
             steady.add(node)

@@ -166,7 +166,7 @@ def test_ranges_remove_the_checks_of_a_triangular_nest():
 
     text = source(substituted, normal(100, 100), normal(100))
     assert "->reject(" not in text
-    assert "sum_lanes" in text
+    assert "_lanes[lane]" in text
 
 
 def test_a_likelihood_takes_its_logarithms_out_of_the_recursion():
