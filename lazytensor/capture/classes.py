@@ -10,7 +10,7 @@ from lazytensor.capture import members
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.outer import Shadow, is_ours
 from lazytensor.capture.session import active
-from lazytensor.capture.values import UNBOUND
+from lazytensor.capture.values import UNBOUND, Choice
 
 
 def lookup(kinds: Sequence[type], name: str, *, peeks: bool = False) -> Any:
@@ -19,6 +19,7 @@ def lookup(kinds: Sequence[type], name: str, *, peeks: bool = False) -> Any:
     for kind in kinds:
         if is_users(kind) and not peeks:
             found = members.attribute(kind, name).get()
+            found = members.bound(found) if type(found) is Choice else found
         else:
             shadow: Shadow | None = shadows.get((id(kind), name))
             found = shadow.peek() if shadow else vars(kind).get(name, UNBOUND)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import foreign, host, native
+from lazytensor.capture import contents, foreign, host, native
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, libraries, module_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.outer import is_ours
@@ -71,6 +71,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     for library in libraries if package == "scipy" or plain.has_tensors or plain.objects else ():
         if (found := library(function, args, kwargs)) is not NotImplemented:
             return session.made(found)
+    for value in (function, owner, *plain.objects) if package != "lazytensor" else ():
+        contents.guard(session, value)
     if plain.has_tensors and package in ("numpy", "scipy"):
         return session.made(_traced(session, function, args, kwargs))
     if plain.has_tensors and is_numeric and not module.startswith("lazytensor.random") and not plain.objects:

@@ -12,6 +12,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.catching import raise_where
+from lazytensor.capture.influences import Influences
 from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
@@ -20,7 +21,6 @@ from lazytensor.graph.dtypes import SUPPORTED, Array
 from lazytensor.graph.effects import has_effects
 from lazytensor.graph.graph import Graph, substituted, topological_order
 from lazytensor.graph.nodes import Input, Node
-from lazytensor.tensor import effects
 from lazytensor.tensor.deferred import Template
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.lazy import compute
@@ -42,13 +42,14 @@ def call(
     for value in (function, getattr(function, "__self__", None), *plain.objects, *plain.foreign):
         if session.is_outer(value):
             session.outer.pin(value)
+    step = Influences(session, function, args, kwargs).host_call
     package = package_of(function)
     may_write = package not in sys.stdlib_module_names and package not in _READ_ONLY
     given = args
     args, kwargs = tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, kwargs))
     has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in args)
     if discards or (session.discarded is session.position[1] is not None and not (may_write and has_arrays)):
-        return effects.host_call(_with_handles(function, "value"), args, kwargs, name=name)
+        return step(_with_handles(function, "value"), args, kwargs, name=name)
 
     key = (
         session.site,
@@ -66,7 +67,7 @@ def call(
         _is_numbers(leaf) or (isinstance(leaf, str) and leaf is not result) for leaf in tree.leaves(result)
     ) and (result is not None or package not in sys.stdlib_module_names):
         catches = _awaited(session)
-        found = effects.host_call(run, args, kwargs, result, writes=writes, name=name, catches=catches)
+        found = step(run, args, kwargs, result, writes=writes, name=name, catches=catches)
         if catches:
             found, failures = found
             raise_where(failures)
@@ -76,8 +77,13 @@ def call(
         )
         return session.made(found)
     handle = Handle(result)
-    effects.host_call(
-        lambda *a, **k: setattr(handle, "value", run(*a, **k)), args, kwargs, writes=writes, name=name
+    step(
+        lambda *a, **k: setattr(handle, "value", run(*a, **k)),
+        args,
+        kwargs,
+        makes=handle,
+        writes=writes,
+        name=name,
     )
     return session.made(handle)
 

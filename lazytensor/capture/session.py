@@ -63,6 +63,8 @@ class Session:
         self.views: dict[int, Any] = {}  # by id, the copies that `vars` has given
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
+        self.influences: dict[Hashable, tuple[Variable, Any]] = {}  # by the id of a host object
+        self.snapshots: dict[int, Any] = {}  # by id, what outer objects of libraries hold
         self.unrollable: set[Node] = set()  # the parameters of loops that could be unrolled instead
         self.unrolled_steps = 1  # the product of the counts of the loops being unrolled
         self.steps: tuple[int, ...] = ()  # the present step of each of those

@@ -137,9 +137,13 @@ def _cached(function: Any, *args: Any, **kwargs: Any) -> Any:
     given, named = (plain := Plain()).of(args), plain.of(kwargs)
     if plain.has_tensors or plain.objects:
         return active().call(function.__wrapped__, args, kwargs)
-    return active().outer.rooted(
-        active().run(function, *given, **named), f"the result of {function.__name__}"
-    )
+    session, label = active(), f"the result of {function.__name__}"
+    result, guards = session.run(function, *given, **named), session.outer.guards
+    if not session.is_outer(function):
+        return session.outer.rooted(result, label)
+    asking = f"{{}}(*{guards.constant(given)}, **{guards.constant(named)})"  # the cache may be cleared
+    source = guards.read(session.outer.sources[id(function)], asking, (given, *named.items()), label)
+    return session.outer.adopt(result, source)
 
 
 @rule(operator.itemgetter.__call__, operator.attrgetter.__call__)

@@ -1,0 +1,46 @@
+"""Guards on the numbers within outer objects that only their own library reads, such as a spline."""
+
+from __future__ import annotations
+
+import array
+import itertools
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import records
+from lazytensor.capture.callables import Kind, kind_of
+from lazytensor.capture.session import Session
+from lazytensor.capture.values import ATOMS
+
+_BUFFERS = (array.array, bytearray, memoryview, np.void)
+_MAX_DEPTH = 3
+
+
+def _is_librarys(value: Any) -> bool:
+    return records.is_plain_class(type(value)) and not isinstance(value, type) and kind_of(value) is Kind.PURE
+
+
+def _snapshot(value: Any, depth: int = 0) -> Any:
+    if type(value) in ATOMS:
+        return repr(value)
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.shape, value.dtype, value.tobytes()
+    if isinstance(value, _BUFFERS):
+        return bytes(value)
+    if depth < _MAX_DEPTH and isinstance(value, list | tuple | dict):
+        parts = itertools.chain(*value.items()) if isinstance(value, dict) else value
+        return [_snapshot(part, depth + 1) for part in parts]
+    if depth < _MAX_DEPTH and _is_librarys(value):
+        return [_snapshot(part, depth + 1) for part in getattr(value, "__dict__", {}).values()]
+    return type(value)
+
+
+def guard(session: Session, value: Any) -> None:
+    """Trace again when what `value` holds is no longer as it is now."""
+    is_new = session.is_outer(value) and id(value) not in session.snapshots
+    if is_new and (isinstance(value, _BUFFERS) or _is_librarys(value)):
+        guards, source = session.outer.guards, session.outer.sources[id(value)]
+        now = session.snapshots[id(value)] = _snapshot(value)
+        session.lessons.observe(source._replace(path=(source.path, _snapshot)), hash(repr(now)))
+        guards.require(f"{guards.constant(_snapshot)}({source.name}) == {guards.constant(now)}")

@@ -1,0 +1,94 @@
+"""State that lives in other libraries' objects."""
+
+import array
+import functools
+import queue
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lazytensor as lt
+
+X = np.array([1.0, 2.0, 3.0])
+
+
+def cleared_cache(jit):
+    table = {"a": 1.0}
+    look = functools.lru_cache(lambda key: table[key])
+    f = jit(lambda x: x * look("a"))
+    seen = [f(X)]
+    table["a"] = 4.0
+    seen.append(f(X))
+    look.cache_clear()
+    return [*seen, f(X)]
+
+
+def changed_in_place(jit):
+    line, numbers, raw = np.poly1d([1.0, 2.0]), array.array("d", [1, 2]), bytearray(b"ab")
+    f = jit(lambda x: x * line(2.0) + numbers[1] + raw[0])
+    seen = [f(X)]
+    for owner in (line.coeffs, numbers, raw):
+        owner[0] = owner[1] = 7
+        seen.append(f(X))
+    return seen
+
+
+def inherited_counter(jit):
+    class Base:
+        calls = 0
+
+    class Derived(Base):
+        pass
+
+    def count(x):
+        for value in x:
+            if value > 1:
+                Derived.calls += 1
+
+    jit(count)(X)
+    return Base.calls, Derived.calls
+
+
+@pytest.mark.parametrize("scenario", [cleared_cache, changed_in_place, inherited_counter])
+def test_state_is_seen_as_python_sees_it(same_story, scenario):
+    same_story(scenario)
+
+
+def through_a_result():
+    stats = pytest.importorskip("scipy.stats")
+    return lambda x: stats.gaussian_kde(x).evaluate(0.5)[0]
+
+
+def through_a_method():
+    box = queue.LifoQueue()
+    box.put(0.0)
+
+    def f(x):
+        for i in range(20):
+            if x[i % 3] > 0:
+                box.put(x[i % 3])
+        return box.get() + x[0]
+
+    return f
+
+
+@pytest.mark.parametrize("make", [through_a_result, through_a_method])
+def test_a_derivative_through_a_host_object_raises(make):
+    assert_allclose(lt.jit(make())(X), make()(X))
+    with pytest.raises(lt.LazyTensorError, match="no derivative"):
+        lt.grad(make())(X)
+
+
+def test_a_host_object_that_only_receives_values_leaves_derivatives_alone():
+    box = queue.Queue()
+
+    def f(x):
+        for i in range(20):
+            x = x * 1.1
+            box.put(x[i % 3])
+        return x.sum()
+
+    assert_allclose(lt.grad(f)(X), [1.1**20] * 3)
+    assert_allclose(lt.jvp(f, (X,), (X,))[1], 6 * 1.1**20)
+    assert box.qsize() == 40
