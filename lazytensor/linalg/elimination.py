@@ -27,7 +27,15 @@ from lazytensor.linalg.formulas import (
     on_diagonal,
     triangle,
 )
-from lazytensor.linalg.operands import check_dtype, interleaved, packed_arrays, quietly, sides, unpacked
+from lazytensor.linalg.operands import (
+    check_dtype,
+    check_operand,
+    interleaved,
+    packed_arrays,
+    quietly,
+    sides,
+    unpacked,
+)
 from lazytensor.linalg.spectra import singular_triplets
 from lazytensor.numpy.views import merged_size, moved
 from lazytensor.transforms.products import product_of_others
@@ -148,7 +156,8 @@ def _substitution_gradient(g: Term, x: Term, a: Term, b: Term, *, lower: bool, u
 
 
 def _solution_core(a: Core, b: Core, **options: bool) -> Core:
-    n, _ = sides(a, square=True)
+    check_operand(a, square=True)
+    n = a.shape[0]
     check_dtype(b, a.dtype)
     if len(b.shape) != 2 or b.shape[0] != n:
         raise ValueError(f"{user_line()}: solve: a matrix of shape {a.shape} needs {n} rows, not {b.shape}")
@@ -228,7 +237,7 @@ def _of_one_matrix(
     """The row for a function of a square matrix. Its result has `shape`, or else the matrix's own."""
 
     def result(a: Core) -> Core:
-        sides(a, square=True)
+        check_operand(a, square=True)
         return a if shape is None else Core(shape, a.dtype)
 
     def in_c(a: Core) -> InC | None:

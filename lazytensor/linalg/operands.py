@@ -9,9 +9,10 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
+from lazytensor.graph import build
 from lazytensor.graph.array_ops import Core, Option
 from lazytensor.graph.dtypes import FLOAT64, Array, DType, is_inexact
-from lazytensor.graph.shapes import Shape
+from lazytensor.graph.shapes import Shape, has_run_time_size, known, may_agree
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.formulas import joined
 from lazytensor.tensor.arguments import tensor
@@ -29,23 +30,30 @@ def floats(*arrays: Any) -> list[Term]:
 def check_matrices(shape: Shape, *, square: bool = False) -> None:
     if len(shape) < 2:
         raise LinAlgError(f"{user_line()}: the array must be at least two-dimensional, but has shape {shape}")
-    if square and shape[-1] != shape[-2]:
+    if square and not may_agree(shape[-1], shape[-2]):
         raise LinAlgError(f"{user_line()}: the last 2 dimensions of the array must be square, not {shape}")
 
 
 def matrices(a: Any, *, square: bool = False) -> Term:
     [x] = floats(a)
     check_matrices(x.shape, square=square)
-    return x
+    return Term(build.with_sizes(x.node, (*x.shape[:-1], x.shape[-2]))) if square else x
 
 
-def sides(core: Core, *, square: bool = False) -> tuple[int, int]:
-    """The rows and columns of an operand, which must be a floating-point matrix."""
+def check_operand(core: Core, *, square: bool = False) -> None:
+    """It must be a floating-point matrix, whose sides may depend on data but have no names."""
     check_matrices(core.shape, square=square)
     if not is_inexact(core.dtype):
         raise TypeError(f"{user_line()}: the matrix must be of a floating-point dtype, not {core.dtype}")
-    rows, columns = core.shape
-    return int(rows), int(columns)
+    if not has_run_time_size(core.shape) or (square and core.shape[0] != core.shape[1]):
+        known(core.shape)
+
+
+def sides(core: Core, *, square: bool = False) -> tuple[int, int]:
+    """The rows and columns of such an operand, which must be fixed."""
+    check_operand(core, square=square)
+    rows, columns = known(core.shape)
+    return rows, columns
 
 
 def check_dtype(core: Core, dtype: DType) -> None:

@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from lazytensor.errors import user_line
 from lazytensor.graph import build
-from lazytensor.graph.shapes import element_count
+from lazytensor.graph.shapes import element_count, may_agree
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.elimination import DET, inverted, sign_and_logarithm, solved
 from lazytensor.linalg.formulas import called
@@ -28,13 +28,14 @@ class SlogdetResult(NamedTuple):
 def solve(a: Any, b: Any) -> Tensor:
     """The `x` of `a @ x = b`, where `b` is one vector or a stack of matrices. A singular `a` raises."""
     matrix, given = floats(a, b)
-    check_matrices(matrix.shape, square=True)
-    is_vector = len(given.shape) == 1
-    if not given.shape or given.shape[0 if is_vector else -2] != matrix.shape[-1]:
+    matrix, is_vector = matrices(Tensor(matrix.node), square=True), len(given.shape) == 1
+    axis = max(len(given.shape) - 2, 0)
+    if not given.shape or not may_agree(given.shape[axis], matrix.shape[-1]):
         raise ValueError(
             f"{user_line()}: solve: shapes {matrix.shape} and {given.shape} do not match. `b` must be one "
             "vector or have the matrix's number of rows: for a stack of vectors, pass b[..., None]"
         )
+    matrix = Term(build.with_sizes(matrix.node, (*matrix.shape[:-2], *[given.shape[axis]] * 2)))
     if is_vector:
         return Tensor(solved(matrix, given.column).reshaped(2, *given.shape).node)
     return Tensor(solved(matrix, given).node)

@@ -4,10 +4,11 @@ from typing import Any
 
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, FLOAT64, is_inexact
+from lazytensor.graph.shapes import has_run_time_size, may_agree, shapes_may_agree
 from lazytensor.numpy import reductions, ufuncs
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import operands, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["allclose", "array_equal", "array_equiv", "isclose"]
 
@@ -32,8 +33,15 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Tensor:
     """Whether the shapes and all the elements are equal, as a 0-d Tensor."""
     x, y = tensor(a1), tensor(a2)
+    if has_run_time_size((*x.shape, *y.shape)) and shapes_may_agree(x.shape, y.shape):
+        same = reductions.all(_equal(x, Tensor(build.resize(node_of(y), x.shape)), equal_nan))
+        for m, n in zip(x.shape, y.shape, strict=True):
+            same = same & (Tensor(build.size_of(m)) == Tensor(build.size_of(n)))
+        return same
     # A named size may turn out to equal another size, so int() refuses it.
-    if x.ndim != y.ndim or any(m != n and int(m) != int(n) for m, n in zip(x.shape, y.shape, strict=True)):
+    if x.ndim != y.ndim or any(
+        not may_agree(m, n) and int(m) != int(n) for m, n in zip(x.shape, y.shape, strict=True)
+    ):
         return scalar_if_0d(Tensor(build.constant(False, BOOL)))
     return reductions.all(_equal(x, y, equal_nan))
 

@@ -22,7 +22,7 @@ from lazytensor.numpy.stacking import atleast_2d
 from lazytensor.numpy.views import flip, ravel, reshape
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import operands, promoted, require, sizes, tensor
-from lazytensor.tensor.tensor import Tensor, is_known, node_of
+from lazytensor.tensor.tensor import Tensor, is_known, node_of, size_value
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
@@ -75,7 +75,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Tensor:
         falls, ~(falls & rises), ValueError, "bins must be monotonically increasing or decreasing"
     )
     found = searchsorted(where(falls, flip(edges), edges), values, "left" if right else "right")
-    return scalar_if_0d(where(falls, len(edges) - found, found))
+    return scalar_if_0d(where(falls, size_value(edges.shape[0]) - found, found))
 
 
 def _span(x: Tensor) -> float:

@@ -16,7 +16,7 @@ class NamespaceInfo:
     """The library's capabilities, devices and dtypes."""
 
     def capabilities(self) -> dict[str, Any]:
-        """What lazy arrays can do. Under a trace, no shape may depend on values."""
+        """Which optional parts of the standard are there."""
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_AXES}
 
     def default_device(self) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from lazytensor.errors import user_line
-from lazytensor.graph import build
+from lazytensor.graph import build, extents
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import known, with_rank
+from lazytensor.graph.shapes import has_run_time_size, known, with_rank
 from lazytensor.numpy import creation, reductions
 from lazytensor.numpy.elementwise import astype, where
 from lazytensor.numpy.joining import concat, stack, unstack
@@ -33,7 +33,10 @@ def diagonal_node(x: Node, first: int, second: int, offset: int = 0) -> Node:
     x = moved(x, [first, second], [batch, batch + 1])
     starts = (max(-offset, 0), max(offset, 0))
     length = x.shape[-1]
-    if offset or length != x.shape[-2]:
+    if has_run_time_size(x.shape[batch:]):
+        rests = map(extents.minus, map(extents.value_of, x.shape[batch:]), starts)
+        length = length if length == x.shape[-2] and not offset else extents.size_for(extents.minimum(*rests))
+    elif offset or length != x.shape[-2]:
         length = min(size - start for size, start in zip(known(x.shape[batch:]), starts, strict=True))
         if length <= 0:
             return build.full((*x.shape[:batch], 0), 0, x.dtype)

@@ -10,8 +10,10 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import has_run_time_size
 from lazytensor.numpy import creation, reductions, ufuncs
 from lazytensor.numpy.arithmetic import i0
+from lazytensor.numpy.checks import required
 from lazytensor.numpy.elementwise import astype, conj, where
 from lazytensor.numpy.joining import concat
 from lazytensor.numpy.stacking import atleast_1d
@@ -64,6 +66,8 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
     """The sums of `a[n + k] * conj(v[n])`, for the shifts `k` that `mode` keeps: valid, same or full."""
     signal, taps = _vectors("correlate", tensor(a), tensor(v))
     taps = conj(taps) if taps.dtype.kind == "c" else taps
+    if has_run_time_size((*signal.shape, *taps.shape)):
+        return _traced_convolution(signal, flip(taps), mode, is_correlation=True)
     if len(taps) > len(signal):
         return flip(_slid_products(taps, signal, mode)).copy()
     return _slid_products(signal, taps, mode)
@@ -71,24 +75,47 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
     """The sums of `a[k - n] * v[n]`, for the shifts `k` that `mode` keeps: full, same or valid."""
-    signal, taps = sorted(_vectors("convolve", *atleast_1d(a, v)), key=len, reverse=True)
+    signal, taps = _vectors("convolve", *atleast_1d(a, v))
+    if has_run_time_size((*signal.shape, *taps.shape)):
+        return _traced_convolution(signal, taps, mode)
+    signal, taps = sorted([signal, taps], key=len, reverse=True)
     return _slid_products(signal, flip(taps), mode)
 
 
 def _vectors(name: str, a: Tensor, v: Tensor) -> list[Tensor]:
-    if a.ndim != 1 or v.ndim != 1 or not a.size or not v.size:
+    if a.ndim != 1 or v.ndim != 1 or 0 in (*a.shape, *v.shape):
         raise ValueError(
             f"{user_line()}: {name} needs vectors that are not empty, not {a.shape} and {v.shape}"
         )
     return [astype(each, np.promote_types(a.dtype, v.dtype), copy=False) for each in (a, v)]
 
 
+def _check_mode(mode: str) -> None:
+    if mode not in ("valid", "same", "full"):
+        raise ValueError(f"{user_line()}: mode must be 'valid', 'same' or 'full', not {mode!r}")
+
+
+def _traced_convolution(a: Tensor, v: Tensor, mode: str, is_correlation: bool = False) -> Tensor:
+    """For vectors of which only a run can tell the longer."""
+    _check_mode(mode)
+    n, m = (Tensor(build.size_of(x.shape[0])) for x in (a, v))
+    short, long = ufuncs.minimum(n, m), ufuncs.maximum(n, m)
+    middle = (short - 1 + (is_correlation & (m > n))) // 2
+    spans = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}
+    start, count = spans[mode]
+    count = required(count, short > 0, ValueError, "a convolution needs vectors that are not empty")
+    place = start + creation.arange(count) - Tensor(build.iota(v.shape[0]))[:, None]
+    products = a[place.clip(0, n - 1)] * v[:, None]
+    return reductions.sum(
+        where((place >= 0) & (place < n), products, creation.zeros((), v.dtype)), 0, v.dtype
+    )
+
+
 def _slid_products(signal: Tensor, taps: Tensor, mode: str) -> Tensor:
     """The dot product of `taps` with each window of the longer `signal`, and with some that overhang it."""
     width = len(taps)
     overhangs = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1, width - 1)}
-    if mode not in overhangs:
-        raise ValueError(f"{user_line()}: mode must be 'valid', 'same' or 'full', not {mode!r}")
+    _check_mode(mode)
 
     def dots(part: Tensor, before: int = 0, after: int = 0) -> Tensor:
         products = sliding_window_view(Tensor(build.pad(node_of(part), 0, before, after)), width) * taps

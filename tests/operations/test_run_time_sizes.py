@@ -53,6 +53,16 @@ STATEMENTS = {
         r = x[m] @ x[x > 0], np.outer(x[m], x[:n]), a[:, :n] @ a[:, :n].T, np.vdot(a[:n], a[:n])
         r += np.einsum("i,i", x[m], x[x > 0]), np.linalg.norm(x[m]), np.tensordot(a[:n], a[:n], 2)
     """,
+    "matrices": """
+        k, b = n // 3, a[:, :4] @ a[:, :4].T + np.eye(4)
+        r = np.linalg.solve(b[:k, :k], x[:k]), np.linalg.inv(b[k:, k:]), np.linalg.det(b[:k, :k])
+        r += np.linalg.cholesky(b[m[:4]][:, m[:4]]), np.diagonal(a[:k], 1), np.trace(a[k:, :n]), np.diag(x[m])
+    """,
+    "windows": """
+        u, v = x[: n + 1], x[n : n + 4]
+        r = np.convolve(u, v), np.convolve(u, v, "same"), np.convolve(x[:3], u, "valid"), np.correlate(u, v)
+        r += np.correlate(u, v, "same"), np.array_equal(x[:n], x[m]), np.array_equal(x[m], x[x > 0])
+    """,
     "joins": """
         r = np.concatenate([x[m], x, x[:n]]), np.stack([x[m], x[x > 0]], 1), np.append(x[m], 1), np.diff(x[m])
         r += np.vstack([a[:n], a[0]]), a[:n].ravel(), x[: 2 * n].reshape(-1, 2), np.roll(x[m], 1)
