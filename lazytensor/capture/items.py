@@ -18,6 +18,7 @@ from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
 from lazytensor.capture.values import UNBOUND
 from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.graph.shapes import is_static
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor
@@ -42,7 +43,9 @@ def get(owner: Any, key: Any) -> Any:
         key = _index(key, plain := Plain(stacks=True))
         if kind is not Tensor and (plain.has_tensors or isinstance(key, Tensor)):
             owner = session.arrays.lift(owner) if kind is np.ndarray else session.arrays.lift(owner.base).flat
-        return session.made(attempt(lambda: owner[key]) if plain.has_tensors else owner[key])
+        return session.made(
+            attempt(lambda: owner[key]) if plain.has_tensors or _varies(owner) else owner[key]
+        )
     if (found := classes.call_special(owner, "__getitem__", key)) is not NotImplemented:
         return found
     if isinstance(owner, list | tuple):
@@ -67,6 +70,11 @@ def get(owner: Any, key: Any) -> Any:
         if _is_hosts(owner)
         else direct.simply(operator.getitem, owner, key)
     )
+
+
+def _varies(array: Any) -> bool:
+    """Whether even a fixed index may fail at run time."""
+    return type(array) is Tensor and not is_static(array.shape)
 
 
 def _is_hosts(owner: Any) -> bool:
@@ -120,7 +128,7 @@ def assign(owner: Any, key: Any, value: Any) -> None:
             else session.target(owner, is_traced)
         )
         write = functools.partial(operator.setitem, target, key, value)
-        attempt(write) if is_traced else write()
+        attempt(write) if is_traced or _varies(target) else write()
     elif (method := classes.special(owner, name)) is not None:
         session.call(method, (key, *given), {})
     elif isinstance(owner, dict):

@@ -228,7 +228,9 @@ def _compare(source, folder, mode):
             found = difference(*slopes, 1e-4, "['slope']")
         if found:
             topic = found[0].split("'")[1] + " after an error" * bool(theirs["error"])
-            return Verdict("wrong", topic, f"call {call} (error: {theirs['error']}): {found[0]} is {found[1]}")
+            return Verdict(
+                "wrong", topic, f"call {call} (error: {theirs['error']}): {found[0]} is {found[1]}"
+            )
     return Verdict("passed")
 
 

@@ -153,7 +153,14 @@ SIMPLE = [
         (0.3, "{a}[[1, 4, {K}]] = {F}"),
         (0.3, "{M}[:, 1] = {A}"),
     ],
-    (0.3, "print({I}, {B})"),
+    *[
+        (0.3, "print({I}, {B})"),
+        (0.5, "{a}[{E}:][::2] += {F}"),
+        (0.3, "{M}[:{E}] *= {c}"),
+        (0.3, "{a}.sort()"),
+    ],
+    *[(0.5, "if len({l}) > 1: {f!w} += {l}.pop()"), (0.3, "{O}.w = {N}"), (0.3, "np.sin({A}, out={a})")],
+    *[(0.3, "{a}.reshape(2, 5)[{I} % 2, {K} % 5] = {F}"), (0.3, "{i!w} = {i!w} = {I}")],
 ]
 DRAWS = {
     "F": ["rng.normal()", "rng.random()", "dice.random()"],
@@ -269,7 +276,12 @@ class Writer:
                 (1, "F:list({l})[:12]"),
             ]
             forms += [(0.5, "KK:np.ndindex(4, 3)"), (0.5, "KK:itertools.product(range(3), range(4))")]
-            forms += [(0.5, "F:({F}, {F})"), (0.3, "A:({a}, {a})"), (0.5, "K:range({K} % 10, 0, -1)")]
+            forms += [
+                (0.5, "F:({F}, {F})"),
+                (0.5, "F:(2 * e for e in {a} if e > {c})"),
+                (0.3, "A:({a}, {a})"),
+                (0.5, "K:range({K} % 10, 0, -1)"),
+            ]
         while True:
             kinds, source = self.pick(forms).split(":", 1)
             with contextlib.suppress(NoVariable):
@@ -409,7 +421,8 @@ class Writer:
         with self.suite("try:"):
             self.statements()
             risks = ["{f!w} += {a}[{I} * 3]", "{a}[{I} + 6] = {F}", "{f!w} += 7 // int({I} % 3)"]
-            self.fail() if self.chance(0.5) else self.emit(
+            risks += ["{f!w} += {S}[1]", "{f!w} += {S}.max()", "{f!w} += {l}[{I}]", "{l}[{I}] = {F}"]
+            self.fail() if self.chance(0.4) else self.emit(
                 self.random.choice([*risks, "{f!w} += math.sqrt({F})"])
             )
             if self.chance(0.5):

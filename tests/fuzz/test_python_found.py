@@ -1,0 +1,33 @@
+"""Programs that the random Python programs showed to be wrong."""
+
+import inspect
+
+import pytest
+
+from tests.fuzz.python import compare, writer
+
+FOUND = []
+
+
+def found(function):
+    FOUND.append(function)
+    return function
+
+
+@found
+def fixed_index_of_a_run_time_length_in_try(x, y, m, t, n):
+    try:
+        t += x[x > 1.0][0]
+        y[:n][5] = 1.0
+    except IndexError:
+        t *= 2.0
+    return t, n, y
+
+
+@pytest.mark.parametrize("mode", ["jit", "grad"])
+@pytest.mark.parametrize("function", FOUND)
+def test_it_agrees_with_python(function, mode, tmp_path, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
+    text = inspect.getsource(function).removeprefix("@found\n")
+    source = f"{writer.HEAD}{writer.STATE}{text}f = {function.__name__}\ndef between(call): pass\n"
+    assert compare.compare(source, tmp_path, mode) == ("passed", "", "")
