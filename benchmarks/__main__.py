@@ -17,19 +17,24 @@ from benchmarks import (
     large_graphs,
     loops,
     machine,
+    npbench,
     overheads,
     python_loops,
     report,
+    state,
     unmodified,
 )
 from benchmarks.engines import ENGINES
 from benchmarks.measuring import empty_caches
 
 PARTS = {
+    "npbench": npbench.kernels,
+    "npgrad": npbench.gradients,
     "compare": compare.main_programs,
     "odd": compare.odd_programs,
     "loops": loops.loops,
     "python": python_loops.python_loops,
+    "state": state.state,
     "weak": compare.weak_programs,
     "numpy": unmodified.unmodified,
     "cluster": cluster.cluster,
@@ -62,8 +67,10 @@ def parse_options():
         "--engines",
         type=names,
         default=list(ENGINES),
-        help=f"for compare, odd, loops and weak: {','.join(ENGINES)}",
+        help=f"for the parts with peers: {','.join(ENGINES)}",
     )
+    add("--npbench", type=Path, metavar="CLONE", help="a clone of spcl/npbench, kept outside the project")
+    add("--preset", default="M", help="NPBench's sizes (%(default)s)")
     add("--rounds", type=int, default=3, help="turns that each engine takes (%(default)s)")
     add("--budget", type=float, default=0.3, help="seconds per engine and round (%(default)s)")
     add("--megabytes", type=int, default=128, help="the smaller input size, for scaling (%(default)s)")

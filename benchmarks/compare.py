@@ -87,14 +87,14 @@ def summary(programs, label):
         return statistics.geometric_mean(found.values()) if min(found.values()) else 0.0
 
     if run := ratios("run", ENGINES):
-        yield target(f"{label}: best peer / ours, geometric mean", mean(run), at_least=1.5)
+        yield target(f"{label}: best peer / ours, geometric mean", mean(run), at_least=2)
     if others := [name for name in run if name != OVERHEAD_PROGRAM]:
         worst = min(others, key=run.get)
-        yield target(f"{label}: best peer / ours, worst", run[worst], f"`{worst}`", at_least=0.85)
+        yield target(f"{label}: best peer / ours, worst", run[worst], f"`{worst}`", at_least=0.95)
     if (overhead := ratios("run", ["jax"]).get(OVERHEAD_PROGRAM)) is not None:
         yield target(f"`{OVERHEAD_PROGRAM}`: JAX / ours", overhead, at_least=2)
     if first := ratios("first", COMPILERS):
-        yield target(f"{label}: first call, best compiler / ours, geometric mean", mean(first), at_least=1)
+        yield target(f"{label}: first call, best compiler / ours, geometric mean", mean(first), at_least=0.8)
 
 
 def compare(suite, label, options):

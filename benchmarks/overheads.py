@@ -60,7 +60,7 @@ def warm_start(options):
             raise RuntimeError("JAX did not fill its persistent cache")
         ours, theirs = best_of_turns([partial(start, engine) for engine in IMPORTS], 3 * options.rounds)
     detail = milliseconds(ours=ours, JAX=theirs)
-    return {"targets": [target("Warm start: ours / JAX", ours / theirs, detail, at_most=1 / 3)]}
+    return {"targets": [target("Warm start: ours / JAX", ours / theirs, detail, at_most=1 / 5)]}
 
 
 def lazy_and_jit_seconds(name, options):
