@@ -46,7 +46,21 @@ def test_the_draws_follow_the_conjugate_posterior():
     assert abs(np.corrcoef(chains[:2, :, 0])[0, 1]) < 0.1
 
 
-@pytest.mark.parametrize("name", ["fit_ode", "option_greeks", "hmc"])
+def test_the_process_is_fitted_as_by_an_optimiser_with_no_gradient():
+    process = example("gaussian_process")
+    x, y = process["samples"](80)
+    found = process["optimize"].minimize(process["surprise"], np.zeros(3), (x, y), "Nelder-Mead")
+    np.testing.assert_allclose(process["fit"](x, y), np.exp(found.x), rtol=1e-3)
+
+
+def test_the_beam_gets_stiffer_and_no_heavier():
+    beam = example("topology")
+    design, history = beam["optimise"](30)
+    assert beam["compliance"](design) < history[-1] < history[0] / 4
+    assert design.mean() == pytest.approx(beam["FILL"])
+
+
+@pytest.mark.parametrize("name", ["fit_ode", "option_greeks", "hmc", "gaussian_process", "topology"])
 def test_each_has_help_and_writes_its_plot(name, tmp_path):
     def run(*arguments):
         command = [sys.executable, ROOT / "examples" / f"{name}.py", *arguments]
