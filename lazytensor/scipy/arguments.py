@@ -24,6 +24,11 @@ def only(keyword: str, value: Any, *allowed: Any) -> None:
         decline(f"{keyword}={value!r}")
 
 
+def rank(value: Any) -> int:
+    """`np.ndim`, also of a list that holds Tensors."""
+    return 1 + max(map(rank, value[:1]), default=0) if isinstance(value, list | tuple) else np.ndim(value)
+
+
 def known(value: Any) -> Array | None:
     """An array-like's value, if Python can read it while tracing."""
     if isinstance(value, Tensor):

@@ -19,6 +19,7 @@ from lazytensor.scipy.stand_ins import StandIn, adopted, is_scipys, owner_of
 from lazytensor.tensor.tensor import Tensor
 
 _CONVERSIONS = (np.asarray, np.array, np.ravel)  # which give a plain array for an np.matrix
+_AS_METHODS = (np.sum, np.mean, np.transpose)  # which call the object's own
 
 
 def _is_stand_in(value: Any) -> bool:
@@ -56,9 +57,9 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if not (table.covers(function) or any(_is_stand_in(x) or is_scipys(type(x)) for x in leaves)):
         return NotImplemented
     table.stand_in(owner)  # which fills the table
-    leaves = [_seen(leaf) for leaf in leaves]
+    is_traced, leaves = any(map(_is_stand_in, leaves)), [_seen(leaf) for leaf in leaves]
     walked = [x.__wrapped__ for x in leaves if isinstance(x, Walked)]
-    is_traced = any(isinstance(x, Tensor) for x in tree.leaves(leaves))
+    is_traced |= any(isinstance(x, Tensor) for x in tree.leaves(leaves))
     owner, args, kwargs = structure.unflatten(leaves)
     has_rule = _is_stand_in(owner) or table.stand_in(owner) is not owner
     if not is_traced and not (walked and native.concrete_reach(*walked) is None):
@@ -69,6 +70,8 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         function = owner
     elif function in _CONVERSIONS and args and hasattr(args[0], "as_array"):
         return session.call(function, (args[0].as_array(), *args[1:]), kwargs)
+    elif function in _AS_METHODS and args and _is_stand_in(args[0]):
+        return session.call(getattr(args[0], function.__name__), args[1:], kwargs)
     elif not has_rule and not walked and not any(_is_stand_in(adopted(x)) for x in leaves):
         return NotImplemented
     found = attempt(lambda: session.run(table.call, function, args, kwargs, _Deferred))

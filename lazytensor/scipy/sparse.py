@@ -11,8 +11,8 @@ import numpy as np
 from lazytensor import numpy as xp
 from lazytensor.errors import user_line
 from lazytensor.numpy.checks import required
-from lazytensor.scipy.arguments import decline, known
-from lazytensor.scipy.sparse_entries import Entries, total
+from lazytensor.scipy.arguments import decline, known, rank
+from lazytensor.scipy.sparse_entries import Entries, of_band, on_diagonal, total
 from lazytensor.scipy.sparse_matrix import Sparse
 from lazytensor.scipy.stand_ins import adopted
 from lazytensor.tensor.arguments import tensor
@@ -88,7 +88,7 @@ def _built(
     format: str, is_array: bool, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False
 ) -> Sparse:
     if isinstance(arg1, tuple):
-        if len(arg1) not in (2, 3) or not np.ndim(arg1[0]):
+        if len(arg1) not in (2, 3) or not rank(arg1[0]):
             decline("an empty matrix")
         found = _from_arrays(format, is_array, arg1, shape)
     elif isinstance(arg1, Sparse):
@@ -106,11 +106,6 @@ coo_matrix, csr_matrix, csc_matrix = (
 )
 
 
-def _diagonal(values: Tensor, k: int, shape: tuple[int, int]) -> Entries:
-    places = np.arange(len(values))
-    return Entries(values, tensor(places - min(k, 0)), tensor(places + max(k, 0)), shape)
-
-
 def _offsets(offsets: Any, count: int) -> list[int]:
     found = known(offsets)
     if found is None or found.size != count or len(np.unique(found)) != count:
@@ -121,7 +116,7 @@ def _offsets(offsets: Any, count: int) -> list[int]:
 def diags(
     diagonals: Any, offsets: Any = 0, shape: Any = None, format: Any = None, dtype: Any = None
 ) -> Sparse:
-    given = [xp.atleast_1d(tensor(x)) for x in (diagonals if np.ndim(offsets) else [diagonals])]
+    given = [xp.atleast_1d(tensor(x)) for x in (diagonals if rank(offsets) else [diagonals])]
     offsets = _offsets(offsets, len(given))
     shape = _shape((len(given[0]) + abs(offsets[0]),) * 2 if shape is None else shape)
     lengths = [min(shape[0] + k, shape[1] - k, *shape) for k in offsets]
@@ -130,7 +125,7 @@ def diags(
     if dtype is None:
         dtype = np.result_type(*[x.dtype if x.dtype.kind in "fc" else np.float64 for x in given])
     whole = [xp.broadcast_to(x[:n], (n,)).astype(dtype) for x, n in zip(given, lengths, strict=True)]
-    entries = total([_diagonal(x, k, shape) for x, k in zip(whole, offsets, strict=True)])
+    entries = total([on_diagonal(x, k, shape) for x, k in zip(whole, offsets, strict=True)])
     return Sparse.of(entries, "dia", False).asformat(format)
 
 
@@ -143,11 +138,7 @@ def diags_array(
 def spdiags(data: Any, diags: Any, m: Any = None, n: Any = None, format: Any = None) -> Sparse:
     rows = xp.atleast_2d(tensor(data))
     shape = _shape((rows.shape[1],) * 2 if m is None else m if n is None else (m, n))
-    parts = [
-        _diagonal(row[max(k, 0) : max(0, min(shape[0] + k, shape[1]))], k, shape)
-        for row, k in zip(rows, _offsets(diags, len(rows)), strict=True)
-    ]
-    return Sparse.of(total(parts), "dia", False).asformat(format)
+    return Sparse.of(of_band(rows, _offsets(diags, len(rows)), shape), "dia", False).asformat(format)
 
 
 def _any_array(blocks: Sequence[Any]) -> bool:

@@ -18,6 +18,7 @@ from lazytensor.scipy.sparse_ops import CSR_PRODUCT, INT32
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
+_MAX_DIAGONALS = 9
 _REPEATED = (
     "the rows or columns that a run-time index takes from a sparse matrix must differ. Select after the "
     "product, as in (A @ x)[rows]"
@@ -68,7 +69,10 @@ class Entries:
 
     def times(self, x: Tensor) -> Tensor:
         """The product with a dense matrix."""
-        if self.places() is not None and has_kernel(self.data, x, self.shape):
+        if (places := self.places()) is not None and has_kernel(self.data, x, self.shape):
+            offsets, diagonals = np.unique(places[1] - places[0], return_inverse=True)
+            if len(offsets) <= min(_MAX_DIAGONALS, 2 * len(self.data) / self.shape[0]):
+                return self._banded_times(x, offsets.tolist(), diagonals * self.shape[0] + places[0])
             whole = self.merged()
             starts = np.searchsorted(np.asarray(known(whole.rows)), np.arange(self.shape[0] + 1))
             return compressed_times(whole.data, whole.columns, tensor(starts), x)
@@ -76,6 +80,25 @@ class Entries:
         return _summed(
             xp.where(self.rows[:, None] < 0, False, terms) if self.gaps else terms, self.rows, self.shape[0]
         )
+
+    def _banded_times(self, x: Tensor, offsets: list[int], slots: Array) -> Tensor:
+        """As a stencil, which vectorises and fuses. `slots` has each entry's place in the band."""
+        rows, before = self.shape[0], max(-offsets[0], 0)
+        counts = np.bincount(slots, minlength=len(offsets) * rows).reshape(-1, rows)
+        padded = xp.pad(x, ((before, max(rows + offsets[-1] - len(x), 0)), (0, 0)))
+        terms = []
+        for d, k in enumerate(offsets):
+            [own] = np.nonzero(slots // rows == d)
+            inside = range(max(-k, 0), min(rows, len(x) - k))
+            if np.array_equal(slots[own] % rows, inside) and (np.diff(own) == 1).all():
+                diagonal = xp.pad(self.data[own[0] : own[-1] + 1], (inside.start, rows - inside.stop))
+            else:
+                diagonal = _summed(self.data[own], slots[own] % rows, rows)
+            shifted = padded[before + k : before + k + rows]
+            if not counts[d, inside].all():  # a missing entry is no zero, which an infinity would make NaN
+                shifted = xp.where(counts[d, :, None] > 0, shifted, 0)
+            terms.append(diagonal[:, None] * shifted)
+        return sum(terms[1:], terms[0])
 
     def sparse_times(self, other: Entries) -> Entries:
         """The product with a sparse matrix. One must be diagonal, or both have known places."""
@@ -117,6 +140,19 @@ class Entries:
     def moved(self, down: Any, right: Any, shape: tuple[int, int]) -> Entries:
         rows, columns = (xp.where(x < 0, -1, x + by) for x, by in ((self.rows, down), (self.columns, right)))
         return Entries(self.data, rows, columns, shape, self.gaps)
+
+
+def on_diagonal(values: Tensor, k: int, shape: tuple[int, int]) -> Entries:
+    places = np.arange(len(values))
+    return Entries(values, tensor(places - min(k, 0)), tensor(places + max(k, 0)), shape)
+
+
+def of_band(band: Tensor, offsets: Sequence[int], shape: tuple[int, int]) -> Entries:
+    """From the DIA format, which keeps each entry in its column."""
+    rows = [
+        row[max(k, 0) : max(0, min(shape[0] + k, shape[1]))] for row, k in zip(band, offsets, strict=True)
+    ]
+    return total([on_diagonal(row, k, shape) for row, k in zip(rows, offsets, strict=True)])
 
 
 def total(parts: Sequence[Entries]) -> Entries:

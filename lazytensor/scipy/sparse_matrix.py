@@ -12,12 +12,14 @@ import numpy as np
 from lazytensor import numpy as xp
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph.terms import Term
-from lazytensor.scipy.arguments import decline, known, only
-from lazytensor.scipy.sparse_entries import Entries, compressed_times, has_kernel, total
+from lazytensor.scipy.arguments import decline, known, only, rank
+from lazytensor.scipy.sparse_entries import Entries, compressed_times, has_kernel, of_band, total
 from lazytensor.scipy.sparse_ops import expanded
 from lazytensor.scipy.stand_ins import StandIn, adopted, adopts, named, static
 from lazytensor.tensor.arguments import one_axis, tensor
 from lazytensor.tensor.tensor import Tensor, node_of
+
+_MAX_DIAGONALS = 32  # each is traced on its own
 
 
 def _refuse_write(*args: Any, **kwargs: Any) -> NoReturn:
@@ -85,6 +87,7 @@ class Sparse(StandIn):
     is_array: bool = static()
     is_exact: bool = static(default=False)
     has_gaps: bool = static(default=False)
+    offsets: tuple[int, ...] = static(default=())  # "dia" has these in place of index arrays
 
     ndim = 2
     __array_ufunc__ = None
@@ -97,6 +100,8 @@ class Sparse(StandIn):
 
     def original(self) -> Any:
         make = named(f"scipy.sparse.{self.layout}_{'array' if self.is_array else 'matrix'}")
+        if self.layout == "dia":
+            return make((self.values, self.offsets), self.shape).asformat(self.format)
         if self.layout != "coo":
             return make((self.values, self.minor, self.major), shape=self.shape).asformat(self.format)
         kept = self.major >= 0
@@ -108,6 +113,8 @@ class Sparse(StandIn):
         return named(f"scipy.sparse.{self.format}_{'array' if self.is_array else 'matrix'}")
 
     def entries(self) -> Entries:
+        if self.layout == "dia":
+            return of_band(tensor(self.values), self.offsets, self.shape)
         data, major, minor = tensor(self.values), tensor(self.major), xp.astype(tensor(self.minor), np.int64)
         if self.layout == "coo":
             return Entries(data, xp.astype(major, np.int64), minor, self.shape, self.has_gaps)
@@ -193,6 +200,8 @@ class Sparse(StandIn):
     conjugate = conj
 
     def transpose(self) -> Sparse:
+        if self.layout == "dia":
+            return Sparse.of(self.entries(), self.format, self.is_array).transpose()
         turned = {"csr": "csc", "csc": "csr"}
         layout, format = (turned.get(name, name) for name in (self.layout, self.format))
         found = dataclasses.replace(self, shape=self.shape[::-1], layout=layout, format=format)
@@ -206,7 +215,7 @@ class Sparse(StandIn):
 
     def sum(self, axis: int | None = None) -> Any:
         if axis is None:
-            return xp.sum(tensor(self.values))
+            return xp.sum(self.entries().data)
         matrix = self if one_axis(axis, 2) else self.T
         sums = matrix @ xp.ones(matrix.shape[1], np.zeros(0, self.dtype).sum().dtype)
         return sums if self.is_array else DenseMatrix(xp.expand_dims(sums, axis))
@@ -215,7 +224,7 @@ class Sparse(StandIn):
         return (self / (self.shape[0] * self.shape[1] if axis is None else self.shape[axis])).sum(axis)
 
     def power(self, n: Any) -> Sparse:
-        if known(n) is None or np.ndim(n) or not n > 0:
+        if known(n) is None or rank(n) or not n > 0:
             decline("this power of a sparse matrix")
         whole = self.entries().merged()
         return self._like(whole.holding(whole.data**n))
@@ -224,7 +233,7 @@ class Sparse(StandIn):
         if isinstance(other := adopted(other), Sparse):
             only("shape", other.shape, self.shape)
             return self._like(self.entries().elementwise_times(other.entries()))
-        if not np.ndim(other := _plain(other)):
+        if not rank(other := _plain(other)):
             return self._mapped(lambda x: x * other)
         only("shape", np.broadcast_shapes(tensor(other).shape, self.shape), self.shape)
         entries = self.entries()
@@ -232,7 +241,7 @@ class Sparse(StandIn):
         return Sparse.of(entries.holding(entries.data * factors), "coo", self.is_array)
 
     def dot(self, other: Any) -> Any:
-        return self * other if np.ndim(other) == 0 else self @ other
+        return self * other if rank(other) == 0 else self @ other
 
     def __matmul__(self, other: Any) -> Any:
         other = adopted(other)
@@ -261,13 +270,13 @@ class Sparse(StandIn):
         return other @ self if isinstance(other, Sparse) else (self.T @ tensor(other).T).T
 
     def __mul__(self, other: Any) -> Any:
-        return self.multiply(other) if self.is_array or np.ndim(other) == 0 else self @ other
+        return self.multiply(other) if self.is_array or rank(other) == 0 else self @ other
 
     def __rmul__(self, other: Any) -> Any:
-        return self.multiply(other) if self.is_array or np.ndim(other) == 0 else self.__rmatmul__(other)
+        return self.multiply(other) if self.is_array or rank(other) == 0 else self.__rmatmul__(other)
 
     def __imul__(self, other: Any) -> Any:
-        if np.ndim(other):
+        if rank(other):
             return NotImplemented
         if not isinstance(self.values, Tensor):
             _refuse_write()
@@ -301,7 +310,7 @@ class Sparse(StandIn):
             if other.shape != self.shape:
                 raise ValueError(f"{user_line()}: inconsistent shapes {self.shape} and {other.shape}")
             return self._like(total([self.entries(), other.entries()]))
-        if np.ndim(other := _plain(other)):
+        if rank(other := _plain(other)):
             return self._dense(self.toarray() + other)
         if isinstance(other, Tensor) or other != 0:
             raise NotImplementedError(
@@ -360,8 +369,12 @@ def _positions(key: Any, n: int) -> Tensor:
 def _sparse(theirs: Any) -> Sparse | None:
     if theirs.ndim != 2:
         return None
+    is_array = isinstance(theirs, named("scipy.sparse.sparray"))
+    shape = int(theirs.shape[0]), int(theirs.shape[1])
+    if theirs.format == "dia" and 0 < len(theirs.offsets) <= _MAX_DIAGONALS:
+        return Sparse(
+            theirs.data, None, None, shape, "dia", "dia", is_array, offsets=tuple(theirs.offsets.tolist())
+        )
     held = theirs if theirs.format in ("csr", "csc", "coo") else theirs.tocsr()
     indices = (held.row, held.col) if held.format == "coo" else (held.indptr, held.indices)
-    is_array = isinstance(theirs, named("scipy.sparse.sparray"))
-    shape = int(held.shape[0]), int(held.shape[1])
     return Sparse(held.data, *indices, shape, held.format, theirs.format, is_array, held is theirs)

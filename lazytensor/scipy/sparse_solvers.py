@@ -16,11 +16,11 @@ from lazytensor.scipy.arguments import decline, only
 from lazytensor.scipy.sparse import entries_of
 from lazytensor.scipy.sparse_matrix import Sparse
 from lazytensor.scipy.sparse_ops import sparse_solved
-from lazytensor.scipy.stand_ins import StandIn, adopted, adopts, is_scipys, named
+from lazytensor.scipy.stand_ins import StandIn, adopted, adopts, is_scipys, named, static
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
-__all__ = ["cg", "factorized", "splu", "spsolve"]
+__all__ = ["LinearOperator", "cg", "factorized", "splu", "spsolve"]
 
 
 def _solution(matrix: Any, b: Tensor, transposed: bool = False, raises: bool = False) -> Tensor:
@@ -100,6 +100,31 @@ def factorized(A: Any) -> Any:
     return splu(A).solve
 
 
+@dataclasses.dataclass
+class Operator(StandIn):
+    """A matrix that is given by a function. Its dtype is that of the vectors, unless it was named."""
+
+    shape: tuple[int, int] = static()
+    function: Any = static()
+    dtype: Any = static()
+
+    def original(self) -> Any:
+        return self.original_class()(self.shape, self.function, dtype=self.dtype)
+
+    def original_class(self) -> Any:
+        return named("scipy.sparse.linalg.LinearOperator")
+
+    def matvec(self, x: Any) -> Tensor:
+        only("shape", tensor(x).shape, self.shape[1:])
+        return xp.reshape(self.function(x), self.shape[:1])
+
+    dot = __matmul__ = __mul__ = __call__ = matvec
+
+
+def LinearOperator(shape: Any, matvec: Any, *, dtype: Any = None) -> Operator:
+    return Operator(tuple(shape), matvec, None if dtype is None else np.dtype(dtype))
+
+
 def cg(
     A: Any,
     b: Any,
@@ -125,11 +150,13 @@ def cg(
         return count + 1, x + length * direction, residual - length * image, direction, rho
 
     if is_scipys(type(A)) or is_scipys(type(M)) or isinstance(x0, str):
-        decline("a LinearOperator")
-    A, b = A if isinstance(A, Sparse) else tensor(A), xp.ravel(tensor(b))
+        decline("a LinearOperator that was made of concrete values")
+    A, b = A if isinstance(A, StandIn) else tensor(A), xp.ravel(tensor(b))
     if A.shape != (len(b), len(b)):
         decline("these shapes")
-    dtype = np.result_type(*[x.dtype if x.dtype.kind in "fc" else np.float64 for x in (A, b)])
+    dtype = np.result_type(
+        *[x if x.kind in "fc" else np.float64 for x in (A.dtype, b.dtype) if x is not None]
+    )
     b, limit = xp.astype(b, dtype), 10 * len(b) if maxiter is None else maxiter
     size, start = linalg.norm(b), xp.zeros_like(b) if x0 is None else xp.ravel(tensor(x0)).astype(dtype)
     tolerance = xp.maximum(atol, rtol * size)

@@ -5,7 +5,7 @@ import pytest
 from numpy.polynomial import Chebyshev, legendre
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse, special, stats
-from scipy.sparse.linalg import factorized, splu, spsolve
+from scipy.sparse.linalg import LinearOperator, cg, factorized, splu, spsolve
 
 import lazytensor as lt
 
@@ -48,6 +48,20 @@ def carried(x):
     return a @ x
 
 
+def assembled(x):
+    rows, columns, values = [], [], []
+    for i in range(N - 1):
+        rows += [i, i, i + 1, i + 1]
+        columns += [i, i + 1, i, i + 1]
+        values += [x[i], -x[i], -x[i], x[i]]
+    springs = sparse.csr_matrix((values, (rows, columns)), shape=(N, N))
+    return spsolve(springs[1:, 1:], x[1:]) + np.sum(springs[0, :1])
+
+
+def matrix_free(x):
+    return cg(LinearOperator((N, N), matvec=lambda v: SMALL @ v + x * v), X, rtol=1e-14)[0]
+
+
 def distributions(x):
     frozen = stats.norm(loc=x[0], scale=2)
     return PRIOR.logpdf(x[::-1]) + frozen.cdf(X) + stats.poisson.logpmf(3, x) + special.gamma(x)
@@ -70,6 +84,8 @@ PROGRAMS = [
     time_steps,
     factors_of_a_constant,
     carried,
+    assembled,
+    matrix_free,
     distributions,
     series,
     handled,

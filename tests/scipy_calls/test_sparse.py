@@ -67,6 +67,16 @@ def test_what_needs_known_places(check):
     check(program, DATA, wrt=(0,))
 
 
+@pytest.mark.parametrize("shape", [(6, 6), (4, 7), (7, 4)])
+@pytest.mark.parametrize("format", ["dia", "csr"])
+def test_a_band_with_holes_meets_no_infinity_there(check, shape, format):
+    band = rng.normal(size=(3, shape[1]))
+    band[1, 2] = 0
+    a, x = sparse.dia_array((band, [2, 0, -1]), shape).asformat(format), rng.normal(size=(shape[1], 2))
+    check(lambda call, x: [a @ x, (a * x[0, 0]).T.toarray(), (a * x[0, 0]).sum()], x, wrt=(0,))
+    check(lambda call, x: a @ x, np.where(np.arange(shape[1]) == 2, np.inf, 1))
+
+
 def test_diagonals(check):
     def program(call, x):
         return [
