@@ -75,7 +75,9 @@ def _from_arrays(format: str, is_array: bool, parts: tuple[Any, ...], shape: Any
     outer, inner = (shape := _shape(shape))[::order]
     if layout != "coo" and major.shape != (outer + 1,):
         decline("this indptr")
-    is_wide = max(*shape, len(data)) >= 2**31 or (is_array and np.int64 in (major.dtype, minor.dtype))
+    is_wide = max(*shape, 0 if layout == "coo" else len(data)) >= 2**31 or (
+        is_array and np.int64 in (major.dtype, minor.dtype)
+    )
     dtype = np.int64 if is_wide else np.int32
     major = _index(major, outer if layout == "coo" else len(data) + 1, dtype)
     if layout != "coo":

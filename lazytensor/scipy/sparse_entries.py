@@ -163,7 +163,7 @@ def total(parts: Sequence[Entries]) -> Entries:
 
 
 def has_kernel(data: Tensor, x: Tensor, shape: tuple[int, int]) -> bool:
-    sizes = (*shape, len(data), x.shape[1])
+    sizes = (*shape, data.shape[0], x.shape[1])
     return np.result_type(data.dtype, x.dtype).kind == "f" and all(
         type(n) is int and 0 < n < 2**31 for n in sizes
     )

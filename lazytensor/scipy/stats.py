@@ -45,8 +45,8 @@ class FrozenNormal(StandIn):
         pivots = required(
             pivots, is_regular, LinAlgError, "the covariance must be symmetric positive definite"
         )
-        whitened = solve_triangular(root, offsets.reshape(-1, n).T, lower=True, check_finite=False)
-        distances = xp.sum(whitened**2, axis=0).reshape(offsets.shape[:-1])
+        whitened = offsets @ solve_triangular(root, xp.eye(n), lower=True, check_finite=False).T
+        distances = xp.sum(whitened**2, axis=-1)
         return xp.squeeze(-0.5 * (n * math.log(math.tau) + distances) - xp.sum(xp.log(pivots)))[()]
 
     def pdf(self, x: Any) -> Tensor:

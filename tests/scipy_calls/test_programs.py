@@ -62,6 +62,12 @@ def matrix_free(x):
     return cg(LinearOperator((N, N), matvec=lambda v: SMALL @ v + x * v), X, rtol=1e-14)[0]
 
 
+def thresholded(x):
+    weights = np.outer(x, x)
+    rows, columns = np.nonzero(weights > 2)
+    return sparse.coo_matrix((weights[rows, columns], (rows, columns)), shape=(N, N)) @ x
+
+
 def distributions(x):
     frozen = stats.norm(loc=x[0], scale=2)
     return PRIOR.logpdf(x[::-1]) + frozen.cdf(X) + stats.poisson.logpmf(3, x) + special.gamma(x)
@@ -84,6 +90,7 @@ PROGRAMS = [
     time_steps,
     factors_of_a_constant,
     carried,
+    thresholded,
     assembled,
     matrix_free,
     distributions,
