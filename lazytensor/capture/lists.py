@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazytensor.capture import forms
-from lazytensor.capture.branches import branch
+from lazytensor.capture.branches import branch, unless
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.flattening import Flat, Flattener
 from lazytensor.capture.journal import Contents
@@ -282,8 +282,18 @@ def put(value: list[Any], key: Any, item: Any) -> None:
         value[:] = expanded(value)
         value[key] = item
         return
-    size, flattener = length(value), _flattener()
+    size = length(value)
     branch((key >= size) | (key < -size), _out_of_range, lambda: None)
+    _replace(value, lambda: _with_item(value, both, key, item))
+
+
+def _replace(value: list[Any], make: Callable[[], Block]) -> None:
+    """Make a Block all that the list holds, where the check before it has not raised."""
+    unless(active().unwinding, lambda: writable(value).__setitem__(slice(None), [make()]))
+
+
+def _with_item(value: list[Any], both: Block, key: Any, item: Any) -> Block:
+    size, flattener = length(value), _flattener()
     capacity = None if both.capacity is None else both.capacity - 1
     flattener.rows(forms.Rows(both.element, capacity, None), value, flat := Flat())
     flattener.flatten(both.element, item, own := Flat())
@@ -293,7 +303,7 @@ def put(value: list[Any], key: Any, item: Any) -> None:
         for column, node in zip(flat.nodes, own.nodes, strict=False)
         if column and node
     ]
-    value[:] = [forms.new_block(both.element, columns, capacity, size, both)]
+    return forms.new_block(both.element, columns, capacity, size, both)
 
 
 def pop(value: list[Any], position: Any = -1) -> Any:
@@ -311,5 +321,5 @@ def pop(value: list[Any], position: Any = -1) -> Any:
     columns = block.columns
     if position == 0:
         columns = tuple([node_of(np.roll(Tensor(column), -1, 0)) for column in columns])
-    value[:] = [forms.new_block(block.element, columns, block.capacity, block.length - 1, block)]
+    _replace(value, lambda: forms.new_block(block.element, columns, block.capacity, block.length - 1, block))
     return found

@@ -24,6 +24,21 @@ def fixed_index_of_a_run_time_length_in_try(x, y, m, t, n):
     return t, n, y
 
 
+@found
+def a_list_is_unchanged_by_what_raises(x, y, m, t, n):
+    found = [v for v in x if v > 1]
+    try:
+        found[n - 4] = t
+        t += found.pop()
+    except IndexError:
+        t *= 2.0
+    try:
+        t += found.pop()
+    except IndexError:
+        t *= 3.0
+    return t + sum(found), len(found), y
+
+
 @pytest.mark.parametrize("mode", ["jit", "grad"])
 @pytest.mark.parametrize("function", FOUND)
 def test_it_agrees_with_python(function, mode, tmp_path, monkeypatch):

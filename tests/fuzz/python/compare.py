@@ -155,7 +155,7 @@ def story(module, function, calls, nudges=(0.0,) * CALLS, aliased=False):
         seen.append(observe(module, function, args))
         if seen[-1]["error"] and ":" not in seen[-1]["error"]:  # an operation's, which loses the writes
             seen[-1] |= {"arguments": None, "state": None}
-            return seen + seen[-1:] * (calls - len(seen))
+            return seen + [dict(seen[-1]) for _ in range(calls - len(seen))]
         module.between(call + 1)
     return seen
 
