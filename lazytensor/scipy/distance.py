@@ -17,6 +17,7 @@ from lazytensor.tensor.tensor import Tensor
 __all__ = ["cdist", "pdist", "squareform"]
 
 _MAX_UNROLLED_COLUMNS = 8
+_MAX_BANDS, _LEAST_BAND = 4, 128
 
 
 def _rows(points: Any) -> Tensor:
@@ -28,12 +29,10 @@ def _rows(points: Any) -> Tensor:
 
 def _total(term: Callable[[Tensor], Tensor], a: Tensor, b: Tensor, weights: Any) -> Tensor:
     """For each pair of rows, the weighted sum of `term` of their differences."""
-    columns = int(a.shape[1])
+    columns, across = int(a.shape[1]), b.T.copy()  # so that the loop over points is in vectors
     if columns > _MAX_UNROLLED_COLUMNS:
-        terms = term(a[:, None] - b)
-        return xp.sum(terms if weights is None else terms * weights, -1)
-    # Each coordinate is contiguous, so that the loop over points is in vectors.
-    across = b.T.copy()
+        terms = term(a[:, :, None] - across)
+        return xp.sum(terms if weights is None else terms * weights[:, None], 1)
     parts = [term(a[:, k, None] - across[k]) for k in range(columns)]
     return functools.reduce(operator.add, parts if weights is None else map(operator.mul, parts, weights))
 
@@ -75,13 +74,17 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean", *, p: Any = None, w: Any 
     return squares if metric == "sqeuclidean" else _root(squares)
 
 
-def _above_diagonal(square: Tensor) -> Tensor:
-    n = len(square)
-    return square.ravel()[np.ravel_multi_index(np.triu_indices(n, 1), (n, n))]
+def _above_diagonal(matrix: Tensor) -> Tensor:
+    rows, columns = map(int, matrix.shape)
+    return matrix.ravel()[np.ravel_multi_index(np.triu_indices(rows, 1, columns), (rows, columns))]
 
 
 def pdist(X: Any, metric: Any = "euclidean", *, p: Any = None, w: Any = None) -> Tensor:
-    return _above_diagonal(cdist(X, X, metric, p=p, w=w))
+    """It takes the rows in bands, so that few pairs are computed twice."""
+    x = _rows(X)
+    height = max(-(-len(x) // _MAX_BANDS), _LEAST_BAND)
+    bands = [cdist(x[at : at + height], x[at:], metric, p=p, w=w) for at in range(0, len(x), height)]
+    return xp.concat(list(map(_above_diagonal, bands)))
 
 
 def squareform(X: Any, force: str = "no", checks: bool = True) -> Tensor:

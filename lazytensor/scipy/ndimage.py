@@ -15,7 +15,7 @@ from lazytensor.functional.loops import fori_loop
 from lazytensor.graph.dtypes import FLOAT64, INT64
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline, known, only, sized, whole
-from lazytensor.scipy.stencils import along, correlated, extended, folded
+from lazytensor.scipy.stencils import correlated, extended, folded, part
 from lazytensor.tensor.arguments import one_axis, tensor
 from lazytensor.tensor.tensor import Tensor
 
@@ -140,15 +140,16 @@ def _blurred(x: Tensor, sigma: Any, axis: int, order: int, mode: str, cval: Any,
     """A Gaussian filter whose radius is known only when the program runs."""
 
     def add_tap(offset: Tensor, sums: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        index = xp.arange(size) + offset
-        shifted = xp.take(wide, folded(index, size, mode), axis)
-        if mode == "constant":
-            shifted = xp.where(along((index >= 0) & (index < size), axis, x.ndim), shifted, cval)
+        # Further out than its own length, the continued array only repeats.
+        start = (offset + size) % period if period else xp.clip(offset, -size, size) + size
+        shifted = xp.take(wide, xp.arange(size) + start, axis)
         height, weight = _bell(offset, sigma, order)
         return sums[0] + weight * shifted, sums[1] + height
 
-    wide, size = _doubles(x), int(x.shape[axis])
-    total, area = fori_loop(-reach, reach + 1, add_tap, (xp.zeros_like(wide), xp.zeros(())))
+    size, zeros = int(x.shape[axis]), xp.zeros_like(_doubles(x))
+    period = {"reflect": 2 * size, "mirror": max(2 * size - 2, 1), "wrap": size}.get(mode)
+    wide = extended(_doubles(x), axis, size, size, mode, cval)
+    total, area = fori_loop(-reach, reach + 1, add_tap, (zeros, xp.zeros(())))
     return xp.astype(total / area, x.dtype)
 
 
@@ -195,9 +196,14 @@ def uniform_filter1d(
     origin: int = 0,
 ) -> Tensor:  # fmt: skip
     x, size = _image(input, output), whole(size)
-    if size < 1:
-        decline("an empty filter")
-    return _filtered(x, np.full(size, 1 / size), [one_axis(axis, x.ndim)], mode, cval, origin)
+    axis, before = one_axis(axis, x.ndim), size // 2 + whole(origin)
+    if not 0 <= before < size:
+        decline("an origin outside the filter")
+    # A running sum, as in SciPy: a long filter costs no more, and a NaN spoils the rest of its line.
+    wide = extended(_doubles(x), axis, before, size - 1 - before, _mode(mode), cval)
+    first = xp.sum(part(wide, axis, 0, size), axis, keepdims=True)
+    changes = part(wide, axis, size, None) - part(wide, axis, 0, -size)
+    return xp.astype(xp.cumsum(xp.concat([first, changes], axis), axis) / size, x.dtype)
 
 
 def uniform_filter(

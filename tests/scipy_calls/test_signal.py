@@ -106,6 +106,7 @@ def test_image_filters(check, mode):
         )
 
     check(program, IMAGE, KERNEL, 1.3, wrt=(0, 1, 2))
+    check(lambda call, x, sigma: call(ndimage.gaussian_filter, x, sigma, mode=mode), IMAGE[:1, :3], 4.2)
 
 
 def test_image_dtypes_and_zeros(check):
@@ -160,6 +161,14 @@ def test_distances(check, columns):
         )
 
     check(program, IMAGE[:4, :columns], IMAGE[4:, :columns], wrt=(0, 1))
+
+
+def test_distances_among_many_points(check):
+    check(lambda call, x: call(distance.pdist, x), rng.normal(size=(257, 2)))
+
+
+def test_a_running_mean_carries_a_nan_on(check):
+    check(lambda call, x: call(ndimage.uniform_filter1d, x, 5), np.where(np.arange(60) == 30, np.nan, X))
 
 
 def test_what_is_lacking_goes_to_the_host(call):
