@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks import (
     cluster,
     compare,
+    epidemic,
     footprint,
     gaussian_process,
     large_graphs,
@@ -36,6 +37,7 @@ PARTS = {
     "loops": loops.loops,
     "python": python_loops.python_loops,
     "state": state.state,
+    "ode": epidemic.epidemic,
     "weak": compare.weak_programs,
     "numpy": unmodified.unmodified,
     "gp": gaussian_process.gaussian_process,

@@ -26,6 +26,16 @@ def test_the_fit_finds_the_rates_that_scipy_made_the_data_with():
         np.testing.assert_allclose(rates, ode["TRUE_RATES"], rtol=tolerance)
 
 
+def test_the_epidemic_is_fitted_to_the_values_that_made_its_cases():
+    epidemic = example("epidemic")
+    cases = epidemic["observations"](0)
+    found = epidemic["fit"](cases)
+    np.testing.assert_allclose(found, epidemic["TRUE_VALUES"], rtol=0.1)
+    assert epidemic["surprise"](np.log(found), cases) < epidemic["surprise"](
+        np.log(epidemic["TRUE_VALUES"]), cases
+    )
+
+
 def test_the_price_and_greeks_are_those_of_black_and_scholes():
     option = example("option_greeks")
     for market in (option["MARKET"], {"spot": 110.0, "volatility": 0.3, "rate": 0.02, "years": 0.5}):
