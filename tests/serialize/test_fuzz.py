@@ -100,10 +100,10 @@ def fuzz(folder, originals, count, compiled):
 
 
 def _may_not_end(program):
-    """Whether a loop with no bound may have got a huge count."""
-    counts = [
-        x.operands[0] for x in nodes_within(program._computation.graph) if getattr(x, "length", 0) is None
-    ]
+    """Whether a loop with no bound, or a run-time size, may have got a huge count."""
+    nodes = nodes_within(program._computation.graph)
+    counts = [x.operands[0] for x in nodes if getattr(x, "length", 0) is None]
+    counts += [length for x in nodes for length in x.lengths]
     constants = [x.value for x in Graph(counts).nodes if isinstance(x, Constant)]
     return any(np.abs(value.astype(complex)).max(initial=0) > 100 for value in constants)
 

@@ -68,3 +68,14 @@ def test_a_false_length(n, error, tmp_path):
             edited(X, np.int64(n))
     else:
         np.testing.assert_array_equal(edited(X, np.int64(n)), X[: max(n, 0)] * 2)
+
+
+def test_a_custom_rule_on_a_run_time_size_is_refused_but_pickles(tmp_path):
+    double = lt.custom_vjp(lambda x: x * 2)
+    double.defvjp(lambda x: (x * 2, x), lambda x, g: (g * x,))
+    compiled = lt.jit(lambda x: double(x[x > 0])).program(X)
+    with pytest.raises(lt.LazyTensorError, match="custom_vjp must not have run-time sizes"):
+        compiled.save(tmp_path / "rule.lt")
+    x = lt.asarray(X)
+    slope = lt.gradients(pickle.loads(pickle.dumps(compiled))(x).sum(), x)
+    np.testing.assert_allclose(slope.numpy(), np.maximum(X, 0))
