@@ -195,7 +195,7 @@ def steps_of(value: Any) -> Steps | None:
                 return steps_of(lists.expanded(found))
             return Steps(settled(block.length), lambda at: lists.row(block, at))
         source = value if isinstance(value, list) and not session.is_outer(value) else None
-        return Steps(len(found), lambda at: session.present(lists.get(found, at)), source)
+        return Steps(len(found), lambda at: session.present(lists.get(found, at)), source, is_listed=True)
     return None
 
 

@@ -46,6 +46,7 @@ class Steps:
     length: Any
     item: Callable[[Any], Any]
     source: list[Any] | None = None  # a list, which the loop may change
+    is_listed: bool = False  # its items are Python's own values, which lose something as run-time ones
 
 
 @dataclass
@@ -71,10 +72,10 @@ def repeat(steps: Steps, body: Body) -> None:
     hint, began, done = session.hints[session.site], next(scopes.moments), 0
     is_counted = type(steps.length) is int
     reason = hint.unrolled or ("its steps cannot run as one task" if session.lessons.unrolls else None)
-    if is_counted and not reason and _is_short(session, steps.length, body):
+    if is_counted and not reason and _is_short(session, steps, body):
         loops = session.compiled_loops
         done = unroll(
-            steps, body, 0, "it is short", lambda at: session.compiled_loops > loops and steps.length > at + 1
+            steps, body, 0, "it is short", lambda at: not steps.is_listed and session.compiled_loops > loops and steps.length > at + 1
         )
     while not _is_over(steps, body, done):
         can_unroll = is_counted or (steps.length is None and decided(body.stop.get()) is False)
@@ -100,9 +101,10 @@ def repeat(steps: Steps, body: Body) -> None:
     return None
 
 
-def _is_short(session: Session, count: int, body: Body) -> bool:
+def _is_short(session: Session, steps: Steps, body: Body) -> bool:
+    count: int = steps.length
     return count <= 1 or (
-        count <= SHORT and count * session.unrolled_steps <= _MAX_UNROLLED_NEST and not body.has_loops
+        count <= SHORT and count * session.unrolled_steps <= _MAX_UNROLLED_NEST and (steps.is_listed or not body.has_loops)
     )
 
 

@@ -104,16 +104,13 @@ def test_loops_and_lanes():
 
 
 def test_a_complex_argument_is_weak_and_not_traced_again():
-    traces = []
-
     @lt.jit
     def scaled(x, c):
-        traces.append(c)
         return x * c
 
     results = [scaled(np.float32([2]), c) for c in (1j, 2 + 1j, 3j)]
     assert [(x.dtype, x[0]) for x in results] == [(np.complex64, c) for c in (2j, 4 + 2j, 6j)]
-    assert len(traces) == 1
+    assert scaled.trace_count == 1
 
 
 def test_a_formula_is_one_kernel_and_can_be_reported():

@@ -13,9 +13,9 @@ def test_several_arguments_are_named():
 
 def test_profile_marks_host_steps_also_in_loops():
     def smooth(x):
-        return np.fft.irfft(np.fft.rfft(x))
+        return np.linalg.qr(x)[0]
 
-    x = np.ones(8)
+    x = np.eye(8)
     for function in (smooth, lambda x: lt.fori_loop(0, 3, lambda _, y: smooth(y), x)):
         lines = lt.jit(function).program(x).profile(x).splitlines()
         assert any("(calls NumPy)" in line for line in lines)

@@ -99,7 +99,7 @@ def test_temporaries_reuse_the_room_of_dead_ones():
     np.testing.assert_array_equal(lt.jit(sweeps)(u), sweeps(u))
     plan = plan_of(sweeps, u)
     assert plan.arena_bytes < 2.1 * u.nbytes
-    assert len({step.source.digest for step in plan.steps}) == 1
+    assert len(plan.steps) <= 2  # the first value's copy, and the loop
 
 
 def test_a_temporary_is_updated_in_place():

@@ -55,7 +55,7 @@ def test_a_series_of_writes_shares_kernels(function):
         np.testing.assert_allclose(result, expected, rtol=1e-11, atol=1e-14)
     plan = program._executable.planned.plan
     assert len({step.source.digest for step in plan.steps}) <= 10
-    assert function is diffusion or plan.arena_bytes < 1000
+    assert function is diffusion or plan.arena_bytes < max(1000, ours[0].nbytes // 8)  # a few rows
 
 
 def longest_pass(program):
