@@ -75,7 +75,11 @@ def repeat(steps: Steps, body: Body) -> None:
     if is_counted and not reason and _is_short(session, steps, body):
         loops = session.compiled_loops
         done = unroll(
-            steps, body, 0, "it is short", lambda at: not steps.is_listed and session.compiled_loops > loops and steps.length > at + 1
+            steps,
+            body,
+            0,
+            "it is short",
+            lambda at: not steps.is_listed and session.compiled_loops > loops and steps.length > at + 1,
         )
     while not _is_over(steps, body, done):
         can_unroll = is_counted or (steps.length is None and decided(body.stop.get()) is False)
@@ -104,7 +108,9 @@ def repeat(steps: Steps, body: Body) -> None:
 def _is_short(session: Session, steps: Steps, body: Body) -> bool:
     count: int = steps.length
     return count <= 1 or (
-        count <= SHORT and count * session.unrolled_steps <= _MAX_UNROLLED_NEST and (steps.is_listed or not body.has_loops)
+        count <= SHORT
+        and count * session.unrolled_steps <= _MAX_UNROLLED_NEST
+        and (steps.is_listed or not body.has_loops)
     )
 
 

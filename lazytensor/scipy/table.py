@@ -77,7 +77,7 @@ def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], host: Ho
     owner = owner_of(function)
     name = "__call__" if owner is function else function.__name__
     if isinstance(owner, np.ufunc) and owner is not function:
-        return function(*args, **kwargs)  # NumPy sends a ufunc's methods to ours
+        return getattr(owner, name)(*args, **kwargs)  # NumPy sends a ufunc's methods to ours
     ours = stand_in(owner)
     if ours is not owner or isinstance(ours, StandIn) or is_operator(function):
         method = ours if name == "__call__" else getattr(ours, name, None)

@@ -126,8 +126,9 @@ def test_an_update_of_a_captured_tensor_raises():
         captured["count"] += 1
         return x
 
-    with pytest.raises(lt.LazyTensorError, match="read-only"):
+    with pytest.raises(lt.LazyTensorError, match=r"writes to .*captured\[.count.\]"):
         lt.jit(step)(X)
+    assert captured["count"].item() == 0
 
 
 def test_a_mistake_names_its_line():
