@@ -70,7 +70,9 @@ def test_the_beam_gets_stiffer_and_no_heavier():
     assert design.mean() == pytest.approx(beam["FILL"])
 
 
-@pytest.mark.parametrize("name", ["fit_ode", "option_greeks", "hmc", "gaussian_process", "topology"])
+@pytest.mark.parametrize(
+    "name", ["fit_ode", "option_greeks", "hmc", "gaussian_process", "topology", "epidemic"]
+)
 def test_each_has_help_and_writes_its_plot(name, tmp_path):
     def run(*arguments):
         command = [sys.executable, ROOT / "examples" / f"{name}.py", *arguments]

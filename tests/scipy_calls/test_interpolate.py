@@ -12,6 +12,7 @@ INSIDE, AROUND = rng.uniform(X[0], X[-1], (2, 3)), np.array([-1, *X, *(X[1:] + X
 slow = pytest.mark.slow
 
 
+@slow
 @pytest.mark.parametrize("kind", ["linear", "nearest", "nearest-up", "previous", "next", "cubic"])
 def test_interp1d(check, kind):
     def program(call, x, y, at, fill="extrapolate"):
@@ -26,6 +27,7 @@ def test_interp1d(check, kind):
     )
 
 
+@slow
 def test_objects_that_were_built_outside(check):
     made = [
         interpolate.interp1d(X, Y, axis=0),
@@ -37,6 +39,14 @@ def test_objects_that_were_built_outside(check):
     check(lambda call, at: ([call(f, at) for f in made], call(grid, at.T)), INSIDE, wrt=(0,))
 
 
+def test_values_of_each_family(check):
+    def program(call, y):
+        curves = [call(make, X, y)(INSIDE) for make in (interpolate.interp1d, interpolate.CubicSpline)]
+        return curves, call(interpolate.interpn, (X,), y, INSIDE[0]), call(integrate.simpson, y, X)
+
+    check(program, Y[:, 0])
+
+
 def test_bad_points_raise(call):
     with pytest.raises(ValueError, match="above the interpolation range"):
         lt.jit(lambda at: call(interpolate.interp1d(X, Y[:, 0]), at))(99.0)
@@ -46,13 +56,14 @@ def test_bad_points_raise(call):
         lt.jit(lambda x: call(interpolate.CubicSpline, x, Y)(1.0))(X[::-1])
 
 
-@pytest.mark.parametrize("count", [7, *[pytest.param(count, marks=slow) for count in (2, 3, 4)]])
+@slow
+@pytest.mark.parametrize("count", [7, 2, 3, 4])
 @pytest.mark.parametrize(
     "ends",
     [
         "not-a-knot",
         "periodic",
-        pytest.param(((2, [1.0, 2]), "not-a-knot"), marks=slow),
+        ((2, [1.0, 2]), "not-a-knot"),
         ("clamped", "natural"),
     ],
 )
@@ -73,6 +84,7 @@ def test_other_cubics(check):
     check(program, Y, AROUND)
 
 
+@slow
 @pytest.mark.parametrize("method", ["linear", "nearest"])
 def test_regular_grid(check, method):
     def program(call, x, values, at):
@@ -87,7 +99,8 @@ def test_regular_grid(check, method):
     check(program, X, values[..., 0], np.array([[X[0], -X[2]], [np.nan, -2], [X[-1], -X[0]]]))
 
 
-@pytest.mark.parametrize("count", [6, 7, *[pytest.param(count, marks=slow) for count in (1, 2, 3, 4)]])
+@slow
+@pytest.mark.parametrize("count", [6, 7, 1, 2, 3, 4])
 def test_integrals_of_samples(check, count):
     def program(call, x, y):
         rules = integrate.trapezoid, integrate.simpson, integrate.cumulative_trapezoid

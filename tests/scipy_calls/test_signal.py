@@ -31,6 +31,7 @@ def test_lfilter_refuses_a_leading_zero(call):
         lt.jit(lambda a: call(signal.lfilter, B, a, X))(np.array([0.0, 1.0]))
 
 
+@slow
 def test_sosfilt(check):
     zi = rng.normal(size=(2, 7, 2))
     check(lambda call, x, zi: call(signal.sosfilt, SOS, x, zi=zi), IMAGE, zi, wrt=(0, 1))
@@ -50,9 +51,8 @@ def test_filters_under_vmap(call):
     np.testing.assert_allclose(found, [signal.lfilter([1], [1, pole], X) for pole in (0.1, -0.5)])
 
 
-@pytest.mark.parametrize(
-    "mode", ["same", pytest.param("full", marks=slow), pytest.param("valid", marks=slow)]
-)
+@slow
+@pytest.mark.parametrize("mode", ["same", "full", "valid"])
 def test_convolutions(check, mode):
     functions = signal.convolve, signal.correlate, signal.fftconvolve, signal.convolve2d, signal.correlate2d
     check(lambda call, x, w: [call(f, x, w, mode) for f in functions], IMAGE, KERNEL, wrt=(0, 1))
@@ -84,12 +84,14 @@ def test_boundaries_and_axes(check):
     check(program, IMAGE, KERNEL)
 
 
+@slow
 @pytest.mark.parametrize("n", [None, 12, 1])
 def test_hilbert(check, n):
     check(lambda call, x: call(signal.hilbert, x, n, 0) * (1 + 2j), IMAGE, wrt=(0,))
 
 
-@pytest.mark.parametrize("mode", [MODES[0], *[pytest.param(mode, marks=slow) for mode in MODES[1:]]])
+@slow
+@pytest.mark.parametrize("mode", MODES)
 def test_image_filters(check, mode):
     def program(call, x, w, sigma):
         options = {"mode": mode, "cval": 0.5}
@@ -109,6 +111,18 @@ def test_image_filters(check, mode):
     check(lambda call, x, sigma: call(ndimage.gaussian_filter, x, sigma, mode=mode), IMAGE[:1, :3], 4.2)
 
 
+def test_values_of_each_family(check):
+    def program(call, x):
+        functions = fft.dct, signal.hilbert, distance.pdist, ndimage.laplace
+        return (
+            [call(f, x) for f in functions],
+            call(signal.sosfilt, SOS, x),
+            call(signal.fftconvolve, x, KERNEL),
+        )
+
+    check(program, IMAGE)
+
+
 def test_image_dtypes_and_zeros(check):
     ring, holed = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]]), np.where(IMAGE > 1.5, np.nan, IMAGE)
     check(lambda call, x: call(ndimage.convolve, x, ring, mode="wrap"), (IMAGE > 0).astype(np.uint8))
@@ -116,6 +130,7 @@ def test_image_dtypes_and_zeros(check):
     check(lambda call, x, s: call(ndimage.gaussian_filter, x, [s, 1]), IMAGE.astype("f"), 0.0, rtol=1e-6)
 
 
+@slow
 @pytest.mark.parametrize("mode", [*MODES, "grid-constant", "grid-wrap"])
 def test_map_coordinates(check, mode):
     def program(call, x, at):
@@ -125,6 +140,7 @@ def test_map_coordinates(check, mode):
     check(program, IMAGE, rng.integers(-2, 20, (2, 99)) / 2)
 
 
+@slow
 def test_fourier_names(check):
     def program(call, x):
         spectrum = call(fft.rfft2, x, workers=2)
@@ -137,8 +153,9 @@ def test_fourier_names(check):
     check(program, IMAGE, wrt=(0,))
 
 
-@pytest.mark.parametrize("kind", [2, *[pytest.param(kind, marks=slow) for kind in (1, 3, 4)]])
-@pytest.mark.parametrize("norm", ["ortho", *[pytest.param(norm, marks=slow) for norm in (None, "forward")]])
+@slow
+@pytest.mark.parametrize("kind", [2, 1, 3, 4])
+@pytest.mark.parametrize("norm", ["ortho", None, "forward"])
 def test_cosine_and_sine_transforms(check, kind, norm):
     def program(call, x):
         each = [
@@ -149,6 +166,7 @@ def test_cosine_and_sine_transforms(check, kind, norm):
     check(program, IMAGE, wrt=(0,) if norm == "ortho" else ())
 
 
+@slow
 @pytest.mark.parametrize("columns", [3, 9])
 def test_distances(check, columns):
     def program(call, x, y):

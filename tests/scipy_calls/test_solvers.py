@@ -8,7 +8,7 @@ import lazytensor as lt
 
 RATES, START, TIMES = np.array([1.1, 0.4]), np.array([3.0, 2.0]), np.array([0, 0.01, 0.02, 1.5, 2.9])
 slow = pytest.mark.slow
-METHODS = ["RK45", "BDF", *[pytest.param(name, marks=slow) for name in ("RK23", "DOP853", "Radau")]]
+METHODS = ["RK45", *[pytest.param(name, marks=slow) for name in ("BDF", "RK23", "DOP853", "Radau")]]
 
 
 def prey(t, y, rates):
@@ -35,7 +35,8 @@ def test_the_steps_are_scipys(check, method):
     check(program, RATES, START, np.array([3.0, 0]), TIMES[::-1], 0.3, rtol=1e-7)
 
 
-@pytest.mark.parametrize("method", [METHODS[0], pytest.param("BDF", marks=slow), *METHODS[2:]])
+@slow
+@pytest.mark.parametrize("method", METHODS)
 def test_derivatives_of_a_solution(check, method):
     def program(call, rates, y0, times):
         span = times[0], times[-1]
@@ -46,7 +47,8 @@ def test_derivatives_of_a_solution(check, method):
     check(program, RATES, START, TIMES, wrt=(0, 1, 2), rtol=1e-8)
 
 
-@pytest.mark.parametrize("method", [METHODS[0], pytest.param("BDF", marks=slow), *METHODS[2:]])
+@slow
+@pytest.mark.parametrize("method", METHODS)
 def test_every_step_and_dense_output(check, method):
     def steps(call, rates):
         found = call(integrate.solve_ivp, prey, (0, 9), START, method, dense_output=True, args=(rates,))
@@ -130,6 +132,7 @@ def searches(call, e, mean, **options):
     )
 
 
+@slow
 def test_roots(check):
     check(lambda call, e, mean: searches(call, e, mean, tol=1e-13), 0.7, 0.6, wrt=(0, 1))
 
