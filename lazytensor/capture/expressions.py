@@ -214,7 +214,15 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             kwargs[name] = item
     if function is super and not args:
         args = [frame.place(name).get() for name in ("__class__", frame.definition.parameters[0])]
+    if session.unwinding.get() is not False and node.args and isinstance(node.args[0], ast.GeneratorExp):
+        return guarded(frame, node, _call_on_generator, frame, function, args, kwargs)
     return guarded(frame, node, session.call, function, args, kwargs)
+
+
+def _call_on_generator(frame: Frame, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Nothing else holds a generator expression, so the path that has raised cannot miss its items."""
+    frame.session.journal.renew(args[0])
+    return frame.session.call(function, args, kwargs)
 
 
 def guarded(frame: Frame, node: ast.AST, action: Callable[..., Any], *args: Any) -> Any:

@@ -190,6 +190,11 @@ class Journal:
             kept = weakref.ref(value) if type(value) is np.ndarray else value
             self._births[id(value)] = next(moments) if moment is None else moment, kept
 
+    def renew(self, value: Any) -> None:
+        """Count an object as made just now."""
+        self._births.pop(id(value), None)
+        self.note_birth(value)
+
     def knows(self, value: Any) -> bool:
         entry = self._births.get(id(value))
         return entry is not None and (entry[1] is value or entry[1]() is value)

@@ -39,6 +39,15 @@ def a_list_is_unchanged_by_what_raises(x, y, m, t, n):
     return t + sum(found), len(found), y
 
 
+@found
+def a_generator_after_what_may_raise(x, y, m, t, n):
+    try:
+        x[int(9 * t)] += sum(y[i] for i in range(10))
+    except IndexError:
+        t *= 2.0
+    return t + x.sum(), n, y
+
+
 @pytest.mark.parametrize("mode", ["jit", "grad"])
 @pytest.mark.parametrize("function", FOUND)
 def test_it_agrees_with_python(function, mode, tmp_path, monkeypatch):

@@ -49,7 +49,7 @@ def arguments(call, nudge=0.0):
     draws = np.random.default_rng(call)
     values = [draws.normal(size=shape) for shape in (SIZE, SIZE, (SIZE, 3), ())]
     x, y, m, t = (value + nudge * step for value, step in zip(values, direction(), strict=True))
-    return [x, y, m, float(t), (4, 7, 0, 9)[call]]
+    return [x, y, m, float(t), np.int64((4, 7, 0, 9)[call])]
 
 
 def direction():
@@ -132,11 +132,9 @@ def observe(module, function, args):
                 raise
             is_users = str(error).startswith(("bad", "no ", "'gone"))
             seen["result"], seen["error"] = None, type(error).__name__ + f": {error}" * is_users
-            if (
-                type(error) in (ValueError, KeyError, AssertionError)
-                and not is_users
-                and "math" not in str(error)
-            ):
+            if "math domain" in str(error) or "nonnegative input" in str(error):
+                raise Invalid from None  # with no handler, compiled code gives NaN
+            if type(error) in (ValueError, KeyError, AssertionError) and not is_users:
                 raise
     state = {name: getattr(module, name) for name in STATE if hasattr(module, name)}
     return {"error": seen["error"], "result": seen["result"], "printed": printed.getvalue()} | {

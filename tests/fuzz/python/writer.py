@@ -494,6 +494,8 @@ class Writer:
             self.closure()
             self.budget += 2
         with self.function("f", dict(zip("xymtn", "AAMFI", strict=True)), "return {F}, {I}, {N}"):
+            if self.chance(0.8):  # an int argument would be static, so it comes as an int64
+                self.emit("n = int(n)")
             for _ in range(self.random.randint(1, 3)):
                 self.definition()
             self.statement()
