@@ -60,24 +60,32 @@ def _catching(frame: Frame, action: Action, handlers: Sequence[Handler], otherwi
         raise Unreachable
 
 
-def _finally(frame: Frame, action: Action, last: Action) -> None:
+def _finally(frame: Frame, action: Action, last: Action, may_write: bool = True) -> None:
     """Do `last` on every path out of `action`."""
     session = frame.session
     flags = [*frame.flags, session.unwinding]
 
+    def protected() -> None:
+        session.clean_ups += may_write
+        try:
+            action()
+        finally:
+            session.clean_ups -= may_write
+
     def clean_up() -> None:
-        before = [flag.get() for flag in flags]
+        before = [flag.get() for flag in (*flags, session.pending)]
         frame.set_flags(flags, False)
+        frame.set_flags([session.pending], None)
         last()
 
         def restore() -> None:
-            for flag, value in zip(flags, before, strict=True):
+            for flag, value in zip((*flags, session.pending), before, strict=True):
                 frame.set_flags([flag], value)
 
-        unless(frame.skipping, restore)
+        unless(session.unwinding, lambda: unless(frame.skipping, restore))
 
     try:
-        action()
+        protected()
     except OF_THE_TRACE:
         raise
     except (Exception, Unreachable):
@@ -145,4 +153,5 @@ def run_with(frame: Frame, clauses: Sequence[ast.withitem], action: Action) -> N
                 leave(None, None, None)  # it has really been entered, and this attempt is over
             raise
 
-    return _finally(frame, body, lambda: has_left or session.call(leave, (None, None, None), {}))
+    may_write = kind_of(manager) is not Kind.PURE
+    return _finally(frame, body, lambda: has_left or session.call(leave, (None, None, None), {}), may_write)

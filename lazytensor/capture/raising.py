@@ -37,10 +37,8 @@ def defer(session: Session, error: Exception) -> bool:
     """Raise `error` at run time, or leave it pending if a handler or the call's effects must come first."""
     line = _line_of(error)
     error.__traceback__ = None
-    is_after_writes = (
-        error is session.raised and None not in session.handlers and session.has_visible_writes()
-    )
-    if is_awaited(session, type(error)) or is_after_writes:
+    can_wait = error is session.raised and None not in session.handlers
+    if is_awaited(session, type(error)) or (can_wait and (session.clean_ups or session.has_visible_writes())):
         session.journal.write(session.pending, error)
         session.journal.write(session.unwinding, True)
         if (frame := session.position[0]) is not None:

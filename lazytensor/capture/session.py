@@ -76,6 +76,7 @@ class Session:
         self.loops: dict[Origin | None, dict[str, None]] = {}  # what became of each, for `explain`
         self.has_blocks = self.has_warned = False
         self.handlers: list[Any] = []  # the exception classes of each `try` being walked; None is a barrier
+        self.clean_ups = 0  # the `finally` clauses and context managers that a `raise` would pass
         # An exception that has been raised on some paths, and whether this is such a path.
         self.pending, self.unwinding = Variable("an exception", None), Variable("an exception", False)
 

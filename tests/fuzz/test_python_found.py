@@ -48,6 +48,60 @@ def a_generator_after_what_may_raise(x, y, m, t, n):
     return t + x.sum(), n, y
 
 
+@found
+def finally_runs_after_a_raise(x, y, m, t, n):
+    try:
+        assert t < 0, "no luck"
+    finally:
+        y[n] = 0.25
+        print(n)
+    return t, n, y
+
+
+@found
+def finally_keeps_the_exception_past_a_handler_of_its_own(x, y, m, t, n):
+    try:
+        try:
+            t += y[n + 3]
+        finally:
+            try:
+                t += x[n + 6]
+            except IndexError:
+                t += 1
+    except IndexError:
+        t *= 3.0
+    return t, n, y
+
+
+@found
+def finally_replaces_the_exception(x, y, m, t, n):
+    try:
+        try:
+            t += y[n + 3]
+        finally:
+            if x[0] > 0:
+                raise ValueError("bad")
+    except IndexError:
+        t *= 3.0
+    except ValueError:
+        t *= 5.0
+    return t, n, y
+
+
+@found
+def a_context_manager_is_left_after_a_raise(x, y, m, t, n):
+    class Noting:
+        def __enter__(self):
+            pass
+
+        def __exit__(self, *error):
+            y[0] = 0.5
+
+    with Noting():
+        assert t < 0, "no luck"
+    return t, n, y
+
+
 @pytest.mark.parametrize("mode", ["jit", "grad"])
 @pytest.mark.parametrize("function", FOUND)
 def test_it_agrees_with_python(function, mode, tmp_path, monkeypatch):
