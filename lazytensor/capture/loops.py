@@ -25,6 +25,7 @@ from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import RunTimeSize
 from lazytensor.tensor import scopes
+from lazytensor.tensor.deferred import holds_tensors
 from lazytensor.tensor.history import UNKNOWN, history_of
 from lazytensor.tensor.streams import Strides
 from lazytensor.tensor.subtrace import body_parameter, enclosed
@@ -260,10 +261,9 @@ def _reason(error: BaseException) -> str:
         return str(error)
     if request := getattr(error, "request", None):
         return f"{str(error).partition(': ')[0]} needs a Python value for {request}"
-    text = str(error).partition(". ")[0]
-    return (
-        f"as a loop it failed at {text}" if isinstance(error, Refusal) else f"as a loop it raised {error!r}"
-    )
+    if isinstance(error, Refusal):
+        return f"as a loop it failed at {str(error).partition('. ')[0]}"
+    return f"as a loop it raised {type(error).__name__ if holds_tensors(error) else repr(error)}"
 
 
 def _is_loop(node: Node) -> bool:

@@ -102,6 +102,26 @@ def a_context_manager_is_left_after_a_raise(x, y, m, t, n):
     return t, n, y
 
 
+@found
+def strict_zip_raises_at_its_end(x, y, m, t, n):
+    try:
+        for a, b in zip(x[:n], y[:4], strict=True):
+            t += a * b
+    except ValueError:
+        t += 2.0
+    for a, b in zip(x[:9], y, strict=True):
+        t += a * b
+        if a > 0:
+            break
+    return t, n, y
+
+
+@found
+def each_step_raises_with_a_traced_message(x, y, m, t, n):
+    for _ in range(11):
+        raise ValueError(f"bad {n}")
+
+
 @pytest.mark.parametrize("mode", ["jit", "grad"])
 @pytest.mark.parametrize("function", FOUND)
 def test_it_agrees_with_python(function, mode, tmp_path, monkeypatch):

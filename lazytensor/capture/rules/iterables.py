@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import classes, direct, iteration, lists, members, numbers, operators, prelude
-from lazytensor.capture.branches import branch, definite
+from lazytensor.capture.branches import branch, decided, definite, unless
 from lazytensor.capture.callables import rule
 from lazytensor.capture.iteration import Cursor, Product, Pushed, Range, larger, settled, steps_of
 from lazytensor.capture.loops import Steps
@@ -98,10 +98,18 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         )
     columns = list(map(_steps, iterables))
     lengths = [x.length for x in columns if x.length is not None]
-    for other in lengths[1:] if strict else ():
-        numbers.raise_unless(other == lengths[0], ValueError, "zip() arguments have different lengths")
     shortest = functools.reduce(lambda a, b: a if a is b else -larger(-a, -b), lengths) if lengths else None
-    return Cursor(Steps(shortest, lambda at: tuple([column.item(at) for column in columns])))
+
+    def row(at: Any) -> Any:
+        return tuple([column.item(at) for column in columns])
+
+    def checked(at: Any) -> Any:  # as in Python, the steps before the first missing item are taken
+        numbers.raise_unless(at < shortest, ValueError, "zip() arguments have different lengths")
+        return unless(active().unwinding, lambda: row(at))
+
+    if strict and any(x is not lengths[0] and decided(x == lengths[0]) is not True for x in lengths):
+        return Cursor(Steps(functools.reduce(larger, lengths), checked))
+    return Cursor(Steps(shortest, row))
 
 
 @rule(reversed)
