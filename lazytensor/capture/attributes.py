@@ -5,7 +5,14 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
-from types import FunctionType, MemberDescriptorType, MethodDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -13,6 +20,7 @@ import numpy as np
 from lazytensor.capture import classes, direct, foreign, host, members, numbers, prelude, records
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of
+from lazytensor.capture.journal import Attribute
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.session import active
@@ -62,7 +70,8 @@ def get(owner: Any, name: str) -> Any:
     if has_own_state(owner):
         return _of_object(owner, name)
     found = session.run(getattr, owner, name)
-    if session.is_outer(owner):
+    is_method = type(found) is BuiltinFunctionType and found.__self__ is owner
+    if session.is_outer(owner) and not is_method:
         source, guards = session.outer.sources[id(owner)], session.outer.guards
         read = guards.read(source, f"getattr({{}}, {guards.constant(name)})", name, f"{source.label}.{name}")
         return session.outer.adopt(found, read)
@@ -130,7 +139,7 @@ def variables_of(owner: Any) -> dict[str, Any]:
         own: dict[str, Any] = vars(owner)
         return own
     own = session.outer.part(owner, session.outer.sources[id(owner)], "__dict__")
-    written = [x.name for x in session.outer.shadows.values() if x.owner is owner and x.is_written]
+    written = session.outer.written(owner, Attribute)
     names = dict.fromkeys([*session.outer.keys(own), *written])
     found = {name: x for name in names if (x := members.attribute(owner, name).get()) is not UNBOUND}
     return session.views.setdefault(id(found), found)  # type: ignore[no-any-return]

@@ -6,7 +6,16 @@ import enum
 import functools
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, MethodWrapperType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    ClassMethodDescriptorType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any, TypeVar
 
 import numpy as np
@@ -97,9 +106,10 @@ def module_of(thing: Any) -> str:
     if owner is not None and not isinstance(owner, ModuleType):
         kinds = (owner if isinstance(owner, type) else type(owner)).__mro__
         thing = next((kind for kind in kinds if thing.__name__ in vars(kind)), kinds[0])
-    thing = getattr(thing, "__objclass__", None) or getattr(thing, "__func__", thing)
-    if isinstance(thing, FunctionType):
-        return module_of(thing)
+    if isinstance(thing, MethodType):
+        return module_of(thing.__func__)
+    if isinstance(thing, MethodDescriptorType | WrapperDescriptorType | ClassMethodDescriptorType):
+        thing = thing.__objclass__
     is_named = isinstance(thing, type | BuiltinFunctionType) or (
         type(thing).__name__ == "cython_function_or_method"
         or type(thing).__module__ == "uarray"  # scipy.fft's

@@ -8,6 +8,7 @@ from typing import Any
 
 from lazytensor.capture import members
 from lazytensor.capture.callables import is_users
+from lazytensor.capture.journal import Attribute
 from lazytensor.capture.outer import Shadow, is_ours
 from lazytensor.capture.session import active
 from lazytensor.capture.values import UNBOUND, Choice
@@ -21,7 +22,7 @@ def lookup(kinds: Sequence[type], name: str, *, peeks: bool = False) -> Any:
             found = members.attribute(kind, name).get()
             found = members.bound(found) if type(found) is Choice else found
         else:
-            shadow: Shadow | None = shadows.get((id(kind), name))
+            shadow: Shadow | None = shadows.get(Attribute(kind, name).key)
             found = shadow.peek() if shadow else vars(kind).get(name, UNBOUND)
         if found is not UNBOUND:
             return found

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import contents, foreign, host, native
+from lazytensor.capture import contents, foreign, host, native, records
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, libraries, module_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.outer import is_ours
@@ -47,8 +48,17 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     given = args, kwargs
     owner = plain.of(getattr(function, "__self__", None)) if not isinstance(function, type) else None
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
+    if session.is_outer(function) and not inspect.isroutine(function):
+        plain.of(function)  # an object with state of its own
     if plain.has_handles or (package != "lazytensor" and any(kind_of(x) is Kind.HOST for x in plain.objects)):
         return host.call(function, args, kwargs)
+    if (
+        package != "lazytensor"
+        and not plain.has_tensors
+        and any(_is_sealed(session, x) for x in plain.objects)
+    ):
+        is_change = session.discarded is session.position[1]
+        return host.call(function, args, kwargs) if is_change else foreign.call(function, *given)
     if plain.foreign and not module.startswith(_TRANSFORMS):
         if package != "lazytensor" and not plain.has_tensors:
             return foreign.call(function, *given)
@@ -85,6 +95,14 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return native.run(native.Reach(objects, everything=True), lambda: session.run(function, *args, **kwargs))
 
 
+def _is_sealed(session: Session, value: Any) -> bool:
+    """Whether it is outer, and no guard can see into it, so that only using it again shows a change."""
+    is_open = (
+        records.is_plain_class(type(value)) or is_ours(type(value)) or isinstance(value, Iterator | frozenset)
+    )
+    return session.is_outer(value) and not is_open and not isinstance(value, list | dict)
+
+
 def check_unshared(session: Session, value: Any) -> None:
     """An iterator's position cannot be guarded, carried or undone."""
     if isinstance(value, Iterator) and (session.is_outer(value) or session.journal.is_older(value)):
@@ -112,6 +130,9 @@ def _with_targets(
         and (name in _WRITERS or (name == "nan_to_num" and kwargs.get("copy") is False))
     ):
         positions.append(0)
+    keywords = ["out"]
+    if name == "batch_norm" and (args[5] if len(args) > 5 else kwargs.get("training")):
+        positions, keywords = [x for x in (1, 2) if x < len(args)], ["running_mean", "running_var"]
 
     def target(value: Any) -> Any:
         found = (
@@ -122,8 +143,7 @@ def _with_targets(
 
     for position in positions:
         args[position] = target(args[position])
-    if "out" in kwargs:
-        kwargs["out"] = target(kwargs["out"])
+    kwargs.update({key: target(kwargs[key]) for key in keywords if key in kwargs})
     return target(owner) if is_method and name in _WRITING_METHODS else owner
 
 

@@ -24,6 +24,7 @@ from lazytensor.capture.values import Choice, Restart, Unreachable, is_number, i
 from lazytensor.errors import InternalError, Refusal
 from lazytensor.tensor import effects, ordering, scopes
 from lazytensor.tensor.history import history_of
+from lazytensor.tensor.memory import LayoutError
 from lazytensor.tensor.tensor import Tensor
 
 __all__ = [
@@ -69,6 +70,9 @@ def _learn(session: Session, error: Exception) -> None:
     """Start again if the error may come of a value that need not have been left until run time."""
     if error is session.raised:
         return
+    if isinstance(error, LayoutError) and not session.lessons.needs_layout:
+        session.lessons.needs_layout = True
+        raise Restart
     outer, leaves = session.outer, getattr(error, "unknown", None) or ()
     data = [leaf for leaf in leaves if not history_of(leaf).is_body_parameter]
     blamed = [x for x in outer.inputs if x.node in data]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from types import MethodType
+from types import BuiltinFunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,8 @@ def _spelled(value: Any) -> tuple[str, Any]:
     if type(value) is MethodType:
         (function, _), (owner, real) = _spelled(value.__func__), _spelled(value.__self__)
         return f"{guards.constant(MethodType)}({function}, {owner})", MethodType(value.__func__, real)
+    if type(value) is BuiltinFunctionType and session.is_outer(value.__self__):
+        return f"getattr({_spelled(value.__self__)[0]}, {guards.constant(value.__name__)})", value
     if type(value) is np.ndarray:
         return f"{guards.constant(value.copy())}.copy()", value.copy()
     return guards.constant(value), value

@@ -87,6 +87,10 @@ class Attribute(Place):
 
     __slots__ = ()
 
+    @property
+    def key(self) -> Hashable:
+        return id(self.owner), self.name, Attribute  # a dict's subclass has items too
+
     def get(self) -> Any:
         return own_attribute(self.owner, self.name)
 
@@ -137,7 +141,9 @@ def own_attribute(owner: Any, name: str) -> Any:
 
 def store_attribute(owner: Any, name: str, value: Any) -> None:
     base: Any = type if isinstance(owner, type) else object
-    if value is not UNBOUND:
+    if base is object and isinstance(getattr(type(owner), name, None), property):
+        store_entry(vars(owner), name, value)  # the property may keep its value under its own name
+    elif value is not UNBOUND:
         base.__setattr__(owner, name, value)
     elif own_attribute(owner, name) is not UNBOUND:
         base.__delattr__(owner, name)

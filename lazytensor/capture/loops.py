@@ -27,6 +27,7 @@ from lazytensor.graph.shapes import RunTimeSize
 from lazytensor.tensor import scopes
 from lazytensor.tensor.deferred import holds_tensors
 from lazytensor.tensor.history import UNKNOWN, history_of
+from lazytensor.tensor.memory import LayoutError
 from lazytensor.tensor.streams import Strides
 from lazytensor.tensor.subtrace import body_parameter, enclosed
 from lazytensor.tensor.tensor import Tensor, node_of
@@ -252,7 +253,7 @@ def _may_blame(error: BaseException, own: set[Node]) -> bool:
     """Whether the value that was needed would be known, or known better, without this loop's parameters."""
     leaves: Sequence[Input] | None = getattr(error, "unknown", None)
     if not leaves:
-        return not isinstance(error, RecursionError)
+        return not isinstance(error, RecursionError | LayoutError)
     return not own.isdisjoint(leaves) and all(history_of(leaf).is_body_parameter for leaf in leaves)
 
 

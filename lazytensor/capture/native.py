@@ -241,8 +241,9 @@ def run(reach: Reach, action: Callable[[], Any], *, all_or_nothing: bool = False
             (journal.Entry if isinstance(owner, dict) else journal.Attribute)(owner, name)
             for owner, known in owners
             for name in (list(owner) if isinstance(owner, dict) else _members(owner))
-            if name not in known and (id(owner), name) not in reach.places
+            if name not in known
         ]
+        added = [place for place in added if place.key not in reach.places]
         ends = [place.get() for place in (*[place for place, _ in real], *added)]
         _install(
             [

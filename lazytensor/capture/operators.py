@@ -78,9 +78,8 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         if other is None or isinstance(other, str):
             mine = a if other is b else b
             return function is operator.ne if is_scalar(mine) else function(mine, None)
-    if function is operator.mul and (
-        (isinstance(a, list | tuple | str) and python_kind(b))
-        or (isinstance(b, list | tuple | str) and python_kind(a))
+    if function is operator.mul and any(
+        isinstance(x, list | tuple | str) and is_number(count) for x, count in ((a, b), (b, a))
     ):
         a, b = (operator.index(x) if isinstance(x, Tensor) else x for x in (a, b))
     return direct.simply(function, a, b)
@@ -103,7 +102,7 @@ def _of_sequences(function: Operator, a: Any, b: Any) -> Any:
     """Lists and tuples are joined and compared without a look into what they hold."""
     if function is operator.mul:
         sequence, count = (a, b) if isinstance(a, list | tuple) else (b, a)
-        if type(sequence) in (list, tuple) and (type(count) is int or python_kind(count) is int):
+        if type(sequence) in (list, tuple) and is_number(count):
             return lists.items(sequence) * operator.index(count)  # type: ignore[operator]
     kind = next((kind for kind in (list, tuple) if isinstance(a, kind) and isinstance(b, kind)), None)
     if kind is None or (function is not operator.add and _name(function) not in _MIRRORED):

@@ -25,9 +25,9 @@ from lazytensor.graph.dtypes import SUPPORTED, Array
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input
 from lazytensor.graph.shapes import RunTimeSize
-from lazytensor.tensor import versions
+from lazytensor.tensor import scopes, versions
 from lazytensor.tensor.arrays import fresh, has_own_arithmetic
-from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, memory_of, node_of
+from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, memory_of
 
 MAX_CONSTANT_BYTES = 1 << 14  # comparing a larger array at each call would cost more than folding it gains
 MAX_GUARDED_ITEMS = 64
@@ -44,6 +44,10 @@ class Shadow(journal.Place):
         self.real, self.source, self.text, self._load = real, source, text, load
         self.first = self._value = _NOT_READ
         self.line: Origin | None = None
+
+    @property
+    def key(self) -> Hashable:
+        return self.real.key
 
     def peek(self) -> Any:
         """Its value, with no guard."""
@@ -260,13 +264,15 @@ class Outer:
     def _tensor(self, value: Tensor, source: Source) -> Tensor:
         """A lazy array is part of the graph, until it is rebound or written."""
         changes = self.lessons.observe(source, hash((id(value), versions.stamp(value))))
-        if self._at_once or not is_known(value) or not self._is_input(source, changes >= 1):
+        with scopes.child("internal", trace=None):  # which would take this for a use
+            has_value = is_known(value)
+        if self._at_once or not has_value or not self._is_input(source, changes >= 1):
             self.pin(value, source)
             return value
         kind = self.guards.constant((value.shape, value.dtype, is_weak(value), is_scalar(value)))
         self.guards.require(f"{self.guards.constant(_kind_of)}({source.name}) == {kind}")
         self.guards.add_input(source.name, value)
-        return self._input(source, node_of(value), is_weak(value), is_scalar(value), value)
+        return self._input(source, value, is_weak(value), is_scalar(value), value)
 
     def make_input(self, source: Source) -> None:
         """Start again, with this array as an input, since it is written."""
@@ -350,8 +356,15 @@ class Outer:
             source, keys = self.sources[id(value)], self._keys.setdefault(id(value), tuple(value))
             self.lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
             self.guards.require(f"tuple({source.name}) == {self.guards.constant(keys)}")
-        added = [x.name for x in self.shadows.values() if x.owner is value and x.is_written]
-        return list(dict.fromkeys([*self._keys[id(value)], *added]))
+        return list(dict.fromkeys([*self._keys[id(value)], *self.written(value, journal.Entry)]))
+
+    def written(self, owner: Any, kind: type) -> list[Any]:
+        """The names of the items, or of the attributes, that have been written."""
+        return [
+            x.name
+            for x in self.shadows.values()
+            if x.owner is owner and type(x.real) is kind and x.is_written
+        ]
 
     def _shadow(self, place: journal.Place, source: Source, expression: str, text: str) -> Shadow:
         def load() -> Any:
@@ -375,7 +388,7 @@ class Outer:
         return self.entry(namespace, name)
 
     def attribute(self, owner: Any, name: str) -> Shadow:
-        if (found := self.shadows.get((id(owner), name))) is not None:
+        if (found := self.shadows.get(journal.Attribute(owner, name).key)) is not None:
             return found
         is_class, place = isinstance(owner, type), journal.Attribute(owner, name)
         source = self.sources.get(id(owner)) or self.guards.root(

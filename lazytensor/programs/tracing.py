@@ -6,6 +6,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from lazytensor import tree
 from lazytensor.capture import entry
 from lazytensor.capture.arrays import base_of
@@ -76,11 +78,15 @@ def _arguments(session: Session, call: CallArguments, private: bool) -> tuple[li
     rows = zip(call.leaves, call.kinds, call.leaf_names(), strict=True)
     types: list[Any] = [(*kind, label) for leaf, kind, label in rows if not isinstance(leaf, Static)]
     inputs = [build.placeholder(shape, dtype, label) for shape, dtype, _, label in types]
-    scalars = call.scalars()
+    scalars, leaves = call.scalars(), [at for at, x in enumerate(call.leaves) if not isinstance(x, Static)]
     values = [_argument(node, types[at][2], at in scalars) for at, node in enumerate(inputs)]
     for at, (value, given) in enumerate(zip(values, call.run_time_values(), strict=True)):
         if isinstance(value, Tensor):
             memory_of(value).in_c_order = False  # one trace serves every layout
+            if session.lessons.needs_layout and type(given) is np.ndarray and given.flags.c_contiguous:
+                name = session.outer.guards.argument(leaves[at], "", False).name
+                session.outer.guards.require(f"{name}.flags.c_contiguous")
+                memory_of(value).in_c_order = True
             is_lazy = isinstance(given, Tensor)
             session.examples[inputs[at]] = held_node(given) if is_lazy else given
             if at in scalars and not private:

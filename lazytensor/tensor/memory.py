@@ -17,6 +17,10 @@ class ReadOnlyError(LazyTensorError, ValueError):
     """A write that is not allowed. NumPy's error for a read-only array is a ValueError."""
 
 
+class LayoutError(LazyTensorError):
+    """A write that shows in a reshape or not, as the memory layout has it."""
+
+
 class Loan:
     """Memory that a root shares with other libraries. They may write to it, so no node ever holds it."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import Shape
@@ -11,7 +11,7 @@ from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.arguments import PYTHON_NUMBERS, node_as, warn_if_imaginary_is_lost
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.lenses import Cut, joined, written
-from lazytensor.tensor.memory import ReadOnlyError
+from lazytensor.tensor.memory import LayoutError, ReadOnlyError
 from lazytensor.tensor.scopes import current, moments
 from lazytensor.tensor.tensor import Tensor, memory_of, node_of
 
@@ -80,7 +80,7 @@ def _invalidate_aliases(root: Tensor, source: Tensor | None) -> None:
     others = [x for x in others if not memory_of(x).invalidated]
     can_wait = current.scope.is_traced
     if any(x._born < current.scope.writable_from or not (can_wait or x is source) for x in others):
-        raise LazyTensorError(f"{user_line()}: this write may show in a reshape or its source, {_BY_LAYOUT}")
+        raise LayoutError(f"{user_line()}: this write may show in a reshape or its source, {_BY_LAYOUT}")
     for x in others:
         memory_of(
             x

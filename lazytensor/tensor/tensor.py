@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, is_ours, user_line
+from lazytensor.errors import MissingAttributeError, UnsupportedError, is_ours, user_line
 from lazytensor.graph import build, extents, nodes
 from lazytensor.graph.dtypes import Array, DType, supported
 from lazytensor.graph.evaluate import value_of
@@ -33,7 +33,7 @@ from lazytensor.tensor.history import (
     sources_of,
 )
 from lazytensor.tensor.lenses import Lens
-from lazytensor.tensor.memory import Loan, Memory
+from lazytensor.tensor.memory import LayoutError, Loan, Memory
 from lazytensor.tensor.methods import ArrayMethods
 from lazytensor.tensor.scopes import child, current, moments
 
@@ -135,7 +135,7 @@ class Tensor(ArrayMethods):
         if self._alias is not None or self._memory is not None:
             self._refresh()
             if self._memory is not None and self._alias is None and self._memory.invalidated:
-                raise LazyTensorError(f"{user_line()}: {self._memory.invalidated}")
+                raise LayoutError(f"{user_line()}: {self._memory.invalidated}")
         trace = current.scope.trace
         if trace is not None and self._born < trace.start:
             trace.tensors[id(self)] = self
@@ -314,7 +314,7 @@ class Tensor(ArrayMethods):
             if name in _INSTEAD:
                 message = f"{user_line()}: {message}. {_INSTEAD[name]}"
             if name[0] != "_" and hasattr(self.dtype.type if self._is_scalar else np.ndarray, name):
-                raise MissingAttributeError(message)
+                raise MissingAttributeError(f"{user_line()}: {message}")
             raise AttributeError(message, name=name, obj=self)
 
     def __hash__(self) -> int:

@@ -258,10 +258,13 @@ def test_an_array_that_is_made_inside_takes_traced_writes(statement):
 
 def test_a_write_that_depends_on_the_layout_names_the_fix():
     def write(x):
-        x.reshape(2, 2).T.ravel()[0] = 1
+        x.ravel()[0] = 2
 
+    x = np.ones((2, 2))
+    lt.jit(write)(x)
+    assert x[0, 0] == 2
     with pytest.raises(lt.LazyTensorError, match="layout"):
-        lt.jit(write)(np.ones(4))
+        lt.jit(write)(np.ones((2, 4))[:, :2])
 
 
 def test_in_a_trace_a_doubtful_reshape_raises_only_if_it_is_read():
@@ -270,7 +273,7 @@ def test_in_a_trace_a_doubtful_reshape_raises_only_if_it_is_read():
         x[0] = flat.sum()
         return flat if is_read else None
 
-    x = np.ones((2, 2))
+    x = np.ones((2, 2), order="F")
     lt.jit(program)(x, False)
     np.testing.assert_array_equal(x, [[4, 4], [1, 1]])
     with pytest.raises(lt.LazyTensorError, match="layout"):

@@ -1,5 +1,6 @@
 """A compiled function reads and changes the state around it as the plain one does."""
 
+import array
 import collections
 import copy
 import functools
@@ -202,6 +203,28 @@ def a_table_is_read_at_each_call(jit):
     seen = [f(X)]
     frame.loc[0] = 10.0
     return seen, f(X)
+
+
+@scenario
+def objects_of_other_libraries_change_in_place(jit):
+    line, buffer, entries = np.poly1d([1.0, 2.0]), array.array("d", [1, 2]), {"k": 1.0}
+    view = types.MappingProxyType(entries)
+    f = jit(lambda x: x * line(2.0) + buffer[0] * len(buffer) + view["k"])
+    seen = [f(X)]
+    for change in (lambda: line.coeffs.fill(3), buffer.reverse, buffer.pop, lambda: entries.update(k=5.0)):
+        change()
+        seen.append(f(X))
+    return seen
+
+
+@scenario
+def a_write_through_a_reshape_of_an_argument(jit):
+    @jit
+    def f(a):
+        a.ravel()[1] += 1
+
+    f(a := np.zeros((2, 3)))
+    return a
 
 
 @pytest.mark.parametrize("function", SCENARIOS)

@@ -14,12 +14,13 @@ from tests.fuzz.reference import Reference, exactly
 MAX_ELEMENTS = 1_200_000
 CORES = (1, 2, 2, 8, 64)  # tiles are cut for the machine's cores, however many threads then run
 NAME = re.compile(r"\bv\d+\b")
+CONSTANT = re.compile(r"xp\.constant\((data\(.*?seed=\d+\))\)")
 SNIPPET = """\
 from numpy import inf, nan
 
 from tests.fuzz.arrays import data
 from tests.fuzz.properties import {check}
-
+{constants}
 
 def program({parameters}):
 {body}    return [{outputs}]
@@ -84,10 +85,19 @@ class Program:
         """A script that checks this program, to be run from the repository's root."""
         inputs = [line for line in self.lines if line.is_input]
         steps = [line for line in self.lines if not line.is_input]
+        constants = []
+
+        def hoisted(match):
+            constants.append(f"c{len(constants)} = {match[1]}\n")
+            return f"xp.constant(c{len(constants) - 1}.copy())"
+
+        # In a traced loop, `data` would draw at each step.
+        body = "".join(f"{CONSTANT.sub(hoisted, x.source) if x.level else x.source}\n" for x in steps)
         return SNIPPET.format(
+            constants="".join(constants),
             check=self.check,
             parameters=", ".join(["xp", *[line.name for line in inputs]]),
-            body="".join(f"{line.source}\n" for line in steps),
+            body=body,
             outputs=", ".join(self.outputs),
             inputs="".join(f"    {line.text},\n" for line in inputs),
             options="".join(f", {name}={value!r}" for name, value in self.options.items()),

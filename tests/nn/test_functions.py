@@ -192,8 +192,8 @@ def test_running_statistics():
     start = [zeros(3), zeros(3) + 1]
     close(np.array(lt.grad(loss, has_aux=True)(x, start)[1]), expected)
     for outer in (start, [lt.asarray(each) for each in start]):
-        with pytest.raises(lt.LazyTensorError, match=r"test_functions.py:\d+: .*has_aux=True"):
-            lt.grad(lambda x, outer=outer: loss(x, outer)[0])(x)
+        lt.grad(lambda x, outer=outer: loss(x, outer)[0])(x)
+        close(np.array(outer), expected)
 
 
 @pytest.mark.parametrize("index", [-1, 3])

@@ -33,8 +33,8 @@ def test_adamw_in_every_way_of_running_it():
         direction = mean / (1 - 0.9**t) / (np.sqrt(power / (1 - 0.999**t)) + 1e-8)
         expected -= (0.12 - 0.02 * t) * (direction + 0.3 * expected * (np.arange(7) >= 3))
 
-    step, traces = stepper(optimizer), []
-    compiled = lt.jit(lambda *carry: traces.append(1) or step(*carry))
+    step = stepper(optimizer)
+    compiled = lt.jit(step)
     start = PARAMS, optimizer.init(PARAMS)
     tensors = lt.tree.map(lt.asarray, PARAMS)
     results = [lt.scan(lambda carry, _: (step(*carry), None), start, length=5)[0]]
@@ -42,7 +42,7 @@ def test_adamw_in_every_way_of_running_it():
         for _ in range(5):
             carry = run(*carry)
         results.append(carry)
-    assert len(traces) == 1
+    assert compiled.trace_count == 1
     for result in results:
         np.testing.assert_allclose(flat(result[0]), expected, rtol=1e-5)
         assert [x.dtype for x in lt.tree.leaves(result)] == [x.dtype for x in lt.tree.leaves(start)]
@@ -51,17 +51,14 @@ def test_adamw_in_every_way_of_running_it():
 
 
 def test_a_traced_rate_compiles_once_and_keeps_float32():
-    traces = []
-
     @lt.jit
     def updates(rate, gradients):
-        traces.append(rate)
         optimizer = optim.sgd(rate, momentum=rate)
         return optimizer.update(gradients, optimizer.init(gradients))[0]
 
     for rate in (0.5, 0.25):
         np.testing.assert_array_equal(flat(updates(rate, PARAMS)), -rate * flat(PARAMS), strict=True)
-    assert len(traces) == 1
+    assert updates.trace_count == 1
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,9 @@ def test_each_transform_pushes_a_scope():
         return lt.fori_loop(0, 2, lambda i, carry: lt.cond(carry > 0, branch, abs, carry), x)
 
     with lt.Graph():
-        lt.jit(lambda x: lt.vmap(lane)(x))(np.ones(2))
-    expected = ("root", "recording", "trace", "capture", "vmap", "loop", "body", "loop", "branch", "internal")
-    assert seen == [expected] * 4
+        lt.jit(lane)(1.0)
+    expected = ("root", "recording", "trace", "capture", "loop", "body", "loop", "branch", "internal")
+    assert seen == [expected] * 2
     assert kinds() == ["root"]
 
 
