@@ -214,7 +214,7 @@ def _merge(session: Session, taken: Node, sides: Sequence[_Side], copied: Variab
 def form_of(flattener: Flattener, place: Place, value: Any) -> Form:
     if not isinstance(place, Contents) or value is DEAD:
         return flattener.of(value)
-    if type(place.owner) is list:
+    if not isinstance(place.owner, set):
         return flattener.contents(value)
     return forms.Record(Layout(tuple, tuple(range(len(value)))), tuple(map(flattener.of, value)))
 

@@ -253,6 +253,8 @@ class Carries:
         steps = math.inf if self.traits.count is None else self.traits.count
         capacity = max(_capacity(carry.entry_form) - _capacity(Listed(tuple(prefix), True)), 0)
         capacity += steps * carry.growth if carry.growth else 0
+        if isinstance(carry.place, Contents) and (limit := getattr(carry.place.owner, "maxlen", None)):
+            capacity = min(capacity, limit)
         size = sum(
             math.prod(shape) * dtype.itemsize for shape, dtype in rows.element.slots if is_static(shape)
         )

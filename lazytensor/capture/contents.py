@@ -13,7 +13,7 @@ from lazytensor.capture.callables import Kind, kind_of
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import ATOMS
 
-_BUFFERS = (array.array, bytearray, memoryview, np.void)
+_BUFFERS = (array.array, bytearray, memoryview)
 _MAX_DEPTH = 3
 
 

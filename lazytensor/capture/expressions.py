@@ -205,7 +205,10 @@ def _made(frame: Frame, container: Any) -> Any:
 
 def _call(frame: Frame, node: ast.Call) -> Any:
     session = frame.session
-    function, args, kwargs = evaluate(frame, node.func), _values(frame, node.args), {}
+    function, kwargs = evaluate(frame, node.func), {}
+    if function is zip and not node.keywords and [type(x) for x in node.args] == [ast.Starred]:
+        return guarded(frame, node, iteration.transposed, evaluate(frame, node.args[0].value))  # type: ignore[attr-defined]
+    args = _values(frame, node.args)
     for keyword in node.keywords:
         value = evaluate(frame, keyword.value)
         for name, item in ({keyword.arg: value} if keyword.arg else _pairs(frame, node, value)).items():

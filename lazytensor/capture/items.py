@@ -13,6 +13,7 @@ from lazytensor.capture import classes, direct, foreign, host, lists, members, t
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, kind_of
 from lazytensor.capture.catching import attempt
+from lazytensor.capture.journal import store_contents
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
@@ -81,12 +82,18 @@ def _is_hosts(owner: Any) -> bool:
     return kind_of(owner) is Kind.HOST and hasattr(owner, "__getitem__")
 
 
+def _no_key(key: Any) -> None:
+    raise active().call(KeyError, (key,), {})
+
+
 def _position(key: Any) -> Any:
     return Plain().of(key) if isinstance(key, slice) else definite(key)
 
 
 @distributed
 def of_dict(owner: dict[Any, Any], key: Any) -> Any:
+    if members.is_searched(owner, key := definite(key)):
+        return members.look_up(owner, key, functools.partial(of_dict, owner), lambda: _no_key(key))
     session, key = active(), members.hashable(key)
     if (found := members.bound(members.entry(owner, key).get())) is not UNBOUND:
         return found
@@ -140,6 +147,10 @@ def assign(owner: Any, key: Any, value: Any) -> None:
         target = lists.writable(owner)
         if key == slice(None) if isinstance(key, slice) else False:
             target[:] = value if given else []
+        elif kind is collections.deque or not (given or isinstance(key, slice)):
+            session.journal.note_birth(found := list(target))
+            lists.put(found, key, value) if given else lists.pop(found, key)
+            store_contents(target, None, found)
         elif given:
             lists.put(target, key, value)
         else:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, items, lists, loops, members, numbers
+from lazytensor.capture import classes, direct, items, lists, loops, members, numbers, prelude
 from lazytensor.capture.branches import branch, decided, definite, distributed, unless
 from lazytensor.capture.callables import is_foreign
+from lazytensor.capture.forms import Record
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.loops import Body, Steps
 from lazytensor.capture.plain import Handle, Plain, Symbolic
@@ -21,7 +22,7 @@ from lazytensor.capture.values import Block, Conflict
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_known, node_of, size_value
 
-_MAX_GUARDED_STEPS = 1000
+_MAX_GUARDED_STEPS, _MAX_TUPLE_ITEMS = 1000, 64
 
 
 def settled(count: Any) -> Any:
@@ -110,6 +111,16 @@ class Cursor(Symbolic):
         return map(Plain().of, iterator(self))
 
 
+class Positions(Symbolic):
+    """Steps, for walked code to index."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._steps.item(position)
+
+
 def _stop() -> None:
     raise StopIteration
 
@@ -187,6 +198,8 @@ def steps_of(value: Any) -> Steps | None:
             settled(length) if isinstance(length, Tensor | int) else operator.index(length),
             lambda at: items.get(value, at),
         )
+    if kind is collections.deque:
+        return steps_of(list(value))
     if isinstance(value, list | tuple) and not classes.special(value, "__iter__"):
         found = lists.items(value)
         if lists.has_blocks(found):
@@ -280,3 +293,19 @@ def listed(value: Any, count: int | None = None) -> Any:
     return tuple(
         itertools.islice(_walk(steps) if steps else iterator(value), None if count is None else count + 1)
     )
+
+
+@distributed
+def transposed(rows: Any) -> Any:
+    """`zip(*rows)`. The columns of many rows that a loop has built are lists, which need no unrolling."""
+    session, rows = active(), definite(rows)
+    if isinstance(rows, Pushed):
+        rows = session.call(list, (rows,), {})
+    if type(rows) is list and lists.has_blocks(found := lists.items(rows)):
+        block = lists.as_block(found)
+        form, length = (block.element, settled(block.length)) if block else (None, 0)
+        is_few = type(length) is int and length <= _MAX_TUPLE_ITEMS
+        if isinstance(form, Record) and issubclass(form.layout.kind, tuple) and not is_few:
+            columns = [session.call(prelude.column, (rows, at), {}) for at in form.layout.keys]
+            return branch(length > 0, lambda: tuple(columns), lambda: ())
+    return session.call(zip, listed(rows), {})

@@ -123,6 +123,9 @@ def stacked(found: Sequence[Any]) -> Tensor | None:
     if (block := as_block(found)) is None:
         return None
     active().check_fresh(block)
+    if (element := _loosened(block.element)) != block.element:  # such as rows of an older array
+        _flattener().rows(forms.Rows(element, block.capacity, None), [block], flat := Flat())
+        block = Block(element, [node for node in flat.nodes[:-1] if node], block.capacity, block.length)
     length = int(block.length) if not isinstance(block.length, Tensor) or is_known(block.length) else None
     size = build.run_time_size(integer_node(block.length)) if length is None else length
     columns = iter([_first_rows(column, size) for column in block.columns])
@@ -253,6 +256,13 @@ def _is_data(form: forms.Form) -> bool:
     return isinstance(form, forms.Number) or (is_tuple and all(map(_is_data, form.parts())))
 
 
+def _may_copy(block: Block, position: Any) -> bool:
+    """Whether copies of the items are worth a try, since neither unrolling nor a fixed place will do."""
+    unknowns = [node_of(x) for x in (position, block.length) if isinstance(x, Tensor)]
+    leaves = [x for x in topological_order(unknowns) if isinstance(x, Input) and x.value is None]
+    return not active().unrollable.issuperset(leaves) and not active().hints[active().site].is_exact
+
+
 def pick(found: Sequence[Any], position: Tensor) -> Any:
     """The item at a traced position: from a table of numbers, by unrolling a loop, or else as a Choice."""
     if position.shape or position.dtype.kind not in "iub":
@@ -278,7 +288,7 @@ def put(value: list[Any], key: Any, item: Any) -> None:
         value[key] = item
         return
     both = None if isinstance(key, slice) else as_block([*value, item])
-    if both is None or not _is_data(both.element):
+    if both is None or not (_is_data(both.element) or _may_copy(both, key)):
         value[:] = expanded(value)
         value[key] = item
         return
@@ -306,20 +316,56 @@ def _with_item(value: list[Any], both: Block, key: Any, item: Any) -> Block:
     return forms.new_block(both.element, columns, capacity, size, both)
 
 
+def _one_block(found: Sequence[Any]) -> Block:
+    if (block := as_block(found)) is None:
+        raise LazyTensorError(
+            f"{user_line()}: where a list's length or order changes at run time, its items must be alike. "
+            "Give them one type and shape, or use an array and a count"
+        )
+    active().check_fresh(block)
+    return block
+
+
+def rearranged(
+    found: Sequence[Any], source: Callable[[Any], Any], count: Any, limit: int | None = None
+) -> list[Any]:
+    """`count` of the items, and never more than `limit`. `source` maps new positions to old ones."""
+    block = _one_block(found)
+    capacity = min([x for x in (block.capacity, limit) if x is not None], default=None)
+    rows = build.run_time_size(integer_node(count)) if capacity is None else capacity
+    positions = np.clip(source(Tensor(build.iota(rows))), 0, np.maximum(block.length - 1, 0))
+    columns = [node_of(Tensor(column)[positions]) for column in block.columns]
+    return [forms.new_block(block.element, columns, capacity, count, block)]
+
+
+def insert(value: list[Any], position: Any, item: Any) -> None:
+    """Into a list that is `writable`."""
+    is_static = not isinstance(position, Tensor) or is_known(position)
+    if is_static and (not has_blocks(value) or operator.index(position) == 0):
+        return value.insert(position, item)
+    size = length(value)
+    at = np.clip(position + size * (position < 0), 0, size)
+    value[:] = rearranged([*value, item], lambda to: np.where(to == at, size, to - (to > at)), size + 1)
+    return None
+
+
 def pop(value: list[Any], position: Any = -1) -> Any:
     """From a list that is `writable`."""
-    if not has_blocks(value) or (
-        type(position) is int and position in (0, -1) and type(value[position]) is not Block
+    if isinstance(position, Tensor) and is_known(position):
+        position = operator.index(position)
+    if not isinstance(position, Tensor) and (
+        not has_blocks(value) or (position in (0, -1) and type(value[position]) is not Block)
     ):
         return value.pop(position)
-    if type(position) is not int or position not in (0, -1) or (block := as_block(value)) is None:
-        raise LazyTensorError(
-            f"{user_line()}: a list whose length changes at run time can be popped only at its ends, and its "
-            "items must be alike. Use an array and a count"
+    if not value:
+        return _out_of_range()
+    block = _one_block(value)
+    found, size = get([block], position), block.length
+    if type(position) is int and position == -1:
+        _replace(
+            value, lambda: forms.new_block(block.element, block.columns, block.capacity, size - 1, block)
         )
-    found = get([block], position)
-    columns = block.columns
-    if position == 0:
-        columns = tuple([node_of(np.roll(Tensor(column), -1, 0)) for column in columns])
-    _replace(value, lambda: forms.new_block(block.element, columns, block.capacity, block.length - 1, block))
+    else:
+        at = position + size * (position < 0)
+        _replace(value, lambda: rearranged([block], lambda to: to + (to >= at), size - 1)[0])
     return found

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from lazytensor.capture.branches import Undecided, definite
+from lazytensor.capture.branches import Undecided, branch, definite
 from lazytensor.capture.journal import Attribute, Entry, Place, Variable
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, UNBOUND, Choice
-from lazytensor.tensor.tensor import Tensor, is_scalar, is_weak, read_value
+from lazytensor.capture.values import ATOMS, UNBOUND, Choice, is_number
+from lazytensor.graph.graph import topological_order
+from lazytensor.graph.nodes import Input
+from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, node_of, read_value
+
+_MAX_SEARCHED_KEYS = 32
 
 
 def attribute(owner: Any, name: str) -> Place:
@@ -55,6 +60,27 @@ def keys(owner: dict[Any, Any]) -> list[Any]:
 
 def pairs(owner: dict[Any, Any]) -> list[tuple[Any, Any]]:
     return [(key, entry(owner, key).get()) for key in keys(owner)]
+
+
+def look_up(owner: dict[Any, Any], key: Any, found: Callable[[Any], Any], missing: Callable[[], Any]) -> Any:
+    """`found(k)` for the key k that equals a traced number, or else `missing()`."""
+    known = [x for x in keys(owner) if is_number(x)]
+
+    def search(at: int) -> Any:
+        if at == len(known):
+            return missing()
+        return branch(key == known[at], lambda: found(known[at]), lambda: search(at + 1))
+
+    return search(0)
+
+
+def is_searched(owner: dict[Any, Any], key: Any) -> bool:
+    """Whether a key comes from data, so that no unrolling would tell it, and the dict is a small table."""
+    if not (isinstance(key, Tensor) and is_scalar(key) and type(owner) is dict) or is_known(key):
+        return False
+    leaves = [x for x in topological_order([node_of(key)]) if isinstance(x, Input) and x.value is None]
+    constants = active().unrollable.union([x.node for x in active().outer.inputs if not x.node.shape])
+    return not constants.issuperset(leaves) and len(owner) <= _MAX_SEARCHED_KEYS
 
 
 def hashable(key: Any) -> Any:

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, foreign, lists, members, numbers, texts
+from lazytensor import tree
+from lazytensor.capture import classes, direct, foreign, lists, members, numbers, prelude, texts
 from lazytensor.capture.branches import branch, decided, definite, distributed
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.catching import attempt
@@ -110,7 +111,7 @@ def _of_sequences(function: Operator, a: Any, b: Any) -> Any:
     if function is operator.add:
         return kind([*lists.items(a), *lists.items(b)])
     first, second = lists.expanded(lists.items(a)), lists.expanded(lists.items(b))
-    if not any(isinstance(x, Tensor) for x in (*first, *second)):
+    if not any(isinstance(x, Tensor) for x in tree.leaves((first, second))):
         return NotImplemented
 
     def compared(at: int) -> Any:
@@ -140,8 +141,8 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
         return attempt(write) if isinstance(a, Tensor) else session.run(write)
     if (found := classes.call_special(a, name, b)) is not NotImplemented:
         return found
-    if type(a) is list and function is operator.add:
-        session.call(list.extend, (a, b), {})
+    if type(a) in (list, collections.deque) and function is operator.add:
+        session.call(type(a).extend, (a, b), {})
     elif isinstance(a, dict) and function is operator.or_:
         session.call(dict.update, (a, b), {})
     elif isinstance(a, list | set | collections.deque) and hasattr(a, name):
@@ -174,7 +175,7 @@ def truth(value: Any) -> Any:
     for name in ("__bool__", "__len__"):
         if (found := classes.call_special(value, name)) is not NotImplemented:
             return truth(found)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | collections.deque):
         return truth(lists.length(value))
     if isinstance(value, dict):
         return bool(members.keys(value))
@@ -214,7 +215,11 @@ def contains(container: Any, item: Any) -> Any:
         return truth(found)
     if isinstance(container, dict) and not isinstance(item, Tensor):
         return members.bound(members.entry(container, members.hashable(item)).get()) is not UNBOUND
+    if type(container) is collections.deque:
+        container = list(container)
     if isinstance(container, list) and lists.has_blocks(lists.items(container)):
+        if not is_number(item):
+            return active().call(prelude.holds, (container, item), {})
         container = lists.stacked(lists.items(container))
     if isinstance(container, Tensor) or (isinstance(container, np.ndarray) and isinstance(item, Tensor)):
         return truth((container == item).any())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import operator
 import threading
@@ -88,6 +89,9 @@ class Plain:
 
     def _container(self, value: Any) -> Any:
         kind, is_outer = type(value), self._session.is_outer(value)
+        if kind is collections.deque and (self._stacks or lists.has_blocks(value)):
+            found = self._container(list(value))
+            return found if self._stacks else kind(found, value.maxlen)
         if kind is list:
             found = lists.items(value)
             if lists.has_blocks(found) and not self._keeps:

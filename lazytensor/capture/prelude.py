@@ -1,7 +1,8 @@
 """Built-in functions that loop, written in plain Python, to be walked and so compiled with their callers."""
 
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-untyped-calls
 
+import statistics
 from typing import Any
 
 from lazytensor.capture.values import Marker
@@ -21,13 +22,13 @@ def total(iterable, start):
 
 
 def extreme(iterable, beats, key, default):
-    best = score = NOTHING
+    best = NOTHING
     for item in iterable:
         value = item if key is None else key(item)
-        if score is NOTHING or beats(value, score):
-            best, score = (None if key is None else item), value
-    if score is not NOTHING:
-        return score if key is None else best
+        if best is NOTHING or beats(value, best[0]):
+            best = (value,) if key is None else (value, item)
+    if best is not NOTHING:
+        return best[-1]
     if default is NOTHING:
         raise ValueError("the iterable argument is empty")
     return default
@@ -145,3 +146,112 @@ def bit_length(n):
     while n:
         count, n = count + 1, n >> 1
     return count
+
+
+def part(position, row):
+    return row[position]
+
+
+def column(rows, position):
+    return [row[position] for row in rows]
+
+
+def holds(items, wanted):
+    return any(item == wanted for item in items)
+
+
+def sliced(iterable, start, stop, step):
+    if stop is not None and stop <= 0:
+        return
+    for position, item in enumerate(iterable):
+        if position >= start and (position - start) % step == 0:
+            yield item
+        if stop is not None and position + 1 >= stop:
+            return
+
+
+def zipped(generator, column, count, rows):
+    if column and count is not None and count <= 0:
+        return
+    for position, item in enumerate(generator):
+        if count is not None and position >= count:
+            return
+        row = rows[position]
+        yield (*row[:column], item, *row[column:])
+        if column and count is not None and position + 1 >= count:  # before the generator is asked again
+            return
+
+
+def taken_while(test, iterable):
+    for item in iterable:
+        if not test(item):
+            return
+        yield item
+
+
+def remove(items, wanted):
+    del items[position_of(items, wanted)]
+
+
+def insort(find, a, x, lo=0, hi=None, *, key=None):
+    a.insert(find(a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+# Heaps take the same steps as heapq's, so that the list and the order of ties are the same too.
+
+
+def _rise(heap, top, hole, item):
+    while hole > top and item < heap[(hole - 1) // 2]:
+        heap[hole] = heap[(hole - 1) // 2]
+        hole = (hole - 1) // 2
+    heap[hole] = item
+
+
+def _sink(heap, top, item):
+    hole, size = top, len(heap)
+    while (child := 2 * hole + 1) < size:
+        if child + 1 < size and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[hole] = heap[child]
+        hole = child
+    _rise(heap, top, hole, item)
+
+
+def heappush(heap, item):
+    heap.append(item)
+    _rise(heap, 0, len(heap) - 1, item)
+
+
+def heapreplace(heap, item):
+    least = heap[0]
+    _sink(heap, 0, item)
+    return least
+
+
+def heappop(heap):
+    last = heap.pop()
+    return heapreplace(heap, last) if heap else last
+
+
+def heappushpop(heap, item):
+    return heapreplace(heap, item) if heap and heap[0] < item else item
+
+
+def heapify(heap):
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, top, heap[top])
+
+
+def mean(data):
+    values = list(data)
+    if not values:
+        raise statistics.StatisticsError("mean requires at least one data point")
+    return compensated(values) / len(values)
+
+
+def variance(lost, power, data, centre=None):
+    values = list(data)
+    if len(values) <= lost:
+        raise statistics.StatisticsError("there are too few data points for a variance")
+    centre = mean(values) if centre is None else centre
+    return (compensated((x - centre) ** 2 for x in values) / (len(values) - lost)) ** power

@@ -1,5 +1,14 @@
 """The rows of the call table, one library or family a file. Importing a file registers them."""
 
-from lazytensor.capture.rules import arrays, containers, iterables, objects, scalars, strings
+from lazytensor.capture.rules import (
+    arrays,
+    containers,
+    iterables,
+    objects,
+    queues,
+    scalars,
+    statistics,
+    strings,
+)
 
-__all__ = ["arrays", "containers", "iterables", "objects", "scalars", "strings"]
+__all__ = ["arrays", "containers", "iterables", "objects", "queues", "scalars", "statistics", "strings"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import collections
 import functools
-import heapq
 import operator
 from typing import Any
 
@@ -15,7 +14,6 @@ from lazytensor.capture import (
     iteration,
     lists,
     members,
-    native,
     operators,
     prelude,
     records,
@@ -46,7 +44,11 @@ def _extend(owner: list[Any], iterable: Any) -> None:
     if isinstance(iterable, iteration.Pushed | iteration.Cursor | iteration.Range | Tensor):
         walk(prelude.extend, owner, iterable)
     else:
-        more = lists.items(iterable) if type(iterable) is list else iteration.listed(iterable)
+        more = (
+            lists.items(iterable)
+            if type(iterable) in (list, collections.deque)
+            else iteration.listed(iterable)
+        )
         lists.writable(owner, appends=True).extend(more)
 
 
@@ -84,51 +86,23 @@ def _reverse(owner: list[Any]) -> None:
     lists.writable(owner)[:] = lists.get(owner, slice(None, None, -1))
 
 
-def _change(method: Any, owner: Any, *args: Any) -> Any:
-    """A method that changes a sequence or a set, and keeps its arguments as they are."""
-    if method.__name__.startswith("extend"):
-        args = tuple(map(iteration.listed, args))
-    elif isinstance(owner, set):
-        takes_items = method.__name__.endswith("update")
-        args = tuple(
-            [
-                list(map(members.hashable, iteration.listed(x))) if takes_items else members.hashable(x)
-                for x in args
-            ]
-        )
-    target = lists.writable(owner)
-    if lists.has_blocks(target) and not (method is list.insert and args[0] == 0):
-        target[:] = lists.expanded(target)
-    return active().present(method(target, *args))
+rule(list.insert)(lambda owner, position, item: lists.insert(lists.writable(owner), definite(position), item))
+rule(list.remove)(lambda owner, item: walk(prelude.remove, owner, item))
 
 
-for _kind, _names in (
-    (list, "insert remove"),
-    (
-        set,
-        "add discard remove pop clear update difference_update intersection_update "
-        "symmetric_difference_update",
-    ),
-    (collections.deque, "append appendleft pop popleft extend extendleft clear rotate insert remove reverse"),
+def _change_set(method: Any, owner: Any, *args: Any) -> Any:
+    takes_items = method.__name__.endswith("update")
+    given = [
+        list(map(members.hashable, iteration.listed(x))) if takes_items else members.hashable(x) for x in args
+    ]
+    return active().present(method(lists.writable(owner), *given))
+
+
+for _method in (
+    *(set.add, set.discard, set.remove, set.pop, set.clear, set.update, set.difference_update),
+    *(set.intersection_update, set.symmetric_difference_update),
 ):
-    for _method in [getattr(_kind, name) for name in _names.split()]:
-        rule(_method)(functools.partial(_change, _method))
-
-
-def _reorder(function: Any, *args: Any, **kwargs: Any) -> Any:
-    return native.run(native.Reach(args), lambda: function(*args, **kwargs))
-
-
-for _function in (
-    heapq.heappush,
-    heapq.heappop,
-    heapq.heapify,
-    heapq.heapreplace,
-    heapq.heappushpop,
-    bisect.insort_left,
-    bisect.insort_right,
-):
-    rule(_function)(functools.partial(_reorder, _function))
+    rule(_method)(functools.partial(_change_set, _method))
 
 
 def _bisect(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
@@ -142,11 +116,6 @@ rule(bisect.bisect_right)(functools.partial(_bisect, True))
 @rule(set)
 def _set(iterable: Any = ()) -> Any:
     return _new(set(map(members.hashable, iteration.listed(iterable))))
-
-
-@rule(collections.deque)
-def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
-    return _new(collections.deque(iteration.listed(iterable), iteration.settled(maxlen)))
 
 
 @rule(dict)
@@ -171,6 +140,8 @@ def _update(owner: dict[Any, Any], other: Any = (), /, **kwargs: Any) -> None:
 
 @rule(dict.get)
 def _get(owner: dict[Any, Any], key: Any, default: Any = None) -> Any:
+    if default is not UNBOUND and members.is_searched(owner, key := definite(key)):
+        return members.look_up(owner, key, functools.partial(_get, owner), lambda: default)
     found = members.bound(members.entry(owner, members.hashable(key)).get())
     return default if found is UNBOUND else found
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import collections
 import functools
 import itertools
 import math
@@ -12,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, iteration, lists, members, numbers, operators, prelude
+from lazytensor.capture import classes, direct, forms, iteration, lists, members, numbers, operators, prelude
 from lazytensor.capture.branches import branch, decided, definite, unless
 from lazytensor.capture.callables import rule
-from lazytensor.capture.iteration import Cursor, Product, Pushed, Range, larger, settled, steps_of
+from lazytensor.capture.iteration import Cursor, Positions, Product, Pushed, Range, larger, settled, steps_of
 from lazytensor.capture.loops import Steps
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.prelude import NOTHING
 from lazytensor.capture.session import active
-from lazytensor.capture.values import NUMBERS, is_number
+from lazytensor.capture.values import NUMBERS, Block, is_number
 from lazytensor.tensor.arguments import python_kind
 from lazytensor.tensor.tensor import Tensor, size_value
 
@@ -39,7 +40,10 @@ def _is_concrete(value: Any) -> bool:
 
 
 def _has_positions(value: Any) -> bool:
-    return isinstance(value, range | Range | Cursor | Tensor | list | tuple) or type(value) is np.ndarray
+    return isinstance(value, range | Range | Cursor | Tensor | list | tuple) or type(value) in (
+        np.ndarray,
+        collections.deque,
+    )
 
 
 def _steps(value: Any) -> Steps:
@@ -67,7 +71,7 @@ def _len(value: Any) -> Any:
     if isinstance(value, Tensor) and value.ndim:
         size = size_value(value.shape[0])
         return size if isinstance(size, Tensor) else len(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | collections.deque):
         return lists.length(value)
     if isinstance(value, dict):
         return len(members.keys(value))
@@ -92,6 +96,12 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 def _zip(*iterables: Any, strict: bool = False) -> Any:
     iterables = tuple(map(definite, iterables))
     shares = len({id(x) for x in iterables if type(x) is Cursor}) < sum(type(x) is Cursor for x in iterables)
+    others = [at for at, x in enumerate(iterables) if not _has_positions(x)]
+    if len(others) == 1 < len(iterables) and not (shares or strict):
+        at = others[0]
+        if _is_unshared(iterables[at], at):
+            rest = _steps(_zip(*iterables[:at], *iterables[at + 1 :]))
+            return walk(prelude.zipped, iterables[at], at, rest.length, Positions(rest))
     if not iterables or shares or not all(map(_has_positions, iterables)):
         return active().made(
             zip(*[x if type(x) is Cursor else iteration.iterator(x) for x in iterables], strict=strict)
@@ -130,6 +140,32 @@ def _count(start: Any = 0, step: Any = 1) -> Any:
 @rule(itertools.repeat)
 def _repeat(object: Any, times: Any = None) -> Any:
     return Cursor(Steps(None if times is None else larger(settled(times), 0), lambda _: object))
+
+
+@rule(itertools.cycle)
+def _cycle(iterable: Any) -> Any:
+    steps = _steps(definite(iterable)) if _has_positions(definite(iterable)) else None
+    if steps is None or type(steps.length) is not int:
+        return NotImplemented
+    return Cursor(Steps(None if steps.length else 0, lambda at: steps.item(at % steps.length)))
+
+
+@rule(itertools.islice)
+def _islice(iterable: Any, *bounds: Any) -> Any:
+    iterable, cut = definite(iterable), slice(*[settled(definite(x)) for x in bounds])
+    start, step = 0 if cut.start is None else cut.start, 1 if cut.step is None else cut.step
+    if isinstance(iterable, Iterator) and not _is_unshared(iterable):
+        return NotImplemented  # something else may go on with it
+    for bound, least in ((start, 0), (0 if cut.stop is None else cut.stop, 0), (step, 1)):
+        numbers.raise_unless(bound >= least, ValueError, "a bound of islice() is out of range")
+    return walk(prelude.sliced, iterable, start, cut.stop, step)
+
+
+def _is_unshared(iterator: Any, position: int = 0) -> bool:
+    """Whether this argument of the running call is a generator that has only just been made."""
+    nodes = getattr(active().position[1], "args", ())[position:]
+    is_new = bool(nodes) and isinstance(nodes[0], ast.Call | ast.GeneratorExp)
+    return is_new and isinstance(iterator, Pushed) and iterator.can_push
 
 
 @rule(itertools.pairwise)
@@ -208,6 +244,7 @@ def _map(function: Any, *iterables: Any) -> Any:
 
 
 rule(filter)(lambda function, iterable: walk(prelude.filtered, function, iterable))
+rule(itertools.takewhile)(lambda test, iterable: walk(prelude.taken_while, test, iterable))
 rule(itertools.starmap)(lambda function, iterable: walk(prelude.mapped, function, iterable))
 rule(itertools.chain)(lambda *iterables: walk(prelude.chained, iterables))
 rule(functools.reduce)(
@@ -282,12 +319,41 @@ def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
     if not plain.has_tensors:
         order: Any = sorted(range(len(found)), key=scores.__getitem__, reverse=reverse)
         return active().made([found[at] for at in order])
-    scores = walk(np.asarray, scores)
-    if scores.ndim != 1:
-        bool(scores.any())  # which refuses, since tuples would be compared one by one
-    order = (
-        _len(scores) - 1 - np.argsort(scores[::-1], stable=True)[::-1]
-        if reverse
-        else np.argsort(scores, stable=True)
-    )
+    order = _order(_key_columns(keys), reverse)
+    # Arrays move as the rows of one table, unless a write shows that they must stay the same objects.
+    if (
+        found
+        and all(map(_is_array, found))
+        and not active().hints[active().site].is_exact
+        and lists.as_block(found)
+    ):
+        size = lists.length(found)
+        return active().made(lists.rearranged(found, lambda to: order[to], size, size))
     return walk(list, _map(functools.partial(operator.getitem, found), order))
+
+
+def _is_array(item: Any) -> bool:
+    if type(item) is Block:
+        return isinstance(item.element, forms.Array) and isinstance(item.length, int)
+    return isinstance(item, Tensor | np.ndarray) and item.ndim > 0
+
+
+def _key_columns(keys: Any) -> list[Any]:
+    """An array for each part of the keys, the most significant first."""
+    block = lists.as_block(keys)
+    if block and isinstance(block.element, forms.Record) and not block.element.layout.is_mutable:
+        parts = [
+            walk(list, _map(functools.partial(prelude.part, at), keys)) for at in block.element.layout.keys
+        ]
+        return [column for part in parts for column in _key_columns(part)]
+    column = walk(np.asarray, keys)
+    if column.ndim != 1:
+        bool(column.any())  # which refuses, since these would be compared one by one
+    return [column]
+
+
+def _order(columns: list[Any], reverse: Any) -> Any:
+    """Equal keys keep their order, also in reverse."""
+    columns = [column[::-1] for column in columns] if reverse else columns
+    order = walk(np.lexsort, tuple(columns[::-1])) if columns[1:] else np.argsort(columns[0], stable=True)
+    return _len(order) - 1 - order[::-1] if reverse else order

@@ -1,0 +1,152 @@
+"""Lists, deques and heaps whose lengths and orders depend on data."""
+
+import bisect
+import heapq
+import itertools
+import statistics
+from collections import deque
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lazytensor as lt
+
+DATA = [np.random.default_rng(seed).normal(size=12) for seed in range(2)]
+TABLE = np.linspace(-1, 1, 24).reshape(12, 2)
+
+
+def heap_of_numbers(x):
+    heap, taken = [0.0, 0.5], []
+    for value in x:
+        heapq.heappush(heap, value)
+        if value > 0:
+            taken.append(heapq.heappop(heap))
+    return heap, taken
+
+
+def heap_of_events(x):
+    heap, total = [(x[i], i, "in") for i in range(3)], 0.0
+    heapq.heapify(heap)
+    while heap:
+        time, i, kind = heapq.heappop(heap)
+        total = total / 2 + time
+        if kind == "in":
+            heapq.heappush(heap, (time + abs(x[i + 3]), i, "out"))
+    return total
+
+
+def sorted_list(x):
+    found = []
+    for value in x:
+        bisect.insort(found, value)
+        if len(found) > 4:
+            del found[1 if value > 0 else -2]
+    return found
+
+
+def removal(x):
+    left, order = list(range(len(x))), []
+    while left:
+        order.append(min(left, key=lambda i: x[i]))
+        left.remove(order[-1])
+    return order, x[order]
+
+
+def removal_of_what_is_missing(x):
+    [x[0], x[1]].remove(x[2])
+
+
+def window(x):
+    recent, means = deque(maxlen=3), []
+    for value in x:
+        if value > -0.5:
+            recent.append(value)
+        elif value < -1:
+            recent.appendleft(value)
+        means.append(np.mean(recent) + recent[-1] if recent else 0.0)
+    recent.rotate()
+    return means, list(recent)
+
+
+def breadth_first(x):
+    waiting, seen = deque([(0, 0.0)]), []
+    while waiting:
+        i, cost = waiting.popleft()
+        seen.append((i, cost))
+        waiting.extend((j, cost + x[j]) for j in (2 * i + 1, 2 * i + 2) if j < len(x) and x[j] > -0.6)
+    return seen, (2, x[2]) in seen, waiting
+
+
+def sorted_tuples(x):
+    rows = [(value > 0, value) for value in x]
+    return sorted(rows), sorted(x, key=lambda value: (value > 0, round(value)), reverse=True)
+
+
+def sorted_arrays(x):
+    points = [x[:2] * 1, x[2:4] * 1, x[4:6] * 1]
+    for _ in range(10):
+        points.sort(key=lambda p: p @ p)
+        points[-1] = (points[0] - points[-1]) / 2
+    return points
+
+
+def sorted_arrays_are_the_same_arrays(x):
+    a, b = x[:2] * 1, x[2:4] * 1
+    sorted([a, b], key=lambda p: p[0])[0][1] = 7
+    return a, b
+
+
+def columns(x):
+    positions, values = zip(*[(i, value) for i, value in enumerate(x) if value > 0])  # noqa: B905
+    return np.array(positions) * np.array(values)
+
+
+def chosen_rows(x):
+    return np.mean([row for row in x.reshape(6, 2) if row[0] > 0], axis=0), np.array(
+        [p for p in TABLE if p[0] > x[0] - 1]
+    )
+
+
+def lookups(x):
+    mass = {0: 1.0, 1: 12.0, "other": 3.0}
+    return sum(mass[int(value > 0)] * value + mass.get(round(value), -1.0) for value in x)
+
+
+def missing_key(x):
+    return {0: 1.0}[int(x[0] * 100)]
+
+
+def halves(value):
+    while True:
+        yield (value := value / 2)
+
+
+def slices(x):
+    signs = [sign * value for sign, value in zip(itertools.cycle([1, -1]), x)]
+    small = list(itertools.takewhile(lambda value: abs(value) > 0.01, halves(x[0])))
+    pairs = list(zip(x, halves(x[1]))), list(zip(itertools.accumulate(x), range(10)))  # noqa: B905
+    return list(itertools.islice(halves(x[0]), 2, 20, 3)), signs, small, pairs
+
+
+def summaries(x):
+    kept = [value for value in x if value > -1]
+    return statistics.mean(kept), statistics.stdev(kept), statistics.pvariance(x.tolist(), mu=0.0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(heap_of_numbers, heap_of_events, sorted_list, removal, removal_of_what_is_missing, window),
+        *(breadth_first, sorted_tuples, sorted_arrays, sorted_arrays_are_the_same_arrays, columns, slices),
+        *(summaries, chosen_rows, lookups, missing_key),
+    ],
+)
+def test_it_does_what_python_does(agrees, function):
+    agrees(function, *[(x,) for x in DATA])
+
+
+def test_the_gradient_follows_items_through_a_heap():
+    x, steps = DATA[0], 1e-6 * np.eye(12)
+    wanted = [(heap_of_events(x + h) - heap_of_events(x - h)) / 2e-6 for h in steps]
+    assert_allclose(lt.grad(heap_of_events)(x), wanted, atol=1e-8)
