@@ -27,7 +27,7 @@ def _snapshot(value: Any, depth: int = 0) -> Any:
     if isinstance(value, (np.ndarray, np.generic)):
         return value.shape, value.dtype, value.tobytes()
     if isinstance(value, _BUFFERS):
-        return bytes(value)  # type: ignore[arg-type]
+        return bytes(value)
     if depth < _MAX_DEPTH and isinstance(value, list | tuple | dict):
         parts = itertools.chain(*value.items()) if isinstance(value, dict) else value
         return [_snapshot(part, depth + 1) for part in parts]

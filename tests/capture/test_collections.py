@@ -137,7 +137,8 @@ def summaries(x):
 @pytest.mark.parametrize(
     "function",
     [
-        *(heap_of_numbers, heap_of_events, sorted_list, removal, removal_of_what_is_missing, window),
+        pytest.param(heap_of_events, marks=pytest.mark.slow),
+        *(heap_of_numbers, sorted_list, removal, removal_of_what_is_missing, window),
         *(breadth_first, sorted_tuples, sorted_arrays, sorted_arrays_are_the_same_arrays, columns, slices),
         *(summaries, chosen_rows, lookups, missing_key),
     ],
@@ -146,6 +147,7 @@ def test_it_does_what_python_does(agrees, function):
     agrees(function, *[(x,) for x in DATA])
 
 
+@pytest.mark.slow
 def test_the_gradient_follows_items_through_a_heap():
     x, steps = DATA[0], 1e-6 * np.eye(12)
     wanted = [(heap_of_events(x + h) - heap_of_events(x - h)) / 2e-6 for h in steps]

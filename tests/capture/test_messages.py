@@ -26,7 +26,7 @@ def ranks(x):
 
 
 def keyed(x):
-    return {0: 1.0}[int(x[0])]
+    return {int(x[0]): 1.0}
 
 
 RATES = iter([1.0, 2.0])
