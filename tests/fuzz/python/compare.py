@@ -18,7 +18,7 @@ from lazytensor.errors import InternalError, Refusal
 from tests.fuzz.python.writer import SIZE
 
 CALLS = 4
-MODES = ("jit", "grad", "jit_grad", "jvp")
+MODES = ("jit", "grad", "jit_grad", "jvp", "vmap")
 STATE = ("RATE", "COUNT", "FLAG", "TABLE", "config", "model", "history", "rng", "dice")
 EXPECTED = (ValueError, LookupError, AssertionError, ZeroDivisionError)
 MOST_LINES = 50_000
@@ -188,6 +188,9 @@ def transformed(f, mode):
     def first(x, y, m, t, n):
         return f(x, y, m, t, n)[0] * 1.0
 
+    if mode == "vmap":  # each call is a lane beside the first two calls
+        lanes = lt.vmap(lambda x, y, m, t, n: first(x.copy(), y.copy(), m.copy(), t, n))
+        return lambda *args: [lanes(*map(np.array, zip(args, arguments(0), arguments(1), strict=True)))[0]]
     if mode == "jvp":
         return lambda *args: lt.jvp(lambda *a: first(*a, args[4]), args[:4], tuple(direction()))
     both = lt.value_and_grad(first, argnums=(0, 1, 2, 3))
@@ -205,6 +208,8 @@ def _compare(source, folder, mode):
     wanted = python_story(source, folder, calls, aliased=aliased)
     if difference(python_story(source, folder, calls, aliased=aliased, nudges=[1e-13] * CALLS), wanted, 1e-9):
         raise Invalid  # rounding decides
+    if mode == "vmap" and any(call["error"] for call in wanted):
+        raise Invalid
     module = load(source, folder)
     try:
         got = story(module, transformed(module.f, mode), calls, aliased=aliased)
@@ -221,7 +226,8 @@ def _compare(source, folder, mode):
         if mode != "jit":
             del ours["arguments"], theirs["arguments"]
             if ours["result"] and theirs["result"]:
-                slopes = ours["result"][1], slope(source, folder, call, theirs["result"][0])
+                if mode != "vmap":
+                    slopes = ours["result"][1], slope(source, folder, call, theirs["result"][0])
                 ours["result"], theirs["result"] = ours["result"][0], theirs["result"][0]
         found = difference(ours, theirs)
         if not found and slopes and slopes[1] is not None:

@@ -56,9 +56,10 @@ def judge(source, folder, seed, mode):
 
 
 def check(seed, folder):
-    """The verdict on one program, under jit and then a derivative, and the mode that gave it."""
+    """The verdict on one program, under jit and then another transform, and the mode that gave it."""
     source = write(seed)
-    for mode in ("jit", MODES[1 + seed % 3]):
+    has_effects = any(word in source for word in ("RATE =", "print(", "raise ", "assert "))
+    for mode in ("jit", MODES[1 + seed % (3 if has_effects else 4)]):
         if (verdict := judge(source, folder, seed, mode)).kind != "passed":
             break
     return verdict, mode
