@@ -19,7 +19,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.tensor import unknown
 from lazytensor.tensor.arguments import python_kind
 from lazytensor.tensor.history import history_of
-from lazytensor.tensor.scopes import current
+from lazytensor.tensor.scopes import current, moments
 from lazytensor.tensor.tensor import Tensor, held_node, node_of
 
 _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
@@ -204,7 +204,7 @@ def _made(frame: Frame, container: Any) -> Any:
 
 
 def _call(frame: Frame, node: ast.Call) -> Any:
-    session = frame.session
+    began = next(moments)
     function, kwargs = evaluate(frame, node.func), {}
     if function is zip and not node.keywords and [type(x) for x in node.args] == [ast.Starred]:
         return guarded(frame, node, iteration.transposed, evaluate(frame, node.args[0].value))  # type: ignore[attr-defined]
@@ -217,15 +217,20 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             kwargs[name] = item
     if function is super and not args:
         args = [frame.place(name).get() for name in ("__class__", frame.definition.parameters[0])]
-    if session.unwinding.get() is not False and node.args and isinstance(node.args[0], ast.GeneratorExp):
-        return guarded(frame, node, _call_on_generator, frame, function, args, kwargs)
-    return guarded(frame, node, session.call, function, args, kwargs)
+    return _guarded_call(frame, node, began, function, args, kwargs)
 
 
-def _call_on_generator(frame: Frame, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """Nothing else holds a generator expression, so the path that has raised cannot miss its items."""
-    frame.session.journal.renew(args[0])
-    return frame.session.call(function, args, kwargs)
+def _guarded_call(frame: Frame, node: ast.AST, began: int, function: Any, args: Any, kwargs: Any) -> Any:
+    """A call whose arguments were evaluated since the moment `began`."""
+    session = frame.session
+    if session.unwinding.get() is False:
+        return frame.at(node, session.call, function, args, kwargs)
+
+    def call() -> Any:
+        session.journal.renew_iterators(began)  # the path that has raised drops those made for this call
+        return session.call(function, args, kwargs)
+
+    return guarded(frame, node, call)
 
 
 def guarded(frame: Frame, node: ast.AST, action: Callable[..., Any], *args: Any) -> Any:
@@ -253,7 +258,7 @@ def function(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Any:
 
 
 def _comprehension(frame: Frame, node: Any) -> Any:
-    session, iterable = frame.session, evaluate(frame, node.generators[0].iter)
+    session, began, iterable = frame.session, next(moments), evaluate(frame, node.generators[0].iter)
     is_long = len(node.generators) > 1 or iteration.is_long(iterable)
     found = frame.at(node, closures.as_concrete, frame, node, iterable) if is_long else None
     if found is None:
@@ -265,7 +270,7 @@ def _comprehension(frame: Frame, node: Any) -> Any:
     elif isinstance(node, ast.GeneratorExp):
         found = session.made(iter(found))
     kind = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}.get(type(node))
-    return frame.at(node, session.call, kind, (found,), {}) if kind else found
+    return _guarded_call(frame, node, began, kind, (found,), {}) if kind else found
 
 
 def _named(frame: Frame, node: ast.NamedExpr) -> Any:

@@ -196,10 +196,11 @@ class Journal:
             kept = weakref.ref(value) if type(value) is np.ndarray else value
             self._births[id(value)] = next(moments) if moment is None else moment, kept
 
-    def renew(self, value: Any) -> None:
-        """Count an object as made just now."""
-        self._births.pop(id(value), None)
-        self.note_birth(value)
+    def renew_iterators(self, since: int) -> None:
+        """Count the iterators that were made after a moment as made just now."""
+        for key, (moment, kept) in self._births.items():
+            if moment > since and isinstance(kept, Iterator):
+                self._births[key] = next(moments), kept
 
     def knows(self, value: Any) -> bool:
         entry = self._births.get(id(value))

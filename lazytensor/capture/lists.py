@@ -287,6 +287,8 @@ def put(value: list[Any], key: Any, item: Any) -> None:
     if not isinstance(key, Tensor) and not has_blocks(value):
         value[key] = item
         return
+    if not value and not isinstance(key, slice):
+        _out_of_range()
     both = None if isinstance(key, slice) else as_block([*value, item])
     if both is None or not (_is_data(both.element) or _may_copy(both, key)):
         value[:] = expanded(value)

@@ -42,7 +42,8 @@ def a_list_is_unchanged_by_what_raises(x, y, m, t, n):
 @found
 def a_generator_after_what_may_raise(x, y, m, t, n):
     try:
-        x[int(9 * t)] += sum(y[i] for i in range(10))
+        x[int(9 * t)] += sum(y[i] for i in range(10)) + sum(map(abs, (v for v in y))) + max(enumerate(y))[0]
+        t += x[n + 3] + sum([2 * v for v in y])
     except IndexError:
         t *= 2.0
     return t + x.sum(), n, y
@@ -120,6 +121,16 @@ def strict_zip_raises_at_its_end(x, y, m, t, n):
 def each_step_raises_with_a_traced_message(x, y, m, t, n):
     for _ in range(11):
         raise ValueError(f"bad {n}")
+
+
+@found
+def an_item_of_an_empty_list_is_assigned(x, y, m, t, n):
+    empty = []
+    try:
+        empty[n] = t
+    except IndexError:
+        t += 1
+    return t + len(empty), n, y
 
 
 @pytest.mark.parametrize("mode", ["jit", "grad"])
