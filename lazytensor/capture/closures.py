@@ -12,6 +12,7 @@ from lazytensor.capture import native
 from lazytensor.capture.frames import Frame
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.liveness import bound_names, own_nodes, read_names
+from lazytensor.capture.parsing import parse
 from lazytensor.capture.session import active
 
 _ARGUMENT = ".items"
@@ -58,7 +59,7 @@ def _compiled(frame: Frame, node: Any) -> CodeType | None:
         statement = ast.Return(ast.ListComp(item, clauses))
     own = sorted(used.intersection(frame.variables) - frame.definition.globals)
     others = sorted(bound_names([node]).difference(own))
-    module: Any = ast.parse(f"def outer({', '.join(own)}):\n def inner(items): pass")
+    module: Any = parse(f"def outer({', '.join(own)}):\n def inner(items): pass")
     inner = module.body[0].body[0]
     inner.args.args[0].arg = _ARGUMENT
     inner.body = [*([ast.Nonlocal(own)] if own else []), *([ast.Global(others)] if others else []), statement]

@@ -12,6 +12,7 @@ from typing import Any
 from lazytensor.caching import cached_property
 from lazytensor.capture import source
 from lazytensor.capture.liveness import SCOPES, Liveness, bound_names, closed_over, own_nodes, read_names
+from lazytensor.capture.parsing import parse
 
 ITERABLE = ".0"  # the variable of a comprehension that holds its first iterable
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -20,7 +21,7 @@ _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 def _caller() -> CodeType:
     """The code of a function that only calls another. It has no columns, so a traceback marks none."""
-    tree = ast.parse("lambda _callee, /, *args, **kwargs: _callee(*args, **kwargs)", mode="eval")
+    tree = parse("lambda _callee, /, *args, **kwargs: _callee(*args, **kwargs)", mode="eval")
     for node in ast.walk(tree):
         if hasattr(node, "col_offset"):
             vars(node).update(col_offset=-1, end_col_offset=-1)

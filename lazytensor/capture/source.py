@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
+from lazytensor.capture.parsing import parse
+
 FunctionNode = ast.FunctionDef | ast.Lambda
 _ANNOTATIONS = __future__.annotations.compiler_flag
 _TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as in a notebook
@@ -46,10 +48,10 @@ def _texts(code: CodeType, file: str, namespace: dict[str, Any]) -> Iterator[str
 
 class _Module:
     def __init__(self, text: str, file: str, flags: int) -> None:
-        self._tree, self._file, self._flags = ast.parse(text, file), file, flags | _TOP_LEVEL_AWAIT
+        self._tree, self._file, self._flags = parse(text, file), file, flags | _TOP_LEVEL_AWAIT
         self._whole = self._compiled(self._tree.body)
         # Mangled only after compiling, which does it too.
-        self._functions = [node for node in _mangled(ast.parse(text, file)) if isinstance(node, FunctionNode)]
+        self._functions = [node for node in _mangled(parse(text, file)) if isinstance(node, FunctionNode)]
 
     def _compiled(self, body: list[ast.stmt]) -> list[CodeType]:
         code = compile(ast.Module(body, []), self._file, "exec", self._flags, dont_inherit=True)

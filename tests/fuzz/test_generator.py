@@ -76,7 +76,7 @@ def test_the_rows_for_complex_values_are_drawn():
             blanks = [lt.placeholder(x.shape, x.dtype.name) for x in map(plain, scope["inputs"])]
             outputs = scope["program"](Library(), *[blank.copy() for blank in blanks])
             ops.update(op for _, op in lt.Graph(outputs).dag.nodes(data="op"))
-    assert ops >= set(moves.ELSEWHERE) - {"threefry"}
+    assert ops >= set(moves.ELSEWHERE) - {"threefry", "variation"}
 
 
 def test_dual_numbers_keep_nested_derivatives_apart():

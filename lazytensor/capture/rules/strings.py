@@ -11,6 +11,7 @@ from lazytensor.capture import members
 from lazytensor.capture.callables import rule
 from lazytensor.capture.definitions import Definition, remember
 from lazytensor.capture.liveness import bound_names, read_names
+from lazytensor.capture.parsing import parse
 from lazytensor.capture.session import active
 from lazytensor.capture.values import UNBOUND
 
@@ -19,7 +20,7 @@ def _run(mode: str, source: Any, globals: Any = None, locals: Any = None) -> Any
     if not isinstance(source, str):
         return NotImplemented
     session = active()
-    parsed: Any = ast.parse(source.strip(), "<string>", mode)
+    parsed: Any = parse(source.strip(), "<string>", mode)
     frame, spaces = session.position[0], [x for x in (locals, globals) if x is not None]
     assigned = sorted(bound_names([parsed])) if spaces else []
 
@@ -29,7 +30,7 @@ def _run(mode: str, source: Any, globals: Any = None, locals: Any = None) -> Any
 
     given = {name: value_of(name) for name in sorted(read_names(parsed))}
     given = {name: value for name, value in given.items() if value is not UNBOUND}
-    module: Any = ast.parse(f"def run({', '.join(given)}): return locals()")
+    module: Any = parse(f"def run({', '.join(given)}): return locals()")
     node = module.body[0]
     node.body = (
         [ast.Return(parsed.body)] if isinstance(parsed, ast.Expression) else [*parsed.body, *node.body]
