@@ -41,7 +41,7 @@ def loop_cotangents(
 ) -> tuple[Pairs, Twin | None]:
     """The cotangents of the `wanted` operands, given those of the results at some positions.
 
-    `so_far` hands over what an operand has received already, for the loop to add to in place.
+    `so_far` hands over what an operand has received already, for an inner loop to add to in place.
     """
     varying = active_results(loop, wanted)
     seeds = {position: seed for position, seed in seeds.items() if position in varying}
@@ -51,7 +51,9 @@ def loop_cotangents(
     if not wants_segments(loop):
         backward = _Backward(loop, seeds, active_in_body(loop, wanted), pull, around)
         if around is not None or (span := span_for(loop, backward.tapes.step_bytes)) is None:
-            return backward.cotangents(so_far), Twin(backward.tapes.twin, backward.tapes.results)
+            return backward.cotangents(so_far if around else _zeros), Twin(
+                backward.tapes.twin, backward.tapes.results
+            )
     results = segmented(loop, span)
     given = [(results[position], seed) for position, seed in seeds.items()]
     found, results = pull(given, wanted, loop.operands, around, results)
