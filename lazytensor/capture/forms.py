@@ -159,6 +159,7 @@ class Record(Form):
         found = self.layout.build([child.build(nodes, made) for child in self.children])
         if self.layout.is_mutable:
             made.append(found)
+        if not isinstance(found, tuple):  # else a merged exception would seem older than what it holds
             active().journal.note_birth(found)
         return found
 

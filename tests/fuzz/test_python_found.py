@@ -1,6 +1,7 @@
 """Programs that the random Python programs showed to be wrong."""
 
 import inspect
+import math
 
 import pytest
 
@@ -131,6 +132,20 @@ def an_item_of_an_empty_list_is_assigned(x, y, m, t, n):
     except IndexError:
         t += 1
     return t + len(empty), n, y
+
+
+@found
+def a_merged_exception_keeps_its_work_in_the_branch(x, y, m, t, n):
+    x[2] = 0.0
+    if n:
+        raise KeyError("gone")
+    try:
+        if math.sqrt(dice.random()):  # noqa: F821
+            raise ValueError("bad")
+    except ValueError:
+        pass
+    x[n:n] = 1
+    return t, n, y
 
 
 @pytest.mark.parametrize("mode", ["jit", "grad"])
