@@ -119,16 +119,17 @@ def test_an_update_shows_wherever_it_does_in_numpy(update):
     np.testing.assert_array_equal(lt.jit(update)(X.copy()), expected)
 
 
-def test_an_update_of_a_captured_tensor_raises():
+def test_an_update_of_a_captured_tensor_happens_at_each_call():
     captured = {"count": lt.zeros(1)}
 
     def step(x):
         captured["count"] += 1
         return x
 
-    with pytest.raises(lt.LazyTensorError, match=r"writes to .*captured\[.count.\]"):
-        lt.jit(step)(X)
-    assert captured["count"].item() == 0
+    compiled = lt.jit(step)
+    for calls in (1, 2, 3):
+        compiled(X)
+        assert captured["count"].item() == calls
 
 
 def test_a_mistake_names_its_line():

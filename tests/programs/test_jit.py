@@ -201,7 +201,7 @@ def test_a_program_names_its_inputs_after_the_parameters():
 @pytest.mark.parametrize(
     ("function", "fix"),
     [
-        (lambda x: {0: 1.0}[x.argmax()], "in an array"),
+        (lambda x: {x.argmax(): 1.0}, "in an array"),
         (lambda x: [x] * x.argmax(), "pass a Python int"),
         (lambda x: x.tobytes(), "return it"),
         (eval("lambda x: x if x[0] > 0 else -x"), "np.where"),
