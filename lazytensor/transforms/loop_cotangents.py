@@ -24,6 +24,9 @@ Pull: TypeAlias = Callable[
 ]
 
 
+_FEW_ROWS = 64
+
+
 class Twin(NamedTuple):
     """Equals of a loop and of its results."""
 
@@ -93,7 +96,7 @@ class _Backward:
         found, outputs = pull(given, variables, loop.body.inputs, Arrays(loop, around), forward.outputs)
         self._deferred: list[tuple[Node, Deferred]] = []
         for node in self._invariants:
-            terms, products = split_off_products(found[node], loop.length if is_full(loop) else None)
+            terms, products = split_off_products(found[node], loop.length if _may_stack(loop) else None)
             found[node] = added(terms)
             self._deferred += [(node, product) for product in products]
 
@@ -128,6 +131,11 @@ class _Backward:
         for node, product in self._deferred:
             parts.append((operand_of[node], product.summed(next(remaining), next(remaining))))
         return parts
+
+
+def _may_stack(loop: Loop) -> bool:
+    """Whether rows for all the steps that it might take cost about what its real steps do."""
+    return is_full(loop) or (isinstance(loop.length, int) and 1 < loop.length <= _FEW_ROWS)
 
 
 def _reaching(seeded: Sequence[Node], output_of: Mapping[Node, Node], active: Collection[Node]) -> set[Node]:

@@ -101,18 +101,12 @@ def test_gpt2_greedy_text(gpt2, their_gpt2):
 
 
 def test_decoding_compiles_once(gpt2, monkeypatch):
-    traced = []
-
-    def logits(ids, start, cache):
-        traced.append(len(ids))
-        return gpt2.logits(ids, start, cache)
-
-    monkeypatch.setattr(gpt2, "step", lt.jit(logits))
+    monkeypatch.setattr(gpt2, "step", lt.jit(lambda *arguments: gpt2.logits(*arguments)))
     tokens = generate.generate(gpt2, gpt2.tokenizer.encode("Once upon").ids, 20)
     next(tokens)
     before = lt.cache.info().compiled
     assert len(list(tokens)) == 19
-    assert (traced, lt.cache.info().compiled) == ([1], before)
+    assert (gpt2.step.trace_count, lt.cache.info().compiled) == (1, before)
 
 
 def test_a_full_context_forgets_its_oldest_tokens(gpt2, their_gpt2, monkeypatch):

@@ -78,7 +78,7 @@ def test_a_refusal_surfaces(transform, handler):
     with pytest.raises(
         lt.LazyTensorError, match=r"test_handlers.py:\d+: a key of a dict or set needs a value"
     ):
-        TRANSFORMS[transform](handler(lambda x: {1.0: 2}[x[0]]))(X)
+        TRANSFORMS[transform](handler(lambda x: {x[0]: 2}[1.0]))(X)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_refusal_surfaces(transform, handler):
         lambda x: x.astype(np.float16),
         lambda x: np.ravel(x, order="K"),
         lambda x: x.strides,
-        lambda x: {1.0: 2}[x[0]],
+        lambda x: {x[0]: 2}[1.0],
     ],
 )
 def test_every_kind_of_refusal_surfaces(work):
