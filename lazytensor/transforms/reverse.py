@@ -138,10 +138,11 @@ class _Sum:
 
     def total(self, node: Node) -> Node:
         if self.whole and _is_small_share([cut for cut, _ in self.slices], node):
-            total = added(self.whole)
+            total = self.whole[0]
             for cut, piece in self.slices:
                 summed = build.apply("add", cut.replaced([total]), piece)
                 total = build.update(total, summed, cut.starts, cut.steps)
+            total = added([total, *self.whole[1:]])
         else:
             parts = [*self.whole, unsliced(self.slices, node)] if self.slices else self.whole
             total = added(parts) if parts else build.full(node.shape, 0, node.dtype)

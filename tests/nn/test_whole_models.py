@@ -67,11 +67,10 @@ def test_llama_block_with_a_cache():
     import torch
 
     x, angles, *weights = LLAMA
-    weights, traces = [lt.constant(weight) for weight in weights], []
+    weights = [lt.constant(weight) for weight in weights]
 
     @lt.jit
     def step(x, start, keys, values):
-        traces.append(x.shape[1])
         positions = start + lt.arange(x.shape[1])
 
         def attend(q, k, v):
@@ -85,7 +84,7 @@ def test_llama_block_with_a_cache():
     spans = [(0, 21), *((at, at + 1) for at in range(21, 37))]
     found = np.concatenate([step(x[:, a:b].copy(), np.int64(a), *cache) for a, b in spans], 1)
     assert_close(found, llama(torch, torch.nn.functional, *map(torch.tensor, LLAMA)))
-    assert traces == [21, 1]
+    assert step.trace_count == 2
 
 
 def test_patch_embedding():
