@@ -79,9 +79,9 @@ def test_what_is_not_supported_raises():
 
 
 @pytest.mark.parametrize("name", ["logsumexp", "softmax", "log_softmax"])
-def test_scipys_plain_functions_name_the_fix(name):
-    with pytest.raises(lt.LazyTensorError, match=rf"lt\.special\.{name}"):
-        lt.jit(lambda x: getattr(scipy.special, name)(x))(X)
+def test_scipys_plain_functions_compile(name):
+    function = getattr(scipy.special, name)
+    np.testing.assert_allclose(lt.jit(lambda x: function(x))(X), function(X))
 
 
 def test_sums_of_exponentials():
