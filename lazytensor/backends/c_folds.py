@@ -76,13 +76,16 @@ def _steps(fold: Fold, name: str, term: str, width: int, vectors: int, left: int
         return functions.expression(fold.op.expression(dtype.kind), halves, dtype, dtype)
 
     gathered = combined(*[f"{name}_lanes[{lane}]" for lane in range(left)])
+    compensated = is_long and fold.op.name == "add" and dtype.kind == "f"
+    # Added one by one to a large total, the terms after the last strip would each round.
+    tail = f"{name}_tail" if compensated else name
     return {
         "name": name,
         "type": functions.c_type(dtype),
         "lane_type": memory_type(dtype),
         "tag": functions.tag(dtype),
         "identity": functions.literal(identity, dtype),
-        "compensated": is_long and fold.op.name == "add" and dtype.kind == "f",
+        "compensated": compensated,
         "step": combined(f"{name}_lanes[lane]", term),
         "narrowed": combined(
             *[f"{name}_lanes[lane{f' + {n * width}' if n else ''}]" for n in range(vectors)]
@@ -90,5 +93,6 @@ def _steps(fold: Fold, name: str, term: str, width: int, vectors: int, left: int
         "halved": combined(f"{name}_lanes[lane]", f"{name}_lanes[lane + half]"),
         "gathered": gathered,
         "last": combined(name, f"({gathered})"),
-        "rest": combined(name, term),
+        "tail": tail,
+        "rest": combined(tail, term),
     }
