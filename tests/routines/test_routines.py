@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from lazytensor.backends import routines
-from lazytensor.runtime import compiler, target
+from lazytensor.runtime import compiler, constants, plan, target
 from lazytensor.schedule import products
 
 FLAGS = ["-O2", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-Wno-psabi", "-x", "c", "-"]
@@ -188,7 +188,7 @@ def factor(fenced, rng, shape, dtype, form, width):
         span[...] = rng.integers(-8, 9, span.shape)
         return span[rows[:, None] + columns], [span, 0, 0], [rows, columns]
     if form == "packed":
-        panels = products._panels(values, width).ravel()
+        panels = constants._panels(values, plan.Packed(values, 0, shape, (shape[1], 1), width)).ravel()
         span = fenced.matrix(panels.shape, (1,), dtype, at_end)
         span[...] = panels
         return values, [span, width, shape[0]], []
