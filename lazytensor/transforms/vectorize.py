@@ -256,4 +256,7 @@ def batch_of(
     given = {parts.step: steps, **(more or {})}
     for row, rows in parts.sequences.items():
         given[row] = rows if rows.shape[0] == size and not in_order else build.gather(rows, [steps], 0, False)
-    return Batch(given, size, common=parts.carries | parts.invariants, shared_writes=shared)
+    common = {
+        inner: outer for inner, outer in (parts.carries | parts.invariants).items() if inner not in given
+    }
+    return Batch(given, size, common=common, shared_writes=shared)

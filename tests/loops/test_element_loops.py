@@ -58,3 +58,19 @@ def test_lanes(f):
     a, g = normal(3, 20, 20), lt.grad(loss(f, TRACED))
     np.testing.assert_allclose(lt.vmap(lambda a: f(*TRACED, a))(a), [f(*PLAIN, x) for x in a], rtol=1e-9)
     np.testing.assert_allclose(lt.vmap(g)(a), [g(x) for x in a], rtol=1e-8, atol=1e-12)
+
+
+@pytest.mark.parametrize("steps", [range(40), range(39, 0, -1)])
+def test_a_costly_sum_reads_each_steps_own_carry(steps, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+
+    def garch(returns):
+        variance, last, cost, moved = 1.0, 0.0, 0.0, 0.0
+        for at in steps:
+            cost += np.log(variance) + returns[at] ** 2 / variance
+            moved += returns[at] - last
+            variance, last = 0.1 + 0.2 * returns[at] ** 2 + 0.7 * variance, returns[at]
+        return cost, moved
+
+    returns = np.random.default_rng(0).normal(size=40)
+    np.testing.assert_allclose(lt.jit(garch)(returns), garch(returns), rtol=1e-12)
