@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, foreign, host, members, numbers, prelude, records
+from lazytensor.capture import classes, direct, foreign, host, members, numbers, prelude, records, widening
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of
 from lazytensor.capture.journal import Attribute
@@ -89,6 +89,8 @@ def _of_tensor(x: Tensor, name: str) -> Any:
         return tuple(map(size_value, x.shape))
     if name == "size" and not is_static(x.shape):
         return total_size(x)
+    if name in ("__class__", "bit_length"):
+        widening.reveal(x)
     if name == "__class__":
         return python_type(x)
     if is_weak(x) and name in ("real", "imag"):

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from lazytensor.capture import forms, raising
+from lazytensor.capture import forms, raising, widening
 from lazytensor.capture.flattening import Flat, Flattener, zeros
 from lazytensor.capture.forms import Broken, Form, Slot
 from lazytensor.capture.journal import Contents, Data, Place, Region, Variable
@@ -125,6 +125,10 @@ def distributed(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args)
         except Undecided as undecided:
             choice = undecided.choice
+        except (TypeError, IndexError, AttributeError) as error:
+            if error is not active().raised:  # it may come of a float that stands for an int
+                widening.reveal(*args)
+            raise
         return split(choice, lambda _: apply(*args))
 
     return apply

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import forms, paths
+from lazytensor.capture import forms, paths, widening
 from lazytensor.capture.branches import assign, explained, form_of
 from lazytensor.capture.flattening import Flat, Flattener, zeros
 from lazytensor.capture.forms import Broken, Form, Listed, Nothing, Options, Rows, Same
 from lazytensor.capture.journal import Contents, Data, Place, Region
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import ATOMS, DEAD, integer_node
+from lazytensor.capture.values import ATOMS, DEAD, integer_node, is_number
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Input, Node
@@ -363,6 +363,8 @@ class Carries:
                     else carry.entry
                 )
                 shared[id(last)] = value
+            if traits.surely_runs and nodes and isinstance(carry.form, forms.Number) and is_number(last):
+                value = widening.like(last, value)
             copies.update({(key, at): copy for at, copy in enumerate(made)})
             assign(session, carry.place, value)
         self._link(copies, self._at_end if traits.surely_runs else self._links)

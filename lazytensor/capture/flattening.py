@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import forms, records
+from lazytensor.capture import forms, records, widening
 from lazytensor.capture.arrays import constant_node
 from lazytensor.capture.forms import (
     Array,
@@ -105,11 +105,13 @@ class Flattener:
 
     def _number(self, value: Any) -> Form:
         if isinstance(value, Tensor):
-            form = Number(value.dtype, is_weak(value))
+            nature, sites = widening.nature_of(value), widening.sites_of(value)
+            form = Number(value.dtype, is_weak(value), None, nature if sites else None, sites, nature.largest)
             return Same(value, form) if self._is_old(value) else form
         dtype = np.asarray(value).dtype
         fits = dtype in SUPPORTED and (type(value) is not int or dtype == INT64)
-        return Same(value, Number(dtype, type(value) in NUMBERS, value) if fits else None)
+        largest = abs(int(value)) if dtype.kind in "biu" else 0
+        return Same(value, Number(dtype, type(value) in NUMBERS, value, largest=largest) if fits else None)
 
     def _array(self, value: Any) -> Form:
         owner = self._session.owner(value)
@@ -174,10 +176,12 @@ class Flattener:
             self._selected(form, value.index, dict(enumerate(value.options)), flat)
         elif isinstance(form, Number):
             value = session.present(value)
-            is_traced = isinstance(value, Tensor)
-            flat.nodes.append(
-                node_as(value, form.dtype, ()) if is_traced else build.constant(value, form.dtype)
-            )
+            if not isinstance(value, Tensor):
+                flat.nodes.append(build.constant(value, form.dtype))
+            elif value.dtype.kind in "iu" and form.dtype.kind in "fc":
+                flat.nodes.append(widening.exactly(value, form.dtype))
+            else:
+                flat.nodes.append(node_as(value, form.dtype, ()))
         elif isinstance(form, Array):
             value = session.present(value)
             flat.nodes.append(node_of(value) if isinstance(value, Tensor) else constant_node(value))

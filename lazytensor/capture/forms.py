@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import records
+from lazytensor.capture import records, widening
 from lazytensor.capture.session import active
 from lazytensor.capture.values import DEAD, UNBOUND, Block, Choice, Conflict, is_same, weak
+from lazytensor.capture.widening import Nature
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, DType
 from lazytensor.graph.nodes import Node
@@ -47,6 +48,10 @@ class Form:
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         raise NotImplementedError
+
+    def widened(self) -> list[Number]:
+        """Those of its numbers that stand for several types."""
+        return [number for part in self.parts() for number in part.widened()]
 
 
 def _tensor(node: Node, is_weak: bool, scalar: bool) -> Tensor:
@@ -88,13 +93,26 @@ class Number(Form):
     dtype: DType
     is_weak: bool
     example: Any = field(compare=False, default=None)  # its value, if it is concrete
+    mixed: Nature | None = None  # if it stands for several types
+    sites: frozenset[Hashable] = field(compare=False, default=frozenset())  # of the merges that made it so
+    largest: int = field(compare=False, default=2**64)  # as an integer
+
+    @property
+    def nature(self) -> Nature:
+        kind = type(self.dtype.type().item()) if self.is_weak else self.dtype.type
+        largest = min(self.largest, widening.largest_in(self.dtype)) if self.dtype.kind in "biu" else 0
+        return self.mixed or Nature(frozenset([kind]), largest)
+
+    def widened(self) -> list[Number]:
+        return [self] if self.mixed else []
 
     @property
     def slots(self) -> list[Slot]:
         return [((), self.dtype)]
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
-        return _tensor(next(nodes), self.is_weak, True)
+        found = _tensor(next(nodes), self.is_weak, True)
+        return widening.note(found, self.mixed, self.sites) if self.mixed else found
 
 
 @dataclass(frozen=True)
@@ -318,6 +336,25 @@ def _is_narrow(a: DType, b: DType) -> bool:
 
 
 def _numbers(a: Number, b: Number) -> Form | None:
+    found, session = _widest(a, b), active()
+    nature = a.nature.joined(b.nature)
+    if not isinstance(found, Number) or len(nature.types) == 1:
+        return replace(found, largest=max(a.largest, b.largest)) if isinstance(found, Number) else found
+    sites = a.sites | b.sites
+    if a.nature.types != b.nature.types:
+        if session.hints[session.site].keeps_types:
+            return None
+        sites |= {session.site}
+    limit = widening.largest_in(found.dtype)
+    if found.dtype.kind in "fc" and any(x.example is not None and x.nature.largest > limit for x in (a, b)):
+        return None
+    session.has_widened = True
+    is_counted = found.dtype.kind == "i" and found.dtype.itemsize >= 4  # which no bound would hold for long
+    largest = limit if is_counted else min(nature.largest, limit)
+    return Number(found.dtype, found.is_weak, None, Nature(nature.types, largest), sites)
+
+
+def _widest(a: Number, b: Number) -> Form | None:
     if a.is_weak == b.is_weak and (a.is_weak or a.dtype == b.dtype):
         return Number(np.promote_types(a.dtype, b.dtype), a.is_weak)
     if _is_narrow(a.dtype, b.dtype) and not (a.is_weak or b.is_weak):

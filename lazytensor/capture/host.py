@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.capture import widening
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.influences import Influences
@@ -38,6 +39,7 @@ def call(
 ) -> Any:
     session, plain = active(), Plain(stacks=True)
     name = name or name_of(function)
+    widening.reveal(*args, *kwargs.values(), by_kind=True)
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
     for value in (function, getattr(function, "__self__", None), *plain.objects, *plain.foreign):
         if session.is_outer(value):

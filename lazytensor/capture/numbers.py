@@ -67,7 +67,7 @@ def _may_be(x: Any, low: int, high: int) -> bool:
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """An operator on Python numbers, of which some are traced."""
     kinds = set(map(python_kind, operands))
-    if not (kinds == {bool} and function in (*_BITWISE, operator.invert)):
+    if not (kinds == {bool} and function in _BITWISE):
         operands = tuple(map(_counted, operands))
     is_whole = kinds <= {bool, int}
     if function in _DIVISIONS:

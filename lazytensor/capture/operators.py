@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import classes, direct, foreign, lists, members, numbers, prelude, texts
+from lazytensor.capture import classes, direct, foreign, lists, members, numbers, prelude, texts, widening
 from lazytensor.capture.branches import branch, decided, definite, distributed
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.catching import attempt
@@ -46,9 +46,9 @@ def _name(function: Operator) -> str:
 def unary(function: Operator, x: Any) -> Any:
     x = definite(x)
     if isinstance(x, Tensor) and python_kind(x):
-        return numbers.operate(function, x)
+        return widening.operated(function, (x,), numbers.operate(function, x))
     if type(x) in _ARRAYS:
-        return active().made(function(x))
+        return widening.operated(function, (x,), active().made(function(x)))
     found = classes.call_special(x, f"__{_name(function)}__")
     return direct.simply(function, x) if found is NotImplemented else found
 
@@ -62,9 +62,10 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         type(b) in _ARRAYS or isinstance(b, np.generic)
     ):
         if python_kind(a) and python_kind(b):
-            return attempt(lambda: numbers.operate(function, a, b), function, (a, b))
+            found = attempt(lambda: numbers.operate(function, a, b), function, (a, b))
+            return widening.operated(function, (a, b), found)
         if Tensor in (type(a), type(b)):
-            return active().made(attempt(lambda: function(a, b)))
+            return widening.operated(function, (a, b), active().made(attempt(lambda: function(a, b))))
         return active().made(active().run(function, a, b))
     if (is_users(type(a)) or is_users(type(b))) and (found := _special(function, a, b)) is not NotImplemented:
         return found
@@ -134,6 +135,8 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
         return binary(function, a, b)
     session, name, b = active(), f"__i{_name(function)}__", definite(b)
     if type(a) is np.ndarray or isinstance(a, Tensor):
+        if a.dtype.kind in "biu":  # which refuses a wider kind
+            widening.reveal(b, by_kind=True)
         plain = Plain(stacks=True)
         b = plain.of(b)
         b = foreign.numbers_of(b) if plain.foreign else b
@@ -194,6 +197,8 @@ def identical(a: Any, b: Any) -> Any:
     for x, other in ((a, b), (b, a)):
         if isinstance(x, Handle):
             return truth(direct.simply(operator.is_, x, other))
+        if python_kind(other) is bool:
+            widening.reveal(x)
         if isinstance(x, Tensor) and python_kind(x) is bool is python_kind(other):
             return numbers.operate(operator.eq, x, other)
     if isinstance(a, CONSTANTS) or isinstance(b, CONSTANTS):

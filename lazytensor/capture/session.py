@@ -29,6 +29,7 @@ class Hint:
     """What earlier attempts learnt about a loop or a branch, so that a nest is not traced again and again."""
 
     is_exact: bool = False  # arrays and objects keep their identity through its merges
+    keeps_types: bool = False  # and numbers keep their types
     can_unroll: bool = False
     unrolled: str | None = None  # why
     peeled: int = 0
@@ -74,7 +75,8 @@ class Session:
         self.raised: BaseException | None = None  # by the last `raise` or `assert`
         self.discarded: ast.AST | None = None  # the call whose result the running statement drops
         self.loops: dict[Origin | None, dict[str, None]] = {}  # what became of each, for `explain`
-        self.has_blocks = self.has_warned = False
+        self.widened: dict[int, Any] = {}  # by id, each such number, its nature and the merges behind it
+        self.has_blocks = self.has_warned = self.has_widened = False
         self.handlers: list[Any] = []  # the exception classes of each `try` being walked; None is a barrier
         self.clean_ups = 0  # the `finally` clauses and context managers that a `raise` would pass
         # An exception that has been raised on some paths, and whether this is such a path.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
-from lazytensor.capture import classes, foreign, host, native
+from lazytensor.capture import classes, foreign, host, native, widening
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import active
@@ -29,6 +31,12 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
                 return session.call(method, args[1:] or ("",) * (function is format), {})
         if function is format and args[1:] in ((), ("",)) and classes.special(value, "__str__"):
             return text(str, (value,), {})
+    if not _shows_floats(function, args):
+        shown = args[1] if function is operator.mod and type(args[1]) is tuple else ()
+        by_kind = function is not repr and not (
+            args and isinstance(args[0], str) and re.search("[%!][ra]", args[0])
+        )
+        widening.reveal(*(shown or args), *kwargs.values(), by_kind=by_kind)
     plain = Plain()
     args, kwargs = plain.of(args), {key: plain.of(x) for key, x in kwargs.items()}
     if plain.has_handles:
@@ -40,6 +48,15 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     if isinstance(found, Text):
         vars(found)["key"] = session.site, session.steps, _wording((args, tuple(kwargs.items())))
     return found
+
+
+def _shows_floats(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
+    """Whether it writes each number as a float, whatever its type."""
+    if function is format:
+        return len(args) == 2 and isinstance(args[1], str) and args[1].endswith(tuple("eEfFgG%"))
+    if function is operator.mod and isinstance(args[0], str):
+        return set(re.findall(r"%[^a-zA-Z%(]*(.)", args[0])) <= set("eEfFgGdi%")
+    return False
 
 
 def _wording(value: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import attributes, classes, direct, host, lists, members, records, texts
+from lazytensor.capture import attributes, classes, direct, host, lists, members, records, texts, widening
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import is_foreign, rule
 from lazytensor.capture.iteration import Range
@@ -32,6 +32,7 @@ _STANDS_FOR: dict[type, type] = {Text: str, Range: range}
 
 def type_of(value: Any) -> type:
     if isinstance(value := definite(value), Tensor):
+        widening.reveal(value)
         return python_type(value)
     if isinstance(value, Substitute):
         return value.original_class()  # type: ignore[no-any-return]
@@ -68,7 +69,7 @@ def _isinstance(value: Any, kinds: Any) -> bool:
 @rule(getattr)
 def _getattr(owner: Any, name: str, *default: Any) -> Any:
     owner, name = definite(owner), definite(name)
-    if default and isinstance(owner, Tensor) and not hasattr(python_type(owner), name):
+    if default and isinstance(owner, Tensor) and not hasattr(type_of(owner), name):
         return default[0]
     try:
         return attributes.get(owner, name)
@@ -81,7 +82,7 @@ def _getattr(owner: Any, name: str, *default: Any) -> Any:
 @rule(hasattr)
 def _hasattr(owner: Any, name: str) -> Any:
     if isinstance(owner := definite(owner), Tensor):
-        return hasattr(python_type(owner), name)
+        return hasattr(type_of(owner), name)
     return _getattr(owner, name, UNBOUND) is not UNBOUND
 
 

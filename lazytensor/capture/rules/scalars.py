@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, numbers, operators, prelude
+from lazytensor.capture import classes, numbers, operators, prelude, widening
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.catching import attempt
@@ -136,7 +136,7 @@ def _round(number: Tensor, ndigits: Any = None) -> Any:
     if ndigits is None:
         return to_int(np.rint(number) if number.dtype.kind == "f" else number)  # type: ignore[arg-type]
     found = number.round(operator.index(ndigits))
-    return as_python(found) if is_weak(number) else found
+    return widening.like(number, as_python(found) if is_weak(number) else found)
 
 
 @_traced(pow, "__pow__")

@@ -1,0 +1,177 @@
+"""Numbers whose type depends on the path taken, such as `total = 0` after a loop that adds floats to it.
+
+One Tensor of the widest type stands for such a number while that makes no difference. Where it would,
+tracing starts again, and the merges behind it keep the types apart, as a Choice.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazytensor.capture.raising import is_awaited
+from lazytensor.capture.session import active
+from lazytensor.capture.values import Block, Restart, is_number, python_type
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.graph import build, ranges
+from lazytensor.graph.dtypes import DType
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.terms import Term
+from lazytensor.tensor.tensor import Tensor, node_of
+
+_BOUNDS = (0, 1, 2**6, 2**16, 2**32, 2**53, 2**64)  # so few that a loop soon settles on one
+_MAX_DEPTH = 4
+
+
+class Nature(NamedTuple):
+    """The types that a number may have in Python, and the largest that it may be as an integer."""
+
+    types: frozenset[type] = frozenset()
+    largest: int = 0
+
+    @property
+    def kinds(self) -> set[str]:
+        return {_kind(x) for x in self.types}
+
+    def joined(self, other: Nature) -> Nature:
+        largest = max(self.largest, other.largest)
+        return Nature(self.types | other.types, next(x for x in (*_BOUNDS, largest) if x >= largest))
+
+
+def _kind(dtype: Any) -> str:
+    return str(np.dtype(dtype).kind.replace("u", "i"))
+
+
+def largest_in(dtype: DType) -> int:
+    """The bound within which it holds every integer."""
+    return 2 ** (np.finfo(dtype).nmant + 1) if dtype.kind in "fc" else ranges.limits(dtype)[1]
+
+
+def nature_of(x: Any) -> Nature:
+    if (found := active().widened.get(id(x))) is not None:
+        return found[1]  # type: ignore[no-any-return]
+    kind = python_type(x) if isinstance(x, Tensor) else x.dtype.type if isinstance(x, np.ndarray) else type(x)
+    kind = x.dtype.type if kind is np.ndarray else kind
+    if _kind(kind) not in "bi" or not is_number(x):
+        return Nature(frozenset([kind]))
+    ends = ranges.interval(node_of(x)) if isinstance(x, Tensor) else [int(x)]
+    return Nature(frozenset([kind]), max(map(abs, ends)))
+
+
+def sites_of(x: Any) -> frozenset[Hashable]:
+    """The merges that have widened it."""
+    return found[2] if (found := active().widened.get(id(x))) else frozenset()
+
+
+def note(x: Tensor, nature: Nature, sites: frozenset[Hashable]) -> Tensor:
+    active().has_widened |= bool(sites)
+    if sites and nature.types != {python_type(x)}:
+        active().widened[id(x)] = x, nature, sites
+    return x
+
+
+def like(model: Any, x: Tensor) -> Tensor:
+    """`x`, a new Tensor for a number that Python gives the type of `model`."""
+    sites = sites_of(model) | sites_of(x)
+    active().widened.pop(id(x), None)
+    return note(x, nature_of(model), sites)
+
+
+def exactly(x: Tensor, dtype: DType) -> Node:
+    """An integer as the float that another path gives."""
+    node, limit = node_of(x), largest_in(dtype)
+    if nature_of(x).largest <= limit:
+        return build.cast(node, dtype)
+    message = (
+        f"this is an integer on one path and {dtype} on another, which cannot hold so large a one. Give it "
+        "one type on every path, as with int() or float()"
+    )
+    fits = (Term(node) <= limit) & (Term(node) >= -limit) if x.dtype.kind == "i" else Term(node) <= limit
+    return build.require(build.cast(node, dtype), fits.node, OverflowError, message)
+
+
+def _within(value: Any, depth: int = 0) -> Iterator[tuple[Nature, frozenset[Hashable], int]]:
+    session = active()
+    value = session.assumed.get(id(value), value)
+    if (found := session.widened.get(id(value))) is not None:
+        yield found[1], found[2], depth
+    elif type(value) is Block:
+        yield from ((form.nature, form.sites, depth) for form in value.element.widened())
+    elif depth < _MAX_DEPTH and isinstance(value, tuple | list | dict | slice):
+        parts = (value.start, value.stop, value.step) if isinstance(value, slice) else value
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            yield from _within(part, depth + 1)
+
+
+def reveal(*values: Any, by_kind: bool = False) -> None:
+    """Say that the types in these values matter. With `by_kind`, a lone float is as good as NumPy's."""
+    session = active()
+    found = [x for value in values for x in _within(value)] if session.has_widened else []
+    sites = [
+        at for nature, each, depth in found if not by_kind or depth or len(nature.kinds) > 1 for at in each
+    ]
+    if not sites:
+        return
+    if all(session.hints[site].keeps_types for site in sites):
+        raise LazyTensorError(
+            f"{user_line()}: this needs the type of a number, which depends on the path taken at run time. "
+            "Give it one type on every path, as with int() or float()"
+        )
+    for site in sites:
+        session.hints[site].keeps_types = True
+    for hint in session.hints.values():
+        hint.carries = {}
+    raise Restart
+
+
+def operated(function: Callable[..., Any], operands: tuple[Any, ...], result: Any) -> Any:
+    """`result`, of an operator on numbers and arrays, if it is right for each type that they may have."""
+    sites = frozenset().union(*map(sites_of, operands))
+    if not sites or not isinstance(result, Tensor):
+        return result
+    name, natures = function.__name__.strip("_"), list(map(nature_of, operands))
+    try:
+        with np.errstate(all="ignore"):
+            cases = itertools.product(*[nature.types for nature in natures])
+            types = frozenset([_result_type(function, case) for case in cases])
+    except TypeError:
+        types = frozenset()
+    nature = Nature(types)
+    if "i" in nature.kinds:
+        nature = Nature(types, _largest(name, *[x.largest for x in natures]))
+    if not types or _differs(name, nature, result):
+        reveal(*operands)
+    return note(result, nature, sites) if is_number(result) else result
+
+
+def _result_type(function: Callable[..., Any], types: tuple[type, ...]) -> type:
+    if function is operator.__invert__ and types == (bool,):
+        return int  # without Python's warning
+    return type(function(*[kind(1) for kind in types]))
+
+
+def _largest(name: str, a: int, b: int = 0) -> int:
+    if name in ("pow", "lshift"):
+        return int(a ** min(b, 65)) if name == "pow" else a << min(b, 65)
+    return a * b if name == "mul" else a + b + (name == "invert")
+
+
+def _differs(name: str, nature: Nature, result: Tensor) -> bool:
+    dtype, kinds = result.dtype, nature.kinds
+    if not is_number(result):
+        return kinds != {_kind(dtype)}
+    if name in ("truediv", "floordiv", "mod") and is_awaited(active(), ZeroDivisionError):
+        return True  # only Python's numbers raise it
+    if name in ("add", "invert") and "b" in (*kinds, dtype.kind):  # NumPy's bools stay bools
+        return kinds != {dtype.kind}
+    if dtype.kind in "fc":
+        return nature.largest > largest_in(dtype) or (name in ("floordiv", "mod") and "i" in kinds)
+    if dtype.kind == "i" and dtype.itemsize >= 4:  # counting does not get so far
+        grows = name in ("pow", "lshift") or (name == "mul" and dtype.itemsize == 4)
+        return grows and int in nature.types and nature.largest > largest_in(dtype)
+    is_negative = dtype.kind == "u" and name in ("sub", "neg", "invert")
+    return int in nature.types and (is_negative or nature.largest > largest_in(dtype))

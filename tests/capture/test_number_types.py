@@ -1,0 +1,173 @@
+"""Numbers whose type depends on the path taken behave as Python's do on that path."""
+
+import math
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+pytestmark = pytest.mark.filterwarnings("ignore:Bitwise inversion")
+CASES = []
+INPUTS = [np.linspace(-3.5, -0.5, 12), np.linspace(0.5, 3.5, 12), np.linspace(-2.5, 3.0, 12)]
+
+
+@pytest.fixture(autouse=True)
+def on_c(on_numpy, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+
+
+def case(function):
+    CASES.append(function)
+    return function
+
+
+def positive_sum(x):
+    total = 0
+    for v in x:
+        if v > 0:
+            total += v
+    return total
+
+
+@case
+def inverted_bool(x):
+    flag = float(x[0]) > 0
+    return ~flag, ~(not flag), ~(x[0] > 0)
+
+
+@case
+def bools_of_both_kinds(x):
+    flag = True if x[0] > 0 else x[-1] > 0
+    return int(flag + flag), int(~flag), flag is True, int(flag * flag)
+
+
+@case
+def bools_of_both_kinds_in_a_loop(x):
+    seen = True
+    for v in x:
+        if v > 3.2:
+            seen = v > 0
+    return int(seen + True)
+
+
+@case
+def numpys_bool_or_an_int(x):
+    v = 5 if x[0] > 0 else x[0] < 0
+    return int(v + v)
+
+
+@case
+def a_large_constant(x):
+    v = 2**53 + 1 if x[0] > 0 else x[0]
+    return int(v)
+
+
+@case
+def an_int_that_grows(x):
+    v = 3 if x[0] > 0 else 0.5
+    p = 1
+    for _ in range(39):
+        p *= v
+    return int(v**39), int(p)
+
+
+@case
+def a_narrow_integer(x):
+    v = 200 if x[0] > 0 else np.uint8(3)
+    return int(v + 100), int(v - 1)
+
+
+@case
+def type_tests(x):
+    total, v = positive_sum(x), 1.0 if x[0] > 0 else x[0]
+    return isinstance(total, int), type(2 * total + 1) is int, type(v) is float, hasattr(total, "dtype")
+
+
+@case
+def printing(x):
+    total = positive_sum(x)
+    print(total, f"{total + 1} {total:.2f} {-total!r}", "%s %g" % (total, total), round(total, 2), [total])  # noqa: UP031
+    print(max(0, x[0]), min([1, x[0]]), True if x[0] > 0 else 2)
+    return x[0]
+
+
+@case
+def an_index(x):
+    k = 1 if x[-1] > 0 else 0.5
+    return x[k + 1] + [1.0, 2.0][k] + x[k:].sum() + sum(x[i] for i in range(k)) + (k << 2)
+
+
+@case
+def an_index_that_starts_as_infinity(x):
+    best = math.inf
+    for i in range(len(x)):
+        if x[i] > -1 and i < best:
+            best = i
+    return x[best]
+
+
+@case
+def an_array_of_its_kind(x):
+    counts = np.arange(3) * (2 if x[0] > 0 else 0.5)
+    counts[0] = 1.5
+    return counts[0] * 1.0
+
+
+@case
+def division_by_pythons_zero(x):
+    try:
+        return 1 / positive_sum(x)
+    except ZeroDivisionError:
+        return -1.0
+
+
+@case
+def items_of_a_list(x):
+    found = [v if v > 0 else 0 for v in x]
+    return sum(isinstance(v, int) for v in found), np.array(found).sum() * 1.0
+
+
+def outcome(function, x, capsys):
+    try:
+        found = function(x)
+    except (IndexError, TypeError) as error:
+        found = type(error)
+    return found, capsys.readouterr().out
+
+
+@pytest.mark.parametrize("function", CASES)
+def test_as_in_python(function, capsys):
+    compiled = lt.jit(function)
+    for x in INPUTS:
+        got, wanted = outcome(compiled, x, capsys), outcome(function, x, capsys)
+        assert got[1] == wanted[1]
+        if isinstance(wanted[0], tuple):
+            for a, b in zip(got[0], wanted[0], strict=True):
+                assert a == (pytest.approx(b, rel=1e-14) if isinstance(b, float) else b)
+        else:
+            assert got[0] == (
+                wanted[0] if isinstance(wanted[0], type) else pytest.approx(wanted[0], rel=1e-14)
+            )
+
+
+def test_a_traced_int_that_no_float_holds_raises():
+    compiled = lt.jit(lambda x, k: int(k) if x[0] > 0 else x[0])
+    assert compiled(INPUTS[1], np.int64(2**53)) == 2**53
+    assert compiled(INPUTS[0], np.int64(2**53 + 1)) == INPUTS[0][0]
+    with pytest.raises(OverflowError, match=r"one type on every path.*test_number_types.py:\d+"):
+        compiled(INPUTS[1], np.int64(2**53 + 1))
+
+
+def test_accumulators_stay_plain_numbers():
+    def from_start(start):
+        def f(x):
+            total = hinge = start
+            for v in x:
+                total += v
+                hinge += max(start, v)
+            return (2 * total + hinge**2) / len(x) if isinstance(total, float) else x[0]
+
+        return lt.jit(f).program(INPUTS[0]).explain().count("kernel")
+
+    assert from_start(0) == from_start(np.float64(0))
