@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import random
 from collections.abc import Sequence
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, foreign, functions, host
+from lazytensor.capture import classes, direct, foreign, functions, host, lists
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, rule_for
 from lazytensor.capture.definitions import definition_of
@@ -99,7 +100,12 @@ def _by_rule(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if session.is_outer(generator := getattr(function, "__self__", None)):
         session.outer.pin(generator)
-    plain = Plain(stacks=True)
+    given = definite(args[0]) if function.__name__ == "shuffle" and args else None
+    if type(given) is list and lists.has_blocks(lists.items(given)):
+        return lists.shuffle(
+            lists.writable(given), lambda x: _draw(session, function, (x, *args[1:]), kwargs)
+        )
+    plain = Plain(stacks=not isinstance(generator, random.Random))
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
     if function.__name__ == "shuffle" and args:
         args[0] = session.target(args[0], True)

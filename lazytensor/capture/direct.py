@@ -33,7 +33,10 @@ _OUT_POSITIONS = {
     "concatenate": 2,
 }
 _CALLING_BACK = ("numpy", "scipy", "itertools", "lazytensor.tree", "lazytensor.numpy", "lazytensor.optim")
-_TELLING_LISTS_FROM_ARRAYS = ("block", "histogramdd")
+# All of NumPy's functions that give one result for a list, and another for the array of its items.
+_TELLING_LISTS_FROM_ARRAYS = frozenset(
+    "block bmat histogramdd trim_zeros shares_memory may_share_memory str_ bytes_".split()  # noqa: SIM905
+)
 _TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask")
 
 
@@ -43,10 +46,12 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     is_numeric = package in ("numpy", "scipy", "lazytensor") and not module.startswith(
         (*_TRANSFORMS, "lazytensor.tree")
     )
-    stacks = is_numeric and getattr(function, "__name__", "") not in _TELLING_LISTS_FROM_ARRAYS
+    stacks = is_numeric and _takes_lists_as_arrays(function, module)
     plain = Plain(stacks=stacks, callbacks=module.startswith(_CALLING_BACK) or "key" in kwargs)
     given = args, kwargs
     owner = plain.of(getattr(function, "__self__", None)) if not isinstance(function, type) else None
+    if stacks and session.has_blocks:
+        args, kwargs = _with_forwarded_lists(function, args, kwargs)
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
     if session.is_outer(function) and not inspect.isroutine(function):
         plain.of(function)  # an object with state of its own
@@ -93,6 +98,27 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     for value in objects:
         check_unshared(session, value)
     return native.run(native.Reach(objects, everything=True), lambda: session.run(function, *args, **kwargs))
+
+
+def _takes_lists_as_arrays(function: Any, module: str) -> bool:
+    is_named = getattr(function, "__name__", "") in _TELLING_LISTS_FROM_ARRAYS
+    return not is_named and not module.startswith(("lazytensor.optim", "scipy.sparse._construct"))
+
+
+def _with_forwarded_lists(
+    function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    """What a library only hands on to the user's function has its lists item by item, so they stay lists."""
+    if not any(callable(x) and kind_of(x) is Kind.WALKED for x in (*args, *kwargs.values())):
+        return args, kwargs
+    try:
+        bound = inspect.signature(function).bind(*args, **kwargs)
+    except (TypeError, ValueError):
+        return args, kwargs
+    for name in {"args", "kwargs", "kw"} & bound.arguments.keys():
+        bound.arguments[name] = Plain().of(bound.arguments[name])
+    named = bound.arguments | bound.kwargs
+    return bound.args[: len(args)], {key: named[key] for key in kwargs}
 
 
 def _is_sealed(session: Session, value: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import widening
+from lazytensor.capture import packing, widening
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.influences import Influences
@@ -37,15 +37,18 @@ def call(
     name: str = "",
     discards: bool = False,
 ) -> Any:
-    session, plain = active(), Plain(stacks=True)
+    session, plain = active(), Plain(packs=True)
     name = name or name_of(function)
     widening.reveal(*args, *kwargs.values(), by_kind=True)
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
     for value in (function, getattr(function, "__self__", None), *plain.objects, *plain.foreign):
         if session.is_outer(value):
             session.outer.pin(value)
-    step = Influences(session, function, args, kwargs).host_call
-    package = package_of(function)
+    original = function
+    if plain.has_packed:
+        function = lambda *a, **k: original(*packing.unpacked(a), **packing.unpacked(k))  # noqa: E731
+    step = Influences(session, original, args, kwargs).host_call
+    package = package_of(original)
     may_write = package not in sys.stdlib_module_names and package not in _READ_ONLY
     given = args
     args, kwargs = tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, kwargs))

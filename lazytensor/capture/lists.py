@@ -24,7 +24,7 @@ from lazytensor.graph.nodes import Input, Node
 from lazytensor.tensor import unknown
 from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.scopes import moments
-from lazytensor.tensor.tensor import Tensor, is_known, node_of
+from lazytensor.tensor.tensor import Tensor, is_known, node_of, read_value
 
 _MAX_CHOICES = 64
 
@@ -110,22 +110,33 @@ def row(block: Block, position: Any) -> Any:
     return found
 
 
+def _count(block: Block) -> int:
+    request = "the length of this list, which unlike np.array of it is taken item by item,"
+    return int(read_value(block.length, request) if isinstance(block.length, Tensor) else block.length)
+
+
 def expanded(found: Sequence[Any]) -> Sequence[Any]:
     """The items one by one, for Python's own code."""
     if not has_blocks(found):
         return found
-    rows = [[row(x, at) for at in range(x.length)] if type(x) is Block else [x] for x in found]
+    rows = [[row(x, at) for at in range(_count(x))] if type(x) is Block else [x] for x in found]
     return list(itertools.chain.from_iterable(rows))
+
+
+def with_columns(block: Block) -> Block:
+    """The same items with all their values in its columns, even those that are rows of an older array."""
+    active().check_fresh(block)
+    if (element := _loosened(block.element)) == block.element:
+        return block
+    _flattener().rows(forms.Rows(element, block.capacity, None), [block], flat := Flat())
+    return Block(element, [node for node in flat.nodes[:-1] if node], block.capacity, block.length)
 
 
 def stacked(found: Sequence[Any]) -> Tensor | None:
     """`np.array` of the items, if they are numbers or arrays of one shape, or sequences of those."""
     if (block := as_block(found)) is None:
         return None
-    active().check_fresh(block)
-    if (element := _loosened(block.element)) != block.element:  # such as rows of an older array
-        _flattener().rows(forms.Rows(element, block.capacity, None), [block], flat := Flat())
-        block = Block(element, [node for node in flat.nodes[:-1] if node], block.capacity, block.length)
+    block = with_columns(block)
     length = int(block.length) if not isinstance(block.length, Tensor) or is_known(block.length) else None
     size = build.run_time_size(integer_node(block.length)) if length is None else length
     columns = iter([_first_rows(column, size) for column in block.columns])
@@ -338,6 +349,13 @@ def rearranged(
     positions = np.clip(source(Tensor(build.iota(rows))), 0, np.maximum(block.length - 1, 0))
     columns = [node_of(Tensor(column)[positions]) for column in block.columns]
     return [forms.new_block(block.element, columns, capacity, count, block)]
+
+
+def shuffle(value: list[Any], shuffle_array: Callable[[Tensor], Any]) -> None:
+    """A list that is `writable`. Generators put a list and an array of one length in the same order."""
+    order = Tensor(build.apply("copy", build.iota(count := _count(_one_block(value)))), scalar=False)
+    shuffle_array(order)
+    value[:] = rearranged(value, lambda _: order, count, count) if count else []
 
 
 def insert(value: list[Any], position: Any, item: Any) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import lists, members, records
+from lazytensor.capture import lists, members, packing, records
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, kind_of
 from lazytensor.capture.session import active
@@ -49,11 +49,17 @@ class Walked:
 
 
 class Plain:
-    """`stacks` makes an array of a list that a loop has built, and `keeps` leaves that and any Choice."""
+    """Of a list that a loop has built, `stacks` makes an array and `packs` what a host call takes.
 
-    def __init__(self, *, stacks: bool = False, keeps: bool = False, callbacks: bool = False) -> None:
+    `keeps` leaves that list as it is, and any Choice.
+    """
+
+    def __init__(
+        self, *, stacks: bool = False, packs: bool = False, keeps: bool = False, callbacks: bool = False
+    ) -> None:
+        self._packs = packs
         self._session, self._stacks, self._keeps, self._callbacks = active(), stacks, keeps, callbacks
-        self.has_tensors = self.has_text = self.has_handles = False
+        self.has_tensors = self.has_text = self.has_handles = self.has_packed = False
         self.objects: list[Any] = []  # which that code may look into
         self.foreign: list[Any] = []
         self._known: dict[int, tuple[Any, Any]] = {}  # containers may be shared, or hold themselves
@@ -91,10 +97,16 @@ class Plain:
         kind, is_outer = type(value), self._session.is_outer(value)
         if kind is collections.deque and (self._stacks or lists.has_blocks(value)):
             found = self._container(list(value))
+            if type(found) is packing.Packed:
+                make, limit = found.make, value.maxlen
+                return found._replace(make=lambda parts: kind(make(parts), limit))
             return found if self._stacks else kind(found, value.maxlen)
         if kind is list:
             found = lists.items(value)
             if lists.has_blocks(found) and not self._keeps:
+                if self._packs:
+                    self.has_packed = True
+                    return packing.packed(found, self.of)
                 if self._stacks and (array := lists.stacked(found)) is not None:
                     return self.of(array)
                 found = lists.expanded(found)
