@@ -100,6 +100,7 @@ def _by_rule(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if session.is_outer(generator := getattr(function, "__self__", None)):
         session.outer.pin(generator)
+    session.is_repeatable = False
     given = definite(args[0]) if function.__name__ == "shuffle" and args else None
     if type(given) is list and lists.has_blocks(lists.items(given)):
         return lists.shuffle(

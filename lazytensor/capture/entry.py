@@ -49,8 +49,8 @@ _RECURSION_LIMIT = 4000
 class Attempt:
     """What one try at tracing a function shares with the next."""
 
-    def __init__(self, lessons: Lessons) -> None:
-        self.lessons = lessons
+    def __init__(self, lessons: Lessons, awaited: type[Exception] | None = None) -> None:
+        self.lessons, self._awaited = lessons, awaited
         self.hints: Hints = defaultdict(Hint)
         self.trials: dict[Any, Any] = {}
 
@@ -58,6 +58,9 @@ class Attempt:
     def session(self, start: int, statics: int = 0, *, at_once: bool = False) -> Iterator[Session]:
         session = Session(Outer(self.lessons, statics, start, at_once), self.hints, start, _WALKER)
         session.trials = self.trials
+        if self._awaited:
+            session.is_repeat = True
+            session.handlers.append((self._awaited,))
         with scopes.child("capture", session=session):
             try:
                 yield session
@@ -110,9 +113,9 @@ class _Depth:
 _depth = _Depth()
 
 
-def retried(lessons: Lessons, trace: Callable[[Attempt], T]) -> T:
-    """Call `trace` until it has nothing more to learn."""
-    attempt, pinned = Attempt(lessons), set(lessons.pinned)
+def retried(lessons: Lessons, trace: Callable[[Attempt], T], awaited: type[Exception] | None = None) -> T:
+    """Call `trace` until it has nothing more to learn. An `awaited` error stays pending, as under a `try`."""
+    attempt, pinned = Attempt(lessons, awaited), set(lessons.pinned)
     try:
         with _depth:
             for _ in range(_MAX_RESTARTS):
@@ -161,9 +164,13 @@ def run(session: Session, action: Callable[[], Any]) -> Any:
         is_later = (
             ordering.latest() is not before or session.has_visible_writes() or effects.holds_tensors(error)
         )
-        if error is not session.raised or not is_later:
+        if not is_later:
             raise
-        raising.defer(session, error)
+        if error is session.raised:
+            raising.defer(session, error)
+        else:
+            _learn(session, error)
+            session.failure = error.with_traceback(_users_part(error.__traceback__))
         return None
 
 

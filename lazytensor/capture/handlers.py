@@ -13,6 +13,7 @@ from lazytensor.capture.callables import Kind, kind_of
 from lazytensor.capture.frames import Frame
 from lazytensor.capture.raising import OF_THE_TRACE
 from lazytensor.capture.values import UNBOUND, Unreachable
+from lazytensor.tensor.history import next_serial
 
 Block = Callable[[Frame, Sequence[ast.stmt]], None]
 Action = Callable[[], Any]
@@ -63,7 +64,7 @@ def _catching(frame: Frame, action: Action, handlers: Sequence[Handler], otherwi
 def _finally(frame: Frame, action: Action, last: Action, may_write: bool = True) -> None:
     """Do `last` on every path out of `action`."""
     session = frame.session
-    flags = [*frame.flags, session.unwinding]
+    flags, start = [*frame.flags, session.unwinding], next_serial()
 
     def protected() -> None:
         session.clean_ups += may_write
@@ -76,7 +77,10 @@ def _finally(frame: Frame, action: Action, last: Action, may_write: bool = True)
         before = [flag.get() for flag in (*flags, session.pending)]
         frame.set_flags(flags, False)
         frame.set_flags([session.pending], None)
+        writes = session.outer_writes
         last()
+        if session.outer_writes > writes:  # which a failure anywhere in `action` must not lose
+            session.first_write = min(start, session.first_write or start)
 
         def restore() -> None:
             for flag, value in zip((*flags, session.pending), before, strict=True):

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import packing, widening
-from lazytensor.capture.callables import package_of
+from lazytensor.capture.callables import Kind, kind_of, package_of
 from lazytensor.capture.catching import raise_where
+from lazytensor.capture.exposure import Exposure, keeping_arguments
 from lazytensor.capture.influences import Influences
-from lazytensor.capture.plain import Handle, Plain
+from lazytensor.capture.plain import Handle, Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
 from lazytensor.graph import build
@@ -28,6 +31,7 @@ from lazytensor.tensor.lazy import compute
 from lazytensor.tensor.tensor import Tensor, node_of
 
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
+_CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
 
 
 def call(
@@ -47,15 +51,24 @@ def call(
     original = function
     if plain.has_packed:
         function = lambda *a, **k: original(*packing.unpacked(a), **packing.unpacked(k))  # noqa: E731
-    step = Influences(session, original, args, kwargs).host_call
     package = package_of(original)
-    may_write = package not in sys.stdlib_module_names and package not in _READ_ONLY
-    given = args
+    may_write = name.endswith("into") or (
+        package not in sys.stdlib_module_names and package not in _READ_ONLY
+    )
+    given, run, tried = args, _with_handles(function, "value"), _with_handles(function, "example")
+    if original is not print:
+        run, tried = keeping_arguments(run, name), keeping_arguments(tried, name)
+    if roots := [x for x in tree.leaves((args, kwargs)) if _is_users(x)]:
+        exposure = Exposure(session, roots, name, runs_aside=package in _CONCURRENT)
+        run, tried = exposure.around(run), exposure.tried(tried)
+        kwargs["_written"] = exposure.tensors
+    step = Influences(session, original, args, kwargs).host_call
     args, kwargs = tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, kwargs))
     has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in args)
     if discards or (session.discarded is session.position[1] is not None and not (may_write and has_arrays)):
-        return step(_with_handles(function, "value"), args, kwargs, name=name)
+        return None if session.is_repeat else step(run, args, kwargs, name=name)
 
+    session.is_repeatable = False
     key = (
         session.site,
         session.steps,
@@ -63,11 +76,11 @@ def call(
         tuple([(x.shape, x.dtype) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)]),
     )
     if key not in session.trials:
-        session.trials[key] = _trial(session, function, args, kwargs)
+        session.trials[key] = _trial(session, tried, args, kwargs)
     result, written = session.trials[key]
     for position in written:
         args[position] = session.target(given[position], True)
-    writes, run = [args[position] for position in written], _with_handles(function, "value")
+    writes = [args[position] for position in written]
     if all(
         _is_numbers(leaf) or (isinstance(leaf, str) and leaf is not result) for leaf in tree.leaves(result)
     ) and (result is not None or package not in sys.stdlib_module_names):
@@ -103,6 +116,12 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
     return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
 
 
+def _is_users(value: Any) -> bool:
+    """Whether it is the user's own function or object, and so leads to their state."""
+    value = value.func if type(value) is functools.partial else value
+    return kind_of(value) is Kind.WALKED or type(value) in (SimpleNamespace, Walked)
+
+
 def _awaited(session: Session) -> list[type[Exception]]:
     handlers = itertools.takewhile(lambda classes: classes is not None, reversed(session.handlers))
     return [kind if issubclass(kind, Exception) else Exception for kind in tree.leaves(list(handlers))]
@@ -130,7 +149,7 @@ def _trial(
     before = {at: x.copy() for at, x in enumerate(real) if type(x) is np.ndarray and x.ndim}
     real = [x.copy() if at in before else x for at, x in enumerate(real)]
     with np.errstate(all="ignore"):
-        result = session.run(_with_handles(function, "example"), *real, **keywords)
+        result = session.run(function, *real, **keywords)
     return result, [at for at, old in before.items() if real[at].tobytes() != old.tobytes()]
 
 

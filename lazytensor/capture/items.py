@@ -21,6 +21,7 @@ from lazytensor.capture.values import UNBOUND
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.shapes import is_static
 from lazytensor.tensor.effects import Text
+from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor
 
@@ -135,7 +136,10 @@ def assign(owner: Any, key: Any, value: Any) -> None:
             else session.target(owner, is_traced)
         )
         write = functools.partial(operator.setitem, target, key, value)
+        is_first = session.first_write is None
         attempt(write) if is_traced or _varies(target) else write()
+        if is_first and session.first_write is not None:
+            session.first_write = next_serial()  # its own failure loses nothing
     elif (method := classes.special(owner, name)) is not None:
         session.call(method, (key, *given), {})
     elif isinstance(owner, dict):

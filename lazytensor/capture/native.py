@@ -57,7 +57,7 @@ class Reach:
     ) -> None:
         self._session, self._concrete, self._peeks, self._everything = active(), concrete, peeks, everything
         self._names: set[str] = set()
-        self._seen: dict[int, Any] = {}
+        self.seen: dict[int, Any] = {}
         self.objects: list[Any] = []
         self.containers: list[Any] = []
         self.arrays: dict[int, Any] = {}
@@ -87,9 +87,9 @@ class Reach:
 
     def _visit(self, value: Any) -> list[Any]:
         session = self._session
-        if type(value) in ATOMS or isinstance(value, np.generic | np.dtype) or id(value) in self._seen:
+        if type(value) in ATOMS or isinstance(value, np.generic | np.dtype) or id(value) in self.seen:
             return []
-        self._seen[id(value)] = value
+        self.seen[id(value)] = value
         if isinstance(value, Tensor | Choice | Block | Conflict | Text | Symbolic):
             if self._concrete:
                 raise NotConcrete
@@ -116,7 +116,8 @@ class Reach:
     def _container(self, value: Any) -> list[Any]:
         if self._peeks:
             if (
-                self._is_outer(value)
+                self._concrete
+                and self._is_outer(value)
                 and isinstance(value, list)
                 and not self._names.isdisjoint(("append", "extend"))
             ):
@@ -152,6 +153,8 @@ class Reach:
             isinstance(value, Iterator) and (self._is_outer(value) or session.journal.is_older(value))
         ):
             self._note_impure(value)
+        if isinstance(value, np.random.Generator):
+            self.impure.append(value.bit_generator)
         if isinstance(value, ModuleType) or (
             kind is Kind.WALKED or (records.is_plain_class(type(value)) and kind is Kind.PURE)
         ):
@@ -172,9 +175,7 @@ class Reach:
         if isinstance(owner, ModuleType) and kind_of(owner) is not Kind.WALKED:
             found = [getattr(owner, "__dict__", {}).get(name) for name in self._names]
             found += [owner.random] if owner is np and "random" in self._names else []
-            return [
-                x for x in found if id(x) not in self._seen and (callable(x) or isinstance(x, ModuleType))
-            ]
+            return [x for x in found if id(x) not in self.seen and (callable(x) or isinstance(x, ModuleType))]
         own = list(vars(owner)) if isinstance(owner, type | ModuleType) else records.attribute_names(owner)
         if isinstance(owner, type):
             names = [

@@ -58,6 +58,10 @@ class Shadow(journal.Place):
         return self.text
 
     @property
+    def is_used(self) -> bool:
+        return self._value is not _NOT_READ
+
+    @property
     def is_written(self) -> bool:
         return self._value is not self.first
 
@@ -98,6 +102,7 @@ class Outer:
         self.objects: dict[int, tuple[Any, Source, Any]] = {}  # each that was met, and what stands for it
         self.shadows: dict[Hashable, Shadow] = {}
         self.inputs: list[StateInput] = []
+        self.input_tensors: set[int] = set()  # the ids of theirs
         self.copies: dict[int, Copy] = {}  # by the copy's id
         self.tails: dict[int, list[Any]] = {}  # what is appended to each list
         self._items: dict[tuple[int, int | None], Any] = {}
@@ -235,6 +240,7 @@ class Outer:
         tensor = Tensor(node, is_weak, is_scalar)
         versions.backdate(tensor, self._start)
         self.inputs.append(StateInput(source, node, tensor, value))
+        self.input_tensors.add(id(tensor))
         return tensor
 
     def _array(self, value: Array, source: Source) -> Any:
@@ -357,6 +363,9 @@ class Outer:
             self.lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
             self.guards.require(f"tuple({source.name}) == {self.guards.constant(keys)}")
         return list(dict.fromkeys([*self._keys[id(value)], *self.written(value, journal.Entry)]))
+
+    def has_listed(self, value: dict[Any, Any]) -> bool:
+        return id(value) in self._keys
 
     def written(self, owner: Any, kind: type) -> list[Any]:
         """The names of the items, or of the attributes, that have been written."""

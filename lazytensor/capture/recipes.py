@@ -209,6 +209,25 @@ class Recipes:
         return make
 
 
+class Snapshot(Recipes):
+    """Values as they are at this point of the program, when the caller's arrays have not been written yet."""
+
+    def reference(self, source: Any, value: Any) -> Recipe:
+        self._session.outer.pin(value, source)
+        return lambda run: value
+
+    def _callers(self, x: Tensor) -> None:
+        return None
+
+    def _recipe(self, value: Any, key: int) -> Recipe:
+        if type(value) is np.ndarray and self._session.present(value) is value:
+            now = value.copy(order="K")
+            return lambda run: now.copy(order="K")
+        if type(value) is list and id(value) in self._session.outer.copies:
+            return self._sequence(value, key)
+        return super()._recipe(value, key)
+
+
 class _WithRow:
     """A run's values, and at negative positions those of one row."""
 
@@ -269,15 +288,24 @@ class Epilogue:
                     outer.lines.get(id(now)),
                 )
         self._error, self._result = recipes.of(session.pending.get()), recipes.of(result)
-        self.tensors = recipes.tensors
+        self.tensors, self._failure = recipes.tensors, session.failure
 
     def __call__(self, values: Sequence[Any], references: Sequence[Any], arguments: Sequence[Any]) -> Any:
         run = Run(values, references, arguments, {})
         for owner, store, name, value in self._stores:
             store(owner(run), name, value(run))
-        if (error := self._error(run)) is not None:
+        if (error := self._error(run)) is not None or (error := self._failure) is not None:
             raise error
         return self._result(run)
+
+    def stored_on_error(self, *parts: Sequence[Any]) -> bool:
+        """Make the stores only if the run has ended with an exception, and tell whether it has."""
+        run = Run(parts[0], parts[1], parts[2], {})
+        if self._error(run) is None and self._failure is None:
+            return False
+        for owner, store, name, value in self._stores:
+            store(owner(run), name, value(run))
+        return True
 
 
 def _extend(owner: list[Any], _: None, items: list[Any]) -> None:

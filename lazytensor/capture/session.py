@@ -14,12 +14,13 @@ from lazytensor.capture.aliases import Aliases
 from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.guards import Lessons
 from lazytensor.capture.journal import Data, Journal, Place, Variable
-from lazytensor.capture.outer import Outer
+from lazytensor.capture.outer import Outer, Shadow
 from lazytensor.capture.values import ATOMS, CONSTANTS, Choice, Conflict, Restart
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import is_static
 from lazytensor.tensor import versions
+from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
 
@@ -73,6 +74,11 @@ class Session:
         self.compiled_loops = 0
         self.resizing: list[Hint] = []  # of the loops whose results have lost their fixed shapes
         self.raised: BaseException | None = None  # by the last `raise` or `assert`
+        self.failure: Exception | None = None  # any other that has ended the trace, after writes or effects
+        self.first_write: int | None = None  # to outer state, among the serials of the nodes
+        self.outer_writes = 0
+        self.is_repeatable = True  # it draws nothing, and uses no host call's result
+        self.is_repeat = False  # of a run that failed, and has made its host calls
         self.discarded: ast.AST | None = None  # the call whose result the running statement drops
         self.loops: dict[Origin | None, dict[str, None]] = {}  # what became of each, for `explain`
         self.widened: dict[int, Any] = {}  # by id, each such number, its nature and the merges behind it
@@ -174,7 +180,16 @@ class Session:
                     f"{user_line()}: compiled code cannot write through __dict__. Use setattr"
                 )
             self.aliases.note_write(place.owner)
+            if type(place) is Shadow or self._stands_for_outer(place.owner):
+                self._count_outer_write()
         self.journal.note(place)
+
+    def _count_outer_write(self) -> None:
+        self.outer_writes += 1
+        self.first_write = self.first_write or next_serial()
+
+    def _stands_for_outer(self, container: Any) -> bool:
+        return id(container) in self.outer.copies or any(container is x for x in self.outer.tails.values())
 
     def note_write(self, root: Tensor) -> None:
         """The hook that a Tensor calls before it is written."""
@@ -186,6 +201,8 @@ class Session:
                 "size or an index. Keep those values in an array that is not written"
             )
         self.aliases.note_write(owner)
+        if id(root) in self.outer.input_tensors:
+            self._count_outer_write()
         self.journal.note(Data(root))
 
     def note_outer_write(self, root: Tensor) -> None:

@@ -14,6 +14,7 @@ from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS
 from lazytensor.tensor import effects
 from lazytensor.tensor.effects import Text
+from lazytensor.tensor.tensor import Tensor
 
 _METHODS = {str: ("__str__", "__repr__"), repr: ("__repr__",), format: ("__format__",)}
 
@@ -40,10 +41,12 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     plain = Plain()
     args, kwargs = plain.of(args), {key: plain.of(x) for key, x in kwargs.items()}
     if plain.has_handles:
-        return host.call(function, args, kwargs)
+        return _on_host(function, args, kwargs)
     if plain.foreign and not (plain.has_tensors or plain.has_text):
         return foreign.call(function, args, kwargs)
     reach = native.Reach(plain.objects, everything=True)
+    if any(isinstance(x, Tensor) for x in reach.seen.values()):  # which only the run can show
+        return _on_host(function, args, kwargs)
     found = native.run(reach, lambda: effects.text(function, *args, **kwargs))
     if isinstance(found, Text):
         vars(found)["key"] = session.site, session.steps, _wording((args, tuple(kwargs.items())))
@@ -57,6 +60,15 @@ def _shows_floats(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
     if function is operator.mod and isinstance(args[0], str):
         return set(re.findall(r"%[^a-zA-Z%(]*(.)", args[0])) <= set("eEfFgGdi%")
     return False
+
+
+def _on_host(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    session = active()
+    discarded, session.discarded = session.discarded, None  # a `print` drops its result, but needs this one
+    try:
+        return host.call(function, args, kwargs)
+    finally:
+        session.discarded = discarded
 
 
 def _wording(value: Any) -> Any:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import entry
+from lazytensor.capture import entry, lost_writes
 from lazytensor.capture.guards import Lessons
 from lazytensor.capture.recipes import Epilogue
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
-from lazytensor.graph.graph import Graph
+from lazytensor.graph.graph import Graph, topological_order
 from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Node
 from lazytensor.programs.jit import name_of
@@ -72,17 +72,33 @@ class LoopCall:
                     session.outer.add_callable(function)
                 value = record()
                 entry.check_aliases(session)
-                return value, Epilogue(session, None), session.outer, ordering.of(scope)
+                return value, Epilogue(session, None), session, ordering.of(scope)
 
-        value, epilogue, outer, effects = entry.retried(Lessons(), trace)
+        value, epilogue, session, effects = entry.retried(Lessons(), trace)
+        outer = session.outer
         written = [x for x in outer.inputs if versions.stamp(x.tensor)]
         value = value, (epilogue.tensors, [x.tensor for x in written])
-        if effects is not None:
-            tensors = [leaf for leaf in tree.leaves(value) if isinstance(leaf, Tensor)]
-            replayed = iter(effects.made_now(list(map(node_of, tensors)), effects.last))
-            value = tree.map(lambda x: tensor_like(x, next(replayed)) if isinstance(x, Tensor) else x, value)
-        value, others = self._result(value)
-        values, arrays = evaluate(*others) if tree.leaves(others) else others
+        work = (
+            topological_order(
+                [node_of(x) for x in tree.leaves(value) if isinstance(x, Tensor)]
+                + ([effects.last] if effects else [])
+            )
+            if session.first_write
+            else []
+        )
+        try:
+            if effects is not None:
+                tensors = [leaf for leaf in tree.leaves(value) if isinstance(leaf, Tensor)]
+                replayed = iter(effects.made_now(list(map(node_of, tensors)), effects.last))
+                value = tree.map(
+                    lambda x: tensor_like(x, next(replayed)) if isinstance(x, Tensor) else x, value
+                )
+            value, others = self._result(value)
+            values, arrays = evaluate(*others) if tree.leaves(others) else others
+        except Exception as error:
+            if lost_writes.may_follow(error, work, session.first_write):
+                raise lost_writes.refusal(error, epilogue.effect) from error
+            raise
         for state, array in zip(written, arrays, strict=True):
             state.value[...] = array
         epilogue(values, outer.guards.state[1], ())

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from lazytensor.capture.guards import Check, State
+from lazytensor.capture.recipes import Epilogue
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.statics import Static
 
@@ -20,8 +21,11 @@ class Captured:
     objects: frozenset[int] = frozenset()  # the positions of the leaves that only the check tells apart
     arrays: tuple[int, ...] = ()  # among its references, those that a written array must not overlap
     # From the graph's results, the references and the arguments, it makes the effects and the result.
-    epilogue: Callable[[Sequence[Any], Sequence[Any], Sequence[Any]], Any] | None = None
+    epilogue: Epilogue | None = None
     effect: tuple[str, Origin | None] | None = None  # the first write to outer state
+    first_write: int | None = None  # its place among the serials of the nodes
+    is_repeatable: bool = False  # a run that has failed has used up and overwritten nothing
+    failure: Exception | None = None  # that ended the trace, which is then good for one call
     loops: dict[Origin | None, dict[str, None]] = field(default_factory=dict)
     references: tuple[Any, ...] = ()  # of a snapshot, which has no check
 

@@ -51,6 +51,13 @@ from lazytensor.transforms.float_checks import with_float_checks
 Shortcut = Callable[..., Sequence[Array] | None]
 
 
+class RunFailed(Exception):
+    """A run of a computation that writes to outer state has raised."""
+
+    def __init__(self, error: Exception, computation: Computation) -> None:
+        self.error, self.computation = error, computation
+
+
 def is_result_leaf(leaf: Any) -> bool:
     if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind not in "biufcU":
         return False

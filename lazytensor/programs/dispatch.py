@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.capture import lost_writes
 from lazytensor.error_state import QUIET, numpy_state, raised_errors
 from lazytensor.graph.dtypes import Array
-from lazytensor.programs.computation import Computation, Shortcut, Variant
+from lazytensor.programs.computation import Computation, RunFailed, Shortcut, Variant
 from lazytensor.programs.shortcut import as_leaves, no_shortcut, shortcut
 from lazytensor.statics import StaticFunction
 from lazytensor.tensor.scopes import current
@@ -43,22 +44,37 @@ class Dispatcher(StaticFunction):
         self._keyword_shortcut: tuple[tuple[str, ...], Shortcut, Callable[..., Any]] = (), no_shortcut, tuple
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if (scope := current.scope).trace is not None or scope.in_body:  # `is_traced`, without a call
-            return self._inlined(args, kwargs)
-        if numpy_state() is not QUIET and raised_errors():
-            return self._dispatched(args, kwargs)
-        if kwargs:
-            if self._names and sorted(kwargs) == sorted(rest := self._names[len(args) :]):
-                args, kwargs = (*args, *[kwargs[name] for name in rest]), {}
-            else:
-                keywords, attempt, pack = self._keyword_shortcut
-                if keywords == tuple(kwargs) and (results := attempt(*args, *kwargs.values())) is not None:
-                    return pack(results)
+        try:
+            if (scope := current.scope).trace is not None or scope.in_body:  # `is_traced`, without a call
+                return self._inlined(args, kwargs)
+            if numpy_state() is not QUIET and raised_errors():
                 return self._dispatched(args, kwargs)
-        attempt, pack = self._shortcut
-        if (results := attempt(*args)) is not None:
-            return pack(results)
-        return self._dispatched(args, kwargs)
+            if kwargs:
+                if self._names and sorted(kwargs) == sorted(rest := self._names[len(args) :]):
+                    args, kwargs = (*args, *[kwargs[name] for name in rest]), {}
+                else:
+                    keywords, attempt, pack = self._keyword_shortcut
+                    if (
+                        keywords == tuple(kwargs)
+                        and (results := attempt(*args, *kwargs.values())) is not None
+                    ):
+                        return pack(results)
+                    return self._dispatched(args, kwargs)
+            attempt, pack = self._shortcut
+            if (results := attempt(*args)) is not None:
+                return pack(results)
+            return self._dispatched(args, kwargs)
+        except RunFailed as failed:
+            error, computation = failed.error, failed.computation
+        captured = computation.captured
+        is_lost = lost_writes.may_follow(error, computation.recorded.nodes, captured.first_write)
+        if is_lost and not (captured.is_repeatable and self._store_until(error, args, kwargs)):
+            raise lost_writes.refusal(error, captured.effect) from error
+        raise error
+
+    def _store_until(self, error: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Make the writes to outer state that came before `error`, if that can be done."""
+        return False
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
         raise NotImplementedError
@@ -75,11 +91,14 @@ class Dispatcher(StaticFunction):
             return epilogue(result, references, given) if epilogue else result
         arrays = computation.inputs(values)
         variant = self._select(computation, arrays, sizes)
-        results = variant.executable.run(*arrays)
+        try:
+            results = variant.executable.run(*arrays)
+        except Exception as error:
+            raise RunFailed(error, computation) from None
         for position, target in targets.items():
             if not np.may_share_memory(target, arrays[position]):  # an aligned or native copy was written
                 target[...] = arrays[position]
-        if layout is not None and not raised_errors():
+        if layout is not None and not raised_errors() and not computation.captured.failure:
             args = (*args, *kwargs.values())
             # The layouts differ where a container stands for one leaf: a static value, or a list of numbers.
             if variant.shortcut is None and tree.structure(as_leaves(args, by_reference))._layout == layout:

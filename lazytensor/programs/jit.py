@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, NoReturn
 
 from lazytensor import tree
 from lazytensor.backends.plan_cache import MAX_CACHED_NODES
 from lazytensor.bounded_cache import BoundedCache
-from lazytensor.capture import entry
+from lazytensor.capture import entry, lost_writes
 from lazytensor.capture.guards import Lessons, State
 from lazytensor.error_state import raised_errors
 from lazytensor.errors import user_line
@@ -106,6 +106,19 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
             computation, [*values, *inputs], {}, given, layout, static, references, call.by_reference
         )
 
+    def _store_until(self, error: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """This runs it again, traced as if a handler were waiting. So runs that succeed pay nothing."""
+        if lost_writes.is_from_host_call(error):
+            return False
+        try:
+            call, computation, (inputs, references) = self._traced(args, kwargs, type(error))
+            arrays = computation.inputs([*call.run_time_values(), *map(_array_of, inputs)])
+            results = computation.variant(arrays, {}).executable.run(*arrays)
+        except Exception:  # no handler can wait for it, as in a lane of `vmap`
+            return False
+        epilogue = computation.captured.epilogue
+        return bool(epilogue and epilogue.stored_on_error(results, references, [*call.as_given(), *inputs]))
+
     def _inlined(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = CallArguments(self._signature, args, kwargs)
         return tracing.inlined(self._function, call, self._is_private)
@@ -113,6 +126,8 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The Program for arguments like these, which may be placeholders. Captured values stay as now."""
         call, traced, state = self._traced(args, kwargs)
+        if traced.captured.failure:
+            raise traced.captured.failure
         computation, example = traced.snapshot(state), None
         if not call.has_tensors:
             inputs = map(_array_of, state[0]) if computation.captured.effect else ()
@@ -127,12 +142,12 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         return Program(computation, parameters, example)
 
     def _traced(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], awaited: type[Exception] | None = None
     ) -> tuple[CallArguments, Computation, State]:
         """A trace that is right for this call now: one whose guards hold, or else a new one."""
         lessons = self._lessons
         call = CallArguments(self._signature, args, kwargs, lessons.by_reference)
-        for found in self._traces.get(_key(call)) or ():
+        for found in self._traces.get(_key(call, awaited)) or ():
             if (state := found.captured.state(call.leaves)) is not None:
                 return call, found, state
 
@@ -141,11 +156,16 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
             return call, *tracing.traced(self._function, self.__name__, call, self._is_private, attempt)
 
         lessons.changed.clear()
-        call, found, state = entry.retried(lessons, trace)
-        older = self._traces.get(_key(call)) or []
-        self._retraces.note(call, lessons.cause() if older else None)
+        pinned = set(lessons.pinned)
+        call, found, state = entry.retried(lessons, trace, awaited)
+        if found.captured.failure:
+            lessons.pinned = pinned
+            return call, found, state
+        older = self._traces.get(_key(call, awaited)) or []
+        if not awaited:
+            self._retraces.note(call, lessons.cause() if older else None)
         kept = [found, *older[: _MAX_TRACES_PER_KEY - 1]]
-        self._traces.put(_key(call), kept, sum(len(x.recorded.nodes) for x in kept))
+        self._traces.put(_key(call, awaited), kept, sum(len(x.recorded.nodes) for x in kept))
         return call, found, state
 
     def _unroll_loops(self) -> bool:
@@ -198,8 +218,8 @@ class _Method(_Compiled):
         return _Method, (self._function, self.__wrapped__.__self__)
 
 
-def _key(call: CallArguments) -> Hashable:
-    return call.nesting, call.kinds, call.scalars(), raised_errors()
+def _key(call: CallArguments, awaited: type[Exception] | None) -> tuple[Any, ...]:
+    return call.nesting, call.kinds, call.scalars(), raised_errors(), awaited
 
 
 def _array_of(value: Any) -> Any:

@@ -10,7 +10,7 @@ from lazytensor.backends import Executable
 from lazytensor.graph.dtypes import Array
 from lazytensor.programs.calls import CallArguments
 from lazytensor.programs.captured import Captured
-from lazytensor.programs.computation import Computation, Shortcut
+from lazytensor.programs.computation import Computation, RunFailed, Shortcut
 from lazytensor.programs.write_back import may_meet, safety_check
 from lazytensor.statics import Static, static_key, static_parts
 from lazytensor.tensor.streams import RandomSource, must_record
@@ -85,10 +85,13 @@ def _with_state(
         values = [*[given[at] for at in dynamic], *inputs]
         if others and any(may_meet(values[at], references[other]) for at in written for other in others):
             return None
-        results = attempt(*given, *inputs)
+        try:
+            results = attempt(*given, *inputs)
+        except Exception as error:
+            raise RunFailed(error, computation) from None
         return results if results is None or epilogue is None else (epilogue(results, references, values),)
 
-    return finished if epilogue or others else checked
+    return finished if epilogue or others or captured.effect else checked
 
 
 def _if_safe(attempt: Shortcut, is_safe: Callable[..., bool]) -> Shortcut:

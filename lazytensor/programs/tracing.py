@@ -64,6 +64,8 @@ def traced(
             captured.objects = frozenset(
                 [at for at, x in statics if x.key in (type(x.value), call.BY_REFERENCE)]
             )
+            captured.first_write, captured.failure = session.first_write, session.failure
+            captured.is_repeatable = session.is_repeatable and not (written or computation.draws)
             _add_check(session, trace, captured, bool(written))
     finally:
         trace.finish()
@@ -135,7 +137,7 @@ def _nested(session: Session, call: CallArguments, values: list[Any], private: b
 def _outputs(session: Session, result: Any) -> tuple[Any, Captured]:
     """The graph's results. Where they are not the function's own, an epilogue makes that of them."""
     captured = Captured(inputs=len(session.outer.inputs), loops=session.loops)
-    if not session.has_effects():
+    if not session.has_effects() and session.failure is None:
         plain = Plain(keeps=True).of(result)
         if all(map(is_result_leaf, tree.leaves(plain, lambda x: isinstance(x, Substitute)))):
             return plain, captured

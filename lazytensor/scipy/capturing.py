@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import callables, callbacks, native
+from lazytensor.capture import callables, host, native
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.plain import Walked
@@ -75,7 +75,7 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     elif not has_rule and not walked and not any(_is_stand_in(adopted(x)) for x in leaves):
         return NotImplemented
     found = attempt(lambda: session.run(table.call, function, args, kwargs, _Deferred))
-    return callbacks.call(*found.args) if isinstance(found, _Deferred) else found
+    return host.call(*found.args) if isinstance(found, _Deferred) else found
 
 
 class _Deferred:

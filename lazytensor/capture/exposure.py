@@ -1,0 +1,245 @@
+"""Outer state around a host call that can reach it, through an object or a function that it is given.
+
+Writes are stored only after the run. So for the length of such a call they are put in place, and then taken
+back. What the call itself changes stays, unless the compiled code uses that too, which raises.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from types import CellType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.capture import journal, native, records
+from lazytensor.capture.journal import Place
+from lazytensor.capture.outer import Outer
+from lazytensor.capture.plain import Walked
+from lazytensor.capture.recipes import Recipe, Run, Snapshot
+from lazytensor.capture.session import Session
+from lazytensor.capture.values import UNBOUND, is_same
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.tensor import versions
+
+_SEQUENCES = (list, set, collections.deque)
+
+
+class _Elements(Place):
+    """Those of a NumPy array."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        return self.owner.copy()
+
+    def set(self, value: Any) -> None:
+        self.owner[...] = value
+
+
+class _Keys(Place):
+    __slots__ = ()
+
+    def get(self) -> Any:
+        return tuple(self.owner)
+
+
+def _is_as_before(place: Place, before: Any) -> bool:
+    if type(place) is _Elements:
+        return bool(place.owner.tobytes() == before.tobytes())
+    now = place.get()
+    if type(place) in (journal.Contents, _Keys):
+        return len(now) == len(before) and all(map(operator.is_, now, before))
+    return now is before or is_same(now, before)
+
+
+class Exposure:
+    """`tensors` are the values that the call may see. With `runs_aside`, it leaves another thread at work."""
+
+    def __init__(self, session: Session, given: Sequence[Any], name: str, runs_aside: bool) -> None:
+        self._outer, self._name, self._line, self._runs_aside = session.outer, name, user_line(), runs_aside
+        roots = [x.__wrapped__ if type(x) is Walked else x for x in given]
+        self._reach = reach = native.Reach(roots, peeks=True, everything=True)
+        outer, recipes = session.outer, Snapshot(session)
+        # What the trace has made, such as a closure, is made again for each call, with that run's values.
+        self._given = {id(x): (x, recipes.of(root)) for x, root in zip(given, roots, strict=True)}
+        self._writes: list[tuple[Place, Recipe]] = []
+        self._tails: list[tuple[Place, Recipe]] = []
+        for shadow in list(outer.shadows.values()):
+            if shadow.is_written and (shadow.key in reach.places or id(shadow.owner) in reach.seen):
+                self._writes.append((shadow.real, recipes.of(shadow.get())))
+        for key, tail in outer.tails.items():
+            if tail and key in reach.seen:
+                self._tails.append((journal.Contents(outer.objects[key][0]), recipes.of(list(tail))))
+        for copy in list(outer.copies.values()):
+            if id(copy.copy) in outer.lines and self._reaches(copy.original, copy.copy):
+                self._writes.append((journal.Contents(copy.original), recipes.of(list(copy.copy))))
+        for state in list(outer.inputs):
+            if versions.stamp(state.tensor) and self._reaches(state.value, state.tensor):
+                self._writes.append((_Elements(state.value), recipes.of(state.tensor)))
+        self.tensors = recipes.tensors
+        for value, source, _ in list(outer.objects.values()):
+            is_written = any(place.owner is value for place, _ in (*self._writes, *self._tails))
+            if is_written or (id(value) in reach.seen and not isinstance(value, np.ndarray)):
+                outer.pin(value, source)
+
+    def _reaches(self, *values: Any) -> bool:
+        return any(id(x) in self._reach.seen or id(x) in self._reach.arrays for x in values)
+
+    @functools.cached_property
+    def _used(self) -> list[tuple[Place, str]]:
+        """Read this only when the trace is complete."""
+        return list(_used_places(self._outer, self._reaches))
+
+    @contextlib.contextmanager
+    def _in_place(self, run: Run) -> Iterator[None]:
+        new = [(place, make(run)) for place, make in self._writes]
+        new += [(place, (*place.get(), *make(run))) for place, make in self._tails]
+        old = [(place, place.get()) for place, _ in new]
+        try:
+            for place, value in new:
+                place.set(value)
+            yield
+        finally:
+            for place, value in reversed(old):
+                place.set(value)
+
+    def _call(self, run: Run, function: Callable[..., Any], *given: Any) -> Any:
+        args, kwargs = tree.map(lambda x: self._given[id(x)][1](run) if id(x) in self._given else x, given)
+        outer = self._outer.objects
+        before = [(x, _contents(x)) for x in run.made.values() if id(x) not in outer]
+        result = function(*args, **kwargs)
+        if not all(_is_unchanged(*pair) for pair in before):
+            raise LazyTensorError(
+                f"{self._line}: {self._name} is a host call, and a function that it calls back writes to a "
+                "variable, array or list of the compiled code. Have that function only return its result"
+            )
+        return result
+
+    def _refuse_sharing(self) -> None:
+        for place, label in self._used:
+            is_shared = place.key in self._reach.places or self._reaches(place.owner)
+            if is_shared and not (
+                callable(value := place.get()) or isinstance(value, ModuleType) or value is UNBOUND
+            ):
+                raise LazyTensorError(
+                    f"{self._line}: {self._name} runs a function beside the compiled code, and both use "
+                    f"{label}. Make this call outside the compiled function"
+                )
+
+    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` as each run calls it. It takes the values of `tensors` too."""
+
+        def call(*args: Any, _written: Sequence[Any], **kwargs: Any) -> Any:
+            if self._runs_aside:
+                self._refuse_sharing()
+            with self._in_place(run := Run(list(map(np.array, _written)), (), (), {})):
+                before = [place.get() for place, _ in self._used]
+                result = self._call(run, function, args, kwargs)
+                for (place, label), value in zip(self._used, before, strict=True):
+                    if not _is_as_before(place, value):
+                        raise LazyTensorError(
+                            f"{self._line}: {self._name} is a host call, and has changed {label}, which the "
+                            "compiled code also uses. Use that only outside the compiled function, or make "
+                            "this call there"
+                        )
+            return result
+
+        return call
+
+    def tried(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """As `around`, for the trial, which Python would not have made. So what that changes is undone."""
+
+        def call(*args: Any, _written: Sequence[Any], **kwargs: Any) -> Any:
+            with self._in_place(run := Run(list(map(np.array, _written)), (), (), {})):
+                before = {place.key: (place, place.get()) for place in self._reached_places()}
+                generators = [
+                    (x, x.state) for x in self._reach.impure if isinstance(x, np.random.BitGenerator)
+                ]
+                try:
+                    return self._call(run, function, args, kwargs)
+                finally:
+                    for place in self._reached_places():
+                        if not _is_as_before(place, value := before.get(place.key, (0, UNBOUND))[1]):
+                            place.set(value)
+                    for place, value in before.values():
+                        if not _is_as_before(place, value):
+                            place.set(value)
+                    for generator, state in generators:
+                        generator.state = state
+
+        return call
+
+    def _reached_places(self) -> Iterator[Place]:
+        reach = self._reach
+        yield from [getattr(place, "real", place) for place in reach.places.values()]
+        for owner in reach.objects:
+            if not isinstance(owner, type) and records.is_plain_class(type(owner)):
+                yield from [journal.Attribute(owner, name) for name in records.attribute_names(owner)]
+        for value in reach.seen.values():
+            value = copy.original if (copy := self._outer.copies.get(id(value))) else value
+            if isinstance(value, dict):
+                yield from [journal.Entry(value, key) for key in list(value)]
+            elif isinstance(value, _SEQUENCES):
+                yield journal.Contents(value)
+            elif type(value) is np.ndarray and value.flags.writeable:
+                yield _Elements(value)
+        for state in self._outer.inputs:
+            if (
+                type(state.value) is np.ndarray
+                and state.value.flags.writeable
+                and self._reaches(state.tensor)
+            ):
+                yield _Elements(state.value)
+
+
+def _contents(value: Any) -> list[Any]:
+    """What a write to it would change."""
+    if isinstance(value, np.ndarray):
+        return [value.tobytes()]
+    if isinstance(value, CellType):
+        return [journal.Cell(value).get()]
+    if isinstance(value, _SEQUENCES):
+        return list(value)
+    entries = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return [part for entry in entries.items() for part in entry]
+
+
+def _is_unchanged(value: Any, before: list[Any]) -> bool:
+    after = _contents(value)
+    return after == before if isinstance(value, np.ndarray) else [*map(id, after)] == [*map(id, before)]
+
+
+def keeping_arguments(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """A host call is given copies of containers, so it must not change one."""
+    line = user_line()
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        before = [(x, _contents(x)) for x in (*args, *kwargs.values()) if type(x) in (list, dict, set)]
+        result = function(*args, **kwargs)
+        for value, contents in before:
+            if not _is_unchanged(value, contents):
+                raise LazyTensorError(
+                    f"{line}: {name} is a host call, and has changed a {type(value).__name__} that it was "
+                    "given. Make this call outside the compiled function"
+                )
+        return result
+
+    return call
+
+
+def _used_places(outer: Outer, reaches: Callable[..., bool]) -> Iterator[tuple[Place, str]]:
+    """All that the trace has read or written. Arrays count only if the call reaches them, for speed."""
+    yield from [(x.real, x.label) for x in outer.shadows.values() if x.is_used]
+    for value, source, seen in outer.objects.values():
+        if isinstance(value, _SEQUENCES):
+            yield journal.Contents(value), source.label
+        elif isinstance(value, dict) and outer.has_listed(value):
+            yield _Keys(value), source.label
+        elif isinstance(value, np.ndarray) and reaches(value, seen):
+            yield _Elements(value), source.label

@@ -1,0 +1,62 @@
+"""Whether a run that failed has lost writes to outer state which Python would have made."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterable
+
+from lazytensor.error_state import CheckedOrigin
+from lazytensor.errors import LazyTensorError, Origin, Refusal
+from lazytensor.graph import nodes
+from lazytensor.graph.array_ops import Call
+from lazytensor.graph.control import Loop
+from lazytensor.graph.effects import is_effect
+from lazytensor.graph.nodes import Node
+from lazytensor.tensor.history import history_of
+
+
+def may_follow(error: Exception, work: Iterable[Node], first_write: int | None) -> bool:
+    """Whether the work that came after the first write, which has this serial, may have raised `error`."""
+    if first_write is None or isinstance(error, Refusal):
+        return False
+    suspects = [(node, x) for node in work for x in _within(node) if _may_raise(x, error)]
+    named = [(node, x) for node, x in suspects if f"({x.origin})" in str(error)]
+    return any(history_of(node).serial > first_write for node, _ in named or suspects)
+
+
+def _within(node: Node) -> list[Node]:
+    return [x for inner in node.body.nodes for x in _within(inner)] if isinstance(node, Loop) else [node]
+
+
+def _may_raise(node: Node, error: Exception) -> bool:
+    if is_effect(node):
+        return _has_passed(error, "lazytensor.tensor.host_calls")
+    if isinstance(error, FloatingPointError) and type(node.origin) is CheckedOrigin:
+        return True
+    if isinstance(node, nodes.Require):
+        return isinstance(error, node.error)
+    if isinstance(node, nodes.Gather | nodes.Scatter):
+        return isinstance(error, IndexError)
+    if isinstance(node, nodes.Map):
+        return (
+            node.scalar.natural_operand is not None and node.dtype.kind == "i" and type(error) is ValueError
+        )
+    return isinstance(node, Call) and not isinstance(error, IndexError)
+
+
+def is_from_host_call(error: Exception) -> bool:
+    return _has_passed(error, "lazytensor.capture.host")
+
+
+def _has_passed(error: Exception, module: str) -> bool:
+    return any(x.f_globals.get("__name__") == module for x, _ in traceback.walk_tb(error.__traceback__))
+
+
+def refusal(error: Exception, effect: tuple[str, Origin | None] | None) -> LazyTensorError:
+    """What is raised in place of `error`, so that no handler goes on with state that Python never had."""
+    label, line = effect or ("outer state", None)
+    return LazyTensorError(
+        f"{type(error).__name__}: {error}\n{f'{line}: ' if line else ''}the compiled code failed, and so may "
+        f"have lost an earlier write to {label}. To go on after this error, catch it within the "
+        "compiled function"
+    )
