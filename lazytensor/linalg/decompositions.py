@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 from lazytensor import numpy as namespace
 from lazytensor.graph.terms import Term
+from lazytensor.linalg.compression import any_singular_values
 from lazytensor.linalg.elimination import lower_root
 from lazytensor.linalg.factorisations import EIG, general_eigenpairs, qr_factors
 from lazytensor.linalg.formulas import called
 from lazytensor.linalg.operands import matrices
-from lazytensor.linalg.spectra import EIGH, completed, eigenpairs, singular_triplets, singular_values
+from lazytensor.linalg.spectra import EIGH, completed, eigenpairs, singular_triplets
 from lazytensor.tensor.tensor import Tensor, node_of
 
 
@@ -105,4 +106,4 @@ def _hermitian_svd(a: Any) -> SVDResult:
 
 def svdvals(x: Any, /) -> Tensor:
     """The singular values, which descend."""
-    return Tensor(singular_values(matrices(x)).node)
+    return Tensor(any_singular_values(matrices(x)).node)

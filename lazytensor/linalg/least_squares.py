@@ -9,8 +9,10 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.array_ops import ArrayOp, Core, registered
 from lazytensor.graph.dtypes import FLOAT64, INT32, Array, real_dtype
+from lazytensor.graph.shapes import has_run_time_size
 from lazytensor.graph.terms import Term, f
 from lazytensor.linalg import formulas
+from lazytensor.linalg.compression import any_singular_values, compressed, noise_of, product
 from lazytensor.linalg.formulas import as_pullback, called
 from lazytensor.linalg.operands import (
     check_dtype,
@@ -24,7 +26,7 @@ from lazytensor.linalg.operands import (
     unpacked,
     value_now,
 )
-from lazytensor.linalg.spectra import singular_triplets, singular_values
+from lazytensor.linalg.spectra import singular_triplets
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -40,9 +42,10 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT
     if rcond is None:
         rcond = 1e-15 if rtol is _NOT_GIVEN else rtol
     if rcond is None:
-        rcond = max(x.sides) * float(np.finfo(x.dtype).eps)
+        rcond = Tensor(noise_of(x).node)
     cutoff = Term(node_of(tensor(rcond))).cast(FLOAT64)
-    return Tensor(called(PINV, formulas.hermitian(x) if hermitian else x, cutoff).node)
+    left, core, right = compressed(formulas.hermitian(x) if hermitian else x)
+    return Tensor(product(right, called(PINV, core, cutoff), left and left.H).node)
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -56,31 +59,36 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Te
         raise LinAlgError(
             f"{user_line()}: lstsq needs two-dimensional arrays, not {matrix.shape} and {given.shape}"
         )
-    n, dtype = matrix.sides[1], matrix.dtype
+    dtype = matrix.dtype
     matrix, targets = (x.cast(np.promote_types(dtype, FLOAT64)) for x in (matrix, targets))
-    cutoff = Term(node_of(tensor(_EPSILON * max(matrix.sides) if rcond is None else rcond))).cast(FLOAT64)
+    cutoff = noise_of(matrix) if rcond is None else Term(node_of(tensor(rcond))).cast(FLOAT64)
     if cutoff.shape:
         raise ValueError(f"{user_line()}: lstsq's rcond must be one number, but has shape {cutoff.shape}")
-    x, rank = unpacked(called(LSTSQ, matrix, targets, cutoff), [(n, targets.sides[1]), ()])
-    rank = rank.real.cast(INT32)
+    if has_run_time_size((matrix.shape[0], targets.shape[0])):
+        targets = Term(build.with_sizes(targets.node, (matrix.shape[0], targets.shape[1])))
+    left, core, right = compressed(matrix)
+    solved = called(LSTSQ, core, product(left and left.H, targets), cutoff)
+    x, rank = unpacked(solved, [(core.sides[1], int(targets.shape[1])), ()])
+    x, rank = product(right, x), rank.real.cast(INT32)
     residuals = _residuals(matrix, targets, x, rank).cast(real_dtype(dtype))
-    x = x.reshaped(2, n, *given.shape[1:]).cast(dtype)
+    x = x.reshaped(2, matrix.shape[1], *given.shape[1:]).cast(dtype)
     # Apart from `x`, whose second derivative would otherwise pass through the singular vectors.
-    s = singular_values(matrix).cast(residuals.dtype)
+    s = any_singular_values(matrix).cast(residuals.dtype)
     return Tensor(x.node), Tensor(residuals.node), Tensor(rank.node), Tensor(s.node)
 
 
 def _residuals(a: Term, b: Term, x: Term, rank: Term) -> Term:
-    m, n = a.sides
-    if m <= n or ((known := value_now(rank)) is not None and known != n):
+    m, n = (Term(build.size_of(side)) for side in a.shape)
+    is_wide = not has_run_time_size(a.shape) and a.sides[0] <= a.sides[1]
+    if is_wide or ((known := value_now(rank)) is not None and known != value_now(n)):
         return Term(build.full((0,), 0, FLOAT64))
     misses = b - Term(build.matmul(a.node, x.node))
     squares = (misses.conj * misses).real.reduced("add", -2).reshaped(2, b.shape[1])
     message = (
-        "lstsq has no residuals for a matrix of deficient rank, and a traced shape cannot depend on that. "
-        "Leave them unused, and compute ((b - a @ x) ** 2).sum(axis=0)"
+        "lstsq has no residuals for a matrix of deficient rank or too few rows, and a traced shape cannot "
+        "depend on that. Leave them unused, and compute ((b - a @ x) ** 2).sum(axis=0)"
     )
-    return squares.required(f.equal(rank, n), LinAlgError, message)
+    return squares.required(f.equal(rank, n) & (m > n), LinAlgError, message)
 
 
 def _pinv_core(a: Core, rcond: Core) -> Core:

@@ -12,6 +12,7 @@ from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT64, INT64, real_dtype
 from lazytensor.graph.terms import Term, f
+from lazytensor.linalg.compression import noise_of
 from lazytensor.linalg.decompositions import svd, svdvals
 from lazytensor.linalg.elimination import inverted, sign_and_logarithm
 from lazytensor.linalg.formulas import eye
@@ -131,5 +132,5 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     elif rtol is not None:
         cutoff = values[..., :1] * tensor(rtol)[..., None]
     else:
-        cutoff = values[..., :1] * (max(map(int, a.shape[-2:])) * float(np.finfo(values.dtype).eps))
+        cutoff = values[..., :1] * Tensor(noise_of(matrices(a)).cast(values.dtype).node)
     return namespace.sum(values > cutoff, axis=-1)

@@ -6,16 +6,18 @@ import numpy as np
 
 from lazytensor import linalg
 from lazytensor.errors import user_line
+from lazytensor.graph.shapes import may_agree
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.operands import value_now
 from lazytensor.numpy import creation
+from lazytensor.numpy.checks import required
 from lazytensor.numpy.joining import concat
 from lazytensor.numpy.matrices import vander
 from lazytensor.numpy.padding import pad
 from lazytensor.numpy.searching import trim_zeros
 from lazytensor.numpy.stacking import atleast_1d
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor, is_known, node_of
+from lazytensor.tensor.tensor import Tensor, is_known, node_of, size_value
 
 __all__ = ["polyfit", "roots"]
 
@@ -49,15 +51,18 @@ def polyfit(
     weights = creation.ones_like(at) if w is None else tensor(w) + 0.0
     if terms < 1:
         raise ValueError(f"{user_line()}: a degree must not be negative, but is {deg}")
-    if not at.size or heights.ndim not in (1, 2) or not at.shape == weights.shape == heights.shape[:1]:
+    is_shaped = at.ndim == weights.ndim == 1 and heights.ndim in (1, 2) and at.shape != (0,)
+    if not is_shaped or not all(may_agree(at.shape[0], each.shape[0]) for each in (weights, heights)):
         raise TypeError(
             f"{user_line()}: polyfit needs vectors x and w, not empty, with an element for each row of y, "
             f"but the shapes of x, y and w are {at.shape}, {heights.shape} and {weights.shape}"
         )
-    rcond = len(at) * np.finfo(at.dtype).eps if rcond is None else rcond
+    count = size_value(at.shape[0])
+    rcond = count * np.finfo(at.dtype).eps if rcond is None else rcond
     powers = vander(at, terms) * weights[:, None]
     # Columns of one length keep the problem well conditioned.
     lengths = linalg.norm(powers, axis=0)
+    lengths = required(lengths, count > 0, TypeError, "polyfit needs a vector x that is not empty")
     powers = powers / lengths
     scaled, residuals, rank, singular = linalg.lstsq(powers, (heights.T * weights).T, rcond)
     found = (scaled.T / lengths).T
@@ -65,8 +70,10 @@ def polyfit(
         return found, residuals, rank, singular, rcond
     if not cov:
         return found
-    if cov != "unscaled" and len(at) <= terms:
-        raise ValueError(f"{user_line()}: scaling the covariance needs more than {terms} points")
+    if cov != "unscaled":
+        powers = required(
+            powers, count > terms, ValueError, f"scaling the covariance needs more than {terms} points"
+        )
     spread = linalg.inv(powers.T @ powers) / (lengths[:, None] * lengths)
-    noise = 1 if cov == "unscaled" else residuals / (len(at) - terms)
+    noise = 1 if cov == "unscaled" else residuals / (count - terms)
     return found, (spread if heights.ndim == 1 else spread[:, :, None]) * noise

@@ -10,8 +10,12 @@ from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
 
-def required(x: Tensor, holds: Tensor, error: type[Exception], message: str) -> Tensor:
+def required(x: Tensor, holds: Tensor | bool, error: type[Exception], message: str) -> Tensor:
     """`x`, which raises when it is computed unless `holds`, a mask that broadcasts to it, is true."""
+    if isinstance(holds, bool):
+        if not holds:
+            raise error(f"{user_line()}: {message}")
+        return x
     return Tensor(build.require(node_of(x), node_of(holds), error, message))
 
 

@@ -89,6 +89,7 @@ FUNCTIONS = {
     "csr_product": ArrayOpcode("f", {}),
     "sparse_factor": ArrayOpcode("fc", {"n": int}),
     "sparse_solve": ArrayOpcode("fc", {"transposed": bool, "raises": bool}),
+    "column_basis": ArrayOpcode("fc", {}),
     "arbitrary_basis": ArrayOpcode("fc", {"source": str}),
     **dict.fromkeys(
         ("solve", "inv", "cholesky", "det", "slogdet", "cofactors", "pinv", "lstsq"), ArrayOpcode("fc", {})

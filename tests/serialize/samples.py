@@ -124,6 +124,7 @@ _CALLS = {
         [_MATRIX[0], np.array([1, 0]), np.array([0, 1]), np.array(-1), _MATRIX],
         {"transposed": False, "raises": True},
     ),
+    "column_basis": ([_MATRIX], {}),
     "pinv": ([_MATRIX, np.array(1e-9)], {}),
     "lstsq": ([_MATRIX, _MATRIX + 1, np.array(1e-9)], {}),
     "arbitrary_basis": ([_MATRIX], {"source": next(iter(lt.linalg.spectra._WITHOUT_GRADIENT))}),

@@ -19,6 +19,7 @@ both_backends = pytest.mark.parametrize("backend", ["numpy", "c"])
 # Words of the format in progress. Its files are committed when it is released, by running `samples.py`.
 UNRELEASED = {
     "cbrt",
+    "column_basis",
     "variation",
     "exponent",
     "mantissa",
