@@ -229,6 +229,8 @@ def assign(session: Session, place: Place, value: Any) -> None:
         if value is DEAD:
             return
         if isinstance(value, Choice):
+            if not session.hints[session.site].can_unroll:
+                session.make_table(place.owner)
             value = Conflict(
                 f"the size of {place.label} depends on a run-time value. Use a list", session.site
             )

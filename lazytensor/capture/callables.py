@@ -83,6 +83,7 @@ _PURE = frozenset(
     "posixpath unicodedata colorsys".split()
 )
 _WALKED = frozenset(["contextlib", "dataclasses", "statistics", "collections_abc"])
+_PRELUDES = ("lazytensor.capture.prelude", "lazytensor.capture.tables")
 _FOREIGN = frozenset("pandas xarray pint astropy dask torch jax jaxlib polars unyt".split())  # noqa: SIM905
 _HOST = frozenset("matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru requests".split())  # noqa: SIM905
 _FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")  # compiled code gives no warnings to filter
@@ -126,7 +127,7 @@ def kind_of(thing: Any) -> Kind:
     module = module_of(thing)
     package = module.partition(".")[0].lstrip("_")
     if package == "lazytensor":
-        return Kind.WALKED if module == "lazytensor.capture.prelude" else Kind.OURS
+        return Kind.WALKED if module in _PRELUDES else Kind.OURS
     if (
         package == "warnings"
         and getattr(thing, "__qualname__", type(thing).__name__).partition(".")[0] in _FILTERS

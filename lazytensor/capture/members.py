@@ -11,6 +11,7 @@ from lazytensor.capture.branches import Undecided, branch, definite
 from lazytensor.capture.journal import Attribute, Entry, Place, Variable
 from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS, UNBOUND, Choice, is_number
+from lazytensor.errors import Refusal
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, node_of, read_value
@@ -81,6 +82,16 @@ def is_searched(owner: dict[Any, Any], key: Any) -> bool:
     leaves = [x for x in topological_order([node_of(key)]) if isinstance(x, Input) and x.value is None]
     constants = active().unrollable.union([x.node for x in active().outer.inputs if not x.node.shape])
     return not constants.issuperset(leaves) and len(owner) <= _MAX_SEARCHED_KEYS
+
+
+def set_keys(owner: Any, items: Callable[[], Any]) -> list[Any]:
+    """Items for a set, as Python's own values. If no unrolling would tell them, the set becomes a Table."""
+    try:
+        return list(map(hashable, items()))
+    except Refusal as error:
+        if not active().unrollable.issuperset(getattr(error, "unknown", None) or [None]):
+            active().make_table(owner)
+        raise
 
 
 def hashable(key: Any) -> Any:

@@ -18,6 +18,7 @@ from lazytensor.capture.callables import is_users
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
+from lazytensor.capture.tables import Table, refuse_table
 from lazytensor.capture.values import ATOMS, CONSTANTS, NUMBERS, UNBOUND, is_number
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
@@ -149,6 +150,9 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
     elif isinstance(a, dict) and function is operator.or_:
         session.call(dict.update, (a, b), {})
     elif isinstance(a, list | set | collections.deque) and hasattr(a, name):
+        if isinstance(b, Table):
+            session.make_table(a)
+            refuse_table("change this set by another")
         getattr(lists.writable(a), name)(Plain().of(b))
     else:
         return binary(function, a, b)
@@ -240,7 +244,7 @@ def contains(container: Any, item: Any) -> Any:
         if isinstance(container, list | tuple) or isinstance(item, Tensor):
             tests = (x is item or truth(binary(operator.eq, x, item)) for x in found)
             return _any(tests)
-        item = members.hashable(item)
+        [item] = members.set_keys(container, lambda: [item])
     return direct.simply(operator.contains, container, item)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import itertools
 from collections.abc import Callable, Sequence
 from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple, cast
@@ -15,6 +16,7 @@ from lazytensor.capture import journal, members, records
 from lazytensor.capture.iteration import Pushed
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
+from lazytensor.capture.tables import Table
 from lazytensor.capture.values import CONSTANTS, Block, Choice, Substitute
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.shapes import is_static
@@ -93,6 +95,9 @@ class Recipes:
             return lambda run: value.value
         if isinstance(value, FunctionType | MethodType):
             return self._function(value, key)
+        if isinstance(value, Table):
+            keys, held = self.of(value.keys), self.of(value.held)
+            return lambda run: set(itertools.compress(keys(run), held(run)))
         if isinstance(value, Substitute):
             leaves, structure = tree.flatten(value)
             parts = self.of(tuple(leaves))

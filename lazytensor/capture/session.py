@@ -32,6 +32,7 @@ class Hint:
     is_exact: bool = False  # arrays and objects keep their identity through its merges
     keeps_types: bool = False  # and numbers keep their types
     can_unroll: bool = False
+    is_table: bool = False  # the set that it makes has members that depend on data
     unrolled: str | None = None  # why
     peeled: int = 0
     period: int = 1
@@ -63,6 +64,7 @@ class Session:
         self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.views: dict[int, Any] = {}  # by id, the copies that `vars` has given
+        self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
         self.influences: dict[Hashable, tuple[Variable, Any]] = {}  # by the id of a host object
@@ -141,6 +143,12 @@ class Session:
                 hint.unrolled = message.partition(". ")[0]
                 raise Restart
         raise LazyTensorError(f"{user_line()}: {message}")
+
+    def make_table(self, members: Any) -> None:
+        """Start again with a table in place of this set, if the walk has made it."""
+        if id(members) in self.sets:
+            self.hints[self.sets[id(members)]].is_table = True
+            raise Restart
 
     def made(self, value: Any, depth: int = 0) -> Any:
         """Note the objects in `value` that are new."""

@@ -7,8 +7,19 @@ from lazytensor.capture.rules import (
     objects,
     queues,
     scalars,
+    sets,
     statistics,
     strings,
 )
 
-__all__ = ["arrays", "containers", "iterables", "objects", "queues", "scalars", "statistics", "strings"]
+__all__ = [
+    "arrays",
+    "containers",
+    "iterables",
+    "objects",
+    "queues",
+    "scalars",
+    "sets",
+    "statistics",
+    "strings",
+]

@@ -1,4 +1,4 @@
-"""Making and changing lists, tuples, dicts, sets and deques."""
+"""Making and changing lists, tuples and dicts."""
 
 from __future__ import annotations
 
@@ -90,32 +90,12 @@ rule(list.insert)(lambda owner, position, item: lists.insert(lists.writable(owne
 rule(list.remove)(lambda owner, item: walk(prelude.remove, owner, item))
 
 
-def _change_set(method: Any, owner: Any, *args: Any) -> Any:
-    takes_items = method.__name__.endswith("update")
-    given = [
-        list(map(members.hashable, iteration.listed(x))) if takes_items else members.hashable(x) for x in args
-    ]
-    return active().present(method(lists.writable(owner), *given))
-
-
-for _method in (
-    *(set.add, set.discard, set.remove, set.pop, set.clear, set.update, set.difference_update),
-    *(set.intersection_update, set.symmetric_difference_update),
-):
-    rule(_method)(functools.partial(_change_set, _method))
-
-
 def _bisect(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
     return walk(prelude.bisection, a, x, lo, walk(len, a) if hi is None else hi, key, is_right)
 
 
 rule(bisect.bisect_left)(functools.partial(_bisect, False))
 rule(bisect.bisect_right)(functools.partial(_bisect, True))
-
-
-@rule(set)
-def _set(iterable: Any = ()) -> Any:
-    return _new(set(map(members.hashable, iteration.listed(iterable))))
 
 
 @rule(dict)

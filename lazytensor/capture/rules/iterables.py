@@ -21,6 +21,7 @@ from lazytensor.capture.loops import Steps
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.prelude import NOTHING
 from lazytensor.capture.session import active
+from lazytensor.capture.tables import Table
 from lazytensor.capture.values import NUMBERS, Block, is_number
 from lazytensor.tensor.arguments import python_kind
 from lazytensor.tensor.tensor import Tensor, size_value
@@ -265,11 +266,15 @@ def _gathered(iterable: Any) -> Any:
     return iteration.listed(iterable) if type(iterable) is type(iter([])) else iterable
 
 
+def _in_any_order(iterable: Any) -> Any:
+    return walk(Table.members, iterable) if isinstance(iterable, Table) else iterable
+
+
 @rule(sum)
 def _sum(iterable: Any, start: Any = 0) -> Any:
     if _is_concrete(iterable := _gathered(iterable)) and type(start) in NUMBERS:
         return active().made(sum(iterable, start))
-    return walk(prelude.total, iterable, start)
+    return walk(prelude.total, _in_any_order(iterable), start)
 
 
 @rule(math.prod)
@@ -296,6 +301,7 @@ def _dist(p: Any, q: Any) -> Any:
 
 def _extreme(own: Any, beats: Any, *args: Any, key: Any = None, default: Any = NOTHING) -> Any:
     iterable = _gathered(args[0]) if len(args) == 1 else args
+    iterable = iterable if key else _in_any_order(iterable)
     if key is None and default is NOTHING and _is_concrete(iterable):
         return own(iterable)
     if len(args) == 1 or key is not None:
@@ -313,7 +319,7 @@ rule(max)(functools.partial(_extreme, max, operator.gt))
 
 @rule(sorted)
 def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
-    found = walk(list, iterable)
+    found = walk(list, iterable if key else _in_any_order(iterable))
     keys = found if key is None else walk(list, _map(key, found))
     scores = (plain := Plain(stacks=True)).of(keys)
     if not plain.has_tensors:
