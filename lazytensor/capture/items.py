@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, foreign, host, lists, members, texts
+from lazytensor.capture import classes, direct, foreign, host, lists, members, prelude, texts
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, kind_of
 from lazytensor.capture.catching import attempt
@@ -148,6 +148,9 @@ def assign(owner: Any, key: Any, value: Any) -> None:
         key = _position(key)
         if isinstance(key, slice) and given:
             value = session.call(list, (value,), {})
+        if isinstance(owner, list) and lists.is_run_time_span(owner, key):
+            session.call(prelude.splice, (owner, key.start, key.stop, value if given else []), {})
+            return
         target = lists.writable(owner)
         if key == slice(None) if isinstance(key, slice) else False:
             target[:] = value if given else []

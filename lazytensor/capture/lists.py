@@ -261,6 +261,19 @@ def _sliced(found: Sequence[Any], key: slice) -> Any:
     )
 
 
+def is_run_time_span(value: list[Any], key: Any) -> bool:
+    """Whether it is a part of the list, with no step, whose bounds no unrolling would tell."""
+    if not isinstance(key, slice) or key.step is not None or key.start is key.stop is None:
+        return False
+    lengths = [item.length for item in value if type(item) is Block]
+    return not active().unrollable.issuperset(_unknowns(key.start, key.stop, *lengths))
+
+
+def _unknowns(*values: Any) -> list[Node]:
+    nodes = topological_order([node_of(x) for x in values if isinstance(x, Tensor)])
+    return [x for x in nodes if isinstance(x, Input) and x.value is None]
+
+
 def _is_data(form: forms.Form) -> bool:
     """Whether a copy is as good as the item itself."""
     is_tuple = isinstance(form, forms.Record) and not form.layout.is_mutable
@@ -269,8 +282,7 @@ def _is_data(form: forms.Form) -> bool:
 
 def _may_copy(block: Block, position: Any) -> bool:
     """Whether copies of the items are worth a try, since neither unrolling nor a fixed place will do."""
-    unknowns = [node_of(x) for x in (position, block.length) if isinstance(x, Tensor)]
-    leaves = [x for x in topological_order(unknowns) if isinstance(x, Input) and x.value is None]
+    leaves = _unknowns(position, block.length)
     return not active().unrollable.issuperset(leaves) and not active().hints[active().site].is_exact
 
 
@@ -284,8 +296,7 @@ def pick(found: Sequence[Any], position: Tensor) -> Any:
     block = as_block(found) if all(is_number(x) or isinstance(x, tuple) for x in found) else None
     if block is not None and _is_data(block.element):
         return attempt(lambda: row(block, position))
-    leaves = [x for x in topological_order([node_of(position)]) if isinstance(x, Input) and x.value is None]
-    if len(found) > _MAX_CHOICES or active().unrollable.issuperset(leaves):
+    if len(found) > _MAX_CHOICES or active().unrollable.issuperset(_unknowns(position)):
         unknown.refuse(node_of(position), "a list index")
     index = attempt(lambda: Tensor(build.iota(len(found)))[position])  # which wraps and checks it
     return found[0] if len(found) == 1 else Choice(Tensor(node_of(index), weak=True), tuple(found))

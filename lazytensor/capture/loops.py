@@ -212,9 +212,7 @@ def _compile(session: Session, steps: Steps, body: Body, done: int, began: int, 
     parameters = [step, *([body_parameter((), BOOL, "goes on")] if stops else []), *carries.parameters]
     graph, outer = enclosed([*flags[1:], *carries.ends], parameters)
     if can_unroll and length is not None and _has_varying_sizes(graph):
-        if length * session.unrolled_steps <= _MAX_RESIZING_STEPS and not any(
-            _is_loop(x) for x in graph.nodes
-        ):
+        if length * session.unrolled_steps <= _MAX_RESIZING_STEPS and not _has_loops(graph):
             raise _Unroll("it is short, and its shapes change")
         session.resizing.append(hint)
     kind = "while" if steps.length is None else "for"
@@ -269,6 +267,10 @@ def _reason(error: BaseException) -> str:
 
 def _is_loop(node: Node) -> bool:
     return isinstance(node, Loop) and node.kind != "cond"
+
+
+def _has_loops(body: Graph) -> bool:
+    return any(_is_loop(node) or _has_loops(node.body) for node in body.nodes if isinstance(node, Loop))
 
 
 def _has_varying_sizes(body: Graph) -> bool:

@@ -23,6 +23,7 @@ from lazytensor.capture.outer import Shadow
 from lazytensor.capture.plain import Symbolic
 from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
 
@@ -93,6 +94,11 @@ class Reach:
         if isinstance(value, Tensor | Choice | Block | Conflict | Text | Symbolic):
             if self._concrete:
                 raise NotConcrete
+            if self._everything and isinstance(value, Block):  # which that code would take for one item
+                raise LazyTensorError(
+                    f"{user_line()}: this call is not compiled, so it cannot look into an object that holds "
+                    "a list built by a compiled loop. Pass it list() of the items"
+                )
         elif type(value) is np.ndarray:
             if (present := session.present(value)) is not value:
                 return [present]

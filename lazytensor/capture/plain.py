@@ -16,6 +16,7 @@ from lazytensor.capture import lists, members, packing, records
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, kind_of
 from lazytensor.capture.session import active
+from lazytensor.capture.tables import Table, refuse_table
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Block, Choice
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.scopes import current
@@ -73,6 +74,8 @@ class Plain:
         kind = type(value)
         if kind in (Tensor, Choice, Block):
             self.has_tensors = True
+        elif kind is Table and not self._keeps:
+            refuse_table("pass this set to another library")
         elif kind is Text:
             self.has_text = True
         elif kind is Handle:

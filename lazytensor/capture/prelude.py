@@ -193,6 +193,11 @@ def remove(items, wanted):
     del items[position_of(items, wanted)]
 
 
+def splice(items, start, stop, new):
+    head = [] if start is None else items[:start]
+    items[:] = head + new + items[max(len(head), len(items[:stop])) :]
+
+
 def insort(find, a, x, lo=0, hi=None, *, key=None):
     a.insert(find(a, x if key is None else key(x), lo, hi, key=key), x)
 

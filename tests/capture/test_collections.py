@@ -152,3 +152,17 @@ def test_the_gradient_follows_items_through_a_heap():
     x, steps = DATA[0], 1e-6 * np.eye(12)
     wanted = [(heap_of_events(x + h) - heap_of_events(x - h)) / 2e-6 for h in steps]
     assert_allclose(lt.grad(heap_of_events)(x), wanted, atol=1e-8)
+
+
+def test_slices_with_bounds_from_data_are_assigned_and_deleted(agrees, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+
+    def spliced(x, start, stop):
+        items = list(x)
+        items[start:stop] = items[start:stop][::-1]
+        items[stop:start] = [1.0, 2.0]
+        del items[start : start + 2]
+        items[:1] = []
+        return items
+
+    agrees(spliced, *[(DATA[0], *np.array(span)) for span in ((2, 7), (7, 2), (-4, 40), (0, -1))])

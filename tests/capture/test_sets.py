@@ -72,3 +72,25 @@ def test_gradients(function):
 def test_an_unknown_order_is_refused(use):
     with pytest.raises(lt.LazyTensorError, match=r"test_sets.py:\d+: .* Use sorted"):
         lt.jit(lambda x: use({int(v * 9) for v in x}))(DATA[0])
+
+
+def test_other_libraries_do_not_see_a_table():
+    def frozen(x):
+        left = set(range(5))
+        left.discard(int(x[0]))
+        return frozenset(left)
+
+    with pytest.raises(lt.LazyTensorError, match="Use sorted"):
+        lt.jit(frozen)(DATA[0])
+
+
+def test_other_libraries_do_not_look_into_a_built_list():
+    class Bag:
+        def __init__(self, x):
+            self.items = [int(value) for value in x if value > 0]
+
+        def __iter__(self):
+            return iter(self.items)
+
+    with pytest.raises(lt.LazyTensorError, match=r"Pass it list\(\)"):
+        lt.jit(lambda x: len(frozenset(Bag(x))))(DATA[0])
