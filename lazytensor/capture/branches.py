@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from lazytensor.capture import forms, raising, widening
+from lazytensor.capture import forms, raising, unread, widening
 from lazytensor.capture.flattening import Flat, Flattener, zeros
 from lazytensor.capture.forms import Broken, Form, Slot
 from lazytensor.capture.journal import Contents, Data, Place, Region, Variable
@@ -202,7 +202,7 @@ def _merge(session: Session, taken: Node, sides: Sequence[_Side], copied: Variab
     slots = [(x.owner.shape, x.owner.dtype) for x in arrays]
     slots += [slot for form, _, _ in merged.values() for slot in form.slots]
     firsts = [node_of(place.owner) for place in arrays]
-    results = iter(selected(taken, [x.step for x in sides], [x.nodes for x in flats], slots, firsts))
+    results = iter(_checked(taken, sides, [x.nodes for x in flats], slots, firsts))
 
     for place in arrays:
         versions.overwrite(place.owner, next(results))
@@ -213,6 +213,25 @@ def _merge(session: Session, taken: Node, sides: Sequence[_Side], copied: Variab
             assign(session, place, value)
     for flat in flats if made else ():
         session.aliases.merge(site, made, flat.sources)
+
+
+def _checked(
+    taken: Node,
+    sides: Sequence[_Side],
+    outputs: Sequence[Sequence[Node | None]],
+    slots: Sequence[Slot],
+    firsts: Sequence[Node],
+) -> list[Node]:
+    """As `selected`, with the indices that the sides leave unused checked too."""
+    bodies = [
+        unread.Body.of(side.region, history_of(side.step).serial, nodes)
+        for side, nodes in zip(sides, outputs, strict=True)
+    ]
+    outputs = [[*nodes, body.check] for nodes, body in zip(outputs, bodies, strict=True)]
+    *results, checked = selected(taken, [x.step for x in sides], outputs, [*slots, ((), BOOL)], firsts)
+    for body in bodies:
+        body.finish(results, checked)
+    return results
 
 
 def form_of(flattener: Flattener, place: Place, value: Any) -> Form:

@@ -114,7 +114,7 @@ class Carries:
         return [carry.place.label for carry in self.carried.values() if carry.form.slots]
 
     @contextlib.contextmanager
-    def attempt(self, step: Input) -> Iterator[None]:
+    def attempt(self, step: Input) -> Iterator[Region]:
         """Trace one step, from any state that the carries' forms allow."""
         session = self._session
         self._attempts += 1
@@ -127,7 +127,7 @@ class Carries:
         with session.journal.region() as region:
             self._enter(step)
             held = {key: held_node(place.owner) for key, place in self.arrays.items()}
-            yield
+            yield region
         after = Flattener(
             session, self._peeled_since or region.start, history_of(step).serial, self._hint.is_exact, True
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import contents, foreign, host, native, records
+from lazytensor.capture import contents, foreign, host, native, records, unread
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, libraries, module_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.outer import is_ours
@@ -37,6 +38,7 @@ _CALLING_BACK = ("numpy", "scipy", "itertools", "lazytensor.tree", "lazytensor.n
 _TELLING_LISTS_FROM_ARRAYS = frozenset(
     "block bmat histogramdd trim_zeros shares_memory may_share_memory str_ bytes_".split()  # noqa: SIM905
 )
+_INDEXING = (np.take, np.take_along_axis)
 _TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask")
 
 
@@ -180,7 +182,8 @@ def _traced(session: Session, function: Any, args: list[Any], kwargs: dict[str, 
     if registry["counterpart"](ufunc) is not None:
         if isinstance(ufunc, np.ufunc):
             return attempt(lambda: registry["call_ufunc"](ufunc, method, tuple(args), kwargs))
-        return attempt(lambda: registry["call_function"](function, tuple(args), kwargs))
+        run = functools.partial(registry["call_function"], function, tuple(args), kwargs)
+        return attempt(functools.partial(unread.watched, run) if function in _INDEXING else run)
     if all(is_known(x) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)):
         args, kwargs = tree.map(_value, (args, kwargs))
         return session.run(function, *args, **kwargs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import threading
 from collections import defaultdict
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lazytensor.capture import calls, raising, rules
+from lazytensor.capture import calls, raising, rules, unread
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.generators import Generator
@@ -155,7 +156,7 @@ def run(session: Session, action: Callable[[], Any]) -> Any:
     """The outermost call. If it raises after an effect, the program makes that effect and then raises."""
     before = ordering.latest()
     try:
-        return action()
+        return unread.called(session, action)
     except Unreachable:
         return None
     except raising.OF_THE_TRACE:
@@ -210,7 +211,8 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = session.made(args), {key: session.made(x) for key, x in kwargs.items()}
     discarded, session.discarded = session.discarded, None
     try:
-        return Plain(keeps=True).of(session.call(calls.as_seen(session, function), args, kwargs))
+        action = functools.partial(session.call, calls.as_seen(session, function), args, kwargs)
+        return Plain(keeps=True).of(unread.called(session, action, (args, kwargs)))
     finally:
         session.discarded = discarded
 

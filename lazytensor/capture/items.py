@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, foreign, host, lists, members, prelude, texts
+from lazytensor.capture import classes, direct, foreign, host, lists, members, prelude, texts, unread
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, kind_of
 from lazytensor.capture.catching import attempt
@@ -46,7 +46,9 @@ def get(owner: Any, key: Any) -> Any:
         if kind is not Tensor and (plain.has_tensors or isinstance(key, Tensor)):
             owner = session.arrays.lift(owner) if kind is np.ndarray else session.arrays.lift(owner.base).flat
         return session.made(
-            attempt(lambda: owner[key]) if plain.has_tensors or _varies(owner) else owner[key]
+            attempt(lambda: unread.watched(lambda: owner[key]))
+            if plain.has_tensors or _varies(owner)
+            else owner[key]
         )
     if (found := classes.call_special(owner, "__getitem__", key)) is not NotImplemented:
         return found
@@ -137,7 +139,7 @@ def assign(owner: Any, key: Any, value: Any) -> None:
         )
         write = functools.partial(operator.setitem, target, key, value)
         is_first = session.first_write is None
-        attempt(write) if is_traced or _varies(target) else write()
+        attempt(lambda: unread.watched(write, target)) if is_traced or _varies(target) else write()
         if is_first and session.first_write is not None:
             session.first_write = next_serial()  # its own failure loses nothing
     elif (method := classes.special(owner, name)) is not None:

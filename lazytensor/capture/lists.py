@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import forms
+from lazytensor.capture import forms, unread
 from lazytensor.capture.branches import branch, unless
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.flattening import Flat, Flattener
@@ -295,10 +295,11 @@ def pick(found: Sequence[Any], position: Tensor) -> Any:
         return _out_of_range()
     block = as_block(found) if all(is_number(x) or isinstance(x, tuple) for x in found) else None
     if block is not None and _is_data(block.element):
-        return attempt(lambda: row(block, position))
+        return attempt(lambda: unread.watched(lambda: row(block, position)))
     if len(found) > _MAX_CHOICES or active().unrollable.issuperset(_unknowns(position)):
         unknown.refuse(node_of(position), "a list index")
-    index = attempt(lambda: Tensor(build.iota(len(found)))[position])  # which wraps and checks it
+    positions = Tensor(build.iota(len(found)))
+    index = attempt(lambda: unread.watched(lambda: positions[position]))  # which wraps and checks it
     return found[0] if len(found) == 1 else Choice(Tensor(node_of(index), weak=True), tuple(found))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import raising
+from lazytensor.capture import raising, unread
 from lazytensor.capture.branches import branch, decided, unless
 from lazytensor.capture.carries import Carries, Peel, Traits
 from lazytensor.capture.journal import Contents, Variable
@@ -189,7 +189,7 @@ def _compile(session: Session, steps: Steps, body: Body, done: int, began: int, 
             strides.begin(step := body_parameter((), INT64, "step"))
             ranges.note_step(step, count)
             session.examples[step] = build.size_of(0)
-            with carries.attempt(step), scopes.body("body", step):
+            with carries.attempt(step) as region, scopes.body("body", step):
                 own = {step, *carries.parameters}
                 session.unrollable |= own if can_unroll else set()
                 _trace(session, lambda step=step: run(Tensor(step, weak=True)), can_unroll)  # type: ignore[misc]
@@ -210,18 +210,23 @@ def _compile(session: Session, steps: Steps, body: Body, done: int, began: int, 
         [node_of(end) if isinstance(end, Tensor) else build.constant(end) for end in ends] if stops else []
     )
     parameters = [step, *([body_parameter((), BOOL, "goes on")] if stops else []), *carries.parameters]
-    graph, outer = enclosed([*flags[1:], *carries.ends], parameters)
+    starts, outputs = [*flags[:1], *carries.starts], [*flags[1:], *carries.ends]
+    accesses = unread.Body.of(region, history_of(step).serial, outputs, parameters[1:], stops)
+    if accesses.check:
+        parameters.append(body_parameter((), BOOL, "checked"))
+        starts.append(build.constant(True))
+        outputs.append(build.apply("logical_and", parameters[-1], accesses.check))
+    graph, outer = enclosed(outputs, parameters)
     if can_unroll and length is not None and _has_varying_sizes(graph):
         if length * session.unrolled_steps <= _MAX_RESIZING_STEPS and not _has_loops(graph):
             raise _Unroll("it is short, and its shapes change")
         session.resizing.append(hint)
     kind = "while" if steps.length is None else "for"
-    loop = build.loop(
-        kind, graph, count, [*flags[:1], *carries.starts], (), outer, length=length, stops=stops
-    )
+    loop = build.loop(kind, graph, count, starts, (), outer, length=length, stops=stops)
     results = results_of(loop)
     note(session, _fate(loop, results, carries))
     results = [known or node for known, node in zip(_known_results(loop), results, strict=True)]
+    accesses.finish(results, results[-1] if accesses.check else None)
     carries.finish(results[stops:])
     strides.finish(length)
     session.compiled_loops += 1

@@ -25,7 +25,7 @@ MOST_LINES = 50_000
 
 
 class Verdict(NamedTuple):
-    kind: str  # passed, invalid, unread, refused, slow, crashed or wrong
+    kind: str  # passed, invalid, refused, slow, crashed or wrong
     topic: str = ""  # what shrinking keeps
     detail: str = ""
 
@@ -220,8 +220,6 @@ def _compare(source, folder, mode):
         topic = f"{type(error).__name__} in {where}: {ending}"
         return Verdict("refused" if is_refusal else "crashed", topic, traceback.format_exc(-6))
     for call, (ours, theirs) in enumerate(zip(got, wanted, strict=True)):
-        if theirs["error"] == "IndexError" and not ours["error"]:
-            return Verdict("unread", detail=f"call {call}")  # a bad index raises only if its element is read
         slopes = None
         if mode != "jit":
             del ours["arguments"], theirs["arguments"]

@@ -1,0 +1,201 @@
+"""A bad index raises even if nothing uses its element, though a graph drops what nothing uses.
+
+Each access that ranges cannot prove safe is followed out through the branches and loops around it. Only one
+that no result needs gets a check of its own, so the rest cost nothing more.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazytensor.capture import records
+from lazytensor.capture.journal import Data, Region
+from lazytensor.capture.session import Session, active
+from lazytensor.capture.values import CONSTANTS, Block, Choice
+from lazytensor.graph import build, nodes, ranges
+from lazytensor.graph.effects import completed
+from lazytensor.graph.graph import topological_order
+from lazytensor.graph.nodes import Node, attributed_to
+from lazytensor.graph.shapes import Size
+from lazytensor.graph.terms import Term
+from lazytensor.tensor import effects, ordering
+from lazytensor.tensor.aliasing import alias_of
+from lazytensor.tensor.effects import Text
+from lazytensor.tensor.history import history_of, next_serial
+from lazytensor.tensor.tensor import Tensor, held_node
+
+
+class _Access(NamedTuple):
+    """Computing any of the `witnesses` checks the index, and so does `check()`, which is cheaper."""
+
+    key: Hashable  # the index and the size
+    is_view: bool  # then what indexes it further, even in a loop, checks this index again
+    witnesses: tuple[Node, ...]
+    check: Callable[[], Node]
+
+
+_open: weakref.WeakKeyDictionary[Region | Session, list[_Access]] = weakref.WeakKeyDictionary()
+
+
+def _accesses(session: Session) -> list[_Access]:
+    return _open.setdefault(session.journal.regions[-1] if session.journal.regions else session, [])
+
+
+def _since(start: int, roots: Iterable[Node]) -> list[Node]:
+    return topological_order(roots, stops_at=lambda node: history_of(node).serial < start)
+
+
+def _indices(node: Node) -> Iterator[tuple[Node, Size]]:
+    if isinstance(node, nodes.Gather | nodes.Scatter):
+        indices, sizes = node.operands[-len(node.checked) :], node.operands[0].shape[node.axis :]
+        yield from ((x, size) for x, size, flag in zip(indices, sizes, node.checked, strict=False) if flag)
+
+
+def _key(index: Node, size: Size) -> Hashable:
+    while isinstance(index, nodes.Reshape) or index.op == "astype":
+        index = index.operands[0]
+    return index, size
+
+
+def _is_safe(index: Node, size: Size) -> bool:
+    form, length = ranges.traced.of(index), ranges.traced.size(size)
+    is_guarded = isinstance(_key(index, size)[0], nodes.Require)  # type: ignore[index]
+    return not is_guarded and (form + length).low >= 0 and (form - length).high < 0
+
+
+def _check(access: Node, index: Node, size: Size) -> Node:
+    with attributed_to(access.origin):
+        length = Term(build.size_of(size))
+        inside = (Term(index) >= -length) & (Term(index) < length)
+        axis = f"an axis with size {size}" if isinstance(size, int) else "its axis"
+        return completed(
+            build.require(index, inside.node, IndexError, f"an index is out of bounds for {axis}")
+        )
+
+
+def watched(action: Callable[[], Any], written: Any = None) -> Any:
+    """Do `action`, which reads by index, or writes by index to `written`."""
+    start, found = next_serial(), action()
+    x = alias_of(written).root if isinstance(written, Tensor) else found
+    for node in _since(start, _nodes_in(x, set())):
+        if history_of(node).serial >= start and 0 not in node.shape:
+            is_view = isinstance(found, Tensor) and alias_of(found).root is not found
+            _accesses(active()).extend(
+                _Access(_key(*pair), is_view, (node,), functools.partial(_check, node, *pair))
+                for pair in _indices(node)
+                if not _is_safe(*pair)
+            )
+    return found
+
+
+class Body:
+    """The accesses of a branch's side or a loop's step. `check` is one more output, if any is unused.
+
+    With `parameters`, the first outputs are their next values. With `stops`, the first decides all others.
+    """
+
+    def __init__(
+        self,
+        accesses: Sequence[_Access],
+        start: int,
+        outputs: Sequence[Node | None],
+        parameters: Sequence[Node] = (),
+        stops: bool = False,
+    ) -> None:
+        self._used: list[tuple[_Access, int]] = []
+        self.check: Node | None = None
+        if not accesses:
+            return
+        needed = _needed_by(start, outputs, parameters, stops)
+        keys, within = collections.Counter[Hashable](), collections.Counter[Hashable]()
+        for node, bits in needed.items():
+            for pair in _indices(node):
+                keys[_key(*pair)] |= bits
+        own = [functools.reduce(int.__or__, [needed.get(x, 0) for x in each.witnesses]) for each in accesses]
+        for access, bits in zip(accesses, own, strict=True):
+            within[access.key] |= bits
+        for access, bits in zip(accesses, own, strict=True):
+            if bits := bits | keys[access.key] | (within[access.key] if access.is_view else 0):
+                self._used.append((access, bits))
+            else:
+                check = access.check()
+                self.check = build.apply("logical_and", self.check, check) if self.check else check
+
+    @classmethod
+    def of(cls, region: Region, *args: Any) -> Body:
+        return cls(_open.pop(region, []), *args)
+
+    def finish(self, results: Sequence[Node], checked: Node | None) -> None:
+        """Hand on to the code around it. `results` come of the outputs, and `checked` of `check`."""
+        found = [
+            (access.key, access.is_view, tuple([x for at, x in enumerate(results) if bits >> at & 1]))
+            for access, bits in self._used
+        ]
+        found += [(checked, False, (checked,))] if self.check and checked else []
+        for key, is_view, witnesses in dict.fromkeys(found):
+            least = min(witnesses, key=lambda x: len(x.shape))
+            _accesses(active()).append(_Access(key, is_view, witnesses, functools.partial(completed, least)))
+
+
+def _needed_by(
+    start: int, outputs: Sequence[Node | None], parameters: Sequence[Node], stops: bool
+) -> dict[Node, int]:
+    """For each node, a bit for each output that needs it."""
+    order = [x for x in _since(start, filter(None, outputs)) if history_of(x).serial >= start]
+    bits = [-1 if stops and not at else 1 << at for at in range(len(outputs))]
+    while True:
+        needed: dict[Node, int] = {}
+        for node, own in zip(outputs, bits, strict=True):
+            if node is not None:
+                needed[node] = needed.get(node, 0) | own
+        for node in reversed(order):
+            for operand in node.needs:
+                needed[operand] = needed.get(operand, 0) | needed[node]
+        later = [own | needed.get(x, 0) for own, x in zip(bits, parameters, strict=False)]
+        if later == bits[: len(later)]:
+            return needed
+        bits[: len(later)] = later
+
+
+def called(session: Session, action: Callable[[], Any], args: Any = ()) -> Any:
+    """Do `action`, a transform's call of a function, and check the indices that it leaves unused."""
+    start, accesses = next_serial(), _accesses(session)
+    known, result = len(accesses), action()
+    own, accesses[known:] = accesses[known:], []
+    if own:
+        outer, regions = session.outer, session.journal.regions
+        places = [*(regions[-1].places.values() if regions else ()), *outer.shadows.values()]
+        kept = [
+            *(result, args, session.pending.get(), session.arguments, outer.tails),
+            *[x.tensor for x in outer.inputs],
+            *[x.copy for x in outer.copies.values()],
+            *[x.owner if isinstance(x, Data) else x.get() for x in places if getattr(x, "is_written", True)],
+        ]
+        if check := Body(own, start, [ordering.latest(), *_nodes_in(kept, set())]).check:
+            effects.performed(Tensor(check))
+    return result
+
+
+def _nodes_in(value: Any, seen: set[int]) -> list[Node]:
+    if isinstance(value, CONSTANTS) or id(value) in seen or active().is_outer(value):
+        return []
+    if type(value) is np.ndarray:
+        value = active().arrays.present(value)
+    if isinstance(value, Tensor):
+        return [held_node(value), held_node(alias_of(value).root)]
+    seen.add(id(value))
+    if isinstance(value, Block):
+        return [*value.columns, *_nodes_in(value.length, seen)]
+    if isinstance(value, Choice | Text):
+        parts: Iterable[Any] = (value.index, *value.options) if isinstance(value, Choice) else value.tensors
+    elif isinstance(value, list | tuple | collections.deque | dict):
+        parts = value.values() if isinstance(value, dict) else value
+    else:
+        parts = opened[1] if (opened := records.opened(value)) else ()
+    return [node for part in parts for node in _nodes_in(part, seen)]

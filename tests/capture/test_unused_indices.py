@@ -1,0 +1,171 @@
+"""A bad index raises whether or not its element is used."""
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from lazytensor.capture import unread
+
+X, M = np.linspace(1.0, 2.0, 12), np.arange(36.0).reshape(12, 3)
+CASES = []
+
+
+def case(function):
+    CASES.append(function)
+    return function
+
+
+@case
+def dropped(x, m, k):
+    x[k]
+    return x.sum()
+
+
+@case
+def beside_a_longer_array(x, m, k):
+    _, b = x[k], m.ravel()[k]
+    return b * x[0]
+
+
+@case
+def a_row(x, m, k):
+    return len(m[k]) * x[0] + k
+
+
+@case
+def of_a_slice(x, m, k):
+    m.ravel()[2:14][k % 14]
+    return x[0]
+
+
+@case
+def several(x, m, k):
+    x[np.arange(3) + k - 2].shape  # noqa: B018
+    return x[0]
+
+
+@case
+def taken(x, m, k):
+    np.take(x, k)
+    return x[0]
+
+
+@case
+def of_a_list(x, m, k):
+    [1.0, 2.0, 3.0, 4.0][k]
+    return x[0]
+
+
+@case
+def of_a_list_of_arrays(x, m, k):
+    [x, m, x, m][k]
+    return x[0]
+
+
+@case
+def written(x, m, k):
+    scratch = np.zeros(12)
+    scratch[k] = 1.0
+    return x[0]
+
+
+@case
+def in_a_branch(x, m, k):
+    if k > 5:
+        x[k]
+    if k > 100:
+        x[k + 100]
+    return x[0]
+
+
+@case
+def in_a_loop(x, m, k):
+    total = 0.0
+    for i in range(k + 1):
+        _unused = x[i]
+        total += x[0]
+    return total
+
+
+@case
+def in_a_nest(x, m, k):
+    total = 0.0
+    for i in range(10):
+        for j in range(10):
+            if i == j == 3:
+                x[k]
+            total += x[j]
+    return total
+
+
+@case
+def in_a_loop_whose_result_is_dropped(x, m, k):
+    total = 0.0
+    for i in range(k + 1):
+        total += x[i]
+    return x[0]
+
+
+@case
+def in_a_search(x, m, k):
+    i = k
+    while x[i] < 1.5:
+        i += 1
+    return x[0]
+
+
+@case
+def overwritten_by_a_later_step(x, m, k):
+    for i in range(10):
+        last = x[k - i]
+    return last
+
+
+@case
+def used_on_another_path(x, m, k):
+    v = x[k]
+    if k < 5:
+        return np.exp(np.sin(v)) + (m * v).sum()
+    return x[0]
+
+
+@case
+def not_chosen(x, m, k):
+    v = x[k]
+    return v if k < 5 else x[0]
+
+
+@case
+def in_an_explicit_loop(x, m, k):
+    return lt.fori_loop(0, 3, lambda i, total: (x[k], total + x[0])[1], 0.0)
+
+
+@pytest.mark.parametrize("backend", ["c", "numpy"])
+@pytest.mark.parametrize("function", CASES)
+def test_it_raises(function, backend, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    compiled = lt.jit(function)
+    assert np.isclose(compiled(X, M, np.int64(3)), function(X, M, np.int64(3)))
+    for each in (compiled, lt.grad(function), function):
+        with pytest.raises(IndexError):
+            float(each(X, M, np.int64(12)).sum())
+
+
+def test_what_is_used_or_safe_gets_no_check(monkeypatch):
+    monkeypatch.setattr(unread, "completed", lambda node: pytest.fail("an index is checked twice"))
+
+    def f(x, m, order, out):
+        total, previous, found = 0.0, 0.0, []
+        for i in range(len(x)):
+            x[i], x[i - 1]
+            row = m[order[i]]
+            for j in range(order[i] % 3):
+                total += row[j] * previous
+            previous = x[order[i]]
+            out[order[i]] = m[order[i]][1]
+            if previous > 1.5:
+                found.append(x[order[i] - 1])
+        return total, found
+
+    order = np.arange(12)[::-1].copy()
+    assert np.isclose(lt.jit(f)(X, M, order, np.zeros(12))[0], f(X, M, order, np.zeros(12))[0])
