@@ -70,7 +70,7 @@ def sites_of(x: Any) -> frozenset[Hashable]:
 def note(x: Tensor, nature: Nature, sites: frozenset[Hashable]) -> Tensor:
     active().has_widened |= bool(sites)
     if sites and nature.types != {python_type(x)}:
-        active().widened[id(x)] = x, nature, sites
+        active().widened[id(x)] = x, nature._replace(types=nature.types | {python_type(x)}), sites
     return x
 
 

@@ -93,6 +93,15 @@ def printing(x):
 
 
 @case
+def the_narrower_type_at_every_step(x):
+    v = 0.5
+    for _ in x:
+        v = 1
+    print(v)
+    return v
+
+
+@case
 def an_index(x):
     k = 1 if x[-1] > 0 else 0.5
     return x[k + 1] + [1.0, 2.0][k] + x[k:].sum() + sum(x[i] for i in range(k)) + (k << 2)
