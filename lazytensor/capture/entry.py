@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lazytensor.capture import calls, raising, rules, unread
+from lazytensor import tree
+from lazytensor.capture import calls, raising, rules, unread, widening
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.generators import Generator
@@ -220,7 +221,11 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def call_plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """As `call`, for a transform that takes the result apart into arrays."""
     found = call(function, *args, **kwargs)
-    return found if scopes.current.scope.session is None else distributed(lambda: Plain().of(found))()
+    if (session := scopes.current.scope.session) is None:
+        return found
+    found = distributed(lambda: Plain().of(found))()
+    is_exact = any(hint.keeps_types for hint in session.hints.values())
+    return tree.map(widening.widest, found) if is_exact else found
 
 
 @distributed
@@ -232,7 +237,7 @@ def _number(value: Any) -> Any:
 
 def without_none(value: Any) -> Any:
     """A result that is to be differentiated. On a path that ends without `return`, the program raises."""
-    return _number(value) if type(value) is Choice else value
+    return widening.widest(_number(value)) if type(value) is Choice else value
 
 
 def call_apart(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

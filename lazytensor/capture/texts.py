@@ -26,20 +26,22 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
         return function(*args)
     session = active()
     if function in _METHODS and args:
-        value = definite(args[0])
+        value = shown(args[0])
         for name in _METHODS[function]:
             if (method := classes.special(value, name)) and method.__code__.co_filename != "<string>":
                 return session.call(method, args[1:] or ("",) * (function is format), {})
         if function is format and args[1:] in ((), ("",)) and classes.special(value, "__str__"):
             return text(str, (value,), {})
     if not _shows_floats(function, args):
-        shown = args[1] if function is operator.mod and type(args[1]) is tuple else ()
+        fields = args[1] if function is operator.mod and type(args[1]) is tuple else ()
         by_kind = function is not repr and not (
             args and isinstance(args[0], str) and re.search("[%!][ra]", args[0])
         )
-        widening.reveal(*(shown or args), *kwargs.values(), by_kind=by_kind)
+        widening.reveal(*(fields or args), *kwargs.values(), by_kind=by_kind)
     plain = Plain()
-    args, kwargs = plain.of(args), {key: plain.of(x) for key, x in kwargs.items()}
+    if function is operator.mod and type(args[1]) is tuple:
+        args = args[0], tuple(map(shown, args[1]))
+    args, kwargs = plain.of(tuple(map(shown, args))), {key: plain.of(x) for key, x in kwargs.items()}
     if plain.has_handles:
         return _on_host(function, args, kwargs)
     if plain.foreign and not (plain.has_tensors or plain.has_text):
@@ -50,6 +52,15 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     found = native.run(reach, lambda: effects.text(function, *args, **kwargs))
     if isinstance(found, Text):
         vars(found)["key"] = session.site, session.steps, _wording((args, tuple(kwargs.items())))
+    return found
+
+
+def shown(value: Any) -> Any:
+    """As `definite`, but a Choice among numbers is made at run time, so that many cost no branches."""
+    if not widening.is_among_numbers(value := active().present(value)):
+        return definite(value)
+    found = Text(operator.getitem, value.options, value.index)
+    vars(found)["key"] = active().site, active().steps
     return found
 
 

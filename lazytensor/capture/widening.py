@@ -15,12 +15,13 @@ import numpy as np
 
 from lazytensor.capture.raising import is_awaited
 from lazytensor.capture.session import active
-from lazytensor.capture.values import Block, Restart, is_number, python_type
+from lazytensor.capture.values import Block, Choice, Restart, is_number, python_type
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build, ranges
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.terms import Term
+from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
 _BOUNDS = (0, 1, 2**6, 2**16, 2**32, 2**53, 2**64)  # so few that a loop soon settles on one
@@ -84,7 +85,7 @@ def like(model: Any, x: Tensor) -> Tensor:
 def exactly(x: Tensor, dtype: DType) -> Node:
     """An integer as the float that another path gives."""
     node, limit = node_of(x), largest_in(dtype)
-    if nature_of(x).largest <= limit:
+    if is_number(x) and nature_of(x).largest <= limit:
         return build.cast(node, dtype)
     message = (
         f"this is an integer on one path and {dtype} on another, which cannot hold so large a one. Give it "
@@ -94,11 +95,37 @@ def exactly(x: Tensor, dtype: DType) -> Node:
     return build.require(build.cast(node, dtype), fits.node, OverflowError, message)
 
 
+def is_among_numbers(value: Any) -> bool:
+    return type(value) is Choice and all(map(is_number, value.options))
+
+
+def widest(value: Any) -> Any:
+    """A Choice among numbers, or among arrays of one shape, as the one array that a transform needs."""
+    if type(value) is not Choice:
+        return value
+    options = list(map(active().present, value.options))
+    if not all(is_number(x) or isinstance(x, Tensor | np.ndarray) for x in options):
+        return value
+    given = list(map(tensor, options))
+    if len({x.shape for x in given}) > 1:
+        return value
+    dtype = np.result_type(*[x.dtype for x in given])
+    found, *others = [
+        exactly(x, dtype) if x.dtype.kind in "iu" and dtype.kind in "fc" else build.cast(node_of(x), dtype)
+        for x in given
+    ]
+    for at, node in enumerate(others, 1):
+        found = build.apply("where", node_of(value.index == at), node, found)
+    return Tensor(found)
+
+
 def _within(value: Any, depth: int = 0) -> Iterator[tuple[Nature, frozenset[Hashable], int]]:
     session = active()
     value = session.assumed.get(id(value), value)
     if (found := session.widened.get(id(value))) is not None:
         yield found[1], found[2], depth
+    elif type(value) is Choice:
+        yield from (found for option in value.options for found in _within(option, depth))
     elif type(value) is Block:
         yield from ((form.nature, form.sites, depth) for form in value.element.widened())
     elif depth < _MAX_DEPTH and isinstance(value, tuple | list | dict | slice):

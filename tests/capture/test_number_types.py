@@ -102,6 +102,23 @@ def the_narrower_type_at_every_step(x):
 
 
 @case
+def printing_many(x):
+    sums = [positive_sum(x + k) for k in range(3)]
+    a, b, c, d, e, f, g, h, i = *sums, *[max(0, v) for v in x[:6]]
+    print(a, b, c, d, e, f, g, h, i, f"{a} {b} {c} {d} {e} {f} {g} {h} {i:>4}")
+    return a + b + c + d + e + f + g + h + i
+
+
+@case
+def three_types_through_a_loop(x):
+    v = 1
+    for i in range(int(x[-1])):
+        v = abs(x[0] > 0 if x[1] < 0 else i)
+    print(v)
+    return x[0]
+
+
+@case
 def an_index(x):
     k = 1 if x[-1] > 0 else 0.5
     return x[k + 1] + [1.0, 2.0][k] + x[k:].sum() + sum(x[i] for i in range(k)) + (k << 2)
@@ -166,6 +183,14 @@ def test_a_traced_int_that_no_float_holds_raises():
     assert compiled(INPUTS[0], np.int64(2**53 + 1)) == INPUTS[0][0]
     with pytest.raises(OverflowError, match=r"one type on every path.*test_number_types.py:\d+"):
         compiled(INPUTS[1], np.int64(2**53 + 1))
+
+
+def test_transforms_take_a_result_of_either_type():
+    def f(x):
+        return (positive_sum(x) * np.arange(3)).sum()
+
+    assert np.allclose(lt.vmap(f)(np.stack(INPUTS)), list(map(f, INPUTS)))
+    assert np.array_equal(lt.grad(f)(INPUTS[2]), 3.0 * (INPUTS[2] > 0))
 
 
 def test_accumulators_stay_plain_numbers():

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.fuzz.python import compare, run
+from tests.fuzz.python import compare, number_types, run
 
 MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
 
@@ -27,6 +27,12 @@ def test_random_python_programs(tmp_path, capsys):
         with capsys.disabled():
             print(f"\nPython programs: {dict(counts)}")
     assert counts["refused"] <= 2 + 0.02 * counts.total() and counts["passed"] > 0.7 * counts.total()
+
+
+def test_random_types_of_numbers(tmp_path):
+    for seed in range(50, 100):
+        verdict = run.judge(source := number_types.write(seed), tmp_path, seed, "jit")
+        assert verdict.kind not in (*run.FAILURES, "refused"), source + verdict.detail
 
 
 @pytest.mark.parametrize("mode", compare.MODES)
