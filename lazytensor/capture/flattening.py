@@ -152,8 +152,9 @@ class Flattener:
         return Window(Same(root), Cut(tuple(runs), cut.axes), loose)
 
     def _object(self, value: Any, depth: int) -> Form:
+        # An exception that no walked call has made, as of an `assert`, may still hold the region's values.
         is_frozen = isinstance(value, tuple | slice | Text) or (
-            self._repeats and isinstance(value, BaseException)
+            isinstance(value, BaseException) and (self._repeats or not self._session.journal.knows(value))
         )
         is_old = not is_frozen and self._is_old(value)
         if is_old and (self._is_exact or depth >= _MAX_LOOSE_DEPTH or id(value) in self._session.rebuilt):

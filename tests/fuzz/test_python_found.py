@@ -148,6 +148,14 @@ def a_merged_exception_keeps_its_work_in_the_branch(x, y, m, t, n):
     return t, n, y
 
 
+@found
+def the_message_of_an_assert_that_holds_is_not_computed(x, y, m, t, n):
+    model.k = 0.5  # noqa: F821
+    assert t < 9, rng.normal()  # noqa: F821
+    assert t < 9, x[n + 20]
+    return t, n, y
+
+
 @pytest.mark.parametrize("mode", ["jit", "grad"])
 @pytest.mark.parametrize("function", FOUND)
 def test_it_agrees_with_python(function, mode, tmp_path, monkeypatch):
