@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lazytensor.backends import c_kernel, reports
 from lazytensor.backends.c_poison import buffer_poison
 from lazytensor.caching import cached_property
+from lazytensor.errors import Origin
 from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.shapes import known
@@ -58,6 +59,9 @@ class Planned:
 
     def explain(self) -> str:
         return reports.explain(self.schedule, self.kernels)
+
+    def loop_fates(self) -> dict[Origin | None, str]:
+        return reports.loop_fates(kernel for launch in self.kernels for kernel in launch._kernels)
 
     def profile(self, step_seconds: Sequence[float]) -> str:
         return reports.profile(self.kernels, step_seconds)

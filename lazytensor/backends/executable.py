@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from lazytensor import settings
 from lazytensor.backends import plan_cache
 from lazytensor.backends.head_start import head_start
 from lazytensor.caching import cached_property
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph, substituted
@@ -114,6 +114,10 @@ class Executable:
     def explain(self) -> str:
         return "NumPy runs this graph, so it has no kernels. `lazytensor doctor` says why."
 
+    def loop_fates(self) -> Mapping[Origin | None, str] | None:
+        """By its line, whether each loop in a kernel is parallel or serial, and why."""
+        return None
+
     def profile(self, *arrays: Array, repeats: int = PROFILE_RUNS) -> str:
         raise LazyTensorError(self.explain())
 
@@ -157,6 +161,9 @@ class CompiledExecutable(Executable):
 
     def explain(self) -> str:
         return self.planned.explain()
+
+    def loop_fates(self) -> Mapping[Origin | None, str]:
+        return self.planned.loop_fates()
 
     def profile(self, *arrays: Array, repeats: int = PROFILE_RUNS) -> str:
         runs = [self.loaded.step_seconds(*arrays) for _ in range(1 + repeats)]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from lazytensor.backends.c_kernel import readable_source
 from lazytensor.caching import cached_property
+from lazytensor.errors import Origin
 from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Result
 from lazytensor.graph.effects import is_effect, label
@@ -123,6 +124,26 @@ def _explained_loop(kernel: LoopKernel, schedule: Schedule) -> list[str]:
         nodes = list(dict.fromkeys(node for each in inner.stages for node in each.covers))
         lines += [f"  {line}" for line in _explained(name, [inner], nodes, schedule, is_first=position == 0)]
     return lines
+
+
+def loop_fates(kernels: Iterable[Kernel]) -> dict[Origin | None, str]:
+    fates: dict[Origin | None, str] = {}
+    for kernel in kernels:
+        if isinstance(kernel, LoopKernel):
+            fates |= loop_fates(kernel.inner)
+            if kernel.stage.loop.kind != "cond":
+                fates[kernel.stage.loop.origin] = _fate(kernel)
+    return fates
+
+
+def _fate(kernel: LoopKernel) -> str:
+    if kernel.tasks > 1:
+        return "parallel, on threads"
+    if not kernel.stage.loop.parallel:
+        return "serial, because a step may touch an element that another writes"
+    if any(inner.tasks > 1 for inner in kernel.inner):
+        return "serial, because threads share the work within each step"
+    return "serial, because threads would not repay, though its steps are independent"
 
 
 def profile(launches: Sequence[KernelReport], step_seconds: Sequence[float]) -> str:

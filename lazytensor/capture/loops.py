@@ -38,6 +38,7 @@ _MAX_UNROLLED_NEST = 32
 _MAX_RESIZING_STEPS = 32  # up to here, fixed shapes are worth more than a shorter program
 _MAX_PEELED = 2
 _PATIENCE_SECONDS = 3
+UNDECIDED = "serial"  # as far as tracing can tell: the passes test its steps for dependences
 _ENDLESS = int(np.iinfo(INT64).max)
 
 
@@ -300,7 +301,7 @@ def _fate(loop: Loop, results: Sequence[Node], carries: Carries) -> str:
         return "serial, because a step decides whether there is another"
     if labels := carries.labels:
         return f"serial, because it carries {', '.join(dict.fromkeys(labels))} from step to step"
-    return "serial, unless its steps write to different elements and can be shared among threads"
+    return UNDECIDED
 
 
 def _known_results(loop: Loop) -> list[Node | None]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from lazytensor.capture.guards import Check, State
+from lazytensor.capture.loops import UNDECIDED
 from lazytensor.capture.recipes import Epilogue
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.statics import Static
@@ -51,6 +52,17 @@ class Captured:
                 "Return arrays, numbers and strings that nest alike on every path, and lists as arrays"
             )
 
-    def explain(self) -> str:
-        rows = [f"  {line}: {'; '.join(fates)}" for line, fates in sorted(self.loops.items()) if line]
+    def explain(self, scheduled: Mapping[Origin | None, str] | None) -> str:
+        """What became of each Python loop, given what the scheduler made of those that are left."""
+
+        def final(line: Origin, fate: str) -> str:
+            if fate != UNDECIDED or scheduled is None:
+                return fate
+            return scheduled.get(line, "parallel, as array operations")
+
+        rows = [
+            f"  {line}: {'; '.join(dict.fromkeys(final(line, fate) for fate in fates))}"
+            for line, fates in sorted(self.loops.items())
+            if line
+        ]
         return "\n".join(["", "", "Python loops:", *rows]) if rows else ""

@@ -90,7 +90,7 @@ class Program(Dispatcher):
 
     def explain(self) -> str:
         """What fused, why the rest did not, and the memory used, at the last call's sizes or else 1,024."""
-        return self._executable.explain() + self._computation.captured.explain()
+        return self._executable.explain() + self._computation.captured.explain(self._executable.loop_fates())
 
     def profile(self, /, *args: Any, **kwargs: Any) -> str:
         """Run on these arguments, and report each kernel's time, bytes per second and source line."""

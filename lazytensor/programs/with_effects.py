@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazytensor import backends
 from lazytensor.backends.executable import Executable, Strides
+from lazytensor.errors import Origin
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.effects import completed, has_copies, refuse_effects
@@ -61,6 +62,9 @@ class WithEffects(Executable):
 
     def explain(self) -> str:
         return self._inner.explain()
+
+    def loop_fates(self) -> Mapping[Origin | None, str] | None:
+        return self._inner.loop_fates()
 
     def profile(self, *arrays: Array, repeats: int = 0) -> str:
         """It runs once, so that the effects are those of one call."""

@@ -81,6 +81,21 @@ def test_explain_says_what_became_of_each_loop():
     assert "carries total" in fates[1] and "a list index" in fates[2]
 
 
+def test_explain_says_whether_steps_that_write_elements_depend_on_each_other(monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+
+    def f(a, x):
+        for i in range(len(a)):
+            a[i, : i + 1] = np.sin(a[i, : i + 1])
+        for i in range(1, len(x)):
+            x[i] = np.sin(x[i - 1])
+
+    report = lt.jit(f).program(np.ones((500, 500)), np.ones(500)).explain()
+    rows, chain = report.split("Python loops:\n")[1].splitlines()
+    assert "parallel, on threads" in rows or "steps are independent" in rows  # with one core
+    assert "serial, because a step may touch" in chain
+
+
 def test_slow_unrolling_warns_once(monkeypatch):
     monkeypatch.setattr(loops, "_PATIENCE_SECONDS", 0)
     with pytest.warns(UserWarning, match="unrolled.* a key of a dict") as caught:
