@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import random
 from collections.abc import Sequence
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType, ModuleType
@@ -57,7 +58,9 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             return _instance(session, function, args, kwargs)
         if method := classes.special(function, "__call__"):
             return call(method, args, kwargs)
-    if not callable(function) and type(function) is not Handle:
+    if type(function) is Handle:
+        return host.call(operator.call, (function, *args), kwargs)
+    if not callable(function):
         raise TypeError(f"{type(function).__name__!r} object is not callable")
     if kind is Kind.FOREIGN or is_foreign(getattr(function, "__self__", None)):
         return foreign.call(function, args, kwargs)

@@ -12,6 +12,7 @@ from lazytensor.functional.loops import scan
 from lazytensor.graph import build
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline, known, only, sized, whole
+from lazytensor.scipy.spectral import periodogram, welch
 from lazytensor.scipy.stand_ins import named
 from lazytensor.scipy.stencils import along, correlated, extended, part
 from lazytensor.tensor.arguments import one_axis, tensor
@@ -19,7 +20,7 @@ from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "convolve", "convolve2d", "correlate", "correlate2d", "fftconvolve", "filtfilt", "hilbert", "lfilter",
-    "lfilter_zi", "oaconvolve", "sosfilt", "sosfilt_zi", "sosfiltfilt",
+    "lfilter_zi", "oaconvolve", "periodogram", "sosfilt", "sosfilt_zi", "sosfiltfilt", "welch",
 ]  # fmt: skip
 
 _MAX_SCALAR_DELAYS = 24  # a longer filter keeps its state in an array

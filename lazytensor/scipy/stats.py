@@ -1,4 +1,4 @@
-"""`scipy.stats`: its distributions."""
+"""`scipy.stats`: its distributions, and the summaries of samples."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from numpy.linalg import LinAlgError
 
 from lazytensor import numpy as xp
 from lazytensor.numpy.checks import required
+from lazytensor.scipy import summaries
 from lazytensor.scipy.arguments import decline, only
 from lazytensor.scipy.distributions import Distribution, real
 from lazytensor.scipy.families import FAMILIES
@@ -18,8 +19,9 @@ from lazytensor.scipy.linalg import cholesky, solve_triangular
 from lazytensor.scipy.stand_ins import StandIn, adopts, named
 from lazytensor.tensor.tensor import Tensor
 
-__all__ = [*FAMILIES, "multivariate_normal"]
+__all__ = [*FAMILIES, *summaries.__all__, "multivariate_normal"]
 
+globals().update({name: getattr(summaries, name) for name in summaries.__all__})
 globals().update({name: Distribution(name) for name in FAMILIES})
 
 

@@ -29,6 +29,7 @@ MODULES: dict[str, str] = {
     "scipy.signal": "lazytensor.scipy.signal",
     "scipy.spatial.distance": "lazytensor.scipy.distance",
     "scipy.special": "lazytensor.special",
+    "numpy": "lazytensor.scipy.poly1d",
     **{
         f"numpy.polynomial.{kind}": "lazytensor.scipy.polynomial"
         for kind in ("polynomial", "chebyshev", "legendre")
@@ -65,7 +66,7 @@ def covers(function: Any) -> bool:
     owner = owner_of(function)
     if isinstance(owner, StandIn) or is_scipys(owner if inspect.isroutine(owner) else type(owner)):
         return True
-    return is_scipys(owner) if isinstance(owner, type) else stand_in(owner) is not owner
+    return (isinstance(owner, type) and is_scipys(owner)) or stand_in(owner) is not owner
 
 
 def is_operator(function: Any) -> bool:

@@ -166,3 +166,8 @@ def test_slices_with_bounds_from_data_are_assigned_and_deleted(agrees, monkeypat
         return items
 
     agrees(spliced, *[(DATA[0], *np.array(span)) for span in ((2, 7), (7, 2), (-4, 40), (0, -1))])
+
+
+def test_item_of_an_array_whose_size_depends_on_data(agrees, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    agrees(lambda x: x[x > 1].item(), *[(np.array(x),) for x in ([0.0, 2.0], [3.0, 2.0], [0.0, 0.0])])

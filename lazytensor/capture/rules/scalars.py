@@ -19,6 +19,7 @@ from lazytensor.capture.numbers import as_python, to_int
 from lazytensor.capture.session import active
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import COMPLEX128, FLOAT64, DType
+from lazytensor.graph.shapes import is_static
 from lazytensor.tensor.arguments import python_kind, tensor
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of
@@ -181,6 +182,8 @@ def _bool(value: Any = False) -> Any:
 
 @rule(Tensor.item)
 def _item(x: Tensor, *index: Any) -> Any:
+    if not index and not is_static(x.shape):
+        x = x.reshape(())  # which checks the size when it is known
     return as_python(
         x.flat[index[0]] if len(index) == 1 and type(index[0]) is not tuple else x[index] if index else x
     )
