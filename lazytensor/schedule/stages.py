@@ -123,10 +123,17 @@ class Stage:
         accesses.add((self.target, self.target_strides))
         voters = [(strides, self.footprint(strides)) for _, strides in accesses]
 
+        def waits(a: int, b: int) -> bool:
+            """Whether steps along `a` each wait for the last one's total, which those along `b` do not."""
+            is_total = a in self.serial and not self.target_strides[a] and self.main.index.is_strided
+            return is_total and bool(self.target_strides[b]) and self.nominals[b] > TINY
+
         def outside(a: int, b: int) -> int:
             """Positive where axis `a` belongs outside axis `b`, zero where nothing says."""
             if a in self.serial and b in self.serial:
                 return b - a
+            if waits(a, b) or waits(b, a):
+                return 1 if waits(a, b) else -1
             votes = [(abs(s[a]) - abs(s[b]), weight) for s, weight in voters if s[a] and s[b]]
             lead = sum(weight if gap > 0 else -weight for gap, weight in votes if gap)
             stored = [abs(self.target_strides[axis]) for axis in (a, b)]

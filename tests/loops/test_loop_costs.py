@@ -149,6 +149,20 @@ def rows(values, starts):
     return y
 
 
+def test_sums_in_order_do_not_wait_for_each_other():
+    def product(a, x):
+        y = np.zeros(len(a))
+        for j in range(len(x)):
+            y += a[:, j] * x[j]
+        return y
+
+    a, x = normal(100, 90), normal(90)
+    np.testing.assert_array_equal(lt.jit(product)(a, x), product(a, x))
+    kernels = [k for report in lt.jit(product).program(a, x).kernels for k in report._kernels]
+    [stage] = [stage for kernel in kernels for stage in kernel.stages if stage.serial]
+    assert stage.inner not in stage.serial
+
+
 def test_threads_share_independent_steps_and_still_raise():
     values, starts, compiled = normal(30_000), np.arange(0, 30_001, 10), lt.jit(rows)
     [loop] = loops(compiled, values, starts)
