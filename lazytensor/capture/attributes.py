@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
+import threading
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -24,13 +25,14 @@ from lazytensor.capture.journal import Attribute
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, UNBOUND, python_type
+from lazytensor.capture.values import ATOMS, UNBOUND, is_number, python_type
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.shapes import is_static
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.tensor import Tensor, is_weak, size_value, total_size
 
 _CONTAINERS = (list, tuple, set, collections.deque, *records.DICTS)
+_PLAIN_HOOKS = (object.__setattr__, object.__delattr__, threading.local.__setattr__)
 
 
 @distributed
@@ -46,6 +48,9 @@ def get(owner: Any, name: str) -> Any:
             kind_of(owner) in (Kind.PURE, Kind.OURS, Kind.FOREIGN)
             or members.attribute(owner, name).get() is UNBOUND
         ):
+            hook = vars(owner).get("__getattr__")
+            if name not in vars(owner) and hook and kind_of(hook) is Kind.WALKED and not hasattr(kind, name):
+                return session.call(members.attribute(owner, "__getattr__").get(), (name,), {})
             return session.run(getattr, owner, name)
         return session.present(members.attribute(owner, name).get())
     if kind is Handle:
@@ -66,12 +71,19 @@ def get(owner: Any, name: str) -> Any:
     if isinstance(owner, type):
         is_own = is_users(owner) and not name.startswith("__")
         found = classes.lookup(owner.__mro__, name) if is_own else UNBOUND
+        if found is UNBOUND and is_own and is_users(kind):  # a metaclass of the user's
+            if (found := classes.lookup(kind.__mro__, name)) is not UNBOUND:
+                return _bound(found, owner, kind)
+            if hook := classes.special(owner, "__getattr__"):
+                return session.call(hook, (name,), {})
         return session.run(getattr, owner, name) if found is UNBOUND else _bound(found, None, owner)
     if has_own_state(owner):
         return _of_object(owner, name)
     found = session.run(getattr, owner, name)
     is_method = type(found) is BuiltinFunctionType and found.__self__ is owner
     if session.is_outer(owner) and not is_method:
+        if (is_number(found) or type(found) in (np.ndarray, *_CONTAINERS)) and session.is_on_host(owner):
+            return host.call(getattr, (owner, name), {})
         source, guards = session.outer.sources[id(owner)], session.outer.guards
         read = guards.read(source, f"getattr({{}}, {guards.constant(name)})", name, f"{source.label}.{name}")
         return session.outer.adopt(found, read)
@@ -188,7 +200,7 @@ def assign(owner: Any, name: str, value: Any) -> None:
         hook = classes.lookup(
             type(owner).__mro__, "__delattr__" if value is UNBOUND else "__setattr__", peeks=True
         )
-        if hook in (object.__setattr__, object.__delattr__) or not is_users(type(owner)):
+        if hook in _PLAIN_HOOKS or not is_users(type(owner)):
             assign_plainly(owner, name, value)
         else:
             session.call(hook, (owner, name) if value is UNBOUND else (owner, name, value), {})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import sys
@@ -133,6 +134,8 @@ def kind_of(thing: Any) -> Kind:
         and getattr(thing, "__qualname__", type(thing).__name__).partition(".")[0] in _FILTERS
     ):
         return Kind.PURE
+    if module == "types" and (dataclasses.is_dataclass(thing) or _is_generated(thing)):
+        return Kind.WALKED  # before Python 3.12, that is the module of what `make_dataclass` makes
     if package in _FOREIGN:
         return Kind.FOREIGN
     if package in _PURE and (package not in sys.stdlib_module_names or _is_standard(module)):
@@ -148,6 +151,10 @@ def kind_of(thing: Any) -> Kind:
     return Kind.WALKED if is_python else Kind.HOST
 
 
+def _is_generated(thing: Any) -> bool:
+    return isinstance(thing, FunctionType) and thing.__code__.co_filename == "<string>"
+
+
 @functools.lru_cache(maxsize=256)
 def _is_standard(module: str) -> bool:
     """Whether it is not a user's file that has the name of one in the standard library."""
@@ -161,6 +168,11 @@ def is_users(kind: type) -> bool:
 
 
 _kind_of_class: Callable[[type], Kind] = functools.lru_cache(maxsize=1024)(kind_of)
+
+
+def wraps_python(function: Any) -> bool:
+    """Whether it comes from `np.frompyfunc`, and so may read any state."""
+    return type(function) is np.ufunc and function.__name__.endswith("(vectorized)")
 
 
 def is_foreign(value: Any) -> bool:

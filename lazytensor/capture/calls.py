@@ -36,9 +36,10 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if effects.is_draw(function):
         return _draw(session, function, args, kwargs)
     if type(function) is FunctionType and {"dispatch", "registry"} <= vars(function).keys() and args:
-        return call(
-            vars(function)["dispatch"](call(type, args[:1], {})), args, kwargs
-        )  # functools.singledispatch
+        dispatch, given = vars(function)["dispatch"], call(type, args[:1], {})  # functools.singledispatch
+        names = list(map(session.outer.guards.constant, (dispatch, given, found := dispatch(given))))
+        session.outer.guards.require("{}({}) is {}".format(*names))
+        return call(found, args, kwargs)
     target = getattr(function, "__func__", function) if type(function) is MethodType else function
     if isinstance(getattr(function, "__self__", None), Symbolic):
         return function(*args, **kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import contents, foreign, host, native, records, unread
-from lazytensor.capture.callables import Kind, is_foreign, kind_of, libraries, module_of
+from lazytensor.capture.callables import Kind, is_foreign, kind_of, libraries, module_of, wraps_python
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Plain
@@ -62,9 +63,11 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if (
         package != "lazytensor"
         and not plain.has_tensors
-        and any(_is_sealed(session, x) for x in plain.objects)
+        and (any(_is_sealed(session, x) for x in plain.objects) or wraps_python(function))
     ):
-        is_change = session.discarded is session.position[1]
+        is_change = session.discarded is session.position[1] or any(
+            _is_sealed(session, x) and session.is_on_host(x) for x in plain.objects
+        )
         return host.call(function, args, kwargs) if is_change else foreign.call(function, *given)
     if plain.foreign and not module.startswith(_TRANSFORMS):
         if package != "lazytensor" and not plain.has_tensors:
@@ -95,11 +98,15 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if plain.has_tensors and is_numeric and not module.startswith("lazytensor.random") and not plain.objects:
         return session.made(attempt(lambda: session.run(function, *args, **kwargs)))
     objects = [] if module.startswith(_TRANSFORMS) else [x for x in plain.objects if not is_ours(type(x))]
-    if not objects:
-        return session.made(session.run(function, *args, **kwargs))
-    for value in objects:
-        check_unshared(session, value)
-    return native.run(native.Reach(objects, everything=True), lambda: session.run(function, *args, **kwargs))
+    if package == "scipy" and native.is_known_to_draw():
+        return host.call(function, args, kwargs)
+    with native.watching_draws() if package == "scipy" else contextlib.nullcontext():
+        if not objects:
+            return session.made(session.run(function, *args, **kwargs))
+        for value in objects:
+            check_unshared(session, value)
+        reach = native.Reach(objects, everything=True)
+        return native.run(reach, lambda: session.run(function, *args, **kwargs))
 
 
 def _takes_lists_as_arrays(function: Any, module: str) -> bool:

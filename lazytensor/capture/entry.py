@@ -179,6 +179,7 @@ def run(session: Session, action: Callable[[], Any]) -> Any:
 def check_aliases(session: Session) -> None:
     """The caller will read its own arrays, so none may have missed a write."""
     outer = session.outer
+    outer.check_copies()
     for array in (
         *session.arguments.values(),
         *[x.tensor for x in outer.inputs],
@@ -202,7 +203,24 @@ def settle(session: Session) -> None:
     if changing := changing - lessons.inputs - lessons.pinned:
         lessons.inputs |= changing
         raise Restart
+    _keep_identities(session)
     outer.guard_distinctness()
+
+
+def _keep_identities(session: Session) -> None:
+    """Where a branch chooses an outer array or object to store under another name, it must not be copied."""
+    outer = session.outer
+    older = outer.input_tensors | outer.copies.keys() | outer.sources.keys()
+    for shadow in outer.writes():
+        for key, (_, sites) in session.aliases.identities([session.owner(shadow.get())]).items():
+            hints = [session.hints[site] for site in sites]
+            is_other = key in older and key != id(shadow.first)
+            if (
+                is_other
+                and not any(x.carries or x.can_unroll for x in hints)
+                and not all(x.is_exact for x in hints)
+            ):
+                session.refuse_merge(sites, "")
 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

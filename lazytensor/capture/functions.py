@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import operator
 from collections.abc import Sequence
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 from lazytensor.capture import attributes, members, native, operators, statements
@@ -92,12 +92,32 @@ def _initialise(
     """A dataclass's `__init__`, which has no source. It fills a blank, and `__post_init__` is walked."""
     later: list[tuple[Any, ...]] = []
     blank = type("Blank", (), {"__post_init__": lambda _, *given: later.append(given)})()
-    session.run(function, blank, *args[1:], **kwargs)
+    session.run(_walking_factories(session, function, args[0]), blank, *args[1:], **kwargs)
     given = {id(x) for x in (*args, *kwargs.values())}
     for name, value in vars(blank).items():
         attributes.assign_plainly(args[0], name, value if id(value) in given else session.made(value))
     for extra in later:
         session.call(attributes.get(args[0], "__post_init__"), extra, {})
+
+
+def _walking_factories(session: Session, function: FunctionType, instance: Any) -> FunctionType:
+    """That `__init__`, with each `default_factory` called as compiled code would call it."""
+    factories = {id(field.default_factory) for field in dataclasses.fields(instance)} - {
+        id(dataclasses.MISSING)
+    }
+
+    def walking(cell: CellType) -> CellType:
+        if id(factory := cell.cell_contents) not in factories:
+            return cell
+        seen = (
+            factory if session.journal.knows(factory) else session.outer.rooted(factory, "a default_factory")
+        )
+        return CellType(lambda: session.call(seen, (), {}))
+
+    cells = tuple(map(walking, function.__closure__ or ()))
+    found = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)
+    found.__kwdefaults__ = function.__kwdefaults__
+    return found
 
 
 def _unwalked(session: Session, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -48,6 +48,7 @@ def call(
     for value in (function, getattr(function, "__self__", None), *plain.objects, *plain.foreign):
         if session.is_outer(value):
             session.outer.pin(value)
+            session.note_host_use(value)
     original = function
     if plain.has_packed:
         function = lambda *a, **k: original(*packing.unpacked(a), **packing.unpacked(k))  # noqa: E731

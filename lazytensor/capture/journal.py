@@ -6,6 +6,7 @@ What a loop's body writes is a carry, what a branch writes is merged, and any of
 from __future__ import annotations
 
 import contextlib
+import threading
 import weakref
 from collections.abc import Hashable, Iterator
 from types import CellType
@@ -140,7 +141,9 @@ def own_attribute(owner: Any, name: str) -> Any:
 
 
 def store_attribute(owner: Any, name: str, value: Any) -> None:
-    base: Any = type if isinstance(owner, type) else object
+    base: Any = (
+        type if isinstance(owner, type) else threading.local if isinstance(owner, threading.local) else object
+    )
     if base is object and isinstance(getattr(type(owner), name, None), property):
         store_entry(vars(owner), name, value)  # the property may keep its value under its own name
     elif value is not UNBOUND:

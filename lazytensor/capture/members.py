@@ -10,7 +10,7 @@ from typing import Any
 from lazytensor.capture.branches import Undecided, branch, definite
 from lazytensor.capture.journal import Attribute, Entry, Place, Variable
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, UNBOUND, Choice, is_number
+from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, is_number
 from lazytensor.errors import Refusal
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input
@@ -23,7 +23,7 @@ def attribute(owner: Any, name: str) -> Place:
     session = active()
     if isinstance(owner, ModuleType):
         return session.outer.variable(vars(owner), name)
-    is_outer = session.is_outer(owner) or (isinstance(owner, type) and not session.journal.knows(owner))
+    is_outer = session.is_outer(owner) or (isinstance(owner, CONSTANTS) and not session.journal.knows(owner))
     return session.outer.attribute(owner, name) if is_outer else Attribute(owner, name)
 
 

@@ -7,25 +7,33 @@ from __future__ import annotations
 
 import builtins
 import collections
+import contextlib
 import dis
 import functools
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+import pickle
+import sys
+import weakref
+from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, KeysView, ValuesView
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import journal, lists, members, records
-from lazytensor.capture.callables import Kind, is_foreign, kind_of
+from lazytensor.capture import contents, journal, lists, members, records
+from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, wraps_python
 from lazytensor.capture.journal import Place
 from lazytensor.capture.outer import Shadow
 from lazytensor.capture.plain import Symbolic
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict
+from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict, Restart
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
+
+# Through these, code reaches state that its names do not show.
+_WINDOWS = (MappingProxyType, KeysView, ValuesView, ItemsView, weakref.ref, operator.attrgetter)
+_LOOK_UPS = ("getattr", "vars", "__dict__", "attrgetter", "methodcaller")
 
 
 class NotConcrete(Exception):
@@ -43,6 +51,12 @@ def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(found), frozenset(names)
 
 
+@functools.lru_cache(maxsize=1024)
+def _imports(code: CodeType) -> list[str]:
+    own = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+    return own + [name for x in code.co_consts if isinstance(x, CodeType) for name in _imports(x)]
+
+
 def assigns_globals(code: CodeType) -> bool:
     inner = [x for x in code.co_consts if isinstance(x, CodeType)]
     return any(x.opname in ("STORE_GLOBAL", "DELETE_GLOBAL") for x in dis.get_instructions(code)) or any(
@@ -56,7 +70,7 @@ class Reach:
     def __init__(
         self, roots: Iterable[Any], *, concrete: bool = False, peeks: bool = False, everything: bool = False
     ) -> None:
-        self._session, self._concrete, self._peeks, self._everything = active(), concrete, peeks, everything
+        self._session, self.is_concrete, self._peeks, self._everything = active(), concrete, peeks, everything
         self._names: set[str] = set()
         self.seen: dict[int, Any] = {}
         self.objects: list[Any] = []
@@ -82,7 +96,7 @@ class Reach:
         return session.is_outer(value) or (self._peeks and not session.journal.knows(value))
 
     def _note_impure(self, value: Any) -> None:
-        if self._concrete:
+        if self.is_concrete:
             raise NotConcrete
         self.impure.append(value)
 
@@ -92,9 +106,9 @@ class Reach:
             return []
         self.seen[id(value)] = value
         if isinstance(value, Tensor | Choice | Block | Conflict | Text | Symbolic):
-            if self._concrete:
+            if self.is_concrete:
                 raise NotConcrete
-            if self._everything and isinstance(value, Block):  # which that code would take for one item
+            if self._everything and not self._peeks and isinstance(value, Block):  # taken for one item
                 raise LazyTensorError(
                     f"{user_line()}: this call is not compiled, so it cannot look into an object that holds "
                     "a list built by a compiled loop. Pass it list() of the items"
@@ -103,26 +117,35 @@ class Reach:
             if (present := session.present(value)) is not value:
                 return [present]
             self.arrays[id(session.owner(value))] = session.owner(value)
+            return list(value.flat) if value.dtype == object else []
         elif isinstance(value, tuple | frozenset):
-            return [*value, type(value)]
+            return [*value, type(value), *self._own_attributes(value)]
         elif isinstance(value, MethodType):
             return [value.__func__, value.__self__]
         elif isinstance(value, functools.partial):
             return [value.func, *value.args, *value.keywords.values()]
         elif isinstance(value, list | set | collections.deque | dict):
-            return self._container(value)
+            keys = dict.keys(value) if isinstance(value, dict) else ()
+            factory = value.default_factory if isinstance(value, collections.defaultdict) else None
+            return [*self._container(value), *keys, factory, *self._own_attributes(value)]
         elif isinstance(value, FunctionType) and kind_of(value) is Kind.WALKED:
-            return self._function(value)
+            return [*self._function(value), *self._own_attributes(value)]
         elif isinstance(value, property | classmethod | staticmethod | functools.cached_property):
             return [getattr(value, name, None) for name in ("fget", "fset", "__func__", "func")]
         else:
             return self._object(value)
         return []
 
+    def _own_attributes(self, value: Any) -> list[Any]:
+        """Those of a function, or of an instance of a container's subclass."""
+        if any(not name.startswith("__") for name in getattr(value, "__dict__", ())):
+            self.objects.append(value)
+        return [type(value)] if is_users(type(value)) else []
+
     def _container(self, value: Any) -> list[Any]:
         if self._peeks:
             if (
-                self._concrete
+                self.is_concrete
                 and self._is_outer(value)
                 and isinstance(value, list)
                 and not self._names.isdisjoint(("append", "extend"))
@@ -146,19 +169,28 @@ class Reach:
         for name in variables:
             values = self._read(session.outer.variable(function.__globals__, name))
             found += [getattr(builtins, name, None) if x is UNBOUND else x for x in values]
-        return found
+        imports = [sys.modules.get(name) for name in _imports(code)]
+        if self.is_concrete and None in imports:
+            raise NotConcrete
+        return [*found, *imports]
 
     def _object(self, value: Any) -> list[Any]:
         session, kind = self._session, kind_of(value)
         if kind is Kind.OURS or kind is Kind.FOREIGN or is_foreign(value):
-            if self._concrete:
+            if self.is_concrete:
                 raise NotConcrete
             if session.is_outer(value) and kind is not Kind.OURS and not callable(value):
                 self._note_impure(value)  # nothing can tell whether it has changed
-        elif (kind is Kind.HOST and not isinstance(value, ModuleType)) or (
-            isinstance(value, Iterator) and (self._is_outer(value) or session.journal.is_older(value))
+        elif (
+            (kind is Kind.HOST and not isinstance(value, ModuleType))
+            or (isinstance(value, Iterator) and (self._is_outer(value) or session.journal.is_older(value)))
+            or value is globals
+            or wraps_python(value)
+            or (isinstance(value, _WINDOWS) and self._is_outer(value))
         ):
             self._note_impure(value)
+        elif not self._peeks:
+            contents.guard(session, value)
         if isinstance(value, np.random.Generator):
             self.impure.append(value.bit_generator)
         if isinstance(value, ModuleType) or (
@@ -166,7 +198,7 @@ class Reach:
         ):
             self.objects.append(value)
             if isinstance(value, type):
-                return list(value.__bases__)
+                return [*value.__bases__, *filter(is_users, [type(value)])]
             return [] if isinstance(value, ModuleType) else [type(value)]
         if session.is_outer(value) and not self._peeks:
             session.outer.pin(value)
@@ -191,9 +223,9 @@ class Reach:
             ]
         else:
             takes_all = not isinstance(owner, ModuleType) and (
-                self._everything or not self._names.isdisjoint(("getattr", "vars", "__dict__"))
+                self._everything or not self._names.isdisjoint(_LOOK_UPS)
             )
-            names = own if takes_all else [name for name in own if name in self._names]
+            names = own if takes_all else [x for x in own if x in self._names or x == "__getattr__"]
             if (
                 self._session.is_outer(owner) and not self._peeks
             ):  # which it may have later, or has in a shadow
@@ -203,8 +235,25 @@ class Reach:
         return [x for name in names for x in self._read(members.attribute(owner, name))]
 
 
+def is_known_to_draw() -> bool:
+    return (active().site, "draws") in active().trials
+
+
+@contextlib.contextmanager
+def watching_draws() -> Iterator[None]:
+    """A library that draws from `np.random` by itself must run at each call, so tracing starts again."""
+    before, site = np.random.get_state(legacy=False), active().site
+    yield
+    if pickle.dumps(np.random.get_state(legacy=False)) != pickle.dumps(before):
+        np.random.set_state(before)
+        active().trials[site, "draws"] = True
+        raise Restart
+
+
 def concrete_reach(*roots: Any) -> Reach | None:
     """What the roots reach, if that is all concrete and has no effects but on itself."""
+    if is_known_to_draw():
+        return None
     try:
         Reach(roots, concrete=True, peeks=True)
         return Reach(roots, concrete=True)
@@ -231,9 +280,9 @@ def run(reach: Reach, action: Callable[[], Any], *, all_or_nothing: bool = False
     session = active()
     sequences = [journal.Contents(x) for x in reach.containers if not isinstance(x, dict)]
     given = {key: _present(place.get()) for key, place in reach.places.items()}
-    contents = [tuple(map(_present, lists.expanded(lists.items(place.owner)))) for place in sequences]
+    items = [tuple(map(_present, lists.expanded(lists.items(place.owner)))) for place in sequences]
     real = [(_real(place), given[key]) for key, place in reach.places.items()] + list(
-        zip(sequences, contents, strict=True)
+        zip(sequences, items, strict=True)
     )
     originals = [place.get() for place, _ in real]
     arrays = [(array, array.copy()) for array in reach.arrays.values() if array.flags.writeable]
@@ -241,7 +290,8 @@ def run(reach: Reach, action: Callable[[], Any], *, all_or_nothing: bool = False
     owners = [(owner, _members(owner)) for owner in (*reach.objects, *reach.containers)]
     failed = True
     try:
-        result = action()
+        with watching_draws() if reach.is_concrete else contextlib.nullcontext():
+            result = action()
         failed = False
     finally:
         added = [

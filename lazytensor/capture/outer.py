@@ -10,16 +10,25 @@ import functools
 import keyword
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazytensor.capture import journal
 from lazytensor.capture.arrays import base_of, view_like
+from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Guards, Lessons, Source
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Restart, is_frozen, is_same
-from lazytensor.errors import Origin, user_line
+from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import SUPPORTED, Array
 from lazytensor.graph.graph import topological_order
@@ -31,19 +40,33 @@ from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, memor
 
 MAX_CONSTANT_BYTES = 1 << 14  # comparing a larger array at each call would cost more than folding it gains
 MAX_GUARDED_ITEMS = 64
+_BOUND = (BuiltinFunctionType, MethodWrapperType)
 _NOT_READ: Any = object()
 
 
 class Shadow(journal.Place):
     """The `real` place as the trace sees it. `source` is that of its owner."""
 
-    __slots__ = ("_load", "_value", "first", "line", "real", "source", "text")
+    __slots__ = (
+        "_load",
+        "_value",
+        "assigned",
+        "first",
+        "is_moved",
+        "line",
+        "order",
+        "real",
+        "source",
+        "text",
+    )
 
     def __init__(self, real: journal.Place, source: Source, text: str, load: Callable[[], Any]) -> None:
         super().__init__(real.owner, real.name)
         self.real, self.source, self.text, self._load = real, source, text, load
         self.first = self._value = _NOT_READ
         self.line: Origin | None = None
+        self.assigned: journal.Variable | None = None  # whether that has happened on the path taken
+        self.order, self.is_moved = 0, False  # when it was put in, and whether it was taken out before that
 
     @property
     def key(self) -> Hashable:
@@ -63,7 +86,7 @@ class Shadow(journal.Place):
 
     @property
     def is_written(self) -> bool:
-        return self._value is not self.first
+        return self._value is not self.first or self.is_moved
 
     def get(self) -> Any:
         if self._value is _NOT_READ:
@@ -110,6 +133,7 @@ class Outer:
         self.derived: set[str] = set()  # the sources that the check computes, and so owns
         self.volatile: str | None = None  # why no guard can tell that a trace still holds
         self.lines: dict[int, Origin | None] = {}  # by the id of a tail or a copy, where it was changed
+        self._namespaces: dict[int, Any] = {}  # by the id of its `__dict__`, each object that has shadows
         self._keys: dict[int, tuple[Any, ...]] = {}
 
     def rooted(self, value: Any, label: str) -> Any:
@@ -121,12 +145,14 @@ class Outer:
         kind, guards = type(value), self.guards
         if kind in (int, float, complex) or (isinstance(value, np.generic) and value.dtype in SUPPORTED):
             return self._number(value, source)
-        if issubclass(kind, (*CONSTANTS, FunctionType)):
+        if issubclass(kind, (*CONSTANTS, FunctionType, MethodWrapperType)):
             self.lessons.observe(source, value if kind in ATOMS else id(value))
             if not is_root:
                 guards.require_same(source, value)
-            if kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | type | None):
-                self.rooted(value.__self__, source.label)
+            owner = value.__self__ if kind in _BOUND else None
+            if not isinstance(owner, ModuleType | type | None):
+                seen = self.rooted(owner, source.label)
+                return value if seen is owner else getattr(seen, value.__name__)
             if kind is FunctionType:
                 self.sources.setdefault(id(value), guards.root(value, value.__name__))
             return value
@@ -173,6 +199,8 @@ class Outer:
             return self._tensor(value, source)
         if isinstance(value, tuple):
             items = self._each(value, source)
+            if getattr(value, "__dict__", None) and is_users(kind):  # a subclass with attributes of its own
+                self.sources[id(value)] = source
             return value if all(map(operator.is_, items, value)) else tuple.__new__(kind, items)
         if kind in (slice, MethodType):
             names = ("start", "stop", "step") if kind is slice else ("__func__", "__self__")
@@ -185,6 +213,7 @@ class Outer:
         if kind in (set, frozenset):
             self.lessons.observe(source, hash(frozenset(value)))
             self.guards.require(f"{source.name} == {self.guards.constant(frozenset(value))}")
+            self._members(value, source)
             return self._copied(Copy(source, value, set(value), tuple(value))) if kind is set else value
         if kind is collections.deque or (kind is list and source.path in self.lessons.copied):
             items = self._each(value, source)
@@ -205,6 +234,12 @@ class Outer:
         if id(value) not in self.objects:
             label = getattr(value, "__name__", "the function")
             self.objects[id(value)] = value, self.guards.root(value, label), self.rooted(value, label)
+
+    def _members(self, members: Iterable[Any], source: Source) -> None:
+        """The objects among a set's members or a dict's keys. A guard on the whole tells which they are."""
+        for member in members:
+            if not is_frozen(member) and not isinstance(member, CONSTANTS):
+                self.rooted(member, f"a member of {source.label}")
 
     def _copied(self, copy: Copy) -> Any:
         self.copies[id(copy.copy)] = copy
@@ -264,8 +299,24 @@ class Outer:
             self.lessons.observe(source, hash(value.tobytes()))
         guards.require(f"{name}.tobytes() == {guards.constant(value.tobytes())}")
         copy = np.array(value, order="K")
+        for at in np.ndindex(value.shape) if value.dtype == object else ():
+            copy[at] = (
+                value[at] if is_frozen(value[at]) else self.rooted(value[at], f"{source.label}{list(at)}")
+            )
         copy.flags.writeable = value.flags.writeable
-        return self._copied(Copy(source, value, copy))
+        if value.dtype == object:
+            guards.constant(value.copy())  # its bytes are addresses, which must not be used again
+        return self._copied(Copy(source, value, copy, _fingerprint(copy)))
+
+    def check_copies(self) -> None:
+        """A library may have written to the copy of an array, through an argument that no table lists."""
+        for source, _, copy, before in self.copies.values():
+            if isinstance(copy, np.ndarray) and _fingerprint(copy) != before:
+                self.make_input(source)
+                raise LazyTensorError(
+                    f"{user_line()}: compiled code cannot change {source.label} in this way. Assign to its "
+                    "elements, if they are numbers, or change it outside the compiled function"
+                )
 
     def _tensor(self, value: Tensor, source: Source) -> Tensor:
         """A lazy array is part of the graph, until it is rebound or written."""
@@ -362,18 +413,21 @@ class Outer:
             source, keys = self.sources[id(value)], self._keys.setdefault(id(value), tuple(value))
             self.lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
             self.guards.require(f"tuple({source.name}) == {self.guards.constant(keys)}")
-        return list(dict.fromkeys([*self._keys[id(value)], *self.written(value, journal.Entry)]))
+            self._members(keys, source)
+        written = self.written(value, journal.Entry)
+        moved = {key for key in written if self.shadows[id(value), key].is_moved}
+        return list(dict.fromkeys([*[key for key in self._keys[id(value)] if key not in moved], *written]))
 
     def has_listed(self, value: dict[Any, Any]) -> bool:
         return id(value) in self._keys
 
     def written(self, owner: Any, kind: type) -> list[Any]:
         """The names of the items, or of the attributes, that have been written."""
-        return [
-            x.name
-            for x in self.shadows.values()
-            if x.owner is owner and type(x.real) is kind and x.is_written
-        ]
+        return [x.name for x in self.writes() if x.owner is owner and type(x.real) is kind]
+
+    def writes(self) -> list[Shadow]:
+        """In the order that a dict would have them."""
+        return sorted([x for x in self.shadows.values() if x.is_written], key=operator.attrgetter("order"))
 
     def _shadow(self, place: journal.Place, source: Source, expression: str, text: str) -> Shadow:
         def load() -> Any:
@@ -383,6 +437,10 @@ class Outer:
 
     def entry(self, owner: dict[Any, Any], key: Any) -> Shadow:
         if (found := self.shadows.get((id(owner), key))) is not None:
+            return found
+        if (holder := self._namespaces.get(id(owner))) is not None and (
+            found := self.shadows.get(journal.Attribute(holder, key).key)
+        ):
             return found
         source = self.sources[id(owner)]
         getter = "{}.get(" if type(owner) is dict else "dict.get({}, "
@@ -399,6 +457,10 @@ class Outer:
     def attribute(self, owner: Any, name: str) -> Shadow:
         if (found := self.shadows.get(journal.Attribute(owner, name).key)) is not None:
             return found
+        if type(namespace := getattr(owner, "__dict__", None)) is dict or namespace is owner:
+            self._namespaces[id(namespace)] = owner
+            if (found := self.shadows.get((id(namespace), name))) is not None:
+                return found
         is_class, place = isinstance(owner, type), journal.Attribute(owner, name)
         source = self.sources.get(id(owner)) or self.guards.root(
             owner, getattr(owner, "__name__", str(owner))
@@ -423,6 +485,10 @@ class Outer:
         if place.get() is UNBOUND:
             expression = f"{self.guards.constant(place.get)}()"
         return self._shadow(place, source, expression, name)
+
+
+def _fingerprint(array: Array) -> tuple[Any, ...]:
+    return array.shape, array.flags.writeable, hash(array.tobytes())
 
 
 def _has_hook(owner: Any) -> bool:

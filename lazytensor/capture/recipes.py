@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import array
 import collections
 import copy
+import functools
 import itertools
-from collections.abc import Callable, Sequence
+import random
+from collections.abc import Callable, Container, Sequence
 from types import CellType, FunctionType, MethodType
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import journal, members, records
-from lazytensor.capture.iteration import Pushed
+from lazytensor.capture.arrays import base_of
+from lazytensor.capture.iteration import Cursor, Pushed
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
 from lazytensor.capture.tables import Table
-from lazytensor.capture.values import CONSTANTS, Block, Choice, Substitute
+from lazytensor.capture.values import CONSTANTS, UNBOUND, Block, Choice, Substitute
 from lazytensor.errors import LazyTensorError, Origin, user_line
-from lazytensor.graph.shapes import is_static
+from lazytensor.graph.nodes import Node
+from lazytensor.graph.shapes import RunTimeSize, is_static
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.effects import Text
-from lazytensor.tensor.lenses import Cut
+from lazytensor.tensor.lenses import Cut, Reshaped
 from lazytensor.tensor.subtrace import body_parameter
 from lazytensor.tensor.tensor import Tensor, held_node, is_scalar, is_weak
 
@@ -35,13 +40,14 @@ class Run(NamedTuple):
 
 
 Recipe = Callable[[Run], Any]
+_CHANGEABLE = (bytearray, array.array, np.random.Generator, np.random.RandomState, random.Random)
 
 
 class Recipes:
     """`row` has the nodes that stand for a row of each column, where these make the items of a Block."""
 
-    def __init__(self, session: Session, row: Sequence[Any] = ()) -> None:
-        self._session, self._row = session, list(row)
+    def __init__(self, session: Session, row: Sequence[Any] = (), shared: Container[int] = ()) -> None:
+        self._session, self._row, self._shared = session, list(row), shared
         self.tensors: list[Tensor] = []
         self._known: dict[int, tuple[Any, Recipe]] = {}
 
@@ -56,6 +62,12 @@ class Recipes:
             )
             make = self._recipe(value, key)
         return self._known[id(value)][1]
+
+    def shared_memory(self) -> set[int]:
+        """The ids of the arrays of which several views have been met. Those can be made views again."""
+        arrays = [x for x, _ in self._known.values() if isinstance(x, Tensor | np.ndarray) and x.ndim]
+        owners = [alias_of(x).root if isinstance(x, Tensor) else base_of(x) for x in arrays]
+        return {key for key, count in collections.Counter(map(id, owners)).items() if count > 1}
 
     def reference(self, source: Any, value: Any) -> Recipe:
         position = self._session.outer.guards.reference(source, value)
@@ -82,6 +94,9 @@ class Recipes:
         if isinstance(value, np.ndarray):
             if (copied := session.outer.copies.get(id(session.owner(value)))) is not None:
                 session.outer.make_input(copied.source)  # so that it is a view of the real one
+            if (base := base_of(value)) is not value and id(base) in self._shared:
+                whole, offset = self.of(base), value.ctypes.data - base.ctypes.data
+                return lambda run: np.ndarray(value.shape, value.dtype, whole(run), offset, value.strides)
             return lambda run: value.copy(order="K")
         if isinstance(value, Choice):
             at, options = self._output(value.index), list(map(self.of, value.options))
@@ -105,11 +120,20 @@ class Recipes:
         if (opened := records.opened(value)) is not None:
             return self._record(opened[0], list(map(self.of, opened[1])), key)
         if isinstance(value, Symbolic):
-            if isinstance(value, Pushed):
+            if isinstance(value, Pushed | Cursor):
                 raise LazyTensorError(
                     f"{user_line()}: a generator cannot outlive the compiled function. Make a list of it"
                 )
             return self.of(value.plain())
+        if type(value) is functools.partial:
+            given = self.of((value.func, value.args, value.keywords))
+            return lambda run: _partial(*given(run))
+        return self._opaque(value)
+
+    def _opaque(self, value: Any) -> Recipe:
+        """Each call gives a new one, if the trace has made it and it can change."""
+        if isinstance(value, _CHANGEABLE) and self._session.journal.knows(value):
+            return lambda run: copy.deepcopy(value)
         return lambda run: value
 
     def _tensor(self, x: Tensor) -> Recipe:
@@ -126,27 +150,45 @@ class Recipes:
         state = next((each for each in session.outer.inputs if each.tensor is root), None)
         if state is not None:
             whole = self.reference(state.source, state.value)
+        elif (copied := session.outer.copies.get(id(session.owner(root)))) is not None:
+            session.outer.make_input(copied.source)  # so that it is a view of the real one
+            return None
         elif id(root) in session.arguments:
             position = session.positions[id(root)]
             whole = lambda run: run.arguments[position]  # noqa: E731
-        elif lenses and not self._row and id(root) in self._known:
+        elif lenses and not self._row and (id(root) in self._known or id(root) in self._shared):
             whole = self.of(root)
         else:
             return None
-        if not lenses:
-            return whole
-        cut = lenses[0]
-        if len(lenses) > 1 or not isinstance(cut, Cut) or None in cut.axes:
+        if not all(isinstance(x, Cut) or (isinstance(x, Reshaped) and is_static(x.shape)) for x in lenses):
             return None
-        if cut.is_traced(root.shape) or not is_static(cut.shape):
-            return None
-        stops = [cast(int, run.start) + int(run.size) * cast(int, run.step) for run in cut.runs]
-        index = [
-            slice(run.start, None if stop < 0 else stop, run.step) if axis in cut.axes else run.start
-            for axis, (run, stop) in enumerate(zip(cut.runs, stops, strict=True))
-        ]
-        order = [sorted(cut.axes).index(axis) for axis in cut.axes]  # type: ignore[type-var]
-        return lambda run: whole(run)[(*index, ...)].transpose(order)
+        return functools.reduce(self._through, lenses, whole)
+
+    def _through(self, whole: Recipe, lens: Any) -> Recipe:
+        if isinstance(lens, Reshaped):
+            return lambda run: whole(run).reshape(lens.shape)
+
+        def number(x: Any) -> Recipe:
+            x = x.length if isinstance(x, RunTimeSize) else x
+            return self.of(Tensor(x, weak=True) if isinstance(x, Node) else x)
+
+        runs = [list(map(number, each)) for each in lens.runs]
+        kept = [axis for axis in lens.axes if axis is not None]
+        order = [sorted(kept).index(axis) for axis in kept]
+        spread = [None if axis is None else slice(None) for axis in lens.axes]
+
+        def view(run: Run) -> Any:
+            index: list[int | slice] = []
+            for axis, parts in enumerate(runs):
+                start, step, size, pick = (part(run) for part in parts)
+                stop = start + size * step
+                if pick is not None:
+                    index.append(range(start, stop, step)[pick])
+                else:
+                    index.append(slice(start, None if stop < 0 else stop, step) if axis in kept else start)
+            return whole(run)[(*index, ...)].transpose(order)[(*spread, ...)]
+
+        return view
 
     def _sequence(self, value: Any, key: int) -> Recipe:
         parts = [self._rows(item) if type(item) is Block else _single(self.of(item)) for item in value]
@@ -221,6 +263,9 @@ class Snapshot(Recipes):
         self._session.outer.pin(value, source)
         return lambda run: value
 
+    def _opaque(self, value: Any) -> Recipe:
+        return lambda run: value
+
     def _callers(self, x: Tensor) -> None:
         return None
 
@@ -243,6 +288,10 @@ class _WithRow:
         return self._values[position] if position >= 0 else self._row[-1 - position]
 
 
+def _partial(function: Any, args: Any, keywords: Any) -> Any:
+    return functools.partial(function, *args, **keywords)
+
+
 def _single(recipe: Recipe) -> Recipe:
     return lambda run: (recipe(run),)
 
@@ -256,7 +305,14 @@ class Epilogue:
     """`effect` names the first write to outer state, and its line, if there is any."""
 
     def __init__(self, session: Session, result: Any) -> None:
-        outer, recipes = session.outer, Recipes(session)
+        recipes = self._with_stores(session, Recipes(session))
+        if shared := recipes.shared_memory():
+            recipes = self._with_stores(session, Recipes(session, shared=shared))
+        self._error, self._result = recipes.of(session.pending.get()), recipes.of(result)
+        self.tensors, self._failure = recipes.tensors, session.failure
+
+    def _with_stores(self, session: Session, recipes: Recipes) -> Recipes:
+        outer = session.outer
         self.effect: tuple[str, Origin | None] | None = None
         self._stores: list[tuple[Recipe, Callable[[Any, Any, Any], None], Any, Recipe]] = []
 
@@ -266,16 +322,13 @@ class Epilogue:
             self._stores.append((recipes.reference(source, owner), how, name, recipes.of(value)))
             self.effect = self.effect or (label, line)
 
-        for shadow in [x for x in outer.shadows.values() if x.is_written]:
-            store(
-                shadow.source,
-                shadow.owner,
-                _STORES[type(shadow.real)],
-                shadow.name,
-                shadow.get(),
-                shadow.label,
-                shadow.line,
-            )
+        for shadow in outer.writes():
+            how = _STORES[type(shadow.real)]
+            values = [UNBOUND] * shadow.is_moved + [shadow.get()]
+            if shadow.assigned and isinstance(assigned := shadow.assigned.get(), Tensor):
+                how, values = functools.partial(_store_if, how), [(assigned, x) for x in values]
+            for value in values:
+                store(shadow.source, shadow.owner, how, shadow.name, value, shadow.label, shadow.line)
         for key, tail in [pair for pair in outer.tails.items() if pair[1]]:
             owner, source, _ = outer.objects[key]
             store(source, owner, _extend, None, tail, source.label, outer.lines.get(id(tail)))
@@ -292,8 +345,7 @@ class Epilogue:
                     source.label,
                     outer.lines.get(id(now)),
                 )
-        self._error, self._result = recipes.of(session.pending.get()), recipes.of(result)
-        self.tensors, self._failure = recipes.tensors, session.failure
+        return recipes
 
     def __call__(self, values: Sequence[Any], references: Sequence[Any], arguments: Sequence[Any]) -> Any:
         run = Run(values, references, arguments, {})
@@ -313,11 +365,16 @@ class Epilogue:
         return True
 
 
+def _store_if(store: Callable[[Any, Any, Any], None], owner: Any, name: Any, pair: tuple[bool, Any]) -> None:
+    if pair[0]:
+        store(owner, name, pair[1])
+
+
 def _extend(owner: list[Any], _: None, items: list[Any]) -> None:
     list.extend(owner, items)
 
 
-_STORES = {
+_STORES: dict[type, Callable[[Any, Any, Any], None]] = {
     journal.Attribute: journal.store_attribute,
     journal.Entry: journal.store_entry,
     journal.Cell: lambda cell, _, value: journal.Cell(cell).set(value),

@@ -13,9 +13,9 @@ import numpy as np
 from lazytensor.capture.aliases import Aliases
 from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.guards import Lessons
-from lazytensor.capture.journal import Data, Journal, Place, Variable
+from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
 from lazytensor.capture.outer import Outer, Shadow
-from lazytensor.capture.values import ATOMS, CONSTANTS, Choice, Conflict, Restart
+from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, Conflict, Restart, is_frozen
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import is_static
@@ -170,12 +170,43 @@ class Session:
                         self.made(item, depth + 1)
         return value
 
+    def note_host_use(self, value: Any) -> None:
+        """A host call may change this outer object, so its numbers cannot be read before the run."""
+        key = "on the host", id(value)
+        was_read, self.trials[key] = self.trials.get(key) is False, True
+        if was_read:
+            raise Restart
+
+    def is_on_host(self, value: Any) -> bool:
+        return bool(self.trials.setdefault(("on the host", id(value)), False))
+
     def is_outer(self, value: Any) -> bool:
         return id(value) in self.outer.sources
 
     def write(self, place: Place, value: Any) -> None:
         self.changing(place)
+        if type(place) is Shadow:
+            self._note_order(place, value)
+            self._note_assigned(place)
         place.set(value)
+
+    def _note_assigned(self, shadow: Shadow) -> None:
+        """A merge copies, so a path that assigns nothing must not replace an object with its copy."""
+        if shadow.assigned is None and not is_frozen(shadow.real.get()):
+            shadow.assigned = Variable(f"whether {shadow.label} is assigned to", False)
+            shadow.assigned.born = 0
+        if shadow.assigned is not None and shadow.assigned.get() is not True:
+            self.journal.write(shadow.assigned, True)
+
+    def _note_order(self, shadow: Shadow, value: Any) -> None:
+        if value is not UNBOUND and shadow.is_written and shadow.peek() is UNBOUND:
+            if self.journal.regions and type(shadow.real) is Entry and shadow.real.get() is not UNBOUND:
+                raise LazyTensorError(
+                    f"{user_line()}: {shadow.label} is removed and put back in a compiled loop or branch, "
+                    "which cannot change the order of a dict. Assign to it without removing it"
+                )
+            shadow.order, shadow.is_moved = 0, not self.journal.regions
+        shadow.order = shadow.order or self.outer_writes
 
     def changing(self, place: Place) -> None:
         """Call this before an object changes."""

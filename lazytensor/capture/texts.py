@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 import re
 from collections.abc import Callable
@@ -28,7 +29,7 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     if function in _METHODS and args:
         value = shown(args[0])
         for name in _METHODS[function]:
-            if (method := classes.special(value, name)) and method.__code__.co_filename != "<string>":
+            if (method := classes.special(value, name)) and not _is_generated(method):
                 return session.call(method, args[1:] or ("",) * (function is format), {})
         if function is format and args[1:] in ((), ("",)) and classes.special(value, "__str__"):
             return text(str, (value,), {})
@@ -80,6 +81,11 @@ def _on_host(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[s
         return host.call(function, args, kwargs)
     finally:
         session.discarded = discarded
+
+
+def _is_generated(method: Any) -> bool:
+    """As a dataclass's are."""
+    return bool(inspect.unwrap(method.__func__).__code__.co_filename == "<string>")
 
 
 def _wording(value: Any) -> Any:

@@ -219,7 +219,7 @@ def _shown(value: Any) -> Any:
 def _print(*args: Any, **kwargs: Any) -> None:
     host.call(
         print,
-        [x if type(texts.shown(x)) is list else texts.text(str, (x,), {}) for x in args],
+        [x if type(texts.shown(x)) in (list, np.ndarray) else texts.text(str, (x,), {}) for x in args],
         kwargs,
         discards=True,
     )
