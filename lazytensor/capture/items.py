@@ -60,6 +60,8 @@ def get(owner: Any, key: Any) -> Any:
         return session.present(lists.get(list(owner), _position(key)))
     if kind is range and isinstance(key := definite(key), Tensor):
         return owner.start + owner.step * lists.pick(range(len(owner)), key)
+    if kind is str and isinstance(key := definite(key), Tensor):
+        return lists.letter(owner, key)
     if kind is Text:
         return texts.text(operator.getitem, (owner, key), {})
     if isinstance(owner, Symbolic) and kind is not Handle:

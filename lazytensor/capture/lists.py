@@ -303,6 +303,14 @@ def pick(found: Sequence[Any], position: Tensor) -> Any:
     return found[0] if len(found) == 1 else Choice(Tensor(node_of(index), weak=True), tuple(found))
 
 
+def letter(text: str, position: Tensor) -> Any:
+    """The character at a traced position: by unrolling a loop, or else as a Choice of those that differ."""
+    letters = sorted(set(text))
+    if is_known(position) or active().unrollable.issuperset(_unknowns(position)):
+        return text[position]
+    return pick(letters, pick([letters.index(each) for each in text], position))
+
+
 def put(value: list[Any], key: Any, item: Any) -> None:
     """`value[key] = item`, in a list that is `writable`."""
     if isinstance(key, Tensor) and is_known(key):

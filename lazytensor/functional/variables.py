@@ -3,6 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from lazytensor.programs.calls import WEAK_DTYPES, as_positions
 from lazytensor.programs.jit import name_of
 from lazytensor.tensor.arrays import is_array_like, refuse_own_arithmetic
 from lazytensor.tensor.tensor import Tensor, as_tensor, is_weak, node_of
+
+# Whether work that only a derivative needs is worth tracing.
+is_differentiating = ContextVar("is_differentiating", default=False)
 
 
 class Differentiated(ABC):
@@ -42,9 +46,12 @@ class Differentiated(ABC):
         picked = tuple([arguments[position] for position in chosen])
         variables, structure = tree.flatten(picked[0] if self._single else picked)
         nodes = [node_of(variable) for variable in variables]
-        value, aux = without_aux(
-            entry.call(self._function, *arguments, **kwargs), self._has_aux, self.__name__
-        )
+        token = is_differentiating.set(True)
+        try:
+            result = entry.call(self._function, *arguments, **kwargs)
+        finally:
+            is_differentiating.reset(token)
+        value, aux = without_aux(result, self._has_aux, self.__name__)
         return nodes, structure, entry.without_none(value), aux
 
     def _chosen(self, count: int) -> list[int]:

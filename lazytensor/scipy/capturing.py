@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
 from types import MethodType
 from typing import Any
@@ -14,6 +15,7 @@ from lazytensor.capture.callables import package_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.plain import Walked
 from lazytensor.capture.session import active
+from lazytensor.functional.variables import is_differentiating
 from lazytensor.scipy import table
 from lazytensor.scipy.stand_ins import StandIn, adopted, is_scipys, owner_of
 from lazytensor.tensor.tensor import Tensor
@@ -75,7 +77,13 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     elif not has_rule and not walked and not any(_is_stand_in(adopted(x)) for x in leaves):
         return NotImplemented
     found = attempt(lambda: session.run(table.call, function, args, kwargs, _Deferred))
-    return host.call(*found.args) if isinstance(found, _Deferred) else found
+    if not isinstance(found, _Deferred):
+        return found
+    found = host.call(*found.args)
+    if walked and is_differentiating.get():
+        slopes = importlib.import_module("lazytensor.scipy.host_slopes")  # which most programs never need
+        return session.run(slopes.with_slopes, function, args, kwargs, found)
+    return found
 
 
 class _Deferred:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import numpy as xp
+from lazytensor.graph.shapes import may_agree
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline, only, sized
 from lazytensor.scipy.splines import (
@@ -25,7 +26,7 @@ from lazytensor.scipy.splines import (
 )
 from lazytensor.scipy.stand_ins import StandIn, adopts, named, static
 from lazytensor.tensor.arguments import one_axis, tensor
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, size_value
 
 __all__ = [
     "CubicHermiteSpline", "CubicSpline", "PchipInterpolator", "RegularGridInterpolator", "interp1d",
@@ -98,10 +99,22 @@ def interp1d(
     fill_value: Any = np.nan, assume_sorted: bool = False,
 ) -> Curve:  # fmt: skip
     only("kind", kind, "linear", "cubic", 3, *_STEPS)
-    knots, values, kind = sized(x), _inexact(y), "cubic" if kind == 3 else kind
-    axis = one_axis(axis, values.ndim)
-    if knots.shape != (values.shape[axis],) or len(knots) < (4 if kind == "cubic" else 2):
+    knots, values, kind = tensor(x), tensor(y), "cubic" if kind == 3 else kind
+    if not values.ndim or 0 in values.shape or knots.ndim != 1:
         decline("these knots")
+    values, axis = (
+        values if values.dtype.kind in "fc" else xp.astype(values, float),
+        one_axis(axis, values.ndim),
+    )
+    count = size_value(knots.shape[0])
+    if not may_agree(knots.shape[0], values.shape[axis]) or (
+        isinstance(count, int) and count < (4 if kind == "cubic" else 2)
+    ):
+        decline("these knots")
+    if kind == "cubic":
+        sized(knots), sized(values)
+    is_enough = (count >= 2) & (count == size_value(values.shape[axis]))
+    knots = required(knots, is_enough, ValueError, "x and y must have one length, of at least 2")
     if not assume_sorted:
         order = xp.argsort(knots, stable=True)
         knots, values = knots[order], xp.take(values, order, axis)

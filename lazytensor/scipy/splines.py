@@ -16,7 +16,7 @@ from lazytensor.scipy.linalg import solve_banded
 from lazytensor.scipy.stand_ins import StandIn, adopts, named, static
 from lazytensor.scipy.stencils import along
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.tensor import Tensor, node_of, size_value
 
 
 def doubles(values: Any) -> Tensor:
@@ -26,7 +26,7 @@ def doubles(values: Any) -> Tensor:
 
 def interval_of(knots: Tensor, at: Tensor, side: str = "right") -> Tensor:
     """The interval that holds each point, or the nearest one."""
-    return xp.clip(xp.searchsorted(knots, at, side) - 1, 0, len(knots) - 2)
+    return xp.clip(xp.searchsorted(knots, at, side) - 1, 0, size_value(knots.shape[0]) - 2)
 
 
 def spread(at: Tensor, rank: int) -> Tensor:

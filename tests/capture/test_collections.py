@@ -171,3 +171,12 @@ def test_slices_with_bounds_from_data_are_assigned_and_deleted(agrees, monkeypat
 def test_item_of_an_array_whose_size_depends_on_data(agrees, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
     agrees(lambda x: x[x > 1].item(), *[(np.array(x),) for x in ([0.0, 2.0], [3.0, 2.0], [0.0, 0.0])])
+
+
+def test_a_string_is_indexed_by_data(agrees, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+
+    def paired(at):
+        return {("A", "U"): 2.0, ("G", "C"): 3.0}.get(("GAUC"[at], "CUGA"[at]), 0.0), "GGAU"[at]
+
+    agrees(paired, *[(np.int64(at),) for at in (0, 1, 2, -1, 4)])

@@ -108,3 +108,16 @@ def test_integrals_of_samples(check, count):
         return sums, call(integrate.cumulative_trapezoid, y[:, 0], x, initial=0)
 
     check(program, X[:count], Y[:count], wrt=(0, 1))
+
+
+@pytest.mark.parametrize("kind", ["linear", "nearest", "previous"])
+@pytest.mark.parametrize("columns", [0, slice(None)])
+def test_as_many_knots_as_a_mask_picks(kind, columns, check):
+    from scipy.interpolate import interp1d
+
+    def program(call, x, y):
+        curve = call(interp1d, x[x > -1], y[x > -1][:, columns], kind, 0, bounds_error=False, fill_value=0.5)
+        return call(curve, np.linspace(-2, 1, 7))
+
+    rng = np.random.default_rng(0)
+    check(program, rng.normal(size=15), rng.normal(size=(15, 2)), wrt=(0, 1))
