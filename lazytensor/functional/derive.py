@@ -133,7 +133,7 @@ def _nodes_of(xs: Sequence[Tensor], y: Node, structure: tree.Structure, since: i
         ):
             continue
         if history.variable not in positions:
-            entries += filter(None, [history.entry, history.sources and history.sources.entry])
+            entries += history.entries + (history.sources.entries if history.sources else ())
         if history.sources and oldest:
             lost = [oldest] if oldest.serial <= history.sources.horizon else history.sources.living()
             for variable in lost:

@@ -21,6 +21,7 @@ from lazytensor.linalg.spectra import singular_values
 from lazytensor.numpy.reductions import folded
 from lazytensor.numpy.views import moved, without_axes
 from lazytensor.tensor.arguments import Axes, some_axes, tensor
+from lazytensor.tensor.escapes import entered
 from lazytensor.tensor.tensor import Tensor
 
 
@@ -70,7 +71,7 @@ def _power(sizes: Term, exponent: Term) -> Term:
 def _vector_norm(x: Term, ord: Any, axes: Sequence[int]) -> Term:
     if isinstance(ord, str):
         raise ValueError(f"{user_line()}: invalid norm order {ord!r} for vectors")
-    ord = float(ord)
+    given, ord = ord, float(ord)
     if ord == 2:
         squares = f.square(x.real)
         total = _total(squares + f.square(x.imag) if x.is_complex else squares, axes)
@@ -81,7 +82,7 @@ def _vector_norm(x: Term, ord: Any, axes: Sequence[int]) -> Term:
         return _total(f.not_equal(x, 0).cast(real_dtype(x.dtype)), axes)
     if ord == 1:
         return _total(abs(x), axes)
-    exponent = Term(build.constant(ord, real_dtype(x.dtype)))
+    exponent = Term(entered(build.constant(ord, real_dtype(x.dtype)), given))
     return _power(_total(_power(abs(x), exponent), axes), f.reciprocal(exponent))
 
 

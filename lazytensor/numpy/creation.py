@@ -33,6 +33,7 @@ from lazytensor.tensor.arguments import (
     tensor,
 )
 from lazytensor.tensor.arrays import check_device, is_array_like
+from lazytensor.tensor.escapes import entered
 from lazytensor.tensor.inputs import asarray
 from lazytensor.tensor.lenses import Run
 from lazytensor.tensor.tensor import Tensor, memory_of, node_of, size_value
@@ -126,7 +127,8 @@ def _filled(shape: Any, fill_value: Any, dtype: Any, order: str, device: Any) ->
     dtype = None if dtype is None else supported(dtype)
     if type(fill_value) in PYTHON_NUMBERS:
         with np.errstate(all="ignore"):
-            return Tensor(build.broadcast(build.constant(np.full((), fill_value, dtype)), new_shape(shape)))
+            number = entered(build.constant(np.full((), fill_value, dtype)), fill_value)
+        return Tensor(build.broadcast(number, new_shape(shape)))
     fill = tensor(fill_value)
     node = node_of(fill) if dtype is None else build.cast(node_of(fill), dtype)
     return distinct(build.broadcast(node, new_shape(shape)), fill)
@@ -216,7 +218,7 @@ def arange(
         # NumPy stores the first two, and goes on by their difference in the result's dtype.
         head = np.array([start, start + step][:length], dtype)
         if length <= 2:
-            return Tensor(build.constant(head))
+            return Tensor(entered(entered(build.constant(head), start), step))
         if dtype.kind == "b":
             raise TypeError(f"{user_line()}: arange can make at most two bools")
         first, delta = head[0], head[1] - head[0]
@@ -226,7 +228,7 @@ def arange(
         node = build.apply("add", build.constant(first), build.apply("multiply", node, build.constant(delta)))
     if not formula_fits:
         node = build.concat([build.constant(head), build.slice_axis(node, 0, slice(2, None))], 0)
-    return Tensor(node)
+    return Tensor(entered(entered(node, start), step))
 
 
 def _traced_range(start: Any, stop: Any, step: Any, dtype: Any) -> Tensor:

@@ -11,6 +11,7 @@ from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
 from lazytensor.tensor.aliasing import alias_of, may_overlap
 from lazytensor.tensor.arrays import is_array_like, to_array
+from lazytensor.tensor.escapes import note_escape
 from lazytensor.tensor.memory import ReadOnlyError
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.stores import check_writable, store
@@ -111,6 +112,7 @@ def deliver(target: Array | Tensor, node: Node, name: str | None) -> None:
     if isinstance(target, Tensor):
         store(target, node)
     elif is_known(last := Tensor(node)):
+        note_escape(node)
         target[...] = peek(last)
     else:
         _refuse(name, NOT_TRACED)

@@ -119,7 +119,7 @@ def captured_by(graph: Graph, before: float = math.inf) -> Sources | None:
             if variable not in unknown and variable.serial < before
         ]
     )
-    return Sources(listed, max(sources.horizon for sources in found), None) if listed else None
+    return Sources(listed, max(sources.horizon for sources in found)) if listed else None
 
 
 def note_results(
@@ -162,12 +162,13 @@ def predates(key: Hashable, escape: Escape) -> bool:
 
 
 def entered(node: Node, value: Any) -> Node:
-    """The new leaf `node`, with a note that it holds the user's `value`."""
+    """The new `node`, with a note that it holds the user's `value`, or numbers made of it."""
     is_whole = isinstance(value, int) or (
         isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biu"
     )
     if is_inexact(node.dtype) and not is_whole and not (_escapes and _is_literal(value)):
-        history_of(node).entry = EnteredValue(next_serial(), node.origin, _key(value) if _escapes else None)
+        entry = EnteredValue(next_serial(), node.origin, _key(value) if _escapes else None)
+        history_of(node).entries += (entry,)
     return node
 
 
@@ -196,9 +197,11 @@ def _frames(line: Origin | None) -> Iterator[FrameType]:
 
 
 def _is_literal(value: Any) -> bool:
-    """Whether it is the very object that the source spells out, or a list of those."""
+    """Whether it is the very object that the source spells out, or has no slope, or is a list of those."""
     if isinstance(value, list | tuple):
         return len(value) <= _MAX_ITEMS and all(isinstance(x, int) or _is_literal(x) for x in value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return True
     if type(value) in (float, complex):
         for frame in _frames(user_line()):
             for constant in frame.f_code.co_consts:

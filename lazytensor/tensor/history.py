@@ -24,6 +24,7 @@ DATA, SHARED, UNKNOWN = 1, 2, 4
 MAX_PENDING_DEPTH = 2048
 MAX_ABANDONED_BYTES = 32 << 20
 _MAX_SOURCES = 256
+_MAX_ENTRIES = 16
 _SHORT_DEPTH = 16
 
 next_serial = itertools.count(1).__next__
@@ -79,7 +80,7 @@ class Sources(NamedTuple):
 
     variables: tuple[weakref.ref[Variable], ...]
     horizon: int
-    entry: EnteredValue | None  # the newest number from outside that it came from
+    entries: tuple[EnteredValue, ...] = ()  # the numbers from outside that it came from
 
     def living(self) -> list[Variable]:
         return [variable for reference in self.variables if (variable := reference()) is not None]
@@ -97,7 +98,7 @@ class History:
     sources: Sources | None = None  # of a leaf that replaced its history
     summary: Sources | None = None  # of a node that kept a value, to spare walking its history
     cell: weakref.ref[Cell] | None = None
-    entry: EnteredValue | None = None
+    entries: tuple[EnteredValue, ...] = ()
     # The Tensor that got the node from a write, or lost it to one.
     holder: weakref.ref[Any] | None = None
     _variable: weakref.ref[Variable] | None = None
@@ -211,40 +212,46 @@ def carries_gradient(node: Node) -> bool:
 
 def sources_of(outputs: Sequence[Node]) -> list[Sources]:
     """For each output, the living variables that a gradient could reach from it."""
-    bits: dict[Variable, int] = {}
+    bits: dict[Variable | EnteredValue, int] = {}
     reached: dict[Node, int] = {}  # as a set of bits
     horizons: dict[Node, int] = {}
-    entries: dict[Node, EnteredValue | None] = {}
     for node in topological_order(
         outputs, stops_at=lambda node: history_of(node).summary is not None or not carries_gradient(node)
     ):
         mask = horizon = 0
         history = history_of(node)
-        variables = [own] if (own := history.variable) else []
-        entered = [history.entry]
+        met: list[Variable | EnteredValue] = [own] if (own := history.variable) else []
+        met += history.entries
         if carries_gradient(node):
             if sources := history.sources or history.summary:
-                variables += sources.living()
+                met += (*sources.living(), *sources.entries)
                 horizon = sources.horizon
-                entered.append(sources.entry)
             for operand in () if sources else node.operands:
                 mask |= reached[operand]
                 horizon = max(horizon, horizons[operand])
-                entered.append(entries[operand])
-        entries[node] = max(filter(None, entered), default=None)
-        for variable in variables:
-            mask |= 1 << bits.setdefault(variable, len(bits))
+        for source in met:
+            mask |= 1 << bits.setdefault(source, len(bits))
         reached[node], horizons[node] = mask, horizon
 
     by_bit, found = list(bits), []
     for node in outputs:
         own = history_of(node).variable
-        variables = [by_bit[bit] for bit in _set_bits(reached[node]) if by_bit[bit] is not own]
+        met = [by_bit[bit] for bit in _set_bits(reached[node])]
+        variables = [x for x in met if isinstance(x, Variable) and x is not own]
+        entries = _condensed([x for x in met if isinstance(x, EnteredValue)])
         variables.sort(key=lambda variable: -variable.serial)
         forgotten = variables[_MAX_SOURCES].serial if len(variables) > _MAX_SOURCES else 0
         listed = tuple(map(weakref.ref, variables[:_MAX_SOURCES]))
-        found.append(Sources(listed, max(horizons[node], forgotten), entries[node]))
+        found.append(Sources(listed, max(horizons[node], forgotten), entries))
     return found
+
+
+def _condensed(entries: Sequence[EnteredValue]) -> tuple[EnteredValue, ...]:
+    """The newest, and for the rest one entry a line, which is suspect whenever one of them would be."""
+    distinct = {(x.line, x.key): x for x in sorted(entries, key=lambda x: x.serial)}
+    ordered = sorted(distinct.values(), key=lambda x: x.serial)
+    older = {x.line: EnteredValue(x.serial, x.line, None) for x in ordered[:-_MAX_ENTRIES]}
+    return (*older.values(), *ordered[-_MAX_ENTRIES:])
 
 
 def _set_bits(mask: int) -> Iterator[int]:

@@ -178,6 +178,30 @@ def evaluated_again(x):
     return term
 
 
+def evaluated_beside_constants(count):
+    def term(x):
+        constants = np.arange(count) + 1.0
+        total = lt.asarray(1.0) * float(x[0])
+        for at in range(count):
+            total = total * constants[at : at + 1]
+        total.numpy()
+        return total.sum()
+
+    return term
+
+
+def written_by(write):
+    def term(x):
+        write(buffer := np.zeros(2), x)
+        return buffer.sum()
+
+    return term
+
+
+def add_to(buffer, x):
+    buffer += x
+
+
 def in_a_body(x):
     scale = x[0].item()
     return lt.jit(lambda a: lt.fori_loop(0, 2, lambda i, total: total * scale, a))(x[1])
@@ -198,6 +222,16 @@ def in_a_body(x):
         equal_to_a_variable,
         evaluated_again,
         in_a_body,
+        evaluated_beside_constants(1),
+        evaluated_beside_constants(40),
+        written_by(add_to),
+        written_by(lt.jit(add_to)),
+        written_by(lambda buffer, x: np.add.at(buffer, [0, 0], x)),
+        lambda x: lt.full(3, float(x[0])).sum(),
+        lambda x: lt.linspace(0, float(x[0]), 3).sum(),
+        lambda x: lt.arange(x[0], 5.5).sum(),
+        lambda x: lt.arange(0, 3, float(x[1])).sum(),
+        lambda x: np.linalg.norm(lt.asarray([1.0, 2.0]), float(x.sum())),
     ],
 )
 def test_a_number_that_may_have_come_back_is_refused(term):
@@ -210,6 +244,7 @@ def test_constants_are_not_refused():
     x, rate, table = lt.asarray([1.0, 2.0]), math.sqrt(4), np.ones((9000, 2))
     assert float(x.sum()) == 3
     y = rate * (POINTS[:1, :2] @ x).sum() * 0.5 + int(x[1]) * x[0] + (table[:2] @ x).sum()
+    y += np.maximum(lt.full(2, -np.inf), lt.zeros(2) * lt.linspace(0, rate, 2) * lt.arange(0.5, 2)).sum()
     assert_allclose(lt.gradients(y, x), POINTS[0, :2] + [4, 2])
 
 
