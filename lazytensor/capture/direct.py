@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import contents, foreign, host, native, records, unread
+from lazytensor.capture import contents, foreign, host, native, records, unread, widening
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, libraries, module_of, wraps_python
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.outer import is_ours
@@ -94,7 +94,9 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     for value in (function, owner, *plain.objects) if package != "lazytensor" else ():
         contents.guard(session, value)
     if plain.has_tensors and package in ("numpy", "scipy"):
-        return session.made(_traced(session, function, args, kwargs))
+        traced = functools.partial(_traced, session, function, kwargs=kwargs)
+        is_ours_too = registry["counterpart"](function) is not None  # so that trying it has no effect
+        return session.made(widening.called(traced, args) if is_ours_too else traced(args))
     if plain.has_tensors and is_numeric and not module.startswith("lazytensor.random") and not plain.objects:
         return session.made(attempt(lambda: session.run(function, *args, **kwargs)))
     objects = [] if module.startswith(_TRANSFORMS) else [x for x in plain.objects if not is_ours(type(x))]
@@ -182,7 +184,7 @@ def _with_targets(
     return target(owner) if is_method and name in _WRITING_METHODS else owner
 
 
-def _traced(session: Session, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def _traced(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """NumPy's function on Tensors: our namesake, or its own code if that takes them, or a host call."""
     owner = getattr(function, "__self__", None)
     ufunc, method = (owner, function.__name__) if isinstance(owner, np.ufunc) else (function, "__call__")

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazytensor.capture.raising import is_awaited
 from lazytensor.capture.session import active
-from lazytensor.capture.values import Block, Choice, Restart, is_number, python_type
+from lazytensor.capture.values import NUMBERS, Block, Choice, Restart, is_number, python_type
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build, ranges
 from lazytensor.graph.dtypes import DType
@@ -173,6 +173,32 @@ def operated(function: Callable[..., Any], operands: tuple[Any, ...], result: An
     if not types or _differs(name, nature, result):
         reveal(*operands)
     return note(result, nature, sites) if is_number(result) else result
+
+
+def called(function: Callable[[Sequence[Any]], Any], args: Sequence[Any]) -> Any:
+    """`function(args)`, a call of NumPy's, if it is right for the narrowest types of those numbers too."""
+    mixed = [x for x in args if sites_of(x) and len(nature_of(x).kinds) > 1]
+    if not mixed:
+        return function(args)
+    with active().journal.region():
+        try:
+            other = function([_narrowest(x) if any(x is y for y in mixed) else x for x in args])
+        except (TypeError, ValueError):
+            other = None
+    result = function(args)
+    if not isinstance(result, Tensor):
+        return result
+    if not isinstance(other, Tensor) or (_kind(other.dtype) != _kind(result.dtype) and not is_number(result)):
+        reveal(*mixed)
+    if other.dtype == result.dtype or not is_number(result):
+        return result
+    nature = Nature(frozenset([other.dtype.type]), max([nature_of(x).largest for x in mixed]))
+    return note(result, nature, frozenset().union(*map(sites_of, mixed)))
+
+
+def _narrowest(x: Tensor) -> Tensor:
+    kind = min(nature_of(x).types, key=lambda kind: ("bifc".index(_kind(kind)), kind.__name__))
+    return Tensor(build.cast(node_of(x), np.dtype(kind)), kind in NUMBERS, True)
 
 
 def _result_type(function: Callable[..., Any], types: tuple[type, ...]) -> type:

@@ -119,6 +119,15 @@ def three_types_through_a_loop(x):
 
 
 @case
+def given_to_numpy(x):
+    total = positive_sum(x)
+    filled = np.full(2, total)
+    filled[0] = 1.5
+    print(np.abs(total), np.sqrt(total), np.maximum(max(0, x[0]), 1))
+    return filled[0] * 1.0 + x[np.abs(-1 if x[-1] > 0 else 0.5)]
+
+
+@case
 def an_index(x):
     k = 1 if x[-1] > 0 else 0.5
     return x[k + 1] + [1.0, 2.0][k] + x[k:].sum() + sum(x[i] for i in range(k)) + (k << 2)

@@ -32,7 +32,9 @@ def write(seed):
         a, b = value(names, depth - 1), value(names, depth - 1)
         forms = [f"({a} {sign} {b})" for sign in ("+", "+", "*", "or", "and", "<")]
         forms += [f"({a} if {draws.choice(_TESTS)} else {b})"] * 3
-        return draws.choice([*forms, f"max({a}, {b})", f"min({a}, {b})", f"abs({a})"])
+        return draws.choice(
+            [*forms, f"max({a}, {b})", f"min({a}, {b})", f"abs({a})", f"np.maximum({a}, {b})"]
+        )
 
     def assignment(names):
         return f"{draws.choice('abc')} {draws.choice(['=', '=', '+='])} {value(names)}"
@@ -45,4 +47,4 @@ def write(seed):
         )
     lines += [f"print({draws.choice(_SHOWN).format(draws.choice('abc'))})", "return a * 1.0, b, c"]
     body = "".join(f"    {line}\n" for line in lines)
-    return f"def between(call):\n    pass\n\n\ndef f(x, y, m, t, n):\n{body}"
+    return f"import numpy as np\n\n\ndef between(call):\n    pass\n\n\ndef f(x, y, m, t, n):\n{body}"
