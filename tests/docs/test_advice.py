@@ -8,7 +8,7 @@ import lazytensor as lt
 
 def test_several_arguments_are_named():
     with pytest.raises(lt.LazyTensorError, match=r"the arguments '[ab]', '[ab]', which have none"):
-        lt.jit(lambda a, b: {True: a}[a < b])(1.0, 2.0)
+        lt.jit(lambda a, b: [a] * (a < b))(1.0, 2.0)
 
 
 def test_profile_marks_host_steps_also_in_loops():

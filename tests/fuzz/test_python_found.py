@@ -156,7 +156,17 @@ def the_message_of_an_assert_that_holds_is_not_computed(x, y, m, t, n):
     return t, n, y
 
 
-@pytest.mark.parametrize("mode", ["jit", "grad"])
+@found
+def a_write_before_an_assert_that_unrolling_decides(x, y, m, t, n):
+    global RATE
+    RATE = 0.125
+    count = 0
+    while 10:
+        count += 1
+        assert count != 2, "no luck"
+
+
+@pytest.mark.parametrize("mode", ["jit", "grad", "jvp"])
 @pytest.mark.parametrize("function", FOUND)
 def test_it_agrees_with_python(function, mode, tmp_path, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
