@@ -92,7 +92,16 @@ def _finally(frame: Frame, action: Action, last: Action, may_write: bool = True)
         protected()
     except OF_THE_TRACE:
         raise
-    except (Exception, Unreachable):
+    except Exception as error:
+        raised = session.raised
+        clean_up()
+
+        def again(error: Exception = error) -> None:
+            session.raised = raised
+            raise error
+
+        unless(session.unwinding, lambda: unless(frame.skipping, again))  # `last` may raise or leave
+    except Unreachable:
         clean_up()
         if frame.skipping.get() is not True:  # else it has left, which drops the exception
             raise

@@ -166,6 +166,28 @@ def a_write_before_an_assert_that_unrolling_decides(x, y, m, t, n):
         assert count != 2, "no luck"
 
 
+@found
+def finally_may_replace_or_drop_a_sure_exception(x, y, m, t, n):
+    try:
+        try:
+            y[10]
+        finally:
+            if x[0] > 0.2:
+                raise ValueError("bad")
+    except IndexError:
+        t *= 3.0
+    except ValueError:
+        t *= 5.0
+    try:
+        try:
+            raise KeyError("gone")
+        finally:
+            if n > 5:
+                return t, n, y  # noqa: B012
+    except KeyError:
+        return t + 1, n, y
+
+
 @pytest.mark.parametrize("mode", ["jit", "grad", "jvp"])
 @pytest.mark.parametrize("function", FOUND)
 def test_it_agrees_with_python(function, mode, tmp_path, monkeypatch):
