@@ -193,9 +193,14 @@ def _traced(session: Session, function: Any, args: Sequence[Any], kwargs: dict[s
             return attempt(lambda: registry["call_ufunc"](ufunc, method, tuple(args), kwargs))
         run = functools.partial(registry["call_function"], function, tuple(args), kwargs)
         return attempt(functools.partial(unread.watched, run) if function in _INDEXING else run)
+    if function is np.nditer and "write" in str((args[2:3], kwargs.get("op_flags"))):
+        raise LazyTensorError(f"{user_line()}: compiled code cannot write through np.nditer. Use np.ndindex")
     if all(is_known(x) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)):
-        args, kwargs = tree.map(_value, (args, kwargs))
-        return session.run(function, *args, **kwargs)
+        real, keywords = tree.map(_value, (args, kwargs))
+        arrays = [(x, x.tobytes()) for x in tree.leaves((real, keywords)) if type(x) is np.ndarray]
+        result = session.run(function, *real, **keywords)
+        is_written = any(x.tobytes() != before for x, before in arrays)  # which were only copies
+        return host.call(function, args, kwargs) if is_written else result
     made = refusals.made or []
     count = len(made)
     try:

@@ -68,12 +68,20 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         ) from None
     if keywords.get("inplace") or getattr(function, "__name__", "") in ("setitem", "setattr", "delitem"):
         _check_owned(getattr(function, "__self__", None) if keywords.get("inplace") else real[0])
+    if _changes_its_owner(function):
+        _check_owned(function.__self__)
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
     origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
     result = session.run(function, *real, **keywords)
     source = session.outer.guards.read(origin, f"{callee}(*{listed}, **{named})", callee, label)
     session.outer.derived.add(source.name)
     return session.outer.adopt(result, source)
+
+
+def _changes_its_owner(function: Any) -> bool:
+    """By pandas's and xarray's names, or by PyTorch's trailing underscore."""
+    name = function.__name__ if type(function) is MethodType else ""
+    return name in ("update", "insert", "pop") or (name.endswith("_") and not name.startswith("_"))
 
 
 def _check_owned(target: Any) -> None:

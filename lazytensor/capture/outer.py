@@ -312,7 +312,8 @@ class Outer:
         """A library may have written to the copy of an array, through an argument that no table lists."""
         for source, _, copy, before in self.copies.values():
             if isinstance(copy, np.ndarray) and _fingerprint(copy) != before:
-                self.make_input(source)
+                if not self._at_once:  # where an input would be a copy too
+                    self.make_input(source)
                 raise LazyTensorError(
                     f"{user_line()}: compiled code cannot change {source.label} in this way. Assign to its "
                     "elements, if they are numbers, or change it outside the compiled function"

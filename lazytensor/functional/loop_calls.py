@@ -72,6 +72,7 @@ class LoopCall:
                     session.outer.add_callable(function)
                 value = record()
                 entry.check_aliases(session)
+                session.outer.guard_distinctness()
                 return value, Epilogue(session, None), session, ordering.of(scope)
 
         value, epilogue, session, effects = entry.retried(Lessons(), trace)

@@ -256,6 +256,32 @@ def test_a_library_that_draws_by_itself_draws_at_each_call(in_a_nest):
     assert len({float(f()) for _ in range(3)}) == 3
 
 
+def test_a_loop_outside_any_trace_sees_overlapping_arrays():
+    def body(i, total):
+        whole[0] += 1
+        return total + flipped[-1]
+
+    whole = np.zeros(3)
+    flipped = whole[::-1]
+    assert lt.fori_loop(0, 3, body, 0.0) == 1 + 2 + 3
+
+
+def test_a_write_through_nditer_raises():
+    def double():
+        for element in np.nditer(a, op_flags=["readwrite"]):
+            element[...] = 2 * element
+
+    a = np.ones(3)
+    with pytest.raises(lt.LazyTensorError, match="cannot (change|write)"):
+        lt.jit(double)()
+
+
+def test_a_table_is_not_changed_in_place():
+    series = pytest.importorskip("pandas").Series([1.0])
+    with pytest.raises(TypeError, match="cannot change this Series"):
+        lt.jit(lambda: series.update(series + 1))()
+
+
 def test_a_change_that_cannot_be_made_raises():
     a = np.ones(3)
     with pytest.raises(lt.LazyTensorError, match="cannot change a in this way"):
