@@ -272,7 +272,7 @@ def test_a_write_through_nditer_raises():
             element[...] = 2 * element
 
     a = np.ones(3)
-    with pytest.raises(lt.LazyTensorError, match="cannot (change|write)"):
+    with pytest.raises(lt.LazyTensorError, match=r"cannot (change|write)"):
         lt.jit(double)()
 
 
