@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.capture import unread
 from lazytensor.capture.branches import branch
 from lazytensor.errors import user_line
 from lazytensor.graph import build, ranges
@@ -32,7 +33,12 @@ def required(x: Tensor, holds: Any, error: type[Exception], message: str) -> Ten
     if holds is True or not isinstance(holds, Tensor):
         raise_unless(holds, error, message)
         return x
-    return Tensor(build.require(node_of(x), node_of(holds), error, message), python_kind(x) is not None, True)
+    found = Tensor(
+        build.require(node_of(x), node_of(holds), error, message), python_kind(x) is not None, True
+    )
+    if error is not OverflowError:  # which is our limit, and harmless in a number that nothing uses
+        unread.note(node_of(found))
+    return found
 
 
 def raise_unless(holds: Any, error: type[Exception], message: str) -> None:

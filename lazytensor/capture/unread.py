@@ -79,6 +79,11 @@ def _check(access: Node, index: Node, size: Size) -> Node:
         )
 
 
+def note(check: Node) -> None:
+    """Follow in the same way another check that Python makes, such as for an int's division by zero."""
+    _accesses(active()).append(_Access(check, False, (check,), functools.partial(completed, check)))
+
+
 def watched(action: Callable[[], Any], written: Any = None) -> Any:
     """Do `action`, which reads by index, or writes by index to `written`."""
     start, found = next_serial(), action()

@@ -188,6 +188,12 @@ def finally_may_replace_or_drop_a_sure_exception(x, y, m, t, n):
         return t + 1, n, y
 
 
+@found
+def an_unused_quotient_of_ints_raises(x, y, m, t, n):
+    7 // (int(n) - 7)
+    return t, n, y
+
+
 @pytest.mark.parametrize("mode", ["jit", "grad", "jvp"])
 @pytest.mark.parametrize("function", FOUND)
 def test_it_agrees_with_python(function, mode, tmp_path, monkeypatch):
