@@ -174,7 +174,7 @@ class Statements:
             if halves.is_integer() and abs(halves) < _MOST_HALVES:
                 return f"lt_short_pow_{{t}}({{0}}, {int(halves)})"
         if self.names.vectorised:
-            return general
+            return "lt_select_{t}({0}, {1}, {2})" if name == "where" and last.dtype.kind in "iu" else general
         if name in ("maximum", "minimum") and last.dtype.kind == "f":
             return general.replace("lt_", "lt_scalar_")
         return general.replace("lt_select_", "lt_branch_")
