@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazytensor.errors import NoRuleError, user_line
-from lazytensor.graph.dtypes import Array
+from lazytensor.graph.dtypes import Array, is_inexact
 from lazytensor.graph.shapes import is_static
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor, is_known, peek
+from lazytensor.tensor.history import DATA, history_of
+from lazytensor.tensor.tensor import Tensor, is_known, node_of, peek
 
 
 def decline(case: str) -> NoReturn:
@@ -32,7 +33,9 @@ def rank(value: Any) -> int:
 def known(value: Any) -> Array | None:
     """An array-like's value, if Python can read it while tracing."""
     if isinstance(value, Tensor):
-        return peek(value) if is_known(value) else None
+        # A gradient may be taken by lazy floats, so their values must not decide the graph's form.
+        is_variable = is_inexact(value.dtype) and history_of(node_of(value)).depends_on & DATA
+        return peek(value) if is_known(value) and not is_variable else None
     if isinstance(value, list | tuple):
         parts = [known(part) for part in value]
         return None if any(part is None for part in parts) else np.array(parts)

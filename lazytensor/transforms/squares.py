@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from lazytensor.graph import build, nodes
+from lazytensor.graph.array_ops import ARRAY_OPS
 from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.dtypes import BOOL, is_inexact
 from lazytensor.graph.graph import topological_order
@@ -138,6 +139,12 @@ class Squares:
                 return scaled(x, y)
             case "negative" | "positive" | "copy", (x,):
                 return scaled(x)
+            case "sort", (x,) if x in self._forms:
+                order, axis = build.call(ARRAY_OPS["argsort"], x), len(x.shape) - 1
+                form = self._form(x).mapped(
+                    lambda side: build.gather(build.broadcast(side, x.shape), [order], axis, checked=False)
+                )
+                return [form._replace(core=node)]
             case "astype", (x,) if x.dtype.kind == "f" and x in self._forms:
                 return [self._form(x).mapped(lambda side: build.cast(side, node.dtype))._replace(core=node)]
         return self._moved(node)

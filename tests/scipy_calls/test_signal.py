@@ -197,3 +197,16 @@ def test_what_is_lacking_goes_to_the_host(call):
     ):
         with pytest.raises(AssertionError, match="went to the host"):
             lt.jit(program)(IMAGE)
+
+
+@pytest.mark.parametrize("start", [[0.0, 0, 0], [0.5, 0.9, 0.2]])
+def test_lazy_gradients_reach_the_settings_that_a_filter_closes_over(start, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+
+    def loss(x, w):
+        return (ndimage.gaussian_filter1d(x + ndimage.convolve(x, w), 1 + w[0], radius=2) ** 2).sum()
+
+    w = lt.asarray(start)
+    found = lt.gradients(lt.jit(lambda x: loss(x, w))(lt.asarray(X)), w)
+    expected = [(loss(X, start + step) - loss(X, start - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+    np.testing.assert_allclose(found, expected, rtol=1e-6)

@@ -38,6 +38,8 @@ QUADRATICS = {
     "std": (lambda w: w.std() ** 2, (EYE - 0.5) / 2),
     "nanstd": (lambda w: np.nanstd(w, ddof=1) ** 2, EYE - 0.5),
     "sort": (lambda w: (np.sort(w) ** 2).sum(), EYE),
+    "sorted sizes": (lambda w: (np.sort(abs(A * w)) ** 2).sum(), np.diag((A * A).sum(0))),
+    "sorted norms": (lambda w: (np.sort(la.norm(A * w, axis=1)) ** 2).sum(), np.diag((A * A).sum(0))),
     "loop": (squared_in_a_loop, 3 * EYE),
     "inside a loop": (lambda w: lt.fori_loop(0, 2, lambda i, s: s + la.norm(w) ** 2, 0.0), 2 * EYE),
 }
