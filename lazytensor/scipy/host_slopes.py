@@ -71,9 +71,21 @@ def _optimum(
     """Where the sum of squares is level. That is far from `found` if a bound holds it back."""
     noise = tensor(1.0 if sigma is None else sigma)
     only("sigma.ndim", noise.ndim, 0, 1)
-    slope = grad(lambda p: xp.sum(((f(tensor(xdata), *p) - tensor(ydata)) / noise) ** 2))
-    bends = stop_gradient(xp.stack([grad(lambda p, at=at: slope(p)[at])(found) for at in range(len(found))]))
-    return tensor(fori_loop(0, _ORDERS, lambda _, p: p - linalg.solve(bends, slope(p)), found))
+    return _root(found, grad(lambda p: xp.sum(((f(tensor(xdata), *p) - tensor(ydata)) / noise) ** 2)))
+
+
+def _root(
+    found: Tensor, func: Any, x0: Any = None, args: Any = (), *, xtol: Any = 0, maxfev: Any = 0
+) -> Tensor:
+    def heights(x: Tensor) -> Tensor:
+        return tensor(func(x.copy(), *(args if isinstance(args, tuple) else (args,)))).ravel()
+
+    def add_row(at: Tensor, rows: Tensor) -> Tensor:
+        rows[at] = grad(lambda x: heights(x)[at])(found)
+        return rows
+
+    slopes = stop_gradient(fori_loop(0, len(found), add_row, xp.zeros((len(found), len(found)))))
+    return tensor(fori_loop(0, _ORDERS, lambda _, x: x - linalg.solve(slopes, heights(x)), found))
 
 
 # With each estimate, the share of the largest value by which it may differ from SciPy's.
@@ -81,6 +93,7 @@ _ESTIMATES: dict[str, tuple[Callable[..., Tensor], float]] = {
     "scipy.integrate.quad": (_integral, 1e-6),
     "scipy.integrate.odeint": (_trajectory, 1e-4),
     "scipy.optimize.curve_fit": (_optimum, 1e-4),
+    "scipy.optimize.fsolve": (_root, 1e-6),
 }
 
 

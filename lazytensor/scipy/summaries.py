@@ -50,6 +50,9 @@ class Outcome(StandIn):
 
     def __getattr__(self, name: str) -> Any:
         found = vars(self).get("named_items", {})
+        if name == "df" and name in found:  # which SciPy makes NaN, as an integer cannot be
+            has_nan = xp.any(xp.stack([xp.any(xp.isnan(x)) for x in self.samples]))
+            return required(tensor(found[name]), ~has_nan, ValueError, "a sample with NaN has no df")[()]
         return found[name] if name in found else super().__getattr__(name)  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[Any]:

@@ -29,7 +29,12 @@ def fitted(p):
     return found[0] * found[1] ** 2
 
 
-@pytest.mark.parametrize("function", [area, swing, fitted])
+def crossing(p):
+    x, y = optimize.fsolve(lambda v, r: [v @ v - r**2, v[1] - p[0] * np.sin(v[0])], [1, 1], args=p[1])
+    return x + y**2
+
+
+@pytest.mark.parametrize("function", [area, swing, fitted, crossing])
 def test_the_value_is_scipys_and_has_a_gradient(function):
     value, gradient = lt.value_and_grad(function)(P)
     assert_allclose(value, function(P), rtol=1e-8)

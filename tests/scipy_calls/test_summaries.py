@@ -64,6 +64,14 @@ def test_results_are_scipys_outside_and_unpack_inside():
     assert_allclose([*found, total], [*wanted, same])
 
 
+def test_a_sample_with_nan_gives_nan(call):
+    x = np.where(X > 1, np.nan, X)
+    assert np.isnan(lt.jit(lambda x: tuple(stats.ttest_ind(x, Y)))(x)).all()
+    assert np.isnan(lt.jit(lambda x: stats.ttest_ind(x, Y))(x).df)
+    with pytest.raises(ValueError, match="has no df"):
+        lt.jit(lambda x: stats.ttest_ind(x, Y).df)(x)
+
+
 def test_what_a_host_call_gives_can_be_called():
     def program(x):
         return np.poly1d(x[:3], True)(x) + (np.poly1d(x[:2]) * np.poly1d([1, 2]))(x)
