@@ -224,7 +224,8 @@ def _differs(name: str, nature: Nature, result: Tensor) -> bool:
     if dtype.kind in "fc":
         return nature.largest > largest_in(dtype) or (name in ("floordiv", "mod") and "i" in kinds)
     if dtype.kind == "i" and dtype.itemsize >= 4:  # counting does not get so far
-        grows = name in ("pow", "lshift") or (name == "mul" and dtype.itemsize == 4)
+        is_large = dtype.itemsize == 4 or nature.largest > largest_in(dtype) * 2**32  # unlike `2 * i`
+        grows = name in ("pow", "lshift") or (name == "mul" and is_large)
         return grows and int in nature.types and nature.largest > largest_in(dtype)
     is_negative = dtype.kind == "u" and name in ("sub", "neg", "invert")
     return int in nature.types and (is_negative or nature.largest > largest_in(dtype))

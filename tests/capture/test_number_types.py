@@ -194,6 +194,14 @@ def test_a_traced_int_that_no_float_holds_raises():
         compiled(INPUTS[1], np.int64(2**53 + 1))
 
 
+def test_a_python_int_does_not_wrap_as_numpys_on_another_path():
+    def f(x):
+        v = 2**40 if x[0] > 0 else x.argmax()
+        return v * v
+
+    assert lt.jit(f)(INPUTS[0]) == f(INPUTS[0]) and lt.jit(f)(INPUTS[1]) == 2**80
+
+
 def test_transforms_take_a_result_of_either_type():
     def f(x):
         return (positive_sum(x) * np.arange(3)).sum()
