@@ -34,6 +34,7 @@ from lazytensor.capture.values import (
     integer_node,
     is_number,
 )
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build, extents
 from lazytensor.graph.dtypes import INT64, SUPPORTED
 from lazytensor.graph.nodes import Constant, Node
@@ -223,6 +224,11 @@ class Flattener:
 
     def _position(self, form: Options, value: Any) -> int:
         found = forms.fitting(form.forms, self.of(value))
+        if found is None and is_number(value):
+            raise LazyTensorError(
+                f"{user_line()}: a number has too many types here, by the path taken at run time. Give it "
+                "one type on every path, as with int() or float()"
+            )
         return found[0] if found else 0  # a value that nothing will read
 
     def _selected(self, form: Form, index: Any, values: dict[int, Any], flat: Flat) -> None:

@@ -289,7 +289,12 @@ def fitting(options: Sequence[Form], form: Form) -> tuple[int, Form] | None:
         return options.index(form), form
     fits = [(at, united(option, form)) for at, option in enumerate(options)]
     found = [(at, x) for at, x in fits if x is not None and not isinstance(x, Broken)]
-    return min(found, key=lambda pair: pair[1] != options[pair[0]], default=None)
+
+    def change(pair: tuple[int, Form]) -> tuple[bool, ...]:
+        old, new = options[pair[0]], pair[1]
+        return new.slots != old.slots, old != form, new != old  # a Number's bound may grow all the same
+
+    return min(found, key=change, default=None)
 
 
 def united(a: Form, b: Form) -> Form | None:
@@ -336,7 +341,9 @@ def _is_narrow(a: DType, b: DType) -> bool:
 
 
 def _numbers(a: Number, b: Number) -> Form | None:
-    found, session = _widest(a, b), active()
+    # What took a type in by way of a third still takes it, though the two alone would not unite.
+    wider = next((x for x, y in ((a, b), (b, a)) if x.mixed and y.nature.types <= x.mixed.types), None)
+    found, session = _widest(a, b) or wider, active()
     nature = a.nature.joined(b.nature)
     if not isinstance(found, Number) or len(nature.types) == 1:
         return replace(found, largest=max(a.largest, b.largest)) if isinstance(found, Number) else found

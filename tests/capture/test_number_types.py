@@ -128,6 +128,17 @@ def given_to_numpy(x):
 
 
 @case
+def types_that_unite_only_by_way_of_a_third(x):
+    a, b = False, 1
+    for _ in x:
+        b += x.argmax()
+    a += max(max(a, b), (x[1] > 0) + 0)
+    for _ in range(12):
+        b = min(b, a) < 2.0
+    return a is True, b
+
+
+@case
 def an_index(x):
     k = 1 if x[-1] > 0 else 0.5
     return x[k + 1] + [1.0, 2.0][k] + x[k:].sum() + sum(x[i] for i in range(k)) + (k << 2)
