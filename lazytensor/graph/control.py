@@ -85,6 +85,11 @@ class Rule(Node):
     def op(self) -> str:
         return "custom_vjp"
 
+    @property
+    def is_solvers(self) -> bool:
+        """Whether it is ours, for a solver of SciPy's. Its Jacobian is Hermitian, so it serves both modes."""
+        return self.name.startswith("scipy.")
+
     def attributes(self) -> tuple[Hashable, ...]:
         return ()
 

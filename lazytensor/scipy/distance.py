@@ -62,7 +62,7 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean", *, p: Any = None, w: Any 
             return cdist(a, b, "chebyshev")
         return _root(_total(lambda gap: abs(gap) ** float(value), a, b, w), p)
     if metric == "chebyshev":
-        return xp.max(abs(a[:, None] - b), -1)
+        return xp.max(xp.fmax(abs(a[:, None] - b), 0), -1)  # SciPy passes over a NaN
     if metric == "cityblock":
         return _total(abs, a, b, w)
     if metric in ("cosine", "correlation"):

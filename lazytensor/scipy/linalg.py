@@ -42,6 +42,8 @@ def _floats(check_finite: bool, *arrays: Any) -> list[Term]:
     if any(0 in x.shape or not x.shape for x in given):
         decline("an empty or 0-d array")
     dtype = np.result_type(np.float32, *[x.dtype for x in given])
+    if dtype == np.float32 and not any(x.dtype.kind == "f" for x in given):
+        decline("small integers, for which SciPy's routines choose different precisions")
     return [Term(node_of(_finite(x) if check_finite and x.dtype.kind in "fc" else x, dtype)) for x in given]
 
 
@@ -294,7 +296,7 @@ def block_diag(*arrs: Any) -> Tensor:
 
 def toeplitz(c: Any, r: Any = None) -> Tensor:
     column = tensor(c)
-    row = xp.conj(column) if r is None else tensor(r)
+    row = tensor(r) if r is not None else xp.conj(column) if column.dtype.kind == "c" else column
     if column.ndim != 1 or row.ndim != 1 or not (len(column) and len(row)):
         decline("anything but vectors")
     return xp.concatenate([row[:0:-1], column])[xp.arange(len(column))[:, None] + xp.arange(len(row))[::-1]]

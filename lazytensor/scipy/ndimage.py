@@ -166,6 +166,7 @@ def gaussian_filter1d(
         positive = (
             required(sigma, sigma > 0, ValueError, "sigma must be positive") if value is None else sigma
         )
+        reach = required(reach, (reach > -1) & (reach < math.inf), ValueError, "the radius is out of range")
         return _blurred(x, positive, axis, order, _mode(mode), cval, xp.astype(reach, INT64))
     radius = int(reach) if radius is None else whole(radius)
     if radius < 0:

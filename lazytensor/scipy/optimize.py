@@ -12,7 +12,7 @@ from lazytensor.functional.derive import stop_gradient
 from lazytensor.functional.loops import cond, while_loop
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline, only, whole
-from lazytensor.scipy.implicit_roots import differentiable
+from lazytensor.scipy.implicit import differentiable
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -140,6 +140,8 @@ def bisect(
 
     only("full_output", full_output, False)
     (height, xtol, rtol), maxiter = _bracketed(f, args, xtol, rtol), whole(maxiter)
+    if maxiter < 0:
+        decline("a negative number of iterations")
     attached = differentiable(height, ())
     low, high = _ends(height, a, b)
     start = xp.where((high.y == 0) & (low.y != 0), high.x, low.x)

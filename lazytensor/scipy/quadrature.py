@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import numpy as xp
-from lazytensor.scipy.arguments import decline, known, sized
+from lazytensor.scipy.arguments import decline, known, rank, sized
 from lazytensor.scipy.stencils import along, extended, part
 from lazytensor.tensor.arguments import one_axis
 from lazytensor.tensor.tensor import Tensor
@@ -43,6 +43,8 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Tensor:
     y = sized(y)
     axis = one_axis(axis, y.ndim)
     size = int(y.shape[axis])
+    if x is None and rank(dx):
+        decline("an array of spacings")
     if size < 3:
         return xp.trapezoid(y, x, dx, axis)
     end = size - 2 + size % 2 - 1

@@ -55,7 +55,7 @@ def _index(values: Any, bound: int, dtype: Any) -> Tensor:
 def entries_of(matrix: Any) -> Entries:
     """Those of a sparse matrix, or of a dense one. If that is traced, its zeros count too."""
     if isinstance(matrix := adopted(matrix), Sparse):
-        return matrix.entries()
+        return matrix.settled()
     dense = tensor(matrix)
     shape, values = _shape(dense.shape), known(dense)
     rows, columns = np.nonzero(np.ones(shape, bool) if values is None else values)

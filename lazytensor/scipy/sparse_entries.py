@@ -57,6 +57,10 @@ class Entries:
         data = self.data[first] if len(keys) == len(group) else _summed(self.data, group, len(keys))
         return Entries(data, tensor(places[0][first]), tensor(places[1][first]), self.shape)
 
+    def settled(self) -> Entries:
+        """Merged, if a sum in this dtype may saturate or wrap: in a wider one, they would add up to more."""
+        return self.merged() if self.data.dtype.itemsize < 4 and self.data.dtype.kind in "biu" else self
+
     def dense(self) -> Tensor:
         found = xp.zeros(self.shape, self.data.dtype)
         xp.add.at(found, (self.rows, self.columns), self.data)  # type: ignore[attr-defined]
@@ -69,6 +73,8 @@ class Entries:
 
     def times(self, x: Tensor) -> Tensor:
         """The product with a dense matrix."""
+        if (dtype := np.result_type(self.data.dtype, x.dtype)) != self.data.dtype:
+            return self.holding(xp.astype(self.data, dtype)).times(x)
         if (places := self.places()) is not None and has_kernel(self.data, x, self.shape):
             offsets, diagonals = np.unique(places[1] - places[0], return_inverse=True)
             if len(offsets) <= min(_MAX_DIAGONALS, 2 * len(self.data) / self.shape[0]):

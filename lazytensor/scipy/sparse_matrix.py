@@ -95,7 +95,7 @@ class Sparse(StandIn):
 
     @classmethod
     def of(cls, entries: Entries, format: str, is_array: bool) -> Sparse:
-        arrays = entries.data, entries.rows, entries.columns
+        arrays = entries.data.copy(), entries.rows, entries.columns
         return cls(*arrays, entries.shape, "coo", format, is_array, has_gaps=entries.gaps)
 
     def original(self) -> Any:
@@ -120,6 +120,9 @@ class Sparse(StandIn):
             return Entries(data, xp.astype(major, np.int64), minor, self.shape, self.has_gaps)
         major = Tensor(expanded(Term(node_of(major)), len(data)).node)
         return Entries(data, *((major, minor) if self.layout == "csr" else (minor, major)), self.shape)
+
+    def settled(self) -> Entries:
+        return self.entries().settled() if self.format == "coo" else self.entries()
 
     def _like(self, entries: Entries) -> Sparse:
         return Sparse.of(entries, "csc" if self.format == "csc" else "csr", self.is_array)
@@ -166,7 +169,10 @@ class Sparse(StandIn):
             starts = np.searchsorted(np.asarray(known(whole.rows)), np.arange(whole.shape[0] + 1))
             major, minor = (xp.astype(tensor(x), self.minor.dtype) for x in (starts, whole.columns))
             return Sparse(whole.data, major, minor, self.shape, format, format, self.is_array, True)
-        return dataclasses.replace(self.copy(), format=format, is_exact=False)
+        if self.layout == "coo" and (settled := entries.settled()) is not entries:
+            return Sparse.of(settled, format, self.is_array)
+        shares = format == "coo" and self.format in ("csr", "csc") and not copy
+        return dataclasses.replace(self if shares else self.copy(), format=format, is_exact=False)
 
     def tocsr(self, copy: bool = False) -> Sparse:
         return self.asformat("csr", copy)
@@ -174,8 +180,9 @@ class Sparse(StandIn):
     def tocsc(self, copy: bool = False) -> Sparse:
         return self.asformat("csc", copy)
 
-    def tocoo(self, copy: bool = True) -> Sparse:
-        return self.asformat("coo")
+    def tocoo(self, copy: bool | None = None) -> Sparse:
+        found = self.asformat("coo")
+        return found.copy() if (self.format == "csc" if copy is None else copy) else found
 
     def tolil(self, copy: bool = False) -> Sparse:
         return self.asformat("lil", copy)
@@ -215,7 +222,7 @@ class Sparse(StandIn):
 
     def sum(self, axis: int | None = None) -> Any:
         if axis is None:
-            return xp.sum(self.entries().data)
+            return xp.sum(self.settled().data)
         matrix = self if one_axis(axis, 2) else self.T
         sums = matrix @ xp.ones(matrix.shape[1], np.zeros(0, self.dtype).sum().dtype)
         return sums if self.is_array else DenseMatrix(xp.expand_dims(sums, axis))
@@ -236,7 +243,7 @@ class Sparse(StandIn):
         if not rank(other := _plain(other)):
             return self._mapped(lambda x: x * other)
         only("shape", np.broadcast_shapes(tensor(other).shape, self.shape), self.shape)
-        entries = self.entries()
+        entries = self.settled()
         factors = xp.broadcast_to(other, self.shape)[entries.rows, entries.columns]
         return Sparse.of(entries.holding(entries.data * factors), "coo", self.is_array)
 
@@ -251,7 +258,7 @@ class Sparse(StandIn):
                 f"{user_line()}: matmul: dimension mismatch between shapes {self.shape} and {x.shape}"
             )
         if isinstance(x, Sparse):
-            return self._like(self.entries().sparse_times(x.entries()))
+            return self._like(self.entries().sparse_times(x.entries()).settled())
         data, columns = tensor(self.values), x[:, None] if x.ndim == 1 else x
         if self.layout == "csr" and has_kernel(data, columns, self.shape):
             found = compressed_times(data, tensor(self.minor), tensor(self.major), columns)
@@ -309,7 +316,7 @@ class Sparse(StandIn):
         if isinstance(other := adopted(other), Sparse):
             if other.shape != self.shape:
                 raise ValueError(f"{user_line()}: inconsistent shapes {self.shape} and {other.shape}")
-            return self._like(total([self.entries(), other.entries()]))
+            return self._like(total([self.settled(), other.settled()]).settled())
         if rank(other := _plain(other)):
             return self._dense(self.toarray() + other)
         if isinstance(other, Tensor) or other != 0:
@@ -337,9 +344,8 @@ class Sparse(StandIn):
         rows, columns = (_positions(part, n) for part, n in zip(keys, self.shape, strict=True))
         entries, ranks = self.entries(), (rows.ndim, columns.ndim)
         if ranks == (0, 0):
-            return xp.sum(
-                xp.where((entries.rows == rows) & (entries.columns == columns), entries.data, False)
-            )
+            is_there = (entries.rows == rows) & (entries.columns == columns)
+            return xp.sum(xp.where(is_there, entries.data, False), dtype=self.dtype)
         is_outer = ranks == (2, 1) or (ranks == (2, 2) and columns.shape[0] == 1)
         is_block = max(ranks) == 1 and (0 in ranks or any(isinstance(part, slice) for part in keys))
         if not (is_outer and rows.shape[1] == 1) and not (is_block and not (self.is_array and 0 in ranks)):

@@ -12,7 +12,9 @@ from lazytensor import numpy as xp
 from lazytensor.errors import user_line
 from lazytensor.functional.loops import while_loop
 from lazytensor.graph.terms import Term
+from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline, only
+from lazytensor.scipy.implicit import Traced, linear_solution
 from lazytensor.scipy.sparse import entries_of
 from lazytensor.scipy.sparse_matrix import Sparse
 from lazytensor.scipy.sparse_ops import sparse_solved
@@ -21,6 +23,8 @@ from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["LinearOperator", "cg", "factorized", "splu", "spsolve"]
+
+_BAD_ATOL = "`atol` must be a real, non-negative number."
 
 
 def _solution(matrix: Any, b: Tensor, transposed: bool = False, raises: bool = False) -> Tensor:
@@ -135,19 +139,17 @@ def cg(
     maxiter: int | None = None,
     M: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    """SciPy's very steps, so that the result is the same at any tolerance."""
+    """SciPy's very steps, so that the result is the same at any tolerance.
 
-    def goes_on(state: tuple[Any, ...]) -> Any:
-        return (state[0] < limit) & ~(linalg.norm(state[2]) < tolerance) & (size != 0)
+    They stop once `b` is solved for, however few its directions, so they do not give the derivatives.
+    """
 
-    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        count, x, residual, direction, last = state
-        z = residual if M is None else M @ residual
-        rho = xp.vdot(residual, z)
-        direction = direction * (rho / last) + z
-        image = A @ direction
-        length = rho / xp.vdot(direction, image)
-        return count + 1, x + length * direction, residual - length * image, direction, rho
+    def solve(right: Tensor) -> Tensor:
+        enough = xp.clip(rtol, np.finfo(dtype).eps, 1e-5) * linalg.norm(right)
+        found, count = _descent(product, guide, xp.zeros_like(right), right, enough, patience)
+        return required(
+            found, (count < patience) | xp.isnan(enough), RuntimeError, "cg did not converge for a derivative"
+        )
 
     if is_scipys(type(A)) or is_scipys(type(M)) or isinstance(x0, str):
         decline("a LinearOperator that was made of concrete values")
@@ -158,8 +160,36 @@ def cg(
         *[x if x.kind in "fc" else np.float64 for x in (A.dtype, b.dtype) if x is not None]
     )
     b, limit = xp.astype(b, dtype), 10 * len(b) if maxiter is None else maxiter
+    product, patience = Traced(lambda x: A @ x, b.shape, dtype), 20 * len(b) + 100
+    guide = Traced(lambda x: x if M is None else M @ x, b.shape, dtype)
     size, start = linalg.norm(b), xp.zeros_like(b) if x0 is None else xp.ravel(tensor(x0)).astype(dtype)
-    tolerance = xp.maximum(atol, rtol * size)
-    first = (0, start, b if x0 is None else b - A @ start, xp.zeros_like(b), xp.ones((), dtype))
-    count, x, *_ = while_loop(goes_on, step, first)
-    return xp.where(size == 0, b, x), Tensor(node_of(xp.where(count == limit, limit, 0)), weak=True)
+    tolerance = xp.maximum(required(tensor(atol), tensor(atol) >= 0, ValueError, _BAD_ATOL), rtol * size)
+    residual = b if x0 is None else b - product(start)
+    x, count = _descent(product, guide, start, residual, tolerance, xp.where(size == 0, 0, limit))
+    x, is_cut_short = xp.where(size == 0, b, x), (count == limit) & (size != 0)
+    solution = linear_solution(x, product, b, solve, "scipy.sparse.linalg.cg")
+    # A search that the caller cuts short is a function of its own, whose derivatives are those of its steps.
+    x = solution if maxiter is None else xp.where(is_cut_short, x, solution)
+    return x, Tensor(node_of(xp.where(is_cut_short, limit, 0)), weak=True)
+
+
+def _descent(
+    product: Traced, guide: Traced, x: Tensor, residual: Tensor, tolerance: Tensor, limit: Any
+) -> tuple[Tensor, Tensor]:
+    """Where preconditioned conjugate gradients lead from `x`, and in how many steps."""
+
+    def goes_on(state: tuple[Any, ...]) -> Any:
+        return (state[0] < limit) & ~(linalg.norm(state[2]) < tolerance) & (size != 0)
+
+    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        count, x, residual, direction, last = state
+        z = guide(residual)
+        rho = xp.vdot(residual, z)
+        direction = direction * (rho / last) + z
+        image = product(direction)
+        length = rho / xp.vdot(direction, image)
+        return count + 1, x + length * direction, residual - length * image, direction, rho
+
+    size = linalg.norm(residual)
+    count, x, *_ = while_loop(goes_on, step, (0, x, residual, xp.zeros_like(x), xp.ones((), x.dtype)))
+    return x, count

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import numpy as xp
+from lazytensor.functional.derive import stop_gradient
 from lazytensor.graph.shapes import may_agree
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline, only, whole
@@ -163,7 +164,8 @@ def ttest_ind(
 def _correlation(x: Tensor, y: Tensor, n: Any, alternative: str) -> tuple[Tensor, Tensor]:
     if x.ndim != 1 or (isinstance(n, int) and n < 3):
         decline("samples that are not vectors of three or more")
-    u, v = x - x.mean(), y - y.mean()
+    # Scaled, so that no square overflows or vanishes.
+    u, v = (w / stop_gradient(xp.max(abs(w), initial=0)) for w in (x - x.mean(), y - y.mean()))
     r = xp.clip(u @ v / (xp.sqrt(u @ u) * xp.sqrt(v @ v)), -1, 1)
     return r, _p_value(r * xp.sqrt((n - 2) / ((1 - r) * (1 + r))), n - 2, alternative)
 

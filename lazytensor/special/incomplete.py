@@ -22,6 +22,7 @@ def _fraction(step: Callable[[Tensor, Tensor], Tensor], size: Tensor, least: int
     """`rest = step(k, rest)` for k down to 1, from a depth that suits parameters of this size.
 
     A test of convergence would stop early at whole parameters, where the value is complete but no slope is.
+    A step adds `k - 1` as a whole, since 1 would round a tiny parameter away.
     """
     largest = stop_gradient(xp.max(xp.where(size <= _LARGEST, size, 0), initial=0))
     depth: Any = xp.astype(least + 10 * largest ** (1 / 3), np.int64)
@@ -36,7 +37,7 @@ def _gamma_share(a: Tensor, x: Tensor, upper: bool) -> Tensor:
     def step(k: Tensor, rest: Tensor) -> Tensor:
         below = k * x / (a + 2 * k + rest)
         return xp.where(
-            is_low, -(a + k - 1) * x / (a + 2 * k - 1 + below), k * (a - k) / (x - a + 2 * k + 1 + rest)
+            is_low, -(a + (k - 1)) * x / (a + 2 * k - 1 + below), k * (a - k) / (x - a + 2 * k + 1 + rest)
         )
 
     a, x = xp.broadcast_arrays(a, x)
@@ -73,7 +74,7 @@ def beta_share(a: Tensor, b: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
     def step(k: Tensor, rest: Tensor) -> Tensor:
         even = k * (q - k) * z / ((p + 2 * k - 1) * (p + 2 * k) * (1 + rest))
-        return -(p + k - 1) * (p + q + k - 1) * z / ((p + 2 * k - 2) * (p + 2 * k - 1) * (1 + even))
+        return -(p + (k - 1)) * (p + q + (k - 1)) * z / ((p + (2 * k - 2)) * (p + 2 * k - 1) * (1 + even))
 
     a, b, x, y = xp.broadcast_arrays(a, b, x, y)
     is_low = x * (a + b + 2) < a + 1

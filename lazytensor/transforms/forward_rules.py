@@ -6,12 +6,13 @@ from dataclasses import replace
 from lazytensor.errors import LazyTensorError
 from lazytensor.graph import build, nodes
 from lazytensor.graph.array_ops import Call
-from lazytensor.graph.control import Rule
+from lazytensor.graph.control import Rule, Ruled
 from lazytensor.graph.nodes import Node
 from lazytensor.transforms import complex_rules, products
 from lazytensor.transforms.cotangents import no_derivative, scatter_winners
 from lazytensor.transforms.placement import added
 from lazytensor.transforms.reverse import pullback
+from lazytensor.transforms.rules import rule_cotangents
 from lazytensor.transforms.slopes import slopes_of, times
 
 
@@ -80,6 +81,10 @@ def _tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             return products.running_product_tangent(node.operands[0], filled(0), node.axis)
         case nodes.Cumulative(op="cumulative_max" | "cumulative_min"):
             return products.running_extreme_tangent(node, filled(0))
+        case Rule() if node.is_solvers:
+            return _conjugate(rule_cotangents(node, {0: _conjugate(filled(1))}, {node.operands[1]})[0][1])
+        case Ruled():  # its Rule has made the tangent
+            return filled(0)
         case Rule():
             message = (
                 f"forward mode cannot pass through {node.name}, since a custom_vjp gives only the reverse "
@@ -87,6 +92,10 @@ def _tangent_of(node: Node, tangents: Sequence[Node | None]) -> Node:
             )
             raise LazyTensorError(node.at_line(message))
     raise no_derivative(node)
+
+
+def _conjugate(x: Node) -> Node:
+    return build.apply("conj", x) if x.dtype.kind == "c" else x
 
 
 def _transposed_pullback(node: Call, tangents: Sequence[Node | None]) -> Node:

@@ -22,6 +22,11 @@ def rule_cotangents(
         raise LazyTensorError(rule.at_line(message))
     if not any(node in active for node in arguments):
         return []
+    if rule.backward is None and rule.is_solvers:
+        message = (
+            f"a solution from {rule.name} has no derivative of this order. Write the iteration as a loop"
+        )
+        raise LazyTensorError(rule.at_line(message))
     if rule.backward is None:
         message = (
             f"the custom_vjp of {rule.name} calls that function on other arguments, which works up to "

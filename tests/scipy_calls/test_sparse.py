@@ -107,13 +107,14 @@ def test_a_matrix_that_is_no_band_and_a_complex_one(check):
 
 
 def test_conjugate_gradients_take_scipys_steps(check):
-    def program(call, d, b):
+    def program(call, d, b, rtol):
         a = call(sparse.diags, [-1, d, -1], [-1, 0, 1], shape=(30, 30))
         jacobi = call(sparse.diags, 1 / d)
-        return call(linalg.cg, a, b, rtol=1e-3), call(linalg.cg, a, b, b, maxiter=3, M=jacobi)
+        return call(linalg.cg, a, b, rtol=rtol), call(linalg.cg, a, b, b, maxiter=3, M=jacobi)
 
-    check(program, rng.uniform(2, 3, 30), np.zeros(30))
-    check(program, rng.uniform(2, 3, 30), rng.normal(size=30), wrt=(0, 1))
+    check(program, rng.uniform(2, 3, 30), np.zeros(30), 1e-3)
+    check(program, rng.uniform(2, 3, 30), rng.normal(size=30), 1e-3)
+    check(program, rng.uniform(2, 3, 30), rng.normal(size=30), 1e-13, wrt=(0, 1))
 
 
 def test_lanes_second_derivatives_and_files(call, tmp_path):
