@@ -19,7 +19,7 @@ from lazytensor.capture.catching import attempt
 from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table, refuse_table
-from lazytensor.capture.values import ATOMS, CONSTANTS, NUMBERS, UNBOUND, is_number
+from lazytensor.capture.values import ATOMS, CONSTANTS, NUMBERS, UNBOUND, Substitute, is_number
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.tensor.arguments import python_kind
@@ -145,6 +145,9 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
         return attempt(write) if isinstance(a, Tensor) else session.run(write)
     if (found := classes.call_special(a, name, b)) is not NotImplemented:
         return found
+    if isinstance(a, Substitute) and not isinstance(a, Table) and hasattr(type(a), name):
+        found = session.call(getattr(a, name), (b,), {})
+        return binary(function, a, b) if found is NotImplemented else a
     if type(a) in (list, collections.deque) and function is operator.add:
         session.call(type(a).extend, (a, b), {})
     elif isinstance(a, dict) and function is operator.or_:

@@ -287,7 +287,7 @@ class Sparse(StandIn):
             return NotImplemented
         if not isinstance(self.values, Tensor):
             _refuse_write()
-        self.values[...] = (self * other).values
+        xp.copyto(self.values, (self * other).values, casting="same_kind")
         return self
 
     def __truediv__(self, other: Any) -> Sparse:

@@ -72,3 +72,16 @@ def test_a_new_matrix_has_entries_of_its_own(made):
         return a.toarray(), b.toarray()
 
     assert_allclose(lt.jit(program)(np.arange(5.0)), program(np.arange(5.0)))
+
+
+def test_scaling_in_place_is_seen_by_every_name():
+    def program(data, turns):
+        a = sparse.csr_array((data, PLACES), shape=(3, 3))
+        same, turned = a, a.T
+        for _ in range(turns):
+            same *= 2
+        turned /= 4
+        return a.toarray()
+
+    for turns in (np.array(0), np.array(3)):
+        assert_allclose(lt.jit(program)(np.arange(5.0), turns), program(np.arange(5.0), turns))
