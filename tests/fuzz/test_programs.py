@@ -6,11 +6,12 @@ import time
 import hypothesis
 import pytest
 
-from tests.fuzz import element_programs, shrink
+from tests.fuzz import element_programs, recurrences, shrink
 from tests.fuzz.generator import EVERY_FAMILY, programs
-from tests.fuzz.python.run import SHARE_OF_TIME
+from tests.fuzz.python import run as python
 
 MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
+SHARE_OF_TIME = 1 - sum(other.SHARE_OF_TIME for other in (python, element_programs, recurrences))
 # How many the seeded run takes.
 COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 8, "writes": 16, "nested_writes": 8}
 COUNTS |= {"whole": 6, "whole_gradient": 3, "exported": 3}
@@ -30,7 +31,7 @@ class Failed(BaseException):
 def test_random_programs(family, backend, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
     share = WEIGHTS[family] / sum(WEIGHTS[name] for name, _ in RUNS)
-    deadline = time.monotonic() + 60 * MINUTES * share * (1 - SHARE_OF_TIME - element_programs.SHARE_OF_TIME)
+    deadline = time.monotonic() + 60 * MINUTES * share * SHARE_OF_TIME
     latest, ran = tmp_path / "latest.py", 0
 
     @hypothesis.settings(
