@@ -10,6 +10,7 @@ import numpy as np
 
 from lazytensor.capture import unread
 from lazytensor.capture.branches import branch
+from lazytensor.capture.session import active
 from lazytensor.errors import user_line
 from lazytensor.graph import build, ranges
 from lazytensor.graph.dtypes import BOOL, FLOAT64, INT64, DType
@@ -90,6 +91,7 @@ def _power(base: Any, exponent: Any, is_whole: bool) -> Any:
     if is_whole and not isinstance(exponent, Tensor) and exponent < 0:
         base = as_python(base, FLOAT64)
     elif is_whole and isinstance(exponent, Tensor) and _may_be(exponent, -(2**63), -1):
+        active().hints[active().site].keeps_types = True  # a float is too short for most powers
         return branch(exponent < 0, lambda: (base * 1.0) ** exponent, lambda: base**exponent)
     result = base**exponent
     if python_kind(exponent) is float and (isinstance(base, Tensor) or base < 0):

@@ -233,3 +233,9 @@ def test_accumulators_stay_plain_numbers():
         return lt.jit(f).program(INPUTS[0]).explain().count("kernel")
 
     assert from_start(0) == from_start(np.float64(0))
+
+
+@pytest.mark.parametrize("exponent", [2, 39, -1])
+def test_a_power_of_ints_is_a_float_only_if_its_exponent_is_negative(exponent):
+    found = lt.jit(lambda n: 3 ** int(n))(np.int64(exponent))
+    np.testing.assert_array_equal(found, 3**exponent, strict=True)

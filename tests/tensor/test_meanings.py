@@ -148,9 +148,12 @@ def test_python_ints_are_exact_or_raise(name, backend, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
     op = getattr(operator, name)
 
+    def result(i, j):
+        return op(i, max(j, 0) if name == "pow" else j)  # a negative power would be a float
+
     @lt.jit
     def f(a, b):  # indices are Python ints
-        return lt.fori_loop(a, a + 1, lambda i, c: lt.fori_loop(b, b + 1, lambda j, _: op(i, j), c), 0)
+        return lt.fori_loop(a, a + 1, lambda i, c: lt.fori_loop(b, b + 1, lambda j, _: result(i, j), c), 0)
 
     for a, b in itertools.product([min(edge, 2**63 - 2) for edge in EDGES], repeat=2):
         if (name == "floordiv" and b == 0) or (name in ("pow", "lshift", "rshift") and not 0 <= b <= 64):
