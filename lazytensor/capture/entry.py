@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import calls, raising, rules, unread, widening
+from lazytensor.capture import calls, raising, rules, stores, unread, widening
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.generators import Generator
@@ -203,24 +203,8 @@ def settle(session: Session) -> None:
     if changing := changing - lessons.inputs - lessons.pinned:
         lessons.inputs |= changing
         raise Restart
-    _keep_identities(session)
+    stores.keep_exact(session)
     outer.guard_distinctness()
-
-
-def _keep_identities(session: Session) -> None:
-    """Where a branch chooses an outer array or object to store under another name, it must not be copied."""
-    outer = session.outer
-    older = outer.input_tensors | outer.copies.keys() | outer.sources.keys()
-    for shadow in outer.writes():
-        for key, (_, sites) in session.aliases.identities([session.owner(shadow.get())]).items():
-            hints = [session.hints[site] for site in sites]
-            is_other = key in older and key != id(shadow.first)
-            if (
-                is_other
-                and not any(x.carries or x.can_unroll for x in hints)
-                and not all(x.is_exact for x in hints)
-            ):
-                session.refuse_merge(sites, "")
 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -39,6 +39,7 @@ class Lessons:
         default_factory=set
     )  # lists that are changed in other ways than by appending
     overlapping: set[Hashable] = field(default_factory=set)  # views of memory that is written
+    conditional: set[Hashable] = field(default_factory=set)  # numbers that some paths do not assign to
     by_reference: set[str] = field(default_factory=set)  # the parameters whose containers are written to
     needs_layout: bool = False  # it writes through a reshape, which only some arguments' layouts allow
     unrolls: bool = False  # its user cannot take the loops that it compiles

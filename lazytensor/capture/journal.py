@@ -192,6 +192,8 @@ class Region:
 class Journal:
     def __init__(self) -> None:
         self.regions: list[Region] = []
+        # The last exception to end any regions, and the places whose writes were undone with them.
+        self.interrupted: tuple[Exception | None, list[Place]] = None, []
         self._births: dict[int, tuple[int, Any]] = {}
 
     def note_birth(self, value: Any, moment: int | None = None) -> None:
@@ -239,6 +241,10 @@ class Journal:
         self.regions.append(region := Region())
         try:
             yield region
+        except Exception as error:
+            earlier = self.interrupted[1] if self.interrupted[0] is error else []
+            self.interrupted = error, [*earlier, *region.places.values()]
+            raise
         finally:
             self.regions.pop()
             region.after = {key: place.get() for key, place in region.places.items()}

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from lazytensor.capture import raising
+from lazytensor.capture.session import active
 from lazytensor.error_state import CheckedOrigin
 from lazytensor.errors import LazyTensorError, Origin, Refusal
 from lazytensor.graph import nodes
@@ -12,6 +15,7 @@ from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop
 from lazytensor.graph.effects import is_effect
 from lazytensor.graph.nodes import Node
+from lazytensor.tensor import effects
 from lazytensor.tensor.history import history_of
 
 
@@ -52,11 +56,31 @@ def _has_passed(error: Exception, module: str) -> bool:
     return any(x.f_globals.get("__name__") == module for x, _ in traceback.walk_tb(error.__traceback__))
 
 
-def refusal(error: Exception, effect: tuple[str, Origin | None] | None) -> LazyTensorError:
+@contextlib.contextmanager
+def watched() -> Iterator[None]:
+    """Around the tracing of a body that is never unrolled, whose writes an exception undoes."""
+    try:
+        yield
+    except raising.OF_THE_TRACE:
+        raise
+    except Exception as error:
+        session = active()
+        cause, places = session.journal.interrupted
+        is_caught = any(x and isinstance(error, x) for x in session.handlers)
+        for place in places if cause is error else ():
+            if session.is_visible(place) or (is_caught and place.owner is not effects.token()):
+                raise refusal(error, (place.label, None), "Mend it, or catch it within the body") from error
+        raise
+
+
+def refusal(
+    error: Exception,
+    effect: tuple[str, Origin | None] | None,
+    advice: str = "To go on after this error, catch it within the compiled function",
+) -> LazyTensorError:
     """What is raised in place of `error`, so that no handler goes on with state that Python never had."""
     label, line = effect or ("outer state", None)
     return LazyTensorError(
         f"{type(error).__name__}: {error}\n{f'{line}: ' if line else ''}the compiled code failed, and so may "
-        f"have lost an earlier write to {label}. To go on after this error, catch it within the "
-        "compiled function"
+        f"have lost an earlier write to {label}. {advice}"
     )

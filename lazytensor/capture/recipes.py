@@ -63,6 +63,11 @@ class Recipes:
             make = self._recipe(value, key)
         return self._known[id(value)][1]
 
+    def parts(self, value: Any) -> list[Any]:
+        """All that goes into a value."""
+        self.of(value)
+        return [part for part, _ in self._known.values()]
+
     def shared_memory(self) -> set[int]:
         """The ids of the arrays of which several views have been met. Those can be made views again."""
         arrays = [x for x, _ in self._known.values() if isinstance(x, Tensor | np.ndarray) and x.ndim]

@@ -192,7 +192,8 @@ class Session:
 
     def _note_assigned(self, shadow: Shadow) -> None:
         """A merge copies, so a path that assigns nothing must not replace an object with its copy."""
-        if shadow.assigned is None and not is_frozen(shadow.real.get()):
+        is_conditional = (shadow.source.path, shadow.name) in self.lessons.conditional
+        if shadow.assigned is None and (is_conditional or not is_frozen(shadow.real.get())):
             shadow.assigned = Variable(f"whether {shadow.label} is assigned to", False)
             shadow.assigned.born = 0
         if shadow.assigned is not None and shadow.assigned.get() is not True:
@@ -226,6 +227,11 @@ class Session:
     def _count_outer_write(self) -> None:
         self.outer_writes += 1
         self.first_write = self.first_write or next_serial()
+
+    def is_visible(self, place: Place) -> bool:
+        """Whether the caller would see a write to it."""
+        is_callers = id(place.owner) in self.outer.input_tensors or id(place.owner) in self.arguments
+        return type(place) is Shadow or is_callers or self._stands_for_outer(place.owner)
 
     def _stands_for_outer(self, container: Any) -> bool:
         return id(container) in self.outer.copies or any(container is x for x in self.outer.tails.values())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import entry, lost_writes
+from lazytensor.capture import entry, lost_writes, stores
 from lazytensor.capture.guards import Lessons
 from lazytensor.capture.recipes import Epilogue
 from lazytensor.graph import build
@@ -59,7 +59,7 @@ class LoopCall:
     def run(self, record: Callable[[], Any]) -> Any:
         """The call's result, from what records it. Outside any trace, its effects are made now."""
         if current.scope.session is not None:
-            with handlers.watched(self._scope()):
+            with handlers.watched(self._scope()), lost_writes.watched():
                 return self._result(record())
 
         def trace(attempt: entry.Attempt) -> Any:
@@ -70,8 +70,10 @@ class LoopCall:
             ):
                 for function in self._functions:
                     session.outer.add_callable(function)
-                value = record()
+                with lost_writes.watched():
+                    value = record()
                 entry.check_aliases(session)
+                stores.keep_exact(session)
                 session.outer.guard_distinctness()
                 return value, Epilogue(session, None), session, ordering.of(scope)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lazytensor import tree
-from lazytensor.capture import entry
+from lazytensor.capture import entry, lost_writes
 from lazytensor.capture.journal import Data
 from lazytensor.capture.session import active
 from lazytensor.errors import user_line
@@ -123,7 +123,7 @@ def _at_once(
         **dict(zip(rows, [x for _, x in mapped.values()], strict=True)),
     }
     token, journal, lanes = Data(effects.token()), active().journal, OrderedLanes()
-    with journal.region() as region, watched(scopes.body("vmap", number)):
+    with lost_writes.watched(), journal.region() as region, watched(scopes.body("vmap", number)):
         result = lane(rows)
         outputs = [node_of(leaf) for leaf in output_leaves(result)[0] if isinstance(leaf, Tensor)]
     if set(region.places) - {token.key}:

@@ -1,0 +1,130 @@
+"""What a loop or a branch stores in outer state keeps its identity and its type."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+CALLS = [np.array([1.0, 2.0, 0.0]), np.array([1.0, 2.0, 3.0]), np.array([9.0, 2.0, 7.0])]
+
+
+@pytest.fixture(autouse=True)
+def on_c(on_numpy, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+
+
+def a_row(s, x):
+    for i in range(30):
+        if i < x[2]:
+            s.b = s.p[i]
+
+
+def a_row_in_a_tuple(s, x):
+    best = None
+    for i in range(30):
+        if i < x[2]:
+            best = i, s.p[i]
+    s.b = best
+
+
+def a_second_name(s, x):
+    for i in range(30):
+        if i == x[2] - 3:
+            s.b = s.p[0]
+        elif i == x[2] - 7:
+            s.b = s.q
+
+
+def an_appended_row(s, x):
+    best = s.q
+    for i in range(30):
+        if i < x[2]:
+            best = s.p[i]
+    s.log.append(best)
+
+
+def a_row_in_fori_loop(s, x):
+    def body(i, total):
+        if i < x[2]:
+            s.b = s.p[i]
+        return total + 1
+
+    lt.fori_loop(0, 30, body, 0.0)
+
+
+def a_local_row(s, x):
+    candidates = s.p * x[0]
+    for i in range(30):
+        if i < x[2]:
+            s.b = candidates[i]
+
+
+@pytest.mark.parametrize(
+    "function", [a_row, a_row_in_a_tuple, a_second_name, an_appended_row, a_row_in_fori_loop, a_local_row]
+)
+def test_a_stored_view_stays_a_view(function, same_story):
+    def scenario(jit):
+        s = SimpleNamespace(p=np.arange(60.0).reshape(30, 2), q=np.ones(2), b=np.zeros(2), log=[])
+        compiled, kept = jit(function), []
+        for x in CALLS:
+            compiled(s, x)
+            kept.append(s.b)
+            s.p += 10
+            s.q += 1
+        return kept, s.log
+
+    same_story(scenario)
+
+
+def in_a_branch(s, x):
+    if x[0] > 5:
+        s.c, s.rate = 0.5, x[1]
+
+
+def on_both_sides(s, x):
+    s.c = 0.5 if x[0] > 5 else 1
+    s.log.append({"c": s.c})
+
+
+def in_a_loop(s, x):
+    for i in range(30):
+        if i < x[2]:
+            s.c += x[0]
+            s.rate *= x[1]
+        s.log.append(0 if i < x[2] else 0.5)
+
+
+@pytest.mark.parametrize("function", [in_a_branch, on_both_sides, in_a_loop])
+def test_a_stored_number_has_the_type_of_the_path_taken(function):
+    def story(function):
+        s = SimpleNamespace(c=0, rate=0.1, log=[])
+        return [(function(s, x), repr(s)) for x in CALLS]
+
+    assert story(lt.jit(function)) == story(function)
+
+
+BODIES = {
+    "fori_loop": lambda f, x: lt.fori_loop(0, 3, lambda i, y: f(y), x),
+    "scan": lambda f, x: lt.scan(lambda y, _: (f(y), None), x, length=3),
+    "cond": lambda f, x: lt.cond(x[0] > 0, f, f, x),
+    "vmap": lambda f, x: lt.vmap(f)(np.stack([x, x])),
+}
+
+
+@pytest.mark.parametrize("jit", [lt.jit, lambda function: function])
+@pytest.mark.parametrize("kind", BODIES)
+def test_a_mistake_in_a_body_says_what_it_lost(kind, jit):
+    def wrong(y):
+        return y + np.ones(5)
+
+    def counted(y):
+        s.calls += 1
+        return wrong(y)
+
+    s = SimpleNamespace(calls=0)
+    with pytest.raises(lt.LazyTensorError, match=r"(?s)ValueError.*lost an earlier write to s\.calls"):
+        jit(lambda x: BODIES[kind](counted, x))(CALLS[0])
+    with pytest.raises(ValueError, match="broadcast"):
+        jit(lambda x: BODIES[kind](wrong, x))(CALLS[0])
