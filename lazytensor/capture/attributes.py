@@ -134,7 +134,7 @@ def get_plainly(owner: Any, name: str) -> Any:
     """`object.__getattribute__`."""
     kinds = type(owner).__mro__
     inherited = classes.lookup(kinds, name, peeks=True)
-    if not _is_data_descriptor(inherited):
+    if not (_is_data_descriptor(inherited) and hasattr(type(inherited), "__get__")):
         if (found := members.bound(members.attribute(owner, name).get())) is not UNBOUND:
             return found
         if isinstance(inherited, MemberDescriptorType) or classes.lookup(kinds, name) is UNBOUND:

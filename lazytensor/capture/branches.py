@@ -208,7 +208,10 @@ def _merge(session: Session, taken: Node, sides: Sequence[_Side], copied: Variab
         versions.overwrite(place.owner, next(results))
     made: list[Any] = []
     for form, targets, _ in merged.values():
+        known = len(made)
         value = form.build(results, made)
+        for copy in made[known:] if targets == [copied] else ():
+            session.tags.copies.pop(id(copy), None)
         for place in targets:
             assign(session, place, value)
     for flat in flats if made else ():

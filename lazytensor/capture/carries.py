@@ -116,6 +116,11 @@ class Carries:
     @contextlib.contextmanager
     def attempt(self, step: Input) -> Iterator[Region]:
         """Trace one step, from any state that the carries' forms allow."""
+        with self._session.tags.within(self._start, step), self._attempt(step) as region:
+            yield region
+
+    @contextlib.contextmanager
+    def _attempt(self, step: Input) -> Iterator[Region]:
         session = self._session
         self._attempts += 1
         if self._attempts > _MAX_ATTEMPTS:

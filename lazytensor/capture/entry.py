@@ -16,6 +16,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import calls, raising, rules, stores, unread, widening
 from lazytensor.capture.branches import definite, distributed
+from lazytensor.capture.callables import is_users
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.generators import Generator
 from lazytensor.capture.guards import Lessons
@@ -23,7 +24,7 @@ from lazytensor.capture.outer import Outer
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import Hint, Hints, Session, Walker, active
 from lazytensor.capture.values import Choice, Restart, Unreachable, is_number, is_same
-from lazytensor.errors import InternalError, Refusal
+from lazytensor.errors import InternalError, LazyTensorError, Refusal
 from lazytensor.tensor import effects, ordering, scopes
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.memory import LayoutError
@@ -180,6 +181,12 @@ def check_aliases(session: Session) -> None:
     """The caller will read its own arrays, so none may have missed a write."""
     outer = session.outer
     outer.check_copies()
+    for value, name, line in session.fetched:
+        if id(value) in outer.objects and (session.outer_writes or is_users(type(value))):
+            raise LazyTensorError(
+                f"{line}: {name} gives {outer.objects[id(value)][1].label}, and compiled code cannot pass "
+                "writes between those two names. Use only one of them"
+            )
     for array in (
         *session.arguments.values(),
         *[x.tensor for x in outer.inputs],

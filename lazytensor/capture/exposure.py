@@ -138,7 +138,7 @@ class Exposure:
         def call(*args: Any, _written: Sequence[Any], **kwargs: Any) -> Any:
             if self._runs_aside:
                 self._refuse_sharing()
-            with self._in_place(run := Run(list(map(np.array, _written)), (), (), {})):
+            with self._in_place(run := Run(list(map(np.array, _written)), (), (), {}, {})):
                 before = [place.get() for place, _ in self._used]
                 result = self._call(run, function, args, kwargs)
                 for (place, label), value in zip(self._used, before, strict=True):
@@ -156,7 +156,7 @@ class Exposure:
         """As `around`, for the trial, which Python would not have made. So what that changes is undone."""
 
         def call(*args: Any, _written: Sequence[Any], **kwargs: Any) -> Any:
-            with self._in_place(run := Run(list(map(np.array, _written)), (), (), {})):
+            with self._in_place(run := Run(list(map(np.array, _written)), (), (), {}, {})):
                 before = {place.key: (place, place.get()) for place in self._reached_places()}
                 generators = [
                     (x, x.state) for x in self._reach.impure if isinstance(x, np.random.BitGenerator)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import members
+from lazytensor.capture import members, sharing
 from lazytensor.capture.branches import definite
 from lazytensor.capture.guards import Source
 from lazytensor.capture.session import active
@@ -70,6 +70,7 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         _check_owned(getattr(function, "__self__", None) if keywords.get("inplace") else real[0])
     if _changes_its_owner(function):
         _check_owned(function.__self__)
+    sharing.check_unwritten(session, (function, real, keywords))
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
     origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
     result = session.run(function, *real, **keywords)

@@ -33,13 +33,15 @@ _MAX_OPTIONS = 64
 
 
 class Form:
+    is_tagged = False  # its first node is the tag of the object that it copies
+
     def parts(self) -> Sequence[Form]:
         return ()
 
     @property
     def slots(self) -> list[Slot]:
         """The type of each of its nodes."""
-        return [slot for part in self.parts() for slot in part.slots]
+        return [_COUNT] * self.is_tagged + [slot for part in self.parts() for slot in part.slots]
 
     @property
     def copies(self) -> int:
@@ -49,9 +51,18 @@ class Form:
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         raise NotImplementedError
 
+    def _tag(self, nodes: Iterator[Node]) -> Node | None:
+        return next(nodes) if self.is_tagged else None
+
     def widened(self) -> list[Number]:
         """Those of its numbers that stand for several types."""
         return [number for part in self.parts() for number in part.widened()]
+
+
+def _copy(found: Any, tag: Node | None) -> Any:
+    if tag is not None:
+        active().tags.copies[id(found)] = found, tag
+    return found
 
 
 def _tensor(node: Node, is_weak: bool, scalar: bool) -> Tensor:
@@ -120,27 +131,34 @@ class Array(Form):
     shape: Shape
     dtype: DType
     in_c_order: bool = False
+    is_tagged: bool = False
 
     @property
     def slots(self) -> list[Slot]:
-        return [(self.shape, self.dtype)]
+        return [*super().slots, (self.shape, self.dtype)]
 
     @property
     def copies(self) -> int:
         return 1
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
-        made.append(found := _tensor(next(nodes), False, False))
+        tag = self._tag(nodes)
+        made.append(found := _copy(_tensor(next(nodes), False, False), tag))
         return in_c_order(found) if self.in_c_order else found
 
 
 @dataclass(frozen=True)
 class Window(Form):
-    """A view of an older array, such as a row. Only its positions along the axes that it hides may differ."""
+    """A view of an older array, such as a row. Its positions may differ along the axes that it hides.
+
+    So may its starts along the `sliding` axes, and its lengths along the `resizing` ones.
+    """
 
     root: Same
     cut: Cut
     loose: Array | None = field(compare=False)
+    sliding: tuple[int, ...] = ()
+    resizing: tuple[int, ...] = ()
 
     @property
     def hidden(self) -> list[int]:
@@ -148,13 +166,17 @@ class Window(Form):
 
     @property
     def slots(self) -> list[Slot]:
-        return [_COUNT] * len(self.hidden)
+        return [_COUNT] * len([*self.hidden, *self.sliding, *self.resizing])
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         runs = [
             run._replace(pick=next(nodes)) if at in self.hidden else run
             for at, run in enumerate(self.cut.runs)
         ]
+        for axis in self.sliding:
+            runs[axis] = runs[axis]._replace(start=next(nodes))
+        for axis in self.resizing:
+            runs[axis] = runs[axis]._replace(size=build.run_time_size(next(nodes)))
         cut = self.cut._replace(runs=tuple(runs))
         return seen_through(self.root.value, cut.read(node_of(self.root.value)), [cut])
 
@@ -165,6 +187,7 @@ class Record(Form):
 
     layout: records.Layout
     children: tuple[Form, ...]
+    is_tagged: bool = False
 
     def parts(self) -> Sequence[Form]:
         return self.children
@@ -174,7 +197,8 @@ class Record(Form):
         return super().copies + self.layout.is_mutable
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
-        found = self.layout.build([child.build(nodes, made) for child in self.children])
+        tag = self._tag(nodes)
+        found = _copy(self.layout.build([child.build(nodes, made) for child in self.children]), tag)
         if self.layout.is_mutable:
             made.append(found)
         if not isinstance(found, tuple):  # else a merged exception would seem older than what it holds
@@ -227,6 +251,7 @@ class Listed(Form):
 
     children: tuple[Form, ...]
     is_contents: bool
+    is_tagged: bool = False
 
     def parts(self) -> Sequence[Form]:
         return self.children
@@ -236,7 +261,8 @@ class Listed(Form):
         return super().copies + (not self.is_contents)
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
-        found = [child.build(nodes, made) for child in self.children]
+        tag = self._tag(nodes)
+        found = _copy([child.build(nodes, made) for child in self.children], tag)
         if not self.is_contents:
             made.append(found)
             active().journal.note_birth(found)
@@ -312,7 +338,7 @@ def united(a: Form, b: Form) -> Form | None:
     if isinstance(a, Number | Array) and isinstance(b, Number | Array):
         return _arrays(a, b)
     if isinstance(a, Record) and isinstance(b, Record) and a.layout == b.layout:
-        return Record(a.layout, tuple(map(join, a.children, b.children)))
+        return replace(a, children=tuple(map(join, a.children, b.children)))
     if isinstance(a, Listed) and isinstance(b, Listed):
         return _lists(a, b)
     if isinstance(a, Rows) and isinstance(b, Rows):
@@ -393,7 +419,7 @@ def _arrays(a: Number | Array, b: Number | Array) -> Form | None:
     if not (isinstance(a, Array) and isinstance(b, Array)):
         return Number(a.dtype, False)
     shape = tuple([x if x == y else ANY_LENGTH for x, y in zip(first, second, strict=True)])
-    return Array(shape, a.dtype, a.in_c_order and b.in_c_order)
+    return Array(shape, a.dtype, a.in_c_order and b.in_c_order, a.is_tagged)
 
 
 def _rows(element: Form, capacity: int | None, length: int | None) -> Form:

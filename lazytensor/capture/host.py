@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import packing, widening
+from lazytensor.capture import packing, sharing, widening
 from lazytensor.capture.callables import Kind, kind_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, keeping_arguments
@@ -20,6 +20,7 @@ from lazytensor.capture.influences import Influences
 from lazytensor.capture.plain import Handle, Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
+from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import SUPPORTED, Array
 from lazytensor.graph.effects import has_effects
@@ -77,8 +78,11 @@ def call(
         tuple([(x.shape, x.dtype) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)]),
     )
     if key not in session.trials:
-        session.trials[key] = _trial(session, tried, args, kwargs)
-    result, written = session.trials[key]
+        holder, written = _trial(session, tried, args, kwargs)
+        session.trials[key] = sharing.held_elsewhere(holder), holder[0], written
+    shared, result, written = session.trials[key]
+    parts = tree.leaves(result, _is_shareable)
+    session.fetched += [(x, name, user_line()) for x in parts if _is_shareable(x)]
     for position in written:
         args[position] = session.target(given[position], True)
     writes = [args[position] for position in written]
@@ -94,6 +98,7 @@ def call(
         session.examples.update(
             {node_of(x): np.asarray(example) for x, example in pairs if isinstance(x, Tensor)}
         )
+        sharing.protect(session, found, result, shared, name)
         return session.made(found)
     handle = Handle(result)
     step(
@@ -123,6 +128,10 @@ def _is_users(value: Any) -> bool:
     return kind_of(value) is Kind.WALKED or type(value) in (SimpleNamespace, Walked)
 
 
+def _is_shareable(value: Any) -> bool:
+    return type(value) in (dict, list, np.ndarray) or (_is_users(value) and not callable(value))
+
+
 def _awaited(session: Session) -> list[type[Exception]]:
     handlers = itertools.takewhile(lambda classes: classes is not None, reversed(session.handlers))
     return [kind if issubclass(kind, Exception) else Exception for kind in tree.leaves(list(handlers))]
@@ -143,15 +152,15 @@ def _with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any
 
 def _trial(
     session: Session, function: Callable[..., Any], args: list[Any], kwargs: Any
-) -> tuple[Any, list[int]]:
-    """The result for likely arguments, and the positions of those that it wrote to."""
+) -> tuple[list[Any], list[int]]:
+    """A list with the result for likely arguments, and the positions of those that it wrote to."""
     template, tensors = Template.of((args, kwargs))
     real, keywords = template.filled([np.array(_example(session, node_of(x))) for x in tensors])
     before = {at: x.copy() for at, x in enumerate(real) if type(x) is np.ndarray and x.ndim}
     real = [x.copy() if at in before else x for at, x in enumerate(real)]
     with np.errstate(all="ignore"):
         result = session.run(function, *real, **keywords)
-    return result, [at for at, old in before.items() if real[at].tobytes() != old.tobytes()]
+    return [result], [at for at, old in before.items() if real[at].tobytes() != old.tobytes()]
 
 
 def _example(session: Session, node: Node) -> Array:

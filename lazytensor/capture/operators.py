@@ -20,6 +20,7 @@ from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table, refuse_table
 from lazytensor.capture.values import ATOMS, CONSTANTS, NUMBERS, UNBOUND, Substitute, is_number
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.tensor.arguments import python_kind
@@ -150,6 +151,13 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
         return binary(function, a, b) if found is NotImplemented else a
     if type(a) in (list, collections.deque) and function is operator.add:
         session.call(type(a).extend, (a, b), {})
+    elif isinstance(a, collections.Counter) and hasattr(a, name):
+        found = binary(
+            function, a, b if isinstance(b, collections.Counter) else session.call(type(a), (b,), {})
+        )
+        for key in [key for key, _ in members.pairs(a) if key not in found]:
+            session.write(members.entry(a, key), UNBOUND)
+        session.call(dict.update, (a, found), {})
     elif isinstance(a, dict) and function is operator.or_:
         session.call(dict.update, (a, b), {})
     elif isinstance(a, list | set | collections.deque) and hasattr(a, name):
@@ -158,6 +166,12 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
             refuse_table("change this set by another")
         getattr(lists.writable(a), name)(Plain().of(b))
     else:
+        source = session.outer.sources.get(id(a))
+        if source and source.name not in session.outer.derived and hasattr(type(a), name):
+            raise LazyTensorError(
+                f"{user_line()}: compiled code cannot change this {type(a).__name__} in place. Write "
+                "a = a + b for a += b"
+            )
         return binary(function, a, b)
     return a
 

@@ -9,6 +9,7 @@ import collections
 import functools
 import keyword
 import operator
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import (
     BuiltinFunctionType,
@@ -143,6 +144,11 @@ class Outer:
     def adopt(self, value: Any, source: Source, is_root: bool = False) -> Any:
         """Guard an outer value, and give what stands for it."""
         kind, guards = type(value), self.guards
+        if kind in weakref.ProxyTypes:  # the object behind it may be written under another name
+            behind = guards.read(source, "{}.__repr__.__self__", weakref.proxy, source.label)
+            return self.adopt(value.__repr__.__self__, behind)
+        if issubclass(kind, np.void):  # the one scalar that is a view
+            return self._record(value, source)
         if kind in (int, float, complex) or (isinstance(value, np.generic) and value.dtype in SUPPORTED):
             return self._number(value, source)
         if issubclass(kind, (*CONSTANTS, FunctionType, MethodWrapperType)):
@@ -171,6 +177,15 @@ class Outer:
         if seen is value and not isinstance(value, tuple):
             self.sources[id(value)] = source
         return seen
+
+    def _record(self, value: np.void, source: Source) -> Any:
+        """A row of a structured array, as a copy that cannot be written to."""
+        copy, name, guards = np.array(value.copy()), source.name, self.guards
+        self.lessons.observe(source, hash(copy.tobytes()))
+        guards.require_type(source, type(value))
+        guards.require(f"({name}.dtype, {name}.tobytes()) == {guards.constant((copy.dtype, copy.tobytes()))}")
+        copy.flags.writeable = False
+        return copy[()]
 
     def part(self, value: Any, source: Source, name: str) -> Any:
         """An attribute that cannot be assigned to."""

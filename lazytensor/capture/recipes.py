@@ -37,6 +37,7 @@ class Run(NamedTuple):
     references: Sequence[Any]  # the outer objects that the check has found
     arguments: Sequence[Any]
     made: dict[int, Any]  # by recipe, so that an object with two names is one object
+    tagged: dict[int, Any]  # likewise by tag
 
 
 Recipe = Callable[[Run], Any]
@@ -60,8 +61,32 @@ class Recipes:
                 value,
                 lambda run: run.made[key] if key in run.made else run.made.setdefault(key, make(run)),
             )
-            make = self._recipe(value, key)
+            make = self._as_tagged(value, key, self._recipe(value, key))
         return self._known[id(value)][1]
+
+    def _as_tagged(self, value: Any, key: int, make: Recipe) -> Recipe:
+        if (found := self._session.tags.copies.get(id(value))) is None:
+            return make
+        at = self._output(Tensor(found[1], weak=True))
+
+        def once(run: Run) -> Any:
+            if (tag := int(run.values[at])) not in run.tagged:
+                run.tagged[tag] = make(run)
+            run.made[key] = run.tagged[tag]
+            return run.made[key]
+
+        return once
+
+    def originals(self) -> list[tuple[int, Recipe]]:
+        """By tag, what a copy may stand for: the objects that have been met, and the caller's."""
+        session, outer = self._session, self._session.outer
+        met = {session.tags.key(x): x for x, _ in self._known.values()}
+        older = outer.input_tensors | outer.copies.keys() | outer.sources.keys() | session.arguments.keys()
+        return [
+            (tag, self.of(met.get(key, value)))
+            for key, (value, tag) in session.tags.originals.items()
+            if key in met or key in older
+        ]
 
     def parts(self, value: Any) -> list[Any]:
         """All that goes into a value."""
@@ -271,6 +296,9 @@ class Snapshot(Recipes):
     def _opaque(self, value: Any) -> Recipe:
         return lambda run: value
 
+    def _as_tagged(self, value: Any, key: int, make: Recipe) -> Recipe:
+        return make
+
     def _callers(self, x: Tensor) -> None:
         return None
 
@@ -313,6 +341,7 @@ class Epilogue:
         recipes = self._with_stores(session, Recipes(session))
         if shared := recipes.shared_memory():
             recipes = self._with_stores(session, Recipes(session, shared=shared))
+        self._originals = recipes.originals()
         self._error, self._result = recipes.of(session.pending.get()), recipes.of(result)
         self.tensors, self._failure = recipes.tensors, session.failure
 
@@ -352,8 +381,14 @@ class Epilogue:
                 )
         return recipes
 
+    def _run(self, values: Sequence[Any], references: Sequence[Any], arguments: Sequence[Any]) -> Run:
+        run = Run(values, references, arguments, {}, {})
+        for tag, original in self._originals:
+            run.tagged[tag] = original(run)
+        return run
+
     def __call__(self, values: Sequence[Any], references: Sequence[Any], arguments: Sequence[Any]) -> Any:
-        run = Run(values, references, arguments, {})
+        run = self._run(values, references, arguments)
         for owner, store, name, value in self._stores:
             store(owner(run), name, value(run))
         if (error := self._error(run)) is not None or (error := self._failure) is not None:
@@ -362,7 +397,7 @@ class Epilogue:
 
     def stored_on_error(self, *parts: Sequence[Any]) -> bool:
         """Make the stores only if the run has ended with an exception, and tell whether it has."""
-        run = Run(parts[0], parts[1], parts[2], {})
+        run = self._run(*parts)
         if self._error(run) is None and self._failure is None:
             return False
         for owner, store, name, value in self._stores:

@@ -15,6 +15,7 @@ from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.guards import Lessons
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
 from lazytensor.capture.outer import Outer, Shadow
+from lazytensor.capture.tags import Tags
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, Conflict, Restart, is_frozen
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.nodes import Node
@@ -55,6 +56,7 @@ class Session:
         self.call, self.generator = walker
         self.journal = Journal()
         self.arrays, self.aliases = Arrays(self.journal, start), Aliases()
+        self.tags = Tags(self.journal, self.arrays)
         self.position: tuple[Any, ast.AST | None] = None, None  # the frame and the node being walked
         self.cells: dict[int, Variable] = {}  # the variables that closures share, by cell
         self.assumed: dict[int, Any] = {}  # by Choice, the option of the branch being traced
@@ -64,9 +66,11 @@ class Session:
         self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.views: dict[int, Any] = {}  # by id, the copies that `vars` has given
+        self.borrowed: dict[int, tuple[Any, str]] = {}  # by id, other copies to read, and why
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
+        self.fetched: list[tuple[Any, str, Origin | None]] = []  # objects among those, and the call
         self.influences: dict[Hashable, tuple[Variable, Any]] = {}  # by the id of a host object
         self.snapshots: dict[int, Any] = {}  # by id, what outer objects of libraries hold
         self.unrollable: set[Node] = set()  # the parameters of loops that could be unrolled instead
@@ -219,6 +223,8 @@ class Session:
                 raise LazyTensorError(
                     f"{user_line()}: compiled code cannot write through __dict__. Use setattr"
                 )
+            if id(place.owner) in self.borrowed:
+                raise LazyTensorError(f"{user_line()}: {self.borrowed[id(place.owner)][1]}")
             self.aliases.note_write(place.owner)
             if type(place) is Shadow or self._stands_for_outer(place.owner):
                 self._count_outer_write()

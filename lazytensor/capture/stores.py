@@ -1,4 +1,4 @@
-"""A merge copies arrays and widens numbers. Where outer state would show that, tracing starts again."""
+"""A merge copies objects and widens numbers. Where outer state would show that, tracing starts again."""
 
 from __future__ import annotations
 
@@ -13,28 +13,35 @@ from lazytensor.capture.values import Block, Restart, python_type
 
 def keep_exact(session: Session) -> None:
     outer = session.outer
-    for shadow in outer.writes():
-        _check(session, shadow.get(), shadow.first)
-        _keep_unassigned(session, shadow)
-    for tail in outer.tails.values():
-        _check(session, tail)
-    for copied in outer.copies.values():
-        if id(copied.copy) in outer.lines:
-            _check(session, list(copied.copy))
-
-
-def _check(session: Session, value: Any, replaced: Any = None) -> None:
-    outer = session.outer
-    older = outer.input_tensors | outer.copies.keys() | outer.sources.keys() | session.arguments.keys()
-    for part in Recipes(session).parts(value):
-        if type(part) is list:
-            widening.reveal(*[x for x in part if type(x) is Block], by_kind=True)
-        elif widening.sites_of(part):
+    values = [*[shadow.get() for shadow in outer.writes()], *outer.tails.values()]
+    values += [list(x.copy) for x in outer.copies.values() if id(x.copy) in outer.lines]
+    parts = Recipes(session).parts(values)
+    parts += [x for part in parts if type(part) is list for x in part if type(x) is Block]
+    for part in parts:
+        if type(part) is Block or widening.sites_of(part):
             widening.reveal(part, by_kind=True)
+    for shadow in outer.writes():
+        _keep_unassigned(session, shadow)
+    _keep_identities(session, parts)
+
+
+def _keep_identities(session: Session, parts: list[Any]) -> None:
+    """A stored copy may be an older object or another stored one. Tags tell which, unless it is a view."""
+    outer, tags = session.outer, session.tags
+    older = outer.input_tensors | outer.copies.keys() | outer.sources.keys() | session.arguments.keys()
+    stored = {id(session.owner(part)) for part in parts}
+    needs_tags = False
+    for part in parts:
         for key, (_, sites) in session.aliases.identities([session.owner(part)]).items():
-            is_other = key in older and key != id(replaced)
-            if is_other and not all(session.hints[site].is_exact for site in sites):
+            is_view = key in tags.viewed or tags.is_view(part)
+            if key in older and is_view and not all(session.hints[site].is_exact for site in sites):
                 session.refuse_merge(sites, "")
+            needs_tags |= bool(sites) and (key in stored or key in older)
+    if needs_tags and not session.lessons.needs_tags:
+        session.lessons.needs_tags = True
+        for hint in session.hints.values():
+            hint.carries = {}
+        raise Restart
 
 
 def _keep_unassigned(session: Session, shadow: Shadow) -> None:

@@ -87,7 +87,7 @@ def is_frozen(value: Any) -> bool:
     return (
         all(map(is_frozen, value))
         if type(value) is tuple
-        else type(value) in ATOMS or isinstance(value, np.generic)
+        else type(value) in ATOMS or (isinstance(value, np.generic) and not isinstance(value, np.void))
     )
 
 

@@ -54,6 +54,20 @@ def a_row_in_fori_loop(s, x):
     lt.fori_loop(0, 30, body, 0.0)
 
 
+def windows(s, x):
+    for i in range(10):
+        if i < x[2]:
+            s.b = s.p[3 * i : 3 * i + 3, 0]
+        s.log.append(s.p[i : i + 4 : 2, 1])
+    return np.array(s.log[-10:]) @ x[:2]
+
+
+def a_slice_of_any_length(s, x):
+    for i in range(30):
+        if i < x[2]:
+            s.b = s.p[i : i * int(x[0]), 0]
+
+
 def a_local_row(s, x):
     candidates = s.p * x[0]
     for i in range(30):
@@ -62,18 +76,77 @@ def a_local_row(s, x):
 
 
 @pytest.mark.parametrize(
-    "function", [a_row, a_row_in_a_tuple, a_second_name, an_appended_row, a_row_in_fori_loop, a_local_row]
+    "function",
+    [
+        a_row,
+        a_row_in_a_tuple,
+        a_second_name,
+        an_appended_row,
+        a_row_in_fori_loop,
+        windows,
+        a_slice_of_any_length,
+        a_local_row,
+    ],
 )
 def test_a_stored_view_stays_a_view(function, same_story):
     def scenario(jit):
         s = SimpleNamespace(p=np.arange(60.0).reshape(30, 2), q=np.ones(2), b=np.zeros(2), log=[])
         compiled, kept = jit(function), []
         for x in CALLS:
-            compiled(s, x)
-            kept.append(s.b)
+            kept += [compiled(s, x), s.b]
             s.p += 10
             s.q += 1
         return kept, s.log
+
+    same_story(scenario)
+
+
+def best_so_far(s, x):
+    s.x *= 0.5
+    s.x = s.x + x
+    if x[2] < 5:
+        s.best = s.x
+
+
+def a_chain(s, x):
+    for i in range(12):
+        for j in range(9):
+            s.log.append(s.x)
+            if (i + j) % 4 < x[2]:
+                s.x = s.x + x
+            if i * j < 20 * x[2]:
+                s.best = s.x
+    return np.array(s.log[-108:]).sum()
+
+
+def shared_objects(s, x):
+    for i in range(12):
+        if i % 4 <= x[2]:
+            s.last = {"x": x * i, "pair": [i, x[0]]}
+        s.log += [s.last]
+        s.pairs.append(s.last["pair"])
+
+
+def an_argument(s, x):
+    y = x
+    for i in range(12):
+        s.log.append(y)
+        if i < x[2]:
+            y = y + 1
+    s.x = y
+
+
+@pytest.mark.parametrize("function", [best_so_far, a_chain, shared_objects, an_argument])
+def test_names_for_one_object_stay_so(function, same_story):
+    def scenario(jit):
+        s = SimpleNamespace(x=np.zeros(3), best=np.ones(3), log=[], pairs=[])
+        s.last = {"x": np.zeros(3), "pair": [0, 0.0]}
+        compiled, results, kept = jit(function), [], [s.x]
+        for x in [x.copy() for x in CALLS]:
+            results.append(compiled(s, x))
+            kept += [x, s.x, s.best, s.last, s.last["pair"]]
+        ids = list(map(id, kept := [*kept, *s.log, *s.pairs]))
+        return results, kept, list(map(ids.index, ids))
 
     same_story(scenario)
 

@@ -9,6 +9,7 @@ import operator
 import sys
 import types
 import warnings
+import weakref
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,15 @@ def type_of(value: Any) -> type:
     if isinstance(value, Substitute):
         return value.original_class()  # type: ignore[no-any-return]
     return type(value.example) if type(value) is Handle else _STANDS_FOR.get(type(value), type(value))
+
+
+@rule(weakref.ref.__call__)
+def _referent(reference: Any) -> Any:
+    session = active()
+    if (source := session.outer.sources.get(id(reference))) is None:
+        return NotImplemented
+    found = session.outer.guards.read(source, "{}()", weakref.ref, f"{source.label}()")
+    return session.outer.adopt(reference(), found)
 
 
 @rule(type)

@@ -1,0 +1,90 @@
+"""Objects that a library shares with the user. Writes cannot pass between the trace and the library."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture.session import Session
+from lazytensor.capture.values import CONSTANTS
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.tensor.aliasing import read_only
+from lazytensor.tensor.tensor import Tensor
+
+_MAX_SEARCHED = 2000
+
+
+def _items(value: Any) -> list[Any]:
+    return (
+        list(value.values())
+        if isinstance(value, dict)
+        else list(value)
+        if isinstance(value, list | tuple)
+        else []
+    )
+
+
+def _references(holder: list[Any], at: int) -> int:
+    return sys.getrefcount(holder[at])
+
+
+def held_elsewhere(holder: list[Any], holders: int = 1, is_shared: bool = False) -> set[int]:
+    """The ids of the parts of a result, in `holder`, that something else refers to. No name may hold them."""
+    found, alone = set[int](), _references([[]], 0) + holders - 1
+    for at in range(len(holder)):
+        is_held = is_shared or _references(holder, at) > alone
+        if type(holder[at]) is np.ndarray and type(holder[at].base) is np.ndarray:
+            views = sum(getattr(x, "base", None) is holder[at].base for x in holder)
+            is_held |= bool(held_elsewhere([holder[at].base], 1 + views))
+        if is_held and isinstance(holder[at], dict | list | np.ndarray):
+            found.add(id(holder[at]))
+        found |= held_elsewhere(_items(holder[at]), 2, is_held)
+    return found
+
+
+def protect(session: Session, seen: Any, real: Any, shared: set[int], name: str) -> None:
+    """The trace has only a copy, `seen`, of what a host call gave, so it must not write to a shared part."""
+    if id(real) in shared:
+        reason = f"compiled code has only a copy of what {name} gives. Write to a copy, or reach it directly"
+        if isinstance(seen, Tensor):
+            read_only(seen, reason)
+        else:
+            session.borrowed[id(seen)] = seen, reason
+    items = [seen[key] for key in real] if isinstance(real, dict) and isinstance(seen, dict) else _items(seen)
+    for pair in zip(items, _items(real), strict=False):
+        protect(session, *pair, shared, name)
+
+
+def check_unwritten(session: Session, given: Any) -> None:
+    """A library's call that is made before each run misses what that run writes."""
+    if not session.outer_writes:
+        return
+    outer = session.outer
+    owners = {id(x.owner): x.label for x in outer.writes()}
+    owners |= {key: outer.objects[key][1].label for key, tail in outer.tails.items() if tail}
+    owners |= {id(x.original): x.source.label for x in outer.copies.values() if id(x.copy) in outer.lines}
+    arrays = [(source.label, array) for source, array, is_written in outer.arrays() if is_written]
+    for part in _reached(given):
+        shown = [
+            x for x, array in arrays if isinstance(part, np.ndarray) and np.may_share_memory(part, array)
+        ]
+        if label := owners.get(id(part)) or next(iter(shown), None):
+            raise LazyTensorError(
+                f"{user_line()}: this reads through another library's object, which cannot see the earlier "
+                f"write to {label}. Read that directly"
+            )
+
+
+def _reached(value: Any) -> Iterator[Any]:
+    found, known = [value], {id(value)}
+    for each in found:
+        yield each
+        for part in gc.get_referents(each) if len(found) < _MAX_SEARCHED else ():
+            if id(part) not in known and not isinstance(part, (*CONSTANTS, FunctionType)):
+                known.add(id(part))
+                found.append(part)
