@@ -24,6 +24,7 @@ from lazytensor.capture.forms import (
     Window,
 )
 from lazytensor.capture.session import Session
+from lazytensor.capture.tags import count_for
 from lazytensor.capture.values import (
     CONSTANTS,
     DEAD,
@@ -75,7 +76,7 @@ class Flattener:
 
     def __init__(self, session: Session, since: int, serial: int, is_exact: bool, repeats: bool) -> None:
         self._session, self._since, self._serial = session, since, serial
-        self._is_exact, self._repeats, self._tags = is_exact, repeats, session.lessons.needs_tags
+        self._is_exact, self._repeats, self._tags = is_exact, repeats, session.lessons.tags
 
     def _is_old(self, value: Any) -> bool:
         return self._session.journal.birth(value) < self._since
@@ -118,7 +119,12 @@ class Flattener:
         owner = self._session.owner(value)
         is_old = self._is_old(owner)
         is_dense = value.flags.c_contiguous if isinstance(value, np.ndarray) else _is_dense(value)
-        array = Array(self._shape(value.shape), value.dtype, is_dense or value.ndim <= 1, self._tags)
+        array = Array(
+            self._shape(value.shape),
+            value.dtype,
+            is_dense or value.ndim <= 1,
+            count_for(self._tags, value.ndim),
+        )
         if not is_old:
             return array
         loose = None if self._is_exact else array
@@ -147,20 +153,10 @@ class Flattener:
         root, lenses = alias_of(view)
         if len(lenses) != 1 or not isinstance(cut := lenses[0], Cut):
             return loose
-        runs = [run if axis in cut.axes else Run(0, 1, root.shape[axis]) for axis, run in enumerate(cut.runs)]
-        sliding = tuple([axis for axis, run in enumerate(runs) if type(run.start) is not int])
-        resizing = tuple([axis for axis, run in enumerate(runs) if type(run.size) is not int])
-        if (
-            not all(type(x) is int for x in (*root.shape, *[run.step for run in runs]))
-            or any(runs[axis].step < 0 for axis in (*sliding, *resizing))  # type: ignore[operator]
-            or (resizing and loose)
-        ):
+        if any(type(number) is not int for run in cut.runs for number in (run.start, run.step, run.size)):
             return loose
-        for axis, run in enumerate(runs):
-            runs[axis] = Run(
-                0 if axis in sliding else run.start, run.step, 0 if axis in resizing else run.size
-            )
-        return Window(Same(root), Cut(tuple(runs), cut.axes), loose, sliding, resizing)
+        runs = [run if axis in cut.axes else Run(0, 1, root.shape[axis]) for axis, run in enumerate(cut.runs)]
+        return Window(Same(root), Cut(tuple(runs), cut.axes), loose)
 
     def _object(self, value: Any, depth: int) -> Form:
         # An exception that no walked call has made, as of an `assert`, may still hold the region's values.
@@ -175,17 +171,14 @@ class Flattener:
             is_safe = is_old or not self._repeats
             return Same(value) if is_safe else Broken(f"a {type(value).__name__} that a step has made")
         children = tuple([self.of(child, depth + 1) for child in opened[1]])
-        form = (
-            Record(opened[0], children, self._tags and opened[0].is_mutable)
-            if opened[0]
-            else Listed(children, False, self._tags)
-        )
+        layout, tags = opened[0], min(self._tags, 1)
+        form = Record(layout, children, tags * layout.is_mutable) if layout else Listed(children, False, tags)
         return Same(value, form) if is_old else form
 
     def flatten(self, form: Form, value: Any, flat: Flat) -> None:
         session = self._session
-        if form.is_tagged and value is not DEAD and not isinstance(value, Choice):
-            flat.nodes.append(session.tags.of(session.present(value)))
+        if form.tags and value is not DEAD and not isinstance(value, Choice):
+            flat.nodes += session.tags.of(session.present(value), form.tags)
         if value is DEAD or isinstance(form, Same | Nothing | Broken):
             flat.skip(form)
         elif isinstance(form, Options):
@@ -204,8 +197,7 @@ class Flattener:
             value = session.present(value)
             flat.nodes.append(node_of(value) if isinstance(value, Tensor) else constant_node(value))
             flat.sources.append([session.owner(value)])
-            if session.tags.is_view(value):
-                session.tags.viewed.add(id(session.owner(value)))
+            session.tags.has_views |= session.tags.is_view(value)
         elif isinstance(form, Window):
             view = value if isinstance(value, Tensor) else session.arrays.lift(value)
             root, (cut,) = alias_of(view)
@@ -214,8 +206,6 @@ class Flattener:
                 flat.nodes.append(
                     extents.node_for(run.start) if run.pick is None else run.positions(run.pick, extent)
                 )
-            flat.nodes += [extents.node_for(cut.runs[axis].start) for axis in form.sliding]
-            flat.nodes += [build.size_of(cut.runs[axis].size) for axis in form.resizing]
         elif isinstance(form, Rows):
             self.rows(form, [value], flat)
         elif isinstance(form, Listed):

@@ -33,7 +33,7 @@ _MAX_OPTIONS = 64
 
 
 class Form:
-    is_tagged = False  # its first node is the tag of the object that it copies
+    tags = 0  # how many of its first nodes tell which object it copies
 
     def parts(self) -> Sequence[Form]:
         return ()
@@ -41,7 +41,7 @@ class Form:
     @property
     def slots(self) -> list[Slot]:
         """The type of each of its nodes."""
-        return [_COUNT] * self.is_tagged + [slot for part in self.parts() for slot in part.slots]
+        return [_COUNT] * self.tags + [slot for part in self.parts() for slot in part.slots]
 
     @property
     def copies(self) -> int:
@@ -51,16 +51,16 @@ class Form:
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         raise NotImplementedError
 
-    def _tag(self, nodes: Iterator[Node]) -> Node | None:
-        return next(nodes) if self.is_tagged else None
+    def _tag(self, nodes: Iterator[Node]) -> list[Node]:
+        return [next(nodes) for _ in range(self.tags)]
 
     def widened(self) -> list[Number]:
         """Those of its numbers that stand for several types."""
         return [number for part in self.parts() for number in part.widened()]
 
 
-def _copy(found: Any, tag: Node | None) -> Any:
-    if tag is not None:
+def _copy(found: Any, tag: list[Node]) -> Any:
+    if tag:
         active().tags.copies[id(found)] = found, tag
     return found
 
@@ -131,7 +131,7 @@ class Array(Form):
     shape: Shape
     dtype: DType
     in_c_order: bool = False
-    is_tagged: bool = False
+    tags: int = 0
 
     @property
     def slots(self) -> list[Slot]:
@@ -149,16 +149,11 @@ class Array(Form):
 
 @dataclass(frozen=True)
 class Window(Form):
-    """A view of an older array, such as a row. Its positions may differ along the axes that it hides.
-
-    So may its starts along the `sliding` axes, and its lengths along the `resizing` ones.
-    """
+    """A view of an older array, such as a row. Only its positions along the axes that it hides may differ."""
 
     root: Same
     cut: Cut
     loose: Array | None = field(compare=False)
-    sliding: tuple[int, ...] = ()
-    resizing: tuple[int, ...] = ()
 
     @property
     def hidden(self) -> list[int]:
@@ -166,17 +161,13 @@ class Window(Form):
 
     @property
     def slots(self) -> list[Slot]:
-        return [_COUNT] * len([*self.hidden, *self.sliding, *self.resizing])
+        return [_COUNT] * len(self.hidden)
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         runs = [
             run._replace(pick=next(nodes)) if at in self.hidden else run
             for at, run in enumerate(self.cut.runs)
         ]
-        for axis in self.sliding:
-            runs[axis] = runs[axis]._replace(start=next(nodes))
-        for axis in self.resizing:
-            runs[axis] = runs[axis]._replace(size=build.run_time_size(next(nodes)))
         cut = self.cut._replace(runs=tuple(runs))
         return seen_through(self.root.value, cut.read(node_of(self.root.value)), [cut])
 
@@ -187,7 +178,7 @@ class Record(Form):
 
     layout: records.Layout
     children: tuple[Form, ...]
-    is_tagged: bool = False
+    tags: int = 0
 
     def parts(self) -> Sequence[Form]:
         return self.children
@@ -251,7 +242,7 @@ class Listed(Form):
 
     children: tuple[Form, ...]
     is_contents: bool
-    is_tagged: bool = False
+    tags: int = 0
 
     def parts(self) -> Sequence[Form]:
         return self.children
@@ -419,7 +410,7 @@ def _arrays(a: Number | Array, b: Number | Array) -> Form | None:
     if not (isinstance(a, Array) and isinstance(b, Array)):
         return Number(a.dtype, False)
     shape = tuple([x if x == y else ANY_LENGTH for x, y in zip(first, second, strict=True)])
-    return Array(shape, a.dtype, a.in_c_order and b.in_c_order, a.is_tagged)
+    return Array(shape, a.dtype, a.in_c_order and b.in_c_order, a.tags)
 
 
 def _rows(element: Form, capacity: int | None, length: int | None) -> Form:

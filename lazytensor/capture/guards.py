@@ -42,7 +42,7 @@ class Lessons:
     conditional: set[Hashable] = field(default_factory=set)  # numbers that some paths do not assign to
     by_reference: set[str] = field(default_factory=set)  # the parameters whose containers are written to
     needs_layout: bool = False  # it writes through a reshape, which only some arguments' layouts allow
-    needs_tags: bool = False  # it stores copies that may stand for one object
+    tags: int = 0  # OBJECTS or VIEWS, if it stores copies that may stand for those
     unrolls: bool = False  # its user cannot take the loops that it compiles
     changed: list[tuple[Hashable, str]] = field(default_factory=list)  # since the last trace, with labels
 

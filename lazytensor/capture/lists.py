@@ -87,22 +87,14 @@ def as_block(found: Sequence[Any]) -> Block | None:
     return block
 
 
-def _loosened(form: forms.Form, is_read: bool = False) -> forms.Form:
-    """With a column even where all the items are the same array or number.
-
-    If only their values will be read, that goes for the arrays that must keep their identity too.
-    """
+def _loosened(form: forms.Form) -> forms.Form:
+    """With a column even where all the items are the same array or number."""
     if isinstance(form, forms.Same | forms.Window) and form.loose:
-        return _loosened(form.loose, is_read)
-    tags = active().lessons.needs_tags
-    if is_read and isinstance(form, forms.Window) and not form.resizing:
-        return forms.Array(form.cut.shape, form.root.value.dtype, False, tags)
+        return _loosened(form.loose)
     if isinstance(form, forms.Options):
-        return functools.reduce(forms.join, [_loosened(x, is_read) for x in form.forms])
+        return functools.reduce(forms.join, map(_loosened, form.forms))
     if isinstance(form, forms.Record | forms.Listed):
-        return replace(form, children=tuple([_loosened(x, is_read) for x in form.children]))
-    if is_read and isinstance(form, forms.Same) and isinstance(form.value, np.ndarray | Tensor):
-        return _loosened(_flattener().of(form.value))
+        return replace(form, children=tuple(map(_loosened, form.children)))
     return form
 
 
@@ -133,7 +125,7 @@ def expanded(found: Sequence[Any]) -> Sequence[Any]:
 def with_columns(block: Block) -> Block:
     """The same items with all their values in its columns, even those that are rows of an older array."""
     active().check_fresh(block)
-    if (element := _loosened(block.element, True)) == block.element:
+    if (element := _loosened(block.element)) == block.element:
         return block
     _flattener().rows(forms.Rows(element, block.capacity, None), [block], flat := Flat())
     return Block(element, [node for node in flat.nodes[:-1] if node], block.capacity, block.length)
@@ -149,7 +141,7 @@ def stacked(found: Sequence[Any]) -> Tensor | None:
     columns = iter([_first_rows(column, size) for column in block.columns])
 
     def array(form: forms.Form) -> Any:
-        if form.is_tagged:
+        for _ in range(form.tags):
             next(columns)
         if isinstance(form, forms.Number | forms.Array):
             return Tensor(next(columns))

@@ -68,7 +68,7 @@ def _rows(element: forms.Form, arrays: Sequence[Any]) -> list[Any]:
 
 
 def _value(form: forms.Form, row: Iterator[Any]) -> Any:
-    if form.is_tagged:
+    for _ in range(form.tags):
         next(row)
     if isinstance(form, forms.Number | forms.Array):
         return next(row).item() if isinstance(form, forms.Number) and form.is_weak else next(row)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import journal, members, records
+from lazytensor.capture import journal, members, records, tags
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.iteration import Cursor, Pushed
 from lazytensor.capture.plain import Handle, Symbolic
@@ -37,7 +37,7 @@ class Run(NamedTuple):
     references: Sequence[Any]  # the outer objects that the check has found
     arguments: Sequence[Any]
     made: dict[int, Any]  # by recipe, so that an object with two names is one object
-    tagged: dict[int, Any]  # likewise by tag
+    tagged: dict[Any, Any]  # likewise by tag
 
 
 Recipe = Callable[[Run], Any]
@@ -67,21 +67,24 @@ class Recipes:
     def _as_tagged(self, value: Any, key: int, make: Recipe) -> Recipe:
         if (found := self._session.tags.copies.get(id(value))) is None:
             return make
-        at = self._output(Tensor(found[1], weak=True))
+        places = [self._output(Tensor(node, weak=True)) for node in found[1]]
 
         def once(run: Run) -> Any:
-            if (tag := int(run.values[at])) not in run.tagged:
-                run.tagged[tag] = make(run)
-            run.made[key] = run.tagged[tag]
+            tag, *position = [int(run.values[at]) for at in places]
+            is_view = bool(position) and position[0] != tag
+            if (name := (tag, "a view") if is_view else tag) not in run.tagged:
+                run.tagged[name] = make(run)
+                if is_view and isinstance(base := run.tagged.get(position[0]), np.ndarray):
+                    run.tagged[name] = tags.view(base, run.tagged[name], position[1], position[2:])
+            run.made[key] = run.tagged[name]
             return run.made[key]
 
         return once
 
     def originals(self) -> list[tuple[int, Recipe]]:
         """By tag, what a copy may stand for: the objects that have been met, and the caller's."""
-        session, outer = self._session, self._session.outer
+        session, older = self._session, self._session.callers_objects()
         met = {session.tags.key(x): x for x, _ in self._known.values()}
-        older = outer.input_tensors | outer.copies.keys() | outer.sources.keys() | session.arguments.keys()
         return [
             (tag, self.of(met.get(key, value)))
             for key, (value, tag) in session.tags.originals.items()
@@ -186,7 +189,11 @@ class Recipes:
         elif id(root) in session.arguments:
             position = session.positions[id(root)]
             whole = lambda run: run.arguments[position]  # noqa: E731
-        elif lenses and not self._row and (id(root) in self._known or id(root) in self._shared):
+        elif (
+            lenses
+            and not self._row
+            and any(id(root) in x for x in (self._known, self._shared, session.tags.copies))
+        ):
             whole = self.of(root)
         else:
             return None
@@ -341,7 +348,7 @@ class Epilogue:
         recipes = self._with_stores(session, Recipes(session))
         if shared := recipes.shared_memory():
             recipes = self._with_stores(session, Recipes(session, shared=shared))
-        self._originals = recipes.originals()
+        self._originals, self._has_views = recipes.originals(), session.lessons.tags == tags.VIEWS
         self._error, self._result = recipes.of(session.pending.get()), recipes.of(result)
         self.tensors, self._failure = recipes.tensors, session.failure
 
@@ -383,8 +390,16 @@ class Epilogue:
 
     def _run(self, values: Sequence[Any], references: Sequence[Any], arguments: Sequence[Any]) -> Run:
         run = Run(values, references, arguments, {}, {})
-        for tag, original in self._originals:
-            run.tagged[tag] = original(run)
+        run.tagged.update({tag: original(run) for tag, original in self._originals})
+        if self._has_views:  # the arrays that they show must be made first
+            for *_, value in self._stores:
+                value(run)
+            whole = {
+                tag: x for tag, x in run.tagged.items() if type(tag) is int and isinstance(x, np.ndarray)
+            }
+            kept = set(map(id, whole.values()))
+            run = run._replace(made={key: x for key, x in run.made.items() if id(x) in kept}, tagged=whole)
+            run.tagged.update({tag: original(run) for tag, original in self._originals})
         return run
 
     def __call__(self, values: Sequence[Any], references: Sequence[Any], arguments: Sequence[Any]) -> Any:

@@ -234,6 +234,11 @@ class Session:
         self.outer_writes += 1
         self.first_write = self.first_write or next_serial()
 
+    def callers_objects(self) -> set[int]:
+        """The ids of what stands for them."""
+        outer = self.outer
+        return outer.input_tensors | outer.copies.keys() | outer.sources.keys() | self.arguments.keys()
+
     def is_visible(self, place: Place) -> bool:
         """Whether the caller would see a write to it."""
         is_callers = id(place.owner) in self.outer.input_tensors or id(place.owner) in self.arguments

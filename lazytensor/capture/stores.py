@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lazytensor.capture import widening
+from lazytensor.capture import tags, widening
 from lazytensor.capture.outer import Shadow
 from lazytensor.capture.recipes import Recipes
 from lazytensor.capture.session import Session
@@ -26,19 +26,12 @@ def keep_exact(session: Session) -> None:
 
 
 def _keep_identities(session: Session, parts: list[Any]) -> None:
-    """A stored copy may be an older object or another stored one. Tags tell which, unless it is a view."""
-    outer, tags = session.outer, session.tags
-    older = outer.input_tensors | outer.copies.keys() | outer.sources.keys() | session.arguments.keys()
+    """A stored copy may be an older object or another stored one, or a view of either. Tags tell which."""
     stored = {id(session.owner(part)) for part in parts}
-    needs_tags = False
-    for part in parts:
-        for key, (_, sites) in session.aliases.identities([session.owner(part)]).items():
-            is_view = key in tags.viewed or tags.is_view(part)
-            if key in older and is_view and not all(session.hints[site].is_exact for site in sites):
-                session.refuse_merge(sites, "")
-            needs_tags |= bool(sites) and (key in stored or key in older)
-    if needs_tags and not session.lessons.needs_tags:
-        session.lessons.needs_tags = True
+    seen, level = stored | session.callers_objects(), tags.VIEWS if session.tags.has_views else tags.OBJECTS
+    links = [x for part in parts for x in session.aliases.identities([session.owner(part)]).items()]
+    if session.lessons.tags < level and any(sites and key in seen for key, (_, sites) in links):
+        session.lessons.tags = level
         for hint in session.hints.values():
             hint.carries = {}
         raise Restart

@@ -68,6 +68,23 @@ def a_slice_of_any_length(s, x):
             s.b = s.p[i : i * int(x[0]), 0]
 
 
+def views_of_a_new_array(s, x):
+    for i in range(10):
+        s.p = s.p * 0.9 + x[0]
+        if i < 3 * x[2]:
+            s.b = s.p[-1 - np.argmax(s.p[:, 0])]
+        s.log.append(s.p[4:10].T)
+
+
+def views_of_views(s, x):
+    rest = s.p
+    for i in range(10):
+        if i < x[2]:
+            rest = rest[::-1]
+        s.log.append(s.p[i].reshape(1, 2)[:, ::-1])
+    s.b = rest[3]
+
+
 def a_local_row(s, x):
     candidates = s.p * x[0]
     for i in range(30):
@@ -85,12 +102,15 @@ def a_local_row(s, x):
         a_row_in_fori_loop,
         windows,
         a_slice_of_any_length,
+        views_of_a_new_array,
+        views_of_views,
         a_local_row,
     ],
 )
-def test_a_stored_view_stays_a_view(function, same_story):
+@pytest.mark.parametrize("order", "CF")
+def test_a_stored_view_stays_a_view(function, order, same_story):
     def scenario(jit):
-        s = SimpleNamespace(p=np.arange(60.0).reshape(30, 2), q=np.ones(2), b=np.zeros(2), log=[])
+        s = SimpleNamespace(p=np.arange(60.0).reshape(30, 2).copy(order), q=np.ones(2), b=np.zeros(2), log=[])
         compiled, kept = jit(function), []
         for x in CALLS:
             kept += [compiled(s, x), s.b]
