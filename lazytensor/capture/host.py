@@ -13,7 +13,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import packing, sharing, widening
-from lazytensor.capture.callables import Kind, kind_of, package_of
+from lazytensor.capture.callables import Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, keeping_arguments
 from lazytensor.capture.influences import Influences
@@ -32,6 +32,7 @@ from lazytensor.tensor.lazy import compute
 from lazytensor.tensor.tensor import Tensor, node_of
 
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
+_OUTPUTS = ("out", "output")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
 
 
@@ -51,13 +52,16 @@ def call(
             session.outer.pin(value)
             session.note_host_use(value)
     original = function
+    for handle in [x for x in tree.leaves((args, kwargs)) if type(x) is Handle] if plain.has_handles else ():
+        sharing.check_parts(handle, args[1] if function is getattr else None)
     if plain.has_packed:
         function = lambda *a, **k: original(*packing.unpacked(a), **packing.unpacked(k))  # noqa: E731
-    package = package_of(original)
+    package = "scipy" if module_of(original).startswith("lazytensor.scipy") else package_of(original)
     may_write = name.endswith("into") or (
         package not in sys.stdlib_module_names and package not in _READ_ONLY
     )
-    given, run, tried = args, _with_handles(function, "value"), _with_handles(function, "example")
+    given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
+    run, tried = _with_handles(function, "value"), _with_handles(function, "example")
     if original is not print:
         run, tried = keeping_arguments(run, name), keeping_arguments(tried, name)
     if roots := [x for x in tree.leaves((args, kwargs)) if _is_users(x)]:
@@ -66,11 +70,12 @@ def call(
         kwargs["_written"] = exposure.tensors
     step = Influences(session, original, args, kwargs).host_call
     args, kwargs = tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, kwargs))
-    has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in args)
+    has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in given.values())
     if discards or (session.discarded is session.position[1] is not None and not (may_write and has_arrays)):
         return None if session.is_repeat else step(run, args, kwargs, name=name)
 
     session.is_repeatable = False
+    is_part = original is getattr and type(given[0]) is Handle and given[0].is_private
     key = (
         session.site,
         session.steps,
@@ -79,13 +84,16 @@ def call(
     )
     if key not in session.trials:
         holder, written = _trial(session, tried, args, kwargs)
-        session.trials[key] = sharing.held_elsewhere(holder), holder[0], written
-    shared, result, written = session.trials[key]
+        shared = sharing.held_elsewhere(holder, 1 + is_part)
+        session.trials[key] = shared, sharing.is_held(holder), holder[0], written
+    shared, is_held, result, written = session.trials[key]
     parts = tree.leaves(result, _is_shareable)
     session.fetched += [(x, name, user_line()) for x in parts if _is_shareable(x)]
-    for position in written:
-        args[position] = session.target(given[position], True)
-    writes = [args[position] for position in written]
+    targets = {at: session.target(given[at], True) for at in written}
+    if may_write:  # as operands, they are checked for writes that the trial did not show
+        args, kwargs = tree.map(_as_operand, (args, kwargs))
+    args = [targets.get(at, x) for at, x in enumerate(args)]
+    kwargs, writes = {at: targets.get(at, x) for at, x in kwargs.items()}, list(targets.values())
     if all(
         _is_numbers(leaf) or (isinstance(leaf, str) and leaf is not result) for leaf in tree.leaves(result)
     ) and (result is not None or package not in sys.stdlib_module_names):
@@ -98,9 +106,13 @@ def call(
         session.examples.update(
             {node_of(x): np.asarray(example) for x, example in pairs if isinstance(x, Tensor)}
         )
+        if is_part and isinstance(found, Tensor):
+            given[0].parts.append((given[1], found))
+        elif is_part:
+            shared = sharing.held_elsewhere([result], is_shared=True)
         sharing.protect(session, found, result, shared, name)
         return session.made(found)
-    handle = Handle(result)
+    handle = Handle(result, not is_held)
     step(
         lambda *a, **k: setattr(handle, "value", run(*a, **k)),
         args,
@@ -128,6 +140,11 @@ def _is_users(value: Any) -> bool:
     return kind_of(value) is Kind.WALKED or type(value) in (SimpleNamespace, Walked)
 
 
+def _as_operand(value: Any) -> Any:
+    is_array = type(value) is np.ndarray and value.dtype in SUPPORTED and value.ndim and value.size
+    return Tensor(node_of(value)) if is_array else value
+
+
 def _is_shareable(value: Any) -> bool:
     return type(value) in (dict, list, np.ndarray) or (_is_users(value) and not callable(value))
 
@@ -152,15 +169,17 @@ def _with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any
 
 def _trial(
     session: Session, function: Callable[..., Any], args: list[Any], kwargs: Any
-) -> tuple[list[Any], list[int]]:
-    """A list with the result for likely arguments, and the positions of those that it wrote to."""
+) -> tuple[list[Any], list[int | str]]:
+    """A list with the result for likely arguments, and the positions or names of those that it wrote to."""
     template, tensors = Template.of((args, kwargs))
     real, keywords = template.filled([np.array(_example(session, node_of(x))) for x in tensors])
-    before = {at: x.copy() for at, x in enumerate(real) if type(x) is np.ndarray and x.ndim}
-    real = [x.copy() if at in before else x for at, x in enumerate(real)]
+    given = {**dict(enumerate(real)), **keywords}
+    copies = {at: x.copy() for at, x in given.items() if type(x) is np.ndarray and x.ndim}
+    real = [copies.get(at, x) for at, x in enumerate(real)]
+    keywords = {at: copies.get(at, x) for at, x in keywords.items()}
     with np.errstate(all="ignore"):
         result = session.run(function, *real, **keywords)
-    return [result], [at for at, old in before.items() if real[at].tobytes() != old.tobytes()]
+    return [result], [at for at, x in copies.items() if at in _OUTPUTS or x.tobytes() != given[at].tobytes()]
 
 
 def _example(session: Session, node: Node) -> Array:

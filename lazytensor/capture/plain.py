@@ -33,8 +33,10 @@ class Symbolic:
 class Handle(Symbolic, threading.local):
     """What a host call gives that is no number, such as a file or a string. Each run sets its `value`."""
 
-    def __init__(self, example: Any) -> None:
+    def __init__(self, example: Any, is_private: bool = False) -> None:
         self.example = self.value = example
+        self.is_private = is_private  # nothing else refers to it
+        self.parts: list[tuple[str, Tensor]] = []  # the copies of its attributes that may be written to
 
 
 class Walked:

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS
 from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.tensor import versions
 from lazytensor.tensor.aliasing import read_only
 from lazytensor.tensor.tensor import Tensor
 
@@ -33,17 +35,21 @@ def _references(holder: list[Any], at: int) -> int:
     return sys.getrefcount(holder[at])
 
 
+def is_held(holder: list[Any]) -> bool:
+    return _references(holder, 0) > _references([[]], 0)
+
+
 def held_elsewhere(holder: list[Any], holders: int = 1, is_shared: bool = False) -> set[int]:
     """The ids of the parts of a result, in `holder`, that something else refers to. No name may hold them."""
     found, alone = set[int](), _references([[]], 0) + holders - 1
     for at in range(len(holder)):
-        is_held = is_shared or _references(holder, at) > alone
+        is_kept = is_shared or _references(holder, at) > alone
         if type(holder[at]) is np.ndarray and type(holder[at].base) is np.ndarray:
             views = sum(getattr(x, "base", None) is holder[at].base for x in holder)
-            is_held |= bool(held_elsewhere([holder[at].base], 1 + views))
-        if is_held and isinstance(holder[at], dict | list | np.ndarray):
+            is_kept |= bool(held_elsewhere([holder[at].base], 1 + views))
+        if is_kept and isinstance(holder[at], dict | list | np.ndarray):
             found.add(id(holder[at]))
-        found |= held_elsewhere(_items(holder[at]), 2, is_held)
+        found |= held_elsewhere(_items(holder[at]), 2, is_kept)
     return found
 
 
@@ -58,6 +64,16 @@ def protect(session: Session, seen: Any, real: Any, shared: set[int], name: str)
     items = [seen[key] for key in real] if isinstance(real, dict) and isinstance(seen, dict) else _items(seen)
     for pair in zip(items, _items(real), strict=False):
         protect(session, *pair, shared, name)
+
+
+def check_parts(handle: Handle, attribute: str | None) -> None:
+    """A use of a host call's result, or of one attribute of it, must not miss a write to a copy of that."""
+    for name, part in handle.parts:
+        if attribute in (None, name) and versions.stamp(part):
+            raise LazyTensorError(
+                f"{user_line()}: this would miss the earlier write to .{name} of a host call's result. Read "
+                "that once into a variable, and go on with the variable"
+            )
 
 
 def check_unwritten(session: Session, given: Any) -> None:

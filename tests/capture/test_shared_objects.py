@@ -128,3 +128,35 @@ def test_an_operator_in_place_is_not_made_on_a_copy():
     matrix = pytest.importorskip("scipy.sparse").csr_array(np.eye(3))
     with pytest.raises(lt.LazyTensorError, match="cannot change this csr_array in place"):
         lt.jit(step)()
+
+
+def test_a_host_call_writes_to_an_array_given_by_keyword(same_story):
+    def scenario(jit):
+        def step(x):
+            ndimage.median_filter(x, 2, output=(local := np.zeros(3)))
+            ndimage.uniform_filter1d(local, 2, output=kept)
+            return local + kept
+
+        kept, compiled = np.zeros(3), jit(step)
+        return [(compiled(X * k), kept.copy()) for k in range(3)]
+
+    ndimage = pytest.importorskip("scipy.ndimage")
+    same_story(scenario)
+
+
+def test_an_attribute_of_a_host_calls_result_is_written_only_where_that_cannot_show(agrees):
+    def once(x):
+        found = optimize.minimize(lambda z, a: ((z - a) ** 2).sum(), np.zeros(3), args=(x,))
+        z = found.x
+        z += 1
+        return z + found.fun
+
+    def twice(x):
+        found = optimize.minimize(lambda z, a: ((z - a) ** 2).sum(), np.zeros(3), args=(x,))
+        found.x[0] = 1
+        return found.x
+
+    optimize = pytest.importorskip("scipy.optimize")
+    agrees(once, (X,), (X + 1,))
+    with pytest.raises(lt.LazyTensorError, match=r"earlier write to \.x"):
+        lt.jit(twice)(X)
