@@ -31,24 +31,25 @@ def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
     return found if found == FLOAT32 else FLOAT64
 
 
-def _ufunc(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _ufunc(formula: Callable[..., Tensor], single_first: bool = False) -> Callable[..., Tensor]:
     def loop(given: Sequence[Operand], dtype: Any) -> list[DType]:
         found = real_float(formula.__name__, given, dtype)
-        # As in SciPy up to 1.17, any other operand chooses the double loop, even a Python number.
-        is_single = all(promoted([x]) == FLOAT32 for x in given)
+        # As in SciPy up to 1.17, any other operand chooses the double loop, even a Python number,
+        # unless the function lists its single loop first.
+        is_single = single_first or all(promoted([x]) == FLOAT32 for x in given)
         return [found if is_single or dtype is not None else FLOAT64] * len(given)
 
     return composed(formula, loop)
 
 
-def in_double(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def in_double(formula: Callable[..., Tensor], single_first: bool = False) -> Callable[..., Tensor]:
     """The ufunc for a formula that needs float64, and whose result is then rounded."""
 
     def rounded(*values: Tensor) -> Tensor:
         found = formula(*[Tensor(build.cast(node_of(x), FLOAT64)) for x in values])
         return Tensor(build.cast(node_of(found), values[0].dtype))
 
-    return _ufunc(functools.wraps(formula)(rounded))
+    return _ufunc(functools.wraps(formula)(rounded), single_first)
 
 
 def _row(name: str, doc: str) -> Callable[..., Tensor]:

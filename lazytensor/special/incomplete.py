@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,13 +88,13 @@ def beta_share(a: Tensor, b: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return xp.where((a >= 0) & (b >= 0) & (x >= 0) & (y >= 0) & ~(at_zero & at_one), found, math.nan)
 
 
-@in_double
+@partial(in_double, single_first=True)
 def betainc(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     """The share of the integral `beta(a, b)` that lies below `x`."""
     return beta_share(a, b, x, 1 - x)
 
 
-@in_double
+@partial(in_double, single_first=True)
 def betaincc(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     """`1 - betainc(a, b, x)`, also where that is tiny."""
     return beta_share(b, a, 1 - x, x)

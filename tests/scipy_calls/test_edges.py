@@ -85,3 +85,12 @@ def test_scaling_in_place_is_seen_by_every_name():
 
     for turns in (np.array(0), np.array(3)):
         assert_allclose(lt.jit(program)(np.arange(5.0), turns), program(np.arange(5.0), turns))
+
+
+@pytest.mark.parametrize("name", ["betainc", "betaincc"])
+def test_python_numbers_leave_an_incomplete_beta_in_single_precision(name):
+    def f(x):
+        return getattr(special, name)(2.5, 1.5, x)
+
+    x = np.array([0.1, 0.7], np.float32)
+    assert_allclose(lt.jit(f)(x), f(x), rtol=1e-6, strict=True)
