@@ -8,7 +8,7 @@ import copy
 import functools
 import itertools
 import random
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -17,7 +17,6 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import journal, members, records, tags
 from lazytensor.capture.arrays import base_of
-from lazytensor.capture.iteration import Cursor, Pushed
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
 from lazytensor.capture.tables import Table
@@ -153,7 +152,7 @@ class Recipes:
         if (opened := records.opened(value)) is not None:
             return self._record(opened[0], list(map(self.of, opened[1])), key)
         if isinstance(value, Symbolic):
-            if isinstance(value, Pushed | Cursor):
+            if isinstance(value, Iterator):
                 raise LazyTensorError(
                     f"{user_line()}: a generator cannot outlive the compiled function. Make a list of it"
                 )

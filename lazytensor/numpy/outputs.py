@@ -14,7 +14,7 @@ from lazytensor.tensor import unknown
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import check_cast, require, tensor
 from lazytensor.tensor.stores import assigned, store
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.tensor import Tensor, lent_value, node_of
 
 # A Tensor has neither a layout nor subclasses, so every `order` and `subok` gives the same one.
 _HARMLESS: dict[str, list[Any]] = {
@@ -96,7 +96,7 @@ def write_to(target: Any, write: Callable[[Tensor], None]) -> None:
 
 
 def _value(x: Tensor) -> Any:
-    return x._given(unknown.PLAIN_WRITE)
+    return lent_value(x, unknown.PLAIN_WRITE)
 
 
 def mask_of(where: Any) -> Node:

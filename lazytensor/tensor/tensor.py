@@ -412,9 +412,9 @@ def peek(x: Tensor) -> Array:
     return kept.value_kept(x._node)
 
 
-def lent_value(x: Tensor) -> Array:
+def lent_value(x: Tensor, request: str = "a call") -> Array:
     """The value, for a call that gives NumPy's arrays, and so no gradient by `x`."""
-    return x._given("a call")
+    return x._given(request)
 
 
 def read_value(x: Tensor, request: str) -> Array:

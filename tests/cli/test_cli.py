@@ -26,7 +26,7 @@ def product(a, b):
     return a @ b
 
 def branching(x):
-    return {0: x}[x.argmax()]
+    return dict.fromkeys([x.argmax()], x)
 
 jitted = lt.jit(softmax)
 x = lt.placeholder(("n", 4), lt.float32, name="größe")
