@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import math
 import operator
-from collections.abc import Container, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,8 @@ class Traits:
     is_full: bool = False  # it takes them all
     surely_runs: bool = False
     can_peel: bool = False
-    unread: Container[Hashable] = ()  # the keys of the variables that a step binds before it reads them
+    # By key, the variables whose old values no step reads, each with whether a step surely ends that value.
+    unread: Mapping[Hashable, bool] = field(default_factory=dict)
     began: int | None = None  # the moment before any steps were peeled
 
 
@@ -226,7 +227,7 @@ class Carries:
         key, traits = carry.place.key, self.traits
         form = forms.join(carry.form, end)
         if _choices(form) > max(_choices(carry.form), _choices(end)):
-            if key in traits.unread and traits.surely_runs and carry.entry is not DEAD:
+            if traits.unread.get(key) and traits.surely_runs and carry.entry is not DEAD:
                 carry.entry, carry.entry_form, form = DEAD, Nothing(), end
             elif key not in traits.unread and traits.can_peel:
                 raise Peel

@@ -11,7 +11,15 @@ from typing import Any
 
 from lazytensor.caching import cached_property
 from lazytensor.capture import source
-from lazytensor.capture.liveness import SCOPES, Liveness, bound_names, closed_over, own_nodes, read_names
+from lazytensor.capture.liveness import (
+    SCOPES,
+    Liveness,
+    bound_names,
+    closed_over,
+    drained,
+    own_nodes,
+    read_names,
+)
 from lazytensor.capture.parsing import parse
 
 ITERABLE = ".0"  # the variable of a comprehension that holds its first iterable
@@ -50,6 +58,7 @@ class Definition:
         self.is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
         sees_all = not {"locals", "vars", "super"}.isdisjoint(read_names(*body))
         self.shared = self.variables if sees_all else self.variables & closed_over(body)
+        self.drained = drained(body)
         self._literals = tuple([x.value for x in nodes if isinstance(x, ast.Constant)])
         loops = [x for x in nodes if isinstance(x, ast.For | ast.While)]
         self.nests = {x for x in loops if any(isinstance(y, ast.For | ast.While) for y in own_nodes(x.body))}

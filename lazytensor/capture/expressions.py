@@ -260,7 +260,8 @@ def function(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Any:
 def _comprehension(frame: Frame, node: Any) -> Any:
     session, began, iterable = frame.session, next(moments), evaluate(frame, node.generators[0].iter)
     is_long = len(node.generators) > 1 or iteration.is_long(iterable)
-    found = frame.at(node, closures.as_concrete, frame, node, iterable) if is_long else None
+    is_eager = not isinstance(node, ast.GeneratorExp) or node in frame.definition.drained
+    found = frame.at(node, closures.as_concrete, frame, node, iterable) if is_long and is_eager else None
     if found is None:
         inner = frame.at(
             node, Frame, session, frame.definition.generator_of(node), frame.namespace, frame.variables

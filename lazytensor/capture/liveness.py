@@ -7,6 +7,8 @@ from typing import NamedTuple
 Names = frozenset[str]
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _NONE: Names = frozenset()
+_DRAINING = ("sum", "min", "max", "any", "all", "list", "tuple", "set", "frozenset", "dict", "sorted")
+_DRAINING_METHODS = ("join", "fromiter", "fsum")
 
 
 def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -44,17 +46,24 @@ def read_names(*roots: ast.AST | None) -> Names:
     return frozenset(names)
 
 
+def drained(body: Sequence[ast.stmt]) -> set[ast.expr]:
+    """The arguments whose items a call takes at once, so that nothing can change in between."""
+    return {
+        node.args[0]
+        for node in own_nodes(body)
+        if isinstance(node, ast.Call)
+        and node.args
+        and (getattr(node.func, "id", "") in _DRAINING or getattr(node.func, "attr", "") in _DRAINING_METHODS)
+    }
+
+
 def closed_over(body: Sequence[ast.stmt]) -> Names:
     """The names that nested functions and lazy generator expressions may read at any time."""
-    nodes = list(own_nodes(body))
-    consumers = ("sum", "min", "max", "any", "all", "list", "tuple")
-    consumed = {
-        node.args[0]
-        for node in nodes
-        if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", "") in consumers
-    }
+    at_once = drained(body)
     lazy = [
-        x for x in nodes if isinstance(x, SCOPES) or (isinstance(x, ast.GeneratorExp) and x not in consumed)
+        x
+        for x in own_nodes(body)
+        if isinstance(x, SCOPES) or (isinstance(x, ast.GeneratorExp) and x not in at_once)
     ]
     return read_names(*lazy)
 
@@ -73,12 +82,14 @@ def _surely_bound(targets: Iterable[ast.AST]) -> Names:
 class Liveness:
     """`after` has the live names where each statement goes on. For a loop, `after_step` has those that are
     live once a step has ended in any way, and `exposed` those that a step may read before it binds them.
+    Every step binds those in `rebound`.
     """
 
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self.after: dict[ast.stmt, Names] = {}
         self.after_step: dict[ast.stmt, Names] = {}
         self.exposed: dict[ast.stmt, Names] = {}
+        self.rebound: dict[ast.stmt, Names] = {}
         self._reads: dict[ast.AST | None, Names] = {}
         self._block(body, _NONE, _Exits(_NONE, _NONE, _NONE))
 
@@ -123,6 +134,8 @@ class Liveness:
         if node not in self.exposed:
             bound = _surely_bound([node.target]) if isinstance(node, ast.For) else _NONE
             self.exposed[node] = self._block(node.body, _NONE, _Exits(_NONE, _NONE, _NONE)) - bound | head
+            own = frozenset(bound_names(node.body))
+            self.rebound[node] = own - self._block(node.body, own, _Exits(own, own, _NONE)) | bound
         head = self.exposed[node] | self._block(node.orelse, live, exits)
         self.after_step[node] = head | live
         self._block(node.body, head, _Exits(live, head, exits.always))

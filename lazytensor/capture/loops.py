@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Callable, Container, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class Body:
 
     run: Callable[[Any], None]
     stop: Variable
-    unread: Container[Hashable] = ()
+    unread: Mapping[Hashable, bool] = field(default_factory=dict)  # as in Traits
     has_loops: bool = False
 
 

@@ -94,7 +94,10 @@ def _loop(
     """What `for` and `while` share. `run` gets what takes a step, and what is known of the body."""
     liveness = frame.definition.liveness
     live, exposed = liveness.after_step[node], liveness.exposed[node] | frame.definition.shared
-    unread = {frame.variables[name].key for name in frame.definition.variables - exposed} | {frame.result.key}
+    unread = {
+        frame.variables[name].key: name in liveness.rebound[node] or name not in live
+        for name in frame.definition.variables - exposed
+    } | {frame.result.key: True}
 
     def step(begin: Action) -> None:
         frame.set_flags(frame.flags, False)

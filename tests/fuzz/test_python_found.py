@@ -3,6 +3,7 @@
 import inspect
 import math
 
+import numpy as np
 import pytest
 
 from tests.fuzz.python import compare, writer
@@ -192,6 +193,39 @@ def finally_may_replace_or_drop_a_sure_exception(x, y, m, t, n):
 def an_unused_quotient_of_ints_raises(x, y, m, t, n):
     7 // (int(n) - 7)
     return t, n, y
+
+
+@found
+def a_generator_sees_what_its_consumer_writes(x, y, m, t, n):
+    a = np.sin(np.arange(1.0, 11.0))
+    for _ in (e for e in a if e > 0.25):
+        a[3] += 1
+    return t + a @ x, n, y
+
+
+@found
+def a_name_that_no_step_binds_keeps_its_value(x, y, m, t, n):
+    def least(a):
+        for _ in zip(a, a, strict=True):
+            pass
+        return 0.1
+
+    k, a = 0, np.where(x > -0.7, x, -0.7)
+    box = Box(1.1, 0, np.where(x > t, x, 0.5))  # noqa: F821
+    try:
+        for v in m @ x[:3]:
+            for i, e in enumerate(a):
+                if 0.1 * t > least(a):
+                    found = [0.1, y[i] + v]
+                    x = box.w[::-1] - e
+                    found.append(y[i])
+                else:
+                    t = 0.3
+                k += 0
+            y += 1.1 * a.copy()
+    except LookupError:
+        pass
+    return x.sum(), n, y
 
 
 @pytest.mark.parametrize("mode", ["jit", "grad", "jvp"])
