@@ -28,7 +28,7 @@ __all__ = [
     "solveh_banded", "svd", "svdvals", "toeplitz",
 ]  # fmt: skip
 
-_MAX_SQUARINGS = 64
+_MAX_SQUARINGS = 170  # beyond which the sixth power overflows
 _PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 
 
@@ -264,9 +264,22 @@ def expm(A: Any) -> Tensor:
         high = powers[3] @ (c[6] * powers[3] + c[5] * powers[2] + c[4] * powers[1])
         return xp.add(high, sum(c[k] * powers[k] for k in range(4)))
 
+    def mended(x: Tensor, squarings: Any) -> Tensor:
+        """A triangle's diagonal is known, which saves the slow rates of a stiff one from the halving."""
+        exact = xp.exp(diagonal * xp.exp2(squarings - halvings))
+        return xp.add(
+            x, stop_gradient(xp.where((is_upper | is_lower) & is_on & xp.isfinite(x), exact - x, 0))
+        )
+
+    def squared(state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        count, x = state
+        return count + 1, xp.where(count < halvings, mended(x @ x, count + 1), x)
+
     given = tensor(A)
     matrix = _square(*_floats(False, given))
     a = Tensor(matrix.cast(np.promote_types(matrix.dtype, np.float64)).node)
+    is_on, diagonal = xp.eye(matrix.sides[0], dtype=bool), xp.diagonal(a, 0, -2, -1)[..., None]
+    is_upper, is_lower = (xp.all(x == 0, (-2, -1), keepdims=True) for x in (xp.tril(a, -1), xp.triu(a, 1)))
     square = a @ a
     fourth = square @ square
     sixth = fourth @ square
@@ -277,10 +290,11 @@ def expm(A: Any) -> Tensor:
     even, odd = half(0), (a * scale) @ half(1)
     _, found = while_loop(
         lambda state: xp.any(state[0] < halvings),
-        lambda state: (state[0] + 1, xp.where(state[0] < halvings, state[1] @ state[1], state[1])),
+        squared,
         (0, linalg.solve(even - odd, even + odd)),
         max_steps=_MAX_SQUARINGS,
     )
+    found = xp.where(is_upper & is_lower & xp.isnan(found), xp.where(is_on, xp.exp(diagonal), 0), found)
     return xp.astype(found, matrix.dtype if given.dtype.kind in "fc" else np.float64)
 
 

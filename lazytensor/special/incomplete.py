@@ -10,13 +10,22 @@ import numpy as np
 from lazytensor import numpy as xp
 from lazytensor.functional.derive import stop_gradient
 from lazytensor.functional.loops import fori_loop
-from lazytensor.special.elementwise import gammaln, in_double
+from lazytensor.special.elementwise import gammaln, in_double, ndtr
 from lazytensor.special.gammas import FAR, betaln, stirling_rest
 from lazytensor.tensor.tensor import Tensor, is_known
 
 __all__ = ["betainc", "betaincc", "gammainc", "gammaincc"]
 
 _LARGEST = 1e15  # beyond this, a parameter's neighbours are too far apart for the fractions
+_TINY = 1e-3
+# Taylor's terms of gammaln(1 + a) / a: values of Riemann's zeta over their arguments, and Euler's constant.
+_LOG_GAMMA = [
+    -1.03692775514337 / 5,
+    math.pi**4 / 360,
+    -1.2020569031595942 / 3,
+    math.pi**2 / 12,
+    -np.euler_gamma,
+]
 
 
 def _fraction(step: Callable[[Tensor, Tensor], Tensor], size: Tensor, least: int) -> Tensor:
@@ -32,6 +41,16 @@ def _fraction(step: Callable[[Tensor, Tensor], Tensor], size: Tensor, least: int
         0, depth, lambda i, rest: step(xp.astype(depth - i, np.float64), rest), xp.zeros_like(size)
     )
     return xp.where(size <= _LARGEST, found, math.nan)
+
+
+def _upper_for_tiny(a: Tensor, x: Tensor) -> Tensor:
+    """By the power series, whose first term is taken from 1 with no loss of digits."""
+    log_gamma = a * xp.polyval(_LOG_GAMMA, a)  # of 1 + a
+    series = xp.zeros_like(x)
+    for n in range(18, 0, -1):
+        series = -x / n * (1 / (a + n) + series)
+    log_front = a * xp.log(x) - log_gamma
+    return -xp.expm1(log_front) - xp.exp(log_front) * a * series
 
 
 def _gamma_share(a: Tensor, x: Tensor, upper: bool) -> Tensor:
@@ -54,6 +73,13 @@ def _gamma_share(a: Tensor, x: Tensor, upper: bool) -> Tensor:
     is_empty = (x == math.inf) | (a == math.inf) | (a == 0) | ((a < FAR) & (x > 1e4))
     tail, is_low = xp.where(is_empty, 0, tail), is_low & (a != 0)
     found = xp.where(is_low == upper, 1 - tail, tail)
+    if upper:
+        found = xp.where(is_low & (a < _TINY), _upper_for_tiny(a, x), found)
+    # So large a parameter gives a normal distribution, and the first term of its skew.
+    near = xp.clip(excess, -1e-3, 1e-3)
+    z, side = near * (1 - near / 3) * xp.sqrt(far), -1 if upper else 1
+    limit = ndtr(side * z) + side * xp.exp(-z * z / 2) / (3 * math.sqrt(2 * math.pi) * xp.sqrt(far))
+    found = xp.where((a > _LARGEST) & ~is_empty, limit, found)
     is_valid = (a >= 0) & (x >= 0) & ~((a == x) & is_empty)
     return xp.where(is_valid, found, math.nan)
 

@@ -88,6 +88,15 @@ def test_symmetric_bands(check, lower):
     check(lambda c, ab, b: c(linalg.solveh_banded, ab, b, lower=lower), band, V, wrt=(0, 1))
 
 
+@pytest.mark.parametrize("fastest", [1e3, 1e15, 1e30])
+def test_expm_keeps_the_slow_rates_of_a_decay_chain(call, fastest):
+    rates = np.array([0.5, fastest, 2.0, 0.01])
+    chain = np.diag(-rates) + np.diag(rates[:-1], -1)
+    for a in (chain, chain.T, np.diag([-np.inf, 1.0])):
+        found = lt.jit(lambda a: call(linalg.expm, a))(a)
+        np.testing.assert_allclose(found, linalg.expm(a), rtol=1e-11, atol=1e-14)
+
+
 def test_failures_are_scipys(call):
     with pytest.raises(ValueError, match="infs or NaNs"):
         lt.jit(lambda a: call(linalg.solve, a, V))(A * np.nan)

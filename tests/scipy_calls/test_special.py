@@ -64,6 +64,22 @@ def test_incomplete_gamma(check, name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["gammainc", "gammaincc"])
+def test_incomplete_gamma_of_extreme_parameters(check, name):
+    def program(call, a, x):
+        return call(getattr(special, name), a, x)
+
+    tiny, huge = np.geomspace(1e-30, 9e-4, 9)[:, None], np.array([2e15, 1e17, 1e20])[:, None]
+    check(program, tiny, np.array([0, 1e-100, 1e-3, 0.5, 1, 3]), rtol=1e-10, atol=0)
+    check(
+        program, huge, np.c_[huge * [0, 1e-9, 0.5, 2], huge + np.sqrt(huge) * [-3, 0, 1]], rtol=1e-10, atol=0
+    )
+    check(
+        lambda call, a, x: program(call, a / 1000, x), np.array([0.1, 0.7]), np.array([0.2, 0.9]), wrt=(0, 1)
+    )
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["betainc", "betaincc"])
 def test_incomplete_beta(check, name):
     def program(call, a, b, x):
