@@ -375,7 +375,8 @@ def _numbers(a: Number, b: Number) -> Form | None:
     session.has_widened = True
     is_counted = found.dtype.kind == "i" and found.dtype.itemsize >= 4  # which no bound would hold for long
     largest = limit if is_counted else min(nature.largest, limit)
-    return Number(found.dtype, found.is_weak, None, Nature(nature.types, largest), sites)
+    grown = 0 if int not in nature.types else nature.grown if is_counted else largest
+    return Number(found.dtype, found.is_weak, None, nature._replace(largest=largest, grown=grown), sites)
 
 
 def _widest(a: Number, b: Number) -> Form | None:
@@ -393,7 +394,14 @@ def _widest(a: Number, b: Number) -> Form | None:
             python.example is not None and limits.min <= python.example <= limits.max
         ):
             return None
+    if python.dtype.kind in "fc" and np.finfo(dtype).bits < 64 and not _holds(dtype, python.example):
+        return None
     return None if _is_narrow(dtype, fixed.dtype) else Number(dtype, False)
+
+
+def _holds(dtype: DType, number: Any) -> bool:
+    with np.errstate(over="ignore"):
+        return number is not None and bool(dtype.type(number).item() == number or number != number)
 
 
 def _arrays(a: Number | Array, b: Number | Array) -> Form | None:

@@ -21,11 +21,13 @@ from lazytensor.graph import build, ranges
 from lazytensor.graph.dtypes import DType
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.terms import Term
-from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor import integers
+from lazytensor.tensor.arguments import node_as, tensor
+from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 
 _BOUNDS = (0, 1, 2**6, 2**16, 2**32, 2**53, 2**64)  # so few that a loop soon settles on one
 _MAX_DEPTH = 4
+_WRAPPING = {"add": "add", "sub": "subtract", "mul": "multiply", "neg": "negative", "abs": "abs"}
 
 
 class Nature(NamedTuple):
@@ -33,6 +35,11 @@ class Nature(NamedTuple):
 
     types: frozenset[type] = frozenset()
     largest: int = 0
+    grown: int = 0  # the largest on the paths where it is Python's int, if there are others
+
+    @property
+    def as_int(self) -> int:
+        return self.largest if self.types <= {bool, int} else self.grown
 
     @property
     def kinds(self) -> set[str]:
@@ -40,7 +47,9 @@ class Nature(NamedTuple):
 
     def joined(self, other: Nature) -> Nature:
         largest = max(self.largest, other.largest)
-        return Nature(self.types | other.types, next(x for x in (*_BOUNDS, largest) if x >= largest))
+        bound = next(x for x in (*_BOUNDS, largest) if x >= largest)
+        grown = 2**16 if max(self.as_int, other.as_int) <= 2**16 else 2**64
+        return Nature(self.types | other.types, bound, grown)
 
 
 def _kind(dtype: Any) -> str:
@@ -169,10 +178,27 @@ def operated(function: Callable[..., Any], operands: tuple[Any, ...], result: An
         types = frozenset()
     nature = Nature(types)
     if "i" in nature.kinds:
-        nature = Nature(types, _largest(name, *[x.largest for x in natures]))
+        grown = _largest(name, *[x.as_int for x in natures]) if int in types else 0
+        nature = Nature(types, _largest(name, *[x.largest for x in natures]), grown)
     if not types or _differs(name, nature, result):
         reveal(*operands)
-    return note(result, nature, sites) if is_number(result) else result
+    if not is_number(result):
+        return result
+    if name in _WRAPPING and result.dtype.kind == "i" and nature.grown > largest_in(result.dtype):
+        result = _unwrapped(_WRAPPING[name], operands, result)
+    return note(result, nature, sites)
+
+
+def _unwrapped(name: str, operands: tuple[Any, ...], result: Tensor) -> Tensor:
+    """A NumPy integer that may stand for Python's, which would grow where this wraps."""
+    if is_weak(result):  # checked already
+        return result
+    message = (
+        f"this is a Python int on one path and {result.dtype} on another, which cannot hold so large a one. "
+        "Give it one type on every path, as with int() or float()"
+    )
+    nodes = [node_as(x if isinstance(x, Tensor) else int(x), result.dtype, ()) for x in operands]
+    return Tensor(integers.unwrapped(name, nodes, node_of(result), message), False, True)
 
 
 def called(function: Callable[[Sequence[Any]], Any], args: Sequence[Any]) -> Any:
@@ -223,7 +249,7 @@ def _differs(name: str, nature: Nature, result: Tensor) -> bool:
         return kinds != {dtype.kind}
     if dtype.kind in "fc":
         return nature.largest > largest_in(dtype) or (name in ("floordiv", "mod") and "i" in kinds)
-    if dtype.kind == "i" and dtype.itemsize >= 4:  # counting does not get so far
+    if dtype.kind == "i" and dtype.itemsize >= 4:  # counting seldom gets so far, and is checked
         is_large = dtype.itemsize == 4 or nature.largest > largest_in(dtype) * 2**32  # unlike `2 * i`
         grows = name in ("pow", "lshift") or (name == "mul" and is_large)
         return grows and int in nature.types and nature.largest > largest_in(dtype)

@@ -239,3 +239,39 @@ def test_accumulators_stay_plain_numbers():
 def test_a_power_of_ints_is_a_float_only_if_its_exponent_is_negative(exponent):
     found = lt.jit(lambda n: 3 ** int(n))(np.int64(exponent))
     np.testing.assert_array_equal(found, 3**exponent, strict=True)
+
+
+@pytest.mark.parametrize("number", [0.1, 1e300, 1e-50])
+def test_a_python_float_keeps_its_digits_beside_float32(number):
+    def f(x):
+        return float(number if x[0] > 0 else x[1])
+
+    for x in np.array([[1, 0.3], [-1, 0.3]], np.float32):
+        assert lt.jit(f)(x) == f(x)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("step", [lambda k: k + k, lambda k: 3 * k, lambda k: -k - k])
+def test_a_python_int_beside_numpys_never_wraps(step, dtype):
+    def f(x, n):
+        k = 1
+        for _ in range(n):
+            k = step(k) if x[0] > 0 else x[1]
+        return k
+
+    x = np.array([1, 2], dtype)
+    assert lt.jit(f)(x, 15) == f(x, 15)
+    with pytest.raises(OverflowError):
+        lt.jit(f)(x, 70)
+
+
+def test_a_hash_that_starts_as_a_python_int_wraps_as_numpy_does():
+    def f(x, n):
+        h = 0
+        for i in range(n):
+            h = h * 31 + x[i]
+        return h
+
+    x, n = np.arange(1, 100), np.int64(90)
+    with np.errstate(over="ignore"):
+        assert lt.jit(f)(x, n) == f(x, n)
