@@ -115,7 +115,15 @@ def _lenses(whole: Array, view: Array) -> list[Lens]:
     def write(base: Node, value: Node) -> Node:
         return build.scatter(base, value, [places])
 
-    return [Reshaped((whole.size,)), Derived(view.shape, lambda base: build.gather(base, [places]), write)]
+    def in_numpy(flat: Array) -> Array:
+        return np.lib.stride_tricks.as_strided(
+            flat[start:], shape, [step * flat.strides[0] for step in steps]
+        )
+
+    shape, start = view.shape, _offset(view, whole) // whole.itemsize
+    steps, again = [step // whole.itemsize for step in view.strides], whole.flags.c_contiguous
+    lens = Derived(shape, lambda base: build.gather(base, [places]), write, in_numpy if again else None)
+    return [Reshaped((whole.size,)), lens]
 
 
 def _cut(whole: Array, view: Array) -> Cut | None:

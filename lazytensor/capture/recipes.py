@@ -23,10 +23,10 @@ from lazytensor.capture.tables import Table
 from lazytensor.capture.values import CONSTANTS, UNBOUND, Block, Choice, Substitute
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import RunTimeSize, is_static
+from lazytensor.graph.shapes import RunTimeSize, is_static, known
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.effects import Text
-from lazytensor.tensor.lenses import Cut, Reshaped
+from lazytensor.tensor.lenses import Cut, Derived, Lens, Reshaped, Stretched
 from lazytensor.tensor.subtrace import body_parameter
 from lazytensor.tensor.tensor import Tensor, held_node, is_scalar, is_weak
 
@@ -196,13 +196,17 @@ class Recipes:
             whole = self.of(root)
         else:
             return None
-        if not all(isinstance(x, Cut) or (isinstance(x, Reshaped) and is_static(x.shape)) for x in lenses):
+        if not all(map(_can_be_made, lenses)):
             return None
         return functools.reduce(self._through, lenses, whole)
 
     def _through(self, whole: Recipe, lens: Any) -> Recipe:
         if isinstance(lens, Reshaped):
             return lambda run: whole(run).reshape(lens.shape)
+        if isinstance(lens, Stretched):
+            return lambda run: np.broadcast_to(whole(run), known(lens.shape))
+        if isinstance(lens, Derived) and (in_numpy := lens.in_numpy):
+            return lambda run: in_numpy(whole(run))
 
         def number(x: Any) -> Recipe:
             x = x.length if isinstance(x, RunTimeSize) else x
@@ -325,6 +329,15 @@ class _WithRow:
 
     def __getitem__(self, position: int) -> Any:
         return self._values[position] if position >= 0 else self._row[-1 - position]
+
+
+def _can_be_made(lens: Lens) -> bool:
+    """Whether NumPy can make this view again, after the run."""
+    return (
+        lens.in_numpy is not None
+        if isinstance(lens, Derived)
+        else isinstance(lens, Cut) or is_static(lens.shape)
+    )
 
 
 def _partial(function: Any, args: Any, keywords: Any) -> Any:

@@ -89,7 +89,9 @@ def einsum(
         terms += chosen
     node = terms[0].arranged([[label] for label in output])
     if len(tensors) == 1 and out is None and dtype is None and len(output) == len(sizes) and output:
-        return view_of(tensors[0], node, functools.partial(_written_through, inputs[0], output))
+        given, wanted = ([list(sizes).index(label) for label in x] for x in (inputs[0], output))
+        write = functools.partial(_written_through, inputs[0], output)
+        return view_of(tensors[0], node, write, lambda a: np.einsum(a, given, wanted))
     return delivered(distinct(node, *tensors), out)
 
 

@@ -192,7 +192,9 @@ def divmod(
 def real(val: Any) -> Tensor:
     """The real part: a real array's own values."""
     x = tensor(val)
-    return view_of(x, build.real(node_of(x)), lambda z, part: build.apply("complex", part, build.imag(z)))
+    return view_of(
+        x, build.real(node_of(x)), lambda z, part: build.apply("complex", part, build.imag(z)), np.real
+    )
 
 
 def imag(val: Any) -> Tensor:
@@ -200,7 +202,9 @@ def imag(val: Any) -> Tensor:
     x = tensor(val)
     if x.dtype.kind != "c":
         return tensor_like(x, build.imag(node_of(x)))
-    return view_of(x, build.imag(node_of(x)), lambda z, part: build.apply("complex", build.real(z), part))
+    return view_of(
+        x, build.imag(node_of(x)), lambda z, part: build.apply("complex", build.real(z), part), np.imag
+    )
 
 
 def conj(x: Any, /, out: Any = None, *, dtype: Any = None, **keywords: Any) -> Tensor:

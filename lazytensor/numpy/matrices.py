@@ -55,7 +55,10 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     first, second = one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
     if first == second:
         raise ValueError(f"{user_line()}: axis1 and axis2 cannot be the same")
-    return read_only_view(x, diagonal_node(node_of(x), first, second, operator.index(offset)))
+    k = operator.index(offset)
+    return read_only_view(
+        x, diagonal_node(node_of(x), first, second, k), lambda a: a.diagonal(k, first, second)
+    )
 
 
 def trace(

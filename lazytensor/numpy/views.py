@@ -1,6 +1,7 @@
 """Functions that change only how an array is indexed. They move no data."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -231,14 +232,14 @@ def _stretched(x: Tensor | Array, shape: Shape) -> Tensor | Array:
 
 def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
     """`x.view(dtype)`, where the new values follow from the old ones without a float's bits."""
-    kinds = {x.dtype.kind, dtype.kind}
+    kinds, in_numpy = {x.dtype.kind, dtype.kind}, operator.methodcaller("view", dtype)
     if dtype == x.dtype:
         return x[...]
     if kinds <= set("biu") and dtype.itemsize == x.itemsize:
         node = build.cast(node_of(x), dtype)
         if "b" in kinds:  # a bool would not keep a 2 that was written to its byte
-            return read_only_view(x, node)
-        return view_of(x, node, lambda base, value: build.cast(value, base.dtype))
+            return read_only_view(x, node, in_numpy)
+        return view_of(x, node, lambda base, value: build.cast(value, base.dtype), in_numpy)
     if kinds != {"f", "c"} or real_dtype(dtype) != real_dtype(x.dtype):
         raise UnsupportedError(
             f"{user_line()}: lazytensor cannot view the bytes of {x.dtype} as {dtype}. Convert the values "
@@ -247,7 +248,7 @@ def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
     if not x.ndim or (dtype.kind == "c" and int(x.shape[-1]) % 2):
         raise ValueError(f"{user_line()}: the last axis of shape {x.shape} cannot be viewed as {dtype}")
     read, write = (_paired, _interleaved) if dtype.kind == "c" else (_interleaved, _paired)
-    return view_of(x, read(node_of(x)), lambda base, value: write(value))
+    return view_of(x, read(node_of(x)), lambda base, value: write(value), in_numpy)
 
 
 def _paired(x: Node) -> Node:

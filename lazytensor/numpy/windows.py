@@ -59,7 +59,10 @@ def sliding_window_view(
     axes = [one_axis(each, source.ndim) for each in as_tuple(range(source.ndim) if axis is None else axis)]
     if len(axes) != len(widths):
         raise ValueError(f"{user_line()}: a window of shape {widths} does not match the axes {tuple(axes)}")
-    return read_only_view(source, _windows(node_of(source), widths, axes))
+    node = _windows(node_of(source), widths, axes)
+    return read_only_view(
+        source, node, lambda a: np.lib.stride_tricks.sliding_window_view(a, widths, tuple(axes))
+    )
 
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from lazytensor.graph import nodes
 from lazytensor.graph.graph import substituted
@@ -15,7 +16,12 @@ from lazytensor.tensor.tensor import Alias, Tensor, memory_of
 
 
 def view_of(
-    base: Tensor, node: Node, write: Callable[[Node, Node], Node] | None = None, *, contiguous: bool = False
+    base: Tensor,
+    node: Node,
+    write: Callable[[Node, Node], Node] | None = None,
+    in_numpy: Callable[[Any], Any] | None = None,
+    *,
+    contiguous: bool = False,
 ) -> Tensor:
     """The result of an operation that gives a view of `base` in NumPy. `node` is made from `base._node`.
 
@@ -29,7 +35,7 @@ def view_of(
         steps.append(step)
         step = step.operands[0]
     if step is not source:
-        return seen_through(base, node, [Derived(node.shape, _replay(source, node), write)])
+        return seen_through(base, node, [Derived(node.shape, _replay(source, node), write, in_numpy)])
     root, lenses = alias_of(base)
     added: list[Lens] = [_lens(step) for step in reversed(steps)]
     if 0 not in node.shape and (contiguous or Reshaped in map(type, added)):
@@ -62,9 +68,9 @@ def reshaped_view(base: Tensor, node: Node, contiguous: bool = False) -> Tensor:
     return _copy_or_view(base, node, is_copy=False)
 
 
-def read_only_view(base: Tensor, node: Node) -> Tensor:
+def read_only_view(base: Tensor, node: Node, in_numpy: Callable[[Any], Any] | None = None) -> Tensor:
     """As `view_of`, for a view that NumPy makes read-only."""
-    read: Lens = Derived(node.shape, _replay(base._node, node))
+    read: Lens = Derived(node.shape, _replay(base._node, node), None, in_numpy)
     if node is base._node or (isinstance(node, nodes.Broadcast) and node.operands[0] is base._node):
         read = Stretched(node.shape)
     return seen_through(base, node, [read])

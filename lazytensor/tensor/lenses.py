@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from lazytensor.graph import build, extents, ranges
 from lazytensor.graph.dtypes import INT64
@@ -231,6 +231,7 @@ class Derived(NamedTuple):
     shape: Shape
     read: Callable[[Node], Node]
     write: Callable[[Node, Node], Node] | None = None
+    in_numpy: Callable[[Any], Any] | None = None  # the same view of an array, for one that outlives the call
 
 
 Lens: TypeAlias = Cut | Reshaped | Stretched | Derived

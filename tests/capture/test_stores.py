@@ -221,3 +221,34 @@ def test_a_mistake_in_a_body_says_what_it_lost(kind, jit):
         jit(lambda x: BODIES[kind](counted, x))(CALLS[0])
     with pytest.raises(ValueError, match="broadcast"):
         jit(lambda x: BODIES[kind](wrong, x))(CALLS[0])
+
+
+OTHER_VIEWS = {
+    "real": lambda a: a.real,
+    "imag": lambda a: a.imag[1:],
+    "diagonal": lambda a: np.diagonal(a, 1),
+    "einsum": lambda a: np.einsum("ii->i", a),
+    "broadcast": lambda a: np.broadcast_to(a[0], (2, 3)),
+    "windows": lambda a: np.lib.stride_tricks.sliding_window_view(a, 2, axis=1),
+    "floats": lambda a: a.view(np.float64),
+}
+
+
+@pytest.mark.parametrize("whose", ["outer", "argument", "new"])
+@pytest.mark.parametrize("name", OTHER_VIEWS)
+def test_a_stored_view_that_is_no_slice_stays_a_view(name, whose, same_story):
+    def scenario(jit):
+        s, x = SimpleNamespace(a=np.arange(9.0).reshape(3, 3) * (1 + 2j)), np.ones((3, 3), complex)
+
+        def step(x):
+            if whose == "outer":
+                s.a += x
+            else:
+                s.a = x if whose == "argument" else 2 * x
+            s.view = OTHER_VIEWS[name](s.a)
+
+        jit(step)(x)
+        s.a *= 3 + 1j
+        return s.view, np.shares_memory(s.view, s.a)
+
+    same_story(scenario)
