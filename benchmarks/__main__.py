@@ -14,6 +14,7 @@ from benchmarks import (
     cluster,
     compare,
     epidemic,
+    everyday,
     footprint,
     gaussian_process,
     large_graphs,
@@ -32,6 +33,8 @@ from benchmarks.measuring import empty_caches
 PARTS = {
     "npbench": npbench.kernels,
     "npgrad": npbench.gradients,
+    "everyday": everyday.everyday,
+    "further": everyday.further,
     "compare": compare.main_programs,
     "odd": compare.odd_programs,
     "loops": loops.loops,
@@ -85,6 +88,7 @@ def parse_options():
     programs = [
         *compare.PROGRAMS,
         *python_loops.WORKLOADS,
+        *everyday.CALLS,
         *sorted({workload.group for workload in compare.PROGRAMS.values()}),
     ]
     for kind, given, known in [

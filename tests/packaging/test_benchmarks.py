@@ -31,9 +31,11 @@ def test_check_rejects_a_wrong_value_or_gradient():
 
 @pytest.mark.slow
 def test_harness_writes_its_tables(tmp_path):
-    options = "compare limits lazy graphs --only softmax --engines lazytensor --rounds 1 --budget 0.01"
+    options = (
+        "compare further limits lazy graphs --only softmax,kron --engines lazytensor --rounds 1 --budget 0.01"
+    )
     command = [sys.executable, "-m", "benchmarks", *options.split(), "--operations", "400", "--depth", "4"]
     subprocess.run([*command, "--out", tmp_path], cwd=Path(__file__).parents[2], check=True)
     tables = (tmp_path / "performance.md").read_text()
-    for expected in ("| `softmax` |", "GB/s", "lazy / jit", "400 chained operations"):
+    for expected in ("| `softmax` |", "| `kron` |", "GB/s", "lazy / jit", "400 chained operations"):
         assert expected in tables
