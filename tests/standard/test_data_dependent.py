@@ -108,3 +108,12 @@ def test_mistakes_raise_as_in_numpy(mistake):
         mistake(np, np.ones(3))
     with pytest.raises(theirs.type):
         mistake(lt, lt.ones(3))
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.99, 1])
+def test_nonzero_finds_every_set_of_eight(share, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    mask = np.random.default_rng(0).random(20_003) < share
+    for given in (mask, mask[::-1], mask[3:16]):
+        np.testing.assert_array_equal(lt.jit(np.flatnonzero)(given), np.flatnonzero(given))
+        np.testing.assert_array_equal(lt.flatnonzero(lt.asarray(given)).numpy(), np.flatnonzero(given))
