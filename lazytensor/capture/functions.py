@@ -145,16 +145,12 @@ def _unwalked(session: Session, function: FunctionType, args: Sequence[Any], kwa
         return session.run(callee, *args, **kwargs)
 
     try:
-        with scopes.child("unwalked", attempts=(attempts := Attempts())):
+        with scopes.child("unwalked", function.__name__, attempts=(attempts := Attempts())):
             result = native.run(reach, run)
     except Exception as error:
         if getattr(error, "request", None) == unknown.PLAIN_WRITE or isinstance(error, ValueError):
             for copy in [session.outer.copies[key] for key in reach.arrays if key in session.outer.copies]:
                 session.outer.make_input(copy.source)
-        if hasattr(error, "request"):
-            error.add_note(
-                f"The source of {function.__name__} was not found, or has changed, so it ran as it is"
-            )
         raise
     # Its handlers are not compiled, so what they guard must raise even if nothing reads it.
     effects.performed([Tensor(node) for node in attempts.fallible()])

@@ -13,7 +13,7 @@ from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.tensor.arrays import HOW_TO_CONVERT, has_own_arithmetic
 from lazytensor.tensor.history import history_of
-from lazytensor.tensor.scopes import current
+from lazytensor.tensor.scopes import current, stack
 
 PLAIN_WRITE = "a write into a NumPy array (`a += x` or `out=a`)"
 
@@ -29,6 +29,7 @@ _FIXES = {
     "a list index": "make the list an array",
     "a key of a dict or set": "keep the values in an array, and index that",
 }
+_COMPILED = ("bool()", "float()", "int()", PLAIN_WRITE, "np.asarray()")
 _SCIPY_PLAIN = ("logsumexp", "softmax", "log_softmax")  # no ufuncs, so they ask for values
 _IN_PLACE = ("fill_diagonal", "place", "put", "put_along_axis")  # their target is what must change
 _INSTALLED = ("site-packages", "dist-packages")
@@ -88,6 +89,14 @@ def _scipy_advice() -> str | None:
     )
 
 
+def _without_source(request: str) -> str | None:
+    """The advice when the front end would have compiled this, had it found the source."""
+    names = [scope.owner for scope in stack() if scope.kind == "unwalked"]
+    if not names or request not in _COMPILED:
+        return None
+    return f"define {names[0]} in a file: its source was not found, or has changed, so it ran as it is"
+
+
 def refuse(node: Node, request: str) -> NoReturn:
     """Say that `request` needs the value of `node`, why it has none, and what to do."""
     unbound = [leaf for leaf in topological_order([node]) if isinstance(leaf, Input) and leaf.value is None]
@@ -115,7 +124,7 @@ def refuse(node: Node, request: str) -> NoReturn:
     else:
         cause = f"the argument{which} while {trace.name} is traced"
         fix = _FIXES.get(request, "return it from the function and read it there")
-    fix = _conversion() or _namesake() or _scipy_advice() or fix
+    fix = _conversion() or _without_source(request) or _namesake() or _scipy_advice() or fix
     error = LazyTensorError(
         f"{_place()}: {request} needs a value, but this depends on {cause}. Instead, {fix}"
     )

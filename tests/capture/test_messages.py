@@ -139,3 +139,15 @@ def test_reports_and_pictures_name_variables(monkeypatch):
 
     program = lt.jit(f).program(X)
     assert "levels = <b>exp" in program.graph.to_dot() and "carries  levels" in program.explain()
+
+
+def filled(x):
+    y = np.zeros(3)
+    y[0] = x[0]
+    return y
+
+
+@pytest.mark.parametrize("body", ["x if x[0] > 0 else -x", "filled(x)"])
+def test_a_function_with_no_source_is_told_to_go_in_a_file(body):
+    with pytest.raises(lt.LazyTensorError, match="define <lambda> in a file"):
+        lt.jit(eval(f"lambda x: {body}"))(np.ones(3))
