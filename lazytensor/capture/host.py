@@ -83,7 +83,8 @@ def call(
         tuple([(x.shape, x.dtype) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)]),
     )
     if key not in session.trials:
-        holder, written = _trial(session, tried, args, kwargs)
+        with sharing.undoing_draws((original, args, kwargs)):
+            holder, written = _trial(session, tried, args, kwargs)
         shared = sharing.held_elsewhere(holder, 1 + is_part)
         session.trials[key] = shared, sharing.is_held(holder), holder[0], written
     shared, is_held, result, written = session.trials[key]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import gc
+import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -94,6 +97,25 @@ def check_unwritten(session: Session, given: Any) -> None:
                 f"{user_line()}: this reads through another library's object, which cannot see the earlier "
                 f"write to {label}. Read that directly"
             )
+
+
+@contextlib.contextmanager
+def undoing_draws(given: Any) -> Iterator[None]:
+    """Put back the global generators, and those within `given`, after a call that Python would not make."""
+    states: list[tuple[Callable[[Any], Any], Any]] = [(random.setstate, random.getstate())]
+    states.append((np.random.set_state, np.random.get_state(legacy=False)))
+    for part in _reached(given):
+        if issubclass(kind := type(part), np.random.Generator):
+            states.append((functools.partial(setattr, part.bit_generator, "state"), part.bit_generator.state))
+        elif issubclass(kind, np.random.RandomState):
+            states.append((part.set_state, part.get_state(legacy=False)))
+        elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
+            states.append((part.setstate, part.getstate()))
+    try:
+        yield
+    finally:
+        for restore, state in states:
+            restore(state)
 
 
 def _reached(value: Any) -> Iterator[Any]:
