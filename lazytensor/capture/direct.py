@@ -39,6 +39,7 @@ _CALLING_BACK = ("numpy", "scipy", "itertools", "lazytensor.tree", "lazytensor.n
 _TELLING_LISTS_FROM_ARRAYS = frozenset(
     "block bmat histogramdd trim_zeros shares_memory may_share_memory str_ bytes_".split()  # noqa: SIM905
 )
+_PLACEHOLDER = "Tensor(<no value yet"  # what a library gets when it formats a traced value
 _INDEXING = (np.take, np.take_along_axis)
 _TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask")
 
@@ -53,6 +54,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     plain = Plain(stacks=stacks, callbacks=module.startswith(_CALLING_BACK) or "key" in kwargs)
     given = args, kwargs
     owner = plain.of(getattr(function, "__self__", None)) if not isinstance(function, type) else None
+    if isinstance(owner, list | dict) and owner is not function.__self__:
+        plain.objects.append(function.__self__)  # the method is bound to that, and not to the copy
     if stacks and session.has_blocks:
         args, kwargs = _with_forwarded_lists(function, args, kwargs)
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
@@ -103,12 +106,13 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if package == "scipy" and native.is_known_to_draw():
         return host.call(function, args, kwargs)
     with native.watching_draws() if package == "scipy" else contextlib.nullcontext():
-        if not objects:
-            return session.made(session.run(function, *args, **kwargs))
         for value in objects:
             check_unshared(session, value)
-        reach = native.Reach(objects, everything=True)
-        return native.run(reach, lambda: session.run(function, *args, **kwargs))
+        run = functools.partial(session.run, function, *args, **kwargs)
+        found = native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())
+    if package != "lazytensor" and type(found) is str and _PLACEHOLDER in found:
+        return host.call(function, args, kwargs)
+    return found
 
 
 def _takes_lists_as_arrays(function: Any, module: str) -> bool:

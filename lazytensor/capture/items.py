@@ -37,9 +37,17 @@ def _index(key: Any, plain: Plain) -> Any:
     return found
 
 
+def _indexed(owner: Any) -> Any:
+    """An outer `.flat` is a window on its array, which must be met as any other."""
+    outer = active().outer
+    if type(owner := definite(owner)) is np.flatiter and id(owner) in outer.sources:
+        return outer.part(owner, outer.sources[id(owner)], "base").flat
+    return owner
+
+
 @distributed
 def get(owner: Any, key: Any) -> Any:
-    session, owner = active(), definite(owner)
+    session, owner = active(), _indexed(owner)
     kind = type(owner)
     if kind in (Tensor, np.ndarray, np.flatiter):
         key = _index(key, plain := Plain(stacks=True))
@@ -127,7 +135,7 @@ def to_dict(owner: dict[Any, Any], key: Any, value: Any) -> None:
 @distributed
 def assign(owner: Any, key: Any, value: Any) -> None:
     """With UNBOUND for `value`, it deletes."""
-    session, owner = active(), definite(owner)
+    session, owner = active(), _indexed(owner)
     kind, given = type(owner), () if value is UNBOUND else (value,)
     name = "__setitem__" if given else "__delitem__"
     if given and kind in (Tensor, np.ndarray, np.flatiter):

@@ -94,6 +94,14 @@ def position_of(items, wanted):
     raise ValueError("the value is not in the list")
 
 
+def count_of(items, wanted):
+    count = 0
+    for item in items:
+        if item is wanted or item == wanted:
+            count += 1
+    return count
+
+
 def modular_power(base, exponent, modulus):
     result, base = 1 % modulus, base % modulus
     if exponent < 0:

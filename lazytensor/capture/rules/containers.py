@@ -87,6 +87,7 @@ def _reverse(owner: list[Any]) -> None:
 
 
 rule(list.insert)(lambda owner, position, item: lists.insert(lists.writable(owner), definite(position), item))
+rule(list.count, tuple.count, collections.deque.count)(functools.partial(walk, prelude.count_of))
 rule(list.remove)(lambda owner, item: walk(prelude.remove, owner, item))
 
 

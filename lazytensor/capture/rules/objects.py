@@ -123,6 +123,19 @@ def _vars(*owner: Any) -> Any:
     return active().made({name: value for name, value in found.items() if value is not UNBOUND})
 
 
+@rule(dir)
+def _dir(*given: Any) -> Any:
+    session = active()
+    if not given or not attributes.has_own_state(owner := definite(given[0])):
+        return NotImplemented
+    if method := classes.special(owner, "__dir__"):
+        return walk(sorted, walk(method))
+    guards, names = session.outer.guards, dir(type(owner))
+    guards.require(f"dir({guards.constant(type(owner))}) == {guards.constant(names)}")
+    own = attributes.variables_of(owner) if hasattr(owner, "__dict__") else {}
+    return session.made(sorted({*names, *members.keys(own)}))
+
+
 _function: Any
 
 
@@ -137,7 +150,7 @@ def _keeping(function: Any, *args: Any, **kwargs: Any) -> Any:
 for _function in (
     super, property, staticmethod, classmethod, object.__new__, tuple.__new__, BaseException.__init__,
     functools.partial, functools.wraps, functools.update_wrapper, types.SimpleNamespace, types.MethodType,
-    contextlib.suppress,
+    contextlib.suppress, operator.methodcaller,
 ):  # fmt: skip
     rule(_function)(functools.partial(_keeping, _function))
 
@@ -157,9 +170,25 @@ def _cached(function: Any, *args: Any, **kwargs: Any) -> Any:
     return session.outer.adopt(result, source)
 
 
+def _made_from(getter: Any) -> Any:
+    """The maker and the arguments of one of `operator`'s callables, which cannot change."""
+    session, parts = active(), getter.__reduce__()
+    if not session.is_outer(getter):
+        return parts
+    session.outer.pin(getter)
+    return session.outer.rooted(parts, session.outer.sources[id(getter)].label)
+
+
+@rule(operator.methodcaller.__call__)
+def _method_caller(caller: Any, owner: Any) -> Any:
+    maker, args = _made_from(caller)
+    name, *args = getattr(maker, "args", ()) + args  # with keywords, the maker is a partial
+    return active().call(attributes.get(owner, name), args, getattr(maker, "keywords", {}))
+
+
 @rule(operator.itemgetter.__call__, operator.attrgetter.__call__)
 def _getter(getter: Any, owner: Any) -> Any:
-    kind, keys = getter.__reduce__()
+    kind, keys = _made_from(getter)
     found = [
         walk(operator.getitem, owner, key)
         if kind is operator.itemgetter
@@ -216,7 +245,7 @@ def _text(function: Any, *args: Any, **kwargs: Any) -> Any:
     return texts.text(function, args, kwargs)
 
 
-for _function in (str, repr, ascii, format, str.format, str.join):
+for _function in (str, repr, ascii, format, str.format, str.format_map, str.join):
     rule(_function)(functools.partial(_text, _function))
 
 
