@@ -40,7 +40,9 @@ class Lessons:
     )  # lists that are changed in other ways than by appending
     overlapping: set[Hashable] = field(default_factory=set)  # views of memory that is written
     conditional: set[Hashable] = field(default_factory=set)  # numbers that some paths do not assign to
-    by_reference: set[str] = field(default_factory=set)  # the parameters whose containers are written to
+    by_reference: set[str] = field(
+        default_factory=set
+    )  # the parameters whose containers are written to or kept
     needs_layout: bool = False  # it writes through a reshape, which only some arguments' layouts allow
     tags: int = 0  # OBJECTS or VIEWS, if it stores copies that may stand for those
     unrolls: bool = False  # its user cannot take the loops that it compiles
@@ -66,6 +68,7 @@ class Guards:
 
     def __init__(self, arguments: int) -> None:
         self._parameters = [f"a{position}" for position in range(arguments)]
+        self._static: set[int] = set()
         self._lines: dict[str, None] = {}
         self._constants: dict[int, tuple[str, Any]] = {}
         self._inputs: list[tuple[str, Any]] = []
@@ -75,7 +78,14 @@ class Guards:
         return bool(self._lines or self._references)
 
     def argument(self, position: int, label: str, varies: bool) -> Source:
+        if label:  # which only a static one is given
+            self._static.add(position)
         return Source(self._parameters[position], ("argument", label), label, varies)
+
+    def run_time_argument(self, position: int, label: str) -> Source:
+        """`position` counts only those that are not static."""
+        names = [name for at, name in enumerate(self._parameters) if at not in self._static]
+        return Source(names[position], ("argument", label), label, True)
 
     def constant(self, value: Any) -> str:
         return self._constants.setdefault(id(value), (f"c{len(self._constants)}", value))[0]

@@ -228,10 +228,15 @@ def identical(a: Any, b: Any) -> Any:
         session.refuse_merge(
             found[1], "whether these are one object depends on a run-time path. Compare their values"
         )
-    if session.is_outer(a) and session.is_outer(b):
-        first, second = (session.outer.sources[id(x)].name for x in (a, b))
-        session.outer.guards.require(f"{first} is not {second}")
-    return False
+    first, second = map(session.original, (a, b))
+    for x, other in ((a, second), (b, first)):
+        if other and type(other[1]) is type(x):
+            session.take_by_reference(x)
+    if not (first and second):
+        return False
+    is_same = first[1] is second[1]
+    session.outer.guards.require(f"({first[0].name} is {second[0].name}) is {is_same}")
+    return is_same
 
 
 @distributed

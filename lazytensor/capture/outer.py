@@ -260,6 +260,15 @@ class Outer:
         self.copies[id(copy.copy)] = copy
         return copy.copy
 
+    def original(self, value: Any) -> tuple[Source, Any] | None:
+        """The outer object that `value` is or stands for."""
+        if (source := self.sources.get(id(value))) is not None:
+            return source, value
+        if (copy := self.copies.get(id(value))) is not None:
+            return copy.source, copy.original
+        is_array = id(value) in self.input_tensors and not is_scalar(value)
+        return next((x.source, x.value) for x in self.inputs if x.tensor is value) if is_array else None
+
     def pin(self, value: Any, source: Source | None = None) -> None:
         """Guard the identity of an outer object, which code that is not walked may keep or look into."""
         source = source or self.sources[id(value)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from lazytensor.capture.aliases import Aliases
 from lazytensor.capture.arrays import Arrays, base_of
-from lazytensor.capture.guards import Lessons
+from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
 from lazytensor.capture.outer import Outer, Shadow
 from lazytensor.capture.tags import Tags
@@ -63,6 +63,7 @@ class Session:
         self.splitting: Hashable = None  # the site of the innermost operation on a Choice
         self.arguments: dict[int, Any] = {}  # by id, the arrays that the caller will see written
         self.positions: dict[int, int] = {}  # of those among the call's run-time values
+        self.given: dict[int, tuple[Any, Any]] = {}  # the placeholder of each, and its value in this call
         self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.views: dict[int, Any] = {}  # by id, the copies that `vars` has given
@@ -213,12 +214,24 @@ class Session:
             shadow.order, shadow.is_moved = 0, not self.journal.regions
         shadow.order = shadow.order or self.outer_writes
 
+    def take_by_reference(self, value: Any) -> None:
+        """Start again with the caller's own container, if `value` is the copy of one among the arguments."""
+        if (parameter := self.rebuilt.get(id(value))) is not None:
+            self.lessons.by_reference.add(parameter)
+            raise Restart
+
+    def original(self, value: Any) -> tuple[Source, Any] | None:
+        """The outer object, or the NumPy array among the arguments, that `value` is or stands for."""
+        if id(value) not in self.arguments:
+            return self.outer.original(value)
+        node, given = self.given[id(value)]
+        source = self.outer.guards.run_time_argument(self.positions[id(value)], node.name or "an argument")
+        return (source, given) if isinstance(given, np.ndarray) else None
+
     def changing(self, place: Place) -> None:
         """Call this before an object changes."""
         if type(place) is not Variable:
-            if (parameter := self.rebuilt.get(id(place.owner))) is not None:
-                self.lessons.by_reference.add(parameter)
-                raise Restart
+            self.take_by_reference(place.owner)
             if id(place.owner) in self.views:
                 raise LazyTensorError(
                     f"{user_line()}: compiled code cannot write through __dict__. Use setattr"

@@ -18,6 +18,7 @@ def keep_exact(session: Session) -> None:
     parts = Recipes(session).parts(values)
     parts += [x for part in parts if type(part) is list for x in part if type(x) is Block]
     for part in parts:
+        session.take_by_reference(part)
         if type(part) is Block or widening.sites_of(part):
             widening.reveal(part, by_kind=True)
     for shadow in outer.writes():

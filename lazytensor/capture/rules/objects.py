@@ -110,9 +110,12 @@ rule(globals)(lambda: active().position[0].namespace)
 
 @rule(id)
 def _id(value: Any) -> int:
-    if active().is_outer(value := definite(value)):
-        active().outer.pin(value)
-    return id(value)
+    session, value = active(), definite(value)
+    session.take_by_reference(value)
+    if (found := session.original(value)) is None:
+        return id(value)
+    session.outer.pin(found[1], found[0])
+    return id(found[1])
 
 
 @rule(vars, locals)
