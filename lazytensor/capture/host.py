@@ -42,7 +42,9 @@ def call(
     kwargs: Mapping[str, Any],
     name: str = "",
     discards: bool = False,
+    from_line: bool = False,
 ) -> Any:
+    """`from_line` is for a function that looks at its caller's frame, as a logger does."""
     session, plain = active(), Plain(packs=True)
     name = name or name_of(function)
     widening.reveal(*args, *kwargs.values(), by_kind=True)
@@ -54,8 +56,10 @@ def call(
     original = function
     for handle in [x for x in tree.leaves((args, kwargs)) if type(x) is Handle] if plain.has_handles else ():
         sharing.check_parts(handle, args[1] if function is getattr else None)
+    frame, node = session.position
+    function = callee = functools.partial(frame.line(node), function) if from_line and frame else function
     if plain.has_packed:
-        function = lambda *a, **k: original(*packing.unpacked(a), **packing.unpacked(k))  # noqa: E731
+        function = lambda *a, **k: callee(*packing.unpacked(a), **packing.unpacked(k))  # noqa: E731
     package = "scipy" if module_of(original).startswith("lazytensor.scipy") else package_of(original)
     may_write = name.endswith("into") or (
         package not in sys.stdlib_module_names and package not in _READ_ONLY

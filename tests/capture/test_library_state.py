@@ -2,7 +2,9 @@
 
 import array
 import functools
+import logging
 import queue
+import warnings
 
 import numpy as np
 import pytest
@@ -50,7 +52,26 @@ def inherited_counter(jit):
     return Base.calls, Derived.calls
 
 
-@pytest.mark.parametrize("scenario", [cleared_cache, changed_in_place, inherited_counter])
+def places_of_messages(jit):
+    seen, logger, handler = [], logging.Logger("places"), logging.Handler()
+    handler.emit = lambda x: seen.append((x.getMessage(), x.filename, x.funcName, x.lineno))
+    logger.addHandler(handler)
+    adapter = logging.LoggerAdapter(logger)
+
+    @jit
+    def step(x):
+        logger.info("first %s", x[0])
+        adapter.info("second %s", x[1])
+        warnings.warn("third", stacklevel=1)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        step(X)
+        step(X + 1)
+    return seen, [(x.filename, x.lineno) for x in caught]
+
+
+@pytest.mark.parametrize("scenario", [cleared_cache, changed_in_place, inherited_counter, places_of_messages])
 def test_state_is_seen_as_python_sees_it(same_story, scenario):
     same_story(scenario)
 

@@ -268,7 +268,7 @@ def _print(*args: Any, **kwargs: Any) -> None:
 
 
 def _logged(function: Any, *args: Any, **kwargs: Any) -> None:
-    host.call(function, [_shown(definite(x)) for x in args], kwargs, discards=True)
+    host.call(function, [_shown(definite(x)) for x in args], kwargs, discards=True, from_line=True)
 
 
 def _log(path: str, *args: Any, **kwargs: Any) -> None:
@@ -276,7 +276,7 @@ def _log(path: str, *args: Any, **kwargs: Any) -> None:
 
 
 for _name in ("debug", "info", "warning", "error", "critical", "log"):
-    for _path in (_name, f"Logger.{_name}"):
+    for _path in (_name, f"Logger.{_name}", f"LoggerAdapter.{_name}"):
         rule(f"logging.{_path}")(functools.partial(_log, _path))
 rule(warnings.warn)(functools.partial(_logged, warnings.warn))
 
