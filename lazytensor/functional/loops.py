@@ -22,7 +22,7 @@ from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import ANY_LENGTH, RunTimeSize, Shape, Size, SymbolicSize, may_agree
 from lazytensor.tensor import handlers, scopes
 from lazytensor.tensor.aliasing import read_only
-from lazytensor.tensor.arguments import is_traced, new_shape
+from lazytensor.tensor.arguments import distinct, is_traced, new_shape
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.subtrace import body_parameter, dated, enclosed, reshaped_result
 from lazytensor.tensor.tensor import Tensor, node_of, tensor_like
@@ -318,9 +318,14 @@ def cond(pred: Any, yes: Callable[..., Any], no: Callable[..., Any], *args: Any)
             return tuple(map(settled, results[-1].tensors, results[0].tensors))
 
         merged = branch_by_value(taken, lambda: side(yes), lambda: side(no))
-        return results[0].nest(merged)
+        # What both branches hand on is still the caller's array, or a view of it.
+        return results[0].nest([_anew(x, results[0].tensors) for x in merged])
 
     return call.run(record)
+
+
+def _anew(x: Tensor, older: Sequence[Tensor]) -> Tensor:
+    return tensor_like(x, node_of(distinct(node_of(x), *older)))
 
 
 def _shared(leaf: Any, given: Any) -> Any:

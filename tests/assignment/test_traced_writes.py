@@ -340,3 +340,23 @@ def test_arguments_exchange_their_contents():
 
     x, y = np.zeros(3), np.ones(3)
     np.testing.assert_array_equal([exchange(x, y), x, y], [[0] * 3, [1] * 3, [0] * 3])
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x[0], lambda x: x.T])
+def test_what_both_branches_of_cond_hand_on_is_a_new_array(part):
+    def f(x):
+        y = lt.cond(x[0, 0] < 1, part, part, x)
+        z = lt.cond(x[0, 0] < 1, part, part, x)
+        x += 1
+        z += 5
+        return y, z
+
+    x = np.zeros((2, 2))
+    y, z = lt.jit(f)(x)
+    assert (x == 1).all() and (y == 0).all() and (z == 5).all()
+
+
+def test_what_cond_hands_on_is_another_variable():
+    x = lt.asarray([1.0, 2.0])
+    y = lt.cond(x[0] < 5, lambda a: a, lambda a: a, x)
+    assert [g.tolist() for g in lt.gradients((x * 3 + y).sum(), [x, y])] == [[4, 4], [1, 1]]
