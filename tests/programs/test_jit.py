@@ -204,7 +204,7 @@ def test_a_program_names_its_inputs_after_the_parameters():
         (lambda x: {x.argmax(): 1.0}, "in an array"),
         (lambda x: [x] * x.argmax(), "pass a Python int"),
         (lambda x: x.tobytes(), "return it"),
-        (eval("lambda x: x if x[0] > 0 else -x"), "np.where"),
+        (eval("lambda x: x if x[0] > 0 else -x"), "in a file"),
     ],
 )
 def test_asking_for_a_traced_value_names_the_line_and_the_fix(function, fix):
