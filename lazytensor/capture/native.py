@@ -293,6 +293,10 @@ def run(reach: Reach, action: Callable[[], Any], *, all_or_nothing: bool = False
         with watching_draws() if reach.is_concrete else contextlib.nullcontext():
             result = action()
         failed = False
+    except Exception as error:
+        if reach.is_concrete:  # as a walked `raise` would be, so that the writes before it are kept
+            session.raised = error
+        raise
     finally:
         added = [
             (journal.Entry if isinstance(owner, dict) else journal.Attribute)(owner, name)

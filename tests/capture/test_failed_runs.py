@@ -176,3 +176,17 @@ def test_a_failure_leaves_the_trace_alone():
     with pytest.raises(IndexError):
         compiled(s, X, np.int64(4))
     assert compiled(s, X, np.int64(2)) == 3 and compiled.trace_count == 1
+
+
+def test_a_loop_that_python_runs_raises_after_the_earlier_writes():
+    def f(x, y):
+        y[:] = 1.5
+        for limit in (x[0], 10):
+            for _ in range(10):
+                if limit > 1:
+                    raise KeyError("gone")
+
+    y = np.zeros(3)
+    with pytest.raises(KeyError):
+        lt.jit(f)(np.zeros(2), y)
+    assert y.tolist() == [1.5] * 3
