@@ -133,6 +133,8 @@ def _of_object(owner: Any, name: str) -> Any:
 def get_plainly(owner: Any, name: str) -> Any:
     """`object.__getattribute__`."""
     kinds = type(owner).__mro__
+    if name == "__dict__" and type(owner).__dictoffset__:
+        return variables_of(owner)
     inherited = classes.lookup(kinds, name, peeks=True)
     if not (_is_data_descriptor(inherited) and hasattr(type(inherited), "__get__")):
         if (found := members.bound(members.attribute(owner, name).get())) is not UNBOUND:
@@ -141,8 +143,6 @@ def get_plainly(owner: Any, name: str) -> Any:
             raise AttributeError(
                 f"{type(owner).__name__!r} object has no attribute {name!r}", name=name, obj=owner
             )
-    if name == "__dict__" and active().is_outer(owner):
-        return variables_of(owner)
     return _bound(classes.lookup(kinds, name), owner, type(owner))
 
 

@@ -96,6 +96,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             return session.made(found)
     for value in (function, owner, *plain.objects) if package != "lazytensor" else ():
         contents.guard(session, value)
+    if plain.has_tensors and package == "json":  # which takes only real numbers
+        return host.call(function, args, kwargs)
     if plain.has_tensors and package in ("numpy", "scipy"):
         traced = functools.partial(_traced, session, function, kwargs=kwargs)
         is_ours_too = registry["counterpart"](function) is not None  # so that trying it has no effect

@@ -56,11 +56,12 @@ class Attempt:
         self.lessons, self._awaited = lessons, awaited
         self.hints: Hints = defaultdict(Hint)
         self.trials: dict[Any, Any] = {}
+        self.afterwards = contextlib.ExitStack()
 
     @contextlib.contextmanager
     def session(self, start: int, statics: int = 0, *, at_once: bool = False) -> Iterator[Session]:
         session = Session(Outer(self.lessons, statics, start, at_once), self.hints, start, _WALKER)
-        session.trials = self.trials
+        session.trials, session.afterwards = self.trials, self.afterwards
         if self._awaited:
             session.is_repeat = True
             session.handlers.append((self._awaited,))
@@ -120,7 +121,7 @@ def retried(lessons: Lessons, trace: Callable[[Attempt], T], awaited: type[Excep
     """Call `trace` until it has nothing more to learn. An `awaited` error stays pending, as under a `try`."""
     attempt, pinned = Attempt(lessons, awaited), set(lessons.pinned)
     try:
-        with _depth:
+        with _depth, attempt.afterwards:
             for _ in range(_MAX_RESTARTS):
                 with contextlib.suppress(Restart):
                     return trace(attempt)

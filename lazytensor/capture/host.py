@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import itertools
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -75,7 +76,8 @@ def call(
     step = Influences(session, original, args, kwargs).host_call
     args, kwargs = tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, kwargs))
     has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in given.values())
-    if discards or (session.discarded is session.position[1] is not None and not (may_write and has_arrays)):
+    is_unused = session.discarded is session.position[1] is not None and not (may_write and has_arrays)
+    if discards or (is_unused and not _skips_ahead(original, name)):
         return None if session.is_repeat else step(run, args, kwargs, name=name)
 
     session.is_repeatable = False
@@ -87,6 +89,7 @@ def call(
         tuple([(x.shape, x.dtype) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)]),
     )
     if key not in session.trials:
+        sharing.rewind_afterwards(session, (getattr(original, "__self__", None), args, kwargs))
         with sharing.undoing_draws((original, args, kwargs)):
             holder, written = _trial(session, tried, args, kwargs)
         shared = sharing.held_elsewhere(holder, 1 + is_part)
@@ -137,6 +140,12 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
     if name in ("close", "__exit__"):
         bound(handle.example, *args)
     return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
+
+
+def _skips_ahead(function: Any, name: str) -> bool:
+    """Whether it passes over part of a file, such as a header, which later trials must not meet."""
+    file = getattr(function, "__self__", None)
+    return isinstance(file, io.IOBase) and name.endswith(("read", "readline")) and file.seekable()
 
 
 def _is_users(value: Any) -> bool:

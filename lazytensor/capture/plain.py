@@ -45,6 +45,9 @@ class Walked:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__wrapped__, self.__name__ = function, getattr(function, "__name__", "function")
 
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (session := current.scope.session) is None:
             return self.__wrapped__(*args, **kwargs)

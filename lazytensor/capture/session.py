@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -71,6 +72,7 @@ class Session:
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
+        self.afterwards = contextlib.ExitStack()  # undoes those trials, when the last attempt has ended
         self.fetched: list[tuple[Any, str, Origin | None]] = []  # objects among those, and the call
         self.influences: dict[Hashable, tuple[Variable, Any]] = {}  # by the id of a host object
         self.snapshots: dict[int, Any] = {}  # by id, what outer objects of libraries hold

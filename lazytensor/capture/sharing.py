@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import io
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -116,6 +117,21 @@ def undoing_draws(given: Any) -> Iterator[None]:
     finally:
         for restore, state in states:
             restore(state)
+
+
+def rewind_afterwards(session: Session, given: Any) -> None:
+    """Trials read on from one another, and the run must then read the files in `given` from where it was."""
+    files = [part for part in _reached(given) if issubclass(type(part), io.IOBase)]
+    wrapped = [getattr(file, name, None) for file in files for name in ("buffer", "raw")]
+    for file in [file for file in files if file not in wrapped]:
+        with contextlib.suppress(OSError, ValueError):  # it is a pipe, or closed
+            if file.readable():
+                session.afterwards.callback(_seek, file, file.tell())
+
+
+def _seek(file: io.IOBase, position: int) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        file.seek(position)
 
 
 def _reached(value: Any) -> Iterator[Any]:

@@ -36,6 +36,8 @@ def mirror(theirs: str, ours: ModuleType) -> None:
 
 
 def counterpart(function: Any) -> Callable[..., Any] | None:
+    if type(function).__hash__ is None:  # a callable object that compares by value, as poly1d does
+        return None
     if function not in _OURS:
         name = getattr(function, "__name__", "")
         for theirs, ours in _MIRRORS.items():

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import pickle
 import threading
 from types import SimpleNamespace
@@ -106,3 +107,41 @@ def test_state_that_is_shared_with_a_thread_raises():
     found = []
     with pytest.raises(lt.LazyTensorError, match="both use found"):
         lt.jit(start)(X)
+
+
+@pytest.mark.parametrize("kind", ["text", "binary", "in memory"])
+def test_tracing_uses_up_nothing_of_a_file(kind, tmp_path, same_story):
+    (path := tmp_path / "rows").write_text("".join(f"row\n{k}\n" for k in range(1, 9)))
+
+    def scenario(jit):
+        with io.StringIO(path.read_text()) if kind == "in memory" else path.open(f"r{kind[0]}") as file:
+
+            @jit
+            def step(x):
+                file.readline()
+                return x * float(file.readline())
+
+            return [step(X) for _ in range(3)], file.read()
+
+    same_story(scenario)
+
+
+def test_json_gets_real_numbers(capsys):
+    def step(x):
+        print(json.dumps({"loss": float(x[0]), "all": x.tolist()}))
+
+    lt.jit(step)(X)
+    assert capsys.readouterr().out == '{"loss": 1.0, "all": [1.0, 2.0, 3.0]}\n'
+
+
+def test_the_dict_of_a_namespace_and_a_known_polynomial(same_story):
+    def scenario(jit):
+        s = SimpleNamespace(a=2.0, p=np.poly1d([1.0, 2.0, 3.0]))
+        f = jit(lambda x: s.p(x) * s.__dict__["a"] + np.poly1d([1.0, 2.0])(x))
+        first = f(X)
+        s.a, s.p = 3.0, np.poly1d([4.0, 5.0, 6.0])
+        second = f(X)
+        s.p[0] = 9.0
+        return first, second, f(X)
+
+    same_story(scenario)
