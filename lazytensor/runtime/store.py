@@ -3,6 +3,9 @@
 A library is named by the hash of its contents. An entry is a small file, named by a source's key, that
 says where in which library the source is. A plan is named by its graph's key. All are checked when read, so
 whatever state the folder is in, the worst outcome is a miss.
+
+A `.template` is one of the templates for C as Python bytecode, so that no later process parses it. A
+`.partial` is a file being written. One that a killed process left goes after an hour, at the next listing.
 """
 
 import contextlib
