@@ -27,6 +27,7 @@ import numpy as np
 from lazytensor.capture import journal
 from lazytensor.capture.arrays import base_of, view_like
 from lazytensor.capture.callables import is_users
+from lazytensor.capture.copied import identity
 from lazytensor.capture.guards import Guards, Lessons, Source
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Restart, is_frozen, is_same
 from lazytensor.errors import LazyTensorError, Origin, user_line
@@ -116,6 +117,15 @@ class Copy(NamedTuple):
     items: tuple[Any, ...] = ()  # that the copy began with
 
 
+class Change(NamedTuple):
+    """The first write to an outer object. A later one may undo it."""
+
+    source: Source
+    owner: Any
+    label: str
+    line: Origin | None
+
+
 class Outer:
     """With `at_once` there is no later call, so an input is the data itself."""
 
@@ -134,6 +144,7 @@ class Outer:
         self.derived: set[str] = set()  # the sources that the check computes, and so owns
         self.volatile: str | None = None  # why no guard can tell that a trace still holds
         self.lines: dict[int, Origin | None] = {}  # by the id of a tail or a copy, where it was changed
+        self.changes: dict[int, Change] = {}  # by the id of the object
         self._namespaces: dict[int, Any] = {}  # by the id of its `__dict__`, each object that has shadows
         self._keys: dict[int, tuple[Any, ...]] = {}
 
@@ -269,6 +280,19 @@ class Outer:
         is_array = id(value) in self.input_tensors and not is_scalar(value)
         return next((x.source, x.value) for x in self.inputs if x.tensor is value) if is_array else None
 
+    def note_change(self, place: journal.Place) -> Change:
+        """`place` is a shadow, or is in a copy or a tail."""
+        if type(place) is Shadow:
+            source, owner, label = place.source, place.owner, place.label
+        elif (copy := self.copies.get(id(place.owner))) is not None:
+            source, owner, label = copy.source, copy.original, copy.source.label
+        else:
+            owner, source, _ = next(self.objects[key] for key, x in self.tails.items() if x is place.owner)
+            label = source.label
+        if id(owner) not in self.changes:
+            self.changes[id(owner)] = Change(source, owner, label, user_line())
+        return self.changes[id(owner)]
+
     def pin(self, value: Any, source: Source | None = None) -> None:
         """Guard the identity of an outer object, which code that is not walked may keep or look into."""
         source = source or self.sources[id(value)]
@@ -399,11 +423,21 @@ class Outer:
                     self.lessons.overlapping |= paths
                     raise Restart
         written = {id(x.owner) for x in self.shadows.values() if x.is_written} | set(self.tails)
+        written |= self.changes.keys()
         written |= {id(x.original) for x in self.copies.values() if id(x.copy) in self.lines}
         for value, source, _ in [self.objects[key] for key in written if key in self.objects]:
             for other, theirs, _ in self.objects.values():
                 if type(other) is type(value) and other is not value:
                     self.guards.require(f"{source.name} is not {theirs.name}")
+                elif type(other) is dict:
+                    self._guard_namespace(value, source, other, theirs)
+                elif type(value) is dict:
+                    self._guard_namespace(other, theirs, value, source)
+
+    def _guard_namespace(self, owner: Any, source: Source, items: dict[Any, Any], theirs: Source) -> None:
+        """Whether a dict is the `__dict__` of an object. That of a module, which is a root, never is."""
+        if id(owner) in self.sources and theirs.path != id(items) and identity(owner) != id(owner):
+            self.guards.require(f"({source.name}.__dict__ is {theirs.name}) is {vars(owner) is items}")
 
     def _each(self, value: Sequence[Any], source: Source) -> list[Any]:
         guards = self.guards

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from lazytensor.capture import copied
 from lazytensor.capture.aliases import Aliases
 from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
-from lazytensor.capture.outer import Outer, Shadow
+from lazytensor.capture.outer import Change, Outer, Shadow
 from lazytensor.capture.tags import Tags
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, Conflict, Restart, is_frozen
 from lazytensor.errors import LazyTensorError, Origin, user_line
@@ -66,6 +67,8 @@ class Session:
         self.positions: dict[int, int] = {}  # of those among the call's run-time values
         self.given: dict[int, tuple[Any, Any]] = {}  # the placeholder of each, and its value in this call
         self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose
+        self.copied: dict[int, str] = {}  # by identity, the originals of those, and whose
+        self.is_private = False  # a transform needs the arguments as copies
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.views: dict[int, Any] = {}  # by id, the copies that `vars` has given
         self.borrowed: dict[int, tuple[Any, str]] = {}  # by id, other copies to read, and why
@@ -242,8 +245,17 @@ class Session:
                 raise LazyTensorError(f"{user_line()}: {self.borrowed[id(place.owner)][1]}")
             self.aliases.note_write(place.owner)
             if type(place) is Shadow or self._stands_for_outer(place.owner):
+                self._check_copied(self.outer.note_change(place))
                 self._count_outer_write()
         self.journal.note(place)
+
+    def _check_copied(self, change: Change) -> None:
+        """Start again with the caller's own container, if an argument has a copy of the one that changes."""
+        if self.copied and (parameter := self.copied.get(copied.identity(change.owner))) is not None:
+            if self.is_private:
+                copied.refuse(change.label, change.line, parameter, "A transform such as grad or vmap")
+            self.lessons.by_reference.add(parameter)
+            raise Restart
 
     def _count_outer_write(self) -> None:
         self.outer_writes += 1

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.capture import copied
 from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph.dtypes import COMPLEX128, FLOAT64
 from lazytensor.statics import Static, StaticFunction, is_hashable, static_key, static_parts
@@ -174,6 +175,10 @@ class CallArguments:
     def leaf_names(self) -> list[str]:
         pairs = zip(self.parameter_names(), self.values, strict=True)
         return [name + path for name, value in pairs for path in tree.structure(value).paths()]
+
+    def containers(self) -> dict[int, str]:
+        """By identity, those that a trace has copies of, and the parameter that each is in."""
+        return copied.containers(zip(self.parameter_names(), self.values, strict=True))
 
     def run_time_values(self) -> list[Any]:
         return [leaf for leaf in self.leaves if type(leaf) is not Static]

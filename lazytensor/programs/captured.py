@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from lazytensor.capture import copied
 from lazytensor.capture.guards import Check, State
 from lazytensor.capture.loops import UNDECIDED
 from lazytensor.capture.recipes import Epilogue
@@ -21,6 +22,8 @@ class Captured:
     inputs: int = 0
     objects: frozenset[int] = frozenset()  # the positions of the leaves that only the check tells apart
     arrays: tuple[int, ...] = ()  # among its references, those that a written array must not overlap
+    # And those that it writes to, with a label and a line, if it has copies of containers that they might be.
+    changed: dict[int, tuple[str, Origin | None]] = field(default_factory=dict)
     # From the graph's results, the references and the arguments, it makes the effects and the result.
     epilogue: Epilogue | None = None
     effect: tuple[str, Origin | None] | None = None  # the first write to outer state
@@ -35,6 +38,16 @@ class Captured:
         if self.check is None:
             return (), self.references
         return self.check(*[leaf.value if type(leaf) is Static else leaf for leaf in leaves])
+
+    def changes_any(self, containers: Container[int], references: Sequence[Any]) -> bool:
+        """Whether a call would write to one of these, given by identity."""
+        return any(copied.identity(references[at]) in containers for at in self.changed)
+
+    def refuse_changes(self, containers: Mapping[int, str], holder: str) -> None:
+        """For a snapshot, which cannot be traced again."""
+        for at, (label, line) in self.changed.items():
+            if (parameter := containers.get(copied.identity(self.references[at]))) is not None:
+                copied.refuse(label, line, parameter, holder)
 
     def refuse_effect(self, holder: str) -> None:
         if self.effect is not None:

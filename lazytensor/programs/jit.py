@@ -148,7 +148,10 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         lessons = self._lessons
         call = CallArguments(self._signature, args, kwargs, lessons.by_reference)
         for found in self._traces.get(_key(call, awaited)) or ():
-            if (state := found.captured.state(call.leaves)) is not None:
+            captured = found.captured
+            if (state := captured.state(call.leaves)) is None:
+                continue
+            if not (captured.changed and captured.changes_any(call.containers(), state[1])):
                 return call, found, state
 
         def trace(attempt: entry.Attempt) -> tuple[CallArguments, Computation, State]:

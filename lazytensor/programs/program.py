@@ -12,6 +12,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.backends import Executable
+from lazytensor.capture import copied
 from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import Array
@@ -51,6 +52,9 @@ class Program(Dispatcher):
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
         captured = self._computation.captured
         captured.refuse_effect("a Program")
+        if captured.changed:  # and then put back
+            containers = copied.containers([*zip(self._names, args, strict=False), *kwargs.items()])
+            captured.refuse_changes(containers, "A Program")
         bound = bind(self._computation, self._parameters, args, kwargs)._replace(
             references=captured.references
         )

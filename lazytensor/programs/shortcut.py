@@ -1,12 +1,13 @@
 """The warm path: a call like the last one goes straight to its plan, and C checks the arrays."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
 from lazytensor.backends import Executable
+from lazytensor.capture import copied
 from lazytensor.graph.dtypes import Array
 from lazytensor.programs.calls import CallArguments
 from lazytensor.programs.captured import Captured
@@ -48,9 +49,11 @@ def shortcut(
         attempt = _with_keys(attempt, computation)
     if static or any(type(leaf) is not np.ndarray for leaf in leaves):
         attempt = _with_scalars(attempt, leaves, static, arrays, captured)
-    if captured.check or captured.epilogue:
+    if captured.check or captured.epilogue or captured.changed:
         attempt = _with_state(attempt, computation, leaves, static)
-    if len(leaves) != len(given) or any(leaf is not arg for leaf, arg in zip(leaves, given, strict=True)):
+    if captured.changed:
+        attempt = _with_containers(attempt, structure._layout)
+    elif len(leaves) != len(given) or any(leaf is not arg for leaf, arg in zip(leaves, given, strict=True)):
         attempt = _with_nesting(attempt, structure._layout)
     return (lambda *args: attempt(*as_leaves(args, by_reference))) if by_reference else attempt
 
@@ -78,10 +81,12 @@ def _with_state(
             return None
         return attempt(*given, *state[0]) if state[0] else attempt(*given)
 
-    def finished(*given: Any) -> Any:
+    def finished(*given: Any, containers: Container[int] = ()) -> Any:
         if len(given) != count or (state := check(*given)) is None:
             return None
         inputs, references = state
+        if containers and captured.changes_any(containers, references):
+            return None
         values = [*[given[at] for at in dynamic], *inputs]
         if others and any(may_meet(values[at], references[other]) for at in written for other in others):
             return None
@@ -91,7 +96,7 @@ def _with_state(
             raise RunFailed(error, computation) from None
         return results if results is None or epilogue is None else (epilogue(results, references, values),)
 
-    return finished if epilogue or others or captured.effect else checked
+    return finished if epilogue or others or captured.effect or captured.changed else checked
 
 
 def _if_safe(attempt: Shortcut, is_safe: Callable[..., bool]) -> Shortcut:
@@ -166,5 +171,18 @@ def _with_nesting(attempt: Shortcut, layout: tree.Layout) -> Shortcut:
         if parts and static_parts(structure._layout) != parts:
             return None
         return attempt(*leaves) if structure._layout == layout else None
+
+    return flattened
+
+
+def _with_containers(attempt: Shortcut, layout: tree.Layout) -> Shortcut:
+    """As `_with_nesting`, for a function that writes to objects, which might be among the containers."""
+    parts = static_parts(layout)
+
+    def flattened(*args: Any) -> Sequence[Array] | None:
+        leaves, structure, containers = copied.flatten(args)
+        if parts and static_parts(structure._layout) != parts:
+            return None
+        return attempt(*leaves, containers=containers) if structure._layout == layout else None
 
     return flattened

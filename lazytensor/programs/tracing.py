@@ -107,6 +107,7 @@ def _argument(
 def _nested(session: Session, call: CallArguments, values: list[Any], private: bool) -> tuple[Any, Any]:
     """The arguments as the function gets them. Objects are outer state, and containers are copies."""
     supply, outer = iter(values), session.outer
+    session.copied, session.is_private = call.containers(), private
 
     def seen(position: int, leaf: Any, label: str) -> Any:
         if not isinstance(leaf, Static):
@@ -158,6 +159,10 @@ def _add_check(session: Session, trace: Trace, captured: Captured, writes: bool)
         guards.require(f"{guards.constant(versions.unwritten_check(tensor))}()")
         met.append((guards.root(tensor, "a Tensor"), tensor))
     captured.arrays = tuple([guards.reference(*pair) for pair in met]) if writes else ()
+    if session.copied:
+        captured.changed = {
+            guards.reference(x.source, x.owner): (x.label, x.line) for x in outer.changes.values()
+        }
     if outer.volatile:
         guards.require("False")
         session.lessons.changed.append((None, outer.volatile))

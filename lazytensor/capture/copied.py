@@ -1,0 +1,39 @@
+"""A trace has copies of the containers among its arguments, which would miss a write by another name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from lazytensor import tree
+from lazytensor.errors import LazyTensorError, Origin
+
+
+def identity(value: Any) -> int:
+    """The same for an object and its `__dict__`, since a write to one shows in the other."""
+    return id(namespace if type(namespace := getattr(value, "__dict__", None)) is dict else value)
+
+
+def flatten(value: Any) -> tuple[list[Any], tree.Structure, set[int]]:
+    """As `tree.flatten`, with the identities of the containers that can change."""
+    parts: list[Any] = []
+
+    def note(part: Any) -> bool:
+        parts.append(part)
+        return False
+
+    leaves, structure = tree.flatten(value, note)
+    others = {id(None), *map(id, leaves)}
+    return leaves, structure, {identity(x) for x in parts if id(x) not in others and not isinstance(x, tuple)}
+
+
+def containers(arguments: Iterable[tuple[str, Any]]) -> dict[int, str]:
+    """By identity, the name of the argument that each is in."""
+    return {key: name for name, value in arguments for key in flatten(value)[2]}
+
+
+def refuse(label: str, line: Origin | None, parameter: str, holder: str) -> NoReturn:
+    raise LazyTensorError(
+        f"{line}: this changes {label}, which is also in the argument {parameter!r}. {holder} has a copy of "
+        "that argument, which would miss the change. Pass a copy, or make the change outside the function"
+    )
