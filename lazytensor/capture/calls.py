@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, foreign, functions, host, lists
+from lazytensor.capture import classes, copied, direct, foreign, functions, host, lists
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, rule_for
 from lazytensor.capture.definitions import definition_of
@@ -67,11 +67,31 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return foreign.call(function, args, kwargs)
     if kind is Kind.OURS and (inner := getattr(function, "_walked_as", None)) is not None:
         return call(as_seen(session, inner), args, kwargs)
+    if kind is Kind.OURS and getattr(function, "_is_private", False):
+        return _transformed(session, function, args, kwargs)
     if isinstance(function, type) and issubclass(function, BaseException):
         return session.made(function(*[Plain(keeps=True).of(x) for x in args], **kwargs))
     if kind in (Kind.PURE, Kind.OURS):
         return direct.call(_walking_within(function), args, kwargs)
     return host.call(function, args, kwargs)
+
+
+def _transformed(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A transform copies its arguments, so nothing may write to their containers while it runs."""
+    before, held = session.frozen, dict[int, str]()
+    kept = []  # so that no id is used again
+    for name, value in (
+        *zip(map(function._signature.name_of, range(len(args))), args, strict=True),
+        *kwargs.items(),
+    ):
+        kept.append(plain := Plain(keeps=True))
+        plain.of(value)
+        held |= {copied.identity(x): name for x in plain.containers()}
+    session.frozen = before | held
+    try:
+        return direct.call(function, args, kwargs)
+    finally:
+        session.frozen = before
 
 
 def as_seen(session: Session, function: Any) -> Any:

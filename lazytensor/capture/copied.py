@@ -34,6 +34,7 @@ def containers(arguments: Iterable[tuple[str, Any]]) -> dict[int, str]:
 
 def refuse(label: str, line: Origin | None, parameter: str, holder: str) -> NoReturn:
     raise LazyTensorError(
-        f"{line}: this changes {label}, which is also in the argument {parameter!r}. {holder} has a copy of "
-        "that argument, which would miss the change. Pass a copy, or make the change outside the function"
+        f"{line}: this changes {label}, which is in the argument {parameter!r}, by another name. "
+        f"{holder} has a copy of that argument, which would miss the change. Pass a copy, or make the "
+        "change outside the function"
     )

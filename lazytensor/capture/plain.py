@@ -101,6 +101,11 @@ class Plain:
             return self._known[id(value)][1]
         return value
 
+    def containers(self) -> list[Any]:
+        """Those that it has opened."""
+        leaves = set(map(id, self.objects))
+        return [value for key, (value, _) in self._known.items() if key not in leaves]
+
     def _container(self, value: Any) -> Any:
         kind, is_outer = type(value), self._session.is_outer(value)
         if kind is collections.deque and (self._stacks or lists.has_blocks(value)):

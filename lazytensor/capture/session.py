@@ -68,7 +68,7 @@ class Session:
         self.given: dict[int, tuple[Any, Any]] = {}  # the placeholder of each, and its value in this call
         self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose
         self.copied: dict[int, str] = {}  # by identity, the originals of those, and whose
-        self.is_private = False  # a transform needs the arguments as copies
+        self.frozen: dict[int, str] = {}  # likewise, those that a running transform has copied
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.views: dict[int, Any] = {}  # by id, the copies that `vars` has given
         self.borrowed: dict[int, tuple[Any, str]] = {}  # by id, other copies to read, and why
@@ -247,13 +247,17 @@ class Session:
             if type(place) is Shadow or self._stands_for_outer(place.owner):
                 self._check_copied(self.outer.note_change(place))
                 self._count_outer_write()
+            self._check_frozen(place.owner, place.label)
         self.journal.note(place)
+
+    def _check_frozen(self, owner: Any, label: str) -> None:
+        if self.frozen and (parameter := self.frozen.get(copied.identity(owner))) is not None:
+            copied.refuse(label, user_line(), parameter, "A transform such as grad or vmap")
 
     def _check_copied(self, change: Change) -> None:
         """Start again with the caller's own container, if an argument has a copy of the one that changes."""
+        self._check_frozen(change.owner, change.label)
         if self.copied and (parameter := self.copied.get(copied.identity(change.owner))) is not None:
-            if self.is_private:
-                copied.refuse(change.label, change.line, parameter, "A transform such as grad or vmap")
             self.lessons.by_reference.add(parameter)
             raise Restart
 

@@ -107,7 +107,8 @@ def _argument(
 def _nested(session: Session, call: CallArguments, values: list[Any], private: bool) -> tuple[Any, Any]:
     """The arguments as the function gets them. Objects are outer state, and containers are copies."""
     supply, outer = iter(values), session.outer
-    session.copied, session.is_private = call.containers(), private
+    session.copied = call.containers()
+    session.frozen = session.copied if private else {}
 
     def seen(position: int, leaf: Any, label: str) -> Any:
         if not isinstance(leaf, Static):

@@ -192,15 +192,54 @@ def borrowing(own):
     return f
 
 
-@pytest.mark.parametrize("transform", [lt.value_and_grad, lambda f: lt.jit(f).program({"w": 1.0})])
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lt.value_and_grad,
+        lambda f: lt.jit(lambda given: lt.value_and_grad(f)(given)),
+        lambda f: lt.jit(f).program({"w": 1.0}),
+    ],
+)
 def test_what_must_have_a_copy_refuses(transform):
     own = {"w": 1.0}
     f = transform(borrowing(own))
     for _ in range(3):
         assert_allclose(lt.tree.leaves(f({"w": 2.0}))[0], borrowing({"w": 1.0})({"w": 2.0}))
-    with pytest.raises(lt.LazyTensorError, match=r"arguments.py:\d+.*changes own\['w'\].*argument 'given'"):
+    with pytest.raises(lt.LazyTensorError, match=r"arguments.py:\d+.*changes \w+\['w'\].*argument 'given'"):
         f(own)
     assert own == {"w": 1.0}
+
+
+def test_a_write_after_a_transform_is_allowed(same_story):
+    def scenario(jit):
+        own = {"w": X.copy()}
+
+        @jit
+        def step(given):
+            slopes = lt.grad(lambda p: (p["w"] ** 2).sum())(given)
+            own["w"] = own["w"] - 0.1 * slopes["w"]
+            return given["w"] * 1
+
+        return [step(own) for _ in range(3)], own
+
+    same_story(scenario)
+
+
+def test_a_function_with_effects_returns_the_same_arrays(same_story):
+    def scenario(jit):
+        model, x = SimpleNamespace(out=np.zeros(2), calls=0), X.copy()
+
+        @jit
+        def f(x):
+            model.calls += 1
+            x += 1
+            y = x * 2
+            return y, y, model.out, x
+
+        a, b, out, same = f(x)
+        return a is b, out is model.out, same is x
+
+    same_story(scenario)
 
 
 def test_a_function_that_writes_nothing_keeps_one_trace():
