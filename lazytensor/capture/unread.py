@@ -69,6 +69,12 @@ def _is_safe(index: Node, size: Size) -> bool:
     return not is_guarded and (form + length).low >= 0 and (form - length).high < 0
 
 
+def _fits_a_mask(node: Node) -> bool:
+    """Whether it is the check that a mask is as long as its array, which guards no index of its own."""
+    is_index_check = isinstance(node, nodes.Require) and node.error is IndexError
+    return is_index_check and isinstance(node.operands[0], nodes.Constant) and not node.shape
+
+
 def _check(access: Node, index: Node, size: Size) -> Node:
     with attributed_to(access.origin):
         length = Term(build.size_of(size))
@@ -89,7 +95,9 @@ def watched(action: Callable[[], Any], written: Any = None) -> Any:
     start, found = next_serial(), action()
     x = alias_of(written).root if isinstance(written, Tensor) else found
     for node in _since(start, _nodes_in(x, set())):
-        if history_of(node).serial >= start and 0 not in node.shape:
+        if history_of(node).serial >= start and _fits_a_mask(node):
+            note(node)
+        elif history_of(node).serial >= start and 0 not in node.shape:
             is_view = isinstance(found, Tensor) and alias_of(found).root is not found
             _accesses(active()).extend(
                 _Access(_key(*pair), is_view, (node,), functools.partial(_check, node, *pair))

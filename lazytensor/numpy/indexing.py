@@ -219,9 +219,18 @@ def _fitted_mask(mask: Tensor | Array, shape: Shape, axis: int) -> Tensor | Arra
     )
 
 
+def _fitted_to_mask(x: Tensor, mask: Any) -> Tensor:
+    """`x` with a mask's run-time length, so that arrays which share the mask share its positions too."""
+    if not isinstance(mask, Tensor) or mask.dtype != BOOL or mask.ndim != 1 or not x.ndim:
+        return x
+    if x.shape[0] == mask.shape[0] or {type(x.shape[0]), type(mask.shape[0])} != {RunTimeSize}:
+        return x
+    return Tensor(build.agreeing(node_of(x), (*mask.shape, *x.shape[1:]), broadcasts=False, error=IndexError))
+
+
 def index(x: Tensor, given: Any) -> Tensor:
     """`x[key]`: first the slices, integers and new axes, then one gather for all the arrays."""
-    x = as_tensor(x)
+    x = _fitted_to_mask(as_tensor(x), given)
     key = Key(x.shape, given)
     if key.selection is not None:
         (shape, place, chosen), (source, cut) = key.selection, cut_of_root(x, key.cut, is_gather=False)

@@ -131,3 +131,24 @@ def test_masked_work_compacts_nothing():
 def test_errors(statement, error, message):
     with pytest.raises(error, match=message):
         lt.jit(program(statement, lt))(X)
+
+
+def test_arrays_that_share_a_mask_share_its_positions():
+    def f(x, y, m, n):
+        keep = x[:m] > 0
+        return x[:m][keep], y[:n][keep], y[1 : n + 1][keep]
+
+    x, y = np.array([1.0, -2.0, 3.0, 4.0]), np.arange(8.0).reshape(4, 2)
+    args = x, y, np.int64(3), np.int64(3)
+    for found, wanted in zip(lt.jit(f)(*args), f(*args), strict=True):
+        np.testing.assert_array_equal(found, wanted)
+    assert lt.jit(f).program(*args).explain().count("nonzero has a loop") == 1
+    slope = lt.grad(lambda y: f(x, y, *args[2:])[1].prod(0).sum())(y)
+    assert slope.tolist() == [[4, 5], [0, 0], [0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("use", [np.copy, np.sum, len])
+@pytest.mark.parametrize("limit", [0, 9])
+def test_a_mask_of_another_length_raises(use, limit):
+    with pytest.raises(IndexError):
+        lt.jit(lambda x, m, n: use(x[:m][x[:n] > limit]))(np.ones(4), np.int64(2), np.int64(3))
