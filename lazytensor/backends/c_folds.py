@@ -11,13 +11,14 @@ from lazytensor.backends.c_names import Context, Names, memory_type
 from lazytensor.graph.size_classes import EXACT
 from lazytensor.schedule.memory import CACHE_LINE
 from lazytensor.schedule.statements import For, Store
-from lazytensor.schedule.values import Fold
+from lazytensor.schedule.values import Fold, Load
 
 TERMS_PER_LANE = 32  # added in a row before a float sum's lanes are gathered into its compensated total
 LIGHT_COST = 8  # a loop that does less waits on its totals, unless it has many
 LEAST_STRIPS = (
     16  # in a loop of its class's nominal length, since what is left over runs an element at a time
 )
+LEAST_VECTOR_BYTES = 16
 _IDEMPOTENT = ("maximum", "minimum", "logical_and", "logical_or")
 
 
@@ -26,6 +27,11 @@ def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
     vectors = 4 if loop.cost < LIGHT_COST and len(loop.folds) <= 2 else 2
     while vectors > 1 and width * vectors * LEAST_STRIPS > loop.range.nominal:
         vectors //= 2
+    # gcc gives a loop vectors of one size, so too few lanes for its narrowest elements leave it scalar.
+    accesses = [x.buffer for x in loop.body if isinstance(x, Load | Store)]
+    filling = names.vector_bytes // min([x.dtype.itemsize for x in accesses], default=names.vector_bytes)
+    while width * vectors < min(filling, max(loop.range.nominal // 8, LEAST_VECTOR_BYTES)):
+        vectors *= 2
     in_lanes = [names.has_integer_lanes or fold.dtype.kind == "f" for fold in loop.folds]
     is_short = loop.range.nominal <= EXACT or bool(
         loop.range.tile and loop.range.tile.short and loop.range.scale == 1

@@ -42,3 +42,14 @@ def test_the_loop_is_vectorised(name, dtype, tmp_path):
         == kernel.source.count("omp simd")
         > 0
     )
+
+
+@pytest.mark.parametrize("length", [50, 300, 3000, 70_001])
+def test_a_sum_has_lanes_enough_for_a_vector_of_bytes(length):
+    def f(x, mask):
+        return np.exp(x)[mask].sum()
+
+    x = X.ravel()[:length]
+    np.testing.assert_allclose(lt.jit(f)(x, x > 0), f(x, x > 0), rtol=1e-13)
+    source = "".join(kernel.source for kernel in lt.jit(f).program(x, x > 0).kernels)
+    assert max(map(int, re.findall(r"_lanes\[(\d+)\];", source))) >= 16
