@@ -16,7 +16,17 @@ from lazytensor.graph.shapes import BoundedSize, known
 from lazytensor.passes.windows import Window, within
 from lazytensor.runtime.plan import Check
 from lazytensor.schedule.index import ZERO, Division, Index, Lookup, Var, reshaped
-from lazytensor.schedule.values import Apply, Buffer, Checked, Literal, Load, Position, Value, in_order
+from lazytensor.schedule.values import (
+    Apply,
+    Buffer,
+    Checked,
+    Literal,
+    Load,
+    Position,
+    Value,
+    in_order,
+    looked_up,
+)
 
 MAX_DIVISIONS = 6  # each further reshape could multiply their number
 
@@ -125,7 +135,8 @@ class Inliner:
             case nodes.Concat():
                 return self._piece(node, element)
             case nodes.Gather():
-                return self.read(source, self.indexed(node, element))
+                chosen = self.indexed(node, element)
+                return self._checking(self.read(source, chosen), chosen)
             case nodes.Reduce(axes=axes):
                 choices = [
                     [Index.of(step) for step in range(int(size))] if axis in axes else [element[axis]]
@@ -164,6 +175,16 @@ class Inliner:
             ZERO if size == 1 else index for index, size in zip(element[:axis], source.shape, strict=False)
         ]
         return (*batch, *chosen, *element[rank:])
+
+    def _checking(self, value: Value, element: Element) -> Value:
+        """`value`, after the checks of `element` that it does not need, as one of a broadcast does not."""
+        checks = [x for each in element for x in looked_up(each) if _is_check(x)]
+        direct = set(looked_up(value.index))
+        if checks := [x for x in checks if x not in direct]:
+            needed = set(in_order([value]))
+            for check in [x for x in checks if x not in needed]:
+                value = Apply(_FIRST, value.dtype, value, check)
+        return value
 
     def _piece(self, node: nodes.Concat, element: Element) -> Value:
         if node not in self.edges:
@@ -226,6 +247,10 @@ def _checked(index: Value, end: Value, node: Node) -> Value:
     axis = f"axis with size {end.number}" if isinstance(end, Literal) else "its axis"
     check = Check(IndexError, located(f"index {{value}} is out of bounds for {axis}", node))
     return Apply(_FIRST, INT64, position, Checked(index, Apply(_BELOW, BOOL, position, end), check))
+
+
+def _is_check(value: Value) -> bool:
+    return isinstance(value, Apply) and value.op is _FIRST
 
 
 def _natural(value: Value, node: Node) -> Value:
