@@ -295,13 +295,14 @@ def pick(found: Sequence[Any], position: Tensor) -> Any:
     if not found:
         return _out_of_range()
     block = as_block(found) if all(is_number(x) or isinstance(x, tuple) for x in found) else None
-    if block is not None and _is_data(block.element):
+    if block is not None and _is_data(block.element) and block.columns:
         return attempt(lambda: unread.watched(lambda: row(block, position)))
-    if len(found) > _MAX_CHOICES or active().unrollable.issuperset(_unknowns(position)):
+    is_uniform = len(found) == 1 or (block is not None and _is_data(block.element))
+    if not is_uniform and (len(found) > _MAX_CHOICES or active().unrollable.issuperset(_unknowns(position))):
         unknown.refuse(node_of(position), "a list index")
     positions = Tensor(build.iota(len(found)))
     index = attempt(lambda: unread.watched(lambda: positions[position]))  # which wraps and checks it
-    return found[0] if len(found) == 1 else Choice(Tensor(node_of(index), weak=True), tuple(found))
+    return found[0] if is_uniform else Choice(Tensor(node_of(index), weak=True), tuple(found))
 
 
 def letter(text: str, position: Tensor) -> Any:

@@ -179,7 +179,13 @@ def _needed_by(
 def called(session: Session, action: Callable[[], Any], args: Any = ()) -> Any:
     """Do `action`, a transform's call of a function, and check the indices that it leaves unused."""
     start, accesses = next_serial(), _accesses(session)
-    known, result = len(accesses), action()
+    known = len(accesses)
+    try:
+        result = action()
+    except Exception as error:
+        if error is session.raised and (check := Body(accesses[known:], start, [ordering.latest()]).check):
+            effects.performed(Tensor(check))  # since Python would not have come as far as that `raise`
+        raise
     own, accesses[known:] = accesses[known:], []
     if own:
         outer, regions = session.outer, session.journal.regions

@@ -22,6 +22,11 @@ def dropped(x, m, k):
 
 
 @case
+def in_a_list_whose_items_are_the_same(x, m, k):
+    return x[1] * ([np.float64(1.5)] * 12)[k] * ([(x[0], 2)] * 12)[k][0]
+
+
+@case
 def beside_a_longer_array(x, m, k):
     _, b = x[k], m.ravel()[k]
     return b * x[0]
@@ -169,3 +174,13 @@ def test_what_is_used_or_safe_gets_no_check(monkeypatch):
 
     order = np.arange(12)[::-1].copy()
     assert np.isclose(lt.jit(f)(X, M, order, np.zeros(12))[0], f(X, M, order, np.zeros(12))[0])
+
+
+@pytest.mark.parametrize(("k", "error"), [(1, IndexError), (0, ValueError)])
+def test_it_raises_before_a_later_raise(k, error):
+    def f(k):
+        if [np.float64(0.5)][k]:
+            raise ValueError("later")
+
+    with pytest.raises(error):
+        lt.jit(f)(np.int64(k))
