@@ -21,6 +21,7 @@ _GCC_OPTIMISATION = (
     "-O1",
     "-fpeel-loops",  # keeps a reduction's lanes in registers
     "-fexpensive-optimizations",  # fuses the matrix product's multiplies and adds
+    "-fcaller-saves",  # or the rare look for Ctrl-C keeps a loop's floats on the stack
     "-fira-region=one",
     "--param=vect-epilogues-nomask=0",
     "--param=lim-expensive=1",  # a condition that is the same all along a loop would keep it from vectorising
