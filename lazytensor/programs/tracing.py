@@ -17,14 +17,14 @@ from lazytensor.capture.recipes import Epilogue
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import Substitute, is_frozen
 from lazytensor.graph import build
-from lazytensor.graph.nodes import Input
+from lazytensor.graph.nodes import Constant, Input
 from lazytensor.programs import write_back
 from lazytensor.programs.calls import WEAK_DTYPES, CallArguments
 from lazytensor.programs.captured import Captured
 from lazytensor.programs.computation import Computation, is_result_leaf
 from lazytensor.statics import Static
 from lazytensor.tensor import handlers, ordering, scopes, unknown, versions
-from lazytensor.tensor.aliasing import read_only
+from lazytensor.tensor.aliasing import alias_of, read_only
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.scopes import Trace, current
 from lazytensor.tensor.streams import RandomSource, Stream, stand_in
@@ -158,7 +158,9 @@ def _add_check(session: Session, trace: Trace, captured: Captured, writes: bool)
             met.append((guards.root(array, "an array"), array))
     for tensor in trace.tensors.values():
         guards.require(f"{guards.constant(versions.unwritten_check(tensor))}()")
-        met.append((guards.root(tensor, "a Tensor"), tensor))
+        root = alias_of(tensor).root
+        if not (isinstance(held_node(root), Constant) and memory_of(root).read_only):  # which no write meets
+            met.append((guards.root(tensor, "a Tensor"), tensor))
     captured.arrays = tuple([guards.reference(*pair) for pair in met]) if writes else ()
     if session.copied:
         captured.changed = {
