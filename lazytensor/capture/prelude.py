@@ -2,7 +2,6 @@
 
 # mypy: allow-untyped-defs, allow-untyped-calls
 
-import statistics
 from typing import Any
 
 from lazytensor.capture.values import Marker
@@ -255,16 +254,22 @@ def heapify(heap):
         _sink(heap, top, heap[top])
 
 
+def _statistics_error(message):
+    import statistics  # only now, since it is slow to import
+
+    return statistics.StatisticsError(message)
+
+
 def mean(data):
     values = list(data)
     if not values:
-        raise statistics.StatisticsError("mean requires at least one data point")
+        raise _statistics_error("mean requires at least one data point")
     return compensated(values) / len(values)
 
 
 def variance(lost, power, data, centre=None):
     values = list(data)
     if len(values) <= lost:
-        raise statistics.StatisticsError("there are too few data points for a variance")
+        raise _statistics_error("there are too few data points for a variance")
     centre = mean(values) if centre is None else centre
     return (compensated((x - centre) ** 2 for x in values) / (len(values) - lost)) ** power

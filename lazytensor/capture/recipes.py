@@ -40,7 +40,6 @@ class Run(NamedTuple):
 
 
 Recipe = Callable[[Run], Any]
-_CHANGEABLE = (bytearray, array.array, np.random.Generator, np.random.RandomState, random.Random)
 
 
 class Recipes:
@@ -164,7 +163,8 @@ class Recipes:
 
     def _opaque(self, value: Any) -> Recipe:
         """Each call gives a new one, if the trace has made it and it can change."""
-        if isinstance(value, _CHANGEABLE) and self._session.journal.knows(value):
+        changeable = bytearray, array.array, np.random.Generator, np.random.RandomState, random.Random
+        if isinstance(value, changeable) and self._session.journal.knows(value):
             return lambda run: copy.deepcopy(value)
         return lambda run: value
 

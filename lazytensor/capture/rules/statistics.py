@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import statistics
+import sys
 from typing import Any
 
 from lazytensor.capture import prelude
@@ -13,19 +13,19 @@ from lazytensor.capture.rules.iterables import walk
 from lazytensor.capture.session import active
 
 
-def _summary(own: Any, traced: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+def _summary(name: str, traced: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
     data = walk(list, data)
     (plain := Plain(keeps=True)).of((data, args, kwargs))
     if plain.has_tensors:
         return walk(traced, data, *args, *kwargs.values())
-    return active().run(own, data, *args, **kwargs)
+    return active().run(getattr(sys.modules["statistics"], name), data, *args, **kwargs)
 
 
-for _own, _traced in (
-    (statistics.mean, prelude.mean),
-    (statistics.variance, functools.partial(prelude.variance, 1, 1)),
-    (statistics.pvariance, functools.partial(prelude.variance, 0, 1)),
-    (statistics.stdev, functools.partial(prelude.variance, 1, 0.5)),
-    (statistics.pstdev, functools.partial(prelude.variance, 0, 0.5)),
+for _name, _traced in (
+    ("mean", prelude.mean),
+    ("variance", functools.partial(prelude.variance, 1, 1)),
+    ("pvariance", functools.partial(prelude.variance, 0, 1)),
+    ("stdev", functools.partial(prelude.variance, 1, 0.5)),
+    ("pstdev", functools.partial(prelude.variance, 0, 0.5)),
 ):
-    rule(_own)(functools.partial(_summary, _own, _traced))
+    rule(f"statistics.{_name}")(functools.partial(_summary, _name, _traced))
