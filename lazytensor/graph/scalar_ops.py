@@ -136,8 +136,9 @@ _row("variation", "({T})0", lambda f, y, a: (1,), numpy=np.zeros_like, cost=0)  
 _row("where", {"f": _call("select", 3), "iu": "{0} ? {1} : {2}", "b": "({0} & {1}) | ((!{0}) & {2})"},
      lambda f, y, c, a, b: (None, f.where(c, 1, 0), f.where(c, 0, 1)))
 # A tangent times a slope: a zero on either side absorbs an infinity or NaN on the other.
-_row("absorb", "lt_select_{t}(({0} == 0) | ({1} == 0), 0, {0} * {1})", lambda f, y, a, b: (b, a),
-     numpy=_absorb)
+# Two selects, as gcc builds a joint mask bit by bit if one side is the same in all lanes.
+_row("absorb", "lt_select_{t}({0} != 0, lt_select_{t}({1} != 0, {0} * {1}, 0), 0)",
+     lambda f, y, a, b: (b, a), numpy=_absorb, cost=3)
 # Within a slope's formula, where only a zero on the left does.
 _row("chain", "lt_select_{t}({0} == 0, 0, {0} * {1})", lambda f, y, a, b: (b, a),
      numpy=lambda a, b: np.where(a == 0, a.dtype.type(0), a * b))
