@@ -18,6 +18,7 @@ from lazytensor.backends import plan_cache
 from lazytensor.backends.head_start import head_start
 from lazytensor.caching import cached_property
 from lazytensor.errors import LazyTensorError, Origin, user_line
+from lazytensor.garbage import collected_rarely
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.evaluate import evaluate
 from lazytensor.graph.graph import Graph, substituted
@@ -145,8 +146,9 @@ class CompiledExecutable(Executable):
 
     @cached_property
     def loaded(self) -> LoadedPlan:
-        key = (self._key, self._strides, self.written, len(self._lifted))
-        return plan_cache.loaded(key, len(self._traced.nodes), self._lifted, self._built)
+        with collected_rarely():
+            key = (self._key, self._strides, self.written, len(self._lifted))
+            return plan_cache.loaded(key, len(self._traced.nodes), self._lifted, self._built)
 
     def _built(self) -> LoadedPlan:
         with head_start(self._traced, len(self._lifted)):

@@ -50,8 +50,7 @@ class _Module:
     def __init__(self, text: str, file: str, flags: int) -> None:
         self._tree, self._file, self._flags = parse(text, file), file, flags | _TOP_LEVEL_AWAIT
         self._whole = self._compiled(self._tree.body)
-        # Mangled only after compiling, which does it too.
-        self._functions = [node for node in _mangled(parse(text, file)) if isinstance(node, FunctionNode)]
+        self._functions: dict[ast.stmt, list[FunctionNode]] = {}
 
     def _compiled(self, body: list[ast.stmt]) -> list[CodeType]:
         code = compile(ast.Module(body, []), self._file, "exec", self._flags, dont_inherit=True)
@@ -60,12 +59,20 @@ class _Module:
     def find(self, code: CodeType) -> Parsed | None:
         twins = [twin for twin in self._whole if _matches(code, twin)]
         if not twins:  # a notebook compiles each statement alone, which changes calls of what it imports
-            for statement in self._tree.body:
-                if first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
-                    twins += [twin for twin in self._compiled([statement]) if _matches(code, twin)]
+            for statement in self._statements_at(code):
+                twins += [twin for twin in self._compiled([statement]) if _matches(code, twin)]
         twins.sort(key=lambda twin: (twin.co_firstlineno != code.co_firstlineno, twin != code))
-        node = node_for(twins[0], self._functions) if twins else None
+        node = node_for(twins[0], list(self._functions_near(twins[0]))) if twins else None
         return Parsed(node, twins[0]) if isinstance(node, FunctionNode) else None
+
+    def _statements_at(self, code: CodeType) -> list[ast.stmt]:
+        return [x for x in self._tree.body if first_line(x) <= code.co_firstlineno <= (x.end_lineno or 0)]
+
+    def _functions_near(self, code: CodeType) -> Iterator[FunctionNode]:
+        for statement in self._statements_at(code):
+            if statement not in self._functions:
+                self._functions[statement] = [x for x in _mangled(statement) if isinstance(x, FunctionNode)]
+            yield from self._functions[statement]
 
 
 @functools.lru_cache(maxsize=32)

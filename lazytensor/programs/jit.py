@@ -15,6 +15,7 @@ from lazytensor.capture import entry, lost_writes
 from lazytensor.capture.guards import Lessons, State
 from lazytensor.error_state import raised_errors
 from lazytensor.errors import user_line
+from lazytensor.garbage import collected_rarely
 from lazytensor.programs import tracing
 from lazytensor.programs.calls import CallArguments, Signature
 from lazytensor.programs.computation import Computation
@@ -160,7 +161,8 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
 
         lessons.changed.clear()
         pinned = set(lessons.pinned)
-        call, found, state = entry.retried(lessons, trace, awaited)
+        with collected_rarely():
+            call, found, state = entry.retried(lessons, trace, awaited)
         if found.captured.failure:
             lessons.pinned = pinned
             return call, found, state

@@ -70,10 +70,11 @@ class Sweep:
         needed = [place for place in nest.loads.values() if place[0] in written]
         if not needed:
             return True
+        wanted = {buffer for buffer, _ in needed}
         offered = {
             (each.target, _bound(each.index, binding))
             for each in self.nests
-            if each.repeatable
+            if each.target in wanted and each.repeatable
             for binding in each.bindings(_counters(each))
         }
         bindings = nest.bindings(_counters(nest))
