@@ -6,8 +6,9 @@ from lazytensor.graph.graph import substituted_shape
 from lazytensor.graph.nodes import Node, attributed_to
 from lazytensor.graph.shapes import Shape
 from lazytensor.transforms.indexing import direct_body
-from lazytensor.transforms.loop_hoisting import hoist
+from lazytensor.transforms.loop_hoisting import hoist, with_first_values_read
 from lazytensor.transforms.loop_parts import LoopParts
+from lazytensor.transforms.product_tables import with_product_tables
 from lazytensor.transforms.selects import as_selects
 from lazytensor.transforms.squares import Squares
 from lazytensor.transforms.vectorize import in_lanes
@@ -27,11 +28,13 @@ def _results(loop: Loop) -> list[Node]:
     loop = direct_body(loop, ranges.traced.inside(loop))
     if (selected := as_selects(loop, MAX_SELECTED_COST)) is not None:
         return selected
-    parts = LoopParts.of(loop)
+    parts = LoopParts.of(loop := with_first_values_read(loop, ranges.traced.inside(loop)))
     # A step that does not run must give a derivative of exact zeros, which hoisted work might not.
     hoist(parts, loop, speculate=False, pinned=Squares(loop.body.nodes, ()).roots)
     loop = parts.assembled(loop)
     found = {} if loop.checkpoint else in_lanes(loop, ranges.traced)
+    if len(found) < len(loop.body.outputs) and not loop.checkpoint:
+        loop = with_product_tables(loop, ranges.traced.inside(loop))
     return [found.get(position, result) for position, result in enumerate(build.results(loop))]
 
 

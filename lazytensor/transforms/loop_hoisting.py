@@ -9,11 +9,15 @@ from collections.abc import Container
 from lazytensor.graph import build, nodes
 from lazytensor.graph.control import Loop
 from lazytensor.graph.effects import has_effects
-from lazytensor.graph.graph import substituted
+from lazytensor.graph.graph import substitute, substituted
 from lazytensor.graph.nodes import Node
-from lazytensor.graph.shapes import Size, SymbolicSize
+from lazytensor.graph.ranges import Ranges
+from lazytensor.graph.shapes import Size, SymbolicSize, element_count, is_static
 from lazytensor.graph.structure import can_raise, is_ramp
-from lazytensor.transforms.loop_parts import LoopParts, is_full, static_count
+from lazytensor.transforms.accesses import accesses, dependences, versions
+from lazytensor.transforms.loop_parts import LoopParts, elements_in_all, is_full, stand_in, static_count
+
+REREADS = 8  # of each element, on average, which repay a copy of the array
 
 
 def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node] = ()) -> None:
@@ -47,6 +51,38 @@ def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node]
     outside = substituted([*work, *tables.values()], parts.invariants)
     parts.invariants.update(zip(work, outside, strict=False))
     parts.sequences.update(zip(tables, outside[len(work) :], strict=True))
+
+
+def with_first_values_read(loop: Loop, ranges: Ranges) -> Loop:
+    """Large reads of a carry that no write has reached yet take its first value instead.
+
+    That costs one copy. The steps then wait less for each other, and their gradient needs no tape.
+    """
+    parts, reads = LoopParts.of(loop), dict[Node, Node]()
+    for carry, start in parts.carries.items():
+        if not carry.shape or not is_static(carry.shape) or not (counts := versions(loop, carry)):
+            continue
+        large = [
+            node
+            for node in loop.body.nodes
+            if isinstance(node, nodes.Gather)
+            and node.operands[0] in counts
+            and elements_in_all(node.shape, ranges) > REREADS * element_count(carry.shape)
+        ]
+        if not large:
+            continue
+        own = accesses(ranges, carry)
+        reached = {later.node for earlier, later in dependences(ranges, carry) if earlier.is_write}
+        reached |= {x.node for x in own for w in own if w.is_write and w.rank <= x.rank and w.may_meet(x)}
+        parts.invariants[first := stand_in(carry)] = start
+        reads |= {node: first for node in large if node not in reached}
+    if not reads:
+        return loop
+    new = substitute(
+        loop.body.nodes, {}, lambda old, x: x.replaced([reads[old], *x.operands[1:]]) if old in reads else x
+    )
+    parts.outputs = [new[x] for x in parts.outputs]
+    return parts.assembled(loop)
 
 
 def _behind_views(read: list[Node], given: Container[Node]) -> list[Node]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,8 @@ from lazytensor.graph.closure import closed, lengths_of
 from lazytensor.graph.control import Loop
 from lazytensor.graph.graph import substituted, topological_order
 from lazytensor.graph.nodes import Constant, Input, Node, SizeOf
+from lazytensor.graph.ranges import Ranges
+from lazytensor.graph.shapes import Shape
 
 
 @dataclass
@@ -73,6 +76,14 @@ def static_count(loop: Loop) -> int | None:
     """How many steps will run, where that is known."""
     count = loop.operands[0]
     return max(int(count.value), 0) if isinstance(count, Constant) and not loop.stops else None
+
+
+def elements_in_all(shape: Shape, ranges: Ranges) -> float:
+    """About how many elements an array in the body has, over all the steps that surely run."""
+    assert ranges.loop is not None
+    forms = [ranges.size(size) for size in shape]
+    sides = [(x.low + x.high) / 2 if x.terms.keys() <= ranges.step.terms.keys() else x.low for x in forms]
+    return (static_count(ranges.loop) or 0) * math.prod([max(side, 0) for side in sides])
 
 
 def is_full(loop: Loop) -> bool:
