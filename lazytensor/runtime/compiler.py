@@ -20,10 +20,10 @@ HOW_TO_INSTALL = f"{_EXTRA}, or use WSL" if system.IS_WINDOWS else f"install gcc
 _GCC_OPTIMISATION = (
     "-O1",
     "-fpeel-loops",  # keeps a reduction's lanes in registers
+    "--param=max-peel-branches=1",  # but leaves the scalar ends of loops rolled up
     "-fexpensive-optimizations",  # fuses the matrix product's multiplies and adds
     "-fcaller-saves",  # or the rare look for Ctrl-C keeps a loop's floats on the stack
     "-fira-region=one",
-    "--param=vect-epilogues-nomask=0",
     "--param=lim-expensive=1",  # a condition that is the same all along a loop would keep it from vectorising
 )
 _CODE_FLAGS = (
@@ -165,6 +165,8 @@ def _option(flag: str) -> str:
         return "-O"
     if flag.startswith(("-march=", "-mcpu=")):
         return "-march"
+    if flag.startswith("--param="):
+        return flag.rpartition("=")[0]
     if flag.startswith("-W"):
         return flag
     return flag.partition("=")[0].replace("-fno-", "-f")

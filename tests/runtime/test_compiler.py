@@ -91,6 +91,7 @@ def test_flags_suit_the_system_and_give_way_to_cc():
         "-march=native",
         "-fno-math-errno",
     }
+    assert flags() - flags("--param=lim-expensive=20") == {"--param=lim-expensive=1"}
     assert "-O2" in compiler.choose_flags(("gcc",), "gcc", "arm64", "darwin")[0]
     assert not {"-nostdlib", "-nostartfiles"} & flags("-fsanitize=address")
     assert {flag for flag in flags(family="arm64") if flag.startswith("-m")} == {
