@@ -8,6 +8,7 @@ JAM = 4  # steps that a light reduction takes at once
 EXACT = 16  # up to here, each size is a class of its own
 HUGE = 65536  # what every size above 4,096 counts as
 COSTLY = 20  # additions; what an elementary function costs at least
+LONG_CHAIN = 28  # additions in a row; a loop of two such chains is too long for its steps to overlap
 TRIVIAL_WORK = 256  # iterations that take about as long as launching a kernel
 SMALL_WORK = 16384  # iterations that one thread does in cache, with no tiling
 OUT_OF_CACHE = 1 << 20  # elements that do not stay in a core's own cache

@@ -199,7 +199,7 @@ def _objection(
         return "writes in place share their compiled kernel only if they stay apart"
     if len(members) > MAX_STAGES or sum(member.code_size for member in members) > MAX_CODE:
         return "the kernel would grow too long"
-    if not needed and any(member.partial and member.work > TRIVIAL_WORK for member in members):
+    if not needed and any(map(_is_large_piece, members)):
         return "pieces of one array share their compiled kernel only if they stay apart"
     if first.is_small and second.is_small:
         return None
@@ -219,6 +219,10 @@ def _objection(
     ):
         return "for the sake of a little work, the tiles would outgrow the cache"
     return None
+
+
+def _is_large_piece(stage: Stage) -> bool:
+    return stage.partial and stage.work > TRIVIAL_WORK and stage.iterations != stage.target.size
 
 
 def _aligned(axis: SharedAxis, stage: Stage, free: Sequence[int], producers: Sequence[Stage]) -> int | None:

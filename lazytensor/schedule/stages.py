@@ -172,6 +172,15 @@ class Stage:
         return (read, written) if read != written and long_enough else None
 
     @cached_property
+    def chain(self) -> int:
+        """The cost of its longest run of operations of which each waits for the last."""
+        ends: dict[Value, int] = {}
+        for value in self.main.values:
+            own = value.op.cost if isinstance(value, Apply) else 0
+            ends[value] = own + max([ends[x] for x in value.operands], default=0)
+        return max(ends.values())
+
+    @cached_property
     def cost(self) -> int:
         """The work of one iteration, in additions."""
         return sum(value.op.cost for value in self.main.values if isinstance(value, Apply))

@@ -26,7 +26,7 @@ from lazytensor.graph.nodes import (
 )
 from lazytensor.graph.nodes import View as ViewNode
 from lazytensor.graph.shapes import element_count, known
-from lazytensor.graph.size_classes import COSTLY, EXACT, HUGE, SMALL_WORK, TINY, nominal_count
+from lazytensor.graph.size_classes import COSTLY, EXACT, HUGE, LONG_CHAIN, SMALL_WORK, TINY, nominal_count
 from lazytensor.graph.structure import can_raise, is_ramp
 from lazytensor.passes.windows import Window
 
@@ -132,9 +132,18 @@ def _costs(graph: Graph) -> dict[Node, int]:
     return costs
 
 
+def _chains(graph: Graph) -> Counter[Node]:
+    """For each large elementwise result, the cost of the longest chain of operations that ends in it."""
+    chains = Counter[Node]()
+    for node in graph.nodes:
+        if isinstance(node, Map) and nominal_count(known(node.shape)) > SMALL_WORK:
+            chains[node] = node.scalar.cost + max([chains[x] for x in node.operands])
+    return chains
+
+
 def choose_stored(graph: Graph) -> dict[Node, str]:
     """The nodes to store, each with the reason. One pass from the outputs back, in linear time."""
-    costs = _costs(graph)
+    costs, behind, ahead = _costs(graph), _chains(graph), Counter[Node]()
     stored = dict.fromkeys(graph.outputs, "it is a result")
     reads: dict[Node, dict[_Read, None]] = {node: {} for node in graph.nodes}
     depths: dict[Node, int] = {}
@@ -151,9 +160,14 @@ def choose_stored(graph: Graph) -> dict[Node, str]:
             # A view costs nothing to repeat, but an endless chain of them must be cut somewhere.
             is_free = (isinstance(node, ViewNode) or is_ramp(node)) and depths[node] <= MAX_DEPTH + 8
             reason = None if is_free else "the expression is too long for one loop"
+        if not reason and min(behind[node], ahead[node]) >= LONG_CHAIN:
+            reason = "two short loops keep the processor busier than one long chain"
         if reason:
             stored[node] = reason
-            own, depths[node] = [_Read(node, None, False, 1)], 0
+            own, depths[node], ahead[node] = [_Read(node, None, False, 1)], 0, 0
+        if isinstance(node, Map) and behind[node]:
+            for operand in node.operands:
+                ahead[operand] = max(ahead[operand], ahead[node] + node.scalar.cost)
         for read in own:
             sizes[read.stage, read.piece] += read.copies
             for slot, operand in enumerate(node.operands):

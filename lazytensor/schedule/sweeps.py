@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
-from lazytensor.graph.size_classes import COSTLY, EXACT, HUGE, JAM, TINY
+from lazytensor.graph.size_classes import COSTLY, EXACT, HUGE, JAM, LONG_CHAIN, TINY
 from lazytensor.schedule.index import ZERO, Index, Lookup, Var
 from lazytensor.schedule.nests import Nest
 from lazytensor.schedule.statements import (
@@ -71,6 +72,8 @@ class Sweep:
         if not needed:
             return True
         wanted = {buffer for buffer, _ in needed}
+        if nest.stage.chain >= LONG_CHAIN and not nest.stage.is_small and self._chain(wanted) >= LONG_CHAIN:
+            return False
         offered = {
             (each.target, _bound(each.index, binding))
             for each in self.nests
@@ -81,6 +84,14 @@ class Sweep:
         return all(
             (buffer, _bound(index, binding)) in offered for buffer, index in needed for binding in bindings
         )
+
+    def _chain(self, buffers: set[Buffer]) -> int:
+        """The cost of the longest chain of its work that ends in one of these buffers."""
+        ends = Counter[Buffer]()
+        for nest in self.nests:
+            before = max([ends[buffer] for buffer, _ in nest.loads.values()], default=0)
+            ends[nest.target] = before + nest.stage.chain
+        return max([ends[buffer] for buffer in buffers])
 
     @property
     def effort(self) -> int:

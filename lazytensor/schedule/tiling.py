@@ -26,7 +26,7 @@ from lazytensor.schedule.products import SMALL_FACTOR_BYTES, TILE_ROWS
 from lazytensor.schedule.stages import Stage
 
 TILE_ELEMENTS = 2048  # what a tile's stages pass to each other then stays in the first-level cache
-TRANSPOSED_TILE = (128, 128)  # along the axis that the other stages cross, and the one that they follow
+TRANSPOSED_ROWS, TRANSPOSED_ROW_BYTES = 256, 512  # of a tile, as the other stages read it
 MATMUL_TILE_ELEMENTS = 64 * 1024  # of a result that later stages read, from the second-level cache
 TASK_NANOSECONDS = 4000
 TASKS_PER_CORE = 16
@@ -126,9 +126,10 @@ def _for_loops(group: Group, axes: Sequence[SharedAxis]) -> list[TiledAxis]:
     """Fill a tile from the innermost axis outwards."""
     transposes = [stage for stage in group.stages if stage.transposed]
     crossed = [any(axis[stage] in (stage.transposed or ()) for stage in transposes) for axis in axes]
-    least = [TRANSPOSED_TILE[0] if is_crossed else 1 for is_crossed in crossed]
+    least = [TRANSPOSED_ROWS if is_crossed else 1 for is_crossed in crossed]
     if sum(crossed) > 1:
-        least[len(crossed) - 1 - crossed[::-1].index(True)] = TRANSPOSED_TILE[1]
+        width = max(4, *[stage.target.dtype.itemsize for stage in transposes])
+        least[len(crossed) - 1 - crossed[::-1].index(True)] = TRANSPOSED_ROW_BYTES // width
     nominal = max(stage.work // math.prod(map(nominal_extent, axes)) for stage in group.stages)
     actual = max(
         stage.iterations // math.prod(typical(_extent(axis)) for axis in axes) for stage in group.stages

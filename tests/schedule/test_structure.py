@@ -57,6 +57,7 @@ ONE_KERNEL = {
     "stencil": (diffuse, normal(301, 257)),
     "concat": (lambda a, b: np.concatenate([np.exp(a), b * 2], axis=1), normal(301, 257), normal(301, 31)),
     "epilogue": (lambda x, w, b: np.tanh(x @ w + b), normal(301, 67), normal(67, 257), normal(257)),
+    "long chain": (lambda a: np.tanh(np.log1p(np.exp(a / 3) / 2) / 5), normal(301, 257)),
     "attention": (lambda q, k, v: softmax(q @ k.mT / 4) @ v, *[normal(9, 301, 19) for _ in range(3)]),
 }
 
@@ -70,6 +71,24 @@ def test_one_kernel_and_no_large_temporary(name):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * np.abs(want).max())
     assert len(compiled.program(*args).kernels) == 1
     assert plan_of(fn, *args).arena_bytes <= 512 * 1024
+
+
+def test_a_long_chain_is_two_loops_only_on_a_large_array():
+    chain = lt.jit(ONE_KERNEL["long chain"][0])
+    [small], [large] = (chain.program(normal(n)).kernels for n in (1000, 100_000))
+    assert [x.source.count("#pragma omp simd") for x in (small, large)] == [1, 2]
+
+
+def test_two_products_that_update_arguments_share_a_pass_over_the_matrix():
+    def both(x, y, a):
+        x += a @ np.ones(len(y))
+        y += np.ones(len(x)) @ a
+
+    x, y, a = np.ones(1201), np.ones(1301), normal(1201, 1301, dtype=np.float64)
+    compiled = lt.jit(both)
+    compiled(x, y, a)
+    np.testing.assert_allclose(np.r_[x, y], 1 + np.r_[a.sum(axis=1), a.sum(axis=0)], atol=1e-11)
+    assert len(compiled.program(x, y, a).kernels) == 1
 
 
 def test_the_whole_gradient_of_layer_norm_is_one_kernel():
