@@ -15,7 +15,6 @@ from lazytensor.graph.shapes import RunTimeSize, Size, shapes_may_agree, with_ra
 from lazytensor.numpy.indexing import take
 from lazytensor.numpy.outputs import delivered
 from lazytensor.numpy.positions import settled
-from lazytensor.numpy.sort_ops import search
 from lazytensor.numpy.views import flattened, merged_size
 from lazytensor.tensor.aliasing import never_scalar
 from lazytensor.tensor.arguments import (
@@ -192,11 +191,20 @@ def _repeated_positions(counts: Tensor) -> Tensor:
         checked = build.require(
             node_of(total), node_of(least >= 0), ValueError, "repeats may not be negative"
         )
-        return Tensor(search(node_of(ends), build.iota(extents.size_for(checked)), right=True))
+        return _ends_passed(node_of(ends), extents.size_for(checked))
     return _known_positions(*copies([node_of(x) for x in (ends, total, least)]))
 
 
 def _known_positions(ends: Array, total: Array, least: Array) -> Tensor:
     if least < 0:
         raise ValueError(f"{user_line()}: repeats may not be negative, but one is {least}")
-    return Tensor(search(settled(ends), build.iota(int(total)), right=True))
+    return _ends_passed(settled(ends), int(total))
+
+
+def _ends_passed(ends: Node, total: Size) -> Tensor:
+    """For each position below `total`, how many of the `ends` are at or before it."""
+    last = build.size_of(total)
+    marks = build.full((extents.size_for(extents.plus(extents.value_of(total), 1)),), 0, INT64)
+    places = build.apply("maximum", build.apply("minimum", ends, last), build.size_of(0))
+    marks = build.scatter(marks, build.size_of(1), [places], combine="add", checked=False)
+    return Tensor(build.cumulative("add", build.gather(marks, [build.iota(total)], checked=False), 0))
