@@ -1,5 +1,6 @@
 """The pseudo-inverse and least squares. Unlike the SVD's, their gradients allow equal singular values."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ from lazytensor.linalg.operands import (
     check_matrices,
     floats,
     matrices,
-    packed_arrays,
     packed_core,
     quietly,
     sides,
@@ -134,9 +134,9 @@ def _lstsq_core(a: Core, b: Core, rcond: Core) -> Core:
 def _lstsq_on_host(a: Array, b: Array, rcond: Array) -> Array:
     batch = a.shape[:-2]
     rows = np.empty((*batch, a.shape[-1] * b.shape[-1] + 1), a.dtype)
-    for place in np.ndindex(batch):
+    for place in itertools.product(*map(range, batch)):
         x, _, rank, _ = np.linalg.lstsq(a[place], b[place], float(rcond[place]))
-        rows[place] = packed_arrays([x, rank], a[place])
+        rows[place][:-1], rows[place][-1] = x.ravel(), rank
     return rows
 
 
@@ -157,5 +157,5 @@ PINV = registered(
     )
 )
 LSTSQ = registered(
-    ArrayOp("lstsq", (2, 2, 0), quietly(_lstsq_on_host), _lstsq_core, pullback=as_pullback(_lstsq_gradient))
+    ArrayOp("lstsq", (2, 2, 0), _lstsq_on_host, _lstsq_core, pullback=as_pullback(_lstsq_gradient))
 )

@@ -1,9 +1,9 @@
 """Calls from a kernel back into Python: host steps, and the handlers of signals such as Ctrl-C."""
 
 import ctypes
+import functools
 import traceback
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -64,11 +64,14 @@ def _array_at(address: int, array: Strided, lengths: list[int]) -> NDArray[Any]:
         array = array._replace(shape=cut_shape(array.shape, array.cuts, lengths))
     if 0 in array.shape:
         return np.empty(array.shape, array.dtype)
-    interface = {
-        "version": 3,
-        "data": (address, False),
-        "shape": array.shape,
-        "strides": tuple([stride * array.dtype.itemsize for stride in array.strides]),
-        "typestr": array.dtype.str,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
+    strides, low, high = _span(array.shape, array.strides, array.dtype.itemsize)
+    memory = ffi.buffer(ffi.cast("char *", address + low), high - low)
+    return np.ndarray(array.shape, array.dtype, memory, -low, strides)
+
+
+@functools.lru_cache(maxsize=256)
+def _span(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> tuple[tuple[int, ...], int, int]:
+    """The strides in bytes, and the bytes from the first element to where the array starts and ends."""
+    reaches = [(extent - 1) * stride * size for extent, stride in zip(shape, strides, strict=True)]
+    low, high = sum([min(x, 0) for x in reaches]), sum([max(x, 0) for x in reaches]) + size
+    return tuple([stride * size for stride in strides]), low, high
