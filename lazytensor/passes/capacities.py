@@ -35,6 +35,7 @@ class Capacities:
         self.views: set[Node] = set()  # the Resizes that only cut short
         self.growth: dict[Node, list[int]] = {}  # and for the others, the axes that may grow
         self._groups: nx.utils.UnionFind[Node] = nx.utils.UnionFind()
+        self._starts: dict[Node, int] = {}  # for a length in a body, what to expect of its operand's
         self._arrays: list[Node] = []
         self._survey(graph, Ranges())
         self._room: dict[Node, int] = {}
@@ -81,11 +82,18 @@ class Capacities:
     def _note(self, length: Node, ranges: Ranges) -> None:
         if length not in self.most:
             most = self.most[length] = ranges.of(length).high
-            if ranges.loop and (most >= NO_BOUND or _is_from_data(length, ranges.loop)):
+            if ranges.loop and _is_from_data(length, ranges.loop):
                 most = min(most, 2 * _ROW_FROM_DATA)
+            elif ranges.loop and most >= NO_BOUND:
+                most = 2 * max(self._inherited(length) if self._starts else 0, _ROW_FROM_DATA)
             self.typical[length] = max(
                 _UNBOUNDED if most >= NO_BOUND else min(most // 2, OUT_OF_CACHE), EXACT + 1
             )
+
+    def _inherited(self, length: Node) -> int:
+        """The size at which the carried arrays start that this length is, or counts a part of."""
+        behind = topological_order([length], stops_at=lambda x: x in self._starts or isinstance(x, Loop))
+        return max([self._starts.get(x, 0) for x in behind])
 
     def _resize(self, node: nodes.Resize, graph: Graph, ranges: Ranges) -> None:
         old = node.operands[0].shape
@@ -102,6 +110,11 @@ class Capacities:
             self.views.add(node)
 
     def _loop(self, loop: Loop, ranges: Ranges) -> None:
+        for inner, operand in zip(loop.body.inputs, loop.operands, strict=True):
+            for own, size in zip(reversed(inner.shape), reversed(operand.shape), strict=False):
+                if isinstance(own, RunTimeSize):
+                    start = self.typical[size.length] if isinstance(size, RunTimeSize) else int(size)
+                    self._starts |= {own.length: start} if start > _ROW_FROM_DATA else {}
         self._survey(loop.body, ranges.inside(loop))
         for slot, (inner, operand) in enumerate(zip(loop.body.inputs, loop.operands, strict=True)):
             self._join(inner.shape, operand.shape[len(operand.shape) - len(inner.shape) :])

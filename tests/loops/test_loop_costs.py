@@ -207,3 +207,15 @@ def test_a_carry_that_shrinks_stays_in_its_own_memory():
 
     z = normal(300) + 0.3j
     np.testing.assert_allclose(lt.jit(survivors)(z), survivors(z))
+
+
+def test_a_large_array_that_shrinks_in_a_loop_is_shared_among_tasks():
+    def survivors(x):
+        for _ in range(40):
+            x = np.sin(x) + 0.3
+            x = x[x > 0.01]
+        return x
+
+    x, compiled = np.random.default_rng(0).normal(size=200_000), lt.jit(survivors)
+    np.testing.assert_allclose(compiled(x), survivors(x), rtol=1e-12)
+    assert "tasks" in compiled.program(x).explain().partition("body part")[2]
