@@ -160,6 +160,11 @@ def with_run_time_sizes():
     return lt.jit(function).program(lt.placeholder((9,), lt.float64))
 
 
+def with_absorbing_product():
+    w, x = (lt.placeholder((2, 2), lt.float64) for _ in range(2))
+    return lt.grad(lambda w, x: (x @ w)[0].sum()).program(w, x)
+
+
 def every_op():
     dtypes = map(np.dtype, ["complex128", "bool", "uint64", "float64"])
     return of_cases({n: x for dtype in dtypes for n, x in elementwise_cases(dtype)}.items(), ARRAY_OPS)
@@ -173,6 +178,7 @@ if __name__ == "__main__":
     np.savez(f"{stem}.npz", **every_kind_arrays())
     with_custom_op().save(f"{stem}_custom_op.lt")
     with_run_time_sizes().save(f"{stem}_sizes.lt")
+    with_absorbing_product().save(f"{stem}_gradient.lt")
     program, values = every_op()
     program.save(f"{stem}_ops.lt")
     np.savez(f"{stem}_ops.npz", **values)

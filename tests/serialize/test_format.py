@@ -9,27 +9,14 @@ from lazytensor.graph import array_ops, control, nodes
 from lazytensor.graph.array_ops import ARRAY_OPS
 from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.graph.scalar_ops import OPS
-from lazytensor.serialize import kinds, opcodes
+from lazytensor.serialize import container, kinds, opcodes
 from lazytensor.serialize.blueprint import nodes_within
 from tests.serialize import samples
 from tests.serialize.editing import opened
 from tests.serialize.samples import FILES
 
 both_backends = pytest.mark.parametrize("backend", ["numpy", "c"])
-# Words of the format in progress. Its files are committed when it is released, by running `samples.py`.
-UNRELEASED = {
-    "cbrt",
-    "column_basis",
-    "variation",
-    "exponent",
-    "mantissa",
-    "ldexp",
-    "packbits",
-    "unpackbits",
-    "solve_triangular",
-    "absorb",
-}
-UNRELEASED |= {"eigh_evr", "lu", "band_lu", "band_solve", "csr_product", "sparse_factor", "sparse_solve"}
+every_format = pytest.mark.parametrize("stem", [f"format{n + 1}" for n in range(container.FORMAT)])
 
 
 def assert_same(found, expected):
@@ -38,8 +25,8 @@ def assert_same(found, expected):
         assert_allclose(value, expected[name], rtol=tolerance, atol=1e-14, strict=True, err_msg=name)
 
 
-def check_every_kind(program):
-    with np.load(FILES / "format1.npz") as file:
+def check_every_kind(program, stem="format1"):
+    with np.load(FILES / f"{stem}.npz") as file:
         saved = dict(file)
     state, layer = saved["state"].copy(), samples.Layer(saved["weight"], saved["bias"])
     report, *rest = program(saved["x"], layer, saved["index"], state, 0.25, lt.random.default_rng(7))
@@ -55,20 +42,35 @@ def check_every_kind(program):
 
 
 @both_backends
-def test_format_1_gives_its_results(backend, monkeypatch):
+@every_format
+def test_each_format_gives_its_results(stem, backend, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
-    check_every_kind(lt.load(FILES / "format1.lt"))
-    custom = lt.load(FILES / "format1_custom_op.lt", trusted=True)
+    check_every_kind(lt.load(FILES / f"{stem}.lt"), stem)
+    custom = lt.load(FILES / f"{stem}_custom_op.lt", trusted=True)
     assert_allclose(custom(samples.TABLE, b=3.0), np.exp(samples.TABLE) * 3, rtol=1e-14)
 
 
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("c", marks=pytest.mark.slow)])
-def test_format_1_gives_each_op_its_meaning(backend, monkeypatch):
+@every_format
+def test_each_format_gives_each_op_its_meaning(stem, backend, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
-    with np.load(FILES / "format1_ops.npz") as expected:
-        found = lt.load(FILES / "format1_ops.lt")()
+    with np.load(FILES / f"{stem}_ops.npz") as expected:
+        found = lt.load(FILES / f"{stem}_ops.lt")()
         assert set(found) == set(expected)
         assert_same(found, expected)
+
+
+@both_backends
+def test_format_2_keeps_run_time_sizes(backend, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    assert lt.load(FILES / "format2_sizes.lt")(np.arange(9.0)).tolist() == [7, 8, 0]
+
+
+@both_backends
+def test_format_2_keeps_absorbing_products(backend, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    x = np.array([[2.0, 3.0], [np.inf, np.nan]])
+    assert lt.load(FILES / "format2_gradient.lt")(np.eye(2), x).tolist() == [[2, 2], [3, 3]]
 
 
 def test_what_is_saved_today_gives_the_same_results(tmp_path, monkeypatch):
@@ -77,16 +79,15 @@ def test_what_is_saved_today_gives_the_same_results(tmp_path, monkeypatch):
     check_every_kind(lt.load(tmp_path / "new.lt"))
 
 
-def test_the_committed_files_have_every_kind_of_node(tmp_path):
+def test_the_committed_files_have_every_kind_of_node():
     members = [kind for module in (nodes, control, array_ops) for kind in vars(module).values()]
     classes = {kind for kind in members if isinstance(kind, type) and issubclass(kind, nodes.Node)}
-    samples.with_run_time_sizes().save(tmp_path / "sizes.lt")  # until format 2 is released
-    graphs = [lt.load(path)._computation.graph for path in (FILES / "format1.lt", tmp_path / "sizes.lt")]
+    graphs = [lt.load(FILES / name)._computation.graph for name in ("format1.lt", "format2_sizes.lt")]
     assert {type(x) for graph in graphs for x in nodes_within(graph)} == classes - {nodes.Node, nodes.View}
-    rows = [row for path in (*FILES.glob("*.lt"), tmp_path / "sizes.lt") for row in opened(path)[0]["nodes"]]
+    rows = [row for path in FILES.glob("*.lt") for row in opened(path)[0]["nodes"]]
     assert {row["kind"] for row in rows} == set(kinds.KINDS)
-    assert {row["op"] for row in rows if row["kind"] == "elementwise"} == set(OPS) - {"astype"} - UNRELEASED
-    assert {row["function"] for row in rows if row["kind"] == "call"} == set(ARRAY_OPS) - UNRELEASED
+    assert {row["op"] for row in rows if row["kind"] == "elementwise"} == set(OPS) - {"astype"}
+    assert {row["function"] for row in rows if row["kind"] == "call"} == set(ARRAY_OPS)
 
 
 def test_every_op_and_dtype_has_a_word_and_can_be_saved(tmp_path):
