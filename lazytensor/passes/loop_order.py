@@ -12,6 +12,7 @@ from lazytensor.graph.structure import can_raise
 from lazytensor.passes.fission import with_costly_work_apart
 from lazytensor.passes.registers import with_forwarded_stores
 from lazytensor.transforms.indexing import with_ranges
+from lazytensor.transforms.product_tables import with_product_tables
 from lazytensor.transforms.vectorize import in_lanes, is_parallel
 
 
@@ -44,6 +45,7 @@ def free_steps(graph: Graph, ranges: Ranges | None = None) -> Graph:
         found = results[old] = in_lanes(loop, around)
         if len(found) == len(loop.body.outputs):
             return loop
+        loop = with_product_tables(loop, around.inside(loop))
         if is_parallel(loop, around):
             return replace(loop, parallel=True)
         loop, later = with_costly_work_apart(loop, around)

@@ -160,7 +160,8 @@ def choose_stored(graph: Graph) -> dict[Node, str]:
             # A view costs nothing to repeat, but an endless chain of them must be cut somewhere.
             is_free = (isinstance(node, ViewNode) or is_ramp(node)) and depths[node] <= MAX_DEPTH + 8
             reason = None if is_free else "the expression is too long for one loop"
-        if not reason and min(behind[node], ahead[node]) >= LONG_CHAIN:
+        is_alike = all(read.path is None and isinstance(read.stage, Map) for read in own)  # so they will fuse
+        if not reason and is_alike and min(behind[node], ahead[node]) >= LONG_CHAIN:
             reason = "two short loops keep the processor busier than one long chain"
         if reason:
             stored[node] = reason

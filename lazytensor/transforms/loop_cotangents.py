@@ -8,11 +8,13 @@ from lazytensor.graph import build
 from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.graph import Graph
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.ranges import Ranges
 from lazytensor.transforms.activity import active_in_body, active_results
 from lazytensor.transforms.loop_parts import LoopParts, is_full, stand_in
 from lazytensor.transforms.loop_products import Deferred, split_off_products
 from lazytensor.transforms.loop_segments import segmented, span_for, wants_segments
 from lazytensor.transforms.placement import added
+from lazytensor.transforms.product_tables import with_product_tables
 from lazytensor.transforms.sparse_arrays import Arrays
 from lazytensor.transforms.tapes import Tapes
 
@@ -51,13 +53,14 @@ def loop_cotangents(
     if not seeds:
         return [], None
     span = None
-    if not wants_segments(loop):
+    tabled = loop if around is not None else with_product_tables(loop, Ranges().inside(loop))
+    if tabled is loop and not wants_segments(loop):
         backward = _Backward(loop, seeds, active_in_body(loop, wanted), pull, around)
         if around is not None or (span := span_for(loop, backward.tapes.step_bytes)) is None:
             return backward.cotangents(so_far if around else _zeros), Twin(
                 backward.tapes.twin, backward.tapes.results
             )
-    results = segmented(loop, span)
+    results = segmented(loop, span) if tabled is loop else build.results(tabled)
     given = [(results[position], seed) for position, seed in seeds.items()]
     found, results = pull(given, wanted, loop.operands, around, results)
     return list(found.items()), Twin(loop, results)

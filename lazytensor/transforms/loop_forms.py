@@ -8,7 +8,6 @@ from lazytensor.graph.shapes import Shape
 from lazytensor.transforms.indexing import direct_body
 from lazytensor.transforms.loop_hoisting import hoist, with_first_values_read
 from lazytensor.transforms.loop_parts import LoopParts
-from lazytensor.transforms.product_tables import with_product_tables
 from lazytensor.transforms.selects import as_selects
 from lazytensor.transforms.squares import Squares
 from lazytensor.transforms.vectorize import in_lanes
@@ -33,8 +32,6 @@ def _results(loop: Loop) -> list[Node]:
     hoist(parts, loop, speculate=False, pinned=Squares(loop.body.nodes, ()).roots)
     loop = parts.assembled(loop)
     found = {} if loop.checkpoint else in_lanes(loop, ranges.traced)
-    if len(found) < len(loop.body.outputs) and not loop.checkpoint:
-        loop = with_product_tables(loop, ranges.traced.inside(loop))
     return [found.get(position, result) for position, result in enumerate(build.results(loop))]
 
 

@@ -14,10 +14,11 @@ from lazytensor.graph.nodes import Node
 from lazytensor.graph.ranges import Ranges
 from lazytensor.graph.shapes import Size, SymbolicSize, element_count, is_static
 from lazytensor.graph.structure import can_raise, is_ramp
-from lazytensor.transforms.accesses import accesses, dependences, versions
+from lazytensor.transforms.accesses import accesses, later_step, versions
 from lazytensor.transforms.loop_parts import LoopParts, elements_in_all, is_full, stand_in, static_count
 
 REREADS = 8  # of each element, on average, which repay a copy of the array
+MAX_PAIRS = 1024  # of a read and a write, to test against each other
 
 
 def hoist(parts: LoopParts, loop: Loop, speculate: bool, pinned: Container[Node] = ()) -> None:
@@ -69,11 +70,14 @@ def with_first_values_read(loop: Loop, ranges: Ranges) -> Loop:
             and node.operands[0] in counts
             and elements_in_all(node.shape, ranges) > REREADS * element_count(carry.shape)
         ]
-        if not large:
+        if not 0 < len(large) * len(counts) <= MAX_PAIRS:
             continue
-        own = accesses(ranges, carry)
-        reached = {later.node for earlier, later in dependences(ranges, carry) if earlier.is_write}
-        reached |= {x.node for x in own for w in own if w.is_write and w.rank <= x.rank and w.may_meet(x)}
+        own, later = accesses(ranges, carry), accesses(later_step(ranges), carry)
+        writes = [x for x in own if x.is_write]
+        reached = {x.node for x in later if x.node in large and any(w.may_meet(x) for w in writes)}
+        reached |= {
+            x.node for x in own if x.node in large and any(w.rank <= x.rank and w.may_meet(x) for w in writes)
+        }
         parts.invariants[first := stand_in(carry)] = start
         reads |= {node: first for node in large if node not in reached}
     if not reads:

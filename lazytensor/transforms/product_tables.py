@@ -1,6 +1,7 @@
 """A loop's thin products of rows that no step changes, as one matrix product ahead of it.
 
-A step's `x[i] @ x[:i].T`, or the `w @ xs[t]` of a recurrence, then reads part of that table.
+A step's `x[i] @ x[:i].T`, or the `w @ xs[t]` of a recurrence, then reads part of that table. This waits
+for reverse mode or the passes, since batching a table would multiply its size.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ class Rows(NamedTuple):
 def with_product_tables(loop: Loop, ranges: Ranges) -> Loop:
     """`ranges` are those inside the loop."""
     products = [x for x in loop.body.nodes if isinstance(x, nodes.Matmul) and _is_thin(x)]
-    if not products:
+    if not products or loop.checkpoint:
         return loop
     parts, lookups = LoopParts.of(loop), dict[Node, Node]()
     steady = set(parts.invariants)

@@ -6,6 +6,7 @@ import pytest
 import lazytensor as lt
 from lazytensor.graph.control import Loop
 from lazytensor.graph.nodes import Matmul
+from lazytensor.passes.pipeline import optimize
 
 RNG = np.random.default_rng(0)
 X, Y, W = RNG.normal(size=(37, 23)), RNG.normal(size=(37, 23)), RNG.normal(size=(19, 23))
@@ -102,7 +103,8 @@ WRITING = [changing_rows, later_rows, earlier_rows, later_rows_and_own, later_ro
 
 
 def loops_of(function):
-    return [x for x in lt.jit(function).program(X, Y, W)._computation.graph.nodes if isinstance(x, Loop)]
+    graph = optimize(lt.jit(function).program(X, Y, W)._computation.graph)
+    return [node for node in graph.nodes if isinstance(node, Loop)]
 
 
 @pytest.mark.parametrize("function", [*AHEAD, one_entry_each, *WRITING])
@@ -129,11 +131,25 @@ def test_no_table_is_made_for_a_few_of_its_entries():
     assert any(isinstance(node, Matmul) for node in loop.body.nodes)
 
 
+def test_a_gradient_has_no_product_in_its_loops_and_runs_the_steps_once():
+    loops = loops_of(lt.value_and_grad(lambda *a: recurrence(*a).sum(), argnums=(0, 2)))
+    assert len(loops) == 2
+    assert not any(isinstance(node, Matmul) for loop in loops for node in loop.body.nodes)
+
+
+def test_lanes_do_not_each_get_a_long_table():
+    ensemble = lt.jit(lambda x, ws: lt.vmap(lambda w: recurrence(x, x, w))(ws))
+    graph = ensemble.program(np.zeros((20_000, 23)), np.zeros((300, 19, 23)))._computation.graph
+    assert max(np.prod(node.shape) for node in optimize(graph).nodes) <= 20_000 * 23
+
+
 def test_entries_that_the_loop_skips_spoil_nothing():
     x, y = X.copy(), Y.copy()
     x[0, 0], y[-1, 0] = np.inf, np.nan  # the first row meets no other, and neither does the last
+    compiled = lt.jit(lower_rows)
+    np.testing.assert_allclose(compiled(x, y, W), lower_rows(X, Y, W), rtol=1e-11)
     with np.errstate(all="raise"):
-        np.testing.assert_allclose(lt.jit(lower_rows)(x, y, W), lower_rows(X, Y, W), rtol=1e-11)
+        np.testing.assert_allclose(compiled(x, y, W), lower_rows(X, Y, W), rtol=1e-11)
     gradient = lt.grad(lambda x, y: lower_rows(x, y, W).sum(), argnums=(0, 1))
     np.testing.assert_allclose(gradient(x, y)[0], np.tri(37, k=-1) @ Y, atol=1e-12)
     np.testing.assert_allclose(gradient(x, y)[1], np.tri(37, k=-1).T @ X, atol=1e-12)

@@ -79,6 +79,12 @@ def test_a_long_chain_is_two_loops_only_on_a_large_array():
     assert [x.source.count("#pragma omp simd") for x in (small, large)] == [1, 2]
 
 
+@pytest.mark.parametrize("use", [np.trace, lambda k: k[::2, ::2].sum(), lambda k: k[3] + 1])
+def test_a_long_chain_is_not_stored_for_a_reader_of_part_of_it(use):
+    chain = ONE_KERNEL["long chain"][0]
+    assert plan_of(lambda a: use(chain(a[:, None] - a)), normal(5003)).arena_bytes < 100_000
+
+
 def test_two_products_that_update_arguments_share_a_pass_over_the_matrix():
     def both(x, y, a):
         x += a @ np.ones(len(y))
