@@ -32,6 +32,8 @@ from lazytensor.tensor.tensor import Tensor, node_of, read_value
 
 __all__ = ["concat", "concatenate", "repeat", "roll", "split", "stack", "tile", "unstack"]
 
+_BAD_REPEATS = "repeats may not be negative, nor add up to 2**63"
+
 
 def known_values(values: Any) -> Array:
     """An argument whose values decide the graph's form. A trace notices when a captured one changes."""
@@ -187,17 +189,16 @@ def _repeated_positions(counts: Tensor) -> Tensor:
         raise TypeError(f"{user_line()}: repeats must be integers, not {counts.dtype}")
     counts = counts.astype(INT64)
     ends, total, least = counts.cumsum(), counts.sum(), counts.min(initial=0)
+    is_valid = (least >= 0) & (ends.min(initial=0) >= 0)
     if is_traced(counts):
-        checked = build.require(
-            node_of(total), node_of(least >= 0), ValueError, "repeats may not be negative"
-        )
+        checked = build.require(node_of(total), node_of(is_valid), ValueError, _BAD_REPEATS)
         return _ends_passed(node_of(ends), extents.size_for(checked))
-    return _known_positions(*copies([node_of(x) for x in (ends, total, least)]))
+    return _known_positions(*copies([node_of(x) for x in (ends, total, is_valid)]))
 
 
-def _known_positions(ends: Array, total: Array, least: Array) -> Tensor:
-    if least < 0:
-        raise ValueError(f"{user_line()}: repeats may not be negative, but one is {least}")
+def _known_positions(ends: Array, total: Array, is_valid: Array) -> Tensor:
+    if not is_valid:
+        raise ValueError(f"{user_line()}: {_BAD_REPEATS}")
     return _ends_passed(settled(ends), int(total))
 
 

@@ -117,3 +117,10 @@ def test_nonzero_finds_every_set_of_eight(share, monkeypatch):
     for given in (mask, mask[::-1], mask[3:16]):
         np.testing.assert_array_equal(lt.jit(np.flatnonzero)(given), np.flatnonzero(given))
         np.testing.assert_array_equal(lt.flatnonzero(lt.asarray(given)).numpy(), np.flatnonzero(given))
+
+
+def test_repeats_whose_sum_overflows_are_refused():
+    x, counts = np.arange(4.0), np.array([2**62] * 4)
+    for repeat in (lt.jit(lambda x, counts: np.repeat(x, counts)), lt.repeat):
+        with pytest.raises(ValueError, match="add up"):
+            repeat(x, counts)
