@@ -4,18 +4,23 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_PATIENCE = 200_003  # new objects between two searches; odd, so that it is no threshold of the user's
+_RARELY = 200_003  # odd, so that it is no threshold of the user's
 
 
 @contextmanager
-def collected_rarely() -> Iterator[None]:
-    usual, *older = gc.get_threshold()
-    if not 0 < usual < _PATIENCE:
+def collected_rarely(generation: int) -> Iterator[None]:
+    """Younger generations are searched as usual."""
+    usual = gc.get_threshold()[generation]
+    if not 0 < usual < _RARELY:
         yield
         return
-    gc.set_threshold(_PATIENCE, *older)
+    _set_threshold(generation, _RARELY)
     try:
         yield
     finally:
-        if gc.get_threshold()[0] == _PATIENCE:
-            gc.set_threshold(usual)
+        if gc.get_threshold()[generation] == _RARELY:
+            _set_threshold(generation, usual)
+
+
+def _set_threshold(generation: int, value: int) -> None:
+    gc.set_threshold(*[value if n == generation else old for n, old in enumerate(gc.get_threshold())])

@@ -146,7 +146,7 @@ class CompiledExecutable(Executable):
 
     @cached_property
     def loaded(self) -> LoadedPlan:
-        with collected_rarely():
+        with collected_rarely(0):
             key = (self._key, self._strides, self.written, len(self._lifted))
             return plan_cache.loaded(key, len(self._traced.nodes), self._lifted, self._built)
 

@@ -161,7 +161,7 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
 
         lessons.changed.clear()
         pinned = set(lessons.pinned)
-        with collected_rarely():
+        with collected_rarely(2):  # the user's code runs too, and its young garbage may be large
             call, found, state = entry.retried(lessons, trace, awaited)
         if found.captured.failure:
             lessons.pinned = pinned
