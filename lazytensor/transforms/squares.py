@@ -14,6 +14,7 @@ from lazytensor.graph.dtypes import BOOL, is_inexact
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node, attributed_to
 from lazytensor.graph.structure import are_equal
+from lazytensor.transforms.kinks import lost_slope
 from lazytensor.transforms.loop_parts import LoopParts, stand_in
 from lazytensor.transforms.placement import added
 
@@ -53,6 +54,7 @@ class Squares:
         self._stops = stops
         self._forms: dict[Node, list[_Form]] = {}
         self._results: dict[Node, list[Node]] = {}
+        after_abs: set[Node] = set()
         for node in order:
             is_near = (isinstance(node, nodes.Map) and node.op in _ROOTS) or any(
                 x in self._forms or x in self._results for x in node.operands
@@ -60,6 +62,11 @@ class Squares:
             if is_near and node not in stops:
                 with attributed_to(node.origin):
                     self._visit(node)
+            if node not in stops and (node.op == "abs" or not after_abs.isdisjoint(node.operands)):
+                after_abs.add(node)
+                if node not in self.stand_ins and _is_square(node):
+                    with attributed_to(node.origin):
+                        self._add_lost_slope(node)
 
     def merged(self, order: list[Node], leaves: Sequence[Node]) -> list[Node]:
         """`order`, with each stand-in before its node."""
@@ -82,6 +89,11 @@ class Squares:
             x for x in self._forms_of(node) if x.steps < _MOST_STEPS and len(x.terms) <= _MOST_TERMS
         ]:
             self._forms[node] = forms[:_MOST_FORMS]
+
+    def _add_lost_slope(self, square: Node) -> None:
+        if lost := lost_slope(square.operands[0], self._stops):
+            plain = square.replaced(square.operands)
+            self.stand_ins[square] = build.apply("add", plain, build.apply("square", lost))
 
     def _form(self, node: Node) -> _Form:
         return self._forms[node][0] if node in self._forms else _Form(node, [(node, node)], frozenset())
@@ -189,6 +201,15 @@ class Squares:
             parts.substitute(marked)
             if not Squares(parts.body_nodes(), ()).roots.isdisjoint(marked.values()):
                 self._results[loop] = build.results(parts.assembled(loop))
+
+
+def _is_square(node: Node) -> bool:
+    match node.op, node.operands:
+        case "multiply", (x, y):
+            return x is y
+        case "pow", (_, nodes.Constant() as power):
+            return bool((power.value == 2).all())
+    return node.op == "square"
 
 
 def _unshaped(node: Node) -> Node:

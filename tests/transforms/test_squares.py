@@ -40,6 +40,15 @@ QUADRATICS = {
     "sort": (lambda w: (np.sort(w) ** 2).sum(), EYE),
     "sorted sizes": (lambda w: (np.sort(abs(A * w)) ** 2).sum(), np.diag((A * A).sum(0))),
     "sorted norms": (lambda w: (np.sort(la.norm(A * w, axis=1)) ** 2).sum(), np.diag((A * A).sum(0))),
+    "variance of both signs": (lambda w: np.var(np.concatenate([abs(w), -abs(w)])), EYE / 2),
+    "std of both signs": (lambda w: np.std(np.stack([abs(w), -abs(w)])) ** 2, EYE / 2),
+    "sum of sizes": (lambda w: ((abs(w) + 2 * abs(w) - 0) ** 2).sum(), 9 * EYE),
+    "sum of one size": (lambda w: abs(w[:1]).sum() ** 2.0, np.diag([1, 0])),
+    "odd terms cancel": (lambda w: ((abs(w) + w) ** 2 + (abs(w) - w) ** 2).sum(), 4 * EYE),
+    "shifts cancel": (lambda w: ((abs(w) + 1) ** 2 + (abs(w) - 1) ** 2 - 2).sum(), 2 * EYE),
+    "equal sizes": (lambda w: np.var(np.stack([abs(w), abs(w)]), axis=0).sum(), 0 * EYE),
+    "opposite arguments": (lambda w: ((abs(w) - abs(-w)) ** 2).sum(), 0 * EYE),
+    "opposite elements": (lambda w: np.var(abs(np.stack([w, -w])), axis=0).sum(), 0 * EYE),
     "loop": (squared_in_a_loop, 3 * EYE),
     "inside a loop": (lambda w: lt.fori_loop(0, 2, lambda i, s: s + la.norm(w) ** 2, 0.0), 2 * EYE),
 }
@@ -52,7 +61,7 @@ def test_hessian_in_every_mode(name, backend, monkeypatch):
     f, matrix = QUADRATICS[name]
     modes = [lt.hessian(f), forward(forward(f)), lambda w: lt.vjp(lt.grad(f), w)[1](EYE[0])[0]]
     run = lt.jit(lambda w: [lt.grad(f)(w), *[mode(w) for mode in modes]])
-    for w in (ZERO, np.array([0.5, -2])):
+    for w in (ZERO, np.array([0.5, -2]), np.array([0, 0.1])):
         expected = 2 * matrix @ w, 2 * matrix, 2 * matrix, 2 * matrix[0]
         for found, wanted in zip(run(w), expected, strict=True):
             assert_allclose(found, wanted, atol=1e-12)
@@ -63,7 +72,14 @@ def test_hessian_of_a_ridge_penalty_at_zero():
     assert_allclose(found, 2 * A.T @ A + 0.2 * EYE)
 
 
-@pytest.mark.parametrize("f", [lambda x: abs(x) ** 4, lambda x: np.cos(np.hypot(x, 0) ** 2) * -2])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: abs(x) ** 4,
+        lambda x: np.cos(np.hypot(x, 0) ** 2) * -2,
+        lambda x: np.cos((abs(x) + abs(x)) ** 2 / 4) * -2,
+    ],
+)
 def test_higher_orders_at_zero(f):
     found = []
     for _ in range(4):
