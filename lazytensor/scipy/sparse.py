@@ -53,13 +53,14 @@ def _index(values: Any, bound: int, dtype: Any) -> Tensor:
 
 
 def entries_of(matrix: Any) -> Entries:
-    """Those of a sparse matrix, or of a dense one. If that is traced, its zeros count too."""
+    """Those of a sparse matrix, or of a dense one. If that is traced, its zeros keep their places."""
     if isinstance(matrix := adopted(matrix), Sparse):
         return matrix.settled()
     dense = tensor(matrix)
     shape, values = _shape(dense.shape), known(dense)
     rows, columns = np.nonzero(np.ones(shape, bool) if values is None else values)
-    return Entries(dense[rows, columns], tensor(rows), tensor(columns), shape)
+    data = dense[rows, columns]
+    return Entries(data, tensor(rows), tensor(columns), shape, stored=data != 0 if values is None else None)
 
 
 def _from_arrays(format: str, is_array: bool, parts: tuple[Any, ...], shape: Any) -> Sparse:
@@ -156,7 +157,8 @@ def kron(A: Any, B: Any, format: Any = None) -> Sparse:
         for outer, inner, n in zip((a.rows, a.columns), (b.rows, b.columns), b.shape, strict=True)
     )
     shape = a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]
-    entries = Entries(xp.outer(a.data, b.data).ravel(), rows, columns, shape)
+    data, stored = a.products(np.s_[:, None], b, np.s_[:])
+    entries = Entries(data.ravel(), rows, columns, shape, stored=None if stored is None else stored.ravel())
     return Sparse.of(entries, "coo", _any_array([A, B])).asformat(format)
 
 

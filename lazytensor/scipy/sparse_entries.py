@@ -10,8 +10,9 @@ import numpy as np
 
 from lazytensor import numpy as xp
 from lazytensor.errors import LazyTensorError
+from lazytensor.functional.loops import cond
 from lazytensor.graph import build
-from lazytensor.graph.dtypes import Array
+from lazytensor.graph.dtypes import Array, is_inexact
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline, known
 from lazytensor.scipy.sparse_ops import CSR_PRODUCT, INT32
@@ -27,17 +28,22 @@ _REPEATED = (
 
 @dataclasses.dataclass
 class Entries:
-    """Entries at one place add up. With `gaps`, those in row and column -1 are left out, and are 0."""
+    """Entries at one place add up. With `gaps`, those in row and column -1 are left out, and are 0.
+
+    Where `stored` is false, SciPy has dropped a zero. It keeps its place and its slope here, but an
+    infinity must not make it NaN.
+    """
 
     data: Tensor
     rows: Tensor
     columns: Tensor
     shape: tuple[int, int]
     gaps: bool = False
+    stored: Tensor | None = None
 
     @property
     def T(self) -> Entries:
-        return Entries(self.data, self.columns, self.rows, self.shape[::-1], self.gaps)
+        return Entries(self.data, self.columns, self.rows, self.shape[::-1], self.gaps, self.stored)
 
     def places(self) -> tuple[Array, Array] | None:
         """The rows and columns, if they are known while tracing."""
@@ -45,7 +51,18 @@ class Entries:
         return None if rows is None or columns is None or self.gaps else (rows, columns)
 
     def holding(self, data: Any) -> Entries:
+        data = cleared(data, self.stored)
         return dataclasses.replace(self, data=xp.where(self.rows < 0, False, data) if self.gaps else data)
+
+    def stored_at(self, index: Any) -> Tensor | None:
+        return None if self.stored is None else self.stored[index]
+
+    def pruned(self) -> Entries:
+        """Without the zeros that a sum or product has made, if its operands had dropped theirs."""
+        if self.stored is None:
+            return self
+        whole = self.merged() if self.places() else self
+        return dataclasses.replace(whole, stored=whole.data != 0)
 
     def merged(self) -> Entries:
         """With one entry for each place, in the order of rows. The places must be known."""
@@ -55,7 +72,10 @@ class Entries:
             places[0] * self.shape[1] + places[1], return_index=True, return_inverse=True
         )
         data = self.data[first] if len(keys) == len(group) else _summed(self.data, group, len(keys))
-        return Entries(data, tensor(places[0][first]), tensor(places[1][first]), self.shape)
+        stored = self.stored_at(first)
+        if self.stored is not None and len(keys) < len(group):
+            stored = _summed(self.stored, group, len(keys))
+        return Entries(data, tensor(places[0][first]), tensor(places[1][first]), self.shape, stored=stored)
 
     def settled(self) -> Entries:
         """Merged, if a sum in this dtype may saturate or wrap: in a wider one, they would add up to more."""
@@ -75,6 +95,11 @@ class Entries:
         """The product with a dense matrix."""
         if (dtype := np.result_type(self.data.dtype, x.dtype)) != self.data.dtype:
             return self.holding(xp.astype(self.data, dtype)).times(x)
+        if self.stored is not None and is_inexact(x.dtype):
+            # The faster products multiply by every entry, which is harmless while `x` is finite.
+            plain = dataclasses.replace(self, stored=None)
+            found: Tensor = cond(xp.all(xp.isfinite(x)), plain.times, self._scattered_times, x)
+            return found
         if (places := self.places()) is not None and has_kernel(self.data, x, self.shape):
             offsets, diagonals = np.unique(places[1] - places[0], return_inverse=True)
             if len(offsets) <= min(_MAX_DIAGONALS, 2 * len(self.data) / self.shape[0]):
@@ -82,7 +107,10 @@ class Entries:
             whole = self.merged()
             starts = np.searchsorted(np.asarray(known(whole.rows)), np.arange(self.shape[0] + 1))
             return compressed_times(whole.data, whole.columns, tensor(starts), x)
-        terms = self.data[:, None] * x[self.columns]
+        return self._scattered_times(x)
+
+    def _scattered_times(self, x: Tensor) -> Tensor:
+        terms = self.data[:, None] * cleared(x[self.columns], self.stored_at(np.s_[:, None]))
         return _summed(
             xp.where(self.rows[:, None] < 0, False, terms) if self.gaps else terms, self.rows, self.shape[0]
         )
@@ -114,38 +142,53 @@ class Entries:
                 return other.T.sparse_times(self.T).T
             if mine is None or self.shape[0] != self.shape[1] or (mine[0] != mine[1]).any():
                 decline("a product of sparse matrices whose patterns are known only at run time")
-            return other.holding(self.diagonal()[other.rows] * other.data)
+            return other.holding(self.diagonal()[other.rows] * other.data).pruned()
         left, right = _matches(mine[1], theirs[0])
-        return Entries(
-            self.data[left] * other.data[right], tensor(mine[0][left]), tensor(theirs[1][right]), shape
-        )
+        data, stored = self.products(left, other, right)
+        return Entries(data, tensor(mine[0][left]), tensor(theirs[1][right]), shape, stored=stored).pruned()
+
+    def products(self, left: Any, other: Entries, right: Any) -> tuple[Tensor, Tensor | None]:
+        """Those of the entries at two indices, and whether both factors are stored."""
+        mine, theirs = self.stored_at(left), other.stored_at(right)
+        data = cleared(self.data[left], theirs) * cleared(other.data[right], mine)
+        stored = mine if theirs is None else theirs if mine is None else mine & theirs
+        return data, None if stored is None else xp.broadcast_to(stored, data.shape)
 
     def elementwise_times(self, other: Entries) -> Entries:
         mine, theirs = self.places(), other.places()
         if mine is None or theirs is None:
             decline("a product of sparse matrices whose patterns are known only at run time")
         left, right = _matches(*[rows * self.shape[1] + columns for rows, columns in (mine, theirs)])
-        return Entries(
-            self.data[left] * other.data[right], tensor(mine[0][left]), tensor(mine[1][left]), self.shape
-        )
+        data = self.data[left] * other.data[right]  # here SciPy too multiplies by what it has dropped
+        stored = None if self.stored is None and other.stored is None else data != 0
+        return Entries(data, tensor(mine[0][left]), tensor(mine[1][left]), self.shape, stored=stored)
 
     def rows_at(self, index: Tensor) -> Entries:
         """The rows at these places, which are in range and not negative."""
         shape, wanted, places = (len(index), self.shape[1]), known(index), self.places()
         if wanted is not None and places is not None:
             rows, kept = _matches(wanted, places[0])
-            return Entries(self.data[kept], tensor(rows), tensor(places[1][kept]), shape)
+            return Entries(
+                self.data[kept], tensor(rows), tensor(places[1][kept]), shape, stored=self.stored_at(kept)
+            )
         if wanted is not None and len(np.unique(wanted)) < len(wanted):
             decline("repeated rows of a sparse matrix whose pattern is known only at run time")
         renumbered = xp.full(self.shape[0] + 1, -1)
         renumbered[index] = xp.arange(len(index))
         differ = xp.all(renumbered[index] == xp.arange(len(index)))
         new = required(renumbered, differ, LazyTensorError, _REPEATED)[self.rows]
-        return Entries(self.data, new, xp.where(new < 0, -1, self.columns), shape, True).holding(self.data)
+        return Entries(self.data, new, xp.where(new < 0, -1, self.columns), shape, True, self.stored).holding(
+            self.data
+        )
 
     def moved(self, down: Any, right: Any, shape: tuple[int, int]) -> Entries:
         rows, columns = (xp.where(x < 0, -1, x + by) for x, by in ((self.rows, down), (self.columns, right)))
-        return Entries(self.data, rows, columns, shape, self.gaps)
+        return Entries(self.data, rows, columns, shape, self.gaps, self.stored)
+
+
+def cleared(values: Any, stored: Tensor | None) -> Any:
+    """With 0 for each infinity and NaN at an entry that is not stored."""
+    return values if stored is None else xp.where(stored | xp.isfinite(values), values, False)
 
 
 def on_diagonal(values: Tensor, k: int, shape: tuple[int, int]) -> Entries:
@@ -165,7 +208,10 @@ def total(parts: Sequence[Entries]) -> Entries:
     data, rows, columns = (
         xp.concatenate([getattr(x, name) for x in parts]) for name in ("data", "rows", "columns")
     )
-    return Entries(data, rows, columns, parts[0].shape, any(x.gaps for x in parts))
+    stored = None
+    if any(x.stored is not None for x in parts):
+        stored = xp.concatenate([xp.ones_like(x.data, bool) if x.stored is None else x.stored for x in parts])
+    return Entries(data, rows, columns, parts[0].shape, any(x.gaps for x in parts), stored)
 
 
 def has_kernel(data: Tensor, x: Tensor, shape: tuple[int, int]) -> bool:

@@ -88,6 +88,7 @@ class Sparse(StandIn):
     is_exact: bool = static(default=False)
     has_gaps: bool = static(default=False)
     offsets: tuple[int, ...] = static(default=())  # "dia" has these in place of index arrays
+    stored: Any = None  # as in Entries, and only for the layout "coo"
 
     ndim = 2
     __array_ufunc__ = None
@@ -96,7 +97,9 @@ class Sparse(StandIn):
     @classmethod
     def of(cls, entries: Entries, format: str, is_array: bool) -> Sparse:
         arrays = entries.data.copy(), entries.rows, entries.columns
-        return cls(*arrays, entries.shape, "coo", format, is_array, has_gaps=entries.gaps)
+        return cls(
+            *arrays, entries.shape, "coo", format, is_array, has_gaps=entries.gaps, stored=entries.stored
+        )
 
     def original(self) -> Any:
         make = named(f"scipy.sparse.{self.layout}_{'array' if self.is_array else 'matrix'}")
@@ -104,7 +107,7 @@ class Sparse(StandIn):
             return make((self.values, self.offsets), self.shape).asformat(self.format)
         if self.layout != "coo":
             return make((self.values, self.minor, self.major), shape=self.shape).asformat(self.format)
-        kept = self.major >= 0
+        kept = (self.major >= 0) & (True if self.stored is None else self.stored)
         return make((self.values[kept], (self.major[kept], self.minor[kept])), self.shape).asformat(
             self.format
         )
@@ -117,7 +120,8 @@ class Sparse(StandIn):
             return of_band(tensor(self.values), self.offsets, self.shape)
         data, major, minor = tensor(self.values), tensor(self.major), xp.astype(tensor(self.minor), np.int64)
         if self.layout == "coo":
-            return Entries(data, xp.astype(major, np.int64), minor, self.shape, self.has_gaps)
+            stored = None if self.stored is None else tensor(self.stored)
+            return Entries(data, xp.astype(major, np.int64), minor, self.shape, self.has_gaps, stored)
         major = Tensor(expanded(Term(node_of(major)), len(data)).node)
         return Entries(data, *((major, minor) if self.layout == "csr" else (minor, major)), self.shape)
 
@@ -130,9 +134,9 @@ class Sparse(StandIn):
     def _mapped(self, function: Callable[[Tensor], Tensor]) -> Sparse:
         """With a linear function of each entry."""
         found = function(tensor(self.values))
-        return dataclasses.replace(
-            self, values=self.entries().holding(found).data if self.has_gaps else found
-        )
+        if self.has_gaps or self.stored is not None:
+            found = self.entries().holding(found).data
+        return dataclasses.replace(self, values=found)
 
     def _dense(self, x: Tensor) -> Any:
         return x if self.is_array else DenseMatrix(x)
@@ -316,7 +320,7 @@ class Sparse(StandIn):
         if isinstance(other := adopted(other), Sparse):
             if other.shape != self.shape:
                 raise ValueError(f"{user_line()}: inconsistent shapes {self.shape} and {other.shape}")
-            return self._like(total([self.settled(), other.settled()]).settled())
+            return self._like(total([self.settled(), other.settled()]).settled().pruned())
         if rank(other := _plain(other)):
             return self._dense(self.toarray() + other)
         if isinstance(other, Tensor) or other != 0:

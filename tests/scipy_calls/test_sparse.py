@@ -155,3 +155,38 @@ def test_failures(call):
     broken.indices[2] = N
     with pytest.raises(ValueError, match="out of range"):
         lt.jit(lambda x: table.stand_in(broken) @ x)(X)
+
+
+FROM_DENSE = {
+    "itself": lambda a: a,
+    "transposed": lambda a: a.T,
+    "converted": lambda a: a.tocsc().tocoo(),
+    "times zero": lambda a: a * 0.0,
+    "times infinity": lambda a: a * np.inf,
+    "sum": lambda a: a + sparse.eye_array(3),
+    "difference": lambda a: a - a,
+    "product": lambda a: a @ (a * np.inf),
+    "elementwise": lambda a: a.multiply(a.T),
+    "by a dense array": lambda a: a.multiply(np.array([1, np.inf, 2])),
+    "rows": lambda a: abs(a)[[2, 0]],
+    "stacked": lambda a: sparse.vstack([a, sparse.eye_array(3)]),
+    "kron": lambda a: sparse.kron(sparse.csr_array([[np.inf], [0]]), a, format="csr"),
+}
+
+
+@pytest.mark.parametrize("name", FROM_DENSE)
+def test_the_zeros_of_a_traced_dense_array_meet_no_infinity(name):
+    def product(dense, v):
+        return FROM_DENSE[name](sparse.csr_array(dense)) @ v
+
+    dense, compiled = np.array([[1.0, 0, 2], [0, 3, 0], [4, 0, 0]]), lt.jit(product)
+    for v in np.array([[1, np.inf, 2], [np.nan, 1, 1], [1, 0, 3]]):
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(compiled(dense, v), product(dense, v))
+
+
+def test_those_zeros_keep_their_slopes_but_scipy_never_sees_them():
+    dense, v = np.array([[1.0, 0], [0, 3]]), np.array([2.0, 5])
+    slope = lt.grad(lambda dense: (sparse.csr_array(dense) @ v).sum())(dense)
+    np.testing.assert_array_equal(slope, [v, v])
+    assert lt.jit(lambda dense: sparse.csr_array(dense))(dense).nnz == 2
