@@ -25,6 +25,7 @@ from lazytensor.tensor.inputs import evaluate
 from lazytensor.tensor.lazy import compute_compiled
 from lazytensor.tensor.scopes import Scope, current
 from lazytensor.tensor.tensor import Tensor, is_known, is_weak, node_of, tensor_like
+from lazytensor.transforms.float_checks import with_float_checks
 
 
 class LoopCall:
@@ -114,7 +115,10 @@ class LoopCall:
             return value
         graph = Graph([node_of(x) for x in tensors])
         if all(is_known(x) for x in tensors):
-            values, borrowed = list(map(as_result, compute_compiled(graph))), list(self._borrowed)
+            values, borrowed = (
+                list(map(as_result, compute_compiled(with_float_checks(graph)))),
+                list(self._borrowed),
+            )
             if captured := captured_by(graph, self._start):
                 note_results(
                     captured,

@@ -95,3 +95,19 @@ def test_gradients_name_the_line(backend):
         with raises("divide by zero encountered in sqrt", next_line()):
             lt.grad(lambda x: np.sqrt(x).sum())(X - 1)
         assert lt.grad(lambda x: np.where(x > 0, np.sqrt(x), 0).sum())(X - 1)[0] == 0
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda x: lt.scan(lambda carry, row: (carry, np.log(row)), 0.0, x),
+        lambda x: lt.fori_loop(0, 2, lambda i, y: np.log(y), x),
+        lambda x: lt.while_loop(lambda y: y[0] > 0, np.log, x),
+        lambda x: lt.cond(x[0] > 0, np.log, np.exp, x),
+    ],
+)
+def test_a_loop_outside_any_trace_is_checked(run):
+    with np.errstate(invalid="raise"):
+        run(np.array([0.9 * np.e, 9.0]))
+        with pytest.raises(FloatingPointError, match=r"invalid value.*log.*test_error_state"):
+            run(np.array([2.0, -1.0]))
