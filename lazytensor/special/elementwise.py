@@ -5,13 +5,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from lazytensor.errors import NoRuleError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import FLOAT32, FLOAT64, DType, supported
 from lazytensor.numpy import ufuncs
 from lazytensor.numpy.arithmetic import composed
 from lazytensor.numpy.elementwise import where
-from lazytensor.tensor.arguments import Operand, promoted
+from lazytensor.tensor.arguments import Operand, promoted, python_kind
 from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
@@ -34,12 +36,22 @@ def real_float(name: str, given: Sequence[Operand], dtype: Any = None) -> DType:
 def _ufunc(formula: Callable[..., Tensor], single_first: bool = False) -> Callable[..., Tensor]:
     def loop(given: Sequence[Operand], dtype: Any) -> list[DType]:
         found = real_float(formula.__name__, given, dtype)
+        if dtype is not None:
+            return [found] * len(given)
         # As in SciPy up to 1.17, any other operand chooses the double loop, even a Python number,
         # unless the function lists its single loop first.
-        is_single = single_first or all(promoted([x]) == FLOAT32 for x in given)
-        return [found if is_single or dtype is not None else FLOAT64] * len(given)
+        is_single = _fit_single(given) if single_first else all(promoted([x]) == FLOAT32 for x in given)
+        return [FLOAT32 if is_single else FLOAT64] * len(given)
 
     return composed(formula, loop)
+
+
+def _fit_single(given: Sequence[Operand]) -> bool:
+    """Whether NumPy casts them all to float32. A Python number gives way only to its own kind or above."""
+    dtypes = [promoted([x]) for x in given if not python_kind(x)]
+    if not dtypes or not all(np.can_cast(dtype, FLOAT32) for dtype in dtypes):
+        return False
+    return bool(np.can_cast(promoted(given), FLOAT32)) or len(dtypes) == len(given)
 
 
 def in_double(formula: Callable[..., Tensor], single_first: bool = False) -> Callable[..., Tensor]:
@@ -50,6 +62,11 @@ def in_double(formula: Callable[..., Tensor], single_first: bool = False) -> Cal
         return Tensor(build.cast(node_of(found), values[0].dtype))
 
     return _ufunc(functools.wraps(formula)(rounded), single_first)
+
+
+def single_first(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """As `in_double`, where SciPy lists the float32 loop first, so that small integers choose it too."""
+    return in_double(formula, single_first=True)
 
 
 def _row(name: str, doc: str) -> Callable[..., Tensor]:
@@ -90,7 +107,7 @@ def xlog1py(x: Tensor, y: Tensor) -> Tensor:
     return _times(x, ufuncs.log1p(y), y)
 
 
-@_ufunc
+@functools.partial(_ufunc, single_first=True)
 def entr(x: Tensor) -> Tensor:
     """`-x * log(x)`, which is 0 at 0 and -inf below."""
     return where(x < 0, -math.inf, 0 - _times(x, ufuncs.log(x), x))

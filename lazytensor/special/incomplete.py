@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from lazytensor import numpy as xp
 from lazytensor.functional.derive import stop_gradient
 from lazytensor.functional.loops import fori_loop
-from lazytensor.special.elementwise import gammaln, in_double, ndtr
+from lazytensor.special.elementwise import gammaln, in_double, ndtr, single_first
 from lazytensor.special.gammas import FAR, betaln, stirling_rest
 from lazytensor.tensor.tensor import Tensor, is_known
 
@@ -114,13 +113,13 @@ def beta_share(a: Tensor, b: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return xp.where((a >= 0) & (b >= 0) & (x >= 0) & (y >= 0) & ~(at_zero & at_one), found, math.nan)
 
 
-@partial(in_double, single_first=True)
+@single_first
 def betainc(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     """The share of the integral `beta(a, b)` that lies below `x`."""
     return beta_share(a, b, x, 1 - x)
 
 
-@partial(in_double, single_first=True)
+@single_first
 def betaincc(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     """`1 - betainc(a, b, x)`, also where that is tiny."""
     return beta_share(b, a, 1 - x, x)

@@ -3,7 +3,7 @@
 import math
 
 from lazytensor import numpy as xp
-from lazytensor.special.elementwise import in_double
+from lazytensor.special.elementwise import in_double, single_first
 from lazytensor.special.pieces import series, size_and_sign
 from lazytensor.tensor.tensor import Tensor
 
@@ -26,19 +26,19 @@ def _quantile(from_half: Tensor, tail: Tensor) -> Tensor:
     return xp.where(is_central, q * series("near_ndtri", q * q), xp.where(from_half < 0, -far, far))
 
 
-@in_double
+@single_first
 def ndtri(p: Tensor) -> Tensor:
     """The inverse of `ndtr`."""
     return _quantile(p - 0.5, xp.minimum(p, 1 - p))
 
 
-@in_double
+@single_first
 def erfinv(y: Tensor) -> Tensor:
     """The inverse of `erf`."""
     return _quantile(y / 2, (1 - abs(y)) / 2) * math.sqrt(0.5)
 
 
-@in_double
+@single_first
 def erfcinv(y: Tensor) -> Tensor:
     """The inverse of `erfc`."""
     return _quantile((1 - y) / 2, xp.minimum(y, 2 - y) / 2) * math.sqrt(0.5)

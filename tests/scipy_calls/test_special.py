@@ -1,5 +1,8 @@
+import itertools
+
 import numpy as np
 import pytest
+import scipy
 from scipy import special
 
 import lazytensor as lt
@@ -90,3 +93,33 @@ def test_incomplete_beta(check, name):
     check(program, a[:, None, None], a[:, None], x, rtol=1e-10, atol=1e-280)
     check(program, EDGES[:, None], EDGES, 0.3)
     check(program, a[1:5, None, None], a[1:5, None], np.array([0.1, 0.6]), wrt=(0, 1, 2))
+
+
+UFUNCS = [name for name in lt.special.__all__ if isinstance(getattr(special, name), np.ufunc)]
+OF_TWO = "huber pseudo_huber rel_entr kl_div boxcox boxcox1p inv_boxcox inv_boxcox1p".split()  # noqa: SIM905
+
+
+@pytest.mark.skipif(not scipy.__version__.startswith("1.17"), reason="other versions list other loops")
+@pytest.mark.parametrize("name", UFUNCS)
+def test_dtypes(name):
+    theirs, arrays = getattr(special, name), [np.ones(1, code) for code in "?bHif"]
+    for first, rest in itertools.product(arrays, [*arrays[1:], 1, 1.0] if theirs.nin > 1 else [None]):
+        given = [first, *[rest] * (theirs.nin - 1)]
+        assert getattr(lt.special, name)(*given).dtype == theirs(*given).dtype, given
+
+
+@pytest.mark.parametrize("name", OF_TWO)
+def test_losses_and_power_transforms(check, name):
+    def program(call, a, b):
+        return call(getattr(special, name), a, b)
+
+    values = np.array([-2, -1, -0.4, 0, 1e-9, 0.02, 0.3, 1, 1.01, 7])
+    check(program, np.r_[values, np.inf, np.nan][:, None], values, rtol=1e-12, atol=1e-16)
+    second = np.array([0.01, 0.45, 2, 0 if "boxcox" in name else 1])
+    check(program, np.array([[0.2], [0.9], [1.6]]), second, wrt=(0, 1))
+
+
+@pytest.mark.parametrize("name", ["exprel", "expm1", "log1p"])
+def test_functions_that_would_cancel_at_zero(check, name):
+    check(lambda call, x: call(getattr(special, name), x), np.r_[WIDE, -WIDE, EDGES], rtol=2e-13, atol=0)
+    check(lambda call, x: call(getattr(special, name), x), np.array([0, 1e-12, 0.02, -0.5, 1]), wrt=(0,))
