@@ -6,9 +6,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from lazytensor import numpy as xp
 from lazytensor.errors import NoRuleError, user_line
 from lazytensor.graph.dtypes import Array, is_inexact
 from lazytensor.graph.shapes import is_static
+from lazytensor.numpy.checks import required
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.history import DATA, history_of
 from lazytensor.tensor.tensor import Tensor, is_known, node_of, peek
@@ -56,3 +58,8 @@ def sized(value: Any) -> Tensor:
     if not x.shape or not is_static(x.shape) or 0 in x.shape:
         decline(f"an array of shape {x.shape}")
     return x
+
+
+def finite(x: Tensor) -> Tensor:
+    """With the test that SciPy calls `check_finite`."""
+    return required(x, xp.all(xp.isfinite(x)), ValueError, "array must not contain infs or NaNs")

@@ -91,6 +91,12 @@ def _binomial_mass(k: Any, n: Any, p: Any) -> Any:
     return gammaln(n + 1) - (gammaln(k + 1) + gammaln(n - k + 1)) + xlogy(k, p) + xlog1py(n - k, -p)
 
 
+def _log_normal_mass(a: Any, b: Any) -> Any:
+    """Of the interval, mirrored if need be into the left tail, where `log_ndtr` keeps its digits."""
+    low, high = (special.log_ndtr(xp.where(a > 0, -mirrored, x)) for x, mirrored in ((a, b), (b, a)))
+    return high + xp.log(-xp.expm1(low - high))
+
+
 FAMILIES = {
     "norm": _symmetric(
         "", lambda x: -x * x / 2 - _LOG_ROOT_TAU, special.ndtr, special.ndtri, special.log_ndtr
@@ -153,6 +159,25 @@ FAMILIES = {
         lambda x: special.erf(x / math.sqrt(2)),
         lambda x: 2 * special.ndtr(-x),
         lambda q: math.sqrt(2) * special.erfinv(q),
+    ),
+    "truncnorm": Family(
+        "a b",
+        lambda x, a, b: -x * x / 2 - _LOG_ROOT_TAU - _log_normal_mass(a, b),
+        lambda x, a, b: xp.exp(_log_normal_mass(a, x) - _log_normal_mass(a, b)),
+        lambda x, a, b: xp.exp(_log_normal_mass(x, b) - _log_normal_mass(a, b)),
+        support=lambda a, b: (a, b),
+        is_valid=lambda a, b: a < b,
+        logcdf=lambda x, a, b: _log_normal_mass(a, x) - _log_normal_mass(a, b),
+        logsf=lambda x, a, b: _log_normal_mass(x, b) - _log_normal_mass(a, b),
+    ),
+    "loguniform": Family(
+        "a b",
+        lambda x, a, b: -xp.log(x) - xp.log(xp.log(b) - xp.log(a)),
+        lambda x, a, b: (xp.log(x) - xp.log(a)) / (xp.log(b) - xp.log(a)),
+        lambda x, a, b: (xp.log(b) - xp.log(x)) / (xp.log(b) - xp.log(a)),
+        lambda q, a, b: xp.exp(xp.log(a) + q * (xp.log(b) - xp.log(a))),
+        support=lambda a, b: (a, b),
+        is_valid=lambda a, b: (a > 0) & (b > a),
     ),
     "halfcauchy": Family(
         "",

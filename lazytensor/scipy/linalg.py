@@ -10,13 +10,13 @@ from lazytensor import linalg
 from lazytensor import numpy as xp
 from lazytensor.functional.derive import stop_gradient
 from lazytensor.functional.loops import fori_loop, while_loop
+from lazytensor.graph.shapes import may_agree
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.elimination import lower_root, solved, solved_triangular
 from lazytensor.linalg.formulas import called, hermitian
 from lazytensor.linalg.operands import unpacked
 from lazytensor.linalg.spectra import eigenpairs
-from lazytensor.numpy.checks import required
-from lazytensor.scipy.arguments import decline, only
+from lazytensor.scipy.arguments import decline, finite, only
 from lazytensor.scipy.banded import solved_banded
 from lazytensor.scipy.factorisations import EIGH_EVR, LU
 from lazytensor.tensor.arguments import tensor
@@ -24,16 +24,12 @@ from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "block_diag", "cho_factor", "cho_solve", "cholesky", "circulant", "det", "eigh", "eigvalsh", "expm",
-    "inv", "lu_factor", "lu_solve", "norm", "qr", "solve", "solve_banded", "solve_triangular",
-    "solveh_banded", "svd", "svdvals", "toeplitz",
+    "inv", "lstsq", "lu_factor", "lu_solve", "norm", "pinv", "qr", "solve", "solve_banded",
+    "solve_triangular", "solveh_banded", "svd", "svdvals", "toeplitz",
 ]  # fmt: skip
 
 _MAX_SQUARINGS = 170  # beyond which the sixth power overflows
 _PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
-
-
-def _finite(x: Tensor) -> Tensor:
-    return required(x, xp.all(xp.isfinite(x)), ValueError, "array must not contain infs or NaNs")
 
 
 def _floats(check_finite: bool, *arrays: Any) -> list[Term]:
@@ -44,7 +40,7 @@ def _floats(check_finite: bool, *arrays: Any) -> list[Term]:
     dtype = np.result_type(np.float32, *[x.dtype for x in given])
     if dtype == np.float32 and not any(x.dtype.kind == "f" for x in given):
         decline("small integers, for which SciPy's routines choose different precisions")
-    return [Term(node_of(_finite(x) if check_finite and x.dtype.kind in "fc" else x, dtype)) for x in given]
+    return [Term(node_of(finite(x) if check_finite and x.dtype.kind in "fc" else x, dtype)) for x in given]
 
 
 def _square(a: Term) -> Term:
@@ -154,7 +150,7 @@ def lu_solve(
         return order
 
     lu, pivots = lu_and_piv[0], tensor(lu_and_piv[1])
-    factors, given = _floats(False, lu, _finite(tensor(b)) if check_finite else b)
+    factors, given = _floats(False, lu, finite(tensor(b)) if check_finite else b)
     if pivots.shape != _square(factors).shape[1:]:
         decline("a stack of matrices")
     factors, is_flipped = _oriented(factors, trans)
@@ -238,6 +234,22 @@ def svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any
     return svd(a, compute_uv=False, check_finite=check_finite)
 
 
+def lstsq(
+    a: Any, b: Any, cond: Any = None, overwrite_a: bool = False, overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    matrix, given = (Tensor(x.node) for x in _floats(check_finite, a, b))
+    if matrix.ndim != 2 or given.ndim > 2 or not may_agree(given.shape[0], matrix.shape[0]):
+        decline("these shapes")
+    x, residuals, rank, s = linalg.lstsq(matrix, given, np.finfo(matrix.dtype).eps if cond is None else cond)
+    is_scalar = given.ndim == 1 and residuals.shape == (1,)
+    return x, residuals[0] if is_scalar else residuals, xp.astype(rank, np.int64)[()], s
+
+
+def pinv(a: Any, *, rtol: Any = None, check_finite: bool = True) -> Tensor:
+    return linalg.pinv(Tensor(_floats(check_finite, a)[0].node), rtol=rtol)
+
+
 def qr(
     a: Any, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True
 ) -> tuple[Tensor, ...]:
@@ -250,7 +262,7 @@ def qr(
 def norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Tensor:
-    return linalg.norm(_finite(tensor(a)) if check_finite else a, ord, axis, keepdims)
+    return linalg.norm(finite(tensor(a)) if check_finite else a, ord, axis, keepdims)
 
 
 def expm(A: Any) -> Tensor:

@@ -15,12 +15,14 @@ from lazytensor.scipy.arguments import decline, known, only, sized, whole
 from lazytensor.scipy.spectral import periodogram, welch
 from lazytensor.scipy.stand_ins import named
 from lazytensor.scipy.stencils import along, correlated, extended, part
+from lazytensor.scipy.trends import detrend, savgol_filter
 from lazytensor.tensor.arguments import one_axis, tensor
 from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
-    "convolve", "convolve2d", "correlate", "correlate2d", "fftconvolve", "filtfilt", "hilbert", "lfilter",
-    "lfilter_zi", "oaconvolve", "periodogram", "sosfilt", "sosfilt_zi", "sosfiltfilt", "welch",
+    "convolve", "convolve2d", "correlate", "correlate2d", "detrend", "fftconvolve", "filtfilt", "hilbert",
+    "lfilter", "lfilter_zi", "oaconvolve", "periodogram", "savgol_filter", "sosfilt", "sosfilt_zi",
+    "sosfiltfilt", "welch",
 ]  # fmt: skip
 
 _MAX_SCALAR_DELAYS = 24  # a longer filter keeps its state in an array

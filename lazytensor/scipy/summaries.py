@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import numpy as xp
+from lazytensor import special
 from lazytensor.functional.derive import stop_gradient
 from lazytensor.graph.shapes import may_agree
 from lazytensor.numpy.checks import required
@@ -19,6 +20,7 @@ from lazytensor.tensor.arguments import one_axis, tensor
 from lazytensor.tensor.tensor import Tensor, size_value
 
 __all__ = [
+    "entropy",
     "kurtosis",
     "linregress",
     "pearsonr",
@@ -116,6 +118,16 @@ def zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Tensor:
     mean, spread = x.mean(0), xp.sqrt(_variance(x, count, ddof))
     found = xp.where(spread <= abs(_EPSILON * mean), np.nan, (x - mean) / spread)
     return found.reshape(tensor(a).shape) if axis is None else xp.moveaxis(found, 0, whole(axis))
+
+
+def entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Tensor:
+    p, q, _, _ = _pair(pk, pk if qk is None else qk, axis)
+    p, q = p / p.sum(0), q / q.sum(0)
+    found = xp.sum(special.entr(p) if qk is None else special.rel_entr(p, q), 0)
+    if base is None:
+        return found
+    message = "`base` must be a positive number or `None`."
+    return found / xp.log(required(tensor(base), ~(tensor(base) <= 0), ValueError, message))
 
 
 def _p_value(t: Tensor, freedom: Any, alternative: str) -> Tensor:

@@ -123,3 +123,20 @@ def test_lanes_and_files(call, tmp_path):
         np.linalg.solve(a, linalg.solve_banded((1, 1), ab, V)) for ab, a in zip(bands, matrices, strict=True)
     ]
     np.testing.assert_allclose(lt.load(tmp_path / "p.lt")(bands, matrices), wanted)
+
+
+@pytest.mark.parametrize(("sides", "columns"), [((5, 3), ()), ((5, 3), (2,)), ((3, 3), ()), ((2, 4), (2,))])
+def test_least_squares(check, sides, columns):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=sides), rng.normal(size=(sides[0], *columns))
+    check(lambda call, a, b: [call(linalg.lstsq, a, b), call(linalg.pinv, a)], a, b, wrt=(0, 1))
+
+
+def test_least_squares_of_deficient_rank(check):
+    a, b = np.outer([1.0, 2, 3], [1, 2]), np.array([1.0, 0, 2])
+    check(lambda call, a, b: [call(linalg.lstsq, a, b, 1e-10)[::2], call(linalg.pinv, a)], a, b)
+
+
+def test_least_squares_of_the_rows_that_a_mask_keeps(check):
+    a, b = np.random.default_rng(0).normal(size=(6, 2)), np.array([1.0, -1, 2, 3, -2, 0.5])
+    check(lambda call, a, b: call(linalg.lstsq, a[b > 0], b[b > 0]), a, b, wrt=(0, 1))

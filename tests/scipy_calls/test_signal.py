@@ -210,3 +210,28 @@ def test_lazy_gradients_reach_the_settings_that_a_filter_closes_over(start, monk
     found = lt.gradients(lt.jit(lambda x: loss(x, w))(lt.asarray(X)), w)
     expected = [(loss(X, start + step) - loss(X, start - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
     np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["linear", "constant"])
+def test_detrend(check, kind):
+    def program(call, x):
+        return [call(signal.detrend, x, axis, kind) for axis in (0, 1, -1)]
+
+    x = np.random.default_rng(0).normal(size=(7, 1, 4))
+    check(program, x, wrt=(0,))
+    check(program, (9 * x).astype(int))
+    check(program, x.astype(np.float32), atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["interp", "mirror", "constant", "nearest", "wrap"])
+def test_savgol_filter(check, mode):
+    def program(call, x):
+        return [
+            call(signal.savgol_filter, x, 5, 2, mode=mode, cval=2.0),
+            call(signal.savgol_filter, x, 7, 3, deriv=1, delta=0.5, axis=0, mode=mode),
+            call(signal.savgol_filter, x[0], 1, 0, mode=mode),
+        ]
+
+    x = np.random.default_rng(0).normal(size=(12, 5))
+    check(program, x, wrt=(0,))
+    check(program, x.astype(np.float32), atol=1e-5)

@@ -6,6 +6,7 @@ import lazytensor as lt
 from lazytensor.scipy.families import FAMILIES
 
 SHAPES = {"binom": (7, 0.3), "nbinom": (2.5, 0.3), "geom": (0.3,), "bernoulli": (0.3,)}
+SHAPES |= {"truncnorm": (-0.4, 2.0), "loguniform": (0.05, 3.0)}
 X = np.array([-np.inf, -30, -1, 0, 0.5, 0.7, 1, 1.2, 2, 2.5, 3, 8, 40, np.nan])
 QUICK = ("norm", "weibull_min", "geom")
 EACH = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in FAMILIES]
@@ -68,3 +69,21 @@ def test_what_has_no_rule_goes_to_the_host(call):
     for method in (stats.gamma.ppf, stats.gamma.entropy, stats.skewnorm.pdf):
         with pytest.raises(AssertionError, match="went to the host"):
             lt.jit(lambda x, method=method: call(method, x, 2.0))(0.5)
+
+
+def test_truncated_normal_in_the_tails_and_with_an_open_end(check):
+    def program(call, x, a, b):
+        return [call(getattr(stats.truncnorm, name), x, a, b) for name in ("logpdf", "logcdf", "sf")]
+
+    x, a, b = np.array([[40.1, 40, 41], [-40.1, -np.inf, -40], [1, 0, np.inf], [0, -np.inf, np.inf]]).T
+    check(program, x, a, b, wrt=(0, 1, 2))
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_entropy(check, axis):
+    def program(call, p, q):
+        return call(stats.entropy, p, axis=axis), call(stats.entropy, p, q, base=2, axis=axis)
+
+    p, q = np.random.default_rng(0).random((2, 3, 4))
+    check(program, p, q, wrt=(0, 1))
+    check(program, np.eye(3, 4, dtype=int), np.tri(3, 4))
