@@ -7,11 +7,22 @@ function is traced again with a stricter merge at that site.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from lazytensor.capture.values import Block
-from lazytensor.errors import Origin, user_line
+from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.tensor.scopes import moments
+
+
+class LibraryView(NamedTuple):
+    """In place of a merge's site, a call that gave a view of its argument, and so of a copy."""
+
+    name: str
+    line: Origin | None
+
+
+class LibraryViewError(LazyTensorError):
+    """A write would have to pass between such a view and its array."""
 
 
 class Aliases:

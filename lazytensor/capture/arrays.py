@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from lazytensor.capture.journal import Journal
+from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
@@ -50,6 +51,11 @@ class Arrays:
 
     def lift(self, array: Array) -> Tensor:
         base = base_of(array)
+        if base.dtype.names:
+            raise UnsupportedError(
+                f"{user_line()}: compiled code cannot write to a structured array, or index one by a traced "
+                "value. Keep each field in an array of its own, as in a dict of arrays"
+            )
         if id(base) not in self.lifted:
             is_whole = array.size == base.size and array.flags.c_contiguous and array.dtype == base.dtype
             whole = array if is_whole else base

@@ -8,6 +8,7 @@ import inspect
 import threading
 from types import (
     BuiltinFunctionType,
+    DynamicClassAttribute,
     FunctionType,
     MemberDescriptorType,
     MethodDescriptorType,
@@ -20,13 +21,13 @@ import numpy as np
 
 from lazytensor.capture import classes, direct, foreign, host, members, numbers, prelude, records, widening
 from lazytensor.capture.branches import definite, distributed
-from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of
+from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, module_of
 from lazytensor.capture.journal import Attribute
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS, UNBOUND, is_number, python_type
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import LazyTensorError, MissingAttributeError, user_line
 from lazytensor.graph.shapes import is_static
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.tensor import Tensor, is_weak, size_value, total_size
@@ -39,6 +40,8 @@ _PLAIN_HOOKS = (object.__setattr__, object.__delattr__, threading.local.__setatt
 def get(owner: Any, name: str) -> Any:
     session, owner = active(), definite(owner)
     kind = type(owner)
+    if kind in (Tensor, np.ndarray):
+        check_of_array(owner, name)
     if kind is Tensor:
         return _of_tensor(owner, name)
     if kind in ATOMS or kind is np.ndarray or kind in _CONTAINERS:
@@ -79,6 +82,8 @@ def get(owner: Any, name: str) -> Any:
         return session.run(getattr, owner, name) if found is UNBOUND else _bound(found, None, owner)
     if has_own_state(owner):
         return _of_object(owner, name)
+    if _is_generators_state(owner, name):
+        return host.call(getattr, (owner, name), {})
     found = session.run(getattr, owner, name)
     is_method = type(found) is BuiltinFunctionType and found.__self__ is owner
     if session.is_outer(owner) and not is_method:
@@ -90,10 +95,30 @@ def get(owner: Any, name: str) -> Any:
     return session.present(found)
 
 
+def _is_generators_state(owner: Any, name: str) -> bool:
+    """Only the run has it, since that makes the draws."""
+    return name == "state" and module_of(owner).startswith("numpy.random")
+
+
 def has_own_state(owner: Any) -> bool:
     """Whether the walker follows its attributes one by one."""
     kind = type(owner)
     return is_users(kind) or kind.__name__ in ("SimpleNamespace", "Namespace") or kind is FunctionType
+
+
+def check_of_array(array: Any, name: str, is_assigned: bool = False) -> None:
+    """The trace has only an array's numbers: not its address, nor what a subclass adds."""
+    if name == "ctypes":
+        raise MissingAttributeError(
+            f"{user_line()}: an array in compiled code has no fixed address. Pass the array itself, to a "
+            "function whose argtypes come from np.ctypeslib.ndpointer"
+        )
+    found = None if hasattr(np.ndarray, name) else active().original(array)
+    if found and hasattr(found[1], "__dict__" if is_assigned else name):
+        raise MissingAttributeError(
+            f"{user_line()}: compiled code has only the numbers of {found[0].label}, which is a "
+            f"{type(found[1]).__name__}. Use its .{name} outside the function, or keep that in another object"
+        )
 
 
 def _of_tensor(x: Tensor, name: str) -> Any:
@@ -174,7 +199,7 @@ def _bound(found: Any, instance: Any, kind: type) -> Any:
         callable(found) and (is_ours(type(found)) or hasattr(found, "__wrapped__"))
     ):
         return found if instance is None else MethodType(found, instance)
-    if instance is not None and isinstance(found, property) and found.fget:
+    if instance is not None and isinstance(found, property | DynamicClassAttribute) and found.fget:
         return session.call(found.fget, (instance,), {})
     if instance is not None and isinstance(found, functools.cached_property):
         session.write(
@@ -204,7 +229,12 @@ def assign(owner: Any, name: str, value: Any) -> None:
             assign_plainly(owner, name, value)
         else:
             session.call(hook, (owner, name) if value is UNBOUND else (owner, name, value), {})
-    elif session.is_outer(owner) or session.journal.is_older(owner) or type(owner) is Handle:
+    elif (
+        session.is_outer(owner)
+        or session.journal.is_older(owner)
+        or type(owner) is Handle
+        or _is_generators_state(owner, name)
+    ):
         if kind_of(owner) is not Kind.HOST and type(owner) is not Handle:
             raise LazyTensorError(
                 f"{user_line()}: compiled code cannot assign to an attribute of this {type(owner).__name__}. "
@@ -234,6 +264,7 @@ def assign_plainly(owner: Any, name: str, value: Any) -> None:
 
 def _assign_to_array(array: Any, name: str, value: Any) -> None:
     session = active()
+    check_of_array(array, name, is_assigned=True)
     if name != "shape":
         setattr(session.target(array, isinstance(value, Tensor)), name, value)
         return

@@ -86,13 +86,14 @@ _PURE = frozenset(
 _WALKED = frozenset(["contextlib", "dataclasses", "statistics", "collections_abc"])
 _PRELUDES = ("lazytensor.capture.prelude", "lazytensor.capture.tables")
 _FOREIGN = frozenset("pandas xarray pint astropy dask torch jax jaxlib polars unyt".split())  # noqa: SIM905
-_HOST = frozenset("matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru requests".split())  # noqa: SIM905
+_HOST = frozenset("matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru requests f2py".split())  # noqa: SIM905
 _FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")  # compiled code gives no warnings to filter
 _IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.testing", "scipy.io", "scipy.datasets")
 _IMPURE_NAMES = frozenset(
     "open input breakpoint print load save savez savez_compressed loadtxt savetxt genfromtxt "  # noqa: SIM905
     "fromfile tofile dump memmap seterr set_printoptions rvs".split()
 )
+_FILE_PARAMETERS = frozenset(("file", "filename", "file_name", "fname", "fp", "fd"))
 
 
 def module_of(thing: Any) -> str:
@@ -100,6 +101,8 @@ def module_of(thing: Any) -> str:
         return thing.__name__
     if isinstance(thing, FunctionType):
         return str(thing.__globals__.get("__name__"))
+    if type(thing).__name__ == "fortran":  # which claims to be built in
+        return "f2py"
     owner = (
         getattr(thing, "__self__", None)
         if isinstance(thing, BuiltinFunctionType | MethodWrapperType)
@@ -142,13 +145,18 @@ def kind_of(thing: Any) -> Kind:
         is_impure = module.startswith(_IMPURE_MODULES) or (
             callable(thing) and getattr(thing, "__name__", "") in _IMPURE_NAMES
         )
-        return Kind.HOST if is_impure else Kind.PURE
+        return Kind.HOST if is_impure or (package in ("numpy", "scipy") and _takes_file(thing)) else Kind.PURE
     if package in _HOST or (
         package in sys.stdlib_module_names and package not in _WALKED and _is_standard(module)
     ):
         return Kind.HOST
     is_python = isinstance(thing, FunctionType | ModuleType) or not isinstance(thing, BuiltinFunctionType)
     return Kind.WALKED if is_python else Kind.HOST
+
+
+def _takes_file(thing: Any) -> bool:
+    code = thing.__code__ if isinstance(thing, FunctionType) else None
+    return bool(code and code.co_argcount and code.co_varnames[0] in _FILE_PARAMETERS)
 
 
 def _is_generated(thing: Any) -> bool:

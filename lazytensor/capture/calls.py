@@ -18,6 +18,7 @@ from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.plain import Handle, Plain, Symbolic, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import UNBOUND
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import effects
 from lazytensor.tensor.tensor import Tensor
 
@@ -132,6 +133,11 @@ def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str
         )
     plain = Plain(stacks=not isinstance(generator, random.Random))
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
+    if plain.has_handles and (isinstance(function, type) or function.__name__ == "default_rng"):
+        raise LazyTensorError(
+            f"{user_line()}: compiled code can seed a generator only with numbers. Make it outside the "
+            "function, or write np.random.default_rng([seed, k])"
+        )
     if function.__name__ == "shuffle" and args:
         args[0] = session.target(args[0], True)
     if "out" in kwargs:
@@ -143,6 +149,13 @@ def _instance(session: Session, kind: type, args: Sequence[Any], kwargs: dict[st
     if type(kind).__call__ is not type.__call__:  # an enum's metaclass, or the like
         method = classes.special(kind, "__call__")
         return call(method, args, kwargs) if method else direct.call(kind, args, kwargs)
+    if (finaliser := classes.lookup(kind.__mro__, "__del__", peeks=True)) is not UNBOUND and (
+        kind_of(finaliser) is Kind.WALKED
+    ):
+        raise LazyTensorError(
+            f"{user_line()}: compiled code would not call {kind.__name__}.__del__. Make this object outside "
+            "the function, or clean up in a with statement"
+        )
     new: Any = kind.__new__
     if isinstance(new, FunctionType) and definition_of(new):
         found = call(new, (kind, *args), kwargs)

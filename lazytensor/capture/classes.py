@@ -39,6 +39,12 @@ def special(value: Any, name: str) -> Any:
     return None
 
 
+def converted(value: Any, name: str) -> Any:
+    """What a conversion such as `__index__` gives for one of the user's objects. Any other stays."""
+    found = call_special(value, name)
+    return value if found is NotImplemented else found
+
+
 def call_special(value: Any, name: str, *args: Any) -> Any:
     """Its result, or NotImplemented if the user's class has no such method."""
     method = special(value, name)

@@ -11,13 +11,23 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import contents, foreign, host, native, records, unread, widening
-from lazytensor.capture.callables import Kind, is_foreign, kind_of, libraries, module_of, wraps_python
+from lazytensor.capture import classes, contents, foreign, host, native, records, sharing, unread, widening
+from lazytensor.capture.callables import (
+    Kind,
+    is_foreign,
+    is_users,
+    kind_of,
+    libraries,
+    module_of,
+    wraps_python,
+)
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.outer import is_ours
-from lazytensor.capture.plain import Plain
+from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
+from lazytensor.capture.values import CONSTANTS
 from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, refusals, user_line
+from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, read_value
 
@@ -54,7 +64,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     plain = Plain(stacks=stacks, callbacks=module.startswith(_CALLING_BACK) or "key" in kwargs)
     given = args, kwargs
     owner = plain.of(getattr(function, "__self__", None)) if not isinstance(function, type) else None
-    if isinstance(owner, list | dict) and owner is not function.__self__:
+    if isinstance(owner, list | dict | Walked) and owner is not function.__self__:
         plain.objects.append(function.__self__)  # the method is bound to that, and not to the copy
     if stacks and session.has_blocks:
         args, kwargs = _with_forwarded_lists(function, args, kwargs)
@@ -80,6 +90,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             (lambda x: foreign.call(np.asarray, (x,), {})) if strips else foreign.numbers_of
         )
         args, kwargs = tree.map(lambda x: convert(x) if is_foreign(x) else x, (args, kwargs))
+    if package == "numpy" and plain.has_tensors and plain.objects and Walked not in map(type, args):
+        args = [as_array(x) for x in args]
     if is_numeric:
         owner = _with_targets(session, function, owner, args, kwargs, plain)
     if plain.has_tensors and isinstance(owner, np.ndarray | np.generic | Tensor):
@@ -105,6 +117,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if plain.has_tensors and is_numeric and not module.startswith("lazytensor.random") and not plain.objects:
         return session.made(attempt(lambda: session.run(function, *args, **kwargs)))
     objects = [] if module.startswith(_TRANSFORMS) else [x for x in plain.objects if not is_ours(type(x))]
+    objects += plain.functions if package != "lazytensor" else []
     if package == "scipy" and native.is_known_to_draw():
         return host.call(function, args, kwargs)
     with native.watching_draws() if package == "scipy" else contextlib.nullcontext():
@@ -115,6 +128,17 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if package != "lazytensor" and type(found) is str and _PLACEHOLDER in found:
         return host.call(function, args, kwargs)
     return found
+
+
+def as_array(value: Any, dtype: Any = None) -> Any:
+    """One of the user's objects that NumPy takes for numbers. Its own conversion would read state unseen."""
+    kind = type(value)
+    if not is_users(kind) or is_foreign(value) or isinstance(value, CONSTANTS) or dtype == np.dtype(object):
+        return value
+    if method := classes.special(value, "__array__"):
+        return active().call(method, (), {})
+    is_sequence = classes.special(value, "__len__") and classes.special(value, "__getitem__")
+    return simply(np.asarray, value, dtype) if is_sequence or dtype is not None else value
 
 
 def _takes_lists_as_arrays(function: Any, module: str) -> bool:
@@ -206,7 +230,12 @@ def _traced(session: Session, function: Any, args: Sequence[Any], kwargs: dict[s
         arrays = [(x, x.tobytes()) for x in tree.leaves((real, keywords)) if type(x) is np.ndarray]
         result = session.run(function, *real, **keywords)
         is_written = any(x.tobytes() != before for x, before in arrays)  # which were only copies
-        return host.call(function, args, kwargs) if is_written else result
+        if is_written:
+            return host.call(function, args, kwargs)
+        for position, at in sharing.views_of(dict(enumerate(tree.leaves((real, keywords)))), result):
+            if isinstance(given := tree.leaves((args, kwargs))[at], Tensor):
+                sharing.link_view(session, tree.leaves(result)[position], given, name_of(function))
+        return result
     made = refusals.made or []
     count = len(made)
     try:

@@ -15,6 +15,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import calls, raising, rules, stores, unread, widening
+from lazytensor.capture.aliases import LibraryViewError
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.definitions import is_line
@@ -75,7 +76,7 @@ class Attempt:
 
 def _learn(session: Session, error: Exception) -> None:
     """Start again if the error may come of a value that need not have been left until run time."""
-    if error is session.raised:
+    if error is session.raised or isinstance(error, LibraryViewError):
         return
     if isinstance(error, LayoutError) and not session.lessons.needs_layout:
         session.lessons.needs_layout = True

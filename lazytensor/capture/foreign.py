@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import members, sharing
+from lazytensor.capture import host, members, sharing
 from lazytensor.capture.branches import definite
 from lazytensor.capture.guards import Source
 from lazytensor.capture.session import active
@@ -21,7 +21,10 @@ from lazytensor.tensor.arrays import (
     is_array_like,
     to_array,
 )
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
+
+_CLOCKS = ("now", "today", "utcnow")
 
 
 class _MeetsTensor(Exception):
@@ -73,7 +76,16 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     sharing.check_unwritten(session, (function, real, keywords))
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
     origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
+    if getattr(function, "__name__", "") in _CLOCKS:
+        return host.call(function, args, kwargs)
+    # The check makes the call once, before the run. That is the wrong time for a draw in a loop, in a branch
+    # or after another draw.
+    is_first = session.is_repeatable and not (session.journal.regions or current.scope.in_body)
+    states = None if is_first else sharing.GeneratorStates((real, keywords))
     result = session.run(function, *real, **keywords)
+    if states and states.have_changed():
+        states.restore()
+        return host.call(function, args, kwargs)
     source = session.outer.guards.read(origin, f"{callee}(*{listed}, **{named})", callee, label)
     session.outer.derived.add(source.name)
     return session.outer.adopt(result, source)

@@ -62,8 +62,10 @@ def call(
     if plain.has_packed:
         function = lambda *a, **k: callee(*packing.unpacked(a), **packing.unpacked(k))  # noqa: E731
     package = "scipy" if module_of(original).startswith("lazytensor.scipy") else package_of(original)
-    may_write = name.endswith("into") or (
-        package not in sys.stdlib_module_names and package not in _READ_ONLY
+    may_write = (
+        name.endswith("into")
+        or package == "ctypes"
+        or (package not in sys.stdlib_module_names and package not in _READ_ONLY)
     )
     given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
     run, tried = _with_handles(function, "value"), _with_handles(function, "example")
@@ -91,10 +93,10 @@ def call(
     if key not in session.trials:
         sharing.rewind_afterwards(session, (getattr(original, "__self__", None), args, kwargs))
         with sharing.undoing_draws((original, args, kwargs)):
-            holder, written = _trial(session, tried, args, kwargs)
+            holder, written, views = _trial(session, tried, args, kwargs)
         shared = sharing.held_elsewhere(holder, 1 + is_part)
-        session.trials[key] = shared, sharing.is_held(holder), holder[0], written
-    shared, is_held, result, written = session.trials[key]
+        session.trials[key] = shared, sharing.is_held(holder), holder[0], written, views
+    shared, is_held, result, written, views = session.trials[key]
     parts = tree.leaves(result, _is_shareable)
     session.fetched += [(x, name, user_line()) for x in parts if _is_shareable(x)]
     targets = {at: session.target(given[at], True) for at in written}
@@ -114,6 +116,8 @@ def call(
         session.examples.update(
             {node_of(x): np.asarray(example) for x, example in pairs if isinstance(x, Tensor)}
         )
+        for position, at in views:
+            sharing.link_view(session, tree.leaves(found)[position], targets.get(at, given[at]), name)
         if is_part and isinstance(found, Tensor):
             given[0].parts.append((given[1], found))
         elif is_part:
@@ -169,6 +173,8 @@ def _awaited(session: Session) -> list[type[Exception]]:
 
 
 def _is_numbers(value: Any) -> bool:
+    if type(value) is int:  # a longer one, as in a generator's state, has to stay with Python
+        return -(2**63) <= value < 2**63
     return type(value) in NUMBERS or (isinstance(value, np.ndarray | np.generic) and value.dtype in SUPPORTED)
 
 
@@ -183,8 +189,8 @@ def _with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any
 
 def _trial(
     session: Session, function: Callable[..., Any], args: list[Any], kwargs: Any
-) -> tuple[list[Any], list[int | str]]:
-    """A list with the result for likely arguments, and the positions or names of those that it wrote to."""
+) -> tuple[list[Any], list[int | str], list[tuple[int, Any]]]:
+    """A list with the result for likely arguments, those that it wrote to, and those that it has views of."""
     template, tensors = Template.of((args, kwargs))
     real, keywords = template.filled([np.array(_example(session, node_of(x))) for x in tensors])
     given = {**dict(enumerate(real)), **keywords}
@@ -193,7 +199,8 @@ def _trial(
     keywords = {at: copies.get(at, x) for at, x in keywords.items()}
     with np.errstate(all="ignore"):
         result = session.run(function, *real, **keywords)
-    return [result], [at for at, x in copies.items() if at in _OUTPUTS or x.tobytes() != given[at].tobytes()]
+    written = [at for at, x in copies.items() if at in _OUTPUTS or x.tobytes() != given[at].tobytes()]
+    return [result], written, sharing.views_of(copies, result)
 
 
 def _example(session: Session, node: Node) -> Array:

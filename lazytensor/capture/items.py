@@ -26,8 +26,17 @@ from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor
 
 
+def _as_numbers(key: Any) -> Any:
+    """The user's objects are converted here, since NumPy and Python would read their state unseen."""
+    if type(key) is tuple:
+        return tuple(map(_as_numbers, key))
+    if type(key) is slice:
+        return slice(*map(_as_numbers, (key.start, key.stop, key.step)))
+    return key if isinstance(key, int) else direct.as_array(classes.converted(key, "__index__"))
+
+
 def _index(key: Any, plain: Plain) -> Any:
-    found = plain.of(key)
+    found = plain.of(_as_numbers(key))
     if plain.foreign:
         return (
             tuple([_index(x, Plain()) for x in found])
@@ -100,7 +109,7 @@ def _no_key(key: Any) -> None:
 
 
 def _position(key: Any) -> Any:
-    return Plain().of(key) if isinstance(key, slice) else definite(key)
+    return Plain().of(_as_numbers(key)) if isinstance(key, slice) else _as_numbers(definite(key))
 
 
 @distributed
@@ -140,6 +149,8 @@ def assign(owner: Any, key: Any, value: Any) -> None:
     name = "__setitem__" if given else "__delitem__"
     if given and kind in (Tensor, np.ndarray, np.flatiter):
         key, value = _index(key, plain := Plain(stacks=True)), plain.of(value)
+        if plain.objects:
+            value = plain.of(direct.as_array(value, (owner.base if kind is np.flatiter else owner).dtype))
         value = foreign.call(np.asarray, (value,), {}) if is_foreign(value) else value
         is_traced = plain.has_tensors or Tensor in (type(key), type(value))
         target = (

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import contents, journal, lists, members, records
-from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, wraps_python
+from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, package_of, wraps_python
 from lazytensor.capture.journal import Place
 from lazytensor.capture.outer import Shadow
 from lazytensor.capture.plain import Symbolic
@@ -34,6 +34,7 @@ from lazytensor.tensor.tensor import Tensor
 # Through these, code reaches state that its names do not show.
 _WINDOWS = (MappingProxyType, KeysView, ValuesView, ItemsView, weakref.ref, operator.attrgetter)
 _LOOK_UPS = ("getattr", "vars", "__dict__", "attrgetter", "methodcaller")
+_BARE = ("builtins", "abc", "typing")  # their base classes call only special methods
 
 
 class NotConcrete(Exception):
@@ -112,6 +113,12 @@ class Reach:
                 raise LazyTensorError(
                     f"{user_line()}: this call is not compiled, so it cannot look into an object that holds "
                     "a list built by a compiled loop. Pass it list() of the items"
+                )
+            is_open = isinstance(value, Choice) and any(x is UNBOUND for x in value.options)
+            if self._everything and not self._peeks and is_open:  # taken for a key that is there
+                raise LazyTensorError(
+                    f"{user_line()}: this call is not compiled, so it cannot look into an object that gains "
+                    "keys or attributes in a compiled loop or branch. Make it outside the compiled function"
                 )
         elif type(value) is np.ndarray:
             if (present := session.present(value)) is not value:
@@ -219,7 +226,9 @@ class Reach:
             names = [
                 x
                 for x in own
-                if x in self._names or (x.startswith("__") and isinstance(vars(owner)[x], FunctionType))
+                if x in self._names
+                or (x.startswith("__") and isinstance(vars(owner)[x], FunctionType))
+                or (self._everything and _is_open_to_libraries(owner, x))
             ]
         else:
             takes_all = not isinstance(owner, ModuleType) and (
@@ -233,6 +242,14 @@ class Reach:
         if self._peeks and not isinstance(owner, type | ModuleType) and not self._session.is_outer(owner):
             return [x for name in names for x in self._read(journal.Attribute(owner, name))]
         return [x for name in names for x in self._read(members.attribute(owner, name))]
+
+
+def _is_open_to_libraries(kind: type, name: str) -> bool:
+    """A library may read any data of a class, and calls the methods of one that extends its own."""
+    if name.startswith(("__", "_abc_")):
+        return False
+    is_method = isinstance(vars(kind)[name], classmethod) or callable(vars(kind)[name])
+    return not is_method or any(package_of(x) not in _BARE and not is_users(x) for x in kind.__mro__)
 
 
 def is_known_to_draw() -> bool:

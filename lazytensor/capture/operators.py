@@ -140,7 +140,7 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
         if a.dtype.kind in "biu":  # which refuses a wider kind
             widening.reveal(b, by_kind=True)
         plain = Plain(stacks=True)
-        b = plain.of(b)
+        b = plain.of(direct.as_array(b))
         b = foreign.numbers_of(b) if plain.foreign else b
         write = functools.partial(getattr(operator, name), a := session.target(a, plain.has_tensors), b)
         return attempt(write) if isinstance(a, Tensor) else session.run(write)

@@ -67,6 +67,7 @@ class Plain:
         self._session, self._stacks, self._keeps, self._callbacks = active(), stacks, keeps, callbacks
         self.has_tensors = self.has_text = self.has_handles = self.has_packed = False
         self.objects: list[Any] = []  # which that code may look into
+        self.functions: list[Any] = []  # the user's, which it may call as they are
         self.foreign: list[Any] = []
         self._known: dict[int, tuple[Any, Any]] = {}  # containers may be shared, or hold themselves
 
@@ -91,7 +92,9 @@ class Plain:
             pass
         elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
             is_walked = kind_of(getattr(value, "__func__", value)) is Kind.WALKED
-            return Walked(value) if self._callbacks and is_walked else value
+            if is_walked and self._callbacks:
+                return Walked(value)
+            self.functions += [value] * is_walked
         elif is_foreign(value):
             self.foreign.append(value)
         else:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from lazytensor.capture import copied
-from lazytensor.capture.aliases import Aliases
+from lazytensor.capture.aliases import Aliases, LibraryView, LibraryViewError
 from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
@@ -135,6 +135,11 @@ class Session:
 
     def check_fresh(self, owner: Any) -> None:
         if (found := self.aliases.stale.get(id(owner))) is not None:
+            for view in [x for x in found[1] if type(x) is LibraryView]:
+                raise LibraryViewError(
+                    f"{view.line}: {view.name} gives a view of its argument, and compiled code cannot pass "
+                    f"the write at {found[2]} between the two. Take the view by slicing, or add .copy()"
+                )
             self.refuse_merge(
                 found[1],
                 f"whether the write at {found[2]} shows here depends on the path through an earlier loop or "

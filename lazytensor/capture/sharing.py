@@ -6,14 +6,19 @@ import contextlib
 import functools
 import gc
 import io
+import mmap
+import pickle
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from lazytensor import tree
+from lazytensor.capture.aliases import LibraryView
+from lazytensor.capture.arrays import base_of
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS
@@ -51,6 +56,8 @@ def held_elsewhere(holder: list[Any], holders: int = 1, is_shared: bool = False)
         if type(holder[at]) is np.ndarray and type(holder[at].base) is np.ndarray:
             views = sum(getattr(x, "base", None) is holder[at].base for x in holder)
             is_kept |= bool(held_elsewhere([holder[at].base], 1 + views))
+        if isinstance(holder[at], np.ndarray):  # its memory may be a file's, or another object's
+            is_kept |= isinstance(base_of(holder[at]).base, mmap.mmap | memoryview)
         if is_kept and isinstance(holder[at], dict | list | np.ndarray):
             found.add(id(holder[at]))
         found |= held_elsewhere(_items(holder[at]), 2, is_kept)
@@ -68,6 +75,21 @@ def protect(session: Session, seen: Any, real: Any, shared: set[int], name: str)
     items = [seen[key] for key in real] if isinstance(real, dict) and isinstance(seen, dict) else _items(seen)
     for pair in zip(items, _items(real), strict=False):
         protect(session, *pair, shared, name)
+
+
+def views_of(arrays: Mapping[Any, Any], result: Any) -> list[tuple[int, Any]]:
+    """The position of each leaf of `result` that shows one of these arrays, and that array's key."""
+    return [
+        (position, key)
+        for position, leaf in enumerate(tree.leaves(result))
+        for key, array in arrays.items()
+        if isinstance(leaf, np.ndarray) and type(array) is np.ndarray and np.may_share_memory(leaf, array)
+    ]
+
+
+def link_view(session: Session, view: Any, array: Any, name: str) -> None:
+    """A call was given a copy of `array`, so its `view` holds only until one of the two is written."""
+    session.aliases.link(session.owner(view), session.owner(array), [LibraryView(name, user_line())])
 
 
 def check_parts(handle: Handle, attribute: str | None) -> None:
@@ -100,23 +122,44 @@ def check_unwritten(session: Session, given: Any) -> None:
             )
 
 
+class GeneratorStates:
+    """Those of the global generators, and of any within `given`, as they are now."""
+
+    def __init__(self, given: Any) -> None:
+        legacy = functools.partial(np.random.get_state, legacy=False)
+        self._ways: list[tuple[Callable[[], Any], Callable[[Any], Any]]] = [
+            (random.getstate, random.setstate),
+            (legacy, np.random.set_state),
+        ]
+        for part in _reached(given):
+            if issubclass(kind := type(part), np.random.Generator | np.random.BitGenerator):
+                bits = getattr(part, "bit_generator", part)
+                self._ways.append(
+                    (functools.partial(getattr, bits, "state"), functools.partial(setattr, bits, "state"))
+                )
+            elif issubclass(kind, np.random.RandomState):
+                self._ways.append((functools.partial(part.get_state, legacy=False), part.set_state))
+            elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
+                self._ways.append((part.getstate, part.setstate))
+        self._states = [get() for get, _ in self._ways]
+
+    def have_changed(self) -> bool:
+        pairs = zip(self._ways, self._states, strict=True)
+        return any(pickle.dumps(get()) != pickle.dumps(state) for (get, _), state in pairs)
+
+    def restore(self) -> None:
+        for (_, put), state in zip(self._ways, self._states, strict=True):
+            put(state)
+
+
 @contextlib.contextmanager
 def undoing_draws(given: Any) -> Iterator[None]:
-    """Put back the global generators, and those within `given`, after a call that Python would not make."""
-    states: list[tuple[Callable[[Any], Any], Any]] = [(random.setstate, random.getstate())]
-    states.append((np.random.set_state, np.random.get_state(legacy=False)))
-    for part in _reached(given):
-        if issubclass(kind := type(part), np.random.Generator):
-            states.append((functools.partial(setattr, part.bit_generator, "state"), part.bit_generator.state))
-        elif issubclass(kind, np.random.RandomState):
-            states.append((part.set_state, part.get_state(legacy=False)))
-        elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
-            states.append((part.setstate, part.getstate()))
+    """Put the generators back after a call that Python would not make."""
+    states = GeneratorStates(given)
     try:
         yield
     finally:
-        for restore, state in states:
-            restore(state)
+        states.restore()
 
 
 def rewind_afterwards(session: Session, given: Any) -> None:

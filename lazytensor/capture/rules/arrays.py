@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import attributes, direct, lists
+from lazytensor.capture import attributes, direct, host, lists
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.rules.iterables import walk
 from lazytensor.capture.session import active
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.tensor.methods import registry
@@ -97,6 +98,20 @@ def _joined(function: Any, arrays: Any, *args: Any, **kwargs: Any) -> Any:
 
 for _function in (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack):
     rule(_function)(functools.partial(_joined, _function))
+
+
+@rule(np.datetime64)
+def _datetime(*args: Any) -> Any:
+    is_clock = args and isinstance(args[0], str) and args[0].lower() in ("now", "today")
+    return host.call(np.datetime64, args, {}) if is_clock else NotImplemented
+
+
+@rule("numpy.random.bit_generator.SeedSequence.spawn", "numpy.random.bit_generator.BitGenerator.spawn")
+def _spawn(parent: Any, *_: Any, **__: Any) -> Any:
+    """The trial of a host call would use up children, and that cannot be undone."""
+    raise LazyTensorError(
+        f"{user_line()}: {type(parent).__name__}.spawn cannot be compiled. Call it outside the function"
+    )
 
 
 @rule(np.fromiter)

@@ -53,7 +53,7 @@ def _steps(value: Any) -> Steps:
 
 @rule(range)
 def _range(*bounds: Any) -> Any:
-    given = [definite(x) for x in bounds]
+    given = [classes.converted(definite(x), "__index__") for x in bounds]
     if any(isinstance(x, Tensor) and (x.shape or x.dtype.kind not in "iub") for x in given):
         raise TypeError("a bound of range() cannot be interpreted as an integer")
     given = [numbers.to_int(x) if isinstance(x := settled(bound), Tensor) else x for bound in given]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import enum
 import functools
 import operator
 import sys
@@ -25,6 +26,7 @@ from lazytensor.capture.rules.iterables import walk
 from lazytensor.capture.session import active
 from lazytensor.capture.values import CONSTANTS, UNBOUND, Substitute, python_type
 from lazytensor.errors import MissingAttributeError
+from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
 
@@ -49,14 +51,27 @@ def _referent(reference: Any) -> Any:
     return session.outer.adopt(reference(), found)
 
 
+# A member cannot change, but a list or array that is its value can.
+rule(vars(enum.Enum)["value"].fget)(lambda member: attributes.get_plainly(member, "_value_"))
+
+
 @rule(type)
 def _type(*args: Any) -> Any:
     return type_of(*args) if len(args) == 1 else NotImplemented
 
 
+def _has_plain_subclass(kinds: Any) -> bool:
+    """Whether one is a class of arrays that the trace sees as plain ones."""
+    if parts := kinds if type(kinds) is tuple else getattr(kinds, "__args__", ()):
+        return any(map(_has_plain_subclass, parts))
+    return isinstance(kinds, type) and np.ndarray in kinds.__mro__[1:] and not has_own_arithmetic(kinds)
+
+
 @rule(isinstance)
 def _isinstance(value: Any, kinds: Any) -> bool:
     value, kinds = definite(value), Plain().of(kinds)
+    if _has_plain_subclass(kinds) and (found := active().outer.original(value)):
+        value = found[1] if isinstance(found[1], np.ndarray) else value
     if (kind := type_of(value)) is type(value):
         return isinstance(value, kinds)
     if isinstance(value, Substitute):
@@ -80,6 +95,7 @@ def _isinstance(value: Any, kinds: Any) -> bool:
 def _getattr(owner: Any, name: str, *default: Any) -> Any:
     owner, name = definite(owner), definite(name)
     if default and isinstance(owner, Tensor) and not hasattr(type_of(owner), name):
+        attributes.check_of_array(owner, name)
         return default[0]
     try:
         return attributes.get(owner, name)
@@ -92,7 +108,7 @@ def _getattr(owner: Any, name: str, *default: Any) -> Any:
 @rule(hasattr)
 def _hasattr(owner: Any, name: str) -> Any:
     if isinstance(owner := definite(owner), Tensor):
-        return hasattr(type_of(owner), name)
+        return hasattr(type_of(owner), name) or _getattr(owner, name, UNBOUND) is not UNBOUND
     return _getattr(owner, name, UNBOUND) is not UNBOUND
 
 
