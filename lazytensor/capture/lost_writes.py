@@ -28,6 +28,20 @@ def may_follow(error: Exception, work: Iterable[Node], first_write: int | None) 
     return any(history_of(node).serial > first_write for node, _ in named or suspects)
 
 
+def may_fail(work: Iterable[Node]) -> bool:
+    """Whether `may_follow` could hold for any error."""
+    kinds = nodes.Require | nodes.Gather | nodes.Scatter | Call
+    return any(
+        is_effect(x) or isinstance(x, kinds) or type(x.origin) is CheckedOrigin or _needs_natural(x)
+        for node in work
+        for x in _within(node)
+    )
+
+
+def _needs_natural(node: Node) -> bool:
+    return isinstance(node, nodes.Map) and node.scalar.natural_operand is not None and node.dtype.kind == "i"
+
+
 def _within(node: Node) -> list[Node]:
     return [x for inner in node.body.nodes for x in _within(inner)] if isinstance(node, Loop) else [node]
 
@@ -41,10 +55,8 @@ def _may_raise(node: Node, error: Exception) -> bool:
         return isinstance(error, node.error)
     if isinstance(node, nodes.Gather | nodes.Scatter):
         return isinstance(error, IndexError)
-    if isinstance(node, nodes.Map):
-        return (
-            node.scalar.natural_operand is not None and node.dtype.kind == "i" and type(error) is ValueError
-        )
+    if _needs_natural(node):
+        return type(error) is ValueError
     return isinstance(node, Call) and not isinstance(error, IndexError)
 
 

@@ -87,7 +87,7 @@ class Session:
         self.resizing: list[Hint] = []  # of the loops whose results have lost their fixed shapes
         self.raised: BaseException | None = None  # by the last `raise` or `assert`
         self.failure: Exception | None = None  # any other that has ended the trace, after writes or effects
-        self.first_write: int | None = None  # to outer state, among the serials of the nodes
+        self.first_write: int | None = None  # to outer state or an argument, among the serials of the nodes
         self.outer_writes = 0
         self.is_repeatable = True  # it draws nothing, and uses no host call's result
         self.is_repeat = False  # of a run that failed, and has made its host calls
@@ -295,6 +295,8 @@ class Session:
         self.aliases.note_write(owner)
         if id(root) in self.outer.input_tensors:
             self._count_outer_write()
+        elif id(root) in self.arguments:
+            self.first_write = self.first_write or next_serial()
         self.journal.note(Data(root))
 
     def note_outer_write(self, root: Tensor) -> None:

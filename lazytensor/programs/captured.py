@@ -29,6 +29,7 @@ class Captured:
     effect: tuple[str, Origin | None] | None = None  # the first write to outer state
     first_write: int | None = None  # its place among the serials of the nodes
     is_repeatable: bool = False  # a run that has failed has used up and overwritten nothing
+    saved: tuple[int, ...] = ()  # the written inputs that each run copies first, to make that so
     failure: Exception | None = None  # that ended the trace, which is then good for one call
     loops: dict[Origin | None, dict[str, None]] = field(default_factory=dict)
     references: tuple[Any, ...] = ()  # of a snapshot, which has no check

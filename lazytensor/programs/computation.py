@@ -52,7 +52,7 @@ Shortcut = Callable[..., Sequence[Array] | None]
 
 
 class RunFailed(Exception):
-    """A run of a computation that writes to outer state has raised."""
+    """A run of a computation that writes to outer state or an argument has raised."""
 
     def __init__(self, error: Exception, computation: Computation) -> None:
         self.error, self.computation = error, computation
@@ -149,6 +149,8 @@ class Computation:
         """For a Program: a copy with no check, in which the outer values are those of `state` for good."""
         other, captured, (values, references) = copy.copy(self), self.captured, state
         other.captured = replace(captured, check=None, inputs=0, references=references)
+        # It cannot be traced again, so it lets the error of a run that writes only to arguments pass.
+        other.captured.saved, other.captured.first_write = (), captured.effect and captured.first_write
         other._variants = self._variants.mapped(lambda old: Variant(old.executable))
         if captured.inputs and not captured.effect:
             other.arguments, fixed = self.arguments[: -captured.inputs], self.arguments[-captured.inputs :]
@@ -240,7 +242,22 @@ class Computation:
         """By position, what the written ones among the caller's own arguments are written to."""
         captured = [references[position] for position in self.captured.arrays]
         shared = [node.value for node in self._other_inputs(self.recorded) if node.value is not None]
-        return write_back.targets(given, self.written, [*captured, *shared])
+        return write_back.targets(given, self.written, [*captured, *shared], self.describe)
+
+    def describe(self, position: int) -> str:
+        """An input as the user knows it. Those that follow the arguments are outer state."""
+        name, outer = self.arguments[position].name, len(self.arguments) - self.captured.inputs
+        return f"its argument {name!r}" if position < outer else str(name)
+
+    def run(self, attempt: Callable[..., Any], arrays: Sequence[Array]) -> Any:
+        """`attempt(*arrays)`. If it fails, the saved arrays are as before, so that it can be made again."""
+        saved = [(arrays[at], arrays[at].copy()) for at in self.captured.saved]
+        try:
+            return attempt(*arrays)
+        except Exception as error:
+            for array, before in saved:
+                array[...] = before
+            raise RunFailed(error, self) from None
 
     @cached_property
     def _captured(self) -> Sources | None:
@@ -286,7 +303,7 @@ class Computation:
             taken = node in given or history_of(node).variable is not None
             tensors.append(Tensor(build.apply("copy", node) if taken else node, weak))
         for (position, target), node in zip(targets.items(), outputs[len(tensors) :], strict=True):
-            write_back.deliver(target, node, self.written[position])
+            write_back.deliver(target, node, self.describe(position))
         return self.nest(tensors)
 
 

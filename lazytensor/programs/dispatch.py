@@ -10,12 +10,11 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lazytensor import tree
 from lazytensor.capture import lost_writes
 from lazytensor.error_state import QUIET, numpy_state, raised_errors
 from lazytensor.graph.dtypes import Array
+from lazytensor.programs import write_back
 from lazytensor.programs.computation import Computation, RunFailed, Shortcut, Variant
 from lazytensor.programs.shortcut import as_leaves, no_shortcut, shortcut
 from lazytensor.statics import StaticFunction
@@ -69,7 +68,8 @@ class Dispatcher(StaticFunction):
         captured = computation.captured
         is_lost = lost_writes.may_follow(error, computation.recorded.nodes, captured.first_write)
         if is_lost and not (captured.is_repeatable and self._store_until(error, args, kwargs)):
-            raise lost_writes.refusal(error, captured.effect) from error
+            written = [(computation.describe(at), None) for at in computation.written]
+            raise lost_writes.refusal(error, captured.effect or next(iter(written), None)) from error
         raise error
 
     def _store_until(self, error: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -91,13 +91,8 @@ class Dispatcher(StaticFunction):
             return epilogue(result, references, given) if epilogue else result
         arrays = computation.inputs(values)
         variant = self._select(computation, arrays, sizes)
-        try:
-            results = variant.executable.run(*arrays)
-        except Exception as error:
-            raise RunFailed(error, computation) from None
-        for position, target in targets.items():
-            if not np.may_share_memory(target, arrays[position]):  # an aligned or native copy was written
-                target[...] = arrays[position]
+        results = computation.run(variant.executable.run, arrays)
+        write_back.copy_back(targets, arrays)
         if layout is not None and not raised_errors() and not computation.captured.failure:
             args = (*args, *kwargs.values())
             # The layouts differ where a container stands for one leaf: a static value, or a list of numbers.

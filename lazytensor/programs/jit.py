@@ -16,7 +16,7 @@ from lazytensor.capture.guards import Lessons, State
 from lazytensor.error_state import raised_errors
 from lazytensor.errors import user_line
 from lazytensor.garbage import collected_rarely
-from lazytensor.programs import tracing
+from lazytensor.programs import tracing, write_back
 from lazytensor.programs.calls import CallArguments, Signature
 from lazytensor.programs.computation import Computation
 from lazytensor.programs.dispatch import Binding, Dispatcher
@@ -114,11 +114,14 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         try:
             call, computation, (inputs, references) = self._traced(args, kwargs, type(error))
             arrays = computation.inputs([*call.run_time_values(), *map(_array_of, inputs)])
+            given = [*call.as_given(), *inputs]
+            targets = computation.targets(given, references)
             results = computation.variant(arrays, {}).executable.run(*arrays)
         except Exception:  # no handler can wait for it, as in a lane of `vmap`
             return False
+        write_back.copy_back(targets, arrays)
         epilogue = computation.captured.epilogue
-        return bool(epilogue and epilogue.stored_on_error(results, references, [*call.as_given(), *inputs]))
+        return bool(epilogue and epilogue.stored_on_error(results, references, given))
 
     def _inlined(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = CallArguments(self._signature, args, kwargs)

@@ -42,7 +42,7 @@ def shortcut(
         return no_shortcut
     attempt: Shortcut = guarded
     if computation.written:
-        attempt = _if_safe(attempt, safety_check(tuple(computation.written), len(arrays)))
+        attempt = _if_safe(attempt, computation, safety_check(tuple(computation.written), len(arrays)))
     if computation.held:
         attempt = _with_held(attempt, computation.held)
     if computation.draws:
@@ -92,6 +92,8 @@ def _with_state(
             return None
         try:
             results = attempt(*given, *inputs)
+        except RunFailed:
+            raise
         except Exception as error:
             raise RunFailed(error, computation) from None
         return results if results is None or epilogue is None else (epilogue(results, references, values),)
@@ -99,8 +101,17 @@ def _with_state(
     return finished if epilogue or others or captured.effect or captured.changed else checked
 
 
-def _if_safe(attempt: Shortcut, is_safe: Callable[..., bool]) -> Shortcut:
-    return lambda *arrays: attempt(*arrays) if is_safe(*arrays) else None
+def _if_safe(attempt: Shortcut, computation: Computation, is_safe: Callable[..., bool]) -> Shortcut:
+    if computation.captured.saved:
+        return lambda *arrays: computation.run(attempt, arrays) if is_safe(*arrays) else None
+
+    def writing(*arrays: Any) -> Sequence[Array] | None:
+        try:
+            return attempt(*arrays) if is_safe(*arrays) else None
+        except Exception as error:
+            raise RunFailed(error, computation) from None
+
+    return writing
 
 
 def _with_held(attempt: Shortcut, held: Sequence[Array]) -> Shortcut:

@@ -3,13 +3,14 @@
 `private` says that the function's writes to its arguments stay its own, as under every transform but `jit`.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import entry
+from lazytensor.capture import entry, lost_writes
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.guards import State
 from lazytensor.capture.plain import Plain
@@ -18,6 +19,7 @@ from lazytensor.capture.session import Session
 from lazytensor.capture.values import Substitute, is_frozen
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Constant, Input
+from lazytensor.graph.shapes import is_static, known
 from lazytensor.programs import write_back
 from lazytensor.programs.calls import WEAK_DTYPES, CallArguments
 from lazytensor.programs.captured import Captured
@@ -29,6 +31,8 @@ from lazytensor.tensor.history import history_of
 from lazytensor.tensor.scopes import Trace, current
 from lazytensor.tensor.streams import RandomSource, Stream, stand_in
 from lazytensor.tensor.tensor import Tensor, as_tensor, held_node, memory_of, node_of, tensor_like
+
+_MAX_SAVED = 1 << 14  # bytes: copying more before each run, in case it fails, would show in its time
 
 
 def traced(
@@ -65,7 +69,10 @@ def traced(
                 [at for at, x in statics if x.key in (type(x.value), call.BY_REFERENCE)]
             )
             captured.first_write, captured.failure = session.first_write, session.failure
-            captured.is_repeatable = session.is_repeatable and not (written or computation.draws)
+            size = sum(_bytes(inputs[at]) for at in written)
+            captured.is_repeatable = session.is_repeatable and not computation.draws and size <= _MAX_SAVED
+            if written and captured.is_repeatable and lost_writes.may_fail(computation.recorded.nodes):
+                captured.saved = tuple(written)
             _add_check(session, trace, captured, bool(written))
     finally:
         trace.finish()
@@ -74,6 +81,10 @@ def traced(
         if history_of(unbound).trace is not None and current.scope.trace is None:
             unknown.refuse_foreign(unbound)
     return computation, session.outer.guards.state
+
+
+def _bytes(node: Input) -> float:
+    return math.prod(known(node.shape)) * node.dtype.itemsize if is_static(node.shape) else math.inf
 
 
 def _arguments(session: Session, call: CallArguments, private: bool) -> tuple[list[Input], list[Any]]:

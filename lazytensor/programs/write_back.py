@@ -1,7 +1,7 @@
 """The arguments that a jitted function writes to: whether they can take that, and how it reaches them."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -42,7 +42,7 @@ def _overlaps_itself(array: Array) -> bool:
     return False
 
 
-def _memory_of(value: Any, name: str | None) -> Array:
+def _memory_of(value: Any, name: str) -> Array:
     """An ndarray on the very memory of an argument that is written."""
     try:
         array = to_array(value, copy=False)
@@ -58,17 +58,20 @@ def _memory_of(value: Any, name: str | None) -> Array:
     return array
 
 
-def _refuse(name: str | None, why: str) -> NoReturn:
-    raise ReadOnlyError(f"{user_line()}: the function writes to its argument {name!r}, but {why}")
+def _refuse(name: str, why: str) -> NoReturn:
+    raise ReadOnlyError(f"{user_line()}: the function writes to {name}, but {why}")
 
 
 def targets(
-    given: Sequence[Any], names: dict[int, str | None], captured: Sequence[Array | Tensor]
+    given: Sequence[Any],
+    written: Iterable[int],
+    captured: Sequence[Array | Tensor],
+    describe: Callable[[int], str],
 ) -> dict[int, Array | Tensor]:
-    """What is to be written for each position in `names`, of the arguments as the caller gave them."""
+    """What is to be written for each position in `written`, of the arguments as the caller gave them."""
     found: dict[int, Array | Tensor] = {}
-    for position, name in names.items():
-        value = given[position]
+    for position in written:
+        value, name = given[position], describe(position)
         if isinstance(value, Tensor):
             check_writable(value)
         elif current.scope.is_traced:
@@ -80,16 +83,16 @@ def targets(
     for position, target in found.items():
         for other, value in enumerate(everything):
             if other != position and _meet(target, value):
-                what = "another argument" if other < len(given) else "an array that it captures"
+                what = describe(other) if other < len(given) else "an array that it captures"
                 raise SharedMemoryError(
-                    f"{user_line()}: the function writes to its argument {names[position]!r}, which shares "
+                    f"{user_line()}: the function writes to {describe(position)}, which shares "
                     f"memory with {what}. Pass a copy of one of them"
                 )
     return found
 
 
 class SharedMemoryError(LazyTensorError, ValueError):
-    """A write whose effect would depend on two arguments sharing memory."""
+    """A write whose effect would depend on two arrays sharing memory."""
 
 
 def _meet(target: Array | Tensor, other: Array | Tensor | None) -> bool:
@@ -107,7 +110,14 @@ def may_meet(target: Any, other: Any) -> bool:
     return not isinstance(target, np.ndarray) or _meet(target, other)
 
 
-def deliver(target: Array | Tensor, node: Node, name: str | None) -> None:
+def copy_back(targets: Mapping[int, Any], arrays: Sequence[Array]) -> None:
+    """After a run on `arrays`, some of which are aligned or native copies of their targets."""
+    for position, target in targets.items():
+        if not np.may_share_memory(target, arrays[position]):
+            target[...] = arrays[position]
+
+
+def deliver(target: Array | Tensor, node: Node, name: str) -> None:
     """Give a written argument of a call on Tensors its last value."""
     if isinstance(target, Tensor):
         store(target, node)

@@ -89,6 +89,13 @@ def before_any_write(s, x, k):
     return x.sum()
 
 
+def into_an_array(s, x, k):
+    s.counts[0] += 1
+    s.counts[1] += x[k]
+    s.counts[2] += 1
+    return x.sum()
+
+
 def story(function, transform):
     s, seen = SimpleNamespace(calls=0, last=0.0, log=[], counts=np.zeros(3)), []
     compiled = transform(lambda x, k: function(s, x, k))
@@ -115,6 +122,7 @@ def story(function, transform):
         in_a_branch,
         while_tracing,
         before_any_write,
+        into_an_array,
     ],
 )
 def test_earlier_writes_are_kept(function, transform, same_story):
@@ -127,7 +135,7 @@ def after_a_draw(s, x, k):
 
 
 def after_a_write_in_place(s, x, k):
-    s.counts[0] += 1
+    s.large[0] += 1
     return x[k]
 
 
@@ -138,12 +146,41 @@ def in_a_lane(s, x, k):
 
 @pytest.mark.parametrize("function", [after_a_draw, after_a_write_in_place, in_a_lane, in_a_body])
 def test_a_run_that_cannot_be_repeated_says_what_it_lost(function):
-    s = SimpleNamespace(calls=0, last=0.0, counts=np.zeros(3), rng=np.random.default_rng(0))
+    s = SimpleNamespace(calls=0, last=0.0, large=np.zeros(5000), rng=np.random.default_rng(0))
     compiled = lt.jit(function)
     compiled(s, X, np.int64(1))
     with pytest.raises(lt.LazyTensorError, match=r"(?s)IndexError.*lost an earlier write to s\.") as caught:
         compiled(s, X, np.int64(4))
     assert isinstance(caught.value.__cause__, IndexError)
+
+
+def histogram(counts, bins):
+    counts[0] += 10
+    for at in bins:
+        counts[at] += 1
+    counts *= 2
+
+
+@pytest.mark.parametrize("dtype", ["<f8", ">f8"])
+def test_an_argument_keeps_its_earlier_writes(dtype, same_story):
+    def scenario(jit):
+        compiled, counts, seen = jit(histogram), np.zeros(4, dtype), []
+        for bad in (9, 1, 2, 9, 3):
+            try:
+                compiled(counts, np.array([1, 2] * 6 + [bad, 3]))
+            except IndexError:
+                seen.append("IndexError")
+            seen.append(counts.tolist())
+        return seen
+
+    same_story(scenario)
+
+
+def test_a_large_argument_says_what_it_lost():
+    compiled, counts = lt.jit(histogram), np.zeros(5000)
+    compiled(counts, np.arange(20))
+    with pytest.raises(lt.LazyTensorError, match=r"(?s)IndexError.*write to its argument 'counts'"):
+        compiled(counts, np.arange(20) * 1000)
 
 
 def test_a_loop_outside_any_trace_says_what_it_lost():

@@ -151,3 +151,12 @@ def filled(x):
 def test_a_function_with_no_source_is_told_to_go_in_a_file(body):
     with pytest.raises(lt.LazyTensorError, match="define <lambda> in a file"):
         lt.jit(eval(f"lambda x: {body}"))(np.ones(3))
+
+
+def test_outer_arrays_that_overlap_are_not_called_arguments():
+    def f(x):
+        state["u"] += x
+
+    state = {"u": np.zeros(4)[:3]}
+    with pytest.raises(lt.LazyTensorError, match=r"writes to state\['u'\], which shares .* its argument 'x'"):
+        lt.jit(f)(state["u"].base[1:])
