@@ -113,11 +113,15 @@ def check_of_array(array: Any, name: str, is_assigned: bool = False) -> None:
             f"{user_line()}: an array in compiled code has no fixed address. Pass the array itself, to a "
             "function whose argtypes come from np.ctypeslib.ndpointer"
         )
-    found = None if hasattr(np.ndarray, name) else active().original(array)
-    if found and hasattr(found[1], "__dict__" if is_assigned else name):
+    if hasattr(np.ndarray, name):
+        return
+    _, label, real = active().subclassed.get(id(array), (None, "", None))
+    if found := active().outer.original(array):
+        label, real = found[0].label, found[1]
+    if isinstance(real, np.ndarray) and hasattr(real, "__dict__" if is_assigned else name):
         raise MissingAttributeError(
-            f"{user_line()}: compiled code has only the numbers of {found[0].label}, which is a "
-            f"{type(found[1]).__name__}. Use its .{name} outside the function, or keep that in another object"
+            f"{user_line()}: compiled code has only the numbers of {label}, which is a "
+            f"{type(real).__name__}. Use its .{name} outside the function, or keep that in another object"
         )
 
 

@@ -66,6 +66,7 @@ class Session:
         self.arguments: dict[int, Any] = {}  # by id, the arrays that the caller will see written
         self.positions: dict[int, int] = {}  # of those among the call's run-time values
         self.given: dict[int, tuple[Any, Any]] = {}  # the placeholder of each, and its value in this call
+        self.subclassed: dict[int, tuple[Any, str, Any]] = {}  # by id, an argument, its name and the caller's
         self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose
         self.copied: dict[int, str] = {}  # by identity, the originals of those, and whose
         self.frozen: dict[int, str] = {}  # likewise, those that a running transform has copied

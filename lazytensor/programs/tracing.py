@@ -106,6 +106,9 @@ def _arguments(session: Session, call: CallArguments, private: bool) -> tuple[li
                 read_only(value, "it is a NumPy scalar. Pass a 0-d array")
             elif not private:
                 session.arguments[id(value)], session.positions[id(value)] = value, at
+    for node, value, real in zip(inputs, values, call.as_given(), strict=True):
+        if np.ndarray in type(real).__mro__[1:]:
+            session.subclassed[id(value)] = value, f"the argument {node.name!r}", real
     return inputs, values
 
 

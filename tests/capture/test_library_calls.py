@@ -209,6 +209,7 @@ def growing_in_a_lane(s, x):
         (growing_in_a_lane, "gains keys"),
         (lambda s, x: s.a.ctypes.data, "no fixed address"),
         (lambda s, x: getattr(s.scaled, "rate", 1.0), "only the numbers of s.scaled"),
+        (lambda s, x: x.rate, "only the numbers of the argument 'x'"),
         (lambda s, x: setattr(s.scaled, "other", 1.0), "only the numbers of s.scaled"),
         (lambda s, x: np.random.default_rng(s.seeds.spawn(1)[0]), "SeedSequence.spawn"),
         (lambda s, x: np.random.default_rng(np.random.SeedSequence(1)), "only with numbers"),
@@ -220,4 +221,4 @@ def test_what_is_out_of_reach_names_the_line(function, message, tmp_path):
     s.groups = pytest.importorskip("scipy.cluster.hierarchy").DisjointSet([0])
     np.save(s.path, X)
     with pytest.raises(lt.errors.Refusal, match=rf"test_library_calls.py:\d+: .*{message}"):
-        lt.jit(function)(s, X)
+        lt.jit(function)(s, s.scaled)
