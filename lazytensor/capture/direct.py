@@ -27,6 +27,7 @@ from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import CONSTANTS
 from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, refusals, user_line
+from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, read_value
@@ -133,7 +134,9 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 def as_array(value: Any, dtype: Any = None) -> Any:
     """One of the user's objects that NumPy takes for numbers. Its own conversion would read state unseen."""
     kind = type(value)
-    if not is_users(kind) or is_foreign(value) or isinstance(value, CONSTANTS) or dtype == np.dtype(object):
+    if not is_users(kind) or isinstance(value, CONSTANTS) or dtype == np.dtype(object):
+        return value
+    if has_own_arithmetic(kind):  # which a conversion would strip
         return value
     if method := classes.special(value, "__array__"):
         return active().call(method, (), {})
