@@ -12,7 +12,7 @@ from lazytensor.graph.named_sizes import spliced
 from lazytensor.graph.nodes import Constant, Input, Node, is_large_constant
 from lazytensor.graph.shapes import element_count
 from lazytensor.tensor.arrays import readable
-from lazytensor.tensor.history import SHARED, UNKNOWN, history_of
+from lazytensor.tensor.history import SHARED, history_of
 from lazytensor.tensor.scopes import current
 
 # While every array is smaller than this, NumPy finishes thousands of times before a compiler would.
@@ -22,12 +22,9 @@ MIN_COMPILED_ELEMENTS = 1 << 14
 def held_value(node: Node) -> Array | None:
     """The array that a leaf holds. It is not a copy."""
     value = node.value if isinstance(node, Input | Constant) else None
-    if (trace := current.scope.trace) is not None:
-        history = history_of(node)
-        if value is not None and history.depends_on & SHARED:
-            trace.watch_array(value)  # read now, it becomes part of the trace
-        is_own_constant = value is not None and history.trace is trace
-        trace.reads_values |= bool(trace.tensors) and not (history.depends_on & UNKNOWN or is_own_constant)
+    trace = current.scope.trace
+    if trace is not None and value is not None and history_of(node).depends_on & SHARED:
+        trace.watch_array(value)  # read now, it becomes part of the trace
     return value
 
 

@@ -137,7 +137,6 @@ class Trace:
         self.finished = False
         self.start = next(moments)
         self.tensors: dict[int, Any] = {}  # the outer Tensors that it has used, by id
-        self.reads_values = False  # Python may have seen the value of one of those
         self.repeats_draws = False  # each call draws the same numbers, and no generator advances
         self.streams: dict[Any, Any] = {}  # what stands for each outer Stream that it draws from
         self._arrays: list[tuple[Callable[[], Array | None], Snapshot]] = []
