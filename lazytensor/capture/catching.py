@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from lazytensor.capture.branches import branch, unless
 from lazytensor.capture.raising import is_awaited
 from lazytensor.capture.session import active
+from lazytensor.errors import user_line
 from lazytensor.tensor.effects import Failure, failures_of
 
 
@@ -16,6 +17,12 @@ def attempt(action: Callable[[], Any], function: Any = None, args: Sequence[Any]
     """Do one operation on Tensors, which stands for `function(*args)`."""
     session = active()
     if not session.handlers or session.handlers[-1] is None:
+        return action()
+    if (
+        session.known_failure
+        and len(session.handlers) == 1
+        and f"({user_line()})" not in session.known_failure
+    ):
         return action()
     session.handlers.append(None)
     try:

@@ -21,6 +21,7 @@ from lazytensor.capture.callables import is_users
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.generators import Generator
 from lazytensor.capture.guards import Lessons
+from lazytensor.capture.lost_writes import Awaited
 from lazytensor.capture.outer import Outer
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import Hint, Hints, Session, Walker, active
@@ -53,7 +54,7 @@ _RECURSION_LIMIT = 4000
 class Attempt:
     """What one try at tracing a function shares with the next."""
 
-    def __init__(self, lessons: Lessons, awaited: type[Exception] | None = None) -> None:
+    def __init__(self, lessons: Lessons, awaited: Awaited | None = None) -> None:
         self.lessons, self._awaited = lessons, awaited
         self.hints: Hints = defaultdict(Hint)
         self.trials: dict[Any, Any] = {}
@@ -64,8 +65,8 @@ class Attempt:
         session = Session(Outer(self.lessons, statics, start, at_once), self.hints, start, _WALKER)
         session.trials, session.afterwards = self.trials, self.afterwards
         if self._awaited:
-            session.is_repeat = True
-            session.handlers.append((self._awaited,))
+            session.is_repeat, session.known_failure = True, self._awaited.message
+            session.handlers.append((self._awaited.kind,))
         with scopes.child("capture", session=session):
             try:
                 yield session
@@ -118,7 +119,7 @@ class _Depth:
 _depth = _Depth()
 
 
-def retried(lessons: Lessons, trace: Callable[[Attempt], T], awaited: type[Exception] | None = None) -> T:
+def retried(lessons: Lessons, trace: Callable[[Attempt], T], awaited: Awaited | None = None) -> T:
     """Call `trace` until it has nothing more to learn. An `awaited` error stays pending, as under a `try`."""
     attempt, pinned = Attempt(lessons, awaited), set(lessons.pinned)
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import traceback
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from lazytensor.capture import raising
 from lazytensor.capture.session import active
@@ -15,8 +16,20 @@ from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop
 from lazytensor.graph.effects import is_effect
 from lazytensor.graph.nodes import Node
+from lazytensor.graph.structure import can_raise
 from lazytensor.tensor import effects
 from lazytensor.tensor.history import history_of
+
+
+class Awaited(NamedTuple):
+    """The error of a run, for a trace in which it stays pending."""
+
+    kind: type[Exception]
+    message: str | None  # of a NaN: it names the only line that needs watching, and every line could make one
+
+    @classmethod
+    def of(cls, error: Exception) -> Awaited:
+        return cls(type(error), str(error) if isinstance(error, FloatingPointError) else None)
 
 
 def may_follow(error: Exception, work: Iterable[Node], first_write: int | None) -> bool:
@@ -30,16 +43,7 @@ def may_follow(error: Exception, work: Iterable[Node], first_write: int | None) 
 
 def may_fail(work: Iterable[Node]) -> bool:
     """Whether `may_follow` could hold for any error."""
-    kinds = nodes.Require | nodes.Gather | nodes.Scatter | Call
-    return any(
-        is_effect(x) or isinstance(x, kinds) or type(x.origin) is CheckedOrigin or _needs_natural(x)
-        for node in work
-        for x in _within(node)
-    )
-
-
-def _needs_natural(node: Node) -> bool:
-    return isinstance(node, nodes.Map) and node.scalar.natural_operand is not None and node.dtype.kind == "i"
+    return any(can_raise(x) or type(x.origin) is CheckedOrigin for node in work for x in _within(node))
 
 
 def _within(node: Node) -> list[Node]:
@@ -55,8 +59,8 @@ def _may_raise(node: Node, error: Exception) -> bool:
         return isinstance(error, node.error)
     if isinstance(node, nodes.Gather | nodes.Scatter):
         return isinstance(error, IndexError)
-    if _needs_natural(node):
-        return type(error) is ValueError
+    if isinstance(node, nodes.Map):
+        return can_raise(node) and type(error) is ValueError
     return isinstance(node, Call) and not isinstance(error, IndexError)
 
 

@@ -96,6 +96,7 @@ class Session:
         self.loops: dict[Origin | None, dict[str, None]] = {}  # what became of each, for `explain`
         self.widened: dict[int, Any] = {}  # by id, each such number, its nature and the merges behind it
         self.has_blocks = self.has_warned = self.has_widened = False
+        self.known_failure: str | None = None  # a message with the line at which a repeated run will fail
         self.handlers: list[Any] = []  # the exception classes of each `try` being walked; None is a barrier
         self.clean_ups = 0  # the `finally` clauses and context managers that a `raise` would pass
         # An exception that has been raised on some paths, and whether this is such a path.

@@ -68,8 +68,10 @@ class Dispatcher(StaticFunction):
         captured = computation.captured
         is_lost = lost_writes.may_follow(error, computation.recorded.nodes, captured.first_write)
         if is_lost and not (captured.is_repeatable and self._store_until(error, args, kwargs)):
-            written = [(computation.describe(at), None) for at in computation.written]
-            raise lost_writes.refusal(error, captured.effect or next(iter(written), None)) from error
+            if captured.effect:
+                raise lost_writes.refusal(error, captured.effect) from error
+            written = " and ".join(map(computation.describe, computation.written))
+            error.add_note(f"The function's writes to {written} may have stopped elsewhere than in Python")
         raise error
 
     def _store_until(self, error: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -112,7 +112,9 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         if lost_writes.is_from_host_call(error):
             return False
         try:
-            call, computation, (inputs, references) = self._traced(args, kwargs, type(error))
+            call, computation, (inputs, references) = self._traced(
+                args, kwargs, lost_writes.Awaited.of(error)
+            )
             arrays = computation.inputs([*call.run_time_values(), *map(_array_of, inputs)])
             given = [*call.as_given(), *inputs]
             targets = computation.targets(given, references)
@@ -146,7 +148,7 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         return Program(computation, parameters, example)
 
     def _traced(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], awaited: type[Exception] | None = None
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], awaited: lost_writes.Awaited | None = None
     ) -> tuple[CallArguments, Computation, State]:
         """A trace that is right for this call now: one whose guards hold, or else a new one."""
         lessons = self._lessons
@@ -226,7 +228,7 @@ class _Method(_Compiled):
         return _Method, (self._function, self.__wrapped__.__self__)
 
 
-def _key(call: CallArguments, awaited: type[Exception] | None) -> tuple[Any, ...]:
+def _key(call: CallArguments, awaited: lost_writes.Awaited | None) -> tuple[Any, ...]:
     return call.nesting, call.kinds, call.scalars(), raised_errors(), awaited
 
 

@@ -176,10 +176,31 @@ def test_an_argument_keeps_its_earlier_writes(dtype, same_story):
     same_story(scenario)
 
 
+def counted_logarithm(s, x):
+    s.calls += 1
+    x = np.sqrt(x * x + 1)
+    s.last = x.sum()
+    x = np.log(x - s.shift)
+    s.last = x.sum()
+    return x
+
+
+def test_the_writes_before_a_nan_are_kept(same_story):
+    def scenario(jit):
+        compiled, s, seen = jit(counted_logarithm), SimpleNamespace(calls=0, last=0.0, shift=0.0), []
+        for s.shift in (0.5, 99.0, 0.25):
+            with np.errstate(all="raise"), contextlib.suppress(FloatingPointError):
+                compiled(s, X)
+            seen.append((s.calls, round(s.last, 10)))
+        return seen
+
+    same_story(scenario)
+
+
 def test_a_large_argument_says_what_it_lost():
     compiled, counts = lt.jit(histogram), np.zeros(5000)
     compiled(counts, np.arange(20))
-    with pytest.raises(lt.LazyTensorError, match=r"(?s)IndexError.*write to its argument 'counts'"):
+    with pytest.raises(IndexError, match="writes to its argument 'counts' may have stopped"):
         compiled(counts, np.arange(20) * 1000)
 
 
