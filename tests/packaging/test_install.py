@@ -14,6 +14,17 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 MODEL = "import numpy as np\n\ndef wave(x):\n    return np.tanh(2 * x).sum(axis=1)\n"
 
+LOOP = """
+import numpy as np, lazytensor as lt
+
+def grown(x):
+    while x < 100:
+        x = x * x
+    return x
+
+print(lt.jit(grown)(2.0), lt.grad(grown)(2.0))
+"""
+
 
 def run(*command, cwd):
     environment = os.environ | {"LAZYTENSOR_CACHE_DIR": str(cwd / "cache")}
@@ -48,6 +59,8 @@ def check_installation(requirement, project, folder):
     report = run(programs / "python", "digits.py", cwd=elsewhere)
     assert "compiled, 0 from the cache" in report
     assert "Kernels: 0 compiled" not in report
+    (elsewhere / "loop.py").write_text(LOOP)
+    assert run(programs / "python", "loop.py", cwd=elsewhere) == f"{2.0**8} {8 * 2.0**7}\n"
     (elsewhere / "model.py").write_text(MODEL)
     options = ["--input", "float32[8,64]", "--stage", "fused"]
     picture = run(programs / "lazytensor", "dot", "model.py:wave", *options, cwd=elsewhere)
