@@ -126,6 +126,9 @@ def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str
     if session.is_outer(generator := getattr(function, "__self__", None)):
         session.outer.pin(generator)
     session.is_repeatable = False
+    session.draws += not isinstance(function, type) and not (
+        function.__name__ == "default_rng" or session.journal.knows(generator)
+    )
     given = definite(args[0]) if function.__name__ == "shuffle" and args else None
     if type(given) is list and lists.has_blocks(lists.items(given)):
         return lists.shuffle(

@@ -31,7 +31,7 @@ class _MeetsTensor(Exception):
     pass
 
 
-def _spelled(value: Any) -> tuple[str, Any]:
+def spelled(value: Any) -> tuple[str, Any]:
     """How the check writes a value, and the real one."""
     session = active()
     outer, value = session.outer, definite(value)
@@ -46,14 +46,14 @@ def _spelled(value: Any) -> tuple[str, Any]:
             raise _MeetsTensor
         return found.source.name, found.value
     if type(value) in (tuple, list, dict):
-        parts = [_spelled(part) for part in (members.pairs(value) if type(value) is dict else value)]
+        parts = [spelled(part) for part in (members.pairs(value) if type(value) is dict else value)]
         listed = "".join(f"{text}, " for text, _ in parts)
         return f"{type(value).__name__}(({listed}))", type(value)([part for _, part in parts])
     if type(value) is MethodType:
-        (function, _), (owner, real) = _spelled(value.__func__), _spelled(value.__self__)
+        (function, _), (owner, real) = spelled(value.__func__), spelled(value.__self__)
         return f"{guards.constant(MethodType)}({function}, {owner})", MethodType(value.__func__, real)
     if type(value) is BuiltinFunctionType and session.is_outer(value.__self__):
-        return f"getattr({_spelled(value.__self__)[0]}, {guards.constant(value.__name__)})", value
+        return f"getattr({spelled(value.__self__)[0]}, {guards.constant(value.__name__)})", value
     if type(value) is np.ndarray:
         return f"{guards.constant(value.copy())}.copy()", value.copy()
     return guards.constant(value), value
@@ -63,7 +63,7 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     session = active()
     try:
         (callee, function), (listed, real), (named, keywords) = map(
-            _spelled, (function, tuple(args), dict(kwargs))
+            spelled, (function, tuple(args), dict(kwargs))
         )
     except _MeetsTensor:
         raise refusal(

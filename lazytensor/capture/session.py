@@ -90,6 +90,7 @@ class Session:
         self.failure: Exception | None = None  # any other that has ended the trace, after writes or effects
         self.first_write: int | None = None  # to outer state or an argument, among the serials of the nodes
         self.outer_writes = 0
+        self.draws = 0  # from generators that are older than the call
         self.is_repeatable = True  # it draws nothing, and uses no host call's result
         self.is_repeat = False  # of a run that failed, and has made its host calls
         self.discarded: ast.AST | None = None  # the call whose result the running statement drops

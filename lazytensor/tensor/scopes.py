@@ -96,6 +96,11 @@ def child(kind: Kind, owner: Any = None, **changes: Any) -> Scope:
     )
 
 
+def outside() -> Scope:
+    """For code that is to run as if nothing were being traced."""
+    return Scope(current.scope, "root", next(moments))
+
+
 def private() -> Scope:
     return child("private", writable_from=next(moments))
 

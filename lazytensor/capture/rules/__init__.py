@@ -2,6 +2,7 @@
 
 from lazytensor.capture.rules import (
     arrays,
+    caches,
     containers,
     iterables,
     objects,
@@ -14,6 +15,7 @@ from lazytensor.capture.rules import (
 
 __all__ = [
     "arrays",
+    "caches",
     "containers",
     "iterables",
     "objects",

@@ -174,21 +174,6 @@ for _function in (
     rule(_function)(functools.partial(_keeping, _function))
 
 
-@rule(type(functools.lru_cache(len)).__call__)
-def _cached(function: Any, *args: Any, **kwargs: Any) -> Any:
-    """Its author has said that equal arguments give equal results."""
-    given, named = (plain := Plain()).of(args), plain.of(kwargs)
-    if plain.has_tensors or plain.objects:
-        return active().call(function.__wrapped__, args, kwargs)
-    session, label = active(), f"the result of {function.__name__}"
-    result, guards = session.run(function, *given, **named), session.outer.guards
-    if not session.is_outer(function):
-        return session.outer.rooted(result, label)
-    asking = f"{{}}(*{guards.constant(given)}, **{guards.constant(named)})"  # the cache may be cleared
-    source = guards.read(session.outer.sources[id(function)], asking, (given, *named.items()), label)
-    return session.outer.adopt(result, source)
-
-
 def _made_from(getter: Any) -> Any:
     """The maker and the arguments of one of `operator`'s callables, which cannot change."""
     session, parts = active(), getter.__reduce__()
