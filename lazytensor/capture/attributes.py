@@ -46,6 +46,8 @@ def get(owner: Any, name: str) -> Any:
         return _of_tensor(owner, name)
     if kind in ATOMS or kind is np.ndarray or kind in _CONTAINERS:
         return getattr(owner, name)
+    if name == "__dict__" and isinstance(owner, ModuleType | type):
+        return variables_of(owner)
     if isinstance(owner, ModuleType):
         if (
             kind_of(owner) in (Kind.PURE, Kind.OURS, Kind.FOREIGN)
@@ -175,17 +177,30 @@ def get_plainly(owner: Any, name: str) -> Any:
     return _bound(classes.lookup(kinds, name), owner, type(owner))
 
 
-def variables_of(owner: Any) -> dict[str, Any]:
-    """`vars(owner)`. That of an outer object is a copy, to read."""
-    session = active()
-    if not session.is_outer(owner):
-        own: dict[str, Any] = vars(owner)
-        return own
-    own = session.outer.part(owner, session.outer.sources[id(owner)], "__dict__")
-    written = session.outer.written(owner, Attribute)
-    names = dict.fromkeys([*session.outer.keys(own), *written])
-    found = {name: x for name in names if (x := members.attribute(owner, name).get()) is not UNBOUND}
-    return session.views.setdefault(id(found), found)  # type: ignore[no-any-return]
+def variables_of(owner: Any) -> Any:
+    """`vars(owner)`, whose items are the same places as the attributes. That of a class is a copy."""
+    session, own = active(), vars(owner)
+    outer = session.outer
+    if isinstance(owner, ModuleType):
+        return own if session.is_outer(own) else outer.rooted(own, "")
+    if isinstance(owner, type):
+        return _of_class(owner) if is_users(owner) and not session.journal.knows(owner) else own
+    if session.is_outer(owner):
+        own = outer.part(owner, outer.sources[id(owner)], "__dict__")
+        outer.note_namespace(owner, own)
+    elif own is not owner:
+        session.namespaces[id(own)] = owner
+    return own
+
+
+def _of_class(kind: type) -> dict[str, Any]:
+    session, names = active(), tuple(vars(kind))
+    guards = session.outer.guards
+    guards.require(f"tuple({guards.constant(kind)}.__dict__) == {guards.constant(names)}")
+    names += tuple(session.outer.written(kind, Attribute))
+    found = {name: x for name in names if (x := members.attribute(kind, name).get()) is not UNBOUND}
+    session.borrowed[id(found)] = found, "the __dict__ of a class cannot be written to. Use setattr"
+    return found
 
 
 def _bound(found: Any, instance: Any, kind: type) -> Any:

@@ -29,7 +29,10 @@ def attribute(owner: Any, name: str) -> Place:
 
 def entry(owner: dict[Any, Any], key: Any) -> Place:
     session = active()
-    return session.outer.entry(owner, key) if session.is_outer(owner) else Entry(owner, key)
+    if session.is_outer(owner):
+        return session.outer.entry(owner, key)
+    holder = session.namespaces.get(id(owner)) if type(key) is str else None
+    return Entry(owner, key) if holder is None else Attribute(holder, key)
 
 
 def cell(found: Any, name: str) -> Place:
@@ -49,8 +52,7 @@ def bound(value: Any) -> Any:
 def keys(owner: dict[Any, Any]) -> list[Any]:
     session = active()
     if session.is_outer(owner):
-        shadows, candidates = session.outer.shadows, session.outer.keys(owner)
-        written = {key for key in candidates if (x := shadows.get((id(owner), key))) and x.is_written}
+        candidates, written = session.outer.keys(owner), session.outer.written_items(owner)
         return [
             key for key in candidates if key not in written or bound(entry(owner, key).get()) is not UNBOUND
         ]

@@ -222,6 +222,8 @@ class Reach:
             found += [owner.random] if owner is np and "random" in self._names else []
             return [x for x in found if id(x) not in self.seen and (callable(x) or isinstance(x, ModuleType))]
         own = list(vars(owner)) if isinstance(owner, type | ModuleType) else records.attribute_names(owner)
+        if self._everything and self._session.is_outer(owner):
+            own += self._session.outer.added(owner, own)
         if isinstance(owner, type):
             names = [
                 x

@@ -10,7 +10,7 @@ import functools
 import keyword
 import operator
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -473,9 +473,21 @@ class Outer:
             self.lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
             self.guards.require(f"tuple({source.name}) == {self.guards.constant(keys)}")
             self._members(keys, source)
-        written = self.written(value, journal.Entry)
-        moved = {key for key in written if self.shadows[id(value), key].is_moved}
+        written = self.written_items(value)
+        moved = {key for key, shadow in written.items() if shadow.is_moved}
         return list(dict.fromkeys([*[key for key in self._keys[id(value)] if key not in moved], *written]))
+
+    def note_namespace(self, owner: Any, namespace: dict[str, Any]) -> None:
+        self._namespaces[id(namespace)] = owner
+
+    def written_items(self, value: dict[Any, Any]) -> dict[Any, Shadow]:
+        """Those of an object's `__dict__` may have been written as its attributes."""
+        holder = self._namespaces.get(id(value))
+        return {
+            x.name: x
+            for x in self.writes()
+            if x.owner is (value if type(x.real) is journal.Entry else holder)
+        }
 
     def has_listed(self, value: dict[Any, Any]) -> bool:
         return id(value) in self._keys
@@ -483,6 +495,15 @@ class Outer:
     def written(self, owner: Any, kind: type) -> list[Any]:
         """The names of the items, or of the attributes, that have been written."""
         return [x.name for x in self.writes() if x.owner is owner and type(x.real) is kind]
+
+    def added(self, owner: Any, known: Container[str]) -> list[str]:
+        """The attributes that an object has only in shadows, under its own name or that of its `__dict__`."""
+        holders = id(owner), identity(owner)
+        return [
+            x.name
+            for x in self.writes()
+            if id(x.owner) == holders[type(x.real) is journal.Entry] and x.name not in known
+        ]
 
     def writes(self) -> list[Shadow]:
         """In the order that a dict would have them."""

@@ -71,8 +71,8 @@ class Session:
         self.copied: dict[int, str] = {}  # by identity, the originals of those, and whose
         self.frozen: dict[int, str] = {}  # likewise, those that a running transform has copied
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
-        self.views: dict[int, Any] = {}  # by id, the copies that `vars` has given
-        self.borrowed: dict[int, tuple[Any, str]] = {}  # by id, other copies to read, and why
+        self.namespaces: dict[int, Any] = {}  # by the id of what `vars` has given, the trace's own object
+        self.borrowed: dict[int, tuple[Any, str]] = {}  # by id, copies to read, and why
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
@@ -245,10 +245,6 @@ class Session:
         """Call this before an object changes."""
         if type(place) is not Variable:
             self.take_by_reference(place.owner)
-            if id(place.owner) in self.views:
-                raise LazyTensorError(
-                    f"{user_line()}: compiled code cannot write through __dict__. Use setattr"
-                )
             if id(place.owner) in self.borrowed:
                 raise LazyTensorError(f"{user_line()}: {self.borrowed[id(place.owner)][1]}")
             self.aliases.note_write(place.owner)

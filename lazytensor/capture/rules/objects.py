@@ -229,7 +229,7 @@ def _copied(value: Any, memo: dict[int, Any] | None) -> Any:
         found = _keeping(records.Layout(type(value), ()).blank)
         if memo is not None:
             memo[id(value)] = found
-        names = list(attributes.variables_of(value)) if hasattr(value, "__dict__") else []
+        names = members.keys(attributes.variables_of(value)) if hasattr(value, "__dict__") else []
         for name in dict.fromkeys([*names, *records.attribute_names(value)]):
             store_attribute(found, name, part(members.attribute(value, name).get()))
     else:
