@@ -17,7 +17,7 @@ from lazytensor.capture.callables import Kind, is_foreign, kind_of, rule_for
 from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.plain import Handle, Plain, Symbolic, Walked
 from lazytensor.capture.session import Session, active
-from lazytensor.capture.values import UNBOUND
+from lazytensor.capture.values import UNBOUND, is_number
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import effects
 from lazytensor.tensor.tensor import Tensor
@@ -130,7 +130,9 @@ def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str
         function.__name__ == "default_rng" or session.journal.knows(generator)
     )
     given = definite(args[0]) if function.__name__ == "shuffle" and args else None
-    if type(given) is list and lists.has_blocks(lists.items(given)):
+    if type(given) is list and (lists.has_blocks(items := lists.items(given)) or all(map(is_number, items))):
+        if not items:
+            return None
         return lists.shuffle(
             lists.writable(given), lambda x: _draw(session, function, (x, *args[1:]), kwargs)
         )

@@ -101,6 +101,11 @@ def count_of(items, wanted):
     return count
 
 
+def tally(counter, given, is_mapping, change):
+    for key in given:
+        counter[key] = change(counter.get(key, 0), given[key] if is_mapping else 1)
+
+
 def modular_power(base, exponent, modulus):
     result, base = 1 % modulus, base % modulus
     if exponent < 0:

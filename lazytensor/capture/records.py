@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import random
 from collections.abc import Sequence
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -100,6 +101,8 @@ def opened(value: Any) -> tuple[Layout, list[Any]] | None:
         return Layout(kind, ("args", *vars(value))), [value.args, *vars(value).values()]
     if kind in DICTS:
         return Layout(kind, tuple(value), getattr(value, "default_factory", None)), list(value.values())
+    if isinstance(value, random.Random):  # whose state is in no attribute
+        return None
     if is_plain_class(kind) or (is_ours(kind) and dataclasses.is_dataclass(kind)):
         names = attribute_names(value)
         return Layout(kind, tuple(names)), [own_attribute(value, name) for name in names]

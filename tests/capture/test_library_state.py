@@ -1,9 +1,11 @@
 """State that lives in other libraries' objects."""
 
 import array
+import collections
 import functools
 import logging
 import queue
+import random
 import warnings
 
 import numpy as np
@@ -71,7 +73,41 @@ def places_of_messages(jit):
     return seen, [(x.filename, x.lineno) for x in caught]
 
 
-@pytest.mark.parametrize("scenario", [cleared_cache, changed_in_place, inherited_counter, places_of_messages])
+def counted_and_reordered(jit):
+    counts, recent = collections.Counter(), collections.OrderedDict(a=1, b=2, c=3)
+
+    @jit
+    def visit(x, key, last):
+        counts.update(key + "a", total=x[0])
+        counts.subtract({"b": 2})
+        recent.move_to_end(key, last=last)
+
+    calls = [("a", True), ("c", False), ("b", True), ("b", True)]
+    return [(visit(X, *call), dict(counts), list(recent)) for call in calls]
+
+
+def shuffled_by_a_kept_generator(jit):
+    order, kept = [0, 1, 2, 3], {}
+
+    @jit
+    def reset(seed):
+        kept["rng"] = random.Random(seed)
+        kept["rng"].shuffle(order)
+
+    return [(reset(seed), list(order), kept["rng"].random()) for seed in (1, 1, 2, 1)]
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        cleared_cache,
+        changed_in_place,
+        inherited_counter,
+        places_of_messages,
+        counted_and_reordered,
+        shuffled_by_a_kept_generator,
+    ],
+)
 def test_state_is_seen_as_python_sees_it(same_story, scenario):
     same_story(scenario)
 

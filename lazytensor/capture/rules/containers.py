@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+import collections.abc
 import functools
 import operator
 from typing import Any
@@ -165,15 +166,34 @@ def _factory(owner: Any) -> Any:
     return owner.default_factory if isinstance(owner, collections.defaultdict) else None
 
 
-@rule(collections.OrderedDict.move_to_end, collections.Counter.update, collections.Counter.subtract)
-def _unsupported(owner: Any, *args: Any, **kwargs: Any) -> Any:
-    if active().is_outer(owner) or active().journal.is_older(owner):
+@rule(collections.OrderedDict.move_to_end)
+def _move_to_end(owner: Any, key: Any, last: Any = True) -> Any:
+    session = active()
+    if not session.is_outer(owner) and not session.journal.is_older(owner):
+        return NotImplemented
+    if session.journal.regions:
         raise LazyTensorError(
-            f"{user_line()}: compiled code cannot call this method. Assign to the items one by one"
+            f"{user_line()}: a compiled loop or branch cannot change the order of a dict. Call move_to_end "
+            "outside it"
         )
-    return NotImplemented
+    if _get(owner, key := members.hashable(key), UNBOUND) is UNBOUND:
+        raise KeyError(key)
+    for each in [key] if last else [x for x in members.keys(owner) if x != key]:
+        items.to_dict(owner, each, _pop(owner, each))
+    return None
 
 
+def _count(change: Any, owner: Any, counts: Any = None, /, **named: Any) -> Any:
+    if not active().is_outer(owner) and not active().journal.is_older(owner):
+        return NotImplemented
+    for given in [x for x in (definite(counts), _dict(**named)) if x is not None]:
+        is_mapping = walk(isinstance, given, collections.abc.Mapping)
+        walk(prelude.tally, owner, given, is_mapping, change)
+    return None
+
+
+rule(collections.Counter.update)(functools.partial(_count, operator.add))
+rule(collections.Counter.subtract)(functools.partial(_count, operator.sub))
 rule(dict.copy, collections.defaultdict.copy)(copy_of)
 rule(dict.keys)(lambda owner: _new(dict.fromkeys(members.keys(owner)).keys()))
 rule(dict.values)(lambda owner: _new([value for _, value in members.pairs(owner)]))
