@@ -207,8 +207,7 @@ class Outer:
         """A function's default values, with a guard on its code, which a reload may replace."""
         if id(function) not in self._defaults:
             source = self.sources[id(function)]
-            if function.__name__ != "<lambda>":
-                self.guards.require(f"{source.name}.__code__ is {self.guards.constant(function.__code__)}")
+            self.guards.require(f"{source.name}.__code__ is {self.guards.constant(function.__code__)}")
             positional = function.__defaults__ and self.part(function, source, "__defaults__")
             named = function.__kwdefaults__ and self.part(function, source, "__kwdefaults__")
             self._defaults[id(function)] = (

@@ -222,3 +222,11 @@ def test_what_is_out_of_reach_names_the_line(function, message, tmp_path):
     np.save(s.path, X)
     with pytest.raises(lt.errors.Refusal, match=rf"test_library_calls.py:\d+: .*{message}"):
         lt.jit(function)(s, s.scaled)
+
+
+def test_a_lambda_whose_code_is_reloaded_is_traced_again():
+    settings = SimpleNamespace(act=lambda x: x + 1, new=lambda x: x * 5)
+    compiled = lt.jit(lambda x: settings.act(x))
+    assert compiled(2.0) == 3
+    settings.act.__code__ = settings.new.__code__
+    assert compiled(2.0) == 10
