@@ -10,12 +10,13 @@ from types import (
     BuiltinFunctionType,
     DynamicClassAttribute,
     FunctionType,
+    GetSetDescriptorType,
     MemberDescriptorType,
     MethodDescriptorType,
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -255,10 +256,7 @@ def assign(owner: Any, name: str, value: Any) -> None:
         or _is_generators_state(owner, name)
     ):
         if kind_of(owner) is not Kind.HOST and type(owner) is not Handle:
-            raise LazyTensorError(
-                f"{user_line()}: compiled code cannot assign to an attribute of this {type(owner).__name__}. "
-                "Do that outside the compiled function"
-            )
+            _refuse_assignment(owner, name)
         host.call(setattr, (owner, name, value), {}, discards=True)
     else:
         setattr(owner, name, Plain().of(value))
@@ -271,6 +269,10 @@ def assign_plainly(owner: Any, name: str, value: Any) -> None:
     given = () if value is UNBOUND else (value,)
     if isinstance(found, property) and (hook := found.fset if given else found.fdel):
         session.call(hook, (owner, *given), {})
+    elif isinstance(found, GetSetDescriptorType) and (
+        session.is_outer(owner) or session.journal.is_older(owner)
+    ):
+        _refuse_assignment(owner, name)  # as of `__class__`, which the interpreter keeps and no shadow can
     elif _is_data_descriptor(found):
         session.call(found.__set__ if given else found.__delete__, (owner, *given), {})
     elif (not hasattr(owner, "__dict__") and not isinstance(found, MemberDescriptorType)) or (
@@ -279,6 +281,13 @@ def assign_plainly(owner: Any, name: str, value: Any) -> None:
         raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
     else:
         session.write(members.attribute(owner, name), value)
+
+
+def _refuse_assignment(owner: Any, name: str) -> NoReturn:
+    raise LazyTensorError(
+        f"{user_line()}: compiled code cannot assign to the attribute {name} of this {type(owner).__name__}. "
+        "Do that outside the compiled function"
+    )
 
 
 def _assign_to_array(array: Any, name: str, value: Any) -> None:

@@ -2,7 +2,9 @@
 
 import ctypes
 import enum
+import io
 import json
+import logging
 import re
 from types import SimpleNamespace
 
@@ -189,6 +191,10 @@ def with_a_finaliser(s, x):
     Counted()
 
 
+class Mode:
+    pass
+
+
 def into_a_field(s, x):
     s.records["mass"] += x
 
@@ -207,6 +213,8 @@ def growing_in_a_lane(s, x):
         (with_a_finaliser, "Counted.__del__"),
         (into_a_field, "structured array"),
         (growing_in_a_lane, "gains keys"),
+        (lambda s, x: setattr(into_a_field, "__defaults__", (x,)), "assign to the attribute __defaults__"),
+        (lambda s, x: setattr(s.mode, "__class__", Mode), "assign to the attribute __class__"),
         (lambda s, x: s.a.ctypes.data, "no fixed address"),
         (lambda s, x: getattr(s.scaled, "rate", 1.0), "only the numbers of s.scaled"),
         (lambda s, x: x.rate, "only the numbers of the argument 'x'"),
@@ -217,6 +225,7 @@ def growing_in_a_lane(s, x):
 )
 def test_what_is_out_of_reach_names_the_line(function, message, tmp_path):
     s = SimpleNamespace(path=str(tmp_path / "a.npy"), a=np.zeros(3), scaled=X.view(Scaled), count=0)
+    s.mode = Mode()
     s.records, s.seeds, s.scaled.rate = np.zeros(3, [("mass", float)]), np.random.SeedSequence(0), 2.0
     s.groups = pytest.importorskip("scipy.cluster.hierarchy").DisjointSet([0])
     np.save(s.path, X)
@@ -230,3 +239,27 @@ def test_a_lambda_whose_code_is_reloaded_is_traced_again():
     assert compiled(2.0) == 3
     settings.act.__code__ = settings.new.__code__
     assert compiled(2.0) == 10
+
+
+def test_loggers_of_the_users_own_classes_log_at_each_call():
+    class Tagged(logging.LoggerAdapter):
+        def process(self, message, options):
+            return f"[{self.tag}] {message}", options
+
+    class Metrics(logging.Logger):
+        def metric(self, value):
+            self.info("metric %.1f", value)
+
+    logger = Metrics("metrics")
+    logger.addHandler(logging.StreamHandler(output := io.StringIO()))
+    adapter = Tagged(logger, {})
+
+    @lt.jit
+    def step(x):
+        adapter.warning("at %s", x)
+        logger.metric(x * 2)
+        return x
+
+    for adapter.tag, x in ("a", 1.0), ("b", 2.0):
+        step(x)
+    assert output.getvalue().splitlines() == ["[a] at 1.0", "metric 2.0", "[b] at 2.0", "metric 4.0"]

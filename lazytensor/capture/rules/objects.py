@@ -268,18 +268,20 @@ def _print(*args: Any, **kwargs: Any) -> None:
     )
 
 
-def _logged(function: Any, *args: Any, **kwargs: Any) -> None:
-    host.call(function, [_shown(definite(x)) for x in args], kwargs, discards=True, from_line=True)
+def _logged(function: Any, first_shown: int, /, *args: Any, **kwargs: Any) -> None:
+    given = [*map(definite, args[:first_shown]), *[_shown(definite(x)) for x in args[first_shown:]]]
+    host.call(function, given, kwargs, discards=True, from_line=True)
 
 
 def _log(path: str, *args: Any, **kwargs: Any) -> None:
-    _logged(operator.attrgetter(path)(sys.modules["logging"]), *args, **kwargs)
+    is_method = "." in path  # of a logger, which may be of the user's own class
+    _logged(operator.attrgetter(path)(sys.modules["logging"]), int(is_method), *args, **kwargs)
 
 
 for _name in ("debug", "info", "warning", "error", "critical", "log"):
     for _path in (_name, f"Logger.{_name}", f"LoggerAdapter.{_name}"):
         rule(f"logging.{_path}")(functools.partial(_log, _path))
-rule(warnings.warn)(functools.partial(_logged, warnings.warn))
+rule(warnings.warn)(functools.partial(_logged, warnings.warn, 0))
 
 
 @rule("logging.getLogger")
