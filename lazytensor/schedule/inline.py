@@ -166,6 +166,7 @@ class Inliner:
                 chosen.append(value.index)
             elif is_checked:
                 end = self.read(size.length, ()) if isinstance(size, BoundedSize) else Literal(INT64, size)
+                value = _within_loops(value, index, element[:rank]) if index.lengths else value
                 if (value, size) not in self._checked:
                     self._checked[value, size] = _checked(value, end, node)
                 chosen.append(Index.of(_lookup(self._checked[value, size], 0, size - 1)))
@@ -215,6 +216,15 @@ class Inliner:
                         if 1 < factor < extent and extent % factor == 0:
                             raise MustFactor(var, factor)
         return index
+
+
+def _within_loops(value: Value, index: Node, element: Element) -> Value:
+    """An index that repeats along a run-time size, tied to that loop: with no steps, nothing is checked."""
+    used = {atom for each in in_order([value]) for atom in each.index.atoms()}
+    for size, position in zip(index.shape, element, strict=True):
+        if isinstance(size, BoundedSize) and not used.issuperset(position.atoms()):
+            value = Apply(_FIRST, INT64, value, Position(INT64, (), position))
+    return value
 
 
 def _lookup(value: Value, low: int, high: int) -> Lookup:

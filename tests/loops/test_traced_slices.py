@@ -125,3 +125,22 @@ def test_a_step_reads_the_array_itself(program):
     assert reads
     assert not any(isinstance(x.operands[0], Gather) for x in reads)
     assert not any(isinstance(x, Require) and x.error is ValueError for x in loop.body.nodes)
+
+
+def test_an_index_that_is_repeated_no_times_is_not_checked():
+    pick = lt.jit(lambda x, count: x[np.full(count, 99)])
+    assert pick(np.ones(3), np.int64(0)).shape == (0,)
+    with pytest.raises(IndexError):
+        pick(np.ones(3), np.int64(2))
+
+
+def test_a_loaded_program_broadcasts_an_empty_slice(tmp_path):
+    def added(x, at):
+        y = x * 2
+        np.add.at(y, at[at[0] : 1], x[at[0] : 1])
+        return y
+
+    x = np.arange(1.0, 4)
+    lt.jit(added).program(x, np.arange(3)).save(tmp_path / "added.lt")
+    for at in (np.array([0, 1, 2]), np.array([2, 1, 0])):
+        np.testing.assert_array_equal(lt.load(tmp_path / "added.lt")(x, at), added(x, at))
