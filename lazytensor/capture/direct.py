@@ -27,7 +27,7 @@ from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import CONSTANTS
 from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, refusals, user_line
-from lazytensor.tensor.arrays import has_own_arithmetic
+from lazytensor.tensor.arrays import HOW_TO_CONVERT, has_own_arithmetic
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, read_value
@@ -175,6 +175,12 @@ def _is_sealed(session: Session, value: Any) -> bool:
 
 def check_unshared(session: Session, value: Any) -> None:
     """An iterator's position cannot be guarded, carried or undone."""
+    source = session.outer.sources.get(id(value))
+    if isinstance(value, Iterator) and source and source.name in session.outer.derived:
+        raise LazyTensorError(
+            f"{user_line()}: compiled code cannot step through {source.label}. Take the plain numbers first, "
+            f"{HOW_TO_CONVERT}"
+        )
     if isinstance(value, Iterator) and (session.is_outer(value) or session.journal.is_older(value)):
         where = "before this call" if session.is_outer(value) else "outside this loop or branch"
         raise LazyTensorError(

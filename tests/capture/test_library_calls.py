@@ -6,6 +6,7 @@ import io
 import json
 import logging
 import re
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -215,6 +216,8 @@ def growing_in_a_lane(s, x):
         (growing_in_a_lane, "gains keys"),
         (lambda s, x: setattr(into_a_field, "__defaults__", (x,)), "assign to the attribute __defaults__"),
         (lambda s, x: setattr(s.mode, "__class__", Mode), "assign to the attribute __class__"),
+        (lambda s, x: warnings.simplefilter("error"), "turn them into errors"),
+        (lambda s, x: warnings.catch_warnings(record=True), "record warnings"),
         (lambda s, x: s.a.ctypes.data, "no fixed address"),
         (lambda s, x: getattr(s.scaled, "rate", 1.0), "only the numbers of s.scaled"),
         (lambda s, x: x.rate, "only the numbers of the argument 'x'"),
@@ -263,3 +266,9 @@ def test_loggers_of_the_users_own_classes_log_at_each_call():
     for adapter.tag, x in ("a", 1.0), ("b", 2.0):
         step(x)
     assert output.getvalue().splitlines() == ["[a] at 1.0", "metric 2.0", "[b] at 2.0", "metric 4.0"]
+
+
+def test_the_rows_of_a_table_are_refused_with_the_way_to_its_numbers():
+    table = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0]})
+    with pytest.raises(lt.LazyTensorError, match=r"(?s)itertuples.*to_numpy"):
+        lt.jit(lambda x: sum(row.a * x for row in table.itertuples()))(1.0)

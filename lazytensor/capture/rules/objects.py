@@ -25,7 +25,7 @@ from lazytensor.capture.rules.containers import copy_of
 from lazytensor.capture.rules.iterables import walk
 from lazytensor.capture.session import active
 from lazytensor.capture.values import CONSTANTS, UNBOUND, Substitute, python_type
-from lazytensor.errors import MissingAttributeError
+from lazytensor.errors import LazyTensorError, MissingAttributeError, user_line
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
@@ -282,6 +282,17 @@ for _name in ("debug", "info", "warning", "error", "critical", "log"):
     for _path in (_name, f"Logger.{_name}", f"LoggerAdapter.{_name}"):
         rule(f"logging.{_path}")(functools.partial(_log, _path))
 rule(warnings.warn)(functools.partial(_logged, warnings.warn, 0))
+
+
+@rule(warnings.catch_warnings, warnings.simplefilter, warnings.filterwarnings)
+def _filtered(action: str | None = None, *_: Any, record: bool = False, **__: Any) -> Any:
+    """Filters hold only while tracing. That matters where they would change what the code does."""
+    if action == "error" or record:
+        raise LazyTensorError(
+            f"{user_line()}: compiled code cannot record warnings or turn them into errors. Do that around "
+            'the call. For NaN and overflow, use np.errstate(all="raise")'
+        )
+    return NotImplemented
 
 
 @rule("logging.getLogger")
