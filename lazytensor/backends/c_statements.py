@@ -175,8 +175,8 @@ class Statements:
                 return f"lt_short_pow_{{t}}({{0}}, {int(halves)})"
         if self.names.vectorised:
             return "lt_select_{t}({0}, {1}, {2})" if name == "where" and last.dtype.kind in "iu" else general
-        if name in ("maximum", "minimum") and last.dtype.kind == "f":
-            return general.replace("lt_", "lt_scalar_")
+        if name in ("maximum", "minimum", "absorb") and last.dtype.kind == "f":
+            return f"lt_scalar_{name}_{{t}}({{0}}, {{1}})"
         return general.replace("lt_select_", "lt_branch_")
 
     def _apply(self, value: Apply, fast_path: bool) -> list[Context]:
