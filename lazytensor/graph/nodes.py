@@ -55,6 +55,7 @@ class Node:
     # The nodes of the run-time sizes in its shape, and with its operands all that must be computed first.
     lengths: tuple[Node, ...] = field(init=False)
     needs: tuple[Node, ...] = field(init=False)
+    history: Any = field(init=False, default=None)  # what `tensor/` notes of it, which dies with it
 
     def __post_init__(self) -> None:
         self.lengths, self.needs = (), self.operands

@@ -43,6 +43,7 @@ _MAX_HASHED_BYTES = 1 << 16
 _MAX_SUMMED_BYTES = 1 << 30
 _MAX_ITEMS = 64
 _MAX_REPLAYED_BYTES = 16 << 20
+_NUMBERS = (float, complex, np.inexact, np.ndarray)
 
 
 class _Large:
@@ -224,9 +225,8 @@ def _numbers_around(line: Origin | None) -> Iterator[Hashable]:
     ):
         local.clear()
     for name, value in variables:
-        items = [value]
-        if type(value) in (list, tuple, dict) and len(value) <= _MAX_ITEMS and name != "__builtins__":
-            items = list(value.values() if isinstance(value, dict) else value)
-        for item in items:
-            if issubclass(type(item), float | complex | np.inexact | np.ndarray):
-                yield _key(item, is_held=True)
+        if issubclass(kind := type(value), _NUMBERS):
+            yield _key(value, is_held=True)
+        elif kind in (list, tuple, dict) and len(value) <= _MAX_ITEMS and name != "__builtins__":
+            items = list(value.values() if kind is dict else value)
+            yield from [_key(item, is_held=True) for item in items if issubclass(type(item), _NUMBERS)]

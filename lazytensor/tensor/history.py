@@ -114,28 +114,25 @@ class History:
         return variable
 
 
-_histories: weakref.WeakKeyDictionary[Node, History] = weakref.WeakKeyDictionary()
-
-
 def history_of(node: Node) -> History:
     """The node's history. Only the nodes that are new since the last question are visited."""
-    history = _histories.get(node)
-    stack = [] if history else [(node, iter(node.needs), _started(node))]
+    history: History = node.history
+    if history is not None:
+        return history
+    stack = [(node, iter(node.needs), _started(node))]
     while stack:
         top, remaining, history = stack[-1]
         for operand in remaining:
-            known = _histories.get(operand)
-            if known is None:
+            if operand.history is None:
                 stack.append((operand, iter(operand.needs), _started(operand)))
                 break
-            _inherit(history, known)
+            _inherit(history, operand.history)
         else:
             history.serial = next_serial()
-            history = _histories.setdefault(top, history)
+            top.history = history = top.history or history  # another thread may have been first
             stack.pop()
             if stack:
                 _inherit(stack[-1][2], history)
-    assert history is not None
     return history
 
 
@@ -212,6 +209,8 @@ def carries_gradient(node: Node) -> bool:
 
 def sources_of(outputs: Sequence[Node]) -> list[Sources]:
     """For each output, the living variables that a gradient could reach from it."""
+    if not outputs:
+        return []
     bits: dict[Variable | EnteredValue, int] = {}
     reached: dict[Node, int] = {}  # as a set of bits
     horizons: dict[Node, int] = {}

@@ -14,6 +14,7 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import supported
 from lazytensor.graph.nodes import Constant, Node
 from lazytensor.graph.shapes import NamedSize, Size, check_addressable
+from lazytensor.tensor import temporaries
 from lazytensor.tensor.aliasing import never_scalar, read_only
 from lazytensor.tensor.arguments import require
 from lazytensor.tensor.arrays import as_result, check_device, fresh, plain_numbers, to_array
@@ -129,8 +130,10 @@ def evaluate(*values: Any) -> tuple[Any, ...]:
     The result is a tuple with an item for each argument, nested as that argument is: new NumPy arrays
     in place of Tensors, and NumPy scalars for 0-d ones.
     """
+    counts = temporaries.reference_counts(values)
+    dying = {id(x) for x, count in zip(values, counts, strict=True) if count <= temporaries.IN_ARGUMENTS}
     leaves, structure = tree.flatten(values)
-    arrays = iter(given_out([leaf for leaf in leaves if isinstance(leaf, Tensor)], "lt.evaluate()"))
+    arrays = iter(given_out([leaf for leaf in leaves if isinstance(leaf, Tensor)], "lt.evaluate()", dying))
     evaluated: tuple[Any, ...] = structure.unflatten(
         as_result(next(arrays)) if isinstance(leaf, Tensor) else _passed_through(leaf) for leaf in leaves
     )

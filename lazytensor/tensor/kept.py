@@ -27,7 +27,6 @@ from lazytensor.tensor.snapshots import Snapshot, snapshot_of
 _MAX_LAG = 4
 # The most that is spent on an array that fusion would never store, or on a copy of shared memory.
 _MAX_EXTRA_BYTES = 256 << 20
-_MAX_REPEATED_DEPTH = 8
 _CHEAP = (Map, View, Input, Constant, Iota, Concat, Update)
 
 
@@ -54,7 +53,8 @@ def cell_for(node: Node) -> Cell | None:
             cells[other] = cell
         return cell is not None
 
-    for new in topological_order([node], stops_at=has_cell):
+    is_next = not has_cell(node) and all(has_cell(x) for x in node.needs if x.operands)  # as is usual
+    for new in [node] if is_next else topological_order([node], stops_at=has_cell):
         if new.operands and new not in cells:
             cells[new] = Cell([cells[operand] for operand in new.operands if operand.operands], _runs.count)
             history_of(new).cell = weakref.ref(cells[new])
@@ -71,22 +71,6 @@ def catch_up(node: Node, cell: Cell) -> None:
 
 def is_view(node: Node) -> bool:
     return isinstance(node, View) or (isinstance(node, Map) and node.op == "copy")
-
-
-def is_cheap_to_repeat(node: Node) -> bool:
-    """Whether it was never computed, and is a few elementwise steps from arrays that are alive anyway."""
-    history, cell = history_of(node), _cell(node)
-    if (
-        cell is None
-        or cell.was_computed
-        or history.depends_on & SHARED
-        or history.depth > _MAX_REPEATED_DEPTH
-    ):
-        return False
-    return all(
-        isinstance(x, _CHEAP) and (x.operands or not x.shape or history_of(x).variable is not None)
-        for x in topological_order([node])
-    )
 
 
 def _bytes(node: Node) -> int:
@@ -185,6 +169,9 @@ def copies(nodes: Sequence[Node]) -> list[Array]:
 
 def _worth_keeping(outputs: Sequence[Node], order: Sequence[Node], cells: dict[Node, Cell]) -> list[Node]:
     """Tensors' nodes that are needed a second time, and living ones that are costly or a loop's state."""
+    inner = [(history_of(node), cells.get(node)) for node in order if node.operands and node not in outputs]
+    if all(cell and not cell.was_computed and history.variable is None for history, cell in inner):
+        return []  # one new expression, whose parts have no names
     stored = max(
         [_bytes(x) for x in order if not x.lengths and (x not in cells or not isinstance(x, Map | View))],
         default=0,

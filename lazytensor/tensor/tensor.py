@@ -9,7 +9,7 @@ import functools
 import operator
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -20,7 +20,7 @@ from lazytensor.graph.dtypes import Array, DType, supported
 from lazytensor.graph.evaluate import value_of
 from lazytensor.graph.nodes import Constant, Input, Node
 from lazytensor.graph.shapes import RunTimeSize, Shape, Size, element_count, shapes_may_agree
-from lazytensor.tensor import kept, unknown
+from lazytensor.tensor import kept, temporaries, unknown
 from lazytensor.tensor.arrays import MAX_AXES, check_device, fresh, to_array
 from lazytensor.tensor.escapes import entered, note_escape, replayed
 from lazytensor.tensor.history import (
@@ -212,7 +212,8 @@ class Tensor(ArrayMethods):
 
     def numpy(self) -> Array:
         """The value, as a new NumPy array."""
-        return given_out([self], ".numpy()")[0]
+        is_temporary = sys.getrefcount(self) <= temporaries.IN_METHOD
+        return given_out([self], ".numpy()", [id(self)] if is_temporary else [])[0]
 
     def item(self, *index: Any) -> Any:
         """One element, as a Python number."""
@@ -227,12 +228,15 @@ class Tensor(ArrayMethods):
         return self.numpy().tobytes(order)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        is_temporary = sys.getrefcount(self) <= temporaries.IN_ASARRAY
         if copy is False:
             if (view := self._lent("np.asarray()")) is None:
                 raise ValueError(f"{user_line()}: {_CANNOT_SHARE}")
             view.flags.writeable = False
             return np.asarray(view, dtype, copy=False)
-        return np.asarray(given_out([self], "np.asarray()")[0], dtype)
+        # NumPy only borrows a list's items, so those pass for temporaries. Computing again must be harmless.
+        is_temporary = is_temporary and not history_of(self._node).depends_on & SHARED
+        return np.asarray(given_out([self], "np.asarray()", [id(self)] if is_temporary else [])[0], dtype)
 
     def __bool__(self) -> bool:
         return bool(read_value(self, "bool()"))
@@ -434,10 +438,10 @@ def _viewed(node: Node, source: Node, array: Array) -> Array | None:
     return None if base is None else value_of(node, [base])
 
 
-def results(tensors: Sequence[Tensor], request: str) -> list[Array]:
-    """New arrays with the Tensors' values, from one run."""
+def results(tensors: Sequence[Tensor], request: str, dying: Container[int] = ()) -> list[Array]:
+    """New arrays with the Tensors' values, from one run. Those whose ids are in `dying` keep no copy."""
     wanted = [_known_node(t, request) for t in tensors]
-    keepers = {id(t): t for t in tensors if _drops_history(t) and not _defers_copy(t)}
+    keepers = {id(t): t for t in tensors if _drops_history(t) and id(t) not in dying}
     keeping = [t._held for t in keepers.values()]
     large = [
         t._held
@@ -451,9 +455,9 @@ def results(tensors: Sequence[Tensor], request: str) -> list[Array]:
     return arrays[: len(wanted)]
 
 
-def given_out(tensors: Sequence[Tensor], request: str) -> list[Array]:
+def given_out(tensors: Sequence[Tensor], request: str, dying: Container[int]) -> list[Array]:
     """As `results`, for the user's code, from which they may come back without their gradients."""
-    arrays = results(tensors, request)
+    arrays = results(tensors, request, dying)
     for tensor in tensors:
         note_escape(tensor._held)
     return arrays
@@ -472,11 +476,6 @@ def _drops_history(tensor: Tensor) -> bool:
         return False
     root = tensor._alias.root._held if tensor._alias else None
     return not (isinstance(root, Input) and history_of(root).depends_on & SHARED)
-
-
-def _defers_copy(tensor: Tensor) -> bool:
-    """Whether it keeps no copy until it is asked again. That of `(a + b).numpy()` would double the writes."""
-    return tensor.nbytes >= _MIN_BYTES_WRITTEN_TWICE and kept.is_cheap_to_repeat(tensor._held)
 
 
 def _keep(tensors: Sequence[Tensor], pending: Sequence[Node], values: Sequence[Array]) -> None:

@@ -2,6 +2,7 @@ import copy
 import gc
 import math
 import pickle
+import sys
 import tracemalloc
 import weakref
 
@@ -114,28 +115,36 @@ def test_evaluation_drops_history(read):
     assert y.tolist() == [3] * 4
 
 
-@pytest.mark.parametrize("read", [lambda t: t.numpy(), np.asarray, lt.evaluate])
-def test_a_large_cheap_result_keeps_no_copy_until_it_is_read_again(read, monkeypatch):
+@pytest.mark.parametrize(
+    ("read", "is_method"),
+    [
+        (lambda x: (x + x).numpy(), True),
+        (lambda x: np.asarray(x + x), True),
+        (lambda x: lt.evaluate(x + x), False),
+    ],
+)
+def test_a_temporary_keeps_no_copy_of_its_value(read, is_method, monkeypatch):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "numpy")
     x = lt.asarray(np.ones(1 << 18))
-    y = x + x
     tracemalloc.start()
-    read(y)
+    read(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1.5 * x.nbytes
-    x[...] = 5
-    assert_array_equal(y.numpy(), 2)
-    assert len(lt.Graph(y).dag) == 1
+    # From 3.14 a variable only lends its reference to a call, so a method cannot tell it from a temporary.
+    copies = 2 if is_method and sys.version_info >= (3, 14) else 1
+    assert peak < (copies + 0.5) * x.nbytes
 
 
-def test_a_large_result_of_shared_memory_is_kept_at_once():
+@pytest.mark.parametrize(
+    "read", [lambda ys: ys[0].numpy(), np.array, lambda ys: np.asarray(*ys), lambda ys: lt.evaluate(*ys)]
+)
+def test_a_result_of_shared_memory_that_only_a_container_holds_is_kept(read):
     data = np.ones(1 << 18)
     shared = lt.asarray(data, copy=False)
-    y = shared + shared
-    y.numpy()
+    results = (shared + shared,)
+    read(results)
     data[:] = 5
-    assert_array_equal(y.numpy(), 2)
+    assert_array_equal(results[0].numpy(), 2)
 
 
 def test_new_data_and_scalars_reuse_a_known_structure(prepared):
