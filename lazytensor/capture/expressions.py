@@ -240,6 +240,13 @@ def guarded(frame: Frame, node: ast.AST, action: Callable[..., Any], *args: Any)
     return frame.at(node, unless, frame.session.unwinding, lambda: action(*args))
 
 
+def _joined(frame: Frame, node: ast.JoinedStr) -> Any:
+    parts = _values(frame, node.values)
+    if all(type(part) is str for part in parts):
+        return "".join(parts)
+    return frame.at(node, texts.text, "".join, (parts,), {})
+
+
 def _formatted(frame: Frame, node: ast.FormattedValue) -> Any:
     value = evaluate(frame, node.value)
     if node.conversion in _CONVERSIONS:
@@ -308,9 +315,7 @@ _EVALUATORS: dict[type, Callable[[Frame, Any], Any]] = {
     ast.List: lambda frame, node: _made(frame, _values(frame, node.elts, keeps_blocks=True)),
     ast.Set: lambda frame, node: frame.at(node, frame.session.call, set, (_values(frame, node.elts),), {}),
     ast.Dict: _dict,
-    ast.JoinedStr: lambda frame, node: frame.at(
-        node, texts.text, "".join, (_values(frame, node.values),), {}
-    ),
+    ast.JoinedStr: _joined,
     ast.FormattedValue: _formatted,
     ast.Lambda: function,
     ast.NamedExpr: _named,
