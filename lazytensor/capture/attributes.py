@@ -188,7 +188,7 @@ def variables_of(owner: Any) -> Any:
         return _of_class(owner) if is_users(owner) and not session.journal.knows(owner) else own
     if session.is_outer(owner):
         own = outer.part(owner, outer.sources[id(owner)], "__dict__")
-        outer.note_namespace(owner, own)
+        outer.shadows.note_namespace(owner, own)
     elif own is not owner:
         session.namespaces[id(own)] = owner
     return own
@@ -198,7 +198,7 @@ def _of_class(kind: type) -> dict[str, Any]:
     session, names = active(), tuple(vars(kind))
     guards = session.outer.guards
     guards.require(f"tuple({guards.constant(kind)}.__dict__) == {guards.constant(names)}")
-    names += tuple(session.outer.written(kind, Attribute))
+    names += tuple(session.outer.shadows.written(kind, Attribute))
     found = {name: x for name in names if (x := members.attribute(kind, name).get()) is not UNBOUND}
     session.borrowed[id(found)] = found, "the __dict__ of a class cannot be written to. Use setattr"
     return found

@@ -9,8 +9,9 @@ from typing import Any
 from lazytensor.capture import members
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.journal import Attribute
-from lazytensor.capture.outer import Shadow, is_ours
+from lazytensor.capture.outer import is_ours
 from lazytensor.capture.session import active
+from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.values import UNBOUND, Choice
 
 

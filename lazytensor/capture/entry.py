@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import calls, raising, rules, stores, unread, widening
+from lazytensor.capture import calls, distinctness, raising, rules, stores, unread, widening
 from lazytensor.capture.aliases import LibraryViewError
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import is_users
@@ -216,7 +216,7 @@ def settle(session: Session) -> None:
         lessons.inputs |= changing
         raise Restart
     stores.keep_exact(session)
-    outer.guard_distinctness()
+    distinctness.guard(outer)
 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

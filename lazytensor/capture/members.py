@@ -24,13 +24,13 @@ def attribute(owner: Any, name: str) -> Place:
     if isinstance(owner, ModuleType):
         return session.outer.variable(vars(owner), name)
     is_outer = session.is_outer(owner) or (isinstance(owner, CONSTANTS) and not session.journal.knows(owner))
-    return session.outer.attribute(owner, name) if is_outer else Attribute(owner, name)
+    return session.outer.shadows.attribute(owner, name) if is_outer else Attribute(owner, name)
 
 
 def entry(owner: dict[Any, Any], key: Any) -> Place:
     session = active()
     if session.is_outer(owner):
-        return session.outer.entry(owner, key)
+        return session.outer.shadows.entry(owner, key)
     holder = session.namespaces.get(id(owner)) if type(key) is str else None
     return Entry(owner, key) if holder is None else Attribute(holder, key)
 
@@ -38,7 +38,7 @@ def entry(owner: dict[Any, Any], key: Any) -> Place:
 def cell(found: Any, name: str) -> Place:
     session = active()
     variable: Variable | None = session.cells.get(id(found))
-    return variable or session.outer.cell(found, name)
+    return variable or session.outer.shadows.cell(found, name)
 
 
 def bound(value: Any) -> Any:
@@ -52,7 +52,7 @@ def bound(value: Any) -> Any:
 def keys(owner: dict[Any, Any]) -> list[Any]:
     session = active()
     if session.is_outer(owner):
-        candidates, written = session.outer.keys(owner), session.outer.written_items(owner)
+        candidates, written = session.outer.keys(owner), session.outer.shadows.written_items(owner)
         return [
             key for key in candidates if key not in written or bound(entry(owner, key).get()) is not UNBOUND
         ]

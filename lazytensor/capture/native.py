@@ -23,9 +23,9 @@ import numpy as np
 from lazytensor.capture import contents, journal, lists, members, records
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, package_of, wraps_python
 from lazytensor.capture.journal import Place
-from lazytensor.capture.outer import Shadow
 from lazytensor.capture.plain import Symbolic
 from lazytensor.capture.session import active
+from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict, Restart
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.effects import Text
@@ -223,7 +223,7 @@ class Reach:
             return [x for x in found if id(x) not in self.seen and (callable(x) or isinstance(x, ModuleType))]
         own = list(vars(owner)) if isinstance(owner, type | ModuleType) else records.attribute_names(owner)
         if self._everything and self._session.is_outer(owner):
-            own += self._session.outer.added(owner, own)
+            own += self._session.outer.shadows.added(owner, own)
         if isinstance(owner, type):
             names = [
                 x

@@ -1,24 +1,21 @@
 """State that is older than the call. A read of it is a guard or an input, and a write is an effect.
 
-The trace never changes such state: its writes go to shadows.
+The trace never changes such state: its writes go to shadows, or to copies.
 """
 
 from __future__ import annotations
 
 import collections
 import functools
-import keyword
 import operator
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from types import (
     BuiltinFunctionType,
-    CellType,
     FunctionType,
     MethodType,
     MethodWrapperType,
     ModuleType,
-    SimpleNamespace,
 )
 from typing import Any, NamedTuple
 
@@ -27,9 +24,9 @@ import numpy as np
 from lazytensor.capture import journal
 from lazytensor.capture.arrays import base_of, view_like
 from lazytensor.capture.callables import is_users
-from lazytensor.capture.copied import identity
 from lazytensor.capture.guards import Guards, Lessons, Source
-from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Restart, is_frozen, is_same
+from lazytensor.capture.shadows import Shadow, Shadows
+from lazytensor.capture.values import ATOMS, CONSTANTS, Restart, is_frozen, is_same
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import SUPPORTED, Array
@@ -43,60 +40,6 @@ from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, memor
 MAX_CONSTANT_BYTES = 1 << 14  # comparing a larger array at each call would cost more than folding it gains
 MAX_GUARDED_ITEMS = 64
 _BOUND = (BuiltinFunctionType, MethodWrapperType)
-_NOT_READ: Any = object()
-
-
-class Shadow(journal.Place):
-    """The `real` place as the trace sees it. `source` is that of its owner."""
-
-    __slots__ = (
-        "_load",
-        "_value",
-        "assigned",
-        "first",
-        "is_moved",
-        "line",
-        "order",
-        "real",
-        "source",
-        "text",
-    )
-
-    def __init__(self, real: journal.Place, source: Source, text: str, load: Callable[[], Any]) -> None:
-        super().__init__(real.owner, real.name)
-        self.real, self.source, self.text, self._load = real, source, text, load
-        self.first = self._value = _NOT_READ
-        self.line: Origin | None = None
-        self.assigned: journal.Variable | None = None  # whether that has happened on the path taken
-        self.order, self.is_moved = 0, False  # when it was put in, and whether it was taken out before that
-
-    @property
-    def key(self) -> Hashable:
-        return self.real.key
-
-    def peek(self) -> Any:
-        """Its value, with no guard."""
-        return self.real.get() if self._value is _NOT_READ else self._value
-
-    @property
-    def label(self) -> str:
-        return self.text
-
-    @property
-    def is_used(self) -> bool:
-        return self._value is not _NOT_READ
-
-    @property
-    def is_written(self) -> bool:
-        return self._value is not self.first or self.is_moved
-
-    def get(self) -> Any:
-        if self._value is _NOT_READ:
-            self.first = self._value = self._load()
-        return self._value
-
-    def set(self, value: Any) -> None:
-        self._value, self.line = value, self.line or user_line()
 
 
 class StateInput(NamedTuple):
@@ -134,7 +77,7 @@ class Outer:
         self._start, self._at_once = start, at_once
         self.sources: dict[int, Source] = {}  # of the objects that the trace sees as they are
         self.objects: dict[int, tuple[Any, Source, Any]] = {}  # each that was met, and what stands for it
-        self.shadows: dict[Hashable, Shadow] = {}
+        self.shadows = Shadows(self.guards, self.sources, self.adopt)
         self.inputs: list[StateInput] = []
         self.input_tensors: set[int] = set()  # the ids of theirs
         self.copies: dict[int, Copy] = {}  # by the copy's id
@@ -145,7 +88,6 @@ class Outer:
         self.volatile: str | None = None  # why no guard can tell that a trace still holds
         self.lines: dict[int, Origin | None] = {}  # by the id of a tail or a copy, where it was changed
         self.changes: dict[int, Change] = {}  # by the id of the object
-        self._namespaces: dict[int, Any] = {}  # by the id of its `__dict__`, each object that has shadows
         self._keys: dict[int, tuple[Any, ...]] = {}
 
     def rooted(self, value: Any, label: str) -> Any:
@@ -212,7 +154,7 @@ class Outer:
             named = function.__kwdefaults__ and self.part(function, source, "__kwdefaults__")
             self._defaults[id(function)] = (
                 positional,
-                named and {x: self.entry(named, x).get() for x in named},
+                named and {x: self.shadows.entry(named, x).get() for x in named},
             )
         return self._defaults[id(function)]
 
@@ -233,7 +175,9 @@ class Outer:
         if kind is functools.partial:
             function, args, keywords = (self.part(value, source, x) for x in ("func", "args", "keywords"))
             return kind(
-                function, *args, **{key: self.entry(keywords, key).get() for key in self.keys(keywords)}
+                function,
+                *args,
+                **{key: self.shadows.entry(keywords, key).get() for key in self.keys(keywords)},
             )
         if kind in (set, frozenset):
             self.lessons.observe(source, hash(frozenset(value)))
@@ -411,33 +355,6 @@ class Outer:
     def input_names(self) -> set[str]:
         return {x.source.name for x in self.inputs}
 
-    def guard_distinctness(self) -> None:
-        """What is written must not, in a later call, be something else that is read."""
-        arrays = self.arrays()
-        for source, array, _ in [row for row in arrays if row[2]]:
-            for other, value, _ in [row for row in arrays if row[0] is not source]:
-                self.guards.require(f"{source.name} is not {other.name}")
-                paths = {x.path for x, y in ((source, array), (other, value)) if y.base is not None}
-                if base_of(array) is base_of(value) and paths - self.lessons.overlapping:
-                    self.lessons.overlapping |= paths
-                    raise Restart
-        written = {id(x.owner) for x in self.shadows.values() if x.is_written} | set(self.tails)
-        written |= self.changes.keys()
-        written |= {id(x.original) for x in self.copies.values() if id(x.copy) in self.lines}
-        for value, source, _ in [self.objects[key] for key in written if key in self.objects]:
-            for other, theirs, _ in self.objects.values():
-                if type(other) is type(value) and other is not value:
-                    self.guards.require(f"{source.name} is not {theirs.name}")
-                elif type(other) is dict:
-                    self._guard_namespace(value, source, other, theirs)
-                elif type(value) is dict:
-                    self._guard_namespace(other, theirs, value, source)
-
-    def _guard_namespace(self, owner: Any, source: Source, items: dict[Any, Any], theirs: Source) -> None:
-        """Whether a dict is the `__dict__` of an object. That of a module, which is a root, never is."""
-        if id(owner) in self.sources and theirs.path != id(items) and identity(owner) != id(owner):
-            self.guards.require(f"({source.name}.__dict__ is {theirs.name}) is {vars(owner) is items}")
-
     def _each(self, value: Sequence[Any], source: Source) -> list[Any]:
         guards = self.guards
         self.lessons.observe(source._replace(label=f"the length of {source.label}"), len(value))
@@ -472,108 +389,22 @@ class Outer:
             self.lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
             self.guards.require(f"tuple({source.name}) == {self.guards.constant(keys)}")
             self._members(keys, source)
-        written = self.written_items(value)
+        written = self.shadows.written_items(value)
         moved = {key for key, shadow in written.items() if shadow.is_moved}
         return list(dict.fromkeys([*[key for key in self._keys[id(value)] if key not in moved], *written]))
 
-    def note_namespace(self, owner: Any, namespace: dict[str, Any]) -> None:
-        self._namespaces[id(namespace)] = owner
-
-    def written_items(self, value: dict[Any, Any]) -> dict[Any, Shadow]:
-        """Those of an object's `__dict__` may have been written as its attributes."""
-        holder = self._namespaces.get(id(value))
-        return {
-            x.name: x
-            for x in self.writes()
-            if x.owner is (value if type(x.real) is journal.Entry else holder)
-        }
-
     def has_listed(self, value: dict[Any, Any]) -> bool:
         return id(value) in self._keys
-
-    def written(self, owner: Any, kind: type) -> list[Any]:
-        """The names of the items, or of the attributes, that have been written."""
-        return [x.name for x in self.writes() if x.owner is owner and type(x.real) is kind]
-
-    def added(self, owner: Any, known: Container[str]) -> list[str]:
-        """The attributes that an object has only in shadows, under its own name or that of its `__dict__`."""
-        holders = id(owner), identity(owner)
-        return [
-            x.name
-            for x in self.writes()
-            if id(x.owner) == holders[type(x.real) is journal.Entry] and x.name not in known
-        ]
-
-    def writes(self) -> list[Shadow]:
-        """In the order that a dict would have them."""
-        return sorted([x for x in self.shadows.values() if x.is_written], key=operator.attrgetter("order"))
-
-    def _shadow(self, place: journal.Place, source: Source, expression: str, text: str) -> Shadow:
-        def load() -> Any:
-            return self.adopt(place.get(), self.guards.read(source, expression, place.name, text))
-
-        return self.shadows.setdefault(place.key, Shadow(place, source, text, load))
-
-    def entry(self, owner: dict[Any, Any], key: Any) -> Shadow:
-        if (found := self.shadows.get((id(owner), key))) is not None:
-            return found
-        if (holder := self._namespaces.get(id(owner))) is not None and (
-            found := self.shadows.get(journal.Attribute(holder, key).key)
-        ):
-            return found
-        source = self.sources[id(owner)]
-        getter = "{}.get(" if type(owner) is dict else "dict.get({}, "
-        text = f"{source.label}[{key!r}]" if source.label else str(key)
-        expression = f"{getter}{self.guards.constant(key)}, UNBOUND)"
-        return self._shadow(journal.Entry(owner, key), source, expression, text)
 
     def variable(self, namespace: dict[str, Any], name: str) -> Shadow:
         """A global one."""
         if id(namespace) not in self.sources:
             self.rooted(namespace, "")
-        return self.entry(namespace, name)
-
-    def attribute(self, owner: Any, name: str) -> Shadow:
-        if (found := self.shadows.get(journal.Attribute(owner, name).key)) is not None:
-            return found
-        if type(namespace := getattr(owner, "__dict__", None)) is dict or namespace is owner:
-            self._namespaces[id(namespace)] = owner
-            if (found := self.shadows.get((id(namespace), name))) is not None:
-                return found
-        is_class, place = isinstance(owner, type), journal.Attribute(owner, name)
-        source = self.sources.get(id(owner)) or self.guards.root(
-            owner, getattr(owner, "__name__", str(owner))
-        )
-        is_plain = name.isidentifier() and name.isascii() and not _has_hook(owner)
-        expression = f"own_attribute({{}}, {self.guards.constant(name)})"
-        if (
-            is_plain
-            and not is_class
-            and place.get() is not UNBOUND
-            and not hasattr(type(owner), "__getattr__")
-        ):
-            expression = f"{{}}.{name}" if not keyword.iskeyword(name) else expression
-        elif hasattr(owner, "__dict__") and name not in getattr(type(owner), "__slots__", ()):
-            expression = f"{{}}.__dict__.get({self.guards.constant(name)}, UNBOUND)"
-        return self._shadow(place, source, expression, f"{source.label}.{name}")
-
-    def cell(self, cell: CellType, name: str) -> Shadow:
-        place = journal.Cell(cell)
-        source = self.guards.root(cell, name)
-        expression = "{}.cell_contents"
-        if place.get() is UNBOUND:
-            expression = f"{self.guards.constant(place.get)}()"
-        return self._shadow(place, source, expression, name)
+        return self.shadows.entry(namespace, name)
 
 
 def _fingerprint(array: Array) -> tuple[Any, ...]:
     return array.shape, array.flags.writeable, hash(array.tobytes())
-
-
-def _has_hook(owner: Any) -> bool:
-    return any(
-        "__getattribute__" in vars(kind) for kind in type(owner).__mro__[:-1] if kind is not SimpleNamespace
-    )
 
 
 def is_ours(thing: Any) -> bool:

@@ -375,7 +375,7 @@ class Epilogue:
             self._stores.append((recipes.reference(source, owner), how, name, recipes.of(value)))
             self.effect = self.effect or (label, line)
 
-        for shadow in outer.writes():
+        for shadow in outer.shadows.writes():
             how = _STORES[type(shadow.real)]
             values = [UNBOUND] * shadow.is_moved + [shadow.get()]
             if shadow.assigned and isinstance(assigned := shadow.assigned.get(), Tensor):

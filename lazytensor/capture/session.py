@@ -16,7 +16,8 @@ from lazytensor.capture.aliases import Aliases, LibraryView, LibraryViewError
 from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
-from lazytensor.capture.outer import Change, Outer, Shadow
+from lazytensor.capture.outer import Change, Outer
+from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.tags import Tags
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, Conflict, Restart, is_frozen
 from lazytensor.errors import LazyTensorError, Origin, user_line

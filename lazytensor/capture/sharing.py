@@ -107,7 +107,7 @@ def check_unwritten(session: Session, given: Any) -> None:
     if not session.outer_writes:
         return
     outer = session.outer
-    owners = {id(x.owner): x.label for x in outer.writes()}
+    owners = {id(x.owner): x.label for x in outer.shadows.writes()}
     owners |= {key: outer.objects[key][1].label for key, tail in outer.tails.items() if tail}
     owners |= {id(x.original): x.source.label for x in outer.copies.values() if id(x.copy) in outer.lines}
     arrays = [(source.label, array) for source, array, is_written in outer.arrays() if is_written]

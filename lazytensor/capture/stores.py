@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from lazytensor.capture import tags, widening
-from lazytensor.capture.outer import Shadow
 from lazytensor.capture.recipes import Recipes
 from lazytensor.capture.session import Session
+from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.values import Block, Restart, python_type
 
 
 def keep_exact(session: Session) -> None:
     outer = session.outer
-    values = [*[shadow.get() for shadow in outer.writes()], *outer.tails.values()]
+    values = [*[shadow.get() for shadow in outer.shadows.writes()], *outer.tails.values()]
     values += [list(x.copy) for x in outer.copies.values() if id(x.copy) in outer.lines]
     parts = Recipes(session).parts(values)
     parts += [x for part in parts if type(part) is list for x in part if type(x) is Block]
@@ -21,7 +21,7 @@ def keep_exact(session: Session) -> None:
         session.take_by_reference(part)
         if type(part) is Block or widening.sites_of(part):
             widening.reveal(part, by_kind=True)
-    for shadow in outer.writes():
+    for shadow in outer.shadows.writes():
         _keep_unassigned(session, shadow)
     _keep_identities(session, parts)
 

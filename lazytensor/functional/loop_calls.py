@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import entry, lost_writes, stores
+from lazytensor.capture import distinctness, entry, lost_writes, stores
 from lazytensor.capture.guards import Lessons
 from lazytensor.capture.recipes import Epilogue
 from lazytensor.graph import build
@@ -75,7 +75,7 @@ class LoopCall:
                     value = record()
                 entry.check_aliases(session)
                 stores.keep_exact(session)
-                session.outer.guard_distinctness()
+                distinctness.guard(session.outer)
                 return value, Epilogue(session, None), session, ordering.of(scope)
 
         value, epilogue, session, effects = entry.retried(Lessons(), trace)

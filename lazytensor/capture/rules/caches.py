@@ -76,7 +76,7 @@ def _check_order(session: Session, function: Any, args: Any, kwargs: dict[str, A
     if not session.draws and not session.outer_writes:
         return
     outer, reach = session.outer, _Uses(function.__wrapped__, [*args, *kwargs.values()])
-    changed = [x.label for x in outer.writes() if x.key in reach.places]
+    changed = [x.label for x in outer.shadows.writes() if x.key in reach.places]
     changed += [
         x.label
         for x in outer.changes.values()
