@@ -121,7 +121,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     objects += plain.functions if package != "lazytensor" else []
     if package == "scipy" and native.is_known_to_draw():
         return host.call(function, args, kwargs)
-    with native.watching_draws() if package == "scipy" else contextlib.nullcontext():
+    with native.watching_draws(objects) if package == "scipy" else contextlib.nullcontext():
         for value in objects:
             check_unshared(session, value)
         run = functools.partial(session.run, function, *args, **kwargs)

@@ -24,6 +24,7 @@ from lazytensor.capture.guards import Lessons
 from lazytensor.capture.lost_writes import Awaited
 from lazytensor.capture.outer import Outer
 from lazytensor.capture.plain import Plain
+from lazytensor.capture.replay import Replay
 from lazytensor.capture.session import Hint, Hints, Session, Walker, active
 from lazytensor.capture.values import Choice, Restart, Unreachable, is_number, is_same
 from lazytensor.errors import InternalError, LazyTensorError, Refusal
@@ -58,12 +59,12 @@ class Attempt:
         self.lessons, self._awaited = lessons, awaited
         self.hints: Hints = defaultdict(Hint)
         self.trials: dict[Any, Any] = {}
-        self.afterwards = contextlib.ExitStack()
+        self.afterwards, self.replay = contextlib.ExitStack(), Replay()
 
     @contextlib.contextmanager
     def session(self, start: int, statics: int = 0, *, at_once: bool = False) -> Iterator[Session]:
         session = Session(Outer(self.lessons, statics, start, at_once), self.hints, start, _WALKER)
-        session.trials, session.afterwards = self.trials, self.afterwards
+        session.trials, session.afterwards, session.replay = self.trials, self.afterwards, self.replay
         if self._awaited:
             session.is_repeat, session.known_failure = True, self._awaited.message
             session.handlers.append((self._awaited.kind,))

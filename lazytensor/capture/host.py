@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import packing, sharing, widening
+from lazytensor.capture import packing, replay, sharing, widening
 from lazytensor.capture.callables import Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, keeping_arguments
-from lazytensor.capture.influences import Influences
+from lazytensor.capture.influences import Influences, has_state
 from lazytensor.capture.plain import Handle, Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
+from lazytensor.error_state import raised_errors
 from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import SUPPORTED, Array
@@ -35,6 +36,7 @@ from lazytensor.tensor.tensor import Tensor, node_of
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
 _OUTPUTS = ("out", "output")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
+_BYSTANDERS = ("time", "datetime", "timeit", "resource", "logging", "warnings", "tqdm")  # of other calls
 
 
 def call(
@@ -57,6 +59,8 @@ def call(
     original = function
     for handle in [x for x in tree.leaves((args, kwargs)) if type(x) is Handle] if plain.has_handles else ():
         sharing.check_parts(handle, args[1] if function is getattr else None)
+        if function is not getattr and handle.is_private and has_state(handle.example):
+            session.replay.withdraw(handle.example)  # trials use it up, as they do an open file
     frame, node = session.position
     function = callee = functools.partial(frame.line(node), function) if from_line and frame else function
     if plain.has_packed:
@@ -68,7 +72,15 @@ def call(
         or (package not in sys.stdlib_module_names and package not in _READ_ONLY)
     )
     given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
-    run, tried = _with_handles(function, "value"), _with_handles(function, "example")
+    key = (
+        session.site,
+        session.steps,
+        name,
+        tuple([(x.shape, x.dtype) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)]),
+    )
+    is_bystander, seen = original is print or package in _BYSTANDERS, list[Any]()
+    run = _with_handles(function if is_bystander else session.replay.around(function, key), "value")
+    tried = _with_handles(replay.watching(function, seen), "example")
     if original is not print:
         run, tried = keeping_arguments(run, name), keeping_arguments(tried, name)
     if roots := [x for x in tree.leaves((args, kwargs)) if _is_users(x)]:
@@ -84,18 +96,20 @@ def call(
 
     session.is_repeatable = False
     is_part = original is getattr and type(given[0]) is Handle and given[0].is_private
-    key = (
-        session.site,
-        session.steps,
-        name,
-        tuple([(x.shape, x.dtype) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)]),
-    )
     if key not in session.trials:
-        sharing.rewind_afterwards(session, (getattr(original, "__self__", None), args, kwargs))
-        with sharing.undoing_draws((original, args, kwargs)):
+        with sharing.UndoneTrial(
+            session, (original, getattr(original, "__self__", None), args, kwargs)
+        ) as undone:
             holder, written, views = _trial(session, tried, args, kwargs)
-        shared = sharing.held_elsewhere(holder, 1 + is_part)
-        session.trials[key] = shared, sharing.is_held(holder), holder[0], written, views
+        shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
+        session.trials[key] = shared, is_held, holder[0], written, views
+        if not (is_bystander or undone.reads_files or roots or raised_errors()):
+            loss = (
+                f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its "
+                "turn. Take the item outside the compiled function, and pass it in"
+            )
+            loss = loss if undone.took_item else ""
+            session.replay.add(replay.Trial(key, seen[0], seen[1], holder[0], undone.redo, loss))
     shared, is_held, result, written, views = session.trials[key]
     parts = tree.leaves(result, _is_shareable)
     session.fetched += [(x, name, user_line()) for x in parts if _is_shareable(x)]

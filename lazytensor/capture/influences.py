@@ -20,7 +20,7 @@ from lazytensor.tensor import effects
 from lazytensor.tensor.tensor import Tensor
 
 
-def _has_state(value: Any) -> bool:
+def has_state(value: Any) -> bool:
     if type(value) is Handle:
         return not isinstance(value.example, CONSTANTS)
     return not (isinstance(value, type | ModuleType) or callable(value)) and kind_of(value) is Kind.HOST
@@ -32,7 +32,7 @@ class Influences:
     def __init__(self, session: Session, function: Any, args: Any, kwargs: Any) -> None:
         self._session = session
         leaves = tree.leaves((function, getattr(function, "__self__", None), args, kwargs))
-        self._variables = [self._variable(id(x), x) for x in leaves if _has_state(x)]
+        self._variables = [self._variable(id(x), x) for x in leaves if has_state(x)]
         self._takes_floats = any(isinstance(x, Tensor) and x.dtype.kind in "fc" for x in leaves)
 
     def _variable(self, key: Hashable, owner: Any) -> Variable:

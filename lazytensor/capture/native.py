@@ -11,7 +11,6 @@ import contextlib
 import dis
 import functools
 import operator
-import pickle
 import sys
 import weakref
 from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, KeysView, ValuesView
@@ -26,6 +25,7 @@ from lazytensor.capture.journal import Place
 from lazytensor.capture.plain import Symbolic
 from lazytensor.capture.session import active
 from lazytensor.capture.shadows import Shadow
+from lazytensor.capture.sharing import GeneratorStates, fresh_seeds
 from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict, Restart
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.effects import Text
@@ -259,12 +259,13 @@ def is_known_to_draw() -> bool:
 
 
 @contextlib.contextmanager
-def watching_draws() -> Iterator[None]:
-    """A library that draws from `np.random` by itself must run at each call, so tracing starts again."""
-    before, site = np.random.get_state(legacy=False), active().site
-    yield
-    if pickle.dumps(np.random.get_state(legacy=False)) != pickle.dumps(before):
-        np.random.set_state(before)
+def watching_draws(objects: Iterable[Any] = ()) -> Iterator[None]:
+    """A library that draws, from `np.random`, an outer generator or a fresh seed, must run at each call."""
+    before, site = GeneratorStates(list(filter(active().is_outer, objects))), active().site
+    with fresh_seeds() as seeds:
+        yield
+    if seeds or before.have_changed():
+        before.restore()
         active().trials[site, "draws"] = True
         raise Restart
 

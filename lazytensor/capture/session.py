@@ -17,6 +17,7 @@ from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
 from lazytensor.capture.outer import Change, Outer
+from lazytensor.capture.replay import Replay
 from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.tags import Tags
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, Conflict, Restart, is_frozen
@@ -77,6 +78,7 @@ class Session:
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
+        self.replay = Replay()
         self.afterwards = contextlib.ExitStack()  # undoes those trials, when the last attempt has ended
         self.fetched: list[tuple[Any, str, Origin | None]] = []  # objects among those, and the call
         self.influences: dict[Hashable, tuple[Variable, Any]] = {}  # by the id of a host object

@@ -8,11 +8,12 @@ import gc
 import io
 import mmap
 import pickle
+import queue
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -141,7 +142,7 @@ class GeneratorStates:
                 self._ways.append((functools.partial(part.get_state, legacy=False), part.set_state))
             elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
                 self._ways.append((part.getstate, part.setstate))
-        self._states = [get() for get, _ in self._ways]
+        self._states, self.has_own = [get() for get, _ in self._ways], len(self._ways) > 2
 
     def have_changed(self) -> bool:
         pairs = zip(self._ways, self._states, strict=True)
@@ -153,23 +154,57 @@ class GeneratorStates:
 
 
 @contextlib.contextmanager
-def undoing_draws(given: Any) -> Iterator[None]:
-    """Put the generators back after a call that Python would not make."""
-    states = GeneratorStates(given)
+def fresh_seeds() -> Iterator[list[int]]:
+    """The seeds that NumPy takes from the system meanwhile, for generators that are given none."""
+    module: Any = np.random.bit_generator
+    seeds, usual = list[int](), module.randbits
+
+    def randbits(count: int) -> int:
+        seeds.append(usual(count))
+        return seeds[-1]
+
+    module.randbits = randbits
     try:
-        yield
+        yield seeds
     finally:
-        states.restore()
+        module.randbits = usual if module.randbits is randbits else random.SystemRandom().getrandbits
 
 
-def rewind_afterwards(session: Session, given: Any) -> None:
-    """Trials read on from one another, and the run must then read the files in `given` from where it was."""
-    files = [part for part in _reached(given) if issubclass(type(part), io.IOBase)]
-    wrapped = [getattr(file, name, None) for file in files for name in ("buffer", "raw")]
-    for file in [file for file in files if file not in wrapped]:
-        with contextlib.suppress(OSError, ValueError):  # it is a pipe, or closed
-            if file.readable():
-                session.afterwards.callback(_seek, file, file.tell())
+class UndoneTrial:
+    """Around a call on `given` that Python may not make, this puts generators and files back.
+
+    Trials read on from one another, so files wait until the last attempt has ended.
+    """
+
+    def __init__(self, session: Session, given: Any) -> None:
+        self._given, self._before, parts = given, GeneratorStates(given), list(_reached(given))
+        self._after: GeneratorStates | None = None
+        self._queues = [(x, x.qsize()) for x in parts if issubclass(type(x), queue.Queue | queue.SimpleQueue)]
+        self.reads_files = self.took_item = False
+        files = [part for part in parts if issubclass(type(part), io.IOBase)]
+        wrapped = [getattr(file, name, None) for file in files for name in ("buffer", "raw")]
+        for file in [file for file in files if file not in wrapped]:
+            with contextlib.suppress(OSError, ValueError):  # it is a pipe, or closed
+                if file.readable():
+                    session.afterwards.callback(_seek, file, file.tell())
+                    self.reads_files = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.took_item = any(x.qsize() < size for x, size in self._queues)
+        if self._before.have_changed():
+            self._after = GeneratorStates(self._given)
+            self._before.restore()
+
+    def redo(self) -> bool:
+        """Make its draws again, if the generators are where it found them."""
+        if (self._after or self._before.has_own) and self._before.have_changed():
+            return False
+        if self._after:
+            self._after.restore()
+        return True
 
 
 def _seek(file: io.IOBase, position: int) -> None:

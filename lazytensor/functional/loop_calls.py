@@ -93,7 +93,8 @@ class LoopCall:
         try:
             if effects is not None:
                 tensors = [leaf for leaf in tree.leaves(value) if isinstance(leaf, Tensor)]
-                replayed = iter(effects.made_now(list(map(node_of, tensors)), effects.last))
+                with session.replay:
+                    replayed = iter(effects.made_now(list(map(node_of, tensors)), effects.last))
                 value = tree.map(
                     lambda x: tensor_like(x, next(replayed)) if isinstance(x, Tensor) else x, value
                 )

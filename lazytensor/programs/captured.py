@@ -10,6 +10,7 @@ from lazytensor.capture import copied
 from lazytensor.capture.guards import Check, State
 from lazytensor.capture.loops import UNDECIDED
 from lazytensor.capture.recipes import Epilogue
+from lazytensor.capture.replay import Replay
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.statics import Static
 
@@ -31,6 +32,7 @@ class Captured:
     is_repeatable: bool = False  # a run that has failed has used up and overwritten nothing
     saved: tuple[int, ...] = ()  # the written inputs that each run copies first, to make that so
     failure: Exception | None = None  # that ended the trace, which is then good for one call
+    replay: Replay = field(default_factory=Replay)  # for the run of the call that traced it
     loops: dict[Origin | None, dict[str, None]] = field(default_factory=dict)
     references: tuple[Any, ...] = ()  # of a snapshot, which has no check
 

@@ -85,7 +85,12 @@ class Dispatcher(StaticFunction):
         return computation.variant(arrays, sizes)
 
     def _dispatched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        computation, values, sizes, given, layout, static, references, by_reference = self._bind(args, kwargs)
+        binding = self._bind(args, kwargs)
+        with binding.computation.captured.replay:
+            return self._run(binding, args, kwargs)
+
+    def _run(self, binding: Binding, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        computation, values, sizes, given, layout, static, references, by_reference = binding
         epilogue = computation.captured.epilogue
         targets = computation.targets(given, references) if computation.written else {}
         if current.scope.trace is not None or computation.must_record(values):

@@ -134,6 +134,7 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         call, traced, state = self._traced(args, kwargs)
         if traced.captured.failure:
             raise traced.captured.failure
+        traced.captured.replay.end()
         computation, example = traced.snapshot(state), None
         if not call.has_tensors:
             inputs = map(_array_of, state[0]) if computation.captured.effect else ()

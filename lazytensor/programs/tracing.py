@@ -69,6 +69,7 @@ def traced(
                 [at for at, x in statics if x.key in (type(x.value), call.BY_REFERENCE)]
             )
             captured.first_write, captured.failure = session.first_write, session.failure
+            captured.replay = session.replay
             size = sum(_bytes(inputs[at]) for at in written)
             captured.is_repeatable = session.is_repeatable and not computation.draws and size <= _MAX_SAVED
             if written and captured.is_repeatable and lost_writes.may_fail(computation.recorded.nodes):

@@ -2,6 +2,7 @@
 
 import array
 import collections
+import contextvars
 import functools
 import logging
 import queue
@@ -118,13 +119,12 @@ def through_a_result():
 
 
 def through_a_method():
-    box = queue.LifoQueue()
-    box.put(0.0)
+    box = contextvars.ContextVar("box", default=0.0)
 
     def f(x):
         for i in range(20):
             if x[i % 3] > 0:
-                box.put(x[i % 3])
+                box.set(x[i % 3])
         return box.get() + x[0]
 
     return f

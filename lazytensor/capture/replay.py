@@ -1,0 +1,96 @@
+"""The trials of host calls, standing in for the first run's own calls, which would repeat their effects.
+
+While the run makes the same calls in the same order, each trial was the call that Python would have made.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.capture.values import is_same
+from lazytensor.errors import LazyTensorError
+
+
+class Trial(NamedTuple):
+    key: Hashable
+    before: Any  # its arguments
+    after: Any
+    result: Any
+    redo: Callable[[], bool]  # what was undone of it, if that is possible
+    loss: str  # the error, if it has used up an item and the run does not replay it
+
+
+class Replay:
+    """It holds trials from the tracing of a call until the end of that call."""
+
+    def __init__(self) -> None:
+        self._waiting: collections.deque[Trial] = collections.deque()
+        self.add = self._waiting.append
+
+    def withdraw(self, result: Any) -> None:
+        """Have the run itself make the call that gave this."""
+        for position in reversed(range(len(self._waiting))):
+            if self._waiting[position].result is result and not self._waiting[position].loss:
+                del self._waiting[position]
+
+    def around(self, function: Callable[..., Any], key: Hashable) -> Callable[..., Any]:
+        """`function` as the runs call it. Any other call may change what the later ones would give."""
+        waiting = self._waiting
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if waiting:
+                trial = waiting[0]
+                if trial.key == key and _are_equal(trial.before, (args, kwargs)) and trial.redo():
+                    waiting.popleft()
+                    for own, left in zip(*map(tree.leaves, ((args, kwargs), trial.after)), strict=True):
+                        if type(own) is np.ndarray and own.tobytes() != left.tobytes():
+                            own[...] = left
+                    return trial.result
+                self.end()
+            return function(*args, **kwargs)
+
+        return call
+
+    def end(self) -> None:
+        losses = [trial.loss for trial in self._waiting if trial.loss]
+        self._waiting.clear()
+        if losses:
+            raise LazyTensorError(losses[0])
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        if self._waiting:
+            self.end()
+
+
+def watching(function: Callable[..., Any], seen: list[Any]) -> Callable[..., Any]:
+    """`function` for a trial. `seen` gets its arguments as they were before the call, and after it."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        seen.append(_copied((args, kwargs)))
+        result = function(*args, **kwargs)
+        seen.append(_copied((args, kwargs)))
+        return result
+
+    return call
+
+
+def _copied(given: Any) -> Any:
+    return tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, given)
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    def is_equal(a: Any, b: Any) -> bool:
+        if type(a) is type(b) is np.ndarray:
+            return bool((a.shape, a.dtype, a.tobytes()) == (b.shape, b.dtype, b.tobytes()))
+        return is_same(a, b)
+
+    (ours, structure), (theirs, other) = tree.flatten(first), tree.flatten(second)
+    return structure == other and all(map(is_equal, ours, theirs))

@@ -1,0 +1,123 @@
+"""The trial of a host call while tracing does not repeat that call's effect."""
+
+import os
+import queue
+import sqlite3
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+qmc = pytest.importorskip("scipy.stats.qmc")
+X = np.array([1.0, 2.0])
+
+
+@pytest.fixture(autouse=True, params=["numpy", "c"])
+def backend(on_numpy, monkeypatch, request):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", request.param)
+
+
+def filled(kind=queue.Queue):
+    items = kind()
+    for item in range(20):
+        items.put(float(item))
+    return items
+
+
+def takes_items(jit):
+    items, others = filled(), filled(queue.SimpleQueue)
+    f = jit(lambda x: x + items.get() - 2 * items.get() + 5 * others.get())
+    return [f(X), f(X), f(X[:1]), items.qsize(), others.qsize()]
+
+
+def drains_a_queue(jit):
+    def f(x):
+        while not items.empty():
+            x = x * 0.5 + items.get()
+        return x
+
+    items = filled()
+    return [jit(f)(X), items.qsize()]
+
+
+def reads_a_pipe(jit):
+    source, sink = os.pipe()
+    os.write(sink, bytes(range(9)))
+    f = jit(lambda x: x + int.from_bytes(os.read(source, 1)))
+    found = [f(X), f(X), os.read(source, 1)]
+    os.close(source), os.close(sink)
+    return found
+
+
+def inserts_rows(jit):
+    def f(x):
+        return x + base.execute("insert into t values (?)", (float(x.sum()),)).lastrowid
+
+    base, f = sqlite3.connect(":memory:"), jit(f)
+    base.execute("create table t(a)")
+    found = [f(X), f(X * 2), base.execute("select * from t").fetchall()]
+    base.close()
+    return found
+
+
+def reads_what_it_has_just_changed(jit):
+    def f(x):
+        base.execute("insert into t values (1)")
+        return x + base.execute("select count(*) from t").fetchone()[0]
+
+    base, f = sqlite3.connect(":memory:"), jit(f)
+    base.execute("create table t(a)")
+    found = [f(X), f(X)]
+    base.close()
+    return found
+
+
+def samples_with_its_own_generator(jit):
+    sampler = qmc.LatinHypercube(2, seed=1)
+    f = jit(lambda x: x + sampler.random(3)[0])
+    return [f(X), f(X), f(X), sampler.num_generated]
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        takes_items,
+        drains_a_queue,
+        reads_a_pipe,
+        inserts_rows,
+        reads_what_it_has_just_changed,
+        samples_with_its_own_generator,
+    ],
+)
+def test_each_call_is_made_once(scenario, same_story):
+    same_story(scenario)
+
+
+def test_a_loop_takes_each_item_once():
+    items = filled()
+    assert lt.fori_loop(0, 4, lambda i, total: total + items.get(), np.float64(0)) == 0 + 1 + 2 + 3
+    assert items.qsize() == 16
+
+
+def test_an_item_taken_for_a_branch_that_is_skipped_is_an_error():
+    items = filled()
+    f = lt.jit(lambda x: x + items.get() if x[0] < 0 else x)
+    with pytest.raises(lt.LazyTensorError, match="took an item when it was traced"):
+        f(X)
+
+
+def test_a_trial_does_not_stand_in_for_a_later_call(tmp_path):
+    (path := tmp_path / "file").write_text("a")
+    f = lt.jit(lambda x: x + os.path.getsize(path) if x[0] < 0 else x)
+    f(X)
+    f.program(-X[:1])
+    path.write_text("abc")
+    assert f(-X).tolist() == [2, 1]
+    assert f(-X[:1]).tolist() == [2]
+
+
+@pytest.mark.parametrize("sampler", [qmc.LatinHypercube, qmc.Sobol])
+def test_a_sampler_with_no_seed_differs_at_each_call(sampler):
+    f = lt.jit(lambda x: x + sampler(2).random(2)[0])
+    assert not np.array_equal(f(X), f(X))
