@@ -1,8 +1,10 @@
 """Plain Python loops beside Numba, and what their gradients cost."""
 
+import ctypes
 import statistics
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -54,6 +56,8 @@ def times(name, options):
 def gradient_bytes(name, work):
     call = gradient(name, work)
     call.func.program(*call.args)
+    ctypes.CDLL(None).malloc_trim(0)  # or the call could use freed memory unseen
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before = resident_bytes("VmRSS")
     call()
     return resident_bytes("VmHWM") - before
