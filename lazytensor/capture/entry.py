@@ -49,7 +49,7 @@ __all__ = [
 T = TypeVar("T")
 _WALKER = Walker(calls.call, Generator)
 _MAX_RESTARTS = 1000
-_RECURSION_LIMIT = 4000
+_RECURSION_LIMIT = 7000  # about 300 of the user's calls, which fit in a stack of 1 MiB
 
 
 class Attempt:
@@ -131,6 +131,8 @@ def retried(lessons: Lessons, trace: Callable[[Attempt], T], awaited: Awaited | 
         raise InternalError("tracing starts again without end")
     except Exception as error:
         lessons.pinned = pinned
+        if isinstance(error, RecursionError):
+            error.add_note("Compiled code can nest about 300 calls. Write this recursion as a loop")
         if not isinstance(error, InternalError):
             error.__traceback__ = _users_part(error.__traceback__)
         raise

@@ -26,7 +26,6 @@ class Frame:
         self.skipping, self.broken, self.returned = self.flags
         self.result = Variable("the result", DEAD)
         self.loops: list[frozenset[str]] = []  # for each that it is within, what is live after a step
-        self.handled: list[BaseException] = []  # for a bare `raise`
         self.consumer: Callable[[Any], None] | None = None  # of what a generator yields
         self._lines: dict[int, Callable[..., Any]] = {}
 

@@ -139,8 +139,8 @@ def _try(frame: Frame, node: ast.Try) -> Yielding:
                 if clause.type is None or isinstance(error, evaluate(frame, clause.type)):
                     if clause.name:
                         expressions.bind(frame, clause, clause.name, error)
-                    frame.handled.append(error)
-                    yield from _block(frame, clause.body)
+                    with frame.session.handling(error):
+                        yield from _block(frame, clause.body)
                     return
             raise
         else:

@@ -114,11 +114,8 @@ def run_try(frame: Frame, node: ast.Try, block: Block) -> None:
         def run(error: BaseException) -> None:
             if clause.name:
                 expressions.bind(frame, clause, clause.name, error)
-            frame.handled.append(error)
-            try:
+            with frame.session.handling(error):
                 block(frame, clause.body)
-            finally:
-                frame.handled.pop()
             if clause.name:
                 frame.session.journal.write(frame.place(clause.name), UNBOUND)
 

@@ -62,7 +62,8 @@ def call(
         if function is not getattr and handle.is_private and has_state(handle.example):
             session.replay.withdraw(handle.example)  # trials use it up, as they do an open file
     frame, node = session.position
-    function = callee = functools.partial(frame.line(node), function) if from_line and frame else function
+    function = functools.partial(frame.line(node), function) if from_line and frame else function
+    function = callee = session.ambient.kept(function)
     if plain.has_packed:
         function = lambda *a, **k: callee(*packing.unpacked(a), **packing.unpacked(k))  # noqa: E731
     package = "scipy" if module_of(original).startswith("lazytensor.scipy") else package_of(original)

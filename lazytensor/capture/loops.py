@@ -13,6 +13,7 @@ import numpy as np
 from lazytensor.capture import raising, unread
 from lazytensor.capture.branches import branch, decided, unless
 from lazytensor.capture.carries import Carries, Peel, Traits
+from lazytensor.capture.counters import Counters
 from lazytensor.capture.journal import Contents, Variable
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import Unreachable, integer_node
@@ -26,7 +27,7 @@ from lazytensor.graph.nodes import Input, Node
 from lazytensor.graph.shapes import RunTimeSize
 from lazytensor.tensor import scopes
 from lazytensor.tensor.deferred import holds_tensors
-from lazytensor.tensor.history import UNKNOWN, history_of
+from lazytensor.tensor.history import history_of
 from lazytensor.tensor.memory import LayoutError
 from lazytensor.tensor.streams import Strides
 from lazytensor.tensor.subtrace import body_parameter, enclosed
@@ -224,9 +225,12 @@ def _compile(session: Session, steps: Steps, body: Body, done: int, began: int, 
         session.resizing.append(hint)
     kind = "while" if steps.length is None else "for"
     loop = build.loop(kind, graph, count, starts, (), outer, length=length, stops=stops)
+    counters = Counters(loop)
+    if can_unroll and counters.overflow():
+        raise _Unroll("its Python ints outgrow 64 bits")
     results = results_of(loop)
     note(session, _fate(loop, results, carries))
-    results = [known or node for known, node in zip(_known_results(loop), results, strict=True)]
+    results = [known or node for known, node in zip(counters.results(), results, strict=True)]
     accesses.finish(results, results[-1] if accesses.check else None)
     carries.finish(results[stops:])
     strides.finish(length)
@@ -302,33 +306,6 @@ def _fate(loop: Loop, results: Sequence[Node], carries: Carries) -> str:
     if labels := carries.labels:
         return f"serial, because it carries {', '.join(dict.fromkeys(labels))} from step to step"
     return UNDECIDED
-
-
-def _known_results(loop: Loop) -> list[Node | None]:
-    """For each counter that depends on no data, its result from a loop of its own, which Python can read."""
-    count, starts, _, invariants = loop.split(loop.operands)
-    step, parameters, _, captured = loop.split(loop.body.inputs)
-
-    def is_known(node: Node) -> bool:
-        return not history_of(node).depends_on & UNKNOWN
-
-    chosen = [at for at, start in enumerate(starts) if not start.shape and is_known(start)]
-    needs = {
-        at: set(topological_order([loop.body.outputs[at]])).intersection(loop.body.inputs) for at in chosen
-    }
-    outer = {inner: node for inner, node in zip(captured, invariants, strict=True) if is_known(node)}
-    while wrong := [at for at in chosen if needs[at] - {step, *outer, *[parameters[k] for k in chosen]}]:
-        chosen = [at for at in chosen if at not in wrong]
-    found: list[Node | None] = [None] * loop.carries
-    if is_known(count) and (0 in chosen or not loop.stops) and loop.stops < len(chosen) < loop.carries:
-        body = Graph(
-            [loop.body.outputs[at] for at in chosen], [step, *[parameters[at] for at in chosen], *outer]
-        )
-        operands = (count, [starts[at] for at in chosen], (), list(outer.values()))
-        alone = build.loop(loop.kind, body, *operands, length=loop.length, stops=loop.stops)
-        for at, node in zip(chosen, build.results(alone), strict=True):
-            found[at] = node
-    return found
 
 
 def refuse_endless() -> None:

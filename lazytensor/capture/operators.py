@@ -47,6 +47,11 @@ def _name(function: Operator) -> str:
 @distributed
 def unary(function: Operator, x: Any) -> Any:
     x = definite(x)
+    if function is operator.invert and isinstance(x, Tensor) and python_kind(x) is bool:
+        raise LazyTensorError(
+            f"{user_line()}: `~` of a Python bool is -1 or -2, and both are true. Write `not x` or "
+            "np.logical_not(x), or for the integer ~int(x)"
+        )
     if isinstance(x, Tensor) and python_kind(x):
         return widening.operated(function, (x,), numbers.operate(function, x))
     if type(x) in _ARRAYS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from lazytensor.capture import copied
 from lazytensor.capture.aliases import Aliases, LibraryView, LibraryViewError
+from lazytensor.capture.ambient import Ambient
 from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
@@ -102,6 +103,8 @@ class Session:
         self.has_blocks = self.has_warned = self.has_widened = False
         self.known_failure: str | None = None  # a message with the line at which a repeated run will fail
         self.handlers: list[Any] = []  # the exception classes of each `try` being walked; None is a barrier
+        self.handled: list[BaseException] = []  # by the `except` clauses being walked
+        self.ambient = Ambient()
         self.clean_ups = 0  # the `finally` clauses and context managers that a `raise` would pass
         # An exception that has been raised on some paths, and whether this is such a path.
         self.pending, self.unwinding = Variable("an exception", None), Variable("an exception", False)
@@ -120,6 +123,14 @@ class Session:
         """Call it as it is, from the user's line."""
         frame, node = self.position
         return frame.line(node)(function, *args, **kwargs) if frame else function(*args, **kwargs)
+
+    @contextlib.contextmanager
+    def handling(self, error: BaseException) -> Iterator[None]:
+        self.handled.append(error)
+        try:
+            yield
+        finally:
+            self.handled.remove(error)  # a generator's may not be the last
 
     def present(self, value: Any) -> Any:
         """What a value that was stored earlier stands for now."""

@@ -223,7 +223,7 @@ def _raise(frame: Frame, node: ast.Raise) -> None:
     error = (
         evaluate(frame, node.exc)
         if node.exc
-        else (frame.handled or [RuntimeError("No active exception to reraise")])[-1]
+        else (frame.session.handled or [RuntimeError("No active exception to reraise")])[-1]
     )
     guarded(frame, node, _throw, frame, error, evaluate(frame, node.cause) if node.cause else UNBOUND)
 

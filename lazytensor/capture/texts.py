@@ -50,7 +50,7 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     reach = native.Reach(plain.objects, everything=True)
     if any(isinstance(x, Tensor) for x in reach.seen.values()):  # which only the run can show
         return _on_host(function, args, kwargs)
-    found = native.run(reach, lambda: effects.text(function, *args, **kwargs))
+    found = native.run(reach, lambda: effects.text(session.ambient.kept(function), *args, **kwargs))
     if isinstance(found, Text):
         vars(found)["key"] = session.site, session.steps, _wording((args, tuple(kwargs.items())))
     return found

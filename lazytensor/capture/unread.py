@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,13 +22,13 @@ from lazytensor.graph import build, nodes, ranges
 from lazytensor.graph.effects import completed
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node, attributed_to
-from lazytensor.graph.shapes import Size
+from lazytensor.graph.shapes import Shape, Size
 from lazytensor.graph.terms import Term
 from lazytensor.tensor import effects, ordering
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.history import history_of, next_serial
-from lazytensor.tensor.tensor import Tensor, held_node
+from lazytensor.tensor.tensor import Tensor, held_node, node_of
 
 
 class _Access(NamedTuple):
@@ -38,6 +38,10 @@ class _Access(NamedTuple):
     is_view: bool  # then what indexes it further, even in a loop, checks this index again
     witnesses: tuple[Node, ...]
     check: Callable[[], Node]
+    shape: Shape = ()  # of an array of indices that is read by. Reading part of the result checks only some
+
+
+_ANY = -1  # among the sizes of the axes that are cut
 
 
 _open: weakref.WeakKeyDictionary[Region | Session, list[_Access]] = weakref.WeakKeyDictionary()
@@ -100,7 +104,7 @@ def watched(action: Callable[[], Any], written: Any = None) -> Any:
         elif history_of(node).serial >= start and 0 not in node.shape:
             is_view = isinstance(found, Tensor) and alias_of(found).root is not found
             _accesses(active()).extend(
-                _Access(_key(*pair), is_view, (node,), functools.partial(_check, node, *pair))
+                _Access(_key(*pair), is_view, (node,), functools.partial(_check, node, *pair), pair[0].shape)
                 for pair in _indices(node)
                 if not _is_safe(*pair)
             )
@@ -133,8 +137,10 @@ class Body:
         own = [functools.reduce(int.__or__, [needed.get(x, 0) for x in each.witnesses]) for each in accesses]
         for access, bits in zip(accesses, own, strict=True):
             within[access.key] |= bits
+        cuts = _cuts(start, outputs) if any(access.shape for access in accesses) else {}
         for access, bits in zip(accesses, own, strict=True):
-            if bits := bits | keys[access.key] | (within[access.key] if access.is_view else 0):
+            bits |= keys[access.key] | (within[access.key] if access.is_view else 0)
+            if bits and not _is_cut(access, cuts):
                 self._used.append((access, bits))
             else:
                 check = access.check()
@@ -176,6 +182,28 @@ def _needed_by(
         bits[: len(later)] = later
 
 
+def _cuts(start: int, outputs: Sequence[Node | None]) -> dict[Node, frozenset[Size]]:
+    """For each node, the sizes of the axes along which every user may read only a part."""
+    found = dict.fromkeys(filter(None, outputs), frozenset[Size]())
+    for node in reversed([x for x in _since(start, list(found)) if history_of(x).serial >= start]):
+        for position, operand in enumerate(node.needs):
+            sizes = found[node]
+            if isinstance(node, nodes.Slice) and not position:
+                sizes |= {old for old, new in zip(operand.shape, node.shape, strict=True) if old != new}
+            elif isinstance(node, nodes.Gather) and not position:
+                sizes |= set(operand.shape[node.axis :][: len(node.checked)])
+            elif isinstance(node, nodes.Reshape) and not sizes.issubset((*operand.shape, 1)):
+                sizes |= {_ANY}
+            known = found.get(operand, sizes)
+            found[operand] = known if _ANY in sizes else sizes if _ANY in known else sizes & known
+    return found
+
+
+def _is_cut(access: _Access, cuts: Mapping[Node, frozenset[Size]]) -> bool:
+    sizes = set(access.shape) - {1}
+    return bool(sizes) and not cuts.get(access.witnesses[0], frozenset()).isdisjoint((*sizes, _ANY))
+
+
 def called(session: Session, action: Callable[[], Any], args: Any = ()) -> Any:
     """Do `action`, a transform's call of a function, and check the indices that it leaves unused."""
     start, accesses = next_serial(), _accesses(session)
@@ -191,23 +219,25 @@ def called(session: Session, action: Callable[[], Any], args: Any = ()) -> Any:
         outer, regions = session.outer, session.journal.regions
         places = [*(regions[-1].places.values() if regions else ()), *outer.shadows.values()]
         kept = [
-            *(result, args, session.pending.get(), session.arguments, outer.tails),
+            *(args, session.pending.get(), session.arguments, outer.tails),
             *[x.tensor for x in outer.inputs],
             *[x.copy for x in outer.copies.values()],
             *[x.owner if isinstance(x, Data) else x.get() for x in places if getattr(x, "is_written", True)],
         ]
-        if check := Body(own, start, [ordering.latest(), *_nodes_in(kept, set())]).check:
+        outputs = [ordering.latest(), *_nodes_in(kept, set()), *_nodes_in(result, set(), roots=False)]
+        if check := Body(own, start, outputs).check:
             effects.performed(Tensor(check))
     return result
 
 
-def _nodes_in(value: Any, seen: set[int]) -> list[Node]:
+def _nodes_in(value: Any, seen: set[int], roots: bool = True) -> list[Node]:
+    """With `roots`, those of the arrays behind its views too."""
     if isinstance(value, CONSTANTS) or id(value) in seen or active().is_outer(value):
         return []
     if type(value) is np.ndarray:
         value = active().arrays.present(value)
     if isinstance(value, Tensor):
-        return [held_node(value), held_node(alias_of(value).root)]
+        return [held_node(value), held_node(alias_of(value).root)] if roots else [node_of(value)]
     seen.add(id(value))
     if isinstance(value, Block):
         return [*value.columns, *_nodes_in(value.length, seen)]
@@ -217,4 +247,4 @@ def _nodes_in(value: Any, seen: set[int]) -> list[Node]:
         parts = value.values() if isinstance(value, dict) else value
     else:
         parts = opened[1] if (opened := records.opened(value)) else ()
-    return [node for part in parts for node in _nodes_in(part, seen)]
+    return [node for part in parts for node in _nodes_in(part, seen, roots)]

@@ -57,7 +57,7 @@ class Captured:
             label, line = self.effect
             raise LazyTensorError(
                 f"{line or user_line()}: this changes {label}, which {holder} cannot do, being a snapshot. "
-                "Pass that in as an argument, and return its new value"
+                "Take it as an argument, and return a new one, as in {**params, 'w': w}"
             )
 
     def refuse_epilogue(self, holder: str) -> None:

@@ -169,6 +169,10 @@ class Writer:
                 return "custom_vjp", {"name": _printable(node.name), **counts, "backward": backward}
             case Ruled():
                 return "custom_vjp_result", {"position": node.position}
+        if node.op.startswith("attempted_"):
+            raise Refused(
+                f"a file cannot hold the `try` around {node.origin}: catch the error around the call"
+            )
         raise Refused(f"the format has no place for the {node.op} at {node.origin}")
 
     def _loop(self, loop: Loop) -> JsonObject:

@@ -15,7 +15,7 @@ from lazytensor.graph.dtypes import INT64
 from lazytensor.graph.graph import Graph, substituted
 from lazytensor.graph.nodes import Node
 from lazytensor.runtime.effects import Action, Run, Shared
-from lazytensor.tensor import scopes
+from lazytensor.tensor import scopes, unknown
 from lazytensor.tensor.history import UNKNOWN, history_of
 from lazytensor.tensor.lazy import compute_compiled
 from lazytensor.tensor.scopes import Scope
@@ -28,7 +28,7 @@ class Effects:
     """`run` is the input for the address of a Run. `token` is written by each effect, like an array."""
 
     def __init__(self, scope: Scope, outer: Effects | None = None) -> None:
-        self.run: Any = outer.run if outer else build.placeholder((), INT64, "run")
+        self.run: Any = outer.run if outer else build.placeholder((), INT64, unknown.RUN)
         self.actions: list[Action] = outer.actions if outer else []
         self.shared: dict[int, Shared] = outer.shared if outer else {}
         self.slots: dict[Hashable, int] = outer.slots if outer else {}  # of the actions that serve many steps

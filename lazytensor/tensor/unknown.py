@@ -16,6 +16,7 @@ from lazytensor.tensor.history import history_of
 from lazytensor.tensor.scopes import current, stack
 
 PLAIN_WRITE = "a write into a NumPy array (`a += x` or `out=a`)"
+RUN = "<run>"  # the name of the input that all effects depend on
 
 # What was asked, and the one change that fits. The front end compiles the rest, where it has the source.
 _FIXES = {
@@ -111,12 +112,15 @@ def refuse(node: Node, request: str) -> NoReturn:
     if not current.scope.in_body:
         refuse_leaks(unbound)
     inner = [leaf for leaf in unbound if history_of(leaf).is_body_parameter]
-    named = [repr(leaf.name) for leaf in (inner or unbound)[:3] if leaf.name]
+    named = [repr(leaf.name) for leaf in (inner or unbound)[:3] if leaf.name not in (None, "", RUN)]
     names = ", ".join(named) or "without a name"
     which = f"s {names}, which have none" if len(named) > 1 else f" {names}, which has none"
     if inner:
         cause = f"the value{which} while a loop's body, vmap or a custom rule is traced"
         fix = _FIXES.get(request, "return it from the function and read it there")
+    elif all(leaf.name == RUN for leaf in unbound):
+        cause = "a random draw or a host call, which is made only when the program runs"
+        fix = _FIXES.get(request, "make that call outside the function")
     elif (trace := history_of(unbound[0]).trace) is None:
         cause = f"the placeholder{which}"
         fix = "make a Program with lt.compile(inputs, outputs) and call that with arrays"

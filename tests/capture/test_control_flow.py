@@ -547,3 +547,10 @@ def test_under_dask_a_loop_that_reduces_rows_takes_a_pass_a_step():
     x = DRAWS[0][0].reshape(6, 2)
     found = lt.dask.jit(descend)(pytest.importorskip("dask.array").from_array(x, chunks=(3, 2)))
     assert_allclose(found.compute(), descend(x))
+
+
+def test_recursion_on_static_values_may_go_300_deep():
+    def power(x, n):
+        return x if n == 0 else power(x, n - 1) * 1.01
+
+    assert lt.jit(power)(1.0, 300) == power(1.0, 300)

@@ -33,7 +33,7 @@ def positive_sum(x):
 @case
 def inverted_bool(x):
     flag = float(x[0]) > 0
-    return ~flag, ~(not flag), ~(x[0] > 0)
+    return ~int(flag), ~(x[0] > 0)
 
 
 @case
@@ -275,3 +275,31 @@ def test_a_hash_that_starts_as_a_python_int_wraps_as_numpy_does():
     x, n = np.arange(1, 100), np.int64(90)
     with np.errstate(over="ignore"):
         assert lt.jit(f)(x, n) == f(x, n)
+
+
+def series_with_a_factorial(x):
+    return sum(x**k / math.factorial(k) for k in range(30))
+
+
+def series_with_powers(x):
+    return sum(x / 2**k for k in range(80))
+
+
+def series_with_a_running_product(x):
+    total, product = 0.0, 1
+    for k in range(1, 40):
+        product *= k
+        total = total + x**k / product
+    return total
+
+
+@pytest.mark.parametrize(
+    "series", [series_with_a_factorial, series_with_powers, series_with_a_running_product]
+)
+def test_a_short_loop_may_count_past_64_bits(series, agrees):
+    agrees(series, (np.array([0.5, -2.0]),), (1.5,))
+
+
+def test_inverting_a_traced_python_bool_is_refused():
+    with pytest.raises(lt.LazyTensorError, match="Write `not x`"):
+        lt.jit(lambda s: np.where(~(s > 0), 0.0, s))(2.0)

@@ -184,3 +184,22 @@ def test_it_raises_before_a_later_raise(k, error):
 
     with pytest.raises(error):
         lt.jit(f)(np.int64(k))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda x, i: x[i][:2].sum(),
+        lambda x, i: np.take(x, i, axis=0)[0],
+        lambda x, i: (x[i] * 2).T[:, :1],
+        lambda x, i: x[i].ravel()[:2],
+        lambda x, i: x[i][i[:1]],
+        lambda x, i: x[i][0, 0] + x[i][:2].sum(),
+        lambda x, i: x[i][:, 0],
+    ],
+)
+def test_an_index_raises_though_only_other_elements_are_read(part, backend, agrees, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    x = np.arange(8.0).reshape(4, 2)
+    agrees(part, (x, np.array([0, 1, 9])), (x, np.array([0, 1, 3])))

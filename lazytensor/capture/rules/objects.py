@@ -1,4 +1,4 @@
-"""Type tests, attributes by name, copies, text and printing."""
+"""Type tests, attributes by name, copies and text."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ import copy
 import enum
 import functools
 import operator
-import sys
 import types
-import warnings
 import weakref
 from typing import Any
 
@@ -17,7 +15,7 @@ import numpy as np
 
 from lazytensor.capture import attributes, classes, direct, host, lists, members, records, texts, widening
 from lazytensor.capture.branches import definite
-from lazytensor.capture.callables import is_foreign, rule
+from lazytensor.capture.callables import rule
 from lazytensor.capture.iteration import Range
 from lazytensor.capture.journal import store_attribute
 from lazytensor.capture.plain import Handle, Plain
@@ -25,7 +23,7 @@ from lazytensor.capture.rules.containers import copy_of
 from lazytensor.capture.rules.iterables import walk
 from lazytensor.capture.session import active
 from lazytensor.capture.values import CONSTANTS, UNBOUND, Substitute, python_type
-from lazytensor.errors import LazyTensorError, MissingAttributeError, user_line
+from lazytensor.errors import MissingAttributeError
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
@@ -251,54 +249,3 @@ def _text(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 for _function in (str, repr, ascii, format, str.format, str.format_map, str.join):
     rule(_function)(functools.partial(_text, _function))
-
-
-def _shown(value: Any) -> Any:
-    """What a host call that only shows a value may be given in its place."""
-    return texts.text(str, (value,), {}) if attributes.has_own_state(value) or is_foreign(value) else value
-
-
-@rule(print)
-def _print(*args: Any, **kwargs: Any) -> None:
-    host.call(
-        print,
-        [x if type(texts.shown(x)) in (list, np.ndarray) else texts.text(str, (x,), {}) for x in args],
-        kwargs,
-        discards=True,
-    )
-
-
-def _logged(function: Any, first_shown: int, /, *args: Any, **kwargs: Any) -> None:
-    given = [*map(definite, args[:first_shown]), *[_shown(definite(x)) for x in args[first_shown:]]]
-    host.call(function, given, kwargs, discards=True, from_line=True)
-
-
-def _log(path: str, *args: Any, **kwargs: Any) -> None:
-    is_method = "." in path  # of a logger, which may be of the user's own class
-    _logged(operator.attrgetter(path)(sys.modules["logging"]), int(is_method), *args, **kwargs)
-
-
-for _name in ("debug", "info", "warning", "error", "critical", "log"):
-    for _path in (_name, f"Logger.{_name}", f"LoggerAdapter.{_name}"):
-        rule(f"logging.{_path}")(functools.partial(_log, _path))
-rule(warnings.warn)(functools.partial(_logged, warnings.warn, 0))
-
-
-@rule(warnings.catch_warnings, warnings.simplefilter, warnings.filterwarnings)
-def _filtered(action: str | None = None, *_: Any, record: bool = False, **__: Any) -> Any:
-    """Filters hold only while tracing. That matters where they would change what the code does."""
-    if action == "error" or record:
-        raise LazyTensorError(
-            f"{user_line()}: compiled code cannot record warnings or turn them into errors. Do that around "
-            'the call. For NaN and overflow, use np.errstate(all="raise")'
-        )
-    return NotImplemented
-
-
-@rule("logging.getLogger")
-def _logger(name: str | None = None) -> Any:
-    return active().outer.rooted(sys.modules["logging"].getLogger(name), "the logger")
-
-
-for _function in (contextlib.redirect_stdout, contextlib.redirect_stderr):
-    rule(_function)(lambda target, function=_function: host.call(function, (target,), {}))

@@ -1,0 +1,104 @@
+"""Printing, logging, warnings, and reports of the exception being handled."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import sys
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import attributes, host, texts
+from lazytensor.capture.branches import definite
+from lazytensor.capture.callables import is_foreign, rule
+from lazytensor.capture.session import active
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.tensor import effects
+from lazytensor.tensor.deferred import exception_like
+
+
+def _shown(value: Any) -> Any:
+    """What a host call that only shows a value may be given in its place."""
+    return texts.text(str, (value,), {}) if attributes.has_own_state(value) or is_foreign(value) else value
+
+
+@rule(print)
+def _print(*args: Any, **kwargs: Any) -> None:
+    host.call(
+        print,
+        [x if type(texts.shown(x)) in (list, np.ndarray) else texts.text(str, (x,), {}) for x in args],
+        kwargs,
+        discards=True,
+    )
+
+
+def _logged(function: Any, first_shown: int, /, *args: Any, **kwargs: Any) -> None:
+    given = [*map(definite, args[:first_shown]), *[_shown(definite(x)) for x in args[first_shown:]]]
+    host.call(function, given, kwargs, discards=True, from_line=True)
+
+
+def _handled() -> BaseException | None:
+    """The exception of the `except` clause being walked, without the walker's traceback."""
+    error = active().handled[-1] if active().handled else None
+    return error and exception_like(type(error), error.args, vars(error))
+
+
+def _of_handled(own: Any, given_one: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    error = _handled()
+    return given_one(error, *args, **kwargs) if error else host.call(own, args, kwargs)
+
+
+def _formatted(error: BaseException, *_: Any, **__: Any) -> Any:
+    return effects.text(lambda error: "".join(traceback.format_exception(error)), error)
+
+
+def _printed(error: BaseException, limit: Any = None, file: Any = None, chain: bool = True) -> None:
+    host.call(traceback.print_exception, (error,), {"file": file}, discards=True)
+
+
+for _own, _given_one in (
+    (sys.exception, lambda error: error),
+    (sys.exc_info, lambda error: (type(error), error, None)),
+    (traceback.format_exc, _formatted),
+    (traceback.print_exc, _printed),
+):
+    rule(_own)(functools.partial(_of_handled, _own, _given_one))
+
+
+def _log(path: str, *args: Any, **kwargs: Any) -> None:
+    is_method = "." in path  # of a logger, which may be of the user's own class
+    if kwargs.get("exc_info", path.endswith("exception")) is True and (error := _handled()):
+        kwargs["exc_info"] = error
+    _logged(operator.attrgetter(path)(sys.modules["logging"]), int(is_method), *args, **kwargs)
+
+
+for _name in ("debug", "info", "warning", "error", "exception", "critical", "log"):
+    for _path in (_name, f"Logger.{_name}", f"LoggerAdapter.{_name}"):
+        rule(f"logging.{_path}")(functools.partial(_log, _path))
+rule(warnings.warn)(functools.partial(_logged, warnings.warn, 0))
+
+
+@rule(warnings.catch_warnings, warnings.simplefilter, warnings.filterwarnings)
+def _filtered(action: str | None = None, *_: Any, record: bool = False, **__: Any) -> Any:
+    """Filters apply to host calls, and cannot change which way the compiled code goes."""
+    if action == "error" or record:
+        raise LazyTensorError(
+            f"{user_line()}: compiled code cannot record warnings or turn them into errors. Do that around "
+            'the call. For NaN and overflow, use np.errstate(all="raise")'
+        )
+    active().ambient.sets_filters = True
+    return NotImplemented
+
+
+@rule("logging.getLogger")
+def _logger(name: str | None = None) -> Any:
+    return active().outer.rooted(sys.modules["logging"].getLogger(name), "the logger")
+
+
+for _function in (contextlib.redirect_stdout, contextlib.redirect_stderr):
+    rule(_function)(lambda target, function=_function: host.call(function, (target,), {}))

@@ -1,0 +1,82 @@
+"""What is printed or logged at run time has the settings and the exception that Python would have had."""
+
+import logging
+import sys
+import traceback
+import warnings
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+X = np.array([1.0, -2.0, 3.0])
+LOG = logging.getLogger(__name__)
+
+
+def test_print_options_hold_within_their_block(capsys):
+    def f(x):
+        with np.printoptions(precision=2):
+            print(x / 3, [x / 7])
+            kept = str(x / 9)
+        print(kept, x / 3)
+        return x
+
+    f(X)
+    wanted = capsys.readouterr().out
+    compiled = lt.jit(f)
+    compiled(X), compiled(X)
+    assert capsys.readouterr().out == wanted * 2
+
+
+def test_a_warning_filter_holds_within_its_block():
+    def f(x):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.warn("hushed", stacklevel=1)
+        warnings.warn("heard", stacklevel=1)
+        return x
+
+    with pytest.warns(UserWarning) as given:
+        lt.jit(f)(X)
+    assert [str(warning.message) for warning in given] == ["heard"]
+
+
+def reraise():
+    raise
+
+
+@pytest.mark.parametrize("report", [lambda: LOG.exception("bad"), lambda: LOG.warning("bad", exc_info=True)])
+def test_a_log_has_the_handled_exception(report, caplog):
+    def f(x):
+        try:
+            if x[0] > 0:
+                raise ValueError(f"{x[0]} is too large")
+        except ValueError:
+            report()
+        return x
+
+    compiled = lt.jit(f)
+    compiled(-X), compiled(X)
+    [record] = caplog.records
+    assert record.filename == "test_output.py"
+    assert "ValueError: 1.0 is too large" in caplog.text
+
+
+def test_other_reports_have_the_handled_exception(capsys):
+    def f(x):
+        try:
+            if x[0] > 0:
+                raise ValueError(f"{x[0]} is too large")
+        except ValueError:
+            traceback.print_exc()
+            print(sys.exc_info()[0].__name__, traceback.format_exc())
+            reraise()
+        return x
+
+    with pytest.raises(ValueError, match="too large"):
+        lt.jit(f)(X)
+    assert capsys.readouterr() == (
+        "ValueError ValueError: 1.0 is too large\n\n",
+        "ValueError: 1.0 is too large\n",
+    )
