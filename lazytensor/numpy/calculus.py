@@ -179,7 +179,7 @@ def _on_segments(at: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
     # Beside an infinite height or knot, going forwards gives NaN. The line then has one value all along.
     backwards = ends - slopes
     levels = where(ufuncs.isnan(backwards) & (heights == ends), heights, backwards)
-    offset, first = at - take(knots, start), take(heights, start)
-    forwards = take(slopes, start) * offset + first
+    knot, first = take(knots, start), take(heights, start)
+    forwards = take(slopes, start) * (at - knot) + first
     is_lost = ufuncs.isnan(forwards) & ~ufuncs.isnan(at)
-    return where(is_lost, where(offset == 0, first, take(levels, start)), forwards)
+    return where(is_lost, where(at == knot, first, take(levels, start)), forwards)

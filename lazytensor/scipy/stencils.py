@@ -49,6 +49,11 @@ def extended(x: Tensor, axis: int, before: int, after: int, mode: str, value: An
     return xp.concat([*head, x, *tail], axis) if head or tail else x
 
 
+def _without_negligible(weights: Any) -> Any:
+    """SciPy drops each weight that is not larger than epsilon, NaN too. A zero keeps its derivative."""
+    return np.where((abs(weights) > np.finfo(float).eps) | (weights == 0), weights, 0)
+
+
 def correlated(x: Tensor, weights: Any, *, skip_zeros: bool = False) -> Tensor:
     """The sum of `weights` times each window of `x` that they fit. Both have one rank.
 
@@ -63,6 +68,8 @@ def correlated(x: Tensor, weights: Any, *, skip_zeros: bool = False) -> Tensor:
     def shifted(place: Sequence[int]) -> Tensor:
         return x[tuple(slice(at, at + count) for at, count in zip(place, counts, strict=True))]
 
+    if skip_zeros:
+        weights = _without_negligible(tensor(weights) if (values := known(weights)) is None else values)
     values, weights = known(weights), xp.astype(tensor(weights), x.dtype)
     widths = [int(width) for width in weights.shape]
     counts = [int(size) - width + 1 for size, width in zip(x.shape, widths, strict=True)]

@@ -111,3 +111,9 @@ def test_a_convolution_is_as_small_for_any_number_of_taps():
 )
 def test_errors(same_error, normal, mistake):
     same_error(mistake, normal(3, 5))
+
+
+def test_interp_at_infinite_knots(monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    args = np.array([-np.inf, -1, 0.5, np.inf]), np.array([-np.inf, 0, 1, np.inf]), np.arange(4.0)
+    np.testing.assert_array_equal(lt.jit(np.interp)(*args), np.interp(*args))

@@ -94,3 +94,12 @@ def test_python_numbers_leave_an_incomplete_beta_in_single_precision(name):
 
     x = np.array([0.1, 0.7], np.float32)
     assert_allclose(lt.jit(f)(x), f(x), rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("weights", [[1.0, np.nan, 1.0], [1e-20, 1e-19, 0.0]])
+def test_correlate_drops_weights_that_are_not_above_epsilon(weights, monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    x, weights = np.arange(1.0, 6), np.array(weights)
+    wanted = ndimage.correlate(x, weights)
+    np.testing.assert_array_equal(lt.jit(lambda x, w: ndimage.correlate(x, w))(x, weights), wanted)
+    np.testing.assert_array_equal(lt.jit(lambda x: ndimage.correlate(x, weights))(x), wanted)
