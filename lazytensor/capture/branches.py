@@ -56,7 +56,13 @@ def _branch(test: Tensor, yes: Action, no: Action, by_value: bool) -> Any:
     session = active()
     taken, result = build.cast(node_of(test), BOOL), Variable("the result", DEAD)
     history_of(taken)
-    sides = [_trace(session, action, result, by_value) for action in (yes, no)]
+    sides: list[_Side] = []
+    for action in (yes, no):
+        session.tests.append((taken, not sides))
+        try:
+            sides.append(_trace(session, action, result, by_value))
+        finally:
+            session.tests.pop()
     _merge(session, taken, sides, result if by_value else None)
     if all(side.raises for side in sides) or session.unwinding.get() is True:
         raise Unreachable
@@ -136,9 +142,11 @@ def distributed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def definite(value: Any) -> Any:
     """The present value, which is no Choice."""
-    value = active().present(value)
+    value = (session := active()).present(value)
     if type(value) is Choice:
         raise Undecided(value)
+    if session.views and (view := session.views.get(id(value))) is not None:
+        view.refresh()
     return value
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, copied, direct, foreign, functions, host, lists
+from lazytensor.capture import classes, copied, direct, foreign, functions, host, lists, picks
 from lazytensor.capture.branches import definite, distributed
-from lazytensor.capture.callables import Kind, is_foreign, kind_of, rule_for
+from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, rule_for
 from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.plain import Handle, Plain, Symbolic, Walked
 from lazytensor.capture.session import Session, active
@@ -35,6 +35,12 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if type(function) is MethodType and is_foreign(function.__self__):
         return foreign.call(function, args, kwargs)
     if effects.is_draw(function):
+        if (
+            args
+            and isinstance(getattr(function, "__self__", None), random.Random)
+            and function.__name__ in picks.NAMES
+        ):
+            return picks.picked(definite(args[0]), lambda x: _draw(session, function, (x, *args[1:]), kwargs))
         return _draw(session, function, args, kwargs)
     if type(function) is FunctionType and {"dispatch", "registry"} <= vars(function).keys() and args:
         dispatch, given = vars(function)["dispatch"], call(type, args[:1], {})  # functools.singledispatch
@@ -74,6 +80,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return session.made(function(*[Plain(keeps=True).of(x) for x in args], **kwargs))
     if kind in (Kind.PURE, Kind.OURS):
         return direct.call(_walking_within(function), args, kwargs)
+    if type(function) is MethodType and is_users(type(function.__self__)):  # it may call the user's methods
+        return host.call(target, (function.__self__, *args), kwargs)
     return host.call(function, args, kwargs)
 
 

@@ -31,7 +31,7 @@ from lazytensor.errors import InternalError, LazyTensorError, Refusal
 from lazytensor.tensor import effects, ordering, scopes
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.memory import LayoutError
-from lazytensor.tensor.tensor import Tensor, held_node
+from lazytensor.tensor.tensor import Tensor
 
 __all__ = [
     "Attempt",
@@ -163,8 +163,6 @@ def _users_part(traceback: TracebackType | None) -> TracebackType | None:
 def run(session: Session, action: Callable[[], Any]) -> Any:
     """The outermost call. If it raises after an effect, the program makes that effect and then raises."""
     before = ordering.latest()
-    for key, node in zip(session.arguments, map(held_node, session.arguments.values()), strict=True):
-        session.given[key] = node, session.examples.get(node)
     try:
         return unread.called(session, action)
     except Unreachable:

@@ -220,7 +220,9 @@ def keeping_arguments(function: Callable[..., Any], name: str) -> Callable[..., 
     line = user_line()
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        before = [(x, _contents(x)) for x in (*args, *kwargs.values()) if type(x) in (list, dict, set)]
+        given = [*args, *kwargs.values()]
+        given += [part for x in given if type(x) is tuple for part in x]  # as in `args=(info,)`
+        before = [(x, _contents(x)) for x in given if type(x) in (list, dict, set)]
         result = function(*args, **kwargs)
         for value, contents in before:
             if not _is_unchanged(value, contents):

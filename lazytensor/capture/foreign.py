@@ -76,7 +76,10 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     sharing.check_unwritten(session, (function, real, keywords))
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
     origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
-    if getattr(function, "__name__", "") in _CLOCKS:
+    is_output = (
+        getattr(function, "__name__", "").startswith("to_") and session.discarded is session.position[1]
+    )
+    if getattr(function, "__name__", "") in _CLOCKS or (is_output and session.journal.regions):
         return host.call(function, args, kwargs)
     # The check makes the call once, before the run. That is the wrong time for a draw in a loop, in a branch
     # or after another draw.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import packing, replay, sharing, widening
+from lazytensor.capture import files, packing, replay, sharing, widening
 from lazytensor.capture.callables import Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, keeping_arguments
@@ -81,7 +81,10 @@ def call(
     )
     is_bystander, seen = original is print or package in _BYSTANDERS, list[Any]()
     run = _with_handles(function if is_bystander else session.replay.around(function, key), "value")
-    tried = _with_handles(replay.watching(function, seen), "example")
+    opens = files.opens_for_writing(original, name, args, kwargs)
+    tried = _with_handles(
+        files.on_a_copy(session, original, name) if opens else replay.watching(function, seen), "example"
+    )
     if original is not print:
         run, tried = keeping_arguments(run, name), keeping_arguments(tried, name)
     if roots := [x for x in tree.leaves((args, kwargs)) if _is_users(x)]:
@@ -91,7 +94,10 @@ def call(
     step = Influences(session, original, args, kwargs).host_call
     args, kwargs = tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, kwargs))
     has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in given.values())
-    is_unused = session.discarded is session.position[1] is not None and not (may_write and has_arrays)
+    is_unused = session.discarded is session.position[1] is not None
+    if is_unused and may_write and has_arrays:  # a trial finds its writes, but may have effects of its own
+        computes = package in ("scipy", "ctypes") and not module_of(original).startswith("scipy.io")
+        is_unused = not (computes or name.endswith("into") or _is_reached(session))
     if discards or (is_unused and not _skips_ahead(original, name)):
         return None if session.is_repeat else step(run, args, kwargs, name=name)
 
@@ -104,7 +110,7 @@ def call(
             holder, written, views = _trial(session, tried, args, kwargs)
         shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
         session.trials[key] = shared, is_held, holder[0], written, views
-        if not (is_bystander or undone.reads_files or roots or raised_errors()):
+        if not (is_bystander or opens or undone.reads_files or roots or raised_errors()):
             loss = (
                 f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its "
                 "turn. Take the item outside the compiled function, and pass it in"
@@ -159,6 +165,11 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
     if name in ("close", "__exit__"):
         bound(handle.example, *args)
     return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
+
+
+def _is_reached(session: Session) -> bool:
+    """Whether the call being traced is likely to take the branches that lead here."""
+    return all(bool(_example(session, test)) is side for test, side in session.tests)
 
 
 def _skips_ahead(function: Any, name: str) -> bool:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, items, lists, loops, members, numbers, prelude
+from lazytensor.capture import classes, direct, items, lists, loops, members, numbers, prelude, watches
 from lazytensor.capture.branches import branch, decided, definite, distributed, unless
 from lazytensor.capture.callables import is_foreign
 from lazytensor.capture.forms import Record
@@ -18,7 +20,9 @@ from lazytensor.capture.journal import Variable
 from lazytensor.capture.loops import Body, Steps
 from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
-from lazytensor.capture.values import Block, Conflict
+from lazytensor.capture.values import Block, Conflict, View
+from lazytensor.capture.watches import Watch
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_known, node_of, size_value
 
@@ -95,6 +99,7 @@ class Cursor(Symbolic):
         return Steps(
             steps.length if steps.length is None else larger(steps.length - start, 0),
             lambda at: steps.item(at + start),
+            steps.watches,
         )
 
     def __iter__(self) -> Cursor:
@@ -103,6 +108,7 @@ class Cursor(Symbolic):
     def __next__(self) -> Any:
         session, length = active(), self._steps.length
         position = session.present(self._position.get())
+        self._steps.check()
         branch(length is None or position < length, lambda: None, _stop)
         session.journal.write(self._position, position + 1)
         return self._steps.item(position)
@@ -198,22 +204,37 @@ def steps_of(value: Any) -> Steps | None:
             settled(length) if isinstance(length, Tensor | int) else operator.index(length),
             lambda at: items.get(value, at),
         )
-    if kind is collections.deque:
-        return steps_of(list(value))
-    if isinstance(value, list | tuple) and not classes.special(value, "__iter__"):
-        found = lists.items(value)
-        if lists.has_blocks(found):
-            block = lists.as_block(found)
-            if block is None:
-                return steps_of(lists.expanded(found))
-            return Steps(settled(block.length), lambda at: lists.row(block, at))
-        source = value if isinstance(value, list) and not session.is_outer(value) else None
-        return Steps(len(found), lambda at: session.present(lists.get(found, at)), source, is_listed=True)
+    if (view := session.views.get(id(value))) is not None and kind is list:
+        return replace(
+            _listed_steps(value), item=functools.partial(_of_view, view), watches=(Watch(view.owner),)
+        )
+    if watches.is_live(value):
+        return None
+    if kind is collections.deque or (
+        isinstance(value, list | tuple) and not classes.special(value, "__iter__")
+    ):
+        steps = _listed_steps(list(value) if kind is collections.deque else lists.items(value))
+        return steps if isinstance(value, tuple) else replace(steps, watches=(watches.watch(value),))
     return None
 
 
+def _listed_steps(found: Sequence[Any]) -> Steps:
+    if not lists.has_blocks(found):
+        return Steps(len(found), lambda at: active().present(lists.get(found, at)), is_listed=True)
+    if (block := lists.as_block(found)) is None:
+        return _listed_steps(lists.expanded(found))
+    return Steps(settled(block.length), lambda at: lists.row(block, at))
+
+
+def _of_view(view: View, at: Any) -> Any:
+    """A step may have changed the value that a later one takes."""
+    return active().present(lists.get(view.shown, at) if isinstance(at, Tensor) else view.item(view.keys[at]))
+
+
 def _walk(steps: Steps) -> Iterator[Any]:
-    return map(steps.item, itertools.count() if steps.length is None else range(steps.length))
+    for at in itertools.count() if steps.length is None else range(steps.length):
+        yield steps.item(at)
+        steps.check()
 
 
 @distributed
@@ -224,6 +245,8 @@ def iterator(value: Any) -> Any:
         return value
     if (steps := steps_of(value)) is not None:
         return _walk(steps)
+    if watches.is_live(value) and not classes.special(value, "__iter__"):
+        return session.call(prelude.live, (value,), {})
     if (found := classes.call_special(value, "__iter__")) is not NotImplemented:
         return _called(found, "__next__") if classes.special(found, "__next__") else iterator(found)
     if isinstance(value, dict):
@@ -231,7 +254,12 @@ def iterator(value: Any) -> Any:
     if classes.special(value, "__getitem__"):
         return _called(value, "__getitem__")
     if is_foreign(value) or type(value) is Handle:
-        return iterator(direct.simply(tuple, value))
+        if type(found := direct.simply(tuple, value)) is Handle:
+            raise LazyTensorError(
+                f"{user_line()}: compiled code cannot loop over these objects, which a host call gives. Make "
+                "that call outside the function"
+            )
+        return iterator(found)
     direct.check_unshared(session, value)
     if isinstance(value, Iterator | set | frozenset | str | bytes | collections.deque):
         return map(session.made, value)
@@ -255,15 +283,18 @@ def each(value: Any, body: Body) -> None:
         return value.push(body)
     if (method := classes.special(value, "__iter__")) and not classes.special(value, "__next__"):
         return each(session.call(method, (), {}), body)  # type: ignore[no-any-return]
+    if watches.is_live(value):
+        return each(iterator(value), body)  # type: ignore[no-any-return]
     if (
         isinstance(value, list)
         and len(found := lists.items(value)) > 1
         and lists.has_blocks(found)
         and lists.as_block(found) is None
     ):
-        for item in found:  # whose items have no form in common
+        watch = watches.watch(value)
+        for item in list(found):  # whose items have no form in common
             unless(body.stop, lambda item=item: each([item], body) if type(item) is Block else body.run(item))  # type: ignore[misc]
-        return None
+        return watch.check()
     if (steps := steps_of(value)) is not None:
         return loops.repeat(steps, body)
     guarded = 0

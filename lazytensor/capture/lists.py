@@ -27,7 +27,7 @@ from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.scopes import moments
 from lazytensor.tensor.tensor import Tensor, is_known, node_of, read_value
 
-_MAX_CHOICES = 64
+MAX_CHOICES = 64
 
 
 def items(value: Sequence[Any]) -> Sequence[Any]:
@@ -298,7 +298,7 @@ def pick(found: Sequence[Any], position: Tensor) -> Any:
     if block is not None and _is_data(block.element) and block.columns:
         return attempt(lambda: unread.watched(lambda: row(block, position)))
     is_uniform = len(found) == 1 or (block is not None and _is_data(block.element))
-    if not is_uniform and (len(found) > _MAX_CHOICES or active().unrollable.issuperset(_unknowns(position))):
+    if not is_uniform and (len(found) > MAX_CHOICES or active().unrollable.issuperset(_unknowns(position))):
         unknown.refuse(node_of(position), "a list index")
     positions = Tensor(build.iota(len(found)))
     index = attempt(lambda: unread.watched(lambda: positions[position]))  # which wraps and checks it
@@ -344,9 +344,9 @@ def _with_item(value: list[Any], both: Block, key: Any, item: Any) -> Block:
     flattener.flatten(both.element, item, own := Flat())
     place = integer_node(key + size * (key < 0))
     columns = [
-        build.scatter(column, node, [place])
+        build.scatter(column, node, [place]) if node else column  # which only items of another type use
         for column, node in zip(flat.nodes, own.nodes, strict=False)
-        if column and node
+        if column
     ]
     return forms.new_block(both.element, columns, capacity, size, both)
 

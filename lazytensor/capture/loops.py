@@ -14,9 +14,10 @@ from lazytensor.capture import raising, unread
 from lazytensor.capture.branches import branch, decided, unless
 from lazytensor.capture.carries import Carries, Peel, Traits
 from lazytensor.capture.counters import Counters
-from lazytensor.capture.journal import Contents, Variable
+from lazytensor.capture.journal import Variable
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import Unreachable, integer_node
+from lazytensor.capture.watches import Watch
 from lazytensor.errors import LazyTensorError, Refusal, user_line
 from lazytensor.graph import build, ranges
 from lazytensor.graph.control import Loop
@@ -49,8 +50,12 @@ class Steps:
 
     length: Any
     item: Callable[[Any], Any]
-    source: list[Any] | None = None  # a list, which the loop may change
+    watches: tuple[Watch, ...] = ()  # on the containers behind it, which the loop may change
     is_listed: bool = False  # its items are Python's own values, which lose something as run-time ones
+
+    def check(self) -> None:
+        for watch in self.watches:
+            watch.check()
 
 
 @dataclass
@@ -99,7 +104,8 @@ def repeat(steps: Steps, body: Body) -> None:
             done += 1
             continue
         try:
-            return _compile(session, steps, body, done, began, can_unroll)
+            _compile(session, steps, body, done, began, can_unroll)
+            return steps.check()
         except Peel as peel:
             hint.period, hint.peeled = (
                 (peel.period, hint.peeled) if peel.period > 1 else (hint.period, done + 1)
@@ -119,8 +125,10 @@ def _is_short(session: Session, steps: Steps, body: Body) -> bool:
 
 
 def _is_over(steps: Steps, body: Body, done: int) -> bool:
-    length = steps.length if steps.source is None else len(steps.source)
-    return decided(body.stop.get()) is True or (type(length) is int and done >= length)
+    if decided(body.stop.get()) is True:
+        return True
+    steps.check()
+    return type(steps.length) is int and done >= steps.length
 
 
 def take(steps: Steps, body: Body, position: int) -> None:
@@ -204,8 +212,9 @@ def _compile(session: Session, steps: Steps, body: Body, done: int, began: int, 
         if isinstance(error, Peel) or not can_unroll or not _may_blame(error, own):
             raise
         raise _Unroll(_reason(error)) from None
-    if steps.source is not None and Contents(steps.source).key in carries.carried:
-        raise _Unroll("it changes the list that it runs over")
+    owners = {id(watch.owner) for watch in steps.watches}
+    if can_unroll and any(type(key) is tuple and key[0] in owners for key in carries.carried):
+        raise _Unroll("it changes the list or dict that it runs over")
 
     stops = any(end is not True for end in ends)
     flags = (

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from lazytensor.capture import private
 from lazytensor.capture.branches import Undecided, branch, definite
 from lazytensor.capture.journal import Attribute, Entry, Place, Variable
 from lazytensor.capture.session import active
@@ -107,6 +108,10 @@ def hashable(key: Any) -> Any:
     if isinstance(key, tuple):
         parts = list(map(hashable, key))
         return key if all(map(operator.is_, parts, key)) else tuple.__new__(type(key), parts)
-    if active().is_outer(key):
-        active().outer.pin(key)
+    session = active()
+    if getattr(type(key), "__hash__", None) is object.__hash__:  # so that a copy is another key
+        session.take_by_reference(key := private.behind(session, key))
+        private.refuse_identity(session, key)
+    if session.is_outer(key):
+        session.outer.pin(key)
     return key

@@ -229,6 +229,11 @@ class Reach:
                 x
                 for x in own
                 if x in self._names
+                or (
+                    not self._names.isdisjoint(_LOOK_UPS)
+                    and is_users(owner)
+                    and not x.startswith(("__", "_abc_"))
+                )
                 or (x.startswith("__") and isinstance(vars(owner)[x], FunctionType))
                 or (self._everything and _is_open_to_libraries(owner, x))
             ]

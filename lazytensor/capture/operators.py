@@ -12,7 +12,18 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import classes, direct, foreign, lists, members, numbers, prelude, texts, widening
+from lazytensor.capture import (
+    classes,
+    direct,
+    foreign,
+    lists,
+    members,
+    numbers,
+    prelude,
+    private,
+    texts,
+    widening,
+)
 from lazytensor.capture.branches import branch, decided, definite, distributed
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.catching import attempt
@@ -76,6 +87,13 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         return active().made(active().run(function, a, b))
     if (is_users(type(a)) or is_users(type(b))) and (found := _special(function, a, b)) is not NotImplemented:
         return found
+    if (
+        function in (operator.eq, operator.ne)
+        and is_users(type(a))
+        and type(a) is type(b)
+        and not classes.special(a, "__eq__")
+    ):
+        return identical(a, b) is (function is operator.eq)
     if (isinstance(a, str | Text) and function in (operator.mod, operator.add)) or (
         isinstance(b, Text) and function is operator.add
     ):
@@ -217,7 +235,8 @@ def truth(value: Any) -> Any:
 
 @distributed
 def identical(a: Any, b: Any) -> Any:
-    session, a, b = active(), definite(a), definite(b)
+    session = active()
+    a, b = (private.behind(session, definite(x)) for x in (a, b))
     if a is b:
         return True
     for x, other in ((a, b), (b, a)):
@@ -234,9 +253,11 @@ def identical(a: Any, b: Any) -> Any:
             found[1], "whether these are one object depends on a run-time path. Compare their values"
         )
     first, second = map(session.original, (a, b))
-    for x, other in ((a, second), (b, first)):
-        if other and type(other[1]) is type(x):
+    for x, other, outer in ((a, b, second), (b, a, first)):
+        is_callers = id(other) in session.rebuilt or id(other) in session.unseen
+        if type(outer[1] if outer else other) is type(x) and (outer or is_callers):
             session.take_by_reference(x)
+            private.refuse_identity(session, x)
     if not (first and second):
         return False
     is_same = first[1] is second[1]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import inspect
 import operator
 import weakref
 from collections.abc import Iterable, Sequence
@@ -188,6 +189,8 @@ class Outer:
             items = self._each(value, source)
             copy = items if kind is list else collections.deque(items, self.part(value, source, "maxlen"))
             return self._copied(Copy(source, value, copy, tuple(items)))
+        if inspect.isroutine(value):  # such as `np.mean`, whose class tells nothing
+            self.pin(value, source)
         if is_ours(kind):
             self.pin(value, source)
             self._callables_of(value)

@@ -56,6 +56,31 @@ def fold(function, iterable, value):
     return value
 
 
+def live(items):
+    at = 0
+    while at < len(items):
+        yield items[at]
+        at += 1
+
+
+def live_backwards(items, end):
+    while 0 < end <= len(items):
+        end -= 1
+        yield items[end]
+
+
+def live_rows(columns):
+    at = 0
+    while all([at < len(column) for column in columns]):  # noqa: C419
+        yield tuple([column[at] for column in columns])
+        at += 1
+
+
+def members(owner, predicate):
+    pairs = [(name, getattr(owner, name)) for name in dir(owner) if hasattr(owner, name)]
+    return [pair for pair in pairs if predicate is None or predicate(pair[1])]
+
+
 def mapped(function, rows):
     for row in rows:
         yield function(*row)

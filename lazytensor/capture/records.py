@@ -86,7 +86,7 @@ def attribute_names(value: Any) -> list[str]:
         for name, member in vars(kind).items()
         if isinstance(member, MemberDescriptorType)
     ]
-    return [*getattr(value, "__dict__", ()), *slots]
+    return [*(vars(value) if type(value).__dictoffset__ else ()), *slots]  # asking might run `__getattr__`
 
 
 def opened(value: Any) -> tuple[Layout, list[Any]] | None:

@@ -21,7 +21,7 @@ from lazytensor.capture.outer import Change, Outer
 from lazytensor.capture.replay import Replay
 from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.tags import Tags
-from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, Conflict, Restart, is_frozen
+from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, Conflict, Restart, View, is_frozen
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import is_static
@@ -39,6 +39,7 @@ class Hint:
     keeps_types: bool = False  # and numbers keep their types
     can_unroll: bool = False
     is_table: bool = False  # the set that it makes has members that depend on data
+    is_live: bool = False  # the list that it runs over changes its length meanwhile
     unrolled: str | None = None  # why
     peeled: int = 0
     period: int = 1
@@ -73,9 +74,14 @@ class Session:
         self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose
         self.copied: dict[int, str] = {}  # by identity, the originals of those, and whose
         self.frozen: dict[int, str] = {}  # likewise, those that a running transform has copied
+        self.private: dict[
+            int, tuple[Any, Any]
+        ] = {}  # by id, those copies and their arrays, and the originals
+        self.unseen: dict[int, str] = {}  # the ids of those whose originals are the caller's, and whose
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.namespaces: dict[int, Any] = {}  # by the id of what `vars` has given, the trace's own object
         self.borrowed: dict[int, tuple[Any, str]] = {}  # by id, copies to read, and why
+        self.views: dict[int, View] = {}  # of dicts, by the id of what stands for each
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
@@ -93,7 +99,8 @@ class Session:
         self.raised: BaseException | None = None  # by the last `raise` or `assert`
         self.failure: Exception | None = None  # any other that has ended the trace, after writes or effects
         self.first_write: int | None = None  # to outer state or an argument, among the serials of the nodes
-        self.outer_writes = 0
+        self.outer_writes = self.changes = 0  # and those to any object
+        self.tests: list[tuple[Node, bool]] = []  # of the branches being traced, and the side of each
         self.draws = 0  # from generators that are older than the call
         self.is_repeatable = True  # it draws nothing, and uses no host call's result
         self.is_repeat = False  # of a run that failed, and has made its host calls
@@ -249,7 +256,7 @@ class Session:
 
     def original(self, value: Any) -> tuple[Source, Any] | None:
         """The outer object, or the NumPy array among the arguments, that `value` is or stands for."""
-        if id(value) not in self.arguments:
+        if id(value) not in self.given:
             return self.outer.original(value)
         node, given = self.given[id(value)]
         source = self.outer.guards.run_time_argument(self.positions[id(value)], node.name or "an argument")
@@ -258,6 +265,7 @@ class Session:
     def changing(self, place: Place) -> None:
         """Call this before an object changes."""
         if type(place) is not Variable:
+            self.changes += 1
             self.take_by_reference(place.owner)
             if id(place.owner) in self.borrowed:
                 raise LazyTensorError(f"{user_line()}: {self.borrowed[id(place.owner)][1]}")

@@ -22,6 +22,7 @@ class Shadow(journal.Place):
 
     __slots__ = (
         "_load",
+        "_set",
         "_value",
         "assigned",
         "first",
@@ -33,8 +34,11 @@ class Shadow(journal.Place):
         "text",
     )
 
-    def __init__(self, real: journal.Place, source: Source, text: str, load: Callable[[], Any]) -> None:
+    def __init__(
+        self, real: journal.Place, source: Source, text: str, load: Callable[[], Any], set_: dict[int, Shadow]
+    ) -> None:
         super().__init__(real.owner, real.name)
+        self._set = set_  # by id, those that have been set
         self.real, self.source, self.text, self._load = real, source, text, load
         self.first = self._value = _NOT_READ
         self.line: Origin | None = None
@@ -68,6 +72,7 @@ class Shadow(journal.Place):
 
     def set(self, value: Any) -> None:
         self._value, self.line = value, self.line or user_line()
+        self._set[id(self)] = self
 
 
 class Shadows(dict[Hashable, Shadow]):
@@ -77,6 +82,7 @@ class Shadows(dict[Hashable, Shadow]):
         self, guards: Guards, sources: dict[int, Source], adopt: Callable[[Any, Source], Any]
     ) -> None:
         self._guards, self._sources, self._adopt = guards, sources, adopt
+        self._set: dict[int, Shadow] = {}
         self._namespaces: dict[int, Any] = {}  # by the id of its `__dict__`, each object that has shadows
 
     def note_namespace(self, owner: Any, namespace: dict[str, Any]) -> None:
@@ -106,13 +112,13 @@ class Shadows(dict[Hashable, Shadow]):
 
     def writes(self) -> list[Shadow]:
         """In the order that a dict would have them."""
-        return sorted([x for x in self.values() if x.is_written], key=operator.attrgetter("order"))
+        return sorted([x for x in self._set.values() if x.is_written], key=operator.attrgetter("order"))
 
     def _shadow(self, place: journal.Place, source: Source, expression: str, text: str) -> Shadow:
         def load() -> Any:
             return self._adopt(place.get(), self._guards.read(source, expression, place.name, text))
 
-        return self.setdefault(place.key, Shadow(place, source, text, load))
+        return self.setdefault(place.key, Shadow(place, source, text, load, self._set))
 
     def entry(self, owner: dict[Any, Any], key: Any) -> Shadow:
         if (found := self.get((id(owner), key))) is not None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import BuiltinFunctionType, EllipsisType, ModuleType, NoneType, NotImplementedType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,16 @@ class Block:
         self.element, self.columns, self.length = element, tuple(columns), length
         self.capacity = capacity  # the rows that the columns have, or None if they grow
         self.sites: frozenset[Hashable] = frozenset()  # of the loops that built it
+
+
+class View(NamedTuple):
+    """What `keys`, `values` or `items` has given: `shown` has an `item` for each of the `keys` of `owner`."""
+
+    owner: dict[Any, Any]
+    shown: Any
+    keys: list[Any]
+    item: Callable[[Any], Any]
+    refresh: Callable[[], None]
 
 
 class Substitute:
@@ -104,7 +114,7 @@ def integer_node(value: Any) -> Node:
 
 def is_same(a: Any, b: Any) -> bool:
     """Whether no program could tell the two apart: 1 and 1.0 differ, and so do the two zeros."""
-    if a is b or type(a) is not type(b):
+    if a is b or type(a) is not type(b) or type(a).__dictoffset__:  # a subclass may have attributes
         return a is b
     if isinstance(a, float | complex | np.inexact):
         return repr(a) == repr(b)

@@ -10,7 +10,10 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import distinctness, entry, lost_writes, stores
 from lazytensor.capture.guards import Lessons
+from lazytensor.capture.outer import is_ours
 from lazytensor.capture.recipes import Epilogue
+from lazytensor.capture.session import active
+from lazytensor.capture.values import CONSTANTS
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.graph import Graph, topological_order
@@ -37,13 +40,15 @@ class LoopCall:
             name_of(function)
         tensors = [leaf for leaf in tree.leaves(arguments) if isinstance(leaf, Tensor)]
         outermost = not current.scope.is_traced
-        self.at_once = outermost and not tensors
+        self._is_outermost, self.at_once = current.scope.session is None, outermost and not tensors
         self._lazy = all(is_known(x) for x in tensors) if outermost else current.scope.floats_are_data
         self._borrowed: dict[Node, Array] = {}
         self._start = next_serial()
 
     def argument(self, value: Any) -> Any:
         """`value`, with the arrays of a call that runs at once read in place."""
+        if self._is_outermost:
+            value = tree.map(_as_outer, value)
         return tree.map(self._borrow, value) if self.at_once else value
 
     def _borrow(self, leaf: Any) -> Any:
@@ -99,6 +104,7 @@ class LoopCall:
                     lambda x: tensor_like(x, next(replayed)) if isinstance(x, Tensor) else x, value
                 )
             value, others = self._result(value)
+            value = tree.map(lambda x: outer.copies[id(x)].original if id(x) in outer.copies else x, value)
             values, arrays = evaluate(*others) if tree.leaves(others) else others
         except Exception as error:
             if lost_writes.may_follow(error, work, session.first_write):
@@ -133,3 +139,10 @@ class LoopCall:
             copies = {node: build.data(fresh(array)) for node, array in self._borrowed.items()}
             found = map(Tensor, spliced(graph, copies), [is_weak(x) for x in tensors])
         return structure.unflatten(next(found) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
+
+
+def _as_outer(leaf: Any) -> Any:
+    """An object that passes through the loop is the caller's, and a body's writes to it are effects."""
+    if isinstance(leaf, (Tensor, *CONSTANTS)) or is_array_like(leaf) or is_ours(type(leaf)):
+        return leaf
+    return active().outer.rooted(leaf, "the carry")

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import entry, lost_writes
+from lazytensor.capture import copied, entry, lost_writes
+from lazytensor.capture import private as copies
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.guards import State
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.recipes import Epilogue
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import Substitute, is_frozen
+from lazytensor.capture.values import CONSTANTS, Substitute, is_frozen
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Constant, Input
 from lazytensor.graph.shapes import is_static, known
@@ -105,8 +106,10 @@ def _arguments(session: Session, call: CallArguments, private: bool) -> tuple[li
             session.examples[inputs[at]] = held_node(given) if is_lazy else given
             if at in scalars and not private:
                 read_only(value, "it is a NumPy scalar. Pass a 0-d array")
-            elif not private:
-                session.arguments[id(value)], session.positions[id(value)] = value, at
+            elif at not in scalars:
+                session.positions[id(value)] = at
+                session.given[id(value)] = held_node(value), session.examples[inputs[at]]
+                session.arguments.update({} if private else {id(value): value})
     for node, value, real in zip(inputs, values, call.as_given(), strict=True):
         if np.ndarray in type(real).__mro__[1:]:
             session.subclassed[id(value)] = value, f"the argument {node.name!r}", real
@@ -141,12 +144,16 @@ def _nested(session: Session, call: CallArguments, values: list[Any], private: b
 
             def note(part: Any, name: str = name) -> bool:
                 is_copy = not session.is_outer(part) and id(part) not in outer.copies
-                if is_copy and not isinstance(part, Tensor | tuple) and not is_frozen(part):
+                if is_copy and not isinstance(part, (Tensor, tuple, *CONSTANTS)):
                     session.journal.note_birth(part)
                     session.rebuilt.update({} if private else {id(part): name})
                 return not is_copy
 
             tree.flatten(value, note)
+            if private:
+                known = len(session.private)
+                copies.note(session, value, real)
+                session.unseen |= dict.fromkeys(list(session.private)[known:], name)
     count = len(given) - len(call.keywords)
     return given[:count], dict(zip(call.keywords, given[count:], strict=True))
 
@@ -181,6 +188,10 @@ def _add_check(session: Session, trace: Trace, captured: Captured, writes: bool)
         captured.changed = {
             guards.reference(x.source, x.owner): (x.label, x.line) for x in outer.changes.values()
         }
+    kinds = set(map(type, copies.check_writes(session)))
+    for value, source, _ in outer.objects.values() if kinds else ():  # which a later call may pass
+        if type(value) in kinds and copied.identity(value) not in session.copied:
+            captured.changed.setdefault(guards.reference(source, value), (source.label, None))
     if outer.volatile:
         guards.require("False")
         session.lessons.changed.append((None, outer.volatile))
@@ -191,7 +202,15 @@ def inlined(function: Callable[..., Any], call: CallArguments, private: bool) ->
     """Run `function` as a part of the trace, or the loop's body, that calls it."""
     scalars = call.scalars()
     tensors = [_inlined_argument(x, at in scalars, private) for at, x in enumerate(call.run_time_values())]
-    result = call.apply(lambda *args, **kwargs: entry.call(function, *args, **kwargs), tensors)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if private and (session := current.scope.session):
+            copies.note(
+                session, [*args, *kwargs.values()], [x.value if type(x) is Static else x for x in call.values]
+            )
+        return entry.call(function, *args, **kwargs)
+
+    result = call.apply(run, tensors)
     return tree.map(
         lambda leaf: as_tensor(leaf) if is_result_leaf(leaf) and not isinstance(leaf, str) else leaf, result
     )

@@ -10,27 +10,17 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
 from lazytensor.tensor.aliasing import alias_of, may_overlap
-from lazytensor.tensor.arrays import is_array_like, to_array
+from lazytensor.tensor.arrays import is_array_like, shares_memory, to_array
 from lazytensor.tensor.escapes import note_escape
 from lazytensor.tensor.memory import ReadOnlyError
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.stores import check_writable, store
 from lazytensor.tensor.tensor import Tensor, held_node, is_known, peek
 
-_MAX_OVERLAP_WORK = 10_000
-
 NOT_TRACED = (
     "it is a NumPy array, which cannot hold traced values. Make it with np.zeros(n, like=x) or "
     "np.zeros_like(x), or pass it through lt.asarray"
 )
-
-
-def shares_memory(a: Array, b: Array) -> bool:
-    """Whether two arrays have an element in common, or are laid out too oddly to tell."""
-    try:
-        return bool(np.shares_memory(a, b, _MAX_OVERLAP_WORK))  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
 
 
 def _overlaps_itself(array: Array) -> bool:

@@ -10,6 +10,7 @@ from lazytensor.errors import UnsupportedError, user_line
 from lazytensor.graph.dtypes import Array, DType, supported
 
 MAX_AXES = 64
+_MAX_OVERLAP_WORK = 10_000
 HOW_TO_CONVERT = "as with .to_numpy(), np.asarray(x), or a quantity's .to_value(unit) or .m_as(unit)"
 
 _OFFERS = ("__array__", "__dlpack__", "__array_interface__")
@@ -126,3 +127,11 @@ def as_result(array: Array) -> Any:
 def check_device(device: Any) -> None:
     if device not in (None, "cpu"):
         raise ValueError(f"{user_line()}: unsupported device {device!r}: the only device is 'cpu'")
+
+
+def shares_memory(a: Array, b: Array) -> bool:
+    """Whether two arrays have an element in common, or are laid out too oddly to tell."""
+    try:
+        return bool(np.shares_memory(a, b, _MAX_OVERLAP_WORK))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

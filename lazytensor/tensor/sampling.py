@@ -285,7 +285,8 @@ def _choice(generator: Any, name: str, items: Any, rest: Sequence[Any], kwargs: 
     table = _population(items, name)
     if not isinstance(generator, random.Random):
         axis = kwargs.pop("axis", 0)
-        return _taken(table, called(generator, name, (table.shape[axis], *rest), kwargs), axis)
+        found = _taken(table, called(generator, name, (table.shape[axis], *rest), kwargs), axis)
+        return found.copy()  # one row too
     if not len(table):
         raise IndexError("Cannot choose from an empty sequence")
     found = _taken(table, called(generator, "randrange", (len(table),), {}))

@@ -1,5 +1,6 @@
 """The trial of a host call while tracing does not repeat that call's effect."""
 
+import gzip
 import os
 import queue
 import sqlite3
@@ -121,3 +122,30 @@ def test_a_trial_does_not_stand_in_for_a_later_call(tmp_path):
 def test_a_sampler_with_no_seed_differs_at_each_call(sampler):
     f = lt.jit(lambda x: x + sampler(2).random(2)[0])
     assert not np.array_equal(f(X), f(X))
+
+
+@pytest.mark.parametrize("opener", [open, lambda path, mode: path.open(mode), gzip.open])
+def test_a_branch_that_is_skipped_empties_no_file(opener, tmp_path):
+    def f(x):
+        if x[0] < 0:
+            with opener(path, "wt") as file:
+                file.write(f"{x[0]}")
+
+    (path := tmp_path / "best").write_text("kept")
+    f = lt.jit(f)
+    f(X)
+    assert path.read_text() == "kept"
+    f(-X)
+    with opener(path, "rt") as file:
+        assert file.read() == "-1.0"
+
+
+def test_a_branch_that_is_skipped_fits_no_model():
+    model = pytest.importorskip("sklearn.linear_model").LinearRegression()
+
+    def f(x):
+        if x[0] < 0:
+            model.fit(np.eye(2), x)
+
+    lt.jit(f)(X)
+    assert not hasattr(model, "coef_")

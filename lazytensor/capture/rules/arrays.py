@@ -16,6 +16,7 @@ from lazytensor.capture.session import active
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import SUPPORTED
+from lazytensor.tensor.aliasing import may_overlap
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
 
@@ -33,6 +34,8 @@ def _cast(kind: Any, *args: Any) -> Any:
     x = Plain(stacks=True).of(args[0]) if args else None
     if not isinstance(x, Tensor):
         return walk(np.array, x, kind) if isinstance(x, list | tuple) else NotImplemented
+    if x.shape and x.dtype == kind and type(args[0]) not in (list, tuple):
+        return x
     return Tensor(node_of(x.astype(kind)), scalar=not x.shape)
 
 
@@ -136,3 +139,23 @@ def _vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
         "signature": function.signature,
     }
     return session.made(make(Walked(inner), **options)(*args, **kwargs))
+
+
+def _shares_memory(own: Any, a: Any, b: Any, *_: Any, **__: Any) -> Any:
+    """The caller's arrays are asked at each call. Two views of one of them are judged by their bounds."""
+    session, a, b = active(), definite(a), definite(b)
+    if not all(isinstance(x, np.ndarray | Tensor) for x in (a, b)):
+        return NotImplemented
+    roots = [session.owner(x) for x in (a, b)]
+    if roots[0] is roots[1]:
+        return may_overlap(a, b) if isinstance(a, Tensor) and isinstance(b, Tensor) else own(a, b)
+    first, second = map(session.original, roots)
+    if not (first and second):
+        return False
+    found, guards = own(first[1], second[1]), session.outer.guards
+    guards.require(f"{guards.constant(own)}({first[0].name}, {second[0].name}) == {found}")
+    return found
+
+
+for _test in (np.shares_memory, np.may_share_memory):
+    rule(_test)(functools.partial(_shares_memory, _test))

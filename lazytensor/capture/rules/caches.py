@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from lazytensor.capture import foreign, native
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
+from lazytensor.capture.journal import Place
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import Restart, is_frozen
@@ -67,6 +68,10 @@ class _Uses(native.Reach):
         self._skipped = {id(vars(kind).get(x)) for arg in args for kind in type(arg).__mro__ for x in _WHOLE}
         super().__init__([function, *args], peeks=True)
 
+    def uses(self, place: Place) -> bool:
+        """An attribute may be new, and hide that of the class."""
+        return place.key in self.places or (id(place.owner) in self.seen and place.name in self._names)
+
     def _function(self, function: FunctionType) -> list[Any]:
         return [] if id(function) in self._skipped else super()._function(function)
 
@@ -76,7 +81,7 @@ def _check_order(session: Session, function: Any, args: Any, kwargs: dict[str, A
     if not session.draws and not session.outer_writes:
         return
     outer, reach = session.outer, _Uses(function.__wrapped__, [*args, *kwargs.values()])
-    changed = [x.label for x in outer.shadows.writes() if x.key in reach.places]
+    changed = [x.label for x in outer.shadows.writes() if reach.uses(x)]
     changed += [
         x.label
         for x in outer.changes.values()

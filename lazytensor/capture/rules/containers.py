@@ -6,7 +6,9 @@ import bisect
 import collections
 import collections.abc
 import functools
+import itertools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from lazytensor.capture import (
@@ -23,7 +25,7 @@ from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.rules.iterables import sort, walk
 from lazytensor.capture.session import active
-from lazytensor.capture.values import UNBOUND
+from lazytensor.capture.values import UNBOUND, View
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.tensor import Tensor
 
@@ -108,6 +110,7 @@ def _dict(*args: Any, **kwargs: Any) -> Any:
 
 @rule(dict.update, dict.__init__)
 def _update(owner: dict[Any, Any], other: Any = (), /, **kwargs: Any) -> None:
+    pairs: Any
     if isinstance(other := definite(other), dict):
         pairs = members.pairs(other)
     elif walk(hasattr, other, "keys"):
@@ -115,8 +118,8 @@ def _update(owner: dict[Any, Any], other: Any = (), /, **kwargs: Any) -> None:
             (key, items.get(other, key)) for key in iteration.listed(walk(attributes.get(other, "keys")))
         ]
     else:
-        pairs = list(map(iteration.listed, iteration.listed(other)))
-    for key, value in (*pairs, *kwargs.items()):
+        pairs = map(iteration.listed, iteration.iterator(other))  # a later pair may read an earlier one
+    for key, value in itertools.chain(pairs, kwargs.items()):
         items.to_dict(owner, key, value)
 
 
@@ -156,6 +159,24 @@ def _clear(owner: dict[Any, Any]) -> None:
         items.to_dict(owner, key, UNBOUND)
 
 
+def _view(owner: dict[Any, Any], item: Callable[[Any], Any] | None) -> Any:
+    """A list, or a set of keys, which follows the dict."""
+    keys, table = list[Any](), dict[Any, None]()
+    shown: Any = _new([] if item else table.keys())
+
+    def refresh() -> None:
+        keys[:] = members.keys(owner)
+        if item:
+            shown[:] = map(item, keys)
+        elif keys != list(table):
+            table.clear()
+            table.update(dict.fromkeys(keys))
+
+    refresh()
+    active().views[id(shown)] = View(owner, shown, keys, item or (lambda key: key), refresh)
+    return shown
+
+
 def copy_of(owner: dict[Any, Any]) -> Any:
     kind = type(owner) if type(owner) in records.DICTS else dict
     _update(found := _new(records.Layout(kind, (), _factory(owner)).blank()), owner)
@@ -169,6 +190,7 @@ def _factory(owner: Any) -> Any:
 @rule(collections.OrderedDict.move_to_end)
 def _move_to_end(owner: Any, key: Any, last: Any = True) -> Any:
     session = active()
+    session.take_by_reference(owner)
     if not session.is_outer(owner) and not session.journal.is_older(owner):
         return NotImplemented
     if session.journal.regions:
@@ -184,6 +206,7 @@ def _move_to_end(owner: Any, key: Any, last: Any = True) -> Any:
 
 
 def _count(change: Any, owner: Any, counts: Any = None, /, **named: Any) -> Any:
+    active().take_by_reference(owner)
     if not active().is_outer(owner) and not active().journal.is_older(owner):
         return NotImplemented
     for given in [x for x in (definite(counts), _dict(**named)) if x is not None]:
@@ -195,9 +218,9 @@ def _count(change: Any, owner: Any, counts: Any = None, /, **named: Any) -> Any:
 rule(collections.Counter.update)(functools.partial(_count, operator.add))
 rule(collections.Counter.subtract)(functools.partial(_count, operator.sub))
 rule(dict.copy, collections.defaultdict.copy)(copy_of)
-rule(dict.keys)(lambda owner: _new(dict.fromkeys(members.keys(owner)).keys()))
-rule(dict.values)(lambda owner: _new([value for _, value in members.pairs(owner)]))
-rule(dict.items)(lambda owner: _new(members.pairs(owner)))
+rule(dict.keys)(lambda owner: _view(owner, None))
+rule(dict.values)(lambda owner: _view(owner, lambda key: members.entry(owner, key).get()))
+rule(dict.items)(lambda owner: _view(owner, lambda key: (key, members.entry(owner, key).get())))
 rule(dict.__getitem__)(items.of_dict)
 rule(dict.__setitem__)(items.to_dict)
 rule(dict.__delitem__)(lambda owner, key: items.to_dict(owner, key, UNBOUND))

@@ -13,7 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, forms, iteration, lists, members, numbers, operators, prelude
+from lazytensor.capture import (
+    classes,
+    direct,
+    forms,
+    iteration,
+    lists,
+    members,
+    numbers,
+    operators,
+    prelude,
+    watches,
+)
 from lazytensor.capture.branches import branch, decided, definite, unless
 from lazytensor.capture.callables import rule
 from lazytensor.capture.iteration import Cursor, Positions, Product, Pushed, Range, larger, settled, steps_of
@@ -25,6 +36,8 @@ from lazytensor.capture.tables import Table
 from lazytensor.capture.values import NUMBERS, Block, is_number
 from lazytensor.tensor.arguments import python_kind
 from lazytensor.tensor.tensor import Tensor, size_value
+
+_SIZED = (list, tuple, range, collections.deque, np.ndarray, Tensor)
 
 
 def walk(function: Callable[..., Any], *args: Any) -> Any:
@@ -41,6 +54,8 @@ def _is_concrete(value: Any) -> bool:
 
 
 def _has_positions(value: Any) -> bool:
+    if watches.is_live(value):
+        return False
     return isinstance(value, range | Range | Cursor | Tensor | list | tuple) or type(value) in (
         np.ndarray,
         collections.deque,
@@ -88,7 +103,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
         Steps(
             steps.length,
             lambda at: (at if type(start) is int and not start else at + start, steps.item(at)),
-            steps.source,
+            steps.watches,
         )
     )
 
@@ -103,11 +118,14 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         if _is_unshared(iterables[at], at):
             rest = _steps(_zip(*iterables[:at], *iterables[at + 1 :]))
             return walk(prelude.zipped, iterables[at], at, rest.length, Positions(rest))
+    if any(map(watches.is_live, iterables)) and all(isinstance(x, _SIZED) for x in iterables) and not strict:
+        return walk(prelude.live_rows, iterables)
     if not iterables or shares or not all(map(_has_positions, iterables)):
         return active().made(
             zip(*[x if type(x) is Cursor else iteration.iterator(x) for x in iterables], strict=strict)
         )
     columns = list(map(_steps, iterables))
+    watched = tuple([watch for column in columns for watch in column.watches])
     lengths = [x.length for x in columns if x.length is not None]
     shortest = functools.reduce(lambda a, b: a if a is b else -larger(-a, -b), lengths) if lengths else None
 
@@ -119,16 +137,18 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         return unless(active().unwinding, lambda: row(at))
 
     if strict and any(x is not lengths[0] and decided(x == lengths[0]) is not True for x in lengths):
-        return Cursor(Steps(functools.reduce(larger, lengths), checked))
-    return Cursor(Steps(shortest, row))
+        return Cursor(Steps(functools.reduce(larger, lengths), checked, watched))
+    return Cursor(Steps(shortest, row, watched))
 
 
 @rule(reversed)
 def _reversed(sequence: Any) -> Any:
     if (found := classes.call_special(sequence := definite(sequence), "__reversed__")) is not NotImplemented:
         return found
+    if watches.is_live(sequence):
+        return walk(prelude.live_backwards, sequence, _len(sequence))
     steps = _steps(sequence)
-    return Cursor(Steps(steps.length, lambda at: steps.item(steps.length - 1 - at)))
+    return Cursor(Steps(steps.length, lambda at: steps.item(steps.length - 1 - at), steps.watches))
 
 
 @rule(itertools.count)
@@ -182,14 +202,23 @@ def _pairwise(iterable: Any) -> Any:
 
 @rule(itertools.product)
 def _product(*iterables: Any, repeat: int = 1) -> Any:
-    return active().made(Product([_steps(x) for x in list(map(definite, iterables))] * repeat))
+    return active().made(Product([_steps(_snapshot(x)) for x in list(map(definite, iterables))] * repeat))
+
+
+def _snapshot(iterable: Any) -> Any:
+    """For a function that takes all the items at once, and so misses later writes."""
+    if isinstance(iterable, np.ndarray | Tensor) and iterable.ndim == 1:
+        return active().made(iterable.copy())
+    return walk(list, iterable) if type(iterable) is list else iterable
 
 
 @rule(itertools.combinations)
 def _combinations(iterable: Any, r: int) -> Any:
     if r != 2 or not _has_positions(iterable := definite(iterable)):
         return NotImplemented
-    return walk(prelude.pairs, iteration.listed(iterable) if type(iterable) is Cursor else iterable)
+    return walk(
+        prelude.pairs, iteration.listed(iterable) if type(iterable) is Cursor else _snapshot(iterable)
+    )
 
 
 @rule(np.ndindex)

@@ -6,6 +6,7 @@ import contextlib
 import copy
 import enum
 import functools
+import inspect
 import operator
 import types
 import weakref
@@ -13,7 +14,18 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import attributes, classes, direct, host, lists, members, records, texts, widening
+from lazytensor.capture import (
+    attributes,
+    classes,
+    direct,
+    host,
+    lists,
+    members,
+    prelude,
+    records,
+    texts,
+    widening,
+)
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.iteration import Range
@@ -138,6 +150,15 @@ def _vars(*owner: Any) -> Any:
         return attributes.variables_of(definite(owner[0]))
     found = {name: place.get() for name, place in active().position[0].variables.items()}
     return active().made({name: value for name, value in found.items() if value is not UNBOUND})
+
+
+@rule(inspect.getmembers)
+def _members(owner: Any, predicate: Any = None) -> Any:
+    return (
+        walk(prelude.members, owner, predicate)
+        if attributes.has_own_state(definite(owner))
+        else NotImplemented
+    )
 
 
 @rule(dir)

@@ -1,0 +1,50 @@
+"""Opening a file for writing, whose trial must not empty it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lazytensor.capture.callables import package_of
+from lazytensor.capture.session import Session
+
+_OPENERS = ("io", "builtins", "pathlib", "codecs", "gzip", "bz2", "lzma", "tarfile", "zipfile", "h5py")
+_NAMES = ("open", "GzipFile", "ZipFile", "File")
+
+
+def _with_path(function: Any, args: Sequence[Any]) -> Sequence[Any]:
+    """The arguments, with the path first."""
+    owner = getattr(function, "__self__", None)
+    return (owner, *args) if isinstance(owner, os.PathLike) else args
+
+
+def opens_for_writing(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    mode = kwargs.get("mode", (*_with_path(function, args), "r", "r")[1])
+    is_opener = name.endswith("Path.open") or (name in _NAMES and package_of(function) in _OPENERS)
+    return is_opener and isinstance(mode, str) and not set(mode).isdisjoint("wax+")
+
+
+def on_a_copy(session: Session, function: Any, name: str) -> Callable[..., Any]:
+    """That opener, on a temporary file. It has the real one's contents if they might be read."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        import tempfile  # slow to import
+
+        path, *rest = _with_path(function, args) or [
+            kwargs.pop(next(x for x in ("file", "filename", "name") if x in kwargs))
+        ]
+        if not isinstance(path, str | os.PathLike):
+            return function(path, *rest, **kwargs)
+        folder = session.afterwards.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        copy, mode = os.path.join(folder, "trial"), kwargs.get("mode", rest[0] if rest else "")
+        if "+" in mode and "w" not in mode:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copyfile(path, copy)
+        opened = (open if name.endswith("Path.open") else function)(copy, *rest, **kwargs)
+        session.afterwards.callback(opened.close)
+        return opened
+
+    return call
