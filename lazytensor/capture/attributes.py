@@ -87,6 +87,8 @@ def get(owner: Any, name: str) -> Any:
         return _of_object(owner, name)
     if _is_generators_state(owner, name):
         return host.call(getattr, (owner, name), {})
+    if (shadow := session.outer.shadows.get(Attribute(owner, name).key)) is not None and shadow.is_written:
+        return session.present(shadow.get())  # by one of its library's methods
     found = session.run(getattr, owner, name)
     is_method = type(found) is BuiltinFunctionType and found.__self__ is owner
     if session.is_outer(owner) and not is_method:
@@ -227,6 +229,12 @@ def _bound(found: Any, instance: Any, kind: type) -> Any:
             value := session.call(found.func, (instance,), {}),
         )
         return value
+    if (
+        instance is not None
+        and type(found) is functools.singledispatchmethod
+        and inspect.isfunction(found.func)
+    ):
+        return functools.partial(prelude.dispatched, found.dispatcher.dispatch, instance)
     result = classes.call_special(found, "__get__", instance, kind)
     return session.present(found.__get__(instance, kind)) if result is NotImplemented else result
 
@@ -241,6 +249,10 @@ def assign(owner: Any, name: str, value: Any) -> None:
         foreign.call(setattr, (owner, name, value), {})
     elif isinstance(owner, ModuleType | type):
         session.write(members.attribute(owner, name), value)
+    elif name == "__dict__" and session.is_outer(value):
+        raise LazyTensorError(
+            f"{user_line()}: compiled code cannot share a __dict__. Hold the dict as an attribute"
+        )
     elif has_own_state(owner):
         hook = classes.lookup(
             type(owner).__mro__, "__delattr__" if value is UNBOUND else "__setattr__", peeks=True

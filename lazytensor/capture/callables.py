@@ -91,7 +91,8 @@ _FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")  # compiled code
 _IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.testing", "scipy.io", "scipy.datasets")
 _IMPURE_NAMES = frozenset(
     "open input breakpoint print load save savez savez_compressed loadtxt savetxt genfromtxt "  # noqa: SIM905
-    "fromfile tofile dump memmap seterr set_printoptions rvs".split()
+    "fromfile tofile dump memmap seterr set_printoptions rvs "
+    "abspath realpath relpath expanduser expandvars".split()
 )
 _FILE_PARAMETERS = frozenset(("file", "filename", "file_name", "fname", "fp", "fd"))
 

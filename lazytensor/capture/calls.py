@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 import random
+import typing
 from collections.abc import Sequence
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, copied, direct, foreign, functions, host, lists, picks
+from lazytensor.capture import classes, copied, direct, foreign, functions, host, lists, picks, prelude
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, rule_for
 from lazytensor.capture.definitions import definition_of
@@ -21,6 +23,8 @@ from lazytensor.capture.values import UNBOUND, is_number
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import effects
 from lazytensor.tensor.tensor import Tensor
+
+_UNDER_ERRSTATE = np.errstate()(len).__code__  # of every function that it decorates
 
 
 @distributed
@@ -48,6 +52,15 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         session.outer.guards.require("{}({}) is {}".format(*names))
         return call(found, args, kwargs)
     target = getattr(function, "__func__", function) if type(function) is MethodType else function
+    if getattr(target, "__code__", None) is _UNDER_ERRSTATE:
+        cells = dict(zip(target.__code__.co_freevars, target.__closure__ or (), strict=True))
+        manager, inner = session.made(copy.copy(cells["self"].cell_contents)), cells["func"].cell_contents
+        args = args if target is function else (function.__self__, *args)
+        return call(prelude.within, (manager, inner, args, kwargs), {})
+    if type(function) is staticmethod:
+        return call(function.__func__, args, kwargs)
+    if isinstance(origin := typing.get_origin(function), type) and is_users(origin):  # as in `Box[float]()`
+        return call(origin, args, kwargs)
     if isinstance(getattr(function, "__self__", None), Symbolic):
         return function(*args, **kwargs)
     kind = kind_of(target)
@@ -183,7 +196,7 @@ def _instance(session: Session, kind: type, args: Sequence[Any], kwargs: dict[st
 
 
 def _walking_within(function: Any) -> Any:
-    """A library's wrapper, such as `@np.errstate` makes, around a walk of the user's function."""
+    """A library's wrapper, around a walk of the user's function."""
     inner = vars(function).get("__wrapped__") if type(function) is FunctionType else None
     if inner is None or kind_of(inner) is not Kind.WALKED:
         return function

@@ -12,13 +12,20 @@ from lazytensor.capture import records
 from lazytensor.capture.callables import Kind, kind_of
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import ATOMS
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.versions import stamp
 
 _BUFFERS = (array.array, bytearray, memoryview)
 _MAX_DEPTH = 3
 
 
-def _is_librarys(value: Any) -> bool:
+def is_librarys(value: Any) -> bool:
     return records.is_plain_class(type(value)) and not isinstance(value, type) and kind_of(value) is Kind.PURE
+
+
+def _attributes(value: Any) -> list[Any]:
+    return [getattr(value, name, None) for name in records.attribute_names(value)]
 
 
 def _snapshot(value: Any, depth: int = 0) -> Any:
@@ -31,16 +38,28 @@ def _snapshot(value: Any, depth: int = 0) -> Any:
     if depth < _MAX_DEPTH and isinstance(value, list | tuple | dict):
         parts = itertools.chain(*value.items()) if isinstance(value, dict) else value
         return [_snapshot(part, depth + 1) for part in parts]
-    if depth < _MAX_DEPTH and _is_librarys(value):
-        return [_snapshot(part, depth + 1) for part in getattr(value, "__dict__", {}).values()]
+    if depth < _MAX_DEPTH and is_librarys(value):
+        return [_snapshot(part, depth + 1) for part in _attributes(value)]
     return type(value)
 
 
 def guard(session: Session, value: Any) -> None:
     """Trace again when what `value` holds is no longer as it is now."""
     is_new = session.is_outer(value) and id(value) not in session.snapshots
-    if is_new and (isinstance(value, _BUFFERS) or _is_librarys(value)):
+    if is_new and (isinstance(value, _BUFFERS) or is_librarys(value)):
         guards, source = session.outer.guards, session.outer.sources[id(value)]
         now = session.snapshots[id(value)] = _snapshot(value)
         session.lessons.observe(source._replace(path=(source.path, _snapshot)), hash(repr(now)))
         guards.require(f"{guards.constant(_snapshot)}({source.name}) == {guards.constant(now)}")
+
+
+def check_unwritten(session: Session, value: Any, depth: int = 0) -> None:
+    """An object that the trace has made holds NumPy's arrays, which miss the writes of traced values."""
+    for part in _attributes(value) if is_librarys(value) else ():
+        if depth < _MAX_DEPTH:
+            check_unwritten(session, part, depth + 1)
+        if type(part) is np.ndarray and isinstance(now := session.present(part), Tensor) and stamp(now):
+            raise LazyTensorError(
+                f"{user_line()}: this {type(value).__name__} would miss an earlier write to one of its "
+                "arrays. Make a new one from the new values"
+            )

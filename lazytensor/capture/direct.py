@@ -25,7 +25,7 @@ from lazytensor.capture.catching import attempt
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
-from lazytensor.capture.values import CONSTANTS
+from lazytensor.capture.values import CONSTANTS, Substitute
 from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, refusals, user_line
 from lazytensor.tensor.arrays import HOW_TO_CONVERT, has_own_arithmetic
 from lazytensor.tensor.host_calls import name_of
@@ -70,7 +70,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if stacks and session.has_blocks:
         args, kwargs = _with_forwarded_lists(function, args, kwargs)
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
-    if session.is_outer(function) and not inspect.isroutine(function):
+    if (session.is_outer(function) and not inspect.isroutine(function)) or isinstance(function, Substitute):
         plain.of(function)  # an object with state of its own
     if plain.has_handles or (package != "lazytensor" and any(kind_of(x) is Kind.HOST for x in plain.objects)):
         return host.call(function, args, kwargs)
@@ -104,6 +104,10 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             else owner
         )
         function, package = getattr(owner, function.__name__), "lazytensor"
+    for value in (
+        (function, owner, *plain.objects) if session.arrays.lifted and package != "lazytensor" else ()
+    ):
+        contents.check_unwritten(session, value)
     for library in libraries if package == "scipy" or plain.has_tensors or plain.objects else ():
         if (found := library(function, args, kwargs)) is not NotImplemented:
             return session.made(found)
@@ -119,7 +123,10 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return session.made(attempt(lambda: session.run(function, *args, **kwargs)))
     objects = [] if module.startswith(_TRANSFORMS) else [x for x in plain.objects if not is_ours(type(x))]
     objects += plain.functions if package != "lazytensor" else []
-    if package == "scipy" and native.is_known_to_draw():
+    is_changed = any(
+        contents.is_librarys(x) and session.is_outer(x) and session.is_on_host(x) for x in objects
+    )
+    if is_changed or (package == "scipy" and native.is_known_to_draw()):
         return host.call(function, args, kwargs)
     with native.watching_draws(objects) if package == "scipy" else contextlib.nullcontext():
         for value in objects:

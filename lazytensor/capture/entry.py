@@ -17,7 +17,7 @@ from lazytensor import tree
 from lazytensor.capture import calls, distinctness, raising, rules, stores, unread, widening
 from lazytensor.capture.aliases import LibraryViewError
 from lazytensor.capture.branches import definite, distributed
-from lazytensor.capture.callables import is_users
+from lazytensor.capture.callables import Kind, is_users, kind_of
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.generators import Generator
 from lazytensor.capture.guards import Lessons
@@ -37,8 +37,10 @@ __all__ = [
     "Attempt",
     "call",
     "call_apart",
+    "call_held",
     "call_plainly",
     "check_aliases",
+    "held",
     "retried",
     "rules",
     "run",
@@ -231,6 +233,22 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return Plain(keeps=True).of(unread.called(session, action, (args, kwargs)))
     finally:
         session.discarded = discarded
+
+
+def held(value: Any) -> Any:
+    """A number that a closure of ours holds. If that is an array, a trace sees what it holds at each call."""
+    session = scopes.current.scope.session
+    is_outer = session and type(value) is np.ndarray and not session.journal.knows(value)
+    return session.outer.rooted(value, "a setting") if is_outer else value
+
+
+def call_held(function: Callable[..., Any], /, *args: Any) -> Any:
+    """Call what a closure of ours holds. If that is the user's, a trace follows the state that it uses."""
+    if (session := scopes.current.scope.session) is None or kind_of(function) is Kind.OURS:
+        return function(*args)
+    if not session.journal.knows(function):
+        session.outer.add_callable(function)
+    return call_plainly(function, *args)
 
 
 def call_plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

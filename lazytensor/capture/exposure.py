@@ -21,6 +21,7 @@ from lazytensor.capture import journal, native, records
 from lazytensor.capture.journal import Place
 from lazytensor.capture.outer import Outer
 from lazytensor.capture.plain import Walked
+from lazytensor.capture.private import parts
 from lazytensor.capture.recipes import Recipe, Run, Snapshot
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import UNBOUND, is_same
@@ -220,8 +221,7 @@ def keeping_arguments(function: Callable[..., Any], name: str) -> Callable[..., 
     line = user_line()
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        given = [*args, *kwargs.values()]
-        given += [part for x in given if type(x) is tuple for part in x]  # as in `args=(info,)`
+        given = parts((args, kwargs))  # at any depth, as in `args=(info,)`
         before = [(x, _contents(x)) for x in given if type(x) in (list, dict, set)]
         result = function(*args, **kwargs)
         for value, contents in before:

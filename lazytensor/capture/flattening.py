@@ -36,7 +36,7 @@ from lazytensor.capture.values import (
     is_number,
 )
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.graph import build, extents
+from lazytensor.graph import build, extents, ranges
 from lazytensor.graph.dtypes import INT64, SUPPORTED
 from lazytensor.graph.nodes import Constant, Node
 from lazytensor.graph.shapes import ANY_LENGTH, RunTimeSize, Shape
@@ -266,7 +266,8 @@ class Flattener:
                 if columns is None:
                     columns = [_with_rows(column, form.capacity) for column in more]
                 else:
-                    columns = [_put(a, b, length, form.capacity) for a, b in zip(columns, more, strict=True)]
+                    put = _put_within if is_block else _put
+                    columns = [put(a, b, length, form.capacity) for a, b in zip(columns, more, strict=True)]
                 length = length + count
         flat.nodes += [None] * len(form.element.slots) if columns is None else columns
         flat.nodes.append(integer_node(length))
@@ -315,6 +316,14 @@ def _with_rows(column: Node, capacity: int | None) -> Node:
         if rows < capacity
         else build.slice_axis(column, 0, slice(capacity))
     )
+
+
+def _put_within(column: Node, more: Node, start: Any, capacity: int | None) -> Node:
+    """As `_put`, for a Block, whose unused rows may not fit."""
+    if capacity is None or not isinstance(rows := more.shape[0], int):
+        return _put(column, more, start, capacity)
+    room = max(capacity, rows + min(ranges.interval(integer_node(start))[1], capacity))
+    return _with_rows(_put(_with_rows(column, int(room)), more, start, int(room)), capacity)
 
 
 def _put(column: Node, more: Node, start: Any, capacity: int | None) -> Node:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,12 +12,14 @@ from lazytensor.capture import attributes, expressions, operators
 from lazytensor.capture.branches import branch, definite, distributed, unless
 from lazytensor.capture.callables import Kind, kind_of
 from lazytensor.capture.frames import Frame
-from lazytensor.capture.raising import OF_THE_TRACE
+from lazytensor.capture.raising import OF_THE_TRACE, is_programs
 from lazytensor.capture.values import UNBOUND, Unreachable
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.history import next_serial
 
 Block = Callable[[Frame, Sequence[ast.stmt]], None]
 Action = Callable[[], Any]
+_LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.Semaphore)
 Handler = tuple[Any, Callable[[BaseException], None]]  # the classes that it catches, and what it does
 
 
@@ -26,13 +29,11 @@ def _catching(frame: Frame, action: Action, handlers: Sequence[Handler], otherwi
     session.handlers.append(classes)
     try:
         action()
-    except OF_THE_TRACE:
-        raise
     except Unreachable:
         if session.unwinding.get() is not True:
             raise
-    except Exception as error:
-        if not isinstance(error, classes):
+    except BaseException as error:
+        if not (is_programs(session, error) and isinstance(error, classes)):
             raise
         session.journal.write(session.pending, error)
         session.journal.write(session.unwinding, True)
@@ -153,7 +154,13 @@ def run_with(frame: Frame, clauses: Sequence[ast.withitem], action: Action) -> N
         try:
             if clause.optional_vars:
                 expressions.assign(frame, clause.optional_vars, value)
+            writes = session.outer_writes
             inside()
+            if isinstance(manager, _LOCKS) and session.outer_writes > writes:
+                raise LazyTensorError(
+                    f"{user_line()}: compiled code stores its writes after the run, when this lock would no "
+                    "longer be held. Take the lock around the call"
+                )
         except BaseException as error:
             if isinstance(error, Exception) and not isinstance(error, OF_THE_TRACE):
                 has_left = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import itertools
+import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
@@ -98,6 +99,7 @@ def call(
     if is_unused and may_write and has_arrays:  # a trial finds its writes, but may have effects of its own
         computes = package in ("scipy", "ctypes") and not module_of(original).startswith("scipy.io")
         is_unused = not (computes or name.endswith("into") or _is_reached(session))
+    sharing.check_queue(session, original)
     if discards or (is_unused and not _skips_ahead(original, name)):
         return None if session.is_repeat else step(run, args, kwargs, name=name)
 
@@ -207,7 +209,8 @@ def _is_numbers(value: Any) -> bool:
 def _with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any]:
     def opened(value: Any) -> Any:
         if type(value) in (list, tuple):
-            return type(value)(map(opened, value))
+            parts = list(map(opened, value))
+            return value if all(map(operator.is_, parts, value)) else type(value)(parts)
         return getattr(value, field) if type(value) is Handle else value
 
     return lambda *args, **kwargs: function(*opened(args), **{key: opened(x) for key, x in kwargs.items()})

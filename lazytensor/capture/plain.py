@@ -12,15 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import tree
 from lazytensor.capture import lists, members, packing, records
 from lazytensor.capture.branches import definite
-from lazytensor.capture.callables import Kind, is_foreign, kind_of
+from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of
 from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table, refuse_table
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Block, Choice
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
+
+_LENT = "a library has passed this function a copy, so the write would be lost. Close over the object instead"
 
 
 class Symbolic:
@@ -51,6 +54,16 @@ class Walked:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (session := current.scope.session) is None:
             return self.__wrapped__(*args, **kwargs)
+
+        def lend(part: Any) -> bool:
+            is_known = session.is_outer(part) or session.journal.knows(part)
+            if not is_known and (
+                isinstance(part, list | dict) or (dataclasses.is_dataclass(part) and is_users(type(part)))
+            ):
+                session.borrowed[id(part)] = part, _LENT
+            return bool(is_known)
+
+        tree.flatten((*args, *kwargs.values()), lend)
         return Plain().of(session.call(self.__wrapped__, session.made(args), kwargs))
 
 

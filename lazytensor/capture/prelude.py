@@ -81,6 +81,15 @@ def members(owner, predicate):
     return [pair for pair in pairs if predicate is None or predicate(pair[1])]
 
 
+def within(manager, function, args, kwargs):
+    with manager:
+        return function(*args, **kwargs)
+
+
+def dispatched(dispatch, instance, first, /, *args, **kwargs):
+    return dispatch(type(first))(instance, first, *args, **kwargs)
+
+
 def mapped(function, rows):
     for row in rows:
         yield function(*row)

@@ -18,22 +18,27 @@ from lazytensor.tensor import effects
 OF_THE_TRACE = (Refusal, RecursionError, MemoryError)
 
 
+def is_programs(session: Session, error: BaseException) -> bool:
+    """Whether Python would raise it here too, as it would anything that a `raise` or `sys.exit` names."""
+    if error is session.raised and not isinstance(error, Refusal):
+        return True
+    return isinstance(error, Exception) and not isinstance(error, OF_THE_TRACE)
+
+
 def raises(session: Session, action: Callable[[], Any], only_explicit: bool = False) -> bool:
     """Do `action`, and tell whether it ends the run with an exception."""
     try:
         action()
     except Unreachable:
         return session.unwinding.get() is not True
-    except OF_THE_TRACE:
-        raise
-    except Exception as error:
-        if only_explicit and error is not session.raised:
+    except BaseException as error:
+        if not is_programs(session, error) or (only_explicit and error is not session.raised):
             raise
         return defer(session, error)
     return False
 
 
-def defer(session: Session, error: Exception) -> bool:
+def defer(session: Session, error: BaseException) -> bool:
     """Raise `error` at run time, or leave it pending if a handler or the call's effects must come first."""
     line = _line_of(error)
     error.__traceback__ = None
@@ -48,7 +53,7 @@ def defer(session: Session, error: Exception) -> bool:
     return True
 
 
-def _line_of(error: Exception) -> Callable[..., Any]:
+def _line_of(error: BaseException) -> Callable[..., Any]:
     """What calls a function from the innermost of the user's lines that `error` has passed."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if is_line(frame.f_code)]
     return FunctionType(frames[-1].f_code, frames[-1].f_globals) if frames else operator.call

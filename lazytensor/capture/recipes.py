@@ -17,6 +17,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import journal, members, records, tags
 from lazytensor.capture.arrays import base_of
+from lazytensor.capture.callables import package_of
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
 from lazytensor.capture.tables import Table
@@ -164,7 +165,8 @@ class Recipes:
     def _opaque(self, value: Any) -> Recipe:
         """Each call gives a new one, if the trace has made it and it can change."""
         changeable = bytearray, array.array, np.random.Generator, np.random.RandomState, random.Random
-        if isinstance(value, changeable) and self._session.journal.knows(value):
+        is_scipys = package_of(value) == "scipy" and hasattr(value, "__dict__") and not callable(value)
+        if (isinstance(value, changeable) or is_scipys) and self._session.journal.knows(value):
             return lambda run: copy.deepcopy(value)
         return lambda run: value
 

@@ -123,6 +123,17 @@ def check_unwritten(session: Session, given: Any) -> None:
             )
 
 
+def check_queue(session: Session, method: Any) -> None:
+    """The trial of `get` would wait for ever for an item that only the run will put."""
+    if isinstance(owner := getattr(method, "__self__", None), queue.Queue | queue.SimpleQueue):
+        if method.__name__.startswith("put"):
+            session.filled.add(id(owner))
+        elif method.__name__.startswith("get") and id(owner) in session.filled and owner.empty():
+            raise LazyTensorError(
+                f"{user_line()}: compiled code cannot take from a queue that it fills. Use a list or a deque"
+            )
+
+
 class GeneratorStates:
     """Those of the global generators, and of any within `given`, as they are now."""
 

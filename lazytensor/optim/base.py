@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.capture.entry import call_held
 from lazytensor.errors import user_line
 
 __all__ = ["EmptyState", "GradientTransformation", "apply_updates", "chain", "identity"]
@@ -47,11 +48,11 @@ def chain(*args: GradientTransformation) -> GradientTransformation:
             )
         states = []
         for step, old in zip(args, state, strict=True):
-            updates, new = step.update(updates, old, params)
+            updates, new = call_held(step.update, updates, old, params)
             states.append(new)
         return updates, tuple(states)
 
-    return GradientTransformation(lambda params: tuple(step.init(params) for step in args), update)
+    return GradientTransformation(lambda params: tuple(call_held(step.init, params) for step in args), update)
 
 
 def identity() -> GradientTransformation:

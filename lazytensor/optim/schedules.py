@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lazytensor.capture.entry import call_held
 from lazytensor.errors import user_line
 
 __all__ = [
@@ -146,9 +147,9 @@ def join_schedules(schedules: Sequence[Schedule], boundaries: Sequence[int]) -> 
         )
 
     def schedule(count: Any) -> Any:
-        value = schedules[0](count)
+        value = call_held(schedules[0], count)
         for boundary, later in zip(boundaries, schedules[1:], strict=True):
-            chosen: Any = np.where(count < boundary, value, later(count - boundary))
+            chosen: Any = np.where(count < boundary, value, call_held(later, count - boundary))
             value = chosen[()]
         return value
 

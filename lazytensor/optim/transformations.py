@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.capture.entry import call_held, held
 from lazytensor.errors import user_line
 from lazytensor.optim.base import (
     EmptyState,
@@ -75,7 +76,9 @@ def scale_by_schedule(step_size_fn: Callable[[Any], Any]) -> GradientTransformat
     """Multiply the updates by a function of the number of steps taken, which starts at 0."""
 
     def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        return _times(step_size_fn(state.count), updates), ScaleByScheduleState(next_count(state.count))
+        return _times(call_held(step_size_fn, state.count), updates), ScaleByScheduleState(
+            next_count(state.count)
+        )
 
     return GradientTransformation(lambda params: ScaleByScheduleState(np.int32(0)), update)
 
@@ -86,8 +89,8 @@ def scale_by_learning_rate(learning_rate: Any = None, *, flip_sign: bool = True)
         return identity()
     sign = -1 if flip_sign else 1
     if callable(learning_rate):
-        return scale_by_schedule(lambda count: sign * learning_rate(count))
-    return without_state(lambda updates: _times(sign * learning_rate, updates))
+        return scale_by_schedule(lambda count: sign * call_held(learning_rate, count))
+    return without_state(lambda updates: _times(sign * held(learning_rate), updates))
 
 
 def trace(decay: Any, nesterov: bool = False, accumulator_dtype: Any = None) -> GradientTransformation:
@@ -210,12 +213,14 @@ def add_decayed_weights(weight_decay: Any = 0.0, mask: Any = None) -> GradientTr
             raise ValueError(
                 f"{user_line()}: weight decay needs the parameters: call update(gradients, state, params)"
             )
-        rate = weight_decay(state.count) if scheduled else weight_decay
+        rate = call_held(weight_decay, state.count) if scheduled else weight_decay
 
         def decayed(chosen: bool, weights: Any, changes: Any) -> Any:
             return paired(np.add, _times(rate, weights), changes, "gradients") if chosen else changes
 
-        chosen, branches = tree.flatten(True if mask is None else mask(params) if callable(mask) else mask)
+        chosen, branches = tree.flatten(
+            True if mask is None else call_held(mask, params) if callable(mask) else mask
+        )
         weights = branches.flatten_up_to(params, f"{user_line()}: the mask does not fit: params")
         changes = branches.flatten_up_to(updates, f"{user_line()}: the mask does not fit: gradients")
         result = branches.unflatten(map(decayed, chosen, weights, changes))

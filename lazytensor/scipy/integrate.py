@@ -21,7 +21,7 @@ from lazytensor.scipy.ode.stepping import Method, Problem, State, value_of
 from lazytensor.scipy.quadrature import cumulative_trapezoid, simpson, trapezoid
 from lazytensor.scipy.stand_ins import StandIn, named
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.tensor import Tensor, node_of
+from lazytensor.tensor.tensor import Tensor, is_written, node_of
 
 __all__ = ["cumulative_trapezoid", "simpson", "solve_ivp", "trapezoid"]
 
@@ -39,7 +39,9 @@ def solve_ivp(
     rtol: Any = 1e-3, atol: Any = 1e-6, first_step: Any = None, max_step: Any = np.inf, jac: Any = None,
 ) -> Solution:  # fmt: skip
     def slope(t: Tensor, y: Tensor) -> Tensor:
-        found = tensor(fun(t, (y[:, None] if vectorized else y).copy(), *extra))
+        found = tensor(fun(t, given := (y[:, None] if vectorized else y).copy(), *extra))
+        if is_written(given):  # which in SciPy changes the solver's own state
+            decline("a right-hand side that writes to y")
         found = found.ravel() if vectorized else found
         if found.shape not in ((), (1,), y.shape):
             raise ValueError(f"`fun` gives shape {found.shape}, but `y0` has shape {y.shape}")

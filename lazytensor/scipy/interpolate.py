@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import numpy as xp
+from lazytensor.capture.sharing import link_view
 from lazytensor.graph.shapes import may_agree
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline, only, sized
@@ -26,6 +27,7 @@ from lazytensor.scipy.splines import (
 )
 from lazytensor.scipy.stand_ins import StandIn, adopts, named, static
 from lazytensor.tensor.arguments import one_axis, tensor
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, size_value
 
 __all__ = [
@@ -221,6 +223,8 @@ def RegularGridInterpolator(
         knots, table = xp.where(descends, knots[::-1], knots), xp.where(descends, xp.flip(table, axis), table)
         message = f"The points in dimension {axis} must be strictly ascending or descending"
         axes[axis] = required(knots, xp.all(xp.diff(knots) > 0), ValueError, message)
+    if (session := current.scope.session) and isinstance(values, Tensor | np.ndarray):
+        link_view(session, table, values, "RegularGridInterpolator")  # SciPy's keeps the array itself
     return Grid(tuple(axes), table, fill_value, method, bool(bounds_error))
 
 

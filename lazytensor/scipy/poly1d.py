@@ -11,6 +11,7 @@ from lazytensor import numpy as xp
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline, sized, whole
 from lazytensor.scipy.stand_ins import StandIn
+from lazytensor.tensor.aliasing import read_only
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.tensor import Tensor
 
@@ -31,7 +32,8 @@ class Poly1d(StandIn):
     def coeffs(self) -> Tensor:
         terms = tensor(self.terms)
         message = "poly1d would drop a leading zero, and a traced shape cannot depend on that. Use np.polyval"
-        return required(terms, (terms[0] != 0) | (len(terms) == 1), ValueError, message)
+        found = required(terms, (terms[0] != 0) | (len(terms) == 1), ValueError, message)
+        return read_only(found, "it is a copy of the coefficients. Make a new poly1d")
 
     c = coef = coefficients = coeffs
 

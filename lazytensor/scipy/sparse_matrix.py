@@ -92,6 +92,7 @@ class Sparse(StandIn):
 
     ndim = 2
     __array_ufunc__ = None
+    _refuse_write = _refuse_write  # the table finds a method by its own name
     __setitem__ = setdiag = resize = eliminate_zeros = sum_duplicates = sort_indices = prune = _refuse_write
 
     @classmethod

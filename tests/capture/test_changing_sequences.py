@@ -110,3 +110,16 @@ def pushes_a_float_among_ints(t):
 @pytest.mark.parametrize("function", CASES)
 def test_as_in_python(function, agrees):
     agrees(function, (2.5,), (0.5,), (9.0,))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+@pytest.mark.parametrize("put", [lambda h, v: h.insert(0, v), lambda h, v: (h.insert(0, v), h.insert(0, -v))])
+def test_a_loop_may_prepend(put, backend, agrees, monkeypatch):
+    def f(x):
+        history = []
+        for step in range(10):
+            put(history, x * (step + 1))
+        return np.array(history)
+
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    agrees(f, (1.0,), (np.array([2.0, 3.0]),))

@@ -20,8 +20,21 @@ from lazytensor.tensor.aliasing import may_overlap
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
 
-# Zeros are the same at every trace, and lift to a formula.
-rule(np.empty)(lambda *args, **kwargs: direct.call(np.zeros, args, kwargs))
+
+@rule(np.empty)
+def _empty(*args: Any, **kwargs: Any) -> Any:
+    """Zeros are the same at every trace, and lift to a formula."""
+    found = direct.call(np.zeros, args, kwargs)
+    return NotImplemented if found.dtype == object else found
+
+
+@rule(np.nditer)
+def _nditer(*args: Any, **kwargs: Any) -> Any:
+    if "write" in repr((args[2:3], kwargs.get("op_flags"))):
+        raise LazyTensorError(f"{user_line()}: compiled code cannot write through np.nditer. Use np.ndindex")
+    return NotImplemented
+
+
 rule(np.empty_like)(lambda prototype, *args, **kwargs: direct.call(np.zeros_like, (prototype, *args), kwargs))
 
 

@@ -34,6 +34,8 @@ def _clear(function: Any) -> Any:
 @rule(_Wrapper.__call__)
 def _cached(function: Any, *args: Any, **kwargs: Any) -> Any:
     session, plain, label = active(), Plain(), f"the result of {function.__name__}"
+    if not session.is_outer(function) and not session.journal.knows(function):  # as a property holds it
+        session.outer.rooted(function, function.__name__)
     if not session.is_outer(function):
         given, named = plain.of(args), plain.of(kwargs)
         if plain.has_tensors or plain.objects:

@@ -1,4 +1,4 @@
-"""Printing, logging, warnings, and reports of the exception being handled."""
+"""Printing, logging, warnings, exits, and reports of the exception being handled."""
 
 from __future__ import annotations
 
@@ -93,6 +93,12 @@ def _filtered(action: str | None = None, *_: Any, record: bool = False, **__: An
         )
     active().ambient.sets_filters = True
     return NotImplemented
+
+
+@rule(sys.exit)
+def _exit(*status: Any) -> None:
+    active().raised = error = SystemExit(*status)
+    raise error
 
 
 @rule("logging.getLogger")

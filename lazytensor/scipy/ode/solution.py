@@ -12,6 +12,7 @@ from lazytensor import numpy as xp
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.ode.stepping import Piece, value_of
 from lazytensor.scipy.stand_ins import StandIn, named, static
+from lazytensor.tensor.aliasing import read_only
 from lazytensor.tensor.arguments import tensor
 from lazytensor.tensor.effects import text
 from lazytensor.tensor.tensor import Tensor
@@ -87,7 +88,8 @@ class Solution(StandIn):
         if not isinstance(values, Tensor):
             return values[..., : self.reached]
         message = f"solve_ivp stopped short of t_eval. {_FAILED} Test `success` before reading `t` or `y`"
-        return required(values, tensor(self.reached) == values.shape[-1], RuntimeError, message)
+        found = required(values, tensor(self.reached) == values.shape[-1], RuntimeError, message)
+        return read_only(found, "each read of a solution with t_eval is a copy. Write y = solution.y.copy()")
 
     @property
     def t(self) -> Any:
