@@ -18,7 +18,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Shape
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.arguments import decline
-from lazytensor.tensor import scopes
+from lazytensor.tensor import ordering, scopes
 from lazytensor.tensor.subtrace import body_parameter, enclosed
 from lazytensor.tensor.tensor import Tensor, node_of
 from lazytensor.transforms.reverse import pullback
@@ -35,7 +35,9 @@ class Traced:
     def __init__(self, function: Function, shape: Shape, dtype: DType) -> None:
         x = body_parameter(shape, dtype, "solution")
         with active().journal.region(), scopes.body("body", x):  # this call's effects are undone
+            before = ordering.latest(), active().outer_writes
             y = node_of(function(Tensor(x, scalar=not shape)))
+            self.drops_effects = (ordering.latest(), active().outer_writes) != before
         self._graph, self._outer = enclosed([y], [x])
         if any(map(has_effects, self._graph.nodes)):
             decline("a function whose value comes from a host call or a draw")

@@ -152,6 +152,15 @@ def writes_behind_an_interpolator(x):
 
 
 @refused
+def counts_the_products_of_a_solver(x):
+    def product(v):
+        STATE.total += 1
+        return x * v
+
+    return sparse.linalg.cg(sparse.linalg.LinearOperator((3, 3), product, dtype=float), X)[0]
+
+
+@refused
 def writes_under_a_lock(x):
     with LOCK:
         STATE.total += x[0]
