@@ -87,7 +87,7 @@ _WALKED = frozenset(["contextlib", "dataclasses", "statistics", "collections_abc
 _PRELUDES = ("lazytensor.capture.prelude", "lazytensor.capture.tables")
 _FOREIGN = frozenset("pandas xarray pint astropy dask torch jax jaxlib polars unyt".split())  # noqa: SIM905
 _HOST = frozenset("matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru requests f2py".split())  # noqa: SIM905
-_FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")  # compiled code gives no warnings to filter
+_FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")  # they run while tracing: see ambient.py
 _IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.testing", "scipy.io", "scipy.datasets")
 _IMPURE_NAMES = frozenset(
     "open input breakpoint print load save savez savez_compressed loadtxt savetxt genfromtxt "  # noqa: SIM905

@@ -1,4 +1,4 @@
-"""Calls that the program makes when it runs. One trial while tracing shows what they give."""
+"""Calls that the program makes when it runs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import files, packing, replay, sharing, widening
+from lazytensor.capture import files, packing, replay, sharing, trials, widening
 from lazytensor.capture.callables import Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, keeping_arguments
@@ -23,19 +23,12 @@ from lazytensor.capture.plain import Handle, Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
 from lazytensor.error_state import raised_errors
-from lazytensor.errors import user_line
-from lazytensor.graph import build
-from lazytensor.graph.dtypes import SUPPORTED, Array
-from lazytensor.graph.effects import has_effects
-from lazytensor.graph.graph import Graph, substituted, topological_order
-from lazytensor.graph.nodes import Input, Node
-from lazytensor.tensor.deferred import Template
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.tensor.host_calls import name_of
-from lazytensor.tensor.lazy import compute
 from lazytensor.tensor.tensor import Tensor, node_of
 
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
-_OUTPUTS = ("out", "output")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
 _BYSTANDERS = ("time", "datetime", "timeit", "resource", "logging", "warnings", "tqdm")  # of other calls
 
@@ -98,7 +91,7 @@ def call(
     is_unused = session.discarded is session.position[1] is not None
     if is_unused and may_write and has_arrays:  # a trial finds its writes, but may have effects of its own
         computes = package in ("scipy", "ctypes") and not module_of(original).startswith("scipy.io")
-        is_unused = not (computes or name.endswith("into") or _is_reached(session))
+        is_unused = not (computes or name.endswith("into") or trials.is_reached(session))
     sharing.check_queue(session, original)
     if discards or (is_unused and not _skips_ahead(original, name)):
         return None if session.is_repeat else step(run, args, kwargs, name=name)
@@ -106,20 +99,17 @@ def call(
     session.is_repeatable = False
     is_part = original is getattr and type(given[0]) is Handle and given[0].is_private
     if key not in session.trials:
-        with sharing.UndoneTrial(
-            session, (original, getattr(original, "__self__", None), args, kwargs)
-        ) as undone:
-            holder, written, views = _trial(session, tried, args, kwargs)
-        shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
-        session.trials[key] = shared, is_held, holder[0], written, views
-        if not (is_bystander or opens or undone.reads_files or roots or raised_errors()):
-            loss = (
-                f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its "
-                "turn. Take the item outside the compiled function, and pass it in"
-            )
-            loss = loss if undone.took_item else ""
-            session.replay.add(replay.Trial(key, seen[0], seen[1], holder[0], undone.redo, loss))
+        stands_in = not (is_bystander or opens or roots or raised_errors())
+        trials.make(session, key, name, original, tried, args, kwargs, seen if stands_in else None, is_part)
     shared, is_held, result, written, views = session.trials[key]
+    if (
+        session.discarded is node
+        and not written
+        and any(x is True and at.startswith("overwrite") for at, x in kwargs.items())
+    ):
+        raise LazyTensorError(
+            f"{user_line()}: compiled code gives {name} only a copy to overwrite. Use its result"
+        )
     parts = tree.leaves(result, _is_shareable)
     session.fetched += [(x, name, user_line()) for x in parts if _is_shareable(x)]
     targets = {at: session.target(given[at], True) for at in written}
@@ -169,11 +159,6 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
     return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
 
 
-def _is_reached(session: Session) -> bool:
-    """Whether the call being traced is likely to take the branches that lead here."""
-    return all(bool(_example(session, test)) is side for test, side in session.tests)
-
-
 def _skips_ahead(function: Any, name: str) -> bool:
     """Whether it passes over part of a file, such as a header, which later trials must not meet."""
     file = getattr(function, "__self__", None)
@@ -214,45 +199,3 @@ def _with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any
         return getattr(value, field) if type(value) is Handle else value
 
     return lambda *args, **kwargs: function(*opened(args), **{key: opened(x) for key, x in kwargs.items()})
-
-
-def _trial(
-    session: Session, function: Callable[..., Any], args: list[Any], kwargs: Any
-) -> tuple[list[Any], list[int | str], list[tuple[int, Any]]]:
-    """A list with the result for likely arguments, those that it wrote to, and those that it has views of."""
-    template, tensors = Template.of((args, kwargs))
-    real, keywords = template.filled([np.array(_example(session, node_of(x))) for x in tensors])
-    given = {**dict(enumerate(real)), **keywords}
-    copies = {at: x.copy() for at, x in given.items() if type(x) is np.ndarray and x.ndim}
-    real = [copies.get(at, x) for at, x in enumerate(real)]
-    keywords = {at: copies.get(at, x) for at, x in keywords.items()}
-    with np.errstate(all="ignore"):
-        result = session.run(function, *real, **keywords)
-    written = [at for at, x in copies.items() if at in _OUTPUTS or x.tobytes() != given[at].tobytes()]
-    return [result], written, sharing.views_of(copies, result)
-
-
-def _example(session: Session, node: Node) -> Array:
-    """Its value in the call being traced, at the first step of each loop. Where that is unknown, ones."""
-
-    def is_given(x: Node) -> bool:
-        return (
-            x in session.examples
-            or (isinstance(x, Input) and x.value is None)
-            or any(map(has_effects, (x, *x.operands)))
-        )
-
-    def ones(x: Node) -> Array:
-        return np.ones([size if type(size) is int else 1 for size in x.shape], x.dtype)
-
-    given: dict[Node, Node] = {}
-    for leaf in filter(is_given, topological_order([node], stops_at=is_given)):
-        found = session.examples.get(leaf)
-        found = (
-            _example(session, found) if isinstance(found, Node) else ones(leaf) if found is None else found
-        )
-        given[leaf] = build.data(np.asarray(found, leaf.dtype))
-    try:
-        return compute(Graph(substituted([node], given)))[0]
-    except (ArithmeticError, IndexError, ValueError):  # on a path that this call does not take
-        return ones(node)

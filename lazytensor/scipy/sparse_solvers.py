@@ -9,7 +9,7 @@ import numpy as np
 
 from lazytensor import linalg
 from lazytensor import numpy as xp
-from lazytensor.errors import UnsupportedError, user_line
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.functional.loops import while_loop
 from lazytensor.graph.terms import Term
 from lazytensor.numpy.checks import required
@@ -163,7 +163,7 @@ def cg(
     product, patience = Traced(lambda x: A @ x, b.shape, dtype), 20 * len(b) + 100
     guide = Traced(lambda x: x if M is None else M @ x, b.shape, dtype)
     if product.drops_effects or guide.drops_effects:
-        raise UnsupportedError(f"{user_line()}: under cg, a matvec cannot print or change state. Remove that")
+        raise LazyTensorError(f"{user_line()}: under cg, a matvec cannot print or change state. Remove that")
     size, start = linalg.norm(b), xp.zeros_like(b) if x0 is None else xp.ravel(tensor(x0)).astype(dtype)
     tolerance = xp.maximum(required(tensor(atol), tensor(atol) >= 0, ValueError, _BAD_ATOL), rtol * size)
     residual = b if x0 is None else b - product(start)

@@ -1,5 +1,6 @@
 """The user's code and state behind a decorator, an optimizer or one of SciPy's functions."""
 
+import ctypes
 import functools
 import queue
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from scipy import integrate, interpolate, optimize, sparse
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.linalg import blas
 
 import lazytensor as lt
 
@@ -94,6 +96,16 @@ def a_right_hand_side_writes_to_its_state(jit):
     return jit(lambda y: integrate.solve_ivp(slope, (0, 1), y, t_eval=[1.0]).y)(X * 0)
 
 
+@story
+def writes_to_shared_memory(jit):
+    def f(x):
+        np.frombuffer(shared)[:] += x
+
+    shared, f = (ctypes.c_double * 3)(), jit(f)
+    f(X), f(X)
+    return list(shared)
+
+
 @pytest.mark.parametrize("scenario", STORIES)
 def test_as_in_python(scenario, same_story):
     same_story(scenario)
@@ -158,6 +170,12 @@ def counts_the_products_of_a_solver(x):
         return x * v
 
     return sparse.linalg.cg(sparse.linalg.LinearOperator((3, 3), product, dtype=float), X)[0]
+
+
+@refused
+def has_blas_overwrite_a_fortran_array(x):
+    total = np.zeros((3, 3), order="F")
+    blas.dgemm(1.0, np.diag(x), np.eye(3), 1.0, total + x[0], overwrite_c=True)
 
 
 @refused

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import functools
 from typing import Any
 
@@ -172,3 +173,13 @@ def _shares_memory(own: Any, a: Any, b: Any, *_: Any, **__: Any) -> Any:
 
 for _test in (np.shares_memory, np.may_share_memory):
     rule(_test)(functools.partial(_shares_memory, _test))
+
+
+@rule(np.frombuffer)
+def _frombuffer(buffer: Any, *args: Any, **kwargs: Any) -> Any:
+    """An array on an outer buffer is outer too, so that writes reach it."""
+    session, buffer = active(), definite(buffer)
+    if not session.is_outer(buffer) or isinstance(buffer, bytearray | array.array):  # a view forbids resizing
+        return NotImplemented
+    session.outer.pin(buffer)
+    return session.outer.rooted(session.run(np.frombuffer, buffer, *args, **kwargs), "a buffer")

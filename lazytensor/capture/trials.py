@@ -1,0 +1,96 @@
+"""The one call of a host function while tracing, on likely arguments, that shows what it gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import replay, sharing
+from lazytensor.capture.session import Session
+from lazytensor.errors import user_line
+from lazytensor.graph import build
+from lazytensor.graph.dtypes import Array
+from lazytensor.graph.effects import has_effects
+from lazytensor.graph.graph import Graph, substituted, topological_order
+from lazytensor.graph.nodes import Input, Node
+from lazytensor.tensor.deferred import Template
+from lazytensor.tensor.lazy import compute
+from lazytensor.tensor.tensor import node_of
+
+_OUTPUTS = ("out", "output")
+
+
+def make(
+    session: Session,
+    key: Hashable,
+    name: str,
+    original: Any,
+    function: Callable[..., Any],
+    args: list[Any],
+    kwargs: Any,
+    seen: list[Any] | None,
+    is_part: bool,
+) -> None:
+    """Try `function`, which wraps `original`. With `seen`, from `replay.watching`, a run may replay it."""
+    given = original, getattr(original, "__self__", None), args, kwargs
+    with sharing.UndoneTrial(session, given) as undone:
+        holder, written, views = _trial(session, function, args, kwargs)
+    shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
+    session.trials[key] = shared, is_held, holder[0], written, views
+    if seen is not None and not undone.reads_files:
+        loss = (
+            f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its turn. "
+            "Take the item outside the compiled function, and pass it in"
+        )
+        session.replay.add(
+            replay.Trial(key, seen[0], seen[1], holder[0], undone.redo, loss * undone.took_item)
+        )
+
+
+def is_reached(session: Session) -> bool:
+    """Whether the call being traced is likely to take the branches that lead here."""
+    return all(bool(_example(session, test)) is side for test, side in session.tests)
+
+
+def _trial(
+    session: Session, function: Callable[..., Any], args: list[Any], kwargs: Any
+) -> tuple[list[Any], list[int | str], list[tuple[int, Any]]]:
+    """A list with the result for likely arguments, those that it wrote to, and those that it has views of."""
+    template, tensors = Template.of((args, kwargs))
+    real, keywords = template.filled([np.array(_example(session, node_of(x))) for x in tensors])
+    given = {**dict(enumerate(real)), **keywords}
+    copies = {at: x.copy() for at, x in given.items() if type(x) is np.ndarray and x.ndim}
+    real = [copies.get(at, x) for at, x in enumerate(real)]
+    keywords = {at: copies.get(at, x) for at, x in keywords.items()}
+    with np.errstate(all="ignore"):
+        result = session.run(function, *real, **keywords)
+    written = [at for at, x in copies.items() if at in _OUTPUTS or x.tobytes() != given[at].tobytes()]
+    return [result], written, sharing.views_of(copies, result)
+
+
+def _example(session: Session, node: Node) -> Array:
+    """Its value in the call being traced, at the first step of each loop. Where that is unknown, ones."""
+
+    def is_given(x: Node) -> bool:
+        return (
+            x in session.examples
+            or (isinstance(x, Input) and x.value is None)
+            or any(map(has_effects, (x, *x.operands)))
+        )
+
+    def ones(x: Node) -> Array:
+        return np.ones([size if type(size) is int else 1 for size in x.shape], x.dtype)
+
+    given: dict[Node, Node] = {}
+    for leaf in filter(is_given, topological_order([node], stops_at=is_given)):
+        found = session.examples.get(leaf)
+        found = (
+            _example(session, found) if isinstance(found, Node) else ones(leaf) if found is None else found
+        )
+        given[leaf] = build.data(np.asarray(found, leaf.dtype))
+    try:
+        return compute(Graph(substituted([node], given)))[0]
+    except (ArithmeticError, IndexError, ValueError):  # on a path that this call does not take
+        return ones(node)
