@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import inspect
 import threading
+from collections.abc import Iterator
 from types import (
     BuiltinFunctionType,
     DynamicClassAttribute,
@@ -68,7 +70,8 @@ def get(owner: Any, name: str) -> Any:
             method := inspect.getattr_static(kind, name, None), FunctionType | MethodDescriptorType
         ):
             return MethodType(method, owner)
-        return foreign.call(getattr, (owner, name), {}, f"the attribute {name}")
+        with _guarding_absence(owner, name):
+            return foreign.call(getattr, (owner, name), {}, f"the attribute {name}")
     if kind is super:
         kinds = owner.__self_class__.__mro__
         found = classes.lookup(kinds[kinds.index(owner.__thisclass__) + 1 :], name)
@@ -89,7 +92,10 @@ def get(owner: Any, name: str) -> Any:
         return host.call(getattr, (owner, name), {})
     if (shadow := session.outer.shadows.get(Attribute(owner, name).key)) is not None and shadow.is_written:
         return session.present(shadow.get())  # by one of its library's methods
-    found = session.run(getattr, owner, name)
+    if _shows_items(owner, name) and members.bound(members.entry(owner, name).get()) is not UNBOUND:
+        return members.bound(members.entry(owner, name).get())
+    with _guarding_absence(owner, name):
+        found = session.run(getattr, owner, name)
     is_method = type(found) is BuiltinFunctionType and found.__self__ is owner
     if session.is_outer(owner) and not is_method:
         if (is_number(found) or type(found) in (np.ndarray, *_CONTAINERS)) and session.is_on_host(owner):
@@ -98,6 +104,23 @@ def get(owner: Any, name: str) -> Any:
         read = guards.read(source, f"getattr({{}}, {guards.constant(name)})", name, f"{source.label}.{name}")
         return session.outer.adopt(found, read)
     return session.present(found)
+
+
+@contextlib.contextmanager
+def _guarding_absence(owner: Any, name: str) -> Iterator[None]:
+    """A library's object may gain an attribute, as an estimator does when it is fitted."""
+    try:
+        yield
+    except AttributeError:
+        outer = active().outer
+        if (source := outer.sources.get(id(owner))) is not None:
+            outer.guards.require(f"not hasattr({source.name}, {outer.guards.constant(name)})")
+        raise
+
+
+def _shows_items(owner: Any, name: str) -> bool:
+    """Whether it is a library's dict whose attributes are its items, as an `OptimizeResult` is."""
+    return isinstance(owner, dict) and hasattr(type(owner), "__getattr__") and not hasattr(type(owner), name)
 
 
 def _is_generators_state(owner: Any, name: str) -> bool:
@@ -261,6 +284,8 @@ def assign(owner: Any, name: str, value: Any) -> None:
             assign_plainly(owner, name, value)
         else:
             session.call(hook, (owner, name) if value is UNBOUND else (owner, name, value), {})
+    elif _shows_items(owner, name):
+        session.write(members.entry(owner, name), value)
     elif (
         session.is_outer(owner)
         or session.journal.is_older(owner)

@@ -35,6 +35,8 @@ def special(value: Any, name: str) -> Any:
     kinds = type(value).__mro__
     if is_users(type(value)):
         found = lookup(kinds, name, peeks=True)
+        if found is Sequence.__iter__:  # which has no source, and does what iterating by index does
+            return None
         if isinstance(found, FunctionType) or (callable(found) and is_ours(type(found))):
             return MethodType(lookup(kinds, name), value)
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import functools
 import inspect
@@ -35,6 +36,7 @@ from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, read_
 # They write to their first argument.
 _WRITERS = frozenset("copyto put putmask place put_along_axis fill_diagonal at".split())  # noqa: SIM905
 _WRITING_METHODS = frozenset("fill sort put partition resize setfield __setitem__".split())  # noqa: SIM905
+_RESIZERS = ("append", "extend", "insert", "pop", "remove", "clear", "reverse", "frombytes", "fromlist")
 _OUT_POSITIONS = {
     "dot": 2,
     "clip": 3,
@@ -72,6 +74,15 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
     if (session.is_outer(function) and not inspect.isroutine(function)) or isinstance(function, Substitute):
         plain.of(function)  # an object with state of its own
+    if (
+        isinstance(owner, array.array | bytearray)
+        and function.__name__ in _RESIZERS
+        and session.journal.is_older(owner)
+        and session.journal.regions
+    ):
+        raise LazyTensorError(
+            f"{user_line()}: a compiled loop or branch cannot change this {type(owner).__name__}. Use a list"
+        )
     if plain.has_handles or (package != "lazytensor" and any(kind_of(x) is Kind.HOST for x in plain.objects)):
         return host.call(function, args, kwargs)
     if (

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import host, members, sharing
+from lazytensor.capture import host, members, native, sharing
 from lazytensor.capture.branches import definite
+from lazytensor.capture.callables import Kind, kind_of
 from lazytensor.capture.guards import Source
 from lazytensor.capture.session import active
-from lazytensor.errors import UnsupportedError, user_line
+from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.tensor import versions
 from lazytensor.tensor.arrays import (
     HOW_TO_CONVERT,
@@ -21,6 +22,7 @@ from lazytensor.tensor.arrays import (
     is_array_like,
     to_array,
 )
+from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
 
@@ -74,6 +76,7 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     if _changes_its_owner(function):
         _check_owned(function.__self__)
     sharing.check_unwritten(session, (function, real, keywords))
+    _check_callbacks(function, real, keywords)
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
     origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
     is_output = (
@@ -94,6 +97,23 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     return session.outer.adopt(result, source)
 
 
+def _check_callbacks(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """A function of the user's that it calls would not see this call's writes either."""
+    outer = active().outer
+    given = [x for x in (*args, *kwargs.values()) if callable(x) and kind_of(x) is Kind.WALKED]
+    if given and active().outer_writes:
+        reach = native.Reach(given, peeks=True)
+        labels = [x.label for x in outer.shadows.writes() if x.key in reach.places]
+        labels += [
+            x.source.label for x in outer.inputs if versions.stamp(x.tensor) and id(x.tensor) in reach.seen
+        ]
+        for label in labels:
+            raise LazyTensorError(
+                f"{user_line()}: {name_of(function)} calls back before the run, and would miss the earlier "
+                f"write to {label}. Pass that value to the callback, or use plain arrays"
+            )
+
+
 def _changes_its_owner(function: Any) -> bool:
     """By pandas's and xarray's names, or by PyTorch's trailing underscore."""
     name = function.__name__ if type(function) is MethodType else ""
@@ -102,6 +122,8 @@ def _changes_its_owner(function: Any) -> bool:
 
 def _check_owned(target: Any) -> None:
     session = active()
+    if "Indexer" in type(target).__name__:  # pandas's `loc` and its kin write to their table
+        target = target.obj
     source = session.outer.sources.get(id(target))
     if source is None or source.name not in session.outer.derived or session.journal.regions:
         raise UnsupportedError(

@@ -137,8 +137,13 @@ def run_try(frame: Frame, node: ast.Try, block: Block) -> None:
 def run_with(frame: Frame, clauses: Sequence[ast.withitem], action: Action) -> None:
     if not clauses:
         return action()  # type: ignore[no-any-return]
+    manager = expressions.evaluate(frame, clauses[0].context_expr)
+    unless(frame.session.unwinding, lambda: _managed(frame, manager, clauses, action))  # making it may fail
+    return None
+
+
+def _managed(frame: Frame, manager: Any, clauses: Sequence[ast.withitem], action: Action) -> None:
     session, clause = frame.session, clauses[0]
-    manager = expressions.evaluate(frame, clause.context_expr)
 
     def inside() -> None:
         run_with(frame, clauses[1:], action)

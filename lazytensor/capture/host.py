@@ -85,16 +85,27 @@ def call(
         exposure = Exposure(session, roots, name, runs_aside=package in _CONCURRENT)
         run, tried = exposure.around(run), exposure.tried(tried)
         kwargs["_written"] = exposure.tensors
-    step = Influences(session, original, args, kwargs).host_call
+    influences, catches = (
+        Influences(session, original, args, kwargs),
+        [] if is_bystander else _awaited(session),
+    )
+
+    def step(*given: Any, **options: Any) -> Any:
+        found = influences.host_call(*given, name=name, catches=catches, **options)
+        if catches:
+            found, failures = found
+            raise_where(failures)
+        return found
+
     args, kwargs = tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, kwargs))
     has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in given.values())
     is_unused = session.discarded is session.position[1] is not None
     if is_unused and may_write and has_arrays:  # a trial finds its writes, but may have effects of its own
         computes = package in ("scipy", "ctypes") and not module_of(original).startswith("scipy.io")
         is_unused = not (computes or name.endswith("into") or trials.is_reached(session))
-    sharing.check_queue(session, original)
+    sharing.check_queue(session, getattr(original, "__self__", given.get(0)), name)
     if discards or (is_unused and not _skips_ahead(original, name)):
-        return None if session.is_repeat else step(run, args, kwargs, name=name)
+        return None if session.is_repeat else step(run, args, kwargs)
 
     session.is_repeatable = False
     is_part = original is getattr and type(given[0]) is Handle and given[0].is_private
@@ -120,11 +131,7 @@ def call(
     if all(
         _is_numbers(leaf) or (isinstance(leaf, str) and leaf is not result) for leaf in tree.leaves(result)
     ) and (result is not None or package not in sys.stdlib_module_names):
-        catches = _awaited(session)
-        found = step(run, args, kwargs, result, writes=writes, name=name, catches=catches)
-        if catches:
-            found, failures = found
-            raise_where(failures)
+        found = step(run, args, kwargs, result, writes=writes)
         pairs = zip(tree.leaves(found), tree.leaves(result), strict=True)
         session.examples.update(
             {node_of(x): np.asarray(example) for x, example in pairs if isinstance(x, Tensor)}
@@ -144,7 +151,6 @@ def call(
         kwargs,
         makes=handle,
         writes=writes,
-        name=name,
     )
     return session.made(handle)
 

@@ -44,6 +44,11 @@ def writable(value: Any, appends: bool = False) -> Any:
     """The container that a change to `value` is to be made to."""
     session = active()
     if session.is_outer(value):
+        if not appends and type(value) is not list:
+            raise LazyTensorError(
+                f"{user_line()}: compiled code cannot make this change to a {type(value).__name__}. Keep the "
+                "items in a plain list or deque, as an attribute"
+            )
         if not appends:
             session.lessons.copied.add(session.outer.sources[id(value)].path)
             raise Restart

@@ -11,8 +11,8 @@ from lazytensor.capture import private
 from lazytensor.capture.branches import Undecided, branch, definite
 from lazytensor.capture.journal import Attribute, Entry, Place, Variable
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, is_number
-from lazytensor.errors import Refusal
+from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, RunTimeObject, is_number
+from lazytensor.errors import LazyTensorError, Refusal, user_line
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, node_of, read_value
@@ -109,6 +109,11 @@ def hashable(key: Any) -> Any:
         parts = list(map(hashable, key))
         return key if all(map(operator.is_, parts, key)) else tuple.__new__(type(key), parts)
     session = active()
+    if isinstance(key, RunTimeObject):
+        raise LazyTensorError(
+            f"{user_line()}: what a host call gives is known only at run time, so it cannot be a key. Make "
+            "that call outside the function, and pass the key in"
+        )
     if getattr(type(key), "__hash__", None) is object.__hash__:  # so that a copy is another key
         session.take_by_reference(key := private.behind(session, key))
         private.refuse_identity(session, key)

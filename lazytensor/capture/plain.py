@@ -18,7 +18,7 @@ from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of
 from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table, refuse_table
-from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Block, Choice
+from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Block, Choice, RunTimeObject
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
@@ -33,7 +33,7 @@ class Symbolic:
         return self
 
 
-class Handle(Symbolic, threading.local):
+class Handle(Symbolic, RunTimeObject, threading.local):
     """What a host call gives that is no number, such as a file or a string. Each run sets its `value`."""
 
     def __init__(self, example: Any, is_private: bool = False) -> None:

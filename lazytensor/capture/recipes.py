@@ -21,7 +21,7 @@ from lazytensor.capture.callables import package_of
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
 from lazytensor.capture.tables import Table
-from lazytensor.capture.values import CONSTANTS, UNBOUND, Block, Choice, Substitute
+from lazytensor.capture.values import CONSTANTS, UNBOUND, Block, Choice, Substitute, is_frozen
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import RunTimeSize, is_static, known
@@ -129,6 +129,8 @@ class Recipes:
             if (base := base_of(value)) is not value and id(base) in self._shared:
                 whole, offset = self.of(base), value.ctypes.data - base.ctypes.data
                 return lambda run: np.ndarray(value.shape, value.dtype, whole(run), offset, value.strides)
+            if value.dtype == object and all(type(x) is list and all(map(is_frozen, x)) for x in value.flat):
+                return lambda run: copy.deepcopy(value)  # the rows of a `lil_matrix`
             return lambda run: value.copy(order="K")
         if isinstance(value, Choice):
             at, options = self._output(value.index), list(map(self.of, value.options))
@@ -151,6 +153,8 @@ class Recipes:
             return lambda run: structure.unflatten(parts(run)).original()
         if (opened := records.opened(value)) is not None:
             return self._record(opened[0], list(map(self.of, opened[1])), key)
+        if isinstance(value, dict) and session.journal.knows(value):
+            return self._subclassed(value, key)
         if isinstance(value, Symbolic):
             if isinstance(value, Iterator):
                 raise LazyTensorError(
@@ -161,6 +165,25 @@ class Recipes:
             given = self.of((value.func, value.args, value.keywords))
             return lambda run: _partial(*given(run))
         return self._opaque(value)
+
+    def _subclassed(self, value: dict[Any, Any], key: int) -> Recipe:
+        """A new dict of that class, with none of its own methods run."""
+        own = getattr(value, "__dict__", {})
+        base: Any = next(kind for kind in type(value).__mro__ if kind in records.DICTS)
+        parts = self.of((tuple(base.items(value)), () if own is value else tuple(own.items())))
+
+        def make(run: Run) -> Any:
+            found = run.made[key] = base.__new__(type(value))
+            items, attributes = parts(run)
+            for pair in items:
+                base.__setitem__(found, *pair)
+            if base is collections.defaultdict:
+                found.default_factory = getattr(value, "default_factory", None)
+            if own is value or attributes:
+                object.__setattr__(found, "__dict__", found if own is value else dict(attributes))
+            return found
+
+        return make
 
     def _opaque(self, value: Any) -> Recipe:
         """Each call gives a new one, if the trace has made it and it can change."""

@@ -123,12 +123,13 @@ def check_unwritten(session: Session, given: Any) -> None:
             )
 
 
-def check_queue(session: Session, method: Any) -> None:
+def check_queue(session: Session, owner: Any, name: str) -> None:
     """The trial of `get` would wait for ever for an item that only the run will put."""
-    if isinstance(owner := getattr(method, "__self__", None), queue.Queue | queue.SimpleQueue):
-        if method.__name__.startswith("put"):
+    owner, method = owner.example if type(owner) is Handle else owner, name.rpartition(".")[2]
+    if isinstance(owner, queue.Queue | queue.SimpleQueue):
+        if method.startswith("put"):
             session.filled.add(id(owner))
-        elif method.__name__.startswith("get") and id(owner) in session.filled and owner.empty():
+        elif method.startswith("get") and id(owner) in session.filled and owner.empty():
             raise LazyTensorError(
                 f"{user_line()}: compiled code cannot take from a queue that it fills. Use a list or a deque"
             )

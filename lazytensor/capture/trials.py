@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import replay, sharing
+from lazytensor.capture.raising import is_awaited
 from lazytensor.capture.session import Session
-from lazytensor.errors import user_line
+from lazytensor.errors import LazyTensorError, Refusal, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.effects import has_effects
 from lazytensor.graph.graph import Graph, substituted, topological_order
 from lazytensor.graph.nodes import Input, Node
+from lazytensor.tensor import scopes
 from lazytensor.tensor.deferred import Template
 from lazytensor.tensor.lazy import compute
-from lazytensor.tensor.tensor import node_of
+from lazytensor.tensor.tensor import Tensor, node_of
 
 _OUTPUTS = ("out", "output")
 
@@ -36,7 +38,11 @@ def make(
     """Try `function`, which wraps `original`. With `seen`, from `replay.watching`, a run may replay it."""
     given = original, getattr(original, "__self__", None), args, kwargs
     with sharing.UndoneTrial(session, given) as undone:
-        holder, written, views = _trial(session, function, args, kwargs)
+        try:
+            holder, written, views = _trial(session, function, args, kwargs)
+        except Exception as error:
+            _note_failure(session, name, error)
+            raise
     shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
     session.trials[key] = shared, is_held, holder[0], written, views
     if seen is not None and not undone.reads_files:
@@ -47,6 +53,21 @@ def make(
         session.replay.add(
             replay.Trial(key, seen[0], seen[1], holder[0], undone.redo, loss * undone.took_item)
         )
+
+
+def _note_failure(session: Session, name: str, error: Exception) -> None:
+    """A trial that fails tells nothing of later calls, nor of a loop's later steps."""
+    session.outer.volatile = f"{name} fails when it is traced"
+    is_handled = is_awaited(session, type(error)) or session.tests
+    if (
+        is_handled
+        and not isinstance(error, Refusal)
+        and any(scope.kind == "body" for scope in scopes.stack())
+    ):
+        raise LazyTensorError(
+            f"{user_line()}: {name} fails for this loop's first step, so the shapes of its results are "
+            "unknown. Start with a step for which it succeeds"
+        ) from error
 
 
 def is_reached(session: Session) -> bool:
@@ -84,8 +105,11 @@ def _example(session: Session, node: Node) -> Array:
         return np.ones([size if type(size) is int else 1 for size in x.shape], x.dtype)
 
     given: dict[Node, Node] = {}
+    state: dict[Node, Any] = {
+        x.node: x.value for x in session.outer.inputs if not isinstance(x.value, Tensor)
+    }
     for leaf in filter(is_given, topological_order([node], stops_at=is_given)):
-        found = session.examples.get(leaf)
+        found = session.examples.get(leaf, state.get(leaf))
         found = (
             _example(session, found) if isinstance(found, Node) else ones(leaf) if found is None else found
         )

@@ -52,6 +52,10 @@ class Block:
         self.sites: frozenset[Hashable] = frozenset()  # of the loops that built it
 
 
+class RunTimeObject:
+    """A base for what stands for an object that only a run has."""
+
+
 class View(NamedTuple):
     """What `keys`, `values` or `items` has given: `shown` has an `item` for each of the `keys` of `owner`."""
 

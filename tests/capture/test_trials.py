@@ -149,3 +149,50 @@ def test_a_branch_that_is_skipped_fits_no_model():
 
     lt.jit(f)(X)
     assert not hasattr(model, "coef_")
+
+
+def test_a_call_that_fails_at_first_may_succeed_later(tmp_path):
+    def f(x):
+        try:
+            with open(path) as file:
+                return x * float(file.read())
+        except OSError:
+            return x
+
+    path, f = tmp_path / "rate", lt.jit(f)
+    found = [f(X)[0]]
+    path.write_text("3")
+    found.append(f(X)[0])
+    path.unlink()
+    assert [*found, f(X)[0]] == [1, 3, 1]
+
+
+def fails_at_some_steps(jit):
+    def f(clouds):
+        areas = np.zeros(len(clouds))
+        for at, cloud in enumerate(clouds):
+            try:
+                areas[at] = spatial.ConvexHull(cloud).volume
+            except spatial.QhullError:
+                areas[at] = -1
+        return areas
+
+    spatial, clouds = pytest.importorskip("scipy.spatial"), np.random.default_rng(0).random((2, 10, 5, 2))
+    clouds[0, 0] = clouds[1, 3] = 0
+    return [jit(f)(each) for each in clouds]
+
+
+def removes_a_missing_file(jit):
+    def f(x):
+        try:
+            os.remove(os.path.join(os.path.dirname(__file__), "missing"))
+        except FileNotFoundError:
+            return -x
+        return x
+
+    return jit(f)(X)
+
+
+@pytest.mark.parametrize("scenario", [fails_at_some_steps, removes_a_missing_file])
+def test_a_handler_catches_each_failure(scenario, same_story):
+    same_story(scenario)

@@ -1,5 +1,6 @@
 """Which function is called, which item is picked, and whether two names are one object."""
 
+import collections.abc
 import dataclasses
 import enum
 import random
@@ -76,6 +77,63 @@ def changes_an_attribute_of_an_enum(jit):
 def asks_whether_arguments_overlap(jit):
     f = jit(lambda a, b: a * (2 if np.shares_memory(a, b) else 1))
     return [f(X, X.copy()), f(X, X), f(X, X[::-1])]
+
+
+class Ranked:
+    def __lt__(self, other):
+        return self.rank < other.rank
+
+
+class Options(dict):
+    __getattr__ = dict.__getitem__
+
+
+class Rows(collections.abc.Sequence):
+    def __init__(self):
+        self.table = np.ones((2, 3))
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, position):
+        return self.table[position]
+
+
+@story
+def sorts_by_what_has_changed(jit):
+    entries, found = [Ranked(), Ranked()], []
+    entries[0].rank, f = 0.0, jit(lambda x: x * sorted(entries)[0].rank)
+    for entries[1].rank in (1.0, -5.0, -7.0):
+        found.append(f(X))
+    return found
+
+
+@story
+def makes_a_new_dict_of_its_own_class(jit):
+    f = jit(lambda x: Options(total=x.sum(), count=0))
+    first = f(X)
+    first["count"] += 1
+    return first, f(X * 2)
+
+
+@story
+def asks_for_an_attribute_that_comes_later(jit):
+    result = pytest.importorskip("scipy.optimize").OptimizeResult(fun=1.0)
+    f = jit(lambda x: x * getattr(result, "scale", 1.0))
+    before = f(X)
+    result["scale"] = 2.0
+    return before, f(X)
+
+
+@story
+def writes_to_the_rows_of_its_own_sequence(jit):
+    def f(x):
+        for row in rows:
+            row += x
+
+    rows = Rows()
+    jit(f)(X)
+    return rows.table
 
 
 @pytest.mark.parametrize("scenario", STORIES)

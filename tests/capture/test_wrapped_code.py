@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import queue
 import sys
 import threading
@@ -176,6 +177,19 @@ def counts_the_products_of_a_solver(x):
 def has_blas_overwrite_a_fortran_array(x):
     total = np.zeros((3, 3), order="F")
     blas.dgemm(1.0, np.diag(x), np.eye(3), 1.0, total + x[0], overwrite_c=True)
+
+
+@refused
+def takes_a_key_from_the_host(x):
+    return x * {"a": 2.0}.get(os.getcwd(), 1.0)
+
+
+@refused
+def appends_to_bytes_in_a_branch(x):
+    flags = bytearray()
+    if x[0] > 0:
+        flags.append(1)
+    return len(flags)
 
 
 @refused

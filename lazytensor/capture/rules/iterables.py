@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import collections
 import functools
+import gc
 import itertools
 import math
 import operator
@@ -20,6 +21,7 @@ from lazytensor.capture import (
     iteration,
     lists,
     members,
+    native,
     numbers,
     operators,
     prelude,
@@ -352,7 +354,13 @@ def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
     keys = found if key is None else walk(list, _map(key, found))
     scores = (plain := Plain(stacks=True)).of(keys)
     if not plain.has_tensors:
-        order: Any = sorted(range(len(found)), key=scores.__getitem__, reverse=reverse)
+        ordered = functools.partial(sorted, range(len(found)), key=scores.__getitem__, reverse=reverse)
+        # Comparing objects runs their own code, or the function that `cmp_to_key` holds.
+        roots = [
+            *plain.objects,
+            *[x for wrapper in plain.objects if callable(wrapper) for x in gc.get_referents(wrapper)],
+        ]
+        order: Any = native.run(native.Reach(roots, everything=True), ordered) if roots else ordered()
         return active().made([found[at] for at in order])
     order = _order(_key_columns(keys), reverse)
     # Arrays move as the rows of one table, unless a write shows that they must stay the same objects.
