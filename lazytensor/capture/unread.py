@@ -191,7 +191,9 @@ def _cuts(start: int, outputs: Sequence[Node | None]) -> dict[Node, frozenset[Si
             if isinstance(node, nodes.Slice) and not position:
                 sizes |= {old for old, new in zip(operand.shape, node.shape, strict=True) if old != new}
             elif isinstance(node, nodes.Gather) and not position:
-                sizes |= set(operand.shape[node.axis :][: len(node.checked)])
+                indexed = operand.shape[node.axis :][: len(node.checked)]
+                # One run-time length is fitted to another by a Gather that takes it whole.
+                sizes |= {size for size in indexed if isinstance(size, int) or not node.lengths}
             elif isinstance(node, nodes.Reshape) and not sizes.issubset((*operand.shape, 1)):
                 sizes |= {_ANY}
             known = found.get(operand, sizes)

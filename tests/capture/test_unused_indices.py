@@ -203,3 +203,15 @@ def test_an_index_raises_though_only_other_elements_are_read(part, backend, agre
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
     x = np.arange(8.0).reshape(4, 2)
     agrees(part, (x, np.array([0, 1, 9])), (x, np.array([0, 1, 3])))
+
+
+def test_indices_that_a_product_reads_whole_leave_the_steps_independent(monkeypatch):
+    def product(starts, columns, values, x):
+        y = np.empty(len(starts) - 1)
+        for i in range(len(y)):
+            y[i] = values[starts[i] : starts[i + 1]] @ x[columns[starts[i] : starts[i + 1]]]
+        return y
+
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    program = lt.jit(product).program(np.arange(101), np.arange(100), np.ones(100), np.ones(100))
+    assert "its steps are independent" in program.explain()
