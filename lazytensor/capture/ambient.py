@@ -1,4 +1,4 @@
-"""Print options and warning filters that traced code sets, for the calls that it leaves until run time."""
+"""Print options, warning filters and error modes: settings that calls read without being given them."""
 
 from __future__ import annotations
 
@@ -9,11 +9,38 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor.capture.guards import Guards
+
+
+class _Setter:
+    def __set__(self, _: Any, modes: tuple[tuple[str, Any], ...]) -> None:
+        np.seterr(**dict(modes))
+
+
+class _Settings:
+    """With these, `np.seterr` is an assignment, which is merged and stored like any other."""
+
+    __name__, seterr = "np", _Setter()
+
+
+SETTINGS = _Settings()
+
 
 class Ambient:
     def __init__(self) -> None:
         self._options, self._filters = dict(np.get_printoptions()), list(warnings.filters)
         self.sets_filters = False  # an import may add some too
+        self.first_modes = self.modes = np.geterr()  # outside any `np.errstate` of the traced code
+
+    def guard_print_options(self, guards: Guards) -> None:
+        guards.require(f"{guards.constant(np.get_printoptions)}() == {guards.constant(self._options)}")
+
+    def guard_modes(self, guards: Guards) -> None:
+        guards.require(f"{guards.constant(np.geterr)}() == {guards.constant(self.first_modes)}")
+
+    def restore(self) -> None:
+        if self.modes != self.first_modes:
+            np.seterr(**self.first_modes)
 
     def kept(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, under what has been set since tracing began."""

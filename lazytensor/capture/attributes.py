@@ -6,10 +6,10 @@ import collections
 import contextlib
 import functools
 import inspect
-import threading
 from collections.abc import Iterator
 from types import (
     BuiltinFunctionType,
+    CellType,
     DynamicClassAttribute,
     FunctionType,
     GetSetDescriptorType,
@@ -17,6 +17,7 @@ from types import (
     MethodDescriptorType,
     MethodType,
     ModuleType,
+    WrapperDescriptorType,
 )
 from typing import Any, NoReturn
 
@@ -36,11 +37,10 @@ from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.tensor import Tensor, is_weak, size_value, total_size
 
 _CONTAINERS = (list, tuple, set, collections.deque, *records.DICTS)
-_PLAIN_HOOKS = (object.__setattr__, object.__delattr__, threading.local.__setattr__)
 
 
-@distributed
-def get(owner: Any, name: str) -> Any:
+def read(owner: Any, name: str) -> Any:
+    """As `get`, for a caller that is `distributed` itself, and may catch the error of one option."""
     session, owner = active(), definite(owner)
     kind = type(owner)
     if kind in (Tensor, np.ndarray):
@@ -59,8 +59,12 @@ def get(owner: Any, name: str) -> Any:
             hook = vars(owner).get("__getattr__")
             if name not in vars(owner) and hook and kind_of(hook) is Kind.WALKED and not hasattr(kind, name):
                 return session.call(members.attribute(owner, "__getattr__").get(), (name,), {})
-            return session.run(getattr, owner, name)
-        return session.present(members.attribute(owner, name).get())
+            return _of_library(owner, name)
+        if (found := members.bound(members.attribute(owner, name).get())) is UNBOUND:
+            raise AttributeError(f"module {owner.__name__!r} has no attribute {name!r}")
+        return found
+    if kind is CellType and name == "cell_contents":
+        return members.bound(members.cell(owner, "a cell").get())
     if kind is Handle:
         if callable(getattr(owner.example, name, None)):
             return functools.partial(host.bound_method, owner, name)
@@ -70,8 +74,7 @@ def get(owner: Any, name: str) -> Any:
             method := inspect.getattr_static(kind, name, None), FunctionType | MethodDescriptorType
         ):
             return MethodType(method, owner)
-        with _guarding_absence(owner, name):
-            return foreign.call(getattr, (owner, name), {}, f"the attribute {name}")
+        return foreign.call(getattr, (owner, name), {}, f"the attribute {name}")
     if kind is super:
         kinds = owner.__self_class__.__mro__
         found = classes.lookup(kinds[kinds.index(owner.__thisclass__) + 1 :], name)
@@ -94,6 +97,8 @@ def get(owner: Any, name: str) -> Any:
         return session.present(shadow.get())  # by one of its library's methods
     if _shows_items(owner, name) and members.bound(members.entry(owner, name).get()) is not UNBOUND:
         return members.bound(members.entry(owner, name).get())
+    if isinstance(getattr(kind, name, None), property) and session.outer.shadows.written(owner, Attribute):
+        return direct.simply(getattr, owner, name)
     with _guarding_absence(owner, name):
         found = session.run(getattr, owner, name)
     is_method = type(found) is BuiltinFunctionType and found.__self__ is owner
@@ -104,6 +109,20 @@ def get(owner: Any, name: str) -> Any:
         read = guards.read(source, f"getattr({{}}, {guards.constant(name)})", name, f"{source.label}.{name}")
         return session.outer.adopt(found, read)
     return session.present(found)
+
+
+get = distributed(read)
+
+
+def _of_library(module: ModuleType, name: str) -> Any:
+    """A user may replace even a library's constant, or a function of it."""
+    session, guards = active(), active().outer.guards
+    try:
+        return session.run(getattr, module, name)
+    finally:  # since reading it may be what puts it there
+        if not session.journal.knows(module) and kind_of(module) is not Kind.OURS:
+            names = map(guards.constant, (vars(module), name, vars(module).get(name)))
+            guards.require("{}.get({}) is {}".format(*names))
 
 
 @contextlib.contextmanager
@@ -258,6 +277,8 @@ def _bound(found: Any, instance: Any, kind: type) -> Any:
         and inspect.isfunction(found.func)
     ):
         return functools.partial(prelude.dispatched, found.dispatcher.dispatch, instance)
+    if isinstance(found, GetSetDescriptorType) and session.is_outer(instance):  # as `__defaults__` is
+        return session.outer.part(instance, session.outer.sources[id(instance)], found.__name__)
     result = classes.call_special(found, "__get__", instance, kind)
     return session.present(found.__get__(instance, kind)) if result is NotImplemented else result
 
@@ -280,7 +301,7 @@ def assign(owner: Any, name: str, value: Any) -> None:
         hook = classes.lookup(
             type(owner).__mro__, "__delattr__" if value is UNBOUND else "__setattr__", peeks=True
         )
-        if hook in _PLAIN_HOOKS or not is_users(type(owner)):
+        if type(hook) is WrapperDescriptorType or not is_users(type(owner)):
             assign_plainly(owner, name, value)
         else:
             session.call(hook, (owner, name) if value is UNBOUND else (owner, name, value), {})

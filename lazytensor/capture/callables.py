@@ -87,11 +87,12 @@ _WALKED = frozenset(["contextlib", "dataclasses", "statistics", "collections_abc
 _PRELUDES = ("lazytensor.capture.prelude", "lazytensor.capture.tables")
 _FOREIGN = frozenset("pandas xarray pint astropy dask torch jax jaxlib polars unyt".split())  # noqa: SIM905
 _HOST = frozenset("matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru requests f2py".split())  # noqa: SIM905
+_SELF_WRITING = ("networkx.utils.decorators", "networkx.utils.backends")  # they compile code at first use
 _FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")  # they run while tracing: see ambient.py
 _IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.testing", "scipy.io", "scipy.datasets")
 _IMPURE_NAMES = frozenset(
     "open input breakpoint print load save savez savez_compressed loadtxt savetxt genfromtxt "  # noqa: SIM905
-    "fromfile tofile dump memmap seterr set_printoptions rvs "
+    "fromfile tofile dump memmap set_printoptions rvs rand randn "
     "abspath realpath relpath expanduser expandvars".split()
 )
 _FILE_PARAMETERS = frozenset(("file", "filename", "file_name", "fname", "fp", "fd"))
@@ -147,8 +148,10 @@ def kind_of(thing: Any) -> Kind:
             callable(thing) and getattr(thing, "__name__", "") in _IMPURE_NAMES
         )
         return Kind.HOST if is_impure or (package in ("numpy", "scipy") and _takes_file(thing)) else Kind.PURE
-    if package in _HOST or (
-        package in sys.stdlib_module_names and package not in _WALKED and _is_standard(module)
+    if (
+        package in _HOST
+        or module in _SELF_WRITING
+        or (package in sys.stdlib_module_names and package not in _WALKED and _is_standard(module))
     ):
         return Kind.HOST
     is_python = isinstance(thing, FunctionType | ModuleType) or not isinstance(thing, BuiltinFunctionType)
@@ -182,6 +185,11 @@ _kind_of_class: Callable[[type], Kind] = functools.lru_cache(maxsize=1024)(kind_
 def wraps_python(function: Any) -> bool:
     """Whether it comes from `np.frompyfunc`, and so may read any state."""
     return type(function) is np.ufunc and function.__name__.endswith("(vectorized)")
+
+
+def is_dict(value: Any) -> bool:
+    """SciPy's `dok_matrix` is one only by descent."""
+    return isinstance(value, dict) and not type(value).__module__.startswith("scipy.sparse")
 
 
 def is_foreign(value: Any) -> bool:

@@ -22,6 +22,7 @@ from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import UNBOUND, is_number
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import effects
+from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor
 
 _UNDER_ERRSTATE = np.errstate()(len).__code__  # of every function that it decorates
@@ -30,6 +31,8 @@ _UNDER_ERRSTATE = np.errstate()(len).__code__  # of every function that it decor
 @distributed
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     session, function = active(), definite(function)
+    if kwargs and session.discarded is session.position[1] and kind_of(function) is not Kind.WALKED:
+        _check_overwriting(function, args, kwargs)
     if (found := _by_rule(function, args, kwargs)) is not NotImplemented:
         return found
     if type(function) is np.ufunc or type(getattr(function, "__self__", None)) is Tensor:
@@ -96,6 +99,15 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if type(function) is MethodType and is_users(type(function.__self__)):  # it may call the user's methods
         return host.call(target, (function.__self__, *args), kwargs)
     return host.call(function, args, kwargs)
+
+
+def _check_overwriting(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Whether SciPy leaves its result in an argument depends on the layout, which a trace does not keep."""
+    asks = any(name.startswith("overwrite_") and type(x) in (bool, int) and x for name, x in kwargs.items())
+    if asks and any(isinstance(x, Tensor | np.ndarray) for x in (*args, *kwargs.values())):
+        raise LazyTensorError(
+            f"{user_line()}: compiled code gives {name_of(function)} only a copy to overwrite. Use its result"
+        )
 
 
 def _transformed(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -32,7 +32,10 @@ def function_of(frame: Frame, code: CodeType) -> FunctionType:
 
 def class_of(body: FunctionType, name: str, bases: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """A class, whose body runs as it is."""
-    found = native.run(native.Reach([body]), lambda: builtins.__build_class__(body, name, *bases, **keywords))
+    hooks = [vars(kind).get("__init_subclass__") for base in bases for kind in getattr(base, "__mro__", ())]
+    found = native.run(
+        native.Reach([body, *hooks]), lambda: builtins.__build_class__(body, name, *bases, **keywords)
+    )
     active().journal.note_birth(found)
     return found
 

@@ -6,15 +6,28 @@ import array
 import contextlib
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import classes, contents, foreign, host, native, records, sharing, unread, widening
+from lazytensor.capture import (
+    classes,
+    contents,
+    foreign,
+    host,
+    iterators,
+    native,
+    records,
+    sharing,
+    unread,
+    widening,
+)
 from lazytensor.capture.callables import (
     Kind,
+    is_dict,
     is_foreign,
     is_users,
     kind_of,
@@ -28,7 +41,7 @@ from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import CONSTANTS, Substitute
 from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, refusals, user_line
-from lazytensor.tensor.arrays import HOW_TO_CONVERT, has_own_arithmetic
+from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, read_value
@@ -47,7 +60,7 @@ _OUT_POSITIONS = {
     "outer": 2,
     "concatenate": 2,
 }
-_CALLING_BACK = ("numpy", "scipy", "itertools", "lazytensor.tree", "lazytensor.numpy", "lazytensor.optim")
+_TAKING_CALLBACKS = ("scipy", "lazytensor.tree", "lazytensor.numpy", "lazytensor.optim")
 # All of NumPy's functions that give one result for a list, and another for the array of its items.
 _TELLING_LISTS_FROM_ARRAYS = frozenset(
     "block bmat histogramdd trim_zeros shares_memory may_share_memory str_ bytes_".split()  # noqa: SIM905
@@ -64,7 +77,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         (*_TRANSFORMS, "lazytensor.tree")
     )
     stacks = is_numeric and _takes_lists_as_arrays(function, module)
-    plain = Plain(stacks=stacks, callbacks=module.startswith(_CALLING_BACK) or "key" in kwargs)
+    plain = Plain(stacks=stacks, callbacks=_depth_of_callbacks(function, module, kwargs))
     given = args, kwargs
     owner = plain.of(getattr(function, "__self__", None)) if not isinstance(function, type) else None
     if isinstance(owner, list | dict | Walked) and owner is not function.__self__:
@@ -83,12 +96,13 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         raise LazyTensorError(
             f"{user_line()}: a compiled loop or branch cannot change this {type(owner).__name__}. Use a list"
         )
-    if plain.has_handles or (package != "lazytensor" and any(kind_of(x) is Kind.HOST for x in plain.objects)):
+    is_hosts = wraps_python(function) or any(kind_of(x) is Kind.HOST for x in plain.objects)
+    if plain.has_handles or (package != "lazytensor" and is_hosts):
         return host.call(function, args, kwargs)
     if (
         package != "lazytensor"
         and not plain.has_tensors
-        and (any(_is_sealed(session, x) for x in plain.objects) or wraps_python(function))
+        and any(_is_sealed(session, x) for x in plain.objects)
     ):
         is_change = session.discarded is session.position[1] or any(
             _is_sealed(session, x) and session.is_on_host(x) for x in plain.objects
@@ -141,11 +155,14 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return host.call(function, args, kwargs)
     with native.watching_draws(objects) if package == "scipy" else contextlib.nullcontext():
         for value in objects:
-            check_unshared(session, value)
+            iterators.check_unshared(session, value)
         run = functools.partial(session.run, function, *args, **kwargs)
         found = native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())
     if package != "lazytensor" and type(found) is str and _PLACEHOLDER in found:
         return host.call(function, args, kwargs)
+    if package == "numpy" and type(found) is str:
+        session.ambient.guard_print_options(session.outer.guards)
+    iterators.note(found, name_of(function), given[0], args, objects)
     return found
 
 
@@ -160,6 +177,13 @@ def as_array(value: Any, dtype: Any = None) -> Any:
         return active().call(method, (), {})
     is_sequence = classes.special(value, "__len__") and classes.special(value, "__getitem__")
     return simply(np.asarray, value, dtype) if is_sequence or dtype is not None else value
+
+
+def _depth_of_callbacks(function: Any, module: str, kwargs: dict[str, Any]) -> float:
+    """Deeper in its arguments, a callable is only an item, as the layers are in `permutations(layers)`."""
+    if module.startswith(_TAKING_CALLBACKS) or function is np.piecewise:
+        return math.inf
+    return module.startswith(("numpy", "itertools")) or "key" in kwargs
 
 
 def _takes_lists_as_arrays(function: Any, module: str) -> bool:
@@ -188,23 +212,7 @@ def _is_sealed(session: Session, value: Any) -> bool:
     is_open = (
         records.is_plain_class(type(value)) or is_ours(type(value)) or isinstance(value, Iterator | frozenset)
     )
-    return session.is_outer(value) and not is_open and not isinstance(value, list | dict)
-
-
-def check_unshared(session: Session, value: Any) -> None:
-    """An iterator's position cannot be guarded, carried or undone."""
-    source = session.outer.sources.get(id(value))
-    if isinstance(value, Iterator) and source and source.name in session.outer.derived:
-        raise LazyTensorError(
-            f"{user_line()}: compiled code cannot step through {source.label}. Take the plain numbers first, "
-            f"{HOW_TO_CONVERT}"
-        )
-    if isinstance(value, Iterator) and (session.is_outer(value) or session.journal.is_older(value)):
-        where = "before this call" if session.is_outer(value) else "outside this loop or branch"
-        raise LazyTensorError(
-            f"{user_line()}: this advances an iterator that was made {where}, which compiled code cannot do. "
-            "Put its items in an array, and index that"
-        )
+    return session.is_outer(value) and not is_open and not (isinstance(value, list) or is_dict(value))
 
 
 def _with_targets(
@@ -250,8 +258,6 @@ def _traced(session: Session, function: Any, args: Sequence[Any], kwargs: dict[s
             return attempt(lambda: registry["call_ufunc"](ufunc, method, tuple(args), kwargs))
         run = functools.partial(registry["call_function"], function, tuple(args), kwargs)
         return attempt(functools.partial(unread.watched, run) if function in _INDEXING else run)
-    if function is np.nditer and "write" in str((args[2:3], kwargs.get("op_flags"))):
-        raise LazyTensorError(f"{user_line()}: compiled code cannot write through np.nditer. Use np.ndindex")
     if all(is_known(x) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)):
         real, keywords = tree.map(_value, (args, kwargs))
         arrays = [(x, x.tobytes()) for x in tree.leaves((real, keywords)) if type(x) is np.ndarray]

@@ -76,6 +76,8 @@ class Attempt:
             except Exception as error:
                 _learn(session, error)
                 raise
+            finally:
+                session.ambient.restore()
 
 
 def _learn(session: Session, error: Exception) -> None:

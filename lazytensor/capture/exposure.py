@@ -11,13 +11,14 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from types import CellType, ModuleType
+from types import CellType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import journal, native, records
+from lazytensor.capture import journal, native, records, sharing
+from lazytensor.capture.callables import Kind, is_users, kind_of
 from lazytensor.capture.journal import Place
 from lazytensor.capture.outer import Outer
 from lazytensor.capture.plain import Walked
@@ -27,6 +28,7 @@ from lazytensor.capture.session import Session
 from lazytensor.capture.values import UNBOUND, is_same
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import versions
+from lazytensor.tensor.tensor import Tensor
 
 _SEQUENCES = (list, set, collections.deque)
 
@@ -60,12 +62,17 @@ def _is_as_before(place: Place, before: Any) -> bool:
 
 
 class Exposure:
-    """`tensors` are the values that the call may see. With `runs_aside`, it leaves another thread at work."""
+    """`tensors` are the values that the call may see. With `runs_aside`, it leaves another thread at work.
 
-    def __init__(self, session: Session, given: Sequence[Any], name: str, runs_aside: bool) -> None:
+    It is `given` the user's objects and functions as arguments, and finds those that are `held` in others.
+    """
+
+    def __init__(
+        self, session: Session, given: Sequence[Any], held: Sequence[Any], name: str, runs_aside: bool
+    ) -> None:
         self._outer, self._name, self._line, self._runs_aside = session.outer, name, user_line(), runs_aside
         roots = [x.__wrapped__ if type(x) is Walked else x for x in given]
-        self._reach = reach = native.Reach(roots, peeks=True, everything=True)
+        self._reach = reach = native.Reach([*roots, *held], peeks=True, everything=True)
         outer, recipes = session.outer, Snapshot(session)
         # What the trace has made, such as a closure, is made again for each call, with that run's values.
         self._given = {id(x): (x, recipes.of(root)) for x, root in zip(given, roots, strict=True)}
@@ -83,7 +90,7 @@ class Exposure:
         for state in list(outer.inputs):
             if versions.stamp(state.tensor) and self._reaches(state.value, state.tensor):
                 self._writes.append((_Elements(state.value), recipes.of(state.tensor)))
-        self.tensors = recipes.tensors
+        self.tensors, self.has_writes = recipes.tensors, bool(self._writes or self._tails)
         for value, source, _ in list(outer.objects.values()):
             is_written = any(place.owner is value for place, _ in (*self._writes, *self._tails))
             if is_written or (id(value) in reach.seen and not isinstance(value, np.ndarray)):
@@ -133,16 +140,17 @@ class Exposure:
                     f"{label}. Make this call outside the compiled function"
                 )
 
-    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function` as each run calls it. It takes the values of `tensors` too."""
+    def around(self, function: Callable[..., Any], is_trial: bool = False) -> Callable[..., Any]:
+        """`function` for each run, or for a trial that stands in. It takes the values of `tensors` too."""
 
         def call(*args: Any, _written: Sequence[Any], **kwargs: Any) -> Any:
             if self._runs_aside:
                 self._refuse_sharing()
             with self._in_place(run := Run(list(map(np.array, _written)), (), (), {}, {})):
-                before = [place.get() for place, _ in self._used]
+                used = list(_used_places(self._outer, self._reaches)) if is_trial else self._used
+                before = [place.get() for place, _ in used]
                 result = self._call(run, function, args, kwargs)
-                for (place, label), value in zip(self._used, before, strict=True):
+                for (place, label), value in zip(used, before, strict=True):
                     if not _is_as_before(place, value):
                         raise LazyTensorError(
                             f"{self._line}: {self._name} is a host call, and has changed {label}, which the "
@@ -197,6 +205,25 @@ class Exposure:
                 and self._reaches(state.tensor)
             ):
                 yield _Elements(state.value)
+
+
+def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
+    """What a library's objects hold that leads to the user's state, as an estimator holds its weights."""
+    found, outer = list[Any](), session.outer
+    for part in sharing.reached(objects):
+        kind = type(part)
+        if kind is Tensor and versions.birth(part) >= session.start:
+            raise LazyTensorError(
+                f"{user_line()}: {name} is a host call, and cannot take traced values within another object. "
+                "Pass them as arrays, or in lists and dicts"
+            )
+        if kind is np.ndarray:
+            found += [part, *[x for _, x, _ in outer.arrays() if np.may_share_memory(x, part)]]
+        elif kind is FunctionType:  # an installed package's would lead through all of that package
+            found += [part] * (kind_of(part) is Kind.WALKED and "-packages" not in part.__code__.co_filename)
+        elif id(part) in outer.objects and (kind in _SEQUENCES or is_users(kind) or kind is SimpleNamespace):
+            found.append(part)
+    return found
 
 
 def _contents(value: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any
 
 from lazytensor.capture import attributes, closures, items, iteration, lists, members, operators, texts
@@ -215,6 +216,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             if name in kwargs:
                 raise TypeError(f"got multiple values for keyword argument {name!r}")
             kwargs[name] = item
+    if node is frame.session.discarded:
+        frame.session.discarded_callee = function.__func__ if type(function) is MethodType else function
     if function is super and not args:
         args = [frame.place(name).get() for name in ("__class__", frame.definition.parameters[0])]
     return _guarded_call(frame, node, began, function, args, kwargs)

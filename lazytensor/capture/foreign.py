@@ -75,6 +75,10 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         _check_owned(getattr(function, "__self__", None) if keywords.get("inplace") else real[0])
     if _changes_its_owner(function):
         _check_owned(function.__self__)
+    if getattr(function, "__name__", "") in ("query", "eval") and real and "@" in str(real[0]):
+        raise LazyTensorError(
+            f"{user_line()}: pandas cannot see names after @ here. Select with a mask, as in df[df.a > k]"
+        )
     sharing.check_unwritten(session, (function, real, keywords))
     _check_callbacks(function, real, keywords)
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
@@ -88,13 +92,30 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     # or after another draw.
     is_first = session.is_repeatable and not (session.journal.regions or current.scope.in_body)
     states = None if is_first else sharing.GeneratorStates((real, keywords))
-    result = session.run(function, *real, **keywords)
+    try:
+        result = session.run(function, *real, **keywords)
+    except Exception as error:  # which a handler may catch
+        fails, kind = map(session.outer.guards.constant, (_fails, type(error)))
+        session.outer.guards.require(f"{fails}({kind}, {callee}, {listed}, {named})")
+        raise
     if states and states.have_changed():
         states.restore()
         return host.call(function, args, kwargs)
     source = session.outer.guards.read(origin, f"{callee}(*{listed}, **{named})", callee, label)
     session.outer.derived.add(source.name)
-    return session.outer.adopt(result, source)
+    found = session.outer.adopt(result, source)
+    for arg, copy in zip(args, real, strict=True):
+        if type(arg) is type(copy) is np.ndarray and copy is not arg and sharing.shows(result, copy):
+            sharing.link_view(session, found, arg, name_of(function))
+    return found
+
+
+def _fails(kind: type[Exception], function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    try:
+        function(*args, **kwargs)
+    except kind:
+        return True
+    return False
 
 
 def _check_callbacks(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -130,6 +151,7 @@ def _check_owned(target: Any) -> None:
             f"{user_line()}: compiled code cannot change this {type(target).__name__}. Return the numbers, "
             "and put them into it outside the compiled function"
         )
+    session.aliases.note_write(target)
 
 
 def refusal(value: Any) -> UnsupportedError:

@@ -25,6 +25,7 @@ class Frame:
         self.flags = [Variable(name, False) for name in ("continue", "break", "return")]
         self.skipping, self.broken, self.returned = self.flags
         self.result = Variable("the result", DEAD)
+        self.is_result_dropped = False
         self.loops: list[frozenset[str]] = []  # for each that it is within, what is live after a step
         self.consumer: Callable[[Any], None] | None = None  # of what a generator yields
         self._lines: dict[int, Callable[..., Any]] = {}

@@ -8,7 +8,7 @@ from collections.abc import Generator as Coroutine
 from collections.abc import Sequence
 from typing import Any
 
-from lazytensor.capture import attributes, direct, expressions, iteration, statements
+from lazytensor.capture import attributes, expressions, iteration, iterators, statements
 from lazytensor.capture.branches import branch, decided
 from lazytensor.capture.expressions import evaluate
 from lazytensor.capture.frames import Frame
@@ -27,7 +27,7 @@ class Generator(iteration.Pushed):
 
     def push(self, body: Body) -> None:
         frame = self._frame
-        direct.check_unshared(frame.session, self)
+        iterators.check_unshared(frame.session, self)
 
         def consume(item: Any) -> None:
             body.run(item)
@@ -41,7 +41,7 @@ class Generator(iteration.Pushed):
         return self.send(None)
 
     def send(self, value: Any) -> Any:
-        direct.check_unshared(self._frame.session, self)
+        iterators.check_unshared(self._frame.session, self)
         self.can_push = False
         return self._running.send(value)
 

@@ -8,7 +8,7 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,14 @@ from lazytensor import tree
 from lazytensor.capture import files, packing, replay, sharing, trials, widening
 from lazytensor.capture.callables import Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
-from lazytensor.capture.exposure import Exposure, keeping_arguments
+from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
 from lazytensor.capture.influences import Influences, has_state
+from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
 from lazytensor.error_state import raised_errors
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import user_line
 from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor, node_of
@@ -42,100 +43,137 @@ def call(
     from_line: bool = False,
 ) -> Any:
     """`from_line` is for a function that looks at its caller's frame, as a logger does."""
-    session, plain = active(), Plain(packs=True)
-    name = name or name_of(function)
-    widening.reveal(*args, *kwargs.values(), by_kind=True)
-    args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
-    for value in (function, getattr(function, "__self__", None), *plain.objects, *plain.foreign):
-        if session.is_outer(value):
+    made = _Call(function, args, kwargs, name or name_of(function), from_line)
+    if discards or made.is_unused():
+        return None if active().is_repeat else made.step(made.run)
+    return made.result()
+
+
+class _Call:
+    """`run` is the function as each run calls it, and `tried` as its trial does."""
+
+    def __init__(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], name: str, from_line: bool
+    ) -> None:
+        self.session, self.function, self.name = (session := active()), function, name
+        widening.reveal(*args, *kwargs.values(), by_kind=True)
+        plain, self.owner = Plain(packs=True), getattr(function, "__self__", None)
+        self.args, self.kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
+        self.given: dict[Any, Any] = dict([*enumerate(self.args), *self.kwargs.items()])
+        self.package = "scipy" if module_of(function).startswith("lazytensor.scipy") else package_of(function)
+        self.may_write = (
+            name.endswith("into")
+            or self.package == "ctypes"
+            or (self.package not in sys.stdlib_module_names and self.package not in _READ_ONLY)
+        )
+        leaves = tree.leaves((self.args, self.kwargs))
+        types = tuple([(x.shape, x.dtype) for x in leaves if isinstance(x, Tensor)])
+        self.key = session.site, session.steps, name, types
+        subject = package_of(self.args[0]) if function is getattr else self.package
+        self.is_bystander = function is print or subject in _BYSTANDERS
+        objects = self._meet([function, self.owner, *plain.objects, *plain.foreign], leaves)
+        self._wrap(self._callee(plain.has_packed, from_line))
+        self._expose([x for x in leaves if _is_users(x)], objects)
+        self.influences = Influences(session, function, self.args, self.kwargs)
+        self.catches = [] if self.is_bystander and function is not getattr else _awaited(session)
+        self._map(lambda x: x.copy() if type(x) is np.ndarray else x)
+        sharing.check_queue(session, getattr(function, "__self__", self.given.get(0)), name)
+
+    def _map(self, change: Callable[[Any], Any]) -> None:
+        self.args, self.kwargs = tree.map(change, (self.args, self.kwargs))
+
+    def _meet(self, objects: list[Any], leaves: Sequence[Any]) -> list[Any]:
+        """Note the objects that it is given, and give those of libraries."""
+        session, is_read = self.session, self.function is getattr
+        for value in filter(session.is_outer, objects):
             session.outer.pin(value)
             session.note_host_use(value)
-    original = function
-    for handle in [x for x in tree.leaves((args, kwargs)) if type(x) is Handle] if plain.has_handles else ():
-        sharing.check_parts(handle, args[1] if function is getattr else None)
-        if function is not getattr and handle.is_private and has_state(handle.example):
-            session.replay.withdraw(handle.example)  # trials use it up, as they do an open file
-    frame, node = session.position
-    function = functools.partial(frame.line(node), function) if from_line and frame else function
-    function = callee = session.ambient.kept(function)
-    if plain.has_packed:
-        function = lambda *a, **k: callee(*packing.unpacked(a), **packing.unpacked(k))  # noqa: E731
-    package = "scipy" if module_of(original).startswith("lazytensor.scipy") else package_of(original)
-    may_write = (
-        name.endswith("into")
-        or package == "ctypes"
-        or (package not in sys.stdlib_module_names and package not in _READ_ONLY)
-    )
-    given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
-    key = (
-        session.site,
-        session.steps,
-        name,
-        tuple([(x.shape, x.dtype) for x in tree.leaves((args, kwargs)) if isinstance(x, Tensor)]),
-    )
-    is_bystander, seen = original is print or package in _BYSTANDERS, list[Any]()
-    run = _with_handles(function if is_bystander else session.replay.around(function, key), "value")
-    opens = files.opens_for_writing(original, name, args, kwargs)
-    tried = _with_handles(
-        files.on_a_copy(session, original, name) if opens else replay.watching(function, seen), "example"
-    )
-    if original is not print:
-        run, tried = keeping_arguments(run, name), keeping_arguments(tried, name)
-    if roots := [x for x in tree.leaves((args, kwargs)) if _is_users(x)]:
-        exposure = Exposure(session, roots, name, runs_aside=package in _CONCURRENT)
-        run, tried = exposure.around(run), exposure.tried(tried)
-        kwargs["_written"] = exposure.tensors
-    influences, catches = (
-        Influences(session, original, args, kwargs),
-        [] if is_bystander else _awaited(session),
-    )
+        for handle in [x for x in leaves if type(x) is Handle]:
+            sharing.check_parts(handle, self.args[1] if is_read else None)
+            if not is_read and handle.is_private and has_state(handle.example):
+                session.replay.withdraw(handle.example)  # trials use it up, as they do an open file
+        others = [x for x in objects if not isinstance(x, ModuleType | BaseException)]
+        return [x for x in others if not (_is_users(x) or is_ours(type(x)))]
 
-    def step(*given: Any, **options: Any) -> Any:
-        found = influences.host_call(*given, name=name, catches=catches, **options)
-        if catches:
+    def _callee(self, unpacks: bool, from_line: bool) -> Callable[..., Any]:
+        frame, node = self.session.position
+        callee = functools.partial(frame.line(node), self.function) if from_line and frame else self.function
+        callee = self.session.ambient.kept(callee)
+        return (lambda *a, **k: callee(*packing.unpacked(a), **packing.unpacked(k))) if unpacks else callee
+
+    def _wrap(self, callee: Callable[..., Any]) -> None:
+        session, name, self.seen = self.session, self.name, list[Any]()
+        opens = files.opens_for_writing(self.function, name, self.args, self.kwargs)
+        self.stands_in = not (self.is_bystander or opens or raised_errors())
+        self.run = _with_handles(
+            callee if self.is_bystander else session.replay.around(callee, self.key), "value"
+        )
+        tried = files.on_a_copy(session, self.function, name) if opens else replay.watching(callee, self.seen)
+        self.tried = _with_handles(tried, "example")
+        if self.function is not print:
+            self.run, self.tried = keeping_arguments(self.run, name), keeping_arguments(self.tried, name)
+
+    def _expose(self, roots: list[Any], objects: list[Any]) -> None:
+        runs_aside = self.package in _CONCURRENT
+        held = [] if self.is_bystander or runs_aside else held_by(self.session, objects, self.name)
+        if roots or held:
+            exposure = Exposure(self.session, roots, held, self.name, runs_aside)
+            is_undone = bool(roots) or exposure.has_writes
+            self.tried = (
+                exposure.tried(self.tried) if is_undone else exposure.around(self.tried, is_trial=True)
+            )
+            self.run, self.kwargs["_written"] = exposure.around(self.run), exposure.tensors
+            self.stands_in &= not is_undone
+
+    def is_unused(self) -> bool:
+        """Whether it needs no trial."""
+        session, name = self.session, self.name
+        if session.discarded is None or session.discarded is not session.position[1]:
+            return False
+        has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in self.given.values())
+        if self.may_write and has_arrays:  # a trial finds its writes, but may have effects of its own
+            computes = self.package in ("scipy", "ctypes") and not module_of(self.function).startswith(
+                "scipy.io"
+            )
+            if computes or name.endswith("into") or trials.is_reached(session):
+                return False
+        return not _skips_ahead(self.function, name)
+
+    def step(self, run: Callable[..., Any], like: Any = None, **options: Any) -> Any:
+        found = self.influences.host_call(
+            run, self.args, self.kwargs, like, name=self.name, catches=self.catches, **options
+        )
+        if self.catches:
             found, failures = found
             raise_where(failures)
         return found
 
-    args, kwargs = tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, kwargs))
-    has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in given.values())
-    is_unused = session.discarded is session.position[1] is not None
-    if is_unused and may_write and has_arrays:  # a trial finds its writes, but may have effects of its own
-        computes = package in ("scipy", "ctypes") and not module_of(original).startswith("scipy.io")
-        is_unused = not (computes or name.endswith("into") or trials.is_reached(session))
-    sharing.check_queue(session, getattr(original, "__self__", given.get(0)), name)
-    if discards or (is_unused and not _skips_ahead(original, name)):
-        return None if session.is_repeat else step(run, args, kwargs)
+    def result(self) -> Any:
+        session, name, given = self.session, self.name, self.given
+        session.is_repeatable = False
+        is_part = self.function is getattr and type(given[0]) is Handle and given[0].is_private
+        if self.key not in session.trials:
+            seen = self.seen if self.stands_in else None
+            trials.make(
+                session, self.key, name, self.function, self.tried, self.args, self.kwargs, seen, is_part
+            )
+        shared, is_held, result, written, views = session.trials[self.key]
+        session.fetched += [
+            (x, name, user_line()) for x in tree.leaves(result, _is_shareable) if _is_shareable(x)
+        ]
+        targets = self._aim(written)
+        if not self._is_numbers(result):
+            handle, run = Handle(result, not is_held), self.run
+            self.step(
+                lambda *a, **k: setattr(handle, "value", run(*a, **k)),
+                makes=handle,
+                writes=[*targets.values()],
+            )
+            return session.made(handle)
 
-    session.is_repeatable = False
-    is_part = original is getattr and type(given[0]) is Handle and given[0].is_private
-    if key not in session.trials:
-        stands_in = not (is_bystander or opens or roots or raised_errors())
-        trials.make(session, key, name, original, tried, args, kwargs, seen if stands_in else None, is_part)
-    shared, is_held, result, written, views = session.trials[key]
-    if (
-        session.discarded is node
-        and not written
-        and any(x is True and at.startswith("overwrite") for at, x in kwargs.items())
-    ):
-        raise LazyTensorError(
-            f"{user_line()}: compiled code gives {name} only a copy to overwrite. Use its result"
-        )
-    parts = tree.leaves(result, _is_shareable)
-    session.fetched += [(x, name, user_line()) for x in parts if _is_shareable(x)]
-    targets = {at: session.target(given[at], True) for at in written}
-    if may_write:  # as operands, they are checked for writes that the trial did not show
-        args, kwargs = tree.map(_as_operand, (args, kwargs))
-    args = [targets.get(at, x) for at, x in enumerate(args)]
-    kwargs, writes = {at: targets.get(at, x) for at, x in kwargs.items()}, list(targets.values())
-    if all(
-        _is_numbers(leaf) or (isinstance(leaf, str) and leaf is not result) for leaf in tree.leaves(result)
-    ) and (result is not None or package not in sys.stdlib_module_names):
-        found = step(run, args, kwargs, result, writes=writes)
+        found = self.step(self.run, result, writes=[*targets.values()])
         pairs = zip(tree.leaves(found), tree.leaves(result), strict=True)
-        session.examples.update(
-            {node_of(x): np.asarray(example) for x, example in pairs if isinstance(x, Tensor)}
-        )
+        session.examples.update({node_of(x): np.asarray(like) for x, like in pairs if isinstance(x, Tensor)})
         for position, at in views:
             sharing.link_view(session, tree.leaves(found)[position], targets.get(at, given[at]), name)
         if is_part and isinstance(found, Tensor):
@@ -144,15 +182,20 @@ def call(
             shared = sharing.held_elsewhere([result], is_shared=True)
         sharing.protect(session, found, result, shared, name)
         return session.made(found)
-    handle = Handle(result, not is_held)
-    step(
-        lambda *a, **k: setattr(handle, "value", run(*a, **k)),
-        args,
-        kwargs,
-        makes=handle,
-        writes=writes,
-    )
-    return session.made(handle)
+
+    def _aim(self, written: Sequence[Any]) -> dict[Any, Tensor]:
+        """Put in place of the arguments that the trial wrote to what those writes must go to."""
+        targets = {at: self.session.target(self.given[at], True) for at in written}
+        if self.may_write:  # as operands, they are checked for writes that the trial did not show
+            self._map(_as_operand)
+        self.args = [targets.get(at, x) for at, x in enumerate(self.args)]
+        self.kwargs = {at: targets.get(at, x) for at, x in self.kwargs.items()}
+        return targets
+
+    def _is_numbers(self, result: Any) -> bool:
+        """Whether Tensors can stand for it. The standard library's None may be an object next time."""
+        fits = all(_is_numbers(x) or (isinstance(x, str) and x is not result) for x in tree.leaves(result))
+        return fits and (result is not None or self.package not in sys.stdlib_module_names)
 
 
 def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any:

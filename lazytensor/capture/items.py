@@ -11,7 +11,7 @@ import numpy as np
 
 from lazytensor.capture import classes, direct, foreign, host, lists, members, prelude, texts, unread
 from lazytensor.capture.branches import definite, distributed
-from lazytensor.capture.callables import Kind, is_foreign, kind_of
+from lazytensor.capture.callables import Kind, is_dict, is_foreign, kind_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.journal import store_contents
 from lazytensor.capture.outer import is_ours
@@ -71,7 +71,7 @@ def get(owner: Any, key: Any) -> Any:
         return found
     if isinstance(owner, list | tuple):
         return session.present(lists.get(owner, _position(key)))
-    if isinstance(owner, dict):
+    if is_dict(owner):
         return of_dict(owner, key)
     if kind is collections.deque:
         return session.present(lists.get(list(owner), _position(key)))
@@ -165,7 +165,7 @@ def assign(owner: Any, key: Any, value: Any) -> None:
             session.first_write = next_serial()  # its own failure loses nothing
     elif (method := classes.special(owner, name)) is not None:
         session.call(method, (key, *given), {})
-    elif isinstance(owner, dict):
+    elif is_dict(owner):
         to_dict(owner, key, value)
     elif isinstance(owner, list | collections.deque):
         key = _position(key)

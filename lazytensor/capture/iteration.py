@@ -12,7 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, items, lists, loops, members, numbers, prelude, watches
+from lazytensor.capture import (
+    classes,
+    direct,
+    items,
+    iterators,
+    lists,
+    loops,
+    members,
+    numbers,
+    prelude,
+    watches,
+)
 from lazytensor.capture.branches import branch, decided, definite, distributed, unless
 from lazytensor.capture.callables import is_foreign
 from lazytensor.capture.forms import Record
@@ -157,7 +168,7 @@ class Product(Pushed):
 
     def push(self, body: Body, chosen: tuple[Any, ...] = ()) -> None:
         if not chosen:
-            direct.check_unshared(active(), self)
+            iterators.check_unshared(active(), self)
             self.can_push = False
         if len(chosen) == len(self._factors):
             return body.run(chosen)
@@ -172,7 +183,7 @@ class Product(Pushed):
             session.level = outer
 
     def __next__(self) -> Any:
-        direct.check_unshared(active(), self)
+        iterators.check_unshared(active(), self)
         if self.can_push:
             self.can_push, self._pulled = False, itertools.product(*map(_walk, self._factors))  # type: ignore[assignment]
         return next(self._pulled)
@@ -260,8 +271,10 @@ def iterator(value: Any) -> Any:
                 "that call outside the function"
             )
         return iterator(found)
-    direct.check_unshared(session, value)
-    if isinstance(value, Iterator | set | frozenset | str | bytes | collections.deque):
+    iterators.check_unshared(session, value)
+    if isinstance(value, Iterator):
+        return map(iterators.advance, itertools.repeat(value))
+    if isinstance(value, set | frozenset | str | bytes | collections.deque):
         return map(session.made, value)
     return iterator(direct.simply(tuple, value))
 

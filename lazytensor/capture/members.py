@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from lazytensor.capture import private
+from lazytensor.capture import private, records
 from lazytensor.capture.branches import Undecided, branch, definite
 from lazytensor.capture.journal import Attribute, Entry, Place, Variable
 from lazytensor.capture.session import active
@@ -119,4 +119,21 @@ def hashable(key: Any) -> Any:
         private.refuse_identity(session, key)
     if session.is_outer(key):
         session.outer.pin(key)
+        _guard_hash(key)
     return key
+
+
+def _guard_hash(key: Any) -> None:
+    """Python will hash the real object, so the attributes that decide that must be as the trace has them."""
+    own = set(records.attribute_names(key))
+    for method in (type(key).__hash__, type(key).__eq__):
+        if names := own.intersection(method.__code__.co_names if type(method) is FunctionType else ()):
+            for place in [attribute(key, name) for name in sorted(names)]:
+                if getattr(place, "is_written", False):
+                    raise LazyTensorError(
+                        f"{user_line()}: this key's hash would miss the earlier write to {place.label}. Use "
+                        "a tuple of its values as the key"
+                    )
+                if is_number(value := place.get()):
+                    hashable(value)
+            return

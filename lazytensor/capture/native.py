@@ -292,7 +292,7 @@ def _real(place: Place) -> Place:
 
 def _members(owner: Any) -> set[Any]:
     if isinstance(owner, dict):
-        return set(owner)
+        return set(dict.keys(owner))
     return (
         set()
         if isinstance(owner, ModuleType | list | set | collections.deque)
@@ -326,7 +326,7 @@ def run(reach: Reach, action: Callable[[], Any], *, all_or_nothing: bool = False
         added = [
             (journal.Entry if isinstance(owner, dict) else journal.Attribute)(owner, name)
             for owner, known in owners
-            for name in (list(owner) if isinstance(owner, dict) else _members(owner))
+            for name in (list(dict.keys(owner)) if isinstance(owner, dict) else _members(owner))
             if name not in known
         ]
         added = [place for place in added if place.key not in reach.places]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import collections
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -27,13 +28,14 @@ from lazytensor.capture import (
 from lazytensor.capture.branches import branch, decided, definite, distributed
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.catching import attempt
-from lazytensor.capture.plain import Handle, Plain, Symbolic
-from lazytensor.capture.session import active
+from lazytensor.capture.plain import Handle, Plain, Symbolic, has_operands
+from lazytensor.capture.session import Session, active
 from lazytensor.capture.tables import Table, refuse_table
-from lazytensor.capture.values import ATOMS, CONSTANTS, NUMBERS, UNBOUND, Substitute, is_number
+from lazytensor.capture.values import ATOMS, CONSTANTS, NUMBERS, UNBOUND, Restart, Substitute, is_number
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
+from lazytensor.tensor import unknown
 from lazytensor.tensor.arguments import python_kind
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
@@ -84,6 +86,8 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
             return widening.operated(function, (a, b), found)
         if Tensor in (type(a), type(b)):
             return widening.operated(function, (a, b), active().made(attempt(lambda: function(a, b))))
+        if has_operands(a) or has_operands(b):
+            return direct.simply(function, a, b)
         return active().made(active().run(function, a, b))
     if (is_users(type(a)) or is_users(type(b))) and (found := _special(function, a, b)) is not NotImplemented:
         return found
@@ -98,6 +102,12 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         isinstance(b, Text) and function is operator.add
     ):
         return texts.text(function, (a, b), {})
+    if (
+        Tensor in (type(a), type(b))
+        and (arrays := list(map(direct.as_array, (a, b))))
+        and not all(map(operator.is_, arrays, (a, b)))
+    ):
+        return binary(function, *arrays)
     if (found := _of_sequences(function, a, b)) is not NotImplemented:
         return active().made(found)
     if function in (operator.eq, operator.ne) and Tensor in (type(a), type(b)):
@@ -195,7 +205,17 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
                 f"{user_line()}: compiled code cannot change this {type(a).__name__} in place. Write "
                 "a = a + b for a += b"
             )
-        return binary(function, a, b)
+        if (
+            isinstance(a, np.ndarray)
+            and not source
+            and type(b) in _ARRAYS - {Tensor}
+            and not session.journal.regions
+        ):
+            return session.run(getattr(operator, name), a, b)  # a masked array, which may show another
+        found = binary(function, a, b)
+        if hasattr(type(a), name):
+            session.aliases.note_write(a)
+        return found
     return a
 
 
@@ -233,10 +253,26 @@ def truth(value: Any) -> Any:
     return truth(direct.simply(operator.truth, value))
 
 
+def _meet_tuples(session: Session, *tuples: Any) -> None:
+    """Which tuple is which is guarded only where a program asks."""
+    for each in tuples:
+        session.original(each)
+        if (found := session.tuples.get(id(each))) is not None:
+            if found[1] is None:
+                raise LazyTensorError(
+                    f"{user_line()}: a transform such as grad or vmap has only a copy of this tuple. Compare "
+                    "its items"
+                )
+            session.lessons.by_reference.add(found[1])
+            raise Restart
+
+
 @distributed
 def identical(a: Any, b: Any) -> Any:
     session = active()
     a, b = (private.behind(session, definite(x)) for x in (a, b))
+    if isinstance(a, tuple) and type(a) is type(b):
+        _meet_tuples(session, a, b)
     if a is b:
         return True
     for x, other in ((a, b), (b, a)):
@@ -246,6 +282,8 @@ def identical(a: Any, b: Any) -> Any:
             widening.reveal(x)
         if isinstance(x, Tensor) and python_kind(x) is bool is python_kind(other):
             return numbers.operate(operator.eq, x, other)
+        if isinstance(x, Tensor) and python_kind(x) is float is type(other) and not math.isfinite(other):
+            unknown.refuse(node_of(x), "`is`, unlike np.isnan and ==,")
     if isinstance(a, CONSTANTS) or isinstance(b, CONSTANTS):
         return False
     if (found := session.aliases.identities([session.owner(a)]).get(id(session.owner(b)))) and found[1]:

@@ -82,6 +82,7 @@ class Outer:
         self.inputs: list[StateInput] = []
         self.input_tensors: set[int] = set()  # the ids of theirs
         self.copies: dict[int, Copy] = {}  # by the copy's id
+        self.tuples: dict[int, tuple[Any, Any, list[Source]]] = {}  # by id, each, the real one and its names
         self.tails: dict[int, list[Any]] = {}  # what is appended to each list
         self._items: dict[tuple[int, int | None], Any] = {}
         self._defaults: dict[int, tuple[Any, Any]] = {}
@@ -126,9 +127,11 @@ class Outer:
         if not is_root:
             guards.require_type(source, kind)
         seen = self._object(value, source)
-        if not isinstance(value, tuple | slice | MethodType):  # whose identity means nothing
+        if not isinstance(value, tuple | slice | MethodType):  # whose identity seldom matters
             self.objects[id(value)] = value, source, seen
-        if seen is value and not isinstance(value, tuple):
+        if isinstance(value, tuple):
+            self.tuples.setdefault(id(seen), (seen, value, []))[2].append(source)
+        elif seen is value:
             self.sources[id(value)] = source
         return seen
 
@@ -221,6 +224,11 @@ class Outer:
         """The outer object that `value` is or stands for."""
         if (source := self.sources.get(id(value))) is not None:
             return source, value
+        if id(value) in self.tuples:
+            _, real, (source, *others) = self.tuples[id(value)]
+            for other in others:
+                self.guards.require(f"{other.name} is {source.name}")
+            return source, real
         if (copy := self.copies.get(id(value))) is not None:
             return copy.source, copy.original
         is_array = id(value) in self.input_tensors and not is_scalar(value)

@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -23,6 +23,7 @@ from lazytensor.tensor.effects import Text
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
 
+_ARITHMETIC = frozenset(f"__{x}__" for x in ("add", "sub", "mul", "truediv", "neg", "lt", "float", "bool"))
 _LENT = "a library has passed this function a copy, so the write would be lost. Close over the object instead"
 
 
@@ -45,7 +46,9 @@ class Handle(Symbolic, RunTimeObject, threading.local):
 class Walked:
     """A user's function, for a library to call back."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], originals: Mapping[int, Any] | None = None) -> None:
+        """By id, `originals` has the containers whose copies the library may pass on."""
+        self._originals = {} if originals is None else originals
         self.__wrapped__, self.__name__ = function, getattr(function, "__name__", "function")
 
     def __repr__(self) -> str:
@@ -54,6 +57,8 @@ class Walked:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (session := current.scope.session) is None:
             return self.__wrapped__(*args, **kwargs)
+        args = tuple([self._originals.get(id(x), x) for x in args])
+        kwargs = {key: self._originals.get(id(x), x) for key, x in kwargs.items()}
 
         def lend(part: Any) -> bool:
             is_known = session.is_outer(part) or session.journal.knows(part)
@@ -67,14 +72,23 @@ class Walked:
         return Plain().of(session.call(self.__wrapped__, session.made(args), kwargs))
 
 
+def has_operands(value: Any) -> bool:
+    """Whether it is an array of the user's objects, whose own code NumPy's arithmetic would run."""
+    kinds = set(map(type, value.flat)) if type(value) is np.ndarray and value.dtype == object else ()
+    return any(
+        is_users(kind) and not _ARITHMETIC.isdisjoint(vars(x)) for kind in kinds for x in kind.__mro__[:-1]
+    )
+
+
 class Plain:
     """Of a list that a loop has built, `stacks` makes an array and `packs` what a host call takes.
 
-    `keeps` leaves that list as it is, and any Choice.
+    `keeps` leaves that list as it is, and any Choice. The user's callables that lie less deep in a value
+    than `callbacks` are walked when that code calls them.
     """
 
     def __init__(
-        self, *, stacks: bool = False, packs: bool = False, keeps: bool = False, callbacks: bool = False
+        self, *, stacks: bool = False, packs: bool = False, keeps: bool = False, callbacks: float = 0
     ) -> None:
         self._packs = packs
         self._session, self._stacks, self._keeps, self._callbacks = active(), stacks, keeps, callbacks
@@ -83,6 +97,7 @@ class Plain:
         self.functions: list[Any] = []  # the user's, which it may call as they are
         self.foreign: list[Any] = []
         self._known: dict[int, tuple[Any, Any]] = {}  # containers may be shared, or hold themselves
+        self._originals: dict[int, Any] = {}  # by the id of a copy
 
     def of(self, value: Any) -> Any:
         if type(value) in ATOMS:
@@ -101,19 +116,25 @@ class Plain:
             self.has_handles = True
         elif isinstance(value, Symbolic):
             return value if (found := value.plain()) is value else self.of(self._session.made(found))
-        elif kind is np.ndarray or isinstance(value, CONSTANTS):
+        elif kind is np.ndarray:
+            self.objects += [value] * has_operands(value)
+        elif isinstance(value, CONSTANTS):
             pass
         elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
             is_walked = kind_of(getattr(value, "__func__", value)) is Kind.WALKED
-            if is_walked and self._callbacks:
-                return Walked(value)
+            if is_walked and self._callbacks > 0:
+                return Walked(value, self._originals)
             self.functions += [value] * is_walked
         elif is_foreign(value):
             self.foreign.append(value)
         else:
             if id(value) not in self._known:
                 self._known[id(value)] = value, value
-                self._known[id(value)] = value, self._container(value)
+                self._callbacks -= 1
+                self._known[id(value)] = value, (copy := self._container(value))
+                self._callbacks += 1
+                if type(copy) is kind and not isinstance(copy, tuple):
+                    self._originals[id(copy)] = value
             return self._known[id(value)][1]
         return value
 

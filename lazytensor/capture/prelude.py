@@ -120,6 +120,28 @@ def accumulated(iterable, function, value):
         yield value
 
 
+def neighbours(iterable):
+    last = NOTHING
+    for item in iterable:
+        if last is not NOTHING:
+            yield last, item
+        last = item
+
+
+def cycled(iterable):
+    kept = []
+    for item in iterable:
+        kept.append(item)
+        yield item
+    while kept:
+        yield from kept
+
+
+def elements(array, indices):
+    for index in indices:
+        yield array[(*index, ...)]
+
+
 def position_of(items, wanted):
     for position, item in enumerate(items):
         if item is wanted or item == wanted:

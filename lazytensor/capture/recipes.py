@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import array
 import collections
 import copy
 import functools
 import itertools
-import random
 from collections.abc import Callable, Container, Iterator, Sequence
-from types import CellType, FunctionType, MethodType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import journal, members, records, tags
+from lazytensor.capture import journal, members, records, renewal, tags
 from lazytensor.capture.arrays import base_of
-from lazytensor.capture.callables import package_of
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
 from lazytensor.capture.tables import Table
@@ -46,6 +43,8 @@ Recipe = Callable[[Run], Any]
 class Recipes:
     """`row` has the nodes that stand for a row of each column, where these make the items of a Block."""
 
+    _keeps_tuples = True
+
     def __init__(self, session: Session, row: Sequence[Any] = (), shared: Container[int] = ()) -> None:
         self._session, self._row, self._shared = session, list(row), shared
         self.tensors: list[Tensor] = []
@@ -53,7 +52,7 @@ class Recipes:
 
     def of(self, value: Any) -> Recipe:
         if isinstance(value, CONSTANTS):
-            return lambda run: value
+            return self._opaque(value) if isinstance(value, type | BuiltinFunctionType) else lambda run: value
         if id(value) not in self._known:
             key = len(self._known)
             self._known[id(value)] = (
@@ -119,6 +118,8 @@ class Recipes:
             return self.reference(source, value)
         if (copied := session.outer.copies.get(id(value))) is not None:
             return self.reference(copied.source, copied.original)
+        if self._keeps_tuples and id(value) in session.outer.tuples and (real := session.original(value)):
+            return self.reference(*real)
         if (present := session.present(value)) is not value:
             return self.of(present)
         if isinstance(value, Tensor):
@@ -186,12 +187,7 @@ class Recipes:
         return make
 
     def _opaque(self, value: Any) -> Recipe:
-        """Each call gives a new one, if the trace has made it and it can change."""
-        changeable = bytearray, array.array, np.random.Generator, np.random.RandomState, random.Random
-        is_scipys = package_of(value) == "scipy" and hasattr(value, "__dict__") and not callable(value)
-        if (isinstance(value, changeable) or is_scipys) and self._session.journal.knows(value):
-            return lambda run: copy.deepcopy(value)
-        return lambda run: value
+        return renewal.of(self._session, value)
 
     def _tensor(self, x: Tensor) -> Recipe:
         if not is_scalar(x) and (whole := self._callers(x)) is not None:
@@ -296,6 +292,9 @@ class Recipes:
         return make
 
     def _function(self, function: Any, key: int) -> Recipe:
+        if isinstance(function, MethodType) and isinstance(function.__self__, Tensor):
+            owner, name = self.of(function.__self__), function.__name__
+            return lambda run: getattr(owner(run), name)
         if isinstance(function, MethodType):
             parts = self.of((function.__func__, function.__self__))
             return lambda run: MethodType(*parts(run))
@@ -305,14 +304,15 @@ class Recipes:
             for cell in cells
             if id(cell) in self._session.cells
         }
-        defaults = self.of((function.__defaults__, function.__kwdefaults__))
+        defaults = self.of((function.__defaults__, function.__kwdefaults__, tuple(vars(function).items())))
 
         def make(run: Run) -> Any:
             closure = tuple(
                 [run.made.setdefault(-id(cell), CellType()) if id(cell) in own else cell for cell in cells]
             )
             found = run.made[key] = FunctionType(function.__code__, function.__globals__, None, None, closure)
-            found.__defaults__, found.__kwdefaults__ = defaults(run)
+            found.__defaults__, found.__kwdefaults__, attributes = defaults(run)
+            vars(found).update(attributes)
             for cell, new in zip(cells, closure, strict=True):
                 if id(cell) in own:
                     journal.Cell(new).set(own[id(cell)](run))
@@ -323,6 +323,8 @@ class Recipes:
 
 class Snapshot(Recipes):
     """Values as they are at this point of the program, when the caller's arrays have not been written yet."""
+
+    _keeps_tuples = False
 
     def reference(self, source: Any, value: Any) -> Recipe:
         self._session.outer.pin(value, source)

@@ -25,7 +25,7 @@ from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, Conflic
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import is_static
-from lazytensor.tensor import versions
+from lazytensor.tensor import ordering, versions
 from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
@@ -82,6 +82,8 @@ class Session:
         self.namespaces: dict[int, Any] = {}  # by the id of what `vars` has given, the trace's own object
         self.borrowed: dict[int, tuple[Any, str]] = {}  # by id, copies to read, and why
         self.views: dict[int, View] = {}  # of dicts, by the id of what stands for each
+        self.iterators: dict[int, Any] = {}  # by id, the sources of those that libraries have made
+        self.tuples: dict[int, tuple[Any, str | None]] = {}  # by id, those among the arguments, and whose
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
@@ -106,6 +108,7 @@ class Session:
         self.is_repeatable = True  # it draws nothing, and uses no host call's result
         self.is_repeat = False  # of a run that failed, and has made its host calls
         self.discarded: ast.AST | None = None  # the call whose result the running statement drops
+        self.discarded_callee: Any = None  # its function, which may return another call's result
         self.loops: dict[Origin | None, dict[str, None]] = {}  # what became of each, for `explain`
         self.widened: dict[int, Any] = {}  # by id, each such number, its nature and the merges behind it
         self.has_blocks = self.has_warned = self.has_widened = False
@@ -340,6 +343,10 @@ class Session:
             return self.arrays.lift(array)
         self.aliases.note_write(base)
         return array
+
+    def activity(self) -> tuple[Any, ...]:
+        """It changes with each draw, host call, `raise` and write to outer state."""
+        return self.outer_writes, self.draws, id(ordering.latest())
 
     def has_effects(self) -> bool:
         """Whether there is more to do after a run than to write to arrays."""

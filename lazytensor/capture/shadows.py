@@ -86,7 +86,7 @@ class Shadows(dict[Hashable, Shadow]):
         self._namespaces: dict[int, Any] = {}  # by the id of its `__dict__`, each object that has shadows
 
     def note_namespace(self, owner: Any, namespace: dict[str, Any]) -> None:
-        self._namespaces[id(namespace)] = owner
+        self._namespaces.setdefault(id(namespace), owner)
 
     def written_items(self, value: dict[Any, Any]) -> dict[Any, Shadow]:
         """Those of an object's `__dict__` may have been written as its attributes."""
@@ -133,17 +133,23 @@ class Shadows(dict[Hashable, Shadow]):
         expression = f"{getter}{self._guards.constant(key)}, UNBOUND)"
         return self._shadow(journal.Entry(owner, key), source, expression, text)
 
+    def _source(self, owner: Any) -> Source:
+        return self._sources.get(id(owner)) or self._guards.root(
+            owner, getattr(owner, "__name__", str(owner))
+        )
+
     def attribute(self, owner: Any, name: str) -> Shadow:
         if (found := self.get(journal.Attribute(owner, name).key)) is not None:
             return found
         if type(namespace := getattr(owner, "__dict__", None)) is dict or namespace is owner:
-            self._namespaces[id(namespace)] = owner
+            if (holder := self._namespaces.setdefault(id(namespace), owner)) is not owner:
+                first, second = (self._source(x).name for x in (holder, owner))
+                self._guards.require(f"{first}.__dict__ is {second}.__dict__")
+                return self.attribute(holder, name)
             if (found := self.get((id(namespace), name))) is not None:
                 return found
         is_class, place = isinstance(owner, type), journal.Attribute(owner, name)
-        source = self._sources.get(id(owner)) or self._guards.root(
-            owner, getattr(owner, "__name__", str(owner))
-        )
+        source = self._source(owner)
         is_plain = name.isidentifier() and name.isascii() and not _has_hook(owner)
         expression = f"own_attribute({{}}, {self._guards.constant(name)})"
         if (

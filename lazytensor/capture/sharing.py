@@ -20,6 +20,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture.aliases import LibraryView
 from lazytensor.capture.arrays import base_of
+from lazytensor.capture.callables import wraps_python
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS
@@ -88,6 +89,11 @@ def views_of(arrays: Mapping[Any, Any], result: Any) -> list[tuple[int, Any]]:
     ]
 
 
+def shows(value: Any, array: Any) -> bool:
+    """Whether an object holds a view of the array."""
+    return any(isinstance(x, np.ndarray) and np.may_share_memory(x, array) for x in reached(value))
+
+
 def link_view(session: Session, view: Any, array: Any, name: str) -> None:
     """A call was given a copy of `array`, so its `view` holds only until one of the two is written."""
     session.aliases.link(session.owner(view), session.owner(array), [LibraryView(name, user_line())])
@@ -112,7 +118,7 @@ def check_unwritten(session: Session, given: Any) -> None:
     owners |= {key: outer.objects[key][1].label for key, tail in outer.tails.items() if tail}
     owners |= {id(x.original): x.source.label for x in outer.copies.values() if id(x.copy) in outer.lines}
     arrays = [(source.label, array) for source, array, is_written in outer.arrays() if is_written]
-    for part in _reached(given):
+    for part in reached(given):
         shown = [
             x for x, array in arrays if isinstance(part, np.ndarray) and np.may_share_memory(part, array)
         ]
@@ -144,7 +150,7 @@ class GeneratorStates:
             (random.getstate, random.setstate),
             (legacy, np.random.set_state),
         ]
-        for part in _reached(given):
+        for part in reached(given):
             if issubclass(kind := type(part), np.random.Generator | np.random.BitGenerator):
                 bits = getattr(part, "bit_generator", part)
                 self._ways.append(
@@ -189,7 +195,7 @@ class UndoneTrial:
     """
 
     def __init__(self, session: Session, given: Any) -> None:
-        self._given, self._before, parts = given, GeneratorStates(given), list(_reached(given))
+        self._given, self._before, parts = given, GeneratorStates(given), list(reached(given))
         self._after: GeneratorStates | None = None
         self._queues = [(x, x.qsize()) for x in parts if issubclass(type(x), queue.Queue | queue.SimpleQueue)]
         self.reads_files = self.took_item = False
@@ -224,11 +230,13 @@ def _seek(file: io.IOBase, position: int) -> None:
         file.seek(position)
 
 
-def _reached(value: Any) -> Iterator[Any]:
+def reached(value: Any) -> Iterator[Any]:
+    """What it holds at any depth, short of what functions and Tensors hold."""
     found, known = [value], {id(value)}
     for each in found:
         yield each
-        for part in gc.get_referents(each) if len(found) < _MAX_SEARCHED else ():
-            if id(part) not in known and not isinstance(part, (*CONSTANTS, FunctionType)):
+        is_open = len(found) < _MAX_SEARCHED and type(each) not in (FunctionType, Tensor)
+        for part in gc.get_referents(each) if is_open else ():
+            if id(part) not in known and (not isinstance(part, CONSTANTS) or wraps_python(part)):
                 known.add(id(part))
                 found.append(part)

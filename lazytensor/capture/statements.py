@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -24,6 +25,7 @@ from lazytensor.capture.expressions import assign, condition, evaluate, guarded
 from lazytensor.capture.frames import Frame
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.loops import Body, Steps
+from lazytensor.capture.session import active
 from lazytensor.capture.values import DEAD, UNBOUND
 
 Action = Callable[[], Any]
@@ -75,7 +77,7 @@ def _leave(frame: Frame, node: ast.stmt, flags: Sequence[Variable]) -> None:
 
 
 def _return(frame: Frame, node: ast.Return) -> None:
-    value = evaluate(frame, node.value) if node.value else None
+    value = node.value and (_discard if frame.is_result_dropped else evaluate)(frame, node.value)
     frame.at(node, frame.session.journal.write, frame.result, value)
     _leave(frame, node, frame.flags)
 
@@ -200,11 +202,11 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
     return None
 
 
-def _expression(frame: Frame, node: ast.Expr) -> None:
+def _discard(frame: Frame, node: ast.expr) -> None:
     session = frame.session
-    outer, session.discarded = session.discarded, node.value
+    outer, session.discarded = session.discarded, node if isinstance(node, ast.Call) else None
     try:
-        evaluate(frame, node.value)
+        evaluate(frame, node)
     finally:
         session.discarded = outer
 
@@ -264,23 +266,34 @@ def _define(frame: Frame, node: ast.FunctionDef | ast.ClassDef) -> None:
     expressions.bind(frame, node, node.name, value)
 
 
+def imported(load: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """A module that is missing may be there at a later call."""
+    try:
+        return active().run(load, *args, **kwargs)
+    except ModuleNotFoundError as error:
+        guards = active().outer.guards
+        guards.require(f"{guards.constant(sys.modules)}.get({guards.constant(error.name)}) is None")
+        raise
+
+
 def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         first, *rest = alias.name.split(".")
         if isinstance(node, ast.Import):
-            value, path = frame.at(node, builtins.__import__, alias.name), rest if alias.asname else []
-        else:
-            value = frame.at(
-                node, builtins.__import__, node.module or "", frame.namespace, None, [first], node.level
+            value, path = (
+                frame.at(node, imported, builtins.__import__, alias.name),
+                rest if alias.asname else [],
             )
-            path = [first]
+        else:
+            where = node.module or "", frame.namespace, None, [first], node.level
+            value, path = frame.at(node, imported, builtins.__import__, *where), [first]
         for name in path:
             value = frame.at(node, attributes.get, value, name)
         expressions.bind(frame, node, alias.asname or first, value)
 
 
 _RUNNERS: dict[type, Callable[[Frame, Any], Any]] = {
-    ast.Expr: _expression,
+    ast.Expr: lambda frame, node: _discard(frame, node.value),
     ast.Assign: _assign,
     ast.AnnAssign: _assign,
     ast.AugAssign: _augment,

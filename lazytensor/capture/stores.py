@@ -9,6 +9,8 @@ from lazytensor.capture.recipes import Recipes
 from lazytensor.capture.session import Session
 from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.values import Block, Restart, python_type
+from lazytensor.tensor.aliasing import alias_of
+from lazytensor.tensor.tensor import Tensor, memory_of
 
 
 def keep_exact(session: Session) -> None:
@@ -19,11 +21,21 @@ def keep_exact(session: Session) -> None:
     parts += [x for part in parts if type(part) is list for x in part if type(x) is Block]
     for part in parts:
         session.take_by_reference(part)
+        _keep_reshape(session, part)
         if type(part) is Block or widening.sites_of(part):
             widening.reveal(part, by_kind=True)
     for shadow in outer.shadows.writes():
         _keep_unassigned(session, shadow)
     _keep_identities(session, parts)
+
+
+def _keep_reshape(session: Session, part: Any) -> None:
+    """That of an argument is a view if the argument is dense."""
+    others = memory_of(alias_of(part).root).may_alias if isinstance(part, Tensor) else None
+    is_open = others and id(alias_of(part).root) not in session.arguments
+    if is_open and not session.lessons.needs_layout and not session.arguments.keys().isdisjoint(others or ()):
+        session.lessons.needs_layout = True
+        raise Restart
 
 
 def _keep_identities(session: Session, parts: list[Any]) -> None:

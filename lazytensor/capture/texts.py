@@ -8,6 +8,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from lazytensor import tree
 from lazytensor.capture import classes, foreign, host, native, widening
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.plain import Plain
@@ -47,13 +50,19 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
         return _on_host(function, args, kwargs)
     if plain.foreign and not (plain.has_tensors or plain.has_text):
         return foreign.call(function, args, kwargs)
-    reach = native.Reach(plain.objects, everything=True)
+    reach = native.Reach([*plain.objects, *filter(_is_object, plain.functions)], everything=True)
     if any(isinstance(x, Tensor) for x in reach.seen.values()):  # which only the run can show
         return _on_host(function, args, kwargs)
     found = native.run(reach, lambda: effects.text(session.ambient.kept(function), *args, **kwargs))
     if isinstance(found, Text):
         vars(found)["key"] = session.site, session.steps, _wording((args, tuple(kwargs.items())))
+    elif reach.arrays or np.ndarray in map(type, tree.leaves((args, kwargs))):
+        session.ambient.guard_print_options(session.outer.guards)
     return found
+
+
+def _is_object(callee: Any) -> bool:
+    return not inspect.isroutine(callee)
 
 
 def shown(value: Any) -> Any:

@@ -50,9 +50,10 @@ def make(
             f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its turn. "
             "Take the item outside the compiled function, and pass it in"
         )
-        session.replay.add(
-            replay.Trial(key, seen[0], seen[1], holder[0], undone.redo, loss * undone.took_item)
-        )
+        result = (
+            holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]
+        )  # which may change
+        session.replay.add(replay.Trial(key, seen[0], seen[1], result, undone.redo, loss * undone.took_item))
 
 
 def _note_failure(session: Session, name: str, error: Exception) -> None:

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from lazytensor.capture.journal import Data, Region
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import CONSTANTS, Block, Choice
 from lazytensor.graph import build, nodes, ranges
+from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.effects import completed
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Node, attributed_to
@@ -45,6 +47,7 @@ _ANY = -1  # among the sizes of the axes that are cut
 
 
 _open: weakref.WeakKeyDictionary[Region | Session, list[_Access]] = weakref.WeakKeyDictionary()
+_uses: weakref.WeakKeyDictionary[Loop, list[int]] = weakref.WeakKeyDictionary()  # bits, for each operand
 
 
 def _accesses(session: Session) -> list[_Access]:
@@ -129,7 +132,8 @@ class Body:
         self.check: Node | None = None
         if not accesses:
             return
-        needed = _needed_by(start, outputs, parameters, stops)
+        order = [x for x in _since(start, filter(None, outputs)) if history_of(x).serial >= start]
+        needed = _needed_by(order, outputs, parameters, stops)
         keys, within = collections.Counter[Hashable](), collections.Counter[Hashable]()
         for node, bits in needed.items():
             for pair in _indices(node):
@@ -163,10 +167,9 @@ class Body:
 
 
 def _needed_by(
-    start: int, outputs: Sequence[Node | None], parameters: Sequence[Node], stops: bool
+    order: Sequence[Node], outputs: Sequence[Node | None], parameters: Sequence[Node], stops: bool
 ) -> dict[Node, int]:
     """For each node, a bit for each output that needs it."""
-    order = [x for x in _since(start, filter(None, outputs)) if history_of(x).serial >= start]
     bits = [-1 if stops and not at else 1 << at for at in range(len(outputs))]
     while True:
         needed: dict[Node, int] = {}
@@ -174,12 +177,27 @@ def _needed_by(
             if node is not None:
                 needed[node] = needed.get(node, 0) | own
         for node in reversed(order):
-            for operand in node.needs:
+            for operand in _needs(node) if node in needed else ():
                 needed[operand] = needed.get(operand, 0) | needed[node]
         later = [own | needed.get(x, 0) for own, x in zip(bits, parameters, strict=False)]
         if later == bits[: len(later)]:
             return needed
         bits[: len(later)] = later
+
+
+def _needs(node: Node) -> Sequence[Node]:
+    """One result of a loop needs only some of its operands, and the passes drop the others."""
+    if not isinstance(node, Result):
+        return node.needs
+    loop = cast(Loop, node.operands[0])
+    if loop not in _uses:
+        body = loop.body
+        needed = _needed_by(body.nodes, body.outputs, loop.split(body.inputs)[1], loop.stops)
+        firsts = [-1 if loop.stops and not at else 1 << at for at in range(loop.carries)]
+        pairs = zip(body.inputs[1:], itertools.chain(firsts, itertools.repeat(0)), strict=False)
+        _uses[loop] = [-1, *[needed.get(x, 0) | own for x, own in pairs]]
+    used = [x for x, bits in zip(loop.operands, _uses[loop], strict=True) if bits >> node.position & 1]
+    return [*used, *node.needs[1:]]
 
 
 def _cuts(start: int, outputs: Sequence[Node | None]) -> dict[Node, frozenset[Size]]:

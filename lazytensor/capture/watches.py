@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from lazytensor.capture import lists
 from lazytensor.capture.session import active
 from lazytensor.capture.values import Restart
+from lazytensor.tensor.scopes import moments
 
 
 class Watch(NamedTuple):
@@ -21,8 +22,25 @@ class Watch(NamedTuple):
 
 def is_live(value: Any) -> bool:
     """Whether this place has learnt to ask the list for its length at each step."""
+    return has_changed() and isinstance(value, list | collections.deque)
+
+
+def has_changed() -> bool:
+    """Whether an earlier attempt saw a change under the steps that this place makes."""
     hint = active().hints.get(active().site)
-    return hint is not None and hint.is_live and isinstance(value, list | collections.deque)
+    return hint is not None and hint.is_live
+
+
+def watch_items(value: Any) -> Watch:
+    """For steps that read an item again, where Python would have kept it."""
+    session, site, since = active(), active().site, next(moments)
+
+    def check() -> None:
+        if session.aliases.was_written(session.owner(value), since):
+            session.hints[site].is_live = True
+            raise Restart
+
+    return Watch(None, check)
 
 
 def watch(value: Any) -> Watch:

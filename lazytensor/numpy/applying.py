@@ -16,6 +16,7 @@ from lazytensor.numpy import creation
 from lazytensor.numpy.elementwise import astype, where
 from lazytensor.numpy.views import broadcast_arrays, broadcast_to, expand_dims, moveaxis
 from lazytensor.tensor.arguments import as_tuple, one_axis, require, tensor
+from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["apply_along_axis", "apply_over_axes", "piecewise", "vectorize"]
@@ -50,7 +51,13 @@ def _elementwise(function: Callable[..., Any], points: Tensor, args: Any, kw: An
     """`function` of all the points. NumPy shows it only some, so it must not mix or count them."""
     argument = points.copy()
     varying = {node_of(argument)}
-    value = tensor(function(argument, *args, **kw))
+    activity: Callable[[], object] = getattr(current.scope.session, "activity", tuple)
+    before, value = activity(), tensor(function(argument, *args, **kw))
+    if activity() != before:
+        raise LazyTensorError(
+            f"{user_line()}: a function of piecewise draws or has effects, but here it gets all the points. "
+            "Select its points with a mask, as in y[mask] = f(x[mask])"
+        )
     for node in topological_order([node_of(value)], varying)[1:]:
         if not varying.isdisjoint(node.operands):
             varying.add(node)

@@ -147,6 +147,8 @@ def _nested(session: Session, call: CallArguments, values: list[Any], private: b
                 if is_copy and not isinstance(part, (Tensor, tuple, *CONSTANTS)):
                     session.journal.note_birth(part)
                     session.rebuilt.update({} if private else {id(part): name})
+                if isinstance(part, tuple) and part and id(part) not in outer.tuples:
+                    session.tuples[id(part)] = part, None if private else name
                 return not is_copy
 
             tree.flatten(value, note)

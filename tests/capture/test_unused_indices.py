@@ -215,3 +215,19 @@ def test_indices_that_a_product_reads_whole_leave_the_steps_independent(monkeypa
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
     program = lt.jit(product).program(np.arange(101), np.arange(100), np.ones(100), np.ones(100))
     assert "its steps are independent" in program.explain()
+
+
+def test_an_index_raises_though_only_another_result_of_its_branch_is_used():
+    def f(x, y, limit):
+        for i in range(10):
+            try:
+                if limit < 0.1:
+                    break
+                y[i:1] = 6
+                unused = 0.0
+                unused += x[y > y][1]
+            finally:
+                y[i] += 1.1
+
+    with pytest.raises(IndexError):
+        lt.jit(f)(np.ones(12), np.ones(12), 1.0)

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import attributes, direct, host, lists
+from lazytensor.capture import attributes, direct, host, lists, prelude
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.rules.iterables import walk
 from lazytensor.capture.session import active
+from lazytensor.capture.values import Restart
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import SUPPORTED
-from lazytensor.tensor.aliasing import may_overlap
+from lazytensor.tensor.aliasing import alias_of, may_overlap
+from lazytensor.tensor.memory import LayoutError
 from lazytensor.tensor.methods import registry
-from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
+from lazytensor.tensor.tensor import Tensor, is_scalar, memory_of, node_of
 
 
 @rule(np.empty)
@@ -30,10 +32,19 @@ def _empty(*args: Any, **kwargs: Any) -> Any:
 
 
 @rule(np.nditer)
-def _nditer(*args: Any, **kwargs: Any) -> Any:
-    if "write" in repr((args[2:3], kwargs.get("op_flags"))):
+def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
+    allocates = isinstance(op := definite(op), list | tuple) and any(x is None for x in op)
+    if allocates or "write" in repr((args[1:2], kwargs.get("op_flags"))):
         raise LazyTensorError(f"{user_line()}: compiled code cannot write through np.nditer. Use np.ndindex")
-    return NotImplemented
+    if not isinstance(op, Tensor):
+        return NotImplemented
+    is_dense = alias_of(op).root is op and (op.ndim <= 1 or memory_of(op).in_c_order)
+    if args or kwargs not in ({"order": "C"}, *[{}] * is_dense):
+        raise LayoutError(
+            f"{user_line()}: np.nditer follows memory, which compiled code may lay out in another way. "
+            'Give it order="C" and no other option, or use np.ndindex'
+        )
+    return walk(prelude.elements, op, walk(np.ndindex, attributes.get(op, "shape")))
 
 
 rule(np.empty_like)(lambda prototype, *args, **kwargs: direct.call(np.zeros_like, (prototype, *args), kwargs))
@@ -151,8 +162,22 @@ def _vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
         "otypes": function.otypes,
         "excluded": function.excluded or None,
         "signature": function.signature,
+        "cache": function.cache,
     }
-    return session.made(make(Walked(inner), **options)(*args, **kwargs))
+    vectorized, key = make(Walked(inner), **options), (session.site, "probes")
+    if key in session.trials:
+        firsts = {
+            at: x if at in function.excluded else registry["asarray"](x).reshape(-1)[0]
+            for at, x in (*enumerate(args), *kwargs.items())
+        }
+        session.call(inner, [firsts.pop(at) for at in range(len(args))], firsts)
+    before, found = session.activity(), vectorized(*args, **kwargs)
+    # NumPy calls it once more, to learn the dtype, which only effects can show.
+    is_probed = plain.has_tensors and function.otypes is None and not function.cache
+    if is_probed and session.activity() != before and key not in session.trials:
+        session.trials[key] = True
+        raise Restart
+    return session.made(found)
 
 
 def _shares_memory(own: Any, a: Any, b: Any, *_: Any, **__: Any) -> Any:

@@ -16,9 +16,9 @@ import numpy as np
 
 from lazytensor.capture import (
     classes,
-    direct,
     forms,
     iteration,
+    iterators,
     lists,
     members,
     native,
@@ -167,10 +167,13 @@ def _repeat(object: Any, times: Any = None) -> Any:
 
 @rule(itertools.cycle)
 def _cycle(iterable: Any) -> Any:
-    steps = _steps(definite(iterable)) if _has_positions(definite(iterable)) else None
+    if watches.has_changed():
+        return walk(prelude.cycled, iterable)
+    steps = _steps(iterable) if _has_positions(iterable := definite(iterable)) else None
     if steps is None or type(steps.length) is not int:
         return NotImplemented
-    return Cursor(Steps(None if steps.length else 0, lambda at: steps.item(at % steps.length)))
+    watched = (*steps.watches, watches.watch_items(iterable))
+    return Cursor(Steps(None if steps.length else 0, lambda at: steps.item(at % steps.length), watched))
 
 
 @rule(itertools.islice)
@@ -193,11 +196,14 @@ def _is_unshared(iterator: Any, position: int = 0) -> bool:
 
 @rule(itertools.pairwise)
 def _pairwise(iterable: Any) -> Any:
-    steps = _steps(definite(iterable))
+    if watches.has_changed() or isinstance(iterable := definite(iterable), Pushed):
+        return walk(prelude.neighbours, iterable)
+    steps = _steps(iterable)
     return Cursor(
         Steps(
             steps.length if steps.length is None else larger(steps.length - 1, 0),
             lambda at: (steps.item(at), steps.item(at + 1)),
+            (*steps.watches, watches.watch_items(iterable)),
         )
     )
 
@@ -261,8 +267,8 @@ def _next(iterator: Any, *default: Any) -> Any:
         if (method := classes.special(iterator, "__next__")) is not None:
             return walk(method)
         if type(iterator) is not Cursor:
-            direct.check_unshared(session, iterator)
-        return session.made(next(iterator))
+            iterators.check_unshared(session, iterator)
+        return iterators.advance(iterator)
     except StopIteration:
         if not default:
             raise
@@ -358,6 +364,7 @@ def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
         # Comparing objects runs their own code, or the function that `cmp_to_key` holds.
         roots = [
             *plain.objects,
+            *plain.functions,
             *[x for wrapper in plain.objects if callable(wrapper) for x in gc.get_referents(wrapper)],
         ]
         order: Any = native.run(native.Reach(roots, everything=True), ordered) if roots else ordered()

@@ -6,6 +6,7 @@ import contextlib
 import copy
 import enum
 import functools
+import importlib
 import inspect
 import operator
 import types
@@ -23,11 +24,12 @@ from lazytensor.capture import (
     members,
     prelude,
     records,
+    statements,
     texts,
     widening,
 )
 from lazytensor.capture.branches import definite
-from lazytensor.capture.callables import rule
+from lazytensor.capture.callables import is_users, rule
 from lazytensor.capture.iteration import Range
 from lazytensor.capture.journal import store_attribute
 from lazytensor.capture.plain import Handle, Plain
@@ -52,7 +54,7 @@ def type_of(value: Any) -> type:
     return type(value.example) if type(value) is Handle else _STANDS_FOR.get(type(value), type(value))
 
 
-@rule(weakref.ref.__call__)
+@rule(weakref.ref.__call__, weakref.WeakMethod.__call__)
 def _referent(reference: Any) -> Any:
     session = active()
     if (source := session.outer.sources.get(id(reference))) is None:
@@ -70,20 +72,31 @@ def _type(*args: Any) -> Any:
     return type_of(*args) if len(args) == 1 else NotImplemented
 
 
-def _has_plain_subclass(kinds: Any) -> bool:
-    """Whether one is a class of arrays that the trace sees as plain ones."""
+def _classes(kinds: Any) -> list[type]:
+    """Those in a tuple or a union."""
     if parts := kinds if type(kinds) is tuple else getattr(kinds, "__args__", ()):
-        return any(map(_has_plain_subclass, parts))
-    return isinstance(kinds, type) and np.ndarray in kinds.__mro__[1:] and not has_own_arithmetic(kinds)
+        return [kind for part in parts for kind in _classes(part)]
+    return [kinds] if isinstance(kinds, type) else []
+
+
+def _is_plain_subclass(kind: type) -> bool:
+    """Whether it is a class of arrays that the trace sees as plain ones."""
+    return np.ndarray in kind.__mro__[1:] and not has_own_arithmetic(kind)
 
 
 @rule(isinstance)
 def _isinstance(value: Any, kinds: Any) -> bool:
     value, kinds = definite(value), Plain().of(kinds)
-    if _has_plain_subclass(kinds) and (found := active().outer.original(value)):
-        value = found[1] if isinstance(found[1], np.ndarray) else value
+    if any(map(_is_plain_subclass, _classes(kinds))) and (real := active().outer.original(value)):
+        value = real[1] if isinstance(real[1], np.ndarray) else value
     if (kind := type_of(value)) is type(value):
-        return isinstance(value, kinds)
+        found, outer = isinstance(value, kinds), active().outer
+        if id(value) in outer.sources and any(type(x) is not type and is_users(x) for x in _classes(kinds)):
+            # A Protocol looks at its attributes, and an abstract class may have more registered.
+            outer.guards.require(
+                f"isinstance({outer.sources[id(value)].name}, {outer.guards.constant(kinds)}) is {found}"
+            )
+        return found
     if isinstance(value, Substitute):
         return issubclass(kind, kinds)
     example = (
@@ -95,10 +108,7 @@ def _isinstance(value: Any, kinds: Any) -> bool:
         if kind is range
         else kind()
     )
-    return isinstance(example, kinds) or (
-        isinstance(value, Tensor)
-        and Tensor in (kinds if type(kinds) is tuple else getattr(kinds, "__args__", (kinds,)))
-    )
+    return isinstance(example, kinds) or (isinstance(value, Tensor) and Tensor in _classes(kinds))
 
 
 @rule(getattr)
@@ -108,7 +118,7 @@ def _getattr(owner: Any, name: str, *default: Any) -> Any:
         attributes.check_of_array(owner, name)
         return default[0]
     try:
-        return attributes.get(owner, name)
+        return attributes.read(owner, name)
     except AttributeError as error:
         if not default or isinstance(error, MissingAttributeError):
             raise
@@ -131,6 +141,7 @@ rule(object.__init__)(lambda owner: None)
 rule(host.bound_method)(host.bound_method)
 rule(callable)(lambda value: callable(definite(value)))
 rule(hash)(lambda value: hash(members.hashable(value)))
+rule(importlib.import_module)(functools.partial(statements.imported, importlib.import_module))
 rule(globals)(lambda: active().position[0].namespace)
 
 

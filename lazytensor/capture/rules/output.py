@@ -1,4 +1,4 @@
-"""Printing, logging, warnings, exits, and reports of the exception being handled."""
+"""Printing, logging, warnings, error modes, exits, and reports of the exception being handled."""
 
 from __future__ import annotations
 
@@ -14,9 +14,12 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import attributes, host, texts
+from lazytensor.capture.ambient import SETTINGS
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import is_foreign, rule
 from lazytensor.capture.session import active
+from lazytensor.capture.values import UNBOUND
+from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import effects
 from lazytensor.tensor.deferred import exception_like
@@ -93,6 +96,31 @@ def _filtered(action: str | None = None, *_: Any, record: bool = False, **__: An
         )
     active().ambient.sets_filters = True
     return NotImplemented
+
+
+@rule(np.geterr)
+def _geterr() -> Any:
+    active().ambient.guard_modes(active().outer.guards)
+    return active().made(np.geterr())
+
+
+@rule(np.seterr)
+def _seterr(*args: Any, **kwargs: Any) -> Any:
+    session, old, raised = active(), _geterr(), raised_errors()
+    np.seterr(*args, **kwargs)
+    if session.journal.regions and raised_errors() != raised:
+        np.seterr(**old)
+        raise LazyTensorError(
+            f"{user_line()}: in a compiled loop or branch, np.seterr cannot change what raises. Write "
+            "`with np.errstate(...)`"
+        )
+    if old == (ambient := session.ambient).modes:  # else the end of an `np.errstate` will undo it
+        ambient.modes, place = np.geterr(), session.outer.shadows.attribute(SETTINGS, "seterr")
+        place.get()
+        session.write(
+            place, UNBOUND if ambient.modes == ambient.first_modes else tuple(ambient.modes.items())
+        )
+    return old
 
 
 @rule(sys.exit)

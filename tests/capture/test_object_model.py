@@ -1,0 +1,153 @@
+"""The less usual places that Python keeps state in, and objects that outlive the call that makes them."""
+
+import collections
+import threading
+import types
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+X = np.array([1.0, 2.0, 3.0])
+Settings = collections.namedtuple("Settings", "rate steps")
+
+
+class Plain:
+    pass
+
+
+class Space(SimpleNamespace):
+    pass
+
+
+class Failure(Exception):
+    pass
+
+
+@pytest.mark.parametrize("kind", [Plain, Space, Failure])
+@pytest.mark.parametrize("is_outer", [False, True])
+def test_an_attribute_is_added_on_one_path(kind, is_outer, same_story):
+    def scenario(compiled):
+        outer = kind()
+
+        @compiled
+        def f(x):
+            holder = outer if is_outer else kind()
+            if x > 0:
+                holder.n = getattr(holder, "n", 0) + 1
+            return getattr(holder, "n", 0), hasattr(holder, "n")
+
+        return [f(x) for x in (-1.0, 1.0, 1.0, -1.0)]
+
+    same_story(scenario)
+
+
+def test_two_objects_share_their_attributes(same_story):
+    def scenario(compiled):
+        first, second = Plain(), Plain()
+        first.__dict__ = second.__dict__ = {"n": 0.0}
+
+        @compiled
+        def f(x):
+            first.n += x
+            return second.n
+
+        return [f(1.0) for _ in range(3)]
+
+    same_story(scenario)
+
+
+def test_defaults_and_cells_are_read_from_outside(same_story):
+    def scenario(compiled):
+        count = 0.0
+
+        def add(x, totals=[0.0]):  # noqa: B006
+            nonlocal count
+            count += 1
+            totals[0] += x
+
+        f = compiled(lambda x: (add(x), add.__defaults__[0][0], add.__closure__[0].cell_contents))
+        return [f(2.0) for _ in range(3)]
+
+    same_story(scenario)
+
+
+def test_a_stored_tuple_is_the_same_one(same_story):
+    def scenario(compiled):
+        model = SimpleNamespace(settings=Settings(0.1, 2), last=None, builds=0)
+
+        @compiled
+        def f(x):
+            if model.settings is not model.last:
+                model.last, model.builds = model.settings, model.builds + 1
+            return x * model.settings.rate
+
+        seen = []
+        for rate in (0.1, 0.1, 0.2, 0.3):
+            model.settings = Settings(rate, 2)
+            seen.append((f(1.0), f(1.0), model.builds))
+        return seen
+
+    same_story(scenario)
+
+
+def test_a_tuple_among_the_arguments_is_the_callers():
+    usual = Settings(0.1, 2)
+    f = lambda x, settings: x if settings is usual else -x  # noqa: E731
+    assert [lt.jit(f)(1.0, each) for each in (usual, Settings(0.1, 2))] == [1, -1]
+    with pytest.raises(lt.LazyTensorError, match="copy of this tuple"):
+        lt.grad(f)(1.0, usual)
+
+
+def test_a_changing_float_becomes_nan_itself():
+    state = SimpleNamespace()
+    f = lt.jit(lambda x: x * (state.best is np.nan))
+    for state.best in (1.0, 2.0, 3.0, np.nan):
+        assert f(1.0) == np.isnan(state.best)
+
+
+@pytest.mark.parametrize("view", [np.ravel, np.ascontiguousarray, lambda x: x.reshape(-1)])
+def test_a_stored_reshape_shows_the_argument(view):
+    state, x = SimpleNamespace(), np.ones((2, 2))
+    lt.jit(lambda x: setattr(state, "kept", view(x)))(x)
+    x += 1
+    assert state.kept.sum() == 8
+
+
+def with_attribute(x):
+    def function():
+        return function.x.sum()
+
+    function.x = x
+    return function
+
+
+@pytest.mark.parametrize("make", [lambda x: x.sum, with_attribute])
+def test_a_returned_callable_holds_arrays(make):
+    found = lt.jit(lambda x: make(2 * x))(X)()
+    assert type(found) is np.float64 and found == 12
+
+
+def new_class(x):
+    class Holder:
+        kept = x
+
+    return Holder
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        new_class,
+        lambda x: types.MappingProxyType({"x": x}),
+        lambda _: lt.random.default_rng(0),
+        lambda _: threading.local(),
+    ],
+)
+def test_what_cannot_be_made_again_is_refused(make):
+    kept = []
+    with pytest.raises(lt.LazyTensorError, match="cannot outlive"):
+        lt.jit(lambda x: kept.append(make(x)))(X)
+    assert not kept
