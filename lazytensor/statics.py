@@ -60,6 +60,10 @@ def static_parts(layout: tree.Layout) -> tuple[Any, ...]:
 class StaticFunction:
     """A base for our own callable objects, which as arguments are static, as plain functions are."""
 
+    def _holder(self, name: str) -> Any:
+        """The object that keeps this attribute for it."""
+        return self
+
 
 class Identity:
     """A key that is equal only for the same living object, and if it can does not keep that alive."""

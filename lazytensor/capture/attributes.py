@@ -33,6 +33,7 @@ from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS, UNBOUND, is_number, python_type
 from lazytensor.errors import LazyTensorError, MissingAttributeError, user_line
 from lazytensor.graph.shapes import is_static
+from lazytensor.statics import StaticFunction
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.tensor import Tensor, is_weak, size_value, total_size
 
@@ -41,7 +42,7 @@ _CONTAINERS = (list, tuple, set, collections.deque, *records.DICTS)
 
 def read(owner: Any, name: str) -> Any:
     """As `get`, for a caller that is `distributed` itself, and may catch the error of one option."""
-    session, owner = active(), definite(owner)
+    session, owner = active(), _holder(owner, name)
     kind = type(owner)
     if kind in (Tensor, np.ndarray):
         check_of_array(owner, name)
@@ -89,7 +90,7 @@ def read(owner: Any, name: str) -> Any:
             if hook := classes.special(owner, "__getattr__"):
                 return session.call(hook, (name,), {})
         return session.run(getattr, owner, name) if found is UNBOUND else _bound(found, None, owner)
-    if has_own_state(owner):
+    if has_own_state(owner) or _is_added(owner, name):
         return _of_object(owner, name)
     if _is_generators_state(owner, name):
         return host.call(getattr, (owner, name), {})
@@ -112,6 +113,23 @@ def read(owner: Any, name: str) -> Any:
 
 
 get = distributed(read)
+
+
+def _holder(owner: Any, name: str) -> Any:
+    """A compiled object has the attributes of the one that it wraps."""
+    if isinstance(owner := definite(owner), StaticFunction) and (inner := owner._holder(name)) is not owner:
+        return active().outer.objects.get(id(inner), (inner,))[-1]
+    return owner
+
+
+def _is_added(owner: Any, name: str) -> bool:
+    """Whether it is the user's attribute of a compiled function, such as a count of its calls."""
+    return (
+        isinstance(owner, StaticFunction)
+        and name[0] != "_"
+        and not hasattr(type(owner), name)
+        and name in vars(owner)
+    )
 
 
 def _of_library(module: ModuleType, name: str) -> Any:
@@ -286,12 +304,12 @@ def _bound(found: Any, instance: Any, kind: type) -> Any:
 @distributed
 def assign(owner: Any, name: str, value: Any) -> None:
     """With UNBOUND for `value`, it deletes."""
-    session, owner = active(), definite(owner)
+    session, owner = active(), _holder(owner, name)
     if type(owner) in (Tensor, np.ndarray):
         _assign_to_array(owner, name, Plain().of(value))
     elif is_foreign(owner):
         foreign.call(setattr, (owner, name, value), {})
-    elif isinstance(owner, ModuleType | type):
+    elif isinstance(owner, ModuleType | type) or _is_added(owner, name):
         session.write(members.attribute(owner, name), value)
     elif name == "__dict__" and session.is_outer(value):
         raise LazyTensorError(
@@ -301,7 +319,8 @@ def assign(owner: Any, name: str, value: Any) -> None:
         hook = classes.lookup(
             type(owner).__mro__, "__delattr__" if value is UNBOUND else "__setattr__", peeks=True
         )
-        if type(hook) is WrapperDescriptorType or not is_users(type(owner)):
+        is_plain = type(hook) is WrapperDescriptorType and hook.__name__.endswith("attr__")
+        if is_plain or not is_users(type(owner)):
             assign_plainly(owner, name, value)
         else:
             session.call(hook, (owner, name) if value is UNBOUND else (owner, name, value), {})

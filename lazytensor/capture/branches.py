@@ -56,6 +56,7 @@ def _branch(test: Tensor, yes: Action, no: Action, by_value: bool) -> Any:
     session = active()
     taken, result = build.cast(node_of(test), BOOL), Variable("the result", DEAD)
     history_of(taken)
+    session.conditions.append(taken)
     sides: list[_Side] = []
     for action in (yes, no):
         session.tests.append((taken, not sides))
@@ -220,6 +221,7 @@ def _merge(session: Session, taken: Node, sides: Sequence[_Side], copied: Variab
         value = form.build(results, made)
         for copy in made[known:] if targets == [copied] else ():
             session.tags.copies.pop(id(copy), None)
+            session.tags.merged.pop(id(copy), None)
         for place in targets:
             assign(session, place, value)
     for flat in flats if made else ():

@@ -86,7 +86,9 @@ _PURE = frozenset(
 _WALKED = frozenset(["contextlib", "dataclasses", "statistics", "collections_abc"])
 _PRELUDES = ("lazytensor.capture.prelude", "lazytensor.capture.tables")
 _FOREIGN = frozenset("pandas xarray pint astropy dask torch jax jaxlib polars unyt".split())  # noqa: SIM905
-_HOST = frozenset("matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru requests f2py".split())  # noqa: SIM905
+_HOST = frozenset(
+    "matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru requests yaml f2py".split()  # noqa: SIM905
+)
 _SELF_WRITING = ("networkx.utils.decorators", "networkx.utils.backends")  # they compile code at first use
 _FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")  # they run while tracing: see ambient.py
 _IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.testing", "scipy.io", "scipy.datasets")
@@ -141,6 +143,8 @@ def kind_of(thing: Any) -> Kind:
         return Kind.PURE
     if module == "types" and (dataclasses.is_dataclass(thing) or _is_generated(thing)):
         return Kind.WALKED  # before Python 3.12, that is the module of what `make_dataclass` makes
+    if module == "functools" and isinstance(thing, FunctionType) and "_from_" in thing.__code__.co_name:
+        return Kind.WALKED  # the comparisons that `total_ordering` adds
     if package in _FOREIGN:
         return Kind.FOREIGN
     if package in _PURE and (package not in sys.stdlib_module_names or _is_standard(module)):

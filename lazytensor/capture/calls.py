@@ -13,7 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, copied, direct, foreign, functions, host, lists, picks, prelude
+from lazytensor.capture import (
+    attributes,
+    classes,
+    copied,
+    direct,
+    foreign,
+    functions,
+    host,
+    lists,
+    picks,
+    prelude,
+)
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, rule_for
 from lazytensor.capture.definitions import definition_of
@@ -167,6 +178,10 @@ def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str
         if not items:
             return None
         return lists.shuffle(
+            lists.writable(given), lambda x: _draw(session, function, (x, *args[1:]), kwargs)
+        )
+    if type(given) is list and len(items) <= lists.MAX_CHOICES and any(map(attributes.has_own_state, items)):
+        return picks.shuffle(
             lists.writable(given), lambda x: _draw(session, function, (x, *args[1:]), kwargs)
         )
     plain = Plain(stacks=not isinstance(generator, random.Random))

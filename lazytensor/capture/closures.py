@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import warnings
 from collections.abc import Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Any
@@ -68,7 +69,8 @@ def _compiled(frame: Frame, node: Any) -> CodeType | None:
     inner.body = [*([ast.Nonlocal(own)] if own else []), *([ast.Global(others)] if others else []), statement]
     for added in inner.body:
         ast.fix_missing_locations(ast.copy_location(added, node))
-    code = compile(module, frame.definition.code.co_filename, "exec")
+    with warnings.catch_warnings(action="ignore"):  # the import has given them
+        code = compile(module, frame.definition.code.co_filename, "exec")
     for _ in range(2):
         code = next(x for x in code.co_consts if isinstance(x, CodeType))
     return code.replace(co_name=frame.definition.code.co_name)

@@ -7,14 +7,14 @@ import functools
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import calls, distinctness, raising, rules, stores, unread, widening
+from lazytensor.capture import calls, distinctness, memos, raising, rules, stores, unread, widening
 from lazytensor.capture.aliases import LibraryViewError
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_users, kind_of
@@ -28,10 +28,11 @@ from lazytensor.capture.replay import Replay
 from lazytensor.capture.session import Hint, Hints, Session, Walker, active
 from lazytensor.capture.values import Choice, Restart, Unreachable, is_number, is_same
 from lazytensor.errors import InternalError, LazyTensorError, Refusal
+from lazytensor.graph.nodes import Node
 from lazytensor.tensor import effects, ordering, scopes
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.memory import LayoutError
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = [
     "Attempt",
@@ -40,12 +41,12 @@ __all__ = [
     "call_held",
     "call_plainly",
     "check_aliases",
+    "differentiable",
     "held",
     "retried",
     "rules",
     "run",
     "settle",
-    "without_none",
 ]
 
 T = TypeVar("T")
@@ -82,7 +83,7 @@ class Attempt:
 
 def _learn(session: Session, error: Exception) -> None:
     """Start again if the error may come of a value that need not have been left until run time."""
-    if error is session.raised or isinstance(error, LibraryViewError):
+    if error is session.raised or isinstance(error, LibraryViewError | memos.RememberedError):
         return
     if isinstance(error, LayoutError) and not session.lessons.needs_layout:
         session.lessons.needs_layout = True
@@ -205,7 +206,7 @@ def check_aliases(session: Session) -> None:
         session.check_fresh(array)
 
 
-def settle(session: Session) -> None:
+def settle(session: Session, result: Any) -> None:
     """Check a finished trace. Outer state that it reads and then changes will differ at the next call."""
     outer, lessons = session.outer, session.lessons
     check_aliases(session)
@@ -220,7 +221,7 @@ def settle(session: Session) -> None:
     if changing := changing - lessons.inputs - lessons.pinned:
         lessons.inputs |= changing
         raise Restart
-    stores.keep_exact(session)
+    stores.keep_exact(session, result)
     distinctness.guard(outer)
 
 
@@ -270,9 +271,12 @@ def _number(value: Any) -> Any:
     return found
 
 
-def without_none(value: Any) -> Any:
+def differentiable(value: Any, variables: Sequence[Node]) -> Any:
     """A result that is to be differentiated. On a path that ends without `return`, the program raises."""
-    return widening.widest(_number(value)) if type(value) is Choice else value
+    value = widening.widest(_number(value)) if type(value) is Choice else value
+    if (session := scopes.current.scope.session) is not None:
+        memos.check(session, variables, [node_of(x) for x in tree.leaves(value) if isinstance(x, Tensor)])
+    return value
 
 
 def call_apart(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -262,9 +262,15 @@ def keeping_arguments(function: Callable[..., Any], name: str) -> Callable[..., 
     return call
 
 
+def _is_cached(place: Place) -> bool:
+    """Whoever first reads a cached property sets it."""
+    found = getattr(type(place.owner), place.name, None) if type(place.name) is str else None
+    return isinstance(found, functools.cached_property)
+
+
 def _used_places(outer: Outer, reaches: Callable[..., bool]) -> Iterator[tuple[Place, str]]:
     """All that the trace has read or written. Arrays count only if the call reaches them, for speed."""
-    yield from [(x.real, x.label) for x in outer.shadows.values() if x.is_used]
+    yield from [(x.real, x.label) for x in outer.shadows.values() if x.is_used and not _is_cached(x)]
     for value, source, seen in outer.objects.values():
         if isinstance(value, _SEQUENCES):
             yield journal.Contents(value), source.label

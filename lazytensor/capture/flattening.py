@@ -156,7 +156,7 @@ class Flattener:
         if any(type(number) is not int for run in cut.runs for number in (run.start, run.step, run.size)):
             return loose
         runs = [run if axis in cut.axes else Run(0, 1, root.shape[axis]) for axis, run in enumerate(cut.runs)]
-        return Window(Same(root), Cut(tuple(runs), cut.axes), loose)
+        return Window(Same(root), Cut(tuple(runs), cut.axes), loose, count_for(self._tags, view.ndim))
 
     def _object(self, value: Any, depth: int) -> Form:
         # An exception that no walked call has made, as of an `assert`, may still hold the region's values.

@@ -59,9 +59,11 @@ class Form:
         return [number for part in self.parts() for number in part.widened()]
 
 
-def _copy(found: Any, tag: list[Node]) -> Any:
+def _copy(found: Any, tag: Sequence[Node] = ()) -> Any:
+    session = active()
+    session.tags.merged[id(found)] = found, frozenset([session.site])
     if tag:
-        active().tags.copies[id(found)] = found, tag
+        session.tags.copies[id(found)] = found, list(tag)
     return found
 
 
@@ -122,7 +124,7 @@ class Number(Form):
         return [((), self.dtype)]
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
-        found = _tensor(next(nodes), self.is_weak, True)
+        found = _copy(_tensor(next(nodes), self.is_weak, True))
         return widening.note(found, self.mixed, self.sites) if self.mixed else found
 
 
@@ -154,6 +156,7 @@ class Window(Form):
     root: Same
     cut: Cut
     loose: Array | None = field(compare=False)
+    tags: int = 0
 
     @property
     def hidden(self) -> list[int]:
@@ -161,15 +164,16 @@ class Window(Form):
 
     @property
     def slots(self) -> list[Slot]:
-        return [_COUNT] * len(self.hidden)
+        return [_COUNT] * (self.tags + len(self.hidden))
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
+        tag = self._tag(nodes)
         runs = [
             run._replace(pick=next(nodes)) if at in self.hidden else run
             for at, run in enumerate(self.cut.runs)
         ]
         cut = self.cut._replace(runs=tuple(runs))
-        return seen_through(self.root.value, cut.read(node_of(self.root.value)), [cut])
+        return _copy(seen_through(self.root.value, cut.read(node_of(self.root.value)), [cut]), tag)
 
 
 @dataclass(frozen=True)
@@ -275,6 +279,12 @@ class Options(Form):
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         return Choice(Tensor(next(nodes), True), tuple([form.build(nodes, made) for form in self.forms]))
+
+
+def common_values(form: Form) -> list[Any]:
+    """The very objects that every value of this form holds."""
+    parts = [form.element] if isinstance(form, Rows) else form.parts()
+    return [form.value] if isinstance(form, Same) else [x for part in parts for x in common_values(part)]
 
 
 def options_of(form: Form) -> tuple[Form, ...]:

@@ -24,8 +24,10 @@ from lazytensor.capture.plain import Handle, Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
 from lazytensor.error_state import raised_errors
-from lazytensor.errors import user_line
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import SUPPORTED
+from lazytensor.tensor import layouts
+from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -186,6 +188,11 @@ class _Call:
     def _aim(self, written: Sequence[Any]) -> dict[Any, Tensor]:
         """Put in place of the arguments that the trial wrote to what those writes must go to."""
         targets = {at: self.session.target(self.given[at], True) for at in written}
+        if self.package == "f2py" and not all(map(_is_one_block, targets.values())):
+            raise LazyTensorError(
+                f"{user_line()}: whether {self.name} writes to this view depends on its layout. Give it a "
+                "copy, and assign the result"
+            )
         if self.may_write:  # as operands, they are checked for writes that the trial did not show
             self._map(_as_operand)
         self.args = [targets.get(at, x) for at, x in enumerate(self.args)]
@@ -218,6 +225,11 @@ def _is_users(value: Any) -> bool:
     """Whether it is the user's own function or object, and so leads to their state."""
     value = value.func if type(value) is functools.partial else value
     return kind_of(value) is Kind.WALKED or type(value) in (SimpleNamespace, Walked)
+
+
+def _is_one_block(x: Tensor) -> bool:
+    root, lenses = alias_of(x)
+    return layouts.is_contiguous(layouts.layout_of(root.shape, True, lenses))
 
 
 def _as_operand(value: Any) -> Any:

@@ -111,6 +111,8 @@ def row(block: Block, position: Any) -> Any:
     found = block.element.build(iter(nodes), made)
     for copy in made:
         active().aliases.link(copy, block, block.sites)
+    if id(found) in active().tags.merged:
+        active().tags.merged[id(found)] = found, block.sites
     return found
 
 

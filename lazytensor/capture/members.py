@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from lazytensor.capture import private, records
 from lazytensor.capture.branches import Undecided, branch, definite
@@ -67,24 +70,49 @@ def pairs(owner: dict[Any, Any]) -> list[tuple[Any, Any]]:
 
 
 def look_up(owner: dict[Any, Any], key: Any, found: Callable[[Any], Any], missing: Callable[[], Any]) -> Any:
-    """`found(k)` for the key k that equals a traced number, or else `missing()`."""
-    known = [x for x in keys(owner) if is_number(x)]
+    """`found(k)` for the key k that equals a traced number or tuple of those, or else `missing()`."""
+    known = [x for x in keys(owner) if _is_like(x, key)]
 
     def search(at: int) -> Any:
         if at == len(known):
             return missing()
-        return branch(key == known[at], lambda: found(known[at]), lambda: search(at + 1))
+        test = functools.reduce(operator.and_, map(operator.eq, _row(key), _row(known[at])))
+        return branch(test, lambda: found(known[at]), lambda: search(at + 1))
 
     return search(0)
 
 
-def is_searched(owner: dict[Any, Any], key: Any) -> bool:
-    """Whether a key comes from data, so that no unrolling would tell it, and the dict is a small table."""
-    if not (isinstance(key, Tensor) and is_scalar(key) and type(owner) is dict) or is_known(key):
+def _row(key: Any) -> Any:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _is_like(key: Any, wanted: Any) -> bool:
+    is_alike = isinstance(key, tuple) == isinstance(wanted, tuple) and len(_row(key)) == len(_row(wanted))
+    return is_alike and all(map(is_number, _row(key)))
+
+
+def _comes_from_data(key: Any) -> bool:
+    """Whether it is a number, or a tuple of those, that no unrolling would tell."""
+    traced = [node_of(x) for x in _row(key) if isinstance(x, Tensor) and not is_known(x)]
+    if not traced or not all(map(is_number, _row(key))):
         return False
-    leaves = [x for x in topological_order([node_of(key)]) if isinstance(x, Input) and x.value is None]
+    leaves = [x for x in topological_order(traced) if isinstance(x, Input) and x.value is None]
     constants = active().unrollable.union([x.node for x in active().outer.inputs if not x.node.shape])
-    return not constants.issuperset(leaves) and len(owner) <= _MAX_SEARCHED_KEYS
+    return not constants.issuperset(leaves)
+
+
+def is_searched(owner: dict[Any, Any], key: Any) -> bool:
+    """Whether a key comes from data, and the dict is a small table."""
+    return type(owner) is dict and len(owner) <= _MAX_SEARCHED_KEYS and _comes_from_data(key)
+
+
+def holds_row(owner: Any, key: Any) -> Any:
+    """`key in owner` for a tuple that comes from data, such as a cell of a grid. For any other key, None."""
+    if not isinstance(key, tuple) or id(owner) in active().sets or not _comes_from_data(key):
+        return None
+    rows = [x for x in (keys(owner) if isinstance(owner, dict) else owner) if _is_like(x, key)]
+    tests = [part == np.array(column) for part, column in zip(key, zip(*rows, strict=True), strict=False)]
+    return bool(rows) and functools.reduce(operator.and_, tests).any()
 
 
 def set_keys(owner: Any, items: Callable[[], Any]) -> list[Any]:
@@ -117,6 +145,7 @@ def hashable(key: Any) -> Any:
     if getattr(type(key), "__hash__", None) is object.__hash__:  # so that a copy is another key
         session.take_by_reference(key := private.behind(session, key))
         private.refuse_identity(session, key)
+        session.check_identity(key)
     if session.is_outer(key):
         session.outer.pin(key)
         _guard_hash(key)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import collections
 import functools
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -21,21 +20,20 @@ from lazytensor.capture import (
     members,
     numbers,
     prelude,
-    private,
     texts,
     widening,
 )
 from lazytensor.capture.branches import branch, decided, definite, distributed
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.catching import attempt
+from lazytensor.capture.identity import identical
 from lazytensor.capture.plain import Handle, Plain, Symbolic, has_operands
-from lazytensor.capture.session import Session, active
+from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table, refuse_table
-from lazytensor.capture.values import ATOMS, CONSTANTS, NUMBERS, UNBOUND, Restart, Substitute, is_number
+from lazytensor.capture.values import ATOMS, CONSTANTS, NUMBERS, UNBOUND, Substitute, is_number
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
-from lazytensor.tensor import unknown
 from lazytensor.tensor.arguments import python_kind
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
@@ -95,9 +93,9 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         function in (operator.eq, operator.ne)
         and is_users(type(a))
         and type(a) is type(b)
-        and not classes.special(a, "__eq__")
+        and classes.lookup(type(a).__mro__, "__eq__", peeks=True) is object.__eq__
     ):
-        return identical(a, b) is (function is operator.eq)
+        return identical(a, b) if function is operator.eq else negated(identical(a, b))
     if (isinstance(a, str | Text) and function in (operator.mod, operator.add)) or (
         isinstance(b, Text) and function is operator.add
     ):
@@ -127,6 +125,8 @@ def _special(function: Operator, a: Any, b: Any) -> Any:
     attempts = [(a, f"__{name}__", b), (b, f"__{_MIRRORED.get(name) or 'r' + name}__", a)]
     if type(a) is not type(b) and isinstance(b, type(a)):
         attempts.reverse()
+    elif isinstance(a, list | tuple) and type(a) is type(b) and name in _MIRRORED:
+        del attempts[1]  # the built-in comparison comes before the mirrored one
     for owner, method, other in attempts:
         if (found := classes.call_special(owner, method, other)) is not NotImplemented:
             return found
@@ -136,18 +136,25 @@ def _special(function: Operator, a: Any, b: Any) -> Any:
 
 
 def _of_sequences(function: Operator, a: Any, b: Any) -> Any:
-    """Lists and tuples are joined and compared without a look into what they hold."""
+    """Containers are joined without a look into what they hold, and compared item by item."""
     if function is operator.mul:
         sequence, count = (a, b) if isinstance(a, list | tuple) else (b, a)
         if type(sequence) in (list, tuple) and is_number(count):
             return lists.items(sequence) * operator.index(count)  # type: ignore[operator]
+    if function in (operator.eq, operator.ne) and isinstance(a, dict) and isinstance(b, dict):
+        if any(type(x).__eq__ is not dict.__eq__ for x in (a, b)):
+            return NotImplemented
+        ours, theirs = dict(members.pairs(a)), dict(members.pairs(b))
+        if ours.keys() != theirs.keys():
+            return function is operator.ne
+        return binary(function, tuple(ours.values()), tuple([theirs[key] for key in ours]))
     kind = next((kind for kind in (list, tuple) if isinstance(a, kind) and isinstance(b, kind)), None)
     if kind is None or (function is not operator.add and _name(function) not in _MIRRORED):
         return NotImplemented
     if function is operator.add:
         return kind([*lists.items(a), *lists.items(b)])
     first, second = lists.expanded(lists.items(a)), lists.expanded(lists.items(b))
-    if not any(isinstance(x, Tensor) for x in tree.leaves((first, second))):
+    if all(isinstance(x, CONSTANTS) for x in tree.leaves(([*first], [*second]), active().is_outer)):
         return NotImplemented
 
     def compared(at: int) -> Any:
@@ -155,7 +162,7 @@ def _of_sequences(function: Operator, a: Any, b: Any) -> Any:
             return function(len(first), len(second))
         x, y = first[at], second[at]
         return branch(
-            x is y or truth(binary(operator.eq, x, y)),
+            matches(x, y),
             lambda: compared(at + 1),
             lambda: binary(function, x, y),
         )
@@ -253,60 +260,23 @@ def truth(value: Any) -> Any:
     return truth(direct.simply(operator.truth, value))
 
 
-def _meet_tuples(session: Session, *tuples: Any) -> None:
-    """Which tuple is which is guarded only where a program asks."""
-    for each in tuples:
-        session.original(each)
-        if (found := session.tuples.get(id(each))) is not None:
-            if found[1] is None:
-                raise LazyTensorError(
-                    f"{user_line()}: a transform such as grad or vmap has only a copy of this tuple. Compare "
-                    "its items"
-                )
-            session.lessons.by_reference.add(found[1])
-            raise Restart
-
-
-@distributed
-def identical(a: Any, b: Any) -> Any:
-    session = active()
-    a, b = (private.behind(session, definite(x)) for x in (a, b))
-    if isinstance(a, tuple) and type(a) is type(b):
-        _meet_tuples(session, a, b)
-    if a is b:
-        return True
-    for x, other in ((a, b), (b, a)):
-        if isinstance(x, Handle):
-            return truth(direct.simply(operator.is_, x, other))
-        if python_kind(other) is bool:
-            widening.reveal(x)
-        if isinstance(x, Tensor) and python_kind(x) is bool is python_kind(other):
-            return numbers.operate(operator.eq, x, other)
-        if isinstance(x, Tensor) and python_kind(x) is float is type(other) and not math.isfinite(other):
-            unknown.refuse(node_of(x), "`is`, unlike np.isnan and ==,")
-    if isinstance(a, CONSTANTS) or isinstance(b, CONSTANTS):
-        return False
-    if (found := session.aliases.identities([session.owner(a)]).get(id(session.owner(b)))) and found[1]:
-        session.refuse_merge(
-            found[1], "whether these are one object depends on a run-time path. Compare their values"
-        )
-    first, second = map(session.original, (a, b))
-    for x, other, outer in ((a, b, second), (b, a, first)):
-        is_callers = id(other) in session.rebuilt or id(other) in session.unseen
-        if type(outer[1] if outer else other) is type(x) and (outer or is_callers):
-            session.take_by_reference(x)
-            private.refuse_identity(session, x)
-    if not (first and second):
-        return False
-    is_same = first[1] is second[1]
-    session.outer.guards.require(f"({first[0].name} is {second[0].name}) is {is_same}")
-    return is_same
+def matches(a: Any, b: Any) -> Any:
+    """`a is b or a == b`, as containers compare their items."""
+    is_value = is_number(a) or isinstance(a, tuple)
+    return branch(
+        a is b if is_value else identical(a, b), lambda: True, lambda: truth(binary(operator.eq, a, b))
+    )
 
 
 @distributed
 def contains(container: Any, item: Any) -> Any:
     container, item = definite(container), definite(item)
     if (found := classes.call_special(container, "__contains__", item)) is not NotImplemented:
+        return truth(found)
+    if (
+        isinstance(container, dict | set | frozenset)
+        and (found := members.holds_row(container, item)) is not None
+    ):
         return truth(found)
     if isinstance(container, dict) and not isinstance(item, Tensor):
         return members.bound(members.entry(container, members.hashable(item)).get()) is not UNBOUND
@@ -328,7 +298,7 @@ def contains(container: Any, item: Any) -> Any:
     if isinstance(container, list | tuple | set | frozenset | dict):
         found = members.keys(container) if isinstance(container, dict) else lists.items(container)  # type: ignore[arg-type]
         if isinstance(container, list | tuple) or isinstance(item, Tensor):
-            tests = (x is item or truth(binary(operator.eq, x, item)) for x in found)
+            tests = (matches(x, item) for x in found)
             return _any(tests)
         [item] = members.set_keys(container, lambda: [item])
     return direct.simply(operator.contains, container, item)

@@ -10,6 +10,7 @@ from typing import Any
 from lazytensor.capture import attributes, expressions, items, iteration, operators
 from lazytensor.capture.branches import branch, definite, distributed
 from lazytensor.capture.frames import Frame
+from lazytensor.capture.identity import identical
 
 _OWN_MATCH = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
@@ -30,7 +31,7 @@ def matches(frame: Frame, pattern: ast.pattern, value: Any) -> Any:
         case ast.MatchValue(node):
             return operators.truth(operators.binary(operator.eq, value, expressions.evaluate(frame, node)))
         case ast.MatchSingleton(constant):
-            return operators.identical(value, constant)
+            return identical(value, constant)
         case ast.MatchOr([first, *rest]):
             return branch(
                 matches(frame, first, value),

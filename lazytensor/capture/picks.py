@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from lazytensor.capture import items, lists
 from lazytensor.capture.session import active
 from lazytensor.capture.values import is_frozen, is_number
 from lazytensor.tensor.aliasing import read_only
-from lazytensor.tensor.tensor import Tensor
+from lazytensor.tensor.tensor import Tensor, node_of
 
 NAMES = ("choice", "choices", "sample")
 
@@ -22,7 +23,7 @@ def picked(population: Any, draw: Callable[[Any], Any]) -> Any:
     session = active()
     if isinstance(population, np.ndarray | Tensor):
         return _by_position(population, len(population), draw) if population.ndim > 1 else draw(population)
-    found = lists.items(population) if isinstance(population, list | tuple) else ()
+    found = lists.items(population) if isinstance(population, list | tuple | collections.deque) else ()
     if lists.has_blocks(found) or all(is_number(x) or is_frozen(x) for x in found):
         return draw(population)
     are_arrays = all(isinstance(x, np.ndarray | Tensor) for x in found)
@@ -36,6 +37,13 @@ def picked(population: Any, draw: Callable[[Any], Any]) -> Any:
         for item in found if are_arrays else ():
             session.aliases.link(session.owner(copy), session.owner(item), [session.site])
     return result
+
+
+def shuffle(objects: list[Any], shuffle_array: Callable[[Tensor], Any]) -> None:
+    """A list that is `writable`, whose items must stay the same objects."""
+    order = Tensor(node_of(np.arange(len(objects))), scalar=False)
+    shuffle_array(order)
+    objects[:] = [lists.pick(tuple(objects), order[at]) for at in range(len(objects))]
 
 
 def _by_position(population: Any, count: int, draw: Callable[[Any], Any]) -> Any:

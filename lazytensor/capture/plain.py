@@ -15,7 +15,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import lists, members, packing, records
 from lazytensor.capture.branches import definite
-from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of
+from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, package_of
 from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table, refuse_table
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Block, Choice, RunTimeObject
@@ -122,7 +122,8 @@ class Plain:
             pass
         elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
             is_walked = kind_of(getattr(value, "__func__", value)) is Kind.WALKED
-            if is_walked and self._callbacks > 0:
+            is_operator = any(package_of(base) == "scipy" for base in kind.__mro__)  # SciPy needs all of it
+            if is_walked and self._callbacks > 0 and not is_operator:
                 return Walked(value, self._originals)
             self.functions += [value] * is_walked
         elif is_foreign(value):

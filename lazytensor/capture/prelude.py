@@ -4,6 +4,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from lazytensor.capture.values import Marker
 
 NOTHING: Any = Marker.NOTHING
@@ -144,7 +146,7 @@ def elements(array, indices):
 
 def position_of(items, wanted):
     for position, item in enumerate(items):
-        if item is wanted or item == wanted:
+        if wanted in (item,):
             return position
     raise ValueError("the value is not in the list")
 
@@ -152,7 +154,7 @@ def position_of(items, wanted):
 def count_of(items, wanted):
     count = 0
     for item in items:
-        if item is wanted or item == wanted:
+        if wanted in (item,):
             count += 1
     return count
 
@@ -209,6 +211,18 @@ def bisection(items, x, lo, hi, key, is_right):
     return lo
 
 
+def ordered(keys, reverse):
+    """The positions in a stable sort. Each key is compared with every other, so no order needs carrying."""
+    order = np.zeros(len(keys), np.int64)
+    for at, key in enumerate(keys):
+        rank = 0
+        for position, other in enumerate(keys):
+            a, b = (key, other) if reverse else (other, key)
+            rank += bool(not b < a if position < at else a < b)
+        order[rank] = at
+    return order
+
+
 def bit_length(n):
     count, n = 0, abs(n)
     while n:
@@ -225,7 +239,7 @@ def column(rows, position):
 
 
 def holds(items, wanted):
-    return any(item == wanted for item in items)
+    return any(wanted in (item,) for item in items)
 
 
 def sliced(iterable, start, stop, step):

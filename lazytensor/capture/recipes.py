@@ -8,12 +8,12 @@ import functools
 import itertools
 from collections.abc import Callable, Container, Iterator, Sequence
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import journal, members, records, renewal, tags
+from lazytensor.capture import forms, journal, members, records, renewal, tags
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
@@ -26,7 +26,7 @@ from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.lenses import Cut, Derived, Lens, Reshaped, Stretched
 from lazytensor.tensor.subtrace import body_parameter
-from lazytensor.tensor.tensor import Tensor, held_node, is_scalar, is_weak
+from lazytensor.tensor.tensor import Tensor, held_node, is_scalar, is_weak, memory_of
 
 
 class Run(NamedTuple):
@@ -192,10 +192,22 @@ class Recipes:
     def _tensor(self, x: Tensor) -> Recipe:
         if not is_scalar(x) and (whole := self._callers(x)) is not None:
             return whole
+        if (source := self._reshaped_from(x)) is not None:
+            whole, shape = self.of(source), known(x.shape)
+            return lambda run: whole(run).reshape(shape)
         at = self._output(x)
         if is_weak(x):
             return lambda run: run.values[at].item()
         return (lambda run: run.values[at][()]) if is_scalar(x) else lambda run: run.values[at]
+
+    def _reshaped_from(self, x: Tensor) -> Tensor | None:
+        """An earlier array of which `x` is a view in C order, though the trace has left that open."""
+        node = held_node(x)
+        if node.op in ("reshape", "copy") and is_static(x.shape) and alias_of(x).root is x and not self._row:
+            for key, other in (memory_of(x).may_alias or {}).items():
+                if key in self._known and held_node(other) is node.operands[0]:
+                    return cast(Tensor, other)
+        return None
 
     def _callers(self, x: Tensor) -> Recipe | None:
         """The caller's own array that `x` is, or is a slice of."""
@@ -271,13 +283,17 @@ class Recipes:
         row = [body_parameter(shape, dtype) for shape, dtype in block.element.slots]
         inner = Recipes(self._session, row)
         inner.tensors = self.tensors
+        common = {id(x): (x, self.of(x)) for x in forms.common_values(block.element)}
+        inner._known = {key: (x, functools.partial(_made, key)) for key, (x, _) in common.items()}
         item = inner.of(block.element.build(iter(row), []))
 
         def make(run: Run) -> list[Any]:
             found = [run.values[column] for column in columns]
             rows = range(int(run.values[at]) if count is None else count)
+            made = {key: recipe(run) for key, (_, recipe) in common.items()}
             return [
-                item(run._replace(values=_WithRow(run.values, [x[k] for x in found]), made={})) for k in rows
+                item(run._replace(values=_WithRow(run.values, [x[k] for x in found]), made=dict(made)))
+                for k in rows
             ]
 
         return make
@@ -365,6 +381,10 @@ def _can_be_made(lens: Lens) -> bool:
         if isinstance(lens, Derived)
         else isinstance(lens, Cut) or is_static(lens.shape)
     )
+
+
+def _made(key: int, run: Run) -> Any:
+    return run.made[key]
 
 
 def _partial(function: Any, args: Any, keywords: Any) -> Any:

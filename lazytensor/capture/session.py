@@ -21,7 +21,17 @@ from lazytensor.capture.outer import Change, Outer
 from lazytensor.capture.replay import Replay
 from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.tags import Tags
-from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, Conflict, Restart, View, is_frozen
+from lazytensor.capture.values import (
+    ATOMS,
+    CONSTANTS,
+    UNBOUND,
+    Block,
+    Choice,
+    Conflict,
+    Restart,
+    View,
+    is_frozen,
+)
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import is_static
@@ -104,6 +114,7 @@ class Session:
         self.first_write: int | None = None  # to outer state or an argument, among the serials of the nodes
         self.outer_writes = self.changes = 0  # and those to any object
         self.tests: list[tuple[Node, bool]] = []  # of the branches being traced, and the side of each
+        self.conditions: list[Node] = []  # of all the branches so far
         self.draws = 0  # from generators that are older than the call
         self.is_repeatable = True  # it draws nothing, and uses no host call's result
         self.is_repeat = False  # of a run that failed, and has made its host calls
@@ -186,6 +197,21 @@ class Session:
                 hint.unrolled = message.partition(". ")[0]
                 raise Restart
         raise LazyTensorError(f"{user_line()}: {message}")
+
+    def need_tags(self, level: int) -> None:
+        """Start again if merges do not yet carry tags that tell this much."""
+        if self.lessons.tags < level:
+            self.lessons.tags = level
+            for hint in self.hints.values():
+                hint.carries = {}
+            raise Restart
+
+    def check_identity(self, value: Any) -> None:
+        """Each look into a list that a loop has built gives a new copy, whose address means nothing."""
+        links = self.aliases.identities([self.owner(value)]).values()
+        if sites := [site for other, sites in links if type(other) is Block for site in sites]:
+            message = "an item of a list that a compiled loop has built cannot be a key. Use its position"
+            self.refuse_merge(sites, message, can_be_exact=False)
 
     def make_table(self, members: Any) -> None:
         """Start again with a table in place of this set, if the walk has made it."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import keyword
 import operator
 from collections.abc import Callable, Container, Hashable
-from types import CellType, SimpleNamespace
+from types import CellType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from lazytensor.capture import journal
 from lazytensor.capture.copied import identity
 from lazytensor.capture.guards import Guards, Source
-from lazytensor.capture.values import UNBOUND
+from lazytensor.capture.values import UNBOUND, Marker
 from lazytensor.errors import Origin, user_line
 
 _NOT_READ: Any = object()
@@ -157,6 +157,7 @@ class Shadows(dict[Hashable, Shadow]):
             and not is_class
             and place.get() is not UNBOUND
             and not hasattr(type(owner), "__getattr__")
+            and isinstance(getattr(type(owner), name, UNBOUND), Marker | MemberDescriptorType)  # no default
         ):
             expression = f"{{}}.{name}" if not keyword.iskeyword(name) else expression
         elif hasattr(owner, "__dict__") and name not in getattr(type(owner), "__slots__", ()):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from lazytensor import tree
 from lazytensor.capture import tags, widening
 from lazytensor.capture.recipes import Recipes
 from lazytensor.capture.session import Session
@@ -13,7 +14,7 @@ from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.tensor import Tensor, memory_of
 
 
-def keep_exact(session: Session) -> None:
+def keep_exact(session: Session, result: Any = None) -> None:
     outer = session.outer
     values = [*[shadow.get() for shadow in outer.shadows.writes()], *outer.tails.values()]
     values += [list(x.copy) for x in outer.copies.values() if id(x.copy) in outer.lines]
@@ -26,6 +27,8 @@ def keep_exact(session: Session) -> None:
             widening.reveal(part, by_kind=True)
     for shadow in outer.shadows.writes():
         _keep_unassigned(session, shadow)
+    if session.has_effects():  # then its result may be one of those objects, or the caller's
+        parts += tree.leaves(result, session.is_outer)
     _keep_identities(session, parts)
 
 
@@ -43,11 +46,8 @@ def _keep_identities(session: Session, parts: list[Any]) -> None:
     stored = {id(session.owner(part)) for part in parts}
     seen, level = stored | session.callers_objects(), tags.VIEWS if session.tags.has_views else tags.OBJECTS
     links = [x for part in parts for x in session.aliases.identities([session.owner(part)]).items()]
-    if session.lessons.tags < level and any(sites and key in seen for key, (_, sites) in links):
-        session.lessons.tags = level
-        for hint in session.hints.values():
-            hint.carries = {}
-        raise Restart
+    if any(sites and key in seen for key, (_, sites) in links):
+        session.need_tags(level)
 
 
 def _keep_unassigned(session: Session, shadow: Shadow) -> None:

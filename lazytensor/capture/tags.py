@@ -35,6 +35,7 @@ class Tags:
         self._journal, self._arrays = journal, arrays
         self._loops: list[tuple[int, Node]] = []  # when each that is being traced began, and its step
         self.copies: dict[int, tuple[Any, list[Node]]] = {}  # by id
+        self.merged: dict[int, tuple[Any, frozenset[Hashable]]] = {}  # by id, all that merges made, and where
         self.originals: dict[Hashable, tuple[Any, int]] = {}
         self.has_views = False  # among what was copied
 

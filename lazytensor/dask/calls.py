@@ -62,7 +62,7 @@ class DaskFunction:
             lazy[node] = leaf
             return Tensor(node)
 
-        call, computation, (inputs, _) = self._jitted._traced(*tree.map(traced, (args, kwargs)))
+        call, computation, (inputs, _) = self._jitted._traced(*tree.map(traced, (args, kwargs)), fresh=True)
         computation.captured.refuse_epilogue("a graph of Dask tasks")
         if computation.written:
             name, *_ = computation.written.values()

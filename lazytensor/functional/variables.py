@@ -52,7 +52,7 @@ class Differentiated(ABC):
         finally:
             is_differentiating.reset(token)
         value, aux = without_aux(result, self._has_aux, self.__name__)
-        return nodes, structure, entry.without_none(value), aux
+        return nodes, structure, entry.differentiable(value, nodes), aux
 
     def _chosen(self, count: int) -> list[int]:
         for position in self._positions:

@@ -27,6 +27,7 @@ class Captured:
     changed: dict[int, tuple[str, Origin | None]] = field(default_factory=dict)
     # From the graph's results, the references and the arguments, it makes the effects and the result.
     epilogue: Epilogue | None = None
+    is_fresh: bool | None = None  # if Python would return objects of the caller's: whether this copies them
     effect: tuple[str, Origin | None] | None = None  # the first write to outer state
     first_write: int | None = None  # its place among the serials of the nodes
     is_repeatable: bool = False  # a run that has failed has used up and overwritten nothing

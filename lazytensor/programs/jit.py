@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Iterable
 from types import MethodType
@@ -131,7 +132,7 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The Program for arguments like these, which may be placeholders. Captured values stay as now."""
-        call, traced, state = self._traced(args, kwargs)
+        call, traced, state = self._traced(args, kwargs, fresh=True)
         if traced.captured.failure:
             raise traced.captured.failure
         traced.captured.replay.end()
@@ -149,21 +150,40 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         return Program(computation, parameters, example)
 
     def _traced(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], awaited: lost_writes.Awaited | None = None
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        awaited: lost_writes.Awaited | None = None,
+        *,
+        fresh: bool = False,
     ) -> tuple[CallArguments, Computation, State]:
-        """A trace that is right for this call now: one whose guards hold, or else a new one."""
-        lessons = self._lessons
-        call = CallArguments(self._signature, args, kwargs, lessons.by_reference)
+        """A trace that is right for this call now: one whose guards hold, or else a new one.
+
+        With `fresh`, as a snapshot needs, its results are never the caller's own objects.
+        """
+        lessons, fresh = self._lessons, fresh or self._is_private
+
+        def sorted_out() -> CallArguments:
+            by_reference = (
+                lessons.by_reference
+                if fresh or not lessons.returned
+                else lessons.by_reference | lessons.returned
+            )
+            return CallArguments(self._signature, args, kwargs, by_reference)
+
+        call = sorted_out()
         for found in self._traces.get(_key(call, awaited)) or ():
             captured = found.captured
-            if (state := captured.state(call.leaves)) is None:
+            if captured.is_fresh is (not fresh) or (state := captured.state(call.leaves)) is None:
                 continue
             if not (captured.changed and captured.changes_any(call.containers(), state[1])):
                 return call, found, state
 
         def trace(attempt: entry.Attempt) -> tuple[CallArguments, Computation, State]:
-            call = CallArguments(self._signature, args, kwargs, lessons.by_reference)
-            return call, *tracing.traced(self._function, self.__name__, call, self._is_private, attempt)
+            call = sorted_out()
+            return call, *tracing.traced(
+                self._function, self.__name__, call, self._is_private, fresh, attempt
+            )
 
         lessons.changed.clear()
         pinned = set(lessons.pinned)
@@ -199,6 +219,22 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
 
     def __repr__(self) -> str:
         return f"<compiled function {self.__qualname__}>"
+
+
+class _JittedObject(Jitted):
+    """For a callable with attributes, such as a model. They are read and set through this."""
+
+    def _holder(self, name: str) -> Any:
+        return self if name.startswith("_") or hasattr(Jitted, name) else self._function
+
+    def __getattr__(self, name: str) -> Any:
+        if (holder := self._holder(name)) is not self and hasattr(holder, name):
+            return getattr(holder, name)
+        return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        holder = self._holder(name)
+        (object.__setattr__ if holder is self else setattr)(holder, name, value)
 
 
 class _Method(_Compiled):
@@ -263,4 +299,7 @@ def jit(
     Loops and branches are compiled from its source. Each call sees the present globals, attributes and
     items, and makes the function's writes to them.
     """
-    return Jitted(fn, static_argnums, static_argnames)
+    is_bare = type(fn) is Jitted or (
+        inspect.isroutine(fn) and all(x[0] == "_" for x in getattr(fn, "__dict__", ()))
+    )
+    return (Jitted if is_bare else _JittedObject)(fn, static_argnums, static_argnames)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import copied, entry, lost_writes
+from lazytensor.capture import copied, entry, lost_writes, results
 from lazytensor.capture import private as copies
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.guards import State
@@ -37,7 +37,12 @@ _MAX_SAVED = 1 << 14  # bytes: copying more before each run, in case it fails, w
 
 
 def traced(
-    function: Callable[..., Any], name: str, call: CallArguments, private: bool, attempt: entry.Attempt
+    function: Callable[..., Any],
+    name: str,
+    call: CallArguments,
+    private: bool,
+    fresh: bool,
+    attempt: entry.Attempt,
 ) -> tuple[Computation, State]:
     """Run `function` on placeholders for the call's run-time values. This gives the call's state too."""
     trace = Trace(name)
@@ -50,13 +55,16 @@ def traced(
             args, kwargs = _nested(session, call, values, private)
             callee = session.outer.rooted(function, name)
             result = entry.run(session, lambda: session.call(callee, args, kwargs))
-            entry.settle(session)
+            shared = [] if call.has_tensors else results.shared_parts(session, result)
+            results.take_by_reference(session, [] if fresh else shared)
+            entry.settle(session, None if fresh else result)
 
             state = session.outer.inputs
             arrays = {session.positions[key]: x for key, x in session.arguments.items()}
             arrays |= {at: x.tensor for at, x in enumerate(state, len(inputs))}
             written = {at: node_of(x) for at, x in arrays.items() if versions.stamp(x)}
-            outputs, captured = _outputs(session, result)
+            outputs, captured = _outputs(session, result, bool(shared) and not fresh)
+            captured.is_fresh = fresh if shared else None
             for at in [at for at in written if at >= len(inputs)]:
                 captured.effect = captured.effect or (
                     state[at - len(inputs)].source.label,
@@ -160,10 +168,10 @@ def _nested(session: Session, call: CallArguments, values: list[Any], private: b
     return given[:count], dict(zip(call.keywords, given[count:], strict=True))
 
 
-def _outputs(session: Session, result: Any) -> tuple[Any, Captured]:
+def _outputs(session: Session, result: Any, is_shared: bool) -> tuple[Any, Captured]:
     """The graph's results. Where they are not the function's own, an epilogue makes that of them."""
     captured = Captured(inputs=len(session.outer.inputs), loops=session.loops)
-    if not session.has_effects() and session.failure is None:
+    if not (is_shared or session.has_effects()) and session.failure is None:
         plain = Plain(keeps=True).of(result)
         if all(map(is_result_leaf, tree.leaves(plain, lambda x: isinstance(x, Substitute)))):
             return plain, captured

@@ -151,7 +151,7 @@ def cg(
             found, (count < patience) | xp.isnan(enough), RuntimeError, "cg did not converge for a derivative"
         )
 
-    if is_scipys(type(A)) or is_scipys(type(M)) or isinstance(x0, str):
+    if any(map(is_scipys, (*type(A).__mro__, *type(M).__mro__))) or isinstance(x0, str):
         decline("a LinearOperator that was made of concrete values")
     A, b = A if isinstance(A, StandIn) else tensor(A), xp.ravel(tensor(b))
     if A.shape != (len(b), len(b)):

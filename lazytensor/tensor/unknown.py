@@ -27,6 +27,7 @@ _FIXES = {
     "np.asarray()": "write lt.asarray",
     "a size, count or list index": "pass a Python int, which is static",
     "a shift, count or width": "pass Python ints, which are static",
+    "`is` of numbers": "write ==, or np.isnan",
     "a list index": "make the list an array",
     "a key of a dict or set": "keep the values in an array, and index that",
 }

@@ -59,7 +59,7 @@ def test_results_and_arguments_match_numpy(program):
         found, expected = compiled(*ours), program(*theirs)
         np.testing.assert_allclose(found, expected, rtol=1e-12)
         np.testing.assert_allclose(ours, theirs, rtol=1e-12)
-        assert not any(np.shares_memory(found, array) for array in ours)
+        assert [np.shares_memory(found, x) for x in ours] == [np.shares_memory(expected, x) for x in theirs]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -179,7 +179,7 @@ def test_a_scalar_argument_is_rebound_and_an_array_without_axes_written():
         return s
 
     cell = np.array(1.0)
-    assert [bump(x) for x in (np.float64(1), cell, cell, 1.0, np.float64(1))] == [2, 2, 3, 2, 2]
+    assert [float(bump(x)) for x in (np.float64(1), cell, cell, 1.0, np.float64(1))] == [2, 2, 3, 2, 2]
     assert cell == 3
 
 

@@ -10,6 +10,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ from lazytensor.capture import (
     watches,
 )
 from lazytensor.capture.branches import branch, decided, definite, unless
-from lazytensor.capture.callables import rule
+from lazytensor.capture.callables import Kind, kind_of, rule
+from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.iteration import Cursor, Positions, Product, Pushed, Range, larger, settled, steps_of
 from lazytensor.capture.loops import Steps
 from lazytensor.capture.plain import Plain
@@ -358,6 +360,9 @@ rule(max)(functools.partial(_extreme, max, operator.gt))
 def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
     found = walk(list, iterable if key else _in_any_order(iterable))
     keys = found if key is None else walk(list, _map(key, found))
+    if _are_compared_by_code(keys):
+        order = walk(prelude.ordered, keys, reverse)
+        return walk(list, _map(functools.partial(operator.getitem, found), order))
     scores = (plain := Plain(stacks=True)).of(keys)
     if not plain.has_tensors:
         ordered = functools.partial(sorted, range(len(found)), key=scores.__getitem__, reverse=reverse)
@@ -367,7 +372,7 @@ def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
             *plain.functions,
             *[x for wrapper in plain.objects if callable(wrapper) for x in gc.get_referents(wrapper)],
         ]
-        order: Any = native.run(native.Reach(roots, everything=True), ordered) if roots else ordered()
+        order = native.run(native.Reach(roots, everything=True), ordered) if roots else ordered()
         return active().made([found[at] for at in order])
     order = _order(_key_columns(keys), reverse)
     # Arrays move as the rows of one table, unless a write shows that they must stay the same objects.
@@ -380,6 +385,16 @@ def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
         size = lists.length(found)
         return active().made(lists.rearranged(found, lambda to: order[to], size, size))
     return walk(list, _map(functools.partial(operator.getitem, found), order))
+
+
+def _are_compared_by_code(keys: list[Any]) -> bool:
+    """Whether they hold traced values, and the user has written their `__lt__`."""
+    if not keys:
+        return False
+    form = keys[0].element if type(keys[0]) is Block else None
+    method = getattr(form.layout.kind if isinstance(form, forms.Record) else type(keys[0]), "__lt__", None)
+    is_written = type(method) is FunctionType and kind_of(method) is Kind.WALKED and definition_of(method)
+    return bool(is_written) and native.concrete_reach(keys) is None
 
 
 def _is_array(item: Any) -> bool:

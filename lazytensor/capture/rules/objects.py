@@ -149,6 +149,7 @@ rule(globals)(lambda: active().position[0].namespace)
 def _id(value: Any) -> int:
     session, value = active(), definite(value)
     session.take_by_reference(value)
+    session.check_identity(value)
     if (found := session.original(value)) is None:
         return id(value)
     session.outer.pin(found[1], found[0])

@@ -15,6 +15,7 @@ from lazytensor.capture import classes, numbers, operators, prelude, widening
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.catching import attempt
+from lazytensor.capture.identity import identical
 from lazytensor.capture.numbers import as_python, to_int
 from lazytensor.capture.session import active
 from lazytensor.graph import build
@@ -173,6 +174,10 @@ def _isqrt(n: Tensor) -> Any:
     n = numbers.required(to_int(n), n >= 0, ValueError, "isqrt() argument must be nonnegative")
     root: Any = np.sqrt(n).astype(np.int64)
     return as_python(root - (root * root > n))
+
+
+rule(operator.is_)(identical)
+rule(operator.is_not)(lambda a, b: operators.negated(identical(a, b)))
 
 
 @rule(bool, operator.truth)

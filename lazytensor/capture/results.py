@@ -1,0 +1,51 @@
+"""Whether a result holds objects of the caller's, who must then get those and not copies.
+
+A function that only computes from its arguments gives fresh arrays, even where Python's would be views.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from lazytensor import tree
+from lazytensor.capture.callables import is_users
+from lazytensor.capture.session import Session
+from lazytensor.capture.values import Restart, is_number
+from lazytensor.tensor.tensor import Tensor
+
+
+def shared_parts(session: Session, result: Any) -> list[Any]:
+    outer, found, writes = session.outer, list[Any](), session.has_visible_writes()
+
+    def is_shared(part: Any) -> bool:
+        if isinstance(part, Tensor | np.ndarray):
+            key = id(session.owner(part))
+            is_callers = (
+                key in outer.copies or key in outer.input_tensors or (writes and key in session.arguments)
+            )
+            return is_callers and not is_number(part)
+        is_callers = session.is_outer(part) or id(part) in outer.copies or id(part) in session.rebuilt
+        return is_callers and _can_change(part)
+
+    def note(part: Any) -> bool:
+        found.extend([part] * is_shared(part))
+        return bool(found) and found[-1] is part
+
+    tree.flatten(result, note)
+    return found
+
+
+def _can_change(part: Any) -> bool:
+    if dataclasses.is_dataclass(kind := type(part)):
+        return is_users(kind) and not part.__dataclass_params__.frozen
+    return isinstance(part, list | dict)
+
+
+def take_by_reference(session: Session, parts: list[Any]) -> None:
+    """Start again with the caller's own containers, if these are copies of some among the arguments."""
+    if names := {session.rebuilt[id(x)] for x in parts if id(x) in session.rebuilt}:
+        session.lessons.returned |= names
+        raise Restart
