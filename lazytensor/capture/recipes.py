@@ -1,4 +1,4 @@
-"""What follows each run: making the result and the values of effects from its arrays, and storing those."""
+"""Making Python's objects again after each run, from the arrays that the run gives."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from lazytensor.capture.arrays import base_of
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
 from lazytensor.capture.tables import Table
-from lazytensor.capture.values import CONSTANTS, UNBOUND, Block, Choice, Substitute, is_frozen
-from lazytensor.errors import LazyTensorError, Origin, user_line
+from lazytensor.capture.values import CONSTANTS, Block, Choice, Substitute, is_frozen
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import RunTimeSize, is_static, known
 from lazytensor.tensor.aliasing import alias_of
@@ -398,98 +398,3 @@ def _single(recipe: Recipe) -> Recipe:
 def _text(text: Text, arrays: Sequence[Any]) -> str:
     args, kwargs = text.template.filled(arrays)
     return text.function(*args, **kwargs)
-
-
-class Epilogue:
-    """`effect` names the first write to outer state, and its line, if there is any."""
-
-    def __init__(self, session: Session, result: Any) -> None:
-        recipes = self._with_stores(session, Recipes(session))
-        if shared := recipes.shared_memory():
-            recipes = self._with_stores(session, Recipes(session, shared=shared))
-        self._originals, self._has_views = recipes.originals(), session.lessons.tags == tags.VIEWS
-        self._error, self._result = recipes.of(session.pending.get()), recipes.of(result)
-        self.tensors, self._failure = recipes.tensors, session.failure
-
-    def _with_stores(self, session: Session, recipes: Recipes) -> Recipes:
-        outer = session.outer
-        self.effect: tuple[str, Origin | None] | None = None
-        self._stores: list[tuple[Recipe, Callable[[Any, Any, Any], None], Any, Recipe]] = []
-
-        def store(
-            source: Any, owner: Any, how: Any, name: Any, value: Any, label: str, line: Origin | None
-        ) -> None:
-            self._stores.append((recipes.reference(source, owner), how, name, recipes.of(value)))
-            self.effect = self.effect or (label, line)
-
-        for shadow in outer.shadows.writes():
-            how = _STORES[type(shadow.real)]
-            values = [UNBOUND] * shadow.is_moved + [shadow.get()]
-            if shadow.assigned and isinstance(assigned := shadow.assigned.get(), Tensor):
-                how, values = functools.partial(_store_if, how), [(assigned, x) for x in values]
-            for value in values:
-                store(shadow.source, shadow.owner, how, shadow.name, value, shadow.label, shadow.line)
-        for key, tail in [pair for pair in outer.tails.items() if pair[1]]:
-            owner, source, _ = outer.objects[key]
-            store(source, owner, _extend, None, tail, source.label, outer.lines.get(id(tail)))
-        for source, owner, now, items in [
-            x for x in outer.copies.values() if not isinstance(x.copy, np.ndarray)
-        ]:
-            if len(now) != len(items) or any(a is not b for a, b in zip(now, items, strict=True)):
-                store(
-                    source,
-                    owner,
-                    journal.store_contents,
-                    None,
-                    list(now),
-                    source.label,
-                    outer.lines.get(id(now)),
-                )
-        return recipes
-
-    def _run(self, values: Sequence[Any], references: Sequence[Any], arguments: Sequence[Any]) -> Run:
-        run = Run(values, references, arguments, {}, {})
-        run.tagged.update({tag: original(run) for tag, original in self._originals})
-        if self._has_views:  # the arrays that they show must be made first
-            for *_, value in self._stores:
-                value(run)
-            whole = {
-                tag: x for tag, x in run.tagged.items() if type(tag) is int and isinstance(x, np.ndarray)
-            }
-            kept = set(map(id, whole.values()))
-            run = run._replace(made={key: x for key, x in run.made.items() if id(x) in kept}, tagged=whole)
-            run.tagged.update({tag: original(run) for tag, original in self._originals})
-        return run
-
-    def __call__(self, values: Sequence[Any], references: Sequence[Any], arguments: Sequence[Any]) -> Any:
-        run = self._run(values, references, arguments)
-        for owner, store, name, value in self._stores:
-            store(owner(run), name, value(run))
-        if (error := self._error(run)) is not None or (error := self._failure) is not None:
-            raise error
-        return self._result(run)
-
-    def stored_on_error(self, *parts: Sequence[Any]) -> bool:
-        """Make the stores only if the run has ended with an exception, and tell whether it has."""
-        run = self._run(*parts)
-        if self._error(run) is None and self._failure is None:
-            return False
-        for owner, store, name, value in self._stores:
-            store(owner(run), name, value(run))
-        return True
-
-
-def _store_if(store: Callable[[Any, Any, Any], None], owner: Any, name: Any, pair: tuple[bool, Any]) -> None:
-    if pair[0]:
-        store(owner, name, pair[1])
-
-
-def _extend(owner: list[Any], _: None, items: list[Any]) -> None:
-    list.extend(owner, items)
-
-
-_STORES: dict[type, Callable[[Any, Any, Any], None]] = {
-    journal.Attribute: journal.store_attribute,
-    journal.Entry: journal.store_entry,
-    journal.Cell: lambda cell, _, value: journal.Cell(cell).set(value),
-}

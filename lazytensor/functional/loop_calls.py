@@ -9,9 +9,9 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import distinctness, entry, lost_writes, stores
+from lazytensor.capture.epilogue import Epilogue
 from lazytensor.capture.guards import Lessons
 from lazytensor.capture.outer import is_ours
-from lazytensor.capture.recipes import Epilogue
 from lazytensor.capture.session import active
 from lazytensor.capture.values import CONSTANTS
 from lazytensor.graph import build

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lazytensor.capture import copied
+from lazytensor.capture.epilogue import Epilogue
 from lazytensor.capture.guards import Check, State
 from lazytensor.capture.loops import UNDECIDED
-from lazytensor.capture.recipes import Epilogue
 from lazytensor.capture.replay import Replay
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.statics import Static

@@ -13,9 +13,9 @@ from lazytensor import tree
 from lazytensor.capture import copied, entry, lost_writes, results
 from lazytensor.capture import private as copies
 from lazytensor.capture.arrays import base_of
+from lazytensor.capture.epilogue import Epilogue
 from lazytensor.capture.guards import State
 from lazytensor.capture.plain import Plain
-from lazytensor.capture.recipes import Epilogue
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS, Substitute, is_frozen
 from lazytensor.graph import build

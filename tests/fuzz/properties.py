@@ -226,15 +226,16 @@ def _writing(way, program, inputs):
         tensors = [lt.asarray(given) for given in inputs]
         return lt.evaluate(*program(Lazy(), *tensors), *[tensors[at] for at in writable])
 
-    def apart(y):
-        """A function that writes returns its arguments as themselves."""
-        return y.copy() if any(np.may_share_memory(y, plain(x)) or y is x for x in inputs) else y
+    def apart(results):
+        """A function that writes, and returns an argument, gives the objects that Python would."""
+        is_shared = any(np.may_share_memory(y, plain(x)) or not y.size for x in inputs for y in results)
+        return [y.copy() for y in results] if is_shared else results
 
     def restoring(call):
         arrays = [inputs[at] for at in writable]
         before = list(map(np.copy, arrays))
         around = [x.base.tobytes() for x in arrays if isinstance(x.base, np.ndarray)]
-        results = [*map(apart, call()), *[exactly(x).value for x in arrays]]
+        results = [*apart(call()), *[exactly(x).value for x in arrays]]
         for x, old in zip(arrays, before, strict=True):
             x[...] = old
         after = [x.base.tobytes() for x in arrays if isinstance(x.base, np.ndarray)]
