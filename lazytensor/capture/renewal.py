@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, KeysView
 from typing import Any, NoReturn
 
 from lazytensor.capture import sharing
@@ -16,7 +16,8 @@ from lazytensor.tensor.tensor import Tensor
 
 def of(session: Session, value: Any) -> Callable[[Any], Any]:
     """What makes it after each run."""
-    if not session.journal.knows(value) or (callable(value) and not isinstance(value, type)):
+    is_fixed = isinstance(value, KeysView) or (callable(value) and not isinstance(value, type))
+    if is_fixed or not session.journal.knows(value):
         return lambda run: value
     parts = list(sharing.reached(value))
     is_traced = any(type(x) is Tensor and versions.birth(x) >= session.start for x in parts)

@@ -228,8 +228,10 @@ def _writing(way, program, inputs):
 
     def apart(results):
         """A function that writes, and returns an argument, gives the objects that Python would."""
-        is_shared = any(np.may_share_memory(y, plain(x)) or not y.size for x in inputs for y in results)
-        return [y.astype(y.dtype.newbyteorder("="), order="C")[()] for y in results] if is_shared else results
+        arrays = list(map(np.asarray, results))
+        if not any(np.may_share_memory(y, plain(x)) or not y.size for x in inputs for y in arrays):
+            return results
+        return [y.astype(y.dtype.newbyteorder("="), order="C")[()] for y in arrays]
 
     def restoring(call):
         arrays = [inputs[at] for at in writable]
