@@ -257,6 +257,8 @@ class Recipes:
                 stop = start + size * step
                 if pick is not None:
                     index.append(range(start, stop, step)[pick])
+                elif not size:
+                    index.append(slice(0))
                 else:
                     index.append(slice(start, None if stop < 0 else stop, step) if axis in kept else start)
             return whole(run)[(*index, ...)].transpose(order)[(*spread, ...)]

@@ -174,6 +174,10 @@ def test_written_arguments_are_returned_as_themselves():
     assert weights[0] is own[0] and tail.base is own[0] and own[1].tolist() == [0, -1, -2]
 
 
+def test_an_empty_view_is_returned_empty(agrees):
+    agrees(lambda x, y: (x.fill(0), y[-2::-2])[1], (X, np.ones(1)))
+
+
 @pytest.mark.parametrize("size", [3, 5000])
 @pytest.mark.parametrize("writes", [False, True])
 def test_outer_state_is_returned_as_itself(size, writes):
