@@ -65,6 +65,13 @@ class StaticFunction:
         return self
 
 
+class StaticMethod:
+    """A base for one of those that is bound to an instance."""
+
+    _function: Any
+    _instance: Any
+
+
 class Identity:
     """A key that is equal only for the same living object, and if it can does not keep that alive."""
 

@@ -25,7 +25,7 @@ import numpy as np
 
 from lazytensor.capture import classes, direct, foreign, host, members, numbers, prelude, records, widening
 from lazytensor.capture.branches import definite, distributed
-from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, module_of
+from lazytensor.capture.callables import NAMESPACES, Kind, is_foreign, is_users, kind_of, module_of
 from lazytensor.capture.journal import Attribute
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain
@@ -168,7 +168,7 @@ def _is_generators_state(owner: Any, name: str) -> bool:
 def has_own_state(owner: Any) -> bool:
     """Whether the walker follows its attributes one by one."""
     kind = type(owner)
-    return is_users(kind) or kind.__name__ in ("SimpleNamespace", "Namespace") or kind is FunctionType
+    return is_users(kind) or kind.__name__ in NAMESPACES or kind is FunctionType
 
 
 def check_of_array(array: Any, name: str, is_assigned: bool = False) -> None:

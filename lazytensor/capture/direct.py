@@ -162,8 +162,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return host.call(function, args, kwargs)
     if package == "numpy" and type(found) is str:
         session.ambient.guard_print_options(session.outer.guards)
-    iterators.note(found, name_of(function), given[0], args, objects)
-    return found
+    iterators.note(found, name_of(function), given[0], args, objects, plain)
+    return found if package == "lazytensor" else plain.restored(found)
 
 
 def as_array(value: Any, dtype: Any = None) -> Any:

@@ -230,12 +230,9 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if (session := scopes.current.scope.session) is None:
         return function(*args, **kwargs)
     args, kwargs = session.made(args), {key: session.made(x) for key, x in kwargs.items()}
-    discarded, session.discarded = session.discarded, None
-    try:
+    with session.discarding(None):
         action = functools.partial(session.call, calls.as_seen(session, function), args, kwargs)
         return Plain(keeps=True).of(unread.called(session, action, (args, kwargs)))
-    finally:
-        session.discarded = discarded
 
 
 def held(value: Any) -> Any:

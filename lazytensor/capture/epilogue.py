@@ -21,6 +21,7 @@ class Epilogue:
 
     def __init__(self, session: Session, result: Any) -> None:
         recipes = self._with_stores(session, Recipes(session))
+        recipes.of(result)
         if shared := recipes.shared_memory():
             recipes = self._with_stores(session, Recipes(session, shared=shared))
         self._originals, self._has_views = recipes.originals(), session.lessons.tags == tags.VIEWS

@@ -10,8 +10,8 @@ import collections
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from types import CellType, FunctionType, ModuleType, SimpleNamespace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from lazytensor.capture.recipes import Recipe, Run, Snapshot
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import UNBOUND, is_same
 from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.statics import StaticFunction
 from lazytensor.tensor import versions
 from lazytensor.tensor.tensor import Tensor
 
@@ -71,6 +72,7 @@ class Exposure:
         self, session: Session, given: Sequence[Any], held: Sequence[Any], name: str, runs_aside: bool
     ) -> None:
         self._outer, self._name, self._line, self._runs_aside = session.outer, name, user_line(), runs_aside
+        self._afterwards = session.afterwards
         roots = [x.__wrapped__ if type(x) is Walked else x for x in given]
         self._reach = reach = native.Reach([*roots, *held], peeks=True, everything=True)
         outer, recipes = session.outer, Snapshot(session)
@@ -120,7 +122,8 @@ class Exposure:
     def _call(self, run: Run, function: Callable[..., Any], *given: Any) -> Any:
         args, kwargs = tree.map(lambda x: self._given[id(x)][1](run) if id(x) in self._given else x, given)
         outer = self._outer.objects
-        before = [(x, _contents(x)) for x in run.made.values() if id(x) not in outer]
+        own = [x for x in run.made.values() if not isinstance(x, MethodType | StaticFunction)]
+        before = [(x, _contents(x)) for x in own if id(x) not in outer]
         result = function(*args, **kwargs)
         if not all(_is_unchanged(*pair) for pair in before):
             raise LazyTensorError(
@@ -170,19 +173,25 @@ class Exposure:
                 generators = [
                     (x, x.state) for x in self._reach.impure if isinstance(x, np.random.BitGenerator)
                 ]
+                if self._runs_aside:  # it has ended only when a later trial has waited for it
+                    self._afterwards.callback(self._undo, before, generators)
                 try:
                     return self._call(run, function, args, kwargs)
                 finally:
-                    for place in self._reached_places():
-                        if not _is_as_before(place, value := before.get(place.key, (0, UNBOUND))[1]):
-                            place.set(value)
-                    for place, value in before.values():
-                        if not _is_as_before(place, value):
-                            place.set(value)
-                    for generator, state in generators:
-                        generator.state = state
+                    if not self._runs_aside:
+                        self._undo(before, generators)
 
         return call
+
+    def _undo(self, before: dict[Hashable, tuple[Place, Any]], generators: list[tuple[Any, Any]]) -> None:
+        for place in self._reached_places():
+            if not _is_as_before(place, value := before.get(place.key, (0, UNBOUND))[1]):
+                place.set(value)
+        for place, value in before.values():
+            if not _is_as_before(place, value):
+                place.set(value)
+        for generator, state in generators:
+            generator.state = state
 
     def _reached_places(self) -> Iterator[Place]:
         reach = self._reach

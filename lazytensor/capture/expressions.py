@@ -70,10 +70,20 @@ def _binary(frame: Frame, node: ast.BinOp) -> Any:
         chain.append(chain[-1].left)
     value = evaluate(frame, chain[-1].left)
     for step in reversed(chain):
-        value = frame.at(
-            step, operators.binary, operators.FUNCTIONS[type(step.op)], value, evaluate(frame, step.right)
-        )
+        right, function = evaluate(frame, step.right), operators.FUNCTIONS[type(step.op)]
+        value = _way_for(frame, value)(frame, step, operators.binary, function, value, right)
     return value
+
+
+def _attribute(frame: Frame, node: ast.Attribute) -> Any:
+    owner = evaluate(frame, node.value)
+    return _way_for(frame, owner)(frame, node, attributes.get, owner, node.attr)
+
+
+def _way_for(frame: Frame, operand: Any) -> Callable[..., Any]:
+    """Where its `__init__` has raised, an object is half made."""
+    may_have_raised = frame.session.unwinding.get() is not False
+    return guarded if may_have_raised and attributes.has_own_state(operand) else Frame.at
 
 
 def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
@@ -307,7 +317,7 @@ _EVALUATORS: dict[type, Callable[[Frame, Any], Any]] = {
     ast.IfExp: _conditional,
     ast.Compare: _compare,
     ast.Call: _call,
-    ast.Attribute: lambda frame, node: frame.at(node, attributes.get, evaluate(frame, node.value), node.attr),
+    ast.Attribute: _attribute,
     ast.Subscript: lambda frame, node: frame.at(
         node, items.get, evaluate(frame, node.value), evaluate(frame, node.slice)
     ),

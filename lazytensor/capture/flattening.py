@@ -282,6 +282,7 @@ class Flattener:
                 return list(piece.columns), piece.length
             row = [body_parameter(shape, dtype) for shape, dtype in piece.element.slots]
             self.flatten(element, piece.element.build(iter(row), []), own := Flat())
+            sources += [source for each in own.sources for source in each]  # of what all its items are
             size = (
                 piece.columns[0].shape[0]
                 if row

@@ -6,12 +6,18 @@ import ast
 import contextlib
 import threading
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 from lazytensor.capture import attributes, expressions, operators
 from lazytensor.capture.branches import branch, definite, distributed, unless
-from lazytensor.capture.callables import Kind, kind_of
+from lazytensor.capture.callables import Kind, kind_of, package_of
+from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.frames import Frame
+from lazytensor.capture.iteration import Pushed
+from lazytensor.capture.journal import Variable
+from lazytensor.capture.liveness import own_nodes, read_names
+from lazytensor.capture.loops import Body
 from lazytensor.capture.raising import OF_THE_TRACE, is_programs
 from lazytensor.capture.values import UNBOUND, Unreachable
 from lazytensor.errors import LazyTensorError, user_line
@@ -20,6 +26,7 @@ from lazytensor.tensor.history import next_serial
 Block = Callable[[Frame, Sequence[ast.stmt]], None]
 Action = Callable[[], Any]
 _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.Semaphore)
+_FROM_GENERATOR = contextlib._GeneratorContextManager
 Handler = tuple[Any, Callable[[BaseException], None]]  # the classes that it catches, and what it does
 
 
@@ -145,22 +152,27 @@ def run_with(frame: Frame, clauses: Sequence[ast.withitem], action: Action) -> N
 def _managed(frame: Frame, manager: Any, clauses: Sequence[ast.withitem], action: Action) -> None:
     session, clause = frame.session, clauses[0]
 
-    def inside() -> None:
+    def inside(value: Any = None) -> None:
+        if clause.optional_vars:
+            expressions.assign(frame, clause.optional_vars, value)
         run_with(frame, clauses[1:], action)
 
     if type(manager) is contextlib.suppress:
         return _catching(frame, inside, [(vars(manager)["_exceptions"], lambda _: None)], lambda: None)
+    generator = vars(manager).get("gen") if isinstance(manager, _FROM_GENERATOR) else None
+    if isinstance(generator, Pushed) and generator.can_push:
+        return _around_yield(frame, generator, inside)
     leave = attributes.get(manager, "__exit__")
     value = session.call(attributes.get(manager, "__enter__"), (), {})
+    if _minds_errors(leave):
+        return _as_handler(frame, leave, lambda: inside(value))
     has_left = False
 
     def body() -> None:
         nonlocal has_left
         try:
-            if clause.optional_vars:
-                expressions.assign(frame, clause.optional_vars, value)
             writes = session.outer_writes
-            inside()
+            inside(value)
             if isinstance(manager, _LOCKS) and session.outer_writes > writes:
                 raise LazyTensorError(
                     f"{user_line()}: compiled code stores its writes after the run, when this lock would no "
@@ -177,3 +189,50 @@ def _managed(frame: Frame, manager: Any, clauses: Sequence[ast.withitem], action
 
     may_write = kind_of(manager) is not Kind.PURE
     return _finally(frame, body, lambda: has_left or session.call(leave, (None, None, None), {}), may_write)
+
+
+def _around_yield(frame: Frame, generator: Pushed, inside: Callable[[Any], None]) -> None:
+    """For a `contextmanager`, the block runs in place of the `yield`, within any `try` around that."""
+    unwinding = frame.session.unwinding
+
+    def go_on() -> None:  # from the end of the block, if the generator catches the exception
+        branch(unwinding.get(), lambda: frame.set_flags(frame.flags, False), lambda: None)
+
+    def run(value: Any) -> None:
+        try:
+            inside(value)
+        except Unreachable:
+            frame.set_flags(frame.flags, False)
+            raise
+        go_on()
+
+    generator.push(Body(run, Variable("break", False)))
+
+
+def _minds_errors(leave: Any) -> bool:
+    """Whether it is the user's `__exit__`, and looks at the exception or may swallow it."""
+    function: Any = getattr(leave, "__func__", None)
+    is_users = type(function) is FunctionType and package_of(function) != "contextlib"
+    if not (is_users and kind_of(function) is Kind.WALKED and (definition := definition_of(function))):
+        return False
+    results = [x.value for x in own_nodes(definition.body) if isinstance(x, ast.Return) and x.value]
+    reads = not read_names(*definition.body).isdisjoint(definition.parameters[1:])
+    return reads or any(getattr(x, "value", True) for x in results)
+
+
+def _as_handler(frame: Frame, leave: Any, action: Action) -> None:
+    session, has_left = frame.session, Variable("whether __exit__ has been called", False)
+
+    def handle(error: BaseException) -> None:
+        def again() -> None:
+            session.raised = error
+            raise error
+
+        session.journal.write(has_left, True)
+        swallows = session.call(leave, (type(error), error, None), {})
+        unless(session.unwinding, lambda: branch(operators.truth(swallows), lambda: None, again))
+
+    def handled() -> None:
+        _catching(frame, action, [(BaseException, handle)], lambda: None)
+
+    _finally(frame, handled, lambda: unless(has_left, lambda: session.call(leave, (None, None, None), {})))

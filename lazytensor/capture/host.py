@@ -8,14 +8,14 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import files, packing, replay, sharing, trials, widening
-from lazytensor.capture.callables import Kind, kind_of, module_of, package_of
+from lazytensor.capture.callables import NAMESPACES, Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
 from lazytensor.capture.influences import Influences, has_state
@@ -26,6 +26,7 @@ from lazytensor.capture.values import NUMBERS
 from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import SUPPORTED
+from lazytensor.statics import StaticFunction
 from lazytensor.tensor import layouts
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.host_calls import name_of
@@ -47,6 +48,7 @@ def call(
     """`from_line` is for a function that looks at its caller's frame, as a logger does."""
     made = _Call(function, args, kwargs, name or name_of(function), from_line)
     if discards or made.is_unused():
+        active().untried = active().untried if made.is_bystander else made.name
         return None if active().is_repeat else made.step(made.run)
     return made.result()
 
@@ -116,7 +118,8 @@ class _Call:
             self.run, self.tried = keeping_arguments(self.run, name), keeping_arguments(self.tried, name)
 
     def _expose(self, roots: list[Any], objects: list[Any]) -> None:
-        runs_aside = self.package in _CONCURRENT
+        first = self.given.get(0)
+        runs_aside = (package_of(first.example) if type(first) is Handle else self.package) in _CONCURRENT
         held = [] if self.is_bystander or runs_aside else held_by(self.session, objects, self.name)
         if roots or held:
             exposure = Exposure(self.session, roots, held, self.name, runs_aside)
@@ -139,7 +142,7 @@ class _Call:
             )
             if computes or name.endswith("into") or trials.is_reached(session):
                 return False
-        return not _skips_ahead(self.function, name)
+        return not _skips_ahead(self.given[0] if type(self.given.get(0)) is Handle else self.owner, name)
 
     def step(self, run: Callable[..., Any], like: Any = None, **options: Any) -> Any:
         found = self.influences.host_call(
@@ -215,16 +218,19 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
     return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
 
 
-def _skips_ahead(function: Any, name: str) -> bool:
+def _skips_ahead(owner: Any, name: str) -> bool:
     """Whether it passes over part of a file, such as a header, which later trials must not meet."""
-    file = getattr(function, "__self__", None)
-    return isinstance(file, io.IOBase) and name.endswith(("read", "readline")) and file.seekable()
+    file = owner.example if type(owner) is Handle else owner
+    return isinstance(file, io.IOBase) and name.endswith(("read", "readline", "next")) and file.seekable()
 
 
 def _is_users(value: Any) -> bool:
     """Whether it is the user's own function or object, and so leads to their state."""
     value = value.func if type(value) is functools.partial else value
-    return kind_of(value) is Kind.WALKED or type(value) in (SimpleNamespace, Walked)
+    is_wrapped = isinstance(
+        getattr(value, "__func__", value) if callable(value) else None, Walked | StaticFunction
+    )
+    return is_wrapped or kind_of(value) is Kind.WALKED or type(value).__name__ in NAMESPACES
 
 
 def _is_one_block(x: Tensor) -> bool:

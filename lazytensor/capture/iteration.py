@@ -31,7 +31,7 @@ from lazytensor.capture.journal import Variable
 from lazytensor.capture.loops import Body, Steps
 from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
-from lazytensor.capture.values import Block, Conflict, View
+from lazytensor.capture.values import UNBOUND, Block, Conflict, View
 from lazytensor.capture.watches import Watch
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.methods import registry
@@ -259,13 +259,19 @@ def iterator(value: Any) -> Any:
     if watches.is_live(value) and not classes.special(value, "__iter__"):
         return session.call(prelude.live, (value,), {})
     if (found := classes.call_special(value, "__iter__")) is not NotImplemented:
-        return _called(found, "__next__") if classes.special(found, "__next__") else iterator(found)
+        return (
+            session.call(prelude.pulled, (found,), {})
+            if classes.special(found, "__next__")
+            else iterator(found)
+        )
     if isinstance(value, dict):
         return iter(members.keys(value))
     if classes.special(value, "__getitem__"):
-        return _called(value, "__getitem__")
+        return session.call(prelude.indexed, (value,), {})
     if is_foreign(value) or type(value) is Handle:
-        if type(found := direct.simply(tuple, value)) is Handle:
+        with session.discarding(None):
+            found = direct.simply(tuple, value)
+        if type(found) is Handle:
             raise LazyTensorError(
                 f"{user_line()}: compiled code cannot loop over these objects, which a host call gives. Make "
                 "that call outside the function"
@@ -279,15 +285,6 @@ def iterator(value: Any) -> Any:
     return iterator(direct.simply(tuple, value))
 
 
-def _called(owner: Any, name: str) -> Iterator[Any]:
-    end = IndexError if name == "__getitem__" else StopIteration
-    for position in itertools.count():
-        try:
-            yield classes.call_special(owner, name, *([position] if name == "__getitem__" else []))
-        except end:
-            return
-
-
 @distributed
 def each(value: Any, body: Body) -> None:
     """Run `body` on each item."""
@@ -296,7 +293,7 @@ def each(value: Any, body: Body) -> None:
         return value.push(body)
     if (method := classes.special(value, "__iter__")) and not classes.special(value, "__next__"):
         return each(session.call(method, (), {}), body)  # type: ignore[no-any-return]
-    if watches.is_live(value):
+    if watches.is_live(value) or method:
         return each(iterator(value), body)  # type: ignore[no-any-return]
     if (
         isinstance(value, list)
@@ -310,8 +307,10 @@ def each(value: Any, body: Body) -> None:
         return watch.check()
     if (steps := steps_of(value)) is not None:
         return loops.repeat(steps, body)
+    if isinstance(source := iterator(value), Pushed) and source.can_push:
+        return source.push(body)
     guarded = 0
-    for position, item in enumerate(iterator(value)):
+    for position, item in enumerate(_while_harmless(source, body)):
         loops.take(Steps(None, lambda _, item=item: item), body, position)  # type: ignore[misc]
         if (stop := decided(body.stop.get())) is True:
             break
@@ -320,6 +319,23 @@ def each(value: Any, body: Body) -> None:
             loops.refuse_endless()
     loops.note(session, f"unrolled, because the items of a {type(value).__name__} have no positions")
     return None
+
+
+def _while_harmless(found: Iterator[Any], body: Body) -> Iterator[Any]:
+    """Items are taken while tracing, also those after the step at which a run will leave the loop."""
+    session = active()
+    while True:
+        before = session.activity(), session.changes
+        item = next(found, UNBOUND)
+        may_be_over = decided(body.stop.get()) is not False or session.unwinding.get() is not False
+        if may_be_over and before != (session.activity(), session.changes):
+            raise LazyTensorError(
+                f"{user_line()}: this loop may end early, but its iterator draws or changes state for each "
+                "item. Loop over the generator itself, or over a list of its items"
+            )
+        if item is UNBOUND:
+            return
+        yield item
 
 
 @distributed

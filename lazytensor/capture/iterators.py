@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lazytensor.capture import native
+from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import Session, active
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.arrays import HOW_TO_CONVERT
@@ -29,15 +30,18 @@ class Sources(NamedTuple):
     since: int
     arguments: list[tuple[Any, Any]]  # each, and what the library was given for it
     objects: Sequence[Any]  # whose code it may run
+    plain: Plain  # which made the copies
 
 
-def note(found: Any, name: str, args: Sequence[Any], passed: Sequence[Any], objects: Sequence[Any]) -> None:
+def note(
+    found: Any, name: str, args: Sequence[Any], passed: Sequence[Any], objects: Sequence[Any], plain: Plain
+) -> None:
     """`found` is the result of a library's function."""
-    if isinstance(found, Iterator) and name not in _EAGER:
-        pairs = [(arg, x) for arg, x in zip(args, passed, strict=True) if not isinstance(x, Tensor)]
-        active().iterators[id(found)] = Sources(
-            found, name, next(moments), pairs, () if name in _MOVING else objects
-        )
+    if isinstance(found, Iterator):
+        pairs = zip(args, passed, strict=True) if name not in _EAGER else ()
+        watched = [(arg, x) for arg, x in pairs if not isinstance(x, Tensor)]
+        objects = () if name in (*_EAGER, *_MOVING) else objects
+        active().iterators[id(found)] = Sources(found, name, next(moments), watched, objects, plain)
 
 
 def advance(iterator: Iterator[Any]) -> Any:
@@ -53,8 +57,10 @@ def advance(iterator: Iterator[Any]) -> Any:
                 "to since. Loop over positions, or give it a copy"
             )
     if sources.objects and (session.outer_writes or session.outer.inputs):
-        return native.run(native.Reach(sources.objects, everything=True), iterator.__next__)
-    return session.made(next(iterator))
+        item = native.run(native.Reach(sources.objects, everything=True), iterator.__next__)
+    else:
+        item = session.made(next(iterator))
+    return sources.plain.restored(item)
 
 
 def check_unshared(session: Session, value: Any) -> None:

@@ -300,7 +300,7 @@ def contains(container: Any, item: Any) -> Any:
         if isinstance(container, list | tuple) or isinstance(item, Tensor):
             tests = (matches(x, item) for x in found)
             return _any(tests)
-        [item] = members.set_keys(container, lambda: [item])
+        return members.set_keys(container, lambda: [item])[0] in container
     return direct.simply(operator.contains, container, item)
 
 

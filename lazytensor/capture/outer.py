@@ -34,6 +34,7 @@ from lazytensor.graph.dtypes import SUPPORTED, Array
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input
 from lazytensor.graph.shapes import RunTimeSize
+from lazytensor.statics import StaticMethod
 from lazytensor.tensor import scopes, versions
 from lazytensor.tensor.arrays import fresh, has_own_arithmetic
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, memory_of
@@ -176,6 +177,8 @@ class Outer:
         if kind in (slice, MethodType):
             names = ("start", "stop", "step") if kind is slice else ("__func__", "__self__")
             return kind(*[self.part(value, source, name) for name in names])
+        if isinstance(value, StaticMethod):
+            return MethodType(*[self.part(value, source, name) for name in ("_function", "_instance")])
         if kind is functools.partial:
             function, args, keywords = (self.part(value, source, x) for x in ("func", "args", "keywords"))
             return kind(

@@ -19,6 +19,7 @@ from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, pa
 from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table, refuse_table
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Block, Choice, RunTimeObject
+from lazytensor.statics import StaticFunction
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
@@ -121,7 +122,8 @@ class Plain:
         elif isinstance(value, CONSTANTS):
             pass
         elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
-            is_walked = kind_of(getattr(value, "__func__", value)) is Kind.WALKED
+            function = getattr(value, "__func__", value)
+            is_walked = kind_of(function) is Kind.WALKED or isinstance(function, StaticFunction)
             is_operator = any(package_of(base) == "scipy" for base in kind.__mro__)  # SciPy needs all of it
             if is_walked and self._callbacks > 0 and not is_operator:
                 return Walked(value, self._originals)
@@ -134,10 +136,17 @@ class Plain:
                 self._callbacks -= 1
                 self._known[id(value)] = value, (copy := self._container(value))
                 self._callbacks += 1
-                if type(copy) is kind and not isinstance(copy, tuple):
+                if type(copy) is kind and copy is not value and not isinstance(copy, tuple):
                     self._originals[id(copy)] = value
             return self._known[id(value)][1]
         return value
+
+    def restored(self, value: Any, depth: int = 2) -> Any:
+        """What that code has given back, with the originals in place of the copies within it."""
+        if depth and self._originals and type(value) in (tuple, list) and id(value) not in self._originals:
+            parts = [self.restored(x, depth - 1) for x in value]
+            return value if all(map(operator.is_, parts, value)) else self._session.made(type(value)(parts))
+        return self._originals.get(id(value), value)
 
     def containers(self) -> list[Any]:
         """Those that it has opened."""

@@ -65,6 +65,31 @@ def live(items):
         at += 1
 
 
+def pulled(iterator):
+    while True:
+        try:
+            item = next(iterator)
+        except StopIteration:
+            break
+        yield item
+
+
+def indexed(items):
+    at = 0
+    while True:
+        try:
+            item = items[at]
+        except IndexError:
+            break
+        yield item
+        at += 1
+
+
+def until(function, sentinel):
+    while (item := function()) not in (sentinel,):
+        yield item
+
+
 def live_backwards(items, end):
     while 0 < end <= len(items):
         end -= 1

@@ -98,7 +98,8 @@ class Recipes:
         """The ids of the arrays of which several views have been met. Those can be made views again."""
         arrays = [x for x, _ in self._known.values() if isinstance(x, Tensor | np.ndarray) and x.ndim]
         owners = [alias_of(x).root if isinstance(x, Tensor) else base_of(x) for x in arrays]
-        return {key for key, count in collections.Counter(map(id, owners)).items() if count > 1}
+        reshaped = {id(x) for x in owners if isinstance(x, Tensor) and memory_of(x).may_alias}
+        return reshaped | {key for key, count in collections.Counter(map(id, owners)).items() if count > 1}
 
     def reference(self, source: Any, value: Any) -> Recipe:
         position = self._session.outer.guards.reference(source, value)
@@ -201,11 +202,11 @@ class Recipes:
         return (lambda run: run.values[at][()]) if is_scalar(x) else lambda run: run.values[at]
 
     def _reshaped_from(self, x: Tensor) -> Tensor | None:
-        """An earlier array of which `x` is a view in C order, though the trace has left that open."""
+        """Another array of which `x` is a view in C order, though the trace has left that open."""
         node = held_node(x)
         if node.op in ("reshape", "copy") and is_static(x.shape) and alias_of(x).root is x and not self._row:
             for key, other in (memory_of(x).may_alias or {}).items():
-                if key in self._known and held_node(other) is node.operands[0]:
+                if (key in self._known or key in self._shared) and held_node(other) is node.operands[0]:
                     return cast(Tensor, other)
         return None
 

@@ -34,6 +34,6 @@ def of(session: Session, value: Any) -> Callable[[Any], Any]:
 def _refuse(value: Any) -> NoReturn:
     name = f"the class {value.__name__}" if isinstance(value, type) else f"this {type(value).__name__}"
     raise LazyTensorError(
-        f"{user_line()}: {name} cannot outlive the compiled function that makes it. Make it outside, from "
-        "the arrays that the function returns"
+        f"{user_line()}: {name} cannot outlive the compiled function. Keep it outside, or make it there "
+        "from the arrays that the function returns"
     )

@@ -11,22 +11,24 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.capture import forms
 from lazytensor.capture.callables import is_users
+from lazytensor.capture.recipes import Recipes
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import Restart, is_number
+from lazytensor.capture.values import CONSTANTS, Block, Restart, is_number
 from lazytensor.tensor.tensor import Tensor
 
 
 def shared_parts(session: Session, result: Any) -> list[Any]:
-    outer, found, writes = session.outer, list[Any](), session.has_visible_writes()
+    outer, found = session.outer, list[Any]()
+    arrays = outer.copies.keys() | outer.input_tensors
+    arrays |= session.arguments.keys() if session.has_visible_writes() else set()
 
     def is_shared(part: Any) -> bool:
-        if isinstance(part, Tensor | np.ndarray):
-            key = id(session.owner(part))
-            is_callers = (
-                key in outer.copies or key in outer.input_tensors or (writes and key in session.arguments)
-            )
-            return is_callers and not is_number(part)
+        if type(part) is Block and part.element.copies and not isinstance(part.element, forms.Array):
+            return True  # its objects may be in another list too
+        if isinstance(part, Tensor | np.ndarray | Block):  # a merge may have copied it
+            return not is_number(part) and not arrays.isdisjoint(session.aliases.origins(session.owner(part)))
         is_callers = session.is_outer(part) or id(part) in outer.copies or id(part) in session.rebuilt
         return is_callers and _can_change(part)
 
@@ -34,7 +36,11 @@ def shared_parts(session: Session, result: Any) -> list[Any]:
         found.extend([part] * is_shared(part))
         return bool(found) and found[-1] is part
 
-    tree.flatten(result, note)
+    leaves = tree.leaves(result, note)
+    if objects := [
+        x for x in leaves if not isinstance(x, (Tensor, np.ndarray, Block, *CONSTANTS)) and not is_shared(x)
+    ]:
+        found += filter(is_shared, Recipes(session).parts(objects))
     return found
 
 

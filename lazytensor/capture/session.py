@@ -97,6 +97,7 @@ class Session:
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
+        self.untried: str | None = None  # the last of those that was not
         self.replay = Replay()
         self.afterwards = contextlib.ExitStack()  # undoes those trials, when the last attempt has ended
         self.filled: set[int] = set()  # the ids of the queues that it puts to
@@ -153,6 +154,15 @@ class Session:
             yield
         finally:
             self.handled.remove(error)  # a generator's may not be the last
+
+    @contextlib.contextmanager
+    def discarding(self, call: ast.AST | None) -> Iterator[None]:
+        """With None, results are needed, even within a call that drops its own."""
+        outer, self.discarded = self.discarded, call
+        try:
+            yield
+        finally:
+            self.discarded = outer
 
     def present(self, value: Any) -> Any:
         """What a value that was stored earlier stands for now."""

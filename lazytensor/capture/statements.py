@@ -203,12 +203,8 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
 
 
 def _discard(frame: Frame, node: ast.expr) -> None:
-    session = frame.session
-    outer, session.discarded = session.discarded, node if isinstance(node, ast.Call) else None
-    try:
+    with frame.session.discarding(node if isinstance(node, ast.Call) else None):
         evaluate(frame, node)
-    finally:
-        session.discarded = outer
 
 
 @distributed

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from lazytensor import tree
 from lazytensor.capture import tags, widening
 from lazytensor.capture.recipes import Recipes
 from lazytensor.capture.session import Session
@@ -18,8 +17,7 @@ def keep_exact(session: Session, result: Any = None) -> None:
     outer = session.outer
     values = [*[shadow.get() for shadow in outer.shadows.writes()], *outer.tails.values()]
     values += [list(x.copy) for x in outer.copies.values() if id(x.copy) in outer.lines]
-    parts = Recipes(session).parts(values)
-    parts += [x for part in parts if type(part) is list for x in part if type(x) is Block]
+    parts = _parts(session, values)
     for part in parts:
         session.take_by_reference(part)
         _keep_reshape(session, part)
@@ -27,9 +25,12 @@ def keep_exact(session: Session, result: Any = None) -> None:
             widening.reveal(part, by_kind=True)
     for shadow in outer.shadows.writes():
         _keep_unassigned(session, shadow)
-    if session.has_effects():  # then its result may be one of those objects, or the caller's
-        parts += tree.leaves(result, session.is_outer)
-    _keep_identities(session, parts)
+    _keep_identities(session, [*parts, *_parts(session, [result])])
+
+
+def _parts(session: Session, values: list[Any]) -> list[Any]:
+    parts = Recipes(session).parts(values)
+    return parts + [x for part in parts if type(part) is list for x in part if type(x) is Block]
 
 
 def _keep_reshape(session: Session, part: Any) -> None:
@@ -45,7 +46,7 @@ def _keep_identities(session: Session, parts: list[Any]) -> None:
     """A stored copy may be an older object or another stored one, or a view of either. Tags tell which."""
     stored = {id(session.owner(part)) for part in parts}
     seen, level = stored | session.callers_objects(), tags.VIEWS if session.tags.has_views else tags.OBJECTS
-    links = [x for part in parts for x in session.aliases.identities([session.owner(part)]).items()]
+    links = [x for part in parts for x in session.aliases.origins(session.owner(part)).items()]
     if any(sites and key in seen for key, (_, sites) in links):
         session.need_tags(level)
 

@@ -84,12 +84,8 @@ def _shows_floats(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
 
 
 def _on_host(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    session = active()
-    discarded, session.discarded = session.discarded, None  # a `print` drops its result, but needs this one
-    try:
+    with active().discarding(None):  # a `print` drops its result, but needs this one
         return host.call(function, args, kwargs)
-    finally:
-        session.discarded = discarded
 
 
 def _is_generated(method: Any) -> bool:

@@ -59,6 +59,11 @@ def make(
 def _note_failure(session: Session, name: str, error: Exception) -> None:
     """A trial that fails tells nothing of later calls, nor of a loop's later steps."""
     session.outer.volatile = f"{name} fails when it is traced"
+    if session.untried and not isinstance(error, Refusal):
+        error.add_note(
+            f"Tracing tries {name} before any run has called {session.untried}. If it needs that, make both "
+            "calls outside the compiled function"
+        )
     is_handled = is_awaited(session, type(error)) or session.tests
     if (
         is_handled

@@ -25,7 +25,7 @@ from lazytensor.programs.pickling import FunctionWrapper
 from lazytensor.programs.program import Program
 from lazytensor.programs.retracing import RetraceWatch
 from lazytensor.serialize.blueprint import Parameter
-from lazytensor.statics import Static
+from lazytensor.statics import Static, StaticMethod
 from lazytensor.tensor.arrays import readable
 from lazytensor.tensor.tensor import Tensor, lent_value
 
@@ -237,13 +237,13 @@ class _JittedObject(Jitted):
         (object.__setattr__ if holder is self else setattr)(holder, name, value)
 
 
-class _Method(_Compiled):
+class _Method(_Compiled, StaticMethod):
     """A jitted function bound to an instance."""
 
     def __init__(self, function: Jitted, instance: Any) -> None:
         self.__wrapped__ = MethodType(function._function, instance)
         self.__name__ = function.__name__
-        self._function = function
+        self._function: Jitted = function
         self._instance = instance
 
     @property

@@ -57,7 +57,7 @@ def traced(
             result = entry.run(session, lambda: session.call(callee, args, kwargs))
             shared = [] if call.has_tensors else results.shared_parts(session, result)
             results.take_by_reference(session, [] if fresh else shared)
-            entry.settle(session, None if fresh else result)
+            entry.settle(session, result if not fresh and (shared or session.has_effects()) else None)
 
             state = session.outer.inputs
             arrays = {session.positions[key]: x for key, x in session.arguments.items()}

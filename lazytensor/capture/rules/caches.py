@@ -46,7 +46,8 @@ def _cached(function: Any, *args: Any, **kwargs: Any) -> Any:
         return _uncached(session, function, args, kwargs)
 
     def key(value: Any) -> Any:
-        return value if session.is_outer(value := definite(value)) else plain.of(value)
+        session.take_by_reference(value := definite(value))
+        return value if session.is_outer(value) else plain.of(value)
 
     given, named = tuple(map(key, args)), {name: key(x) for name, x in kwargs.items()}
     parts = [*plain.objects, *[getattr(x, "__self__", x) for x in plain.functions]]

@@ -18,6 +18,7 @@ import numpy as np
 from lazytensor.capture import (
     classes,
     forms,
+    host,
     iteration,
     iterators,
     lists,
@@ -33,7 +34,7 @@ from lazytensor.capture.callables import Kind, kind_of, rule
 from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.iteration import Cursor, Positions, Product, Pushed, Range, larger, settled, steps_of
 from lazytensor.capture.loops import Steps
-from lazytensor.capture.plain import Plain
+from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.prelude import NOTHING
 from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table
@@ -249,7 +250,7 @@ def _ndenumerate(arr: Any) -> Any:
 @rule(iter)
 def _iter(value: Any, *sentinel: Any) -> Any:
     if sentinel:
-        return NotImplemented
+        return walk(prelude.until, value, *sentinel)
     if isinstance(value := definite(value), Iterator) or classes.special(value, "__next__"):
         return value
     return Cursor(_steps(value)) if _has_positions(value) else active().made(iteration.iterator(value))
@@ -265,9 +266,11 @@ def _next(iterator: Any, *default: Any) -> Any:
         and ast.GeneratorExp in map(type, getattr(node, "args", ())[:1])
     ):
         return walk(prelude.first, iterator, *(default or [NOTHING]))  # nothing else can go on with it
+    if type(iterator) is Handle:
+        return host.call(next, (iterator, *default), {})
+    if (method := classes.special(iterator, "__next__")) is not None:
+        return walk(prelude.first, walk(prelude.pulled, iterator), *default) if default else walk(method)
     try:
-        if (method := classes.special(iterator, "__next__")) is not None:
-            return walk(method)
         if type(iterator) is not Cursor:
             iterators.check_unshared(session, iterator)
         return iterators.advance(iterator)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import operator
 import sys
@@ -121,6 +122,16 @@ def _seterr(*args: Any, **kwargs: Any) -> Any:
             place, UNBOUND if ambient.modes == ambient.first_modes else tuple(ambient.modes.items())
         )
     return old
+
+
+@rule(
+    contextvars.ContextVar.reset, *[f"unittest.mock.{x}" for x in ("patch", "_patch_object", "_patch_dict")]
+)
+def _temporary(*_: Any, **__: Any) -> None:
+    """A host call would make it unseen by the trace, and its trial would make it twice."""
+    raise LazyTensorError(
+        f"{user_line()}: compiled code cannot make this change and undo it. Do that around the call"
+    )
 
 
 @rule(sys.exit)
