@@ -157,15 +157,12 @@ def _of_sequences(function: Operator, a: Any, b: Any) -> Any:
     if all(isinstance(x, CONSTANTS) for x in tree.leaves(([*first], [*second]), active().is_outer)):
         return NotImplemented
 
-    def compared(at: int) -> Any:
-        if at == min(len(first), len(second)):
-            return function(len(first), len(second))
-        x, y = first[at], second[at]
-        return branch(
-            matches(x, y),
-            lambda: compared(at + 1),
-            lambda: binary(function, x, y),
-        )
+    def compared(start: int) -> Any:
+        for at in range(start, min(len(first), len(second))):
+            if (is_alike := matches(first[at], second[at])) is not True:
+                differing = functools.partial(binary, function, first[at], second[at])
+                return branch(is_alike, functools.partial(compared, at + 1), differing)
+        return function(len(first), len(second))
 
     return compared(0)
 

@@ -17,8 +17,6 @@ from lazytensor.tensor.aliasing import read_only
 from lazytensor.tensor.tensor import Tensor, node_of
 
 NAMES = ("choice", "choices", "sample")
-
-
 _MAX_LINKED = 64  # picks that may be one item: with more, a write to any is seen through these
 
 

@@ -21,7 +21,7 @@ from lazytensor.tensor.tensor import Tensor
 
 def shared_parts(session: Session, result: Any) -> list[Any]:
     outer, found = session.outer, list[Any]()
-    arrays = outer.copies.keys() | outer.input_tensors
+    arrays = outer.copies.keys() | {id(x.tensor) for x in outer.inputs if isinstance(x.value, np.ndarray)}
     arrays |= session.arguments.keys() if session.has_visible_writes() else set()
 
     def is_shared(part: Any) -> bool:

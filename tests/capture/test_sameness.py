@@ -110,6 +110,19 @@ def test_containers_of_traced_values_are_compared(function, agrees):
     agrees(function, *[(np.array(x),) for x in ([1, 2], [1, 1], [2, 1])])
 
 
+def test_long_lists_of_objects_are_compared(agrees):
+    bodies = [Body(0.0) for _ in range(4000)]
+    agrees(lambda x: (bodies == bodies[:], bodies == bodies[::-1]), (1.0,))
+
+
+def test_a_captured_lazy_array_is_returned_as_numpys():
+    state = SimpleNamespace()
+    f = lt.jit(lambda: state.u)
+    for k in range(3):
+        state.u = lt.asarray(X * k)
+        assert type(f()) is np.ndarray
+
+
 class Downwards(NamedTuple):
     x: float
 
