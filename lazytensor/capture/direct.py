@@ -151,7 +151,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     is_changed = any(
         contents.is_librarys(x) and session.is_outer(x) and session.is_on_host(x) for x in objects
     )
-    if is_changed or (package == "scipy" and native.is_known_to_draw()):
+    if is_changed or (package == "scipy" and native.is_left_to_host()):
         return host.call(function, args, kwargs)
     with native.watching_draws(objects) if package == "scipy" else contextlib.nullcontext():
         for value in objects:
@@ -162,6 +162,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return host.call(function, args, kwargs)
     if package == "numpy" and type(found) is str:
         session.ambient.guard_print_options(session.outer.guards)
+    if package == "scipy" and contents.is_librarys(found) and session.journal.knows(found):
+        session.makers.setdefault(id(found), session.site)
     iterators.note(found, name_of(function), given[0], args, objects, plain)
     return found if package == "lazytensor" else plain.restored(found)
 

@@ -7,7 +7,7 @@ import functools
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import calls, distinctness, memos, raising, rules, stores, unread, widening
 from lazytensor.capture.aliases import LibraryViewError
-from lazytensor.capture.branches import definite, distributed
+from lazytensor.capture.branches import Undecided, definite, distributed
 from lazytensor.capture.callables import Kind, is_users, kind_of
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.generators import Generator
@@ -27,7 +27,7 @@ from lazytensor.capture.plain import Plain
 from lazytensor.capture.replay import Replay
 from lazytensor.capture.session import Hint, Hints, Session, Walker, active
 from lazytensor.capture.values import Choice, Restart, Unreachable, is_number, is_same
-from lazytensor.errors import InternalError, LazyTensorError, Refusal
+from lazytensor.errors import InternalError, LazyTensorError, Refusal, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.tensor import effects, ordering, scopes
 from lazytensor.tensor.history import history_of
@@ -134,6 +134,11 @@ def retried(lessons: Lessons, trace: Callable[[Attempt], T], awaited: Awaited | 
                 with contextlib.suppress(Restart):
                     return trace(attempt)
         raise InternalError("tracing starts again without end")
+    except Undecided:
+        raise LazyTensorError(
+            f"{user_line()}: a transform needs a result that nests alike on every path. Give each dict "
+            "all its keys"
+        ) from None
     except Exception as error:
         lessons.pinned = pinned
         if isinstance(error, RecursionError):
@@ -211,18 +216,24 @@ def settle(session: Session, result: Any) -> None:
     outer, lessons = session.outer, session.lessons
     check_aliases(session)
     changing = {
-        (x.source.path, x.name)
+        path
         for x in outer.shadows.values()
         if x.is_written
-        and not isinstance(x.first, Tensor | bool)
-        and (is_number(x.first) or isinstance(x.first, np.ndarray))
-        and not is_same(x.first, x.get())
+        for path in _changing((x.source.path, x.name), x.first, x.get())
     }
     if changing := changing - lessons.inputs - lessons.pinned:
         lessons.inputs |= changing
         raise Restart
     stores.keep_exact(session, result)
     distinctness.guard(outer)
+
+
+def _changing(path: Hashable, old: Any, new: Any) -> list[Hashable]:
+    if isinstance(old, tuple) and isinstance(new, tuple):
+        pairs = enumerate(zip(old, new, strict=False))
+        return [found for at, (a, b) in pairs if type(b) is Tensor for found in _changing((path, at), a, b)]
+    is_constant = not isinstance(old, Tensor | bool) and (is_number(old) or isinstance(old, np.ndarray))
+    return [path] if is_constant and not is_same(old, new) else []
 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -155,7 +155,8 @@ def _check_owned(target: Any) -> None:
 
 
 def refusal(value: Any) -> UnsupportedError:
-    name = type(getattr(value, "__self__", value)).__name__ if not isinstance(value, type) else value.__name__
+    owner = getattr(value, "__self__", value)
+    name = value.__name__ if isinstance(value, type) or owner is None else type(owner).__name__
     return UnsupportedError(
         f"{user_line()}: this {name} has arithmetic of its own, which cannot take traced values. Take its "
         f"plain numbers first, {HOW_TO_CONVERT}"

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import files, packing, replay, sharing, trials, widening
+from lazytensor.capture import contents, files, native, packing, replay, sharing, trials, widening
 from lazytensor.capture.callables import NAMESPACES, Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
@@ -34,6 +34,7 @@ from lazytensor.tensor.tensor import Tensor, node_of
 
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
+_COMPILED = ("scipy.sparse", "scipy.interpolate", "scipy.stats._distn", "scipy.stats._multivariate")
 _BYSTANDERS = ("time", "datetime", "timeit", "resource", "logging", "warnings", "tqdm")  # of other calls
 
 
@@ -72,13 +73,14 @@ class _Call:
         )
         leaves = tree.leaves((self.args, self.kwargs))
         types = tuple([(x.shape, x.dtype) for x in leaves if isinstance(x, Tensor)])
-        self.key = session.site, session.steps, name, types
+        self.is_discarded = session.discarded is session.position[1] is not None
+        self.key = session.site, () if self.is_discarded else session.steps, name, types
         subject = package_of(self.args[0]) if function is getattr else self.package
         self.is_bystander = function is print or subject in _BYSTANDERS
         objects = self._meet([function, self.owner, *plain.objects, *plain.foreign], leaves)
         self._wrap(self._callee(plain.has_packed, from_line))
         self._expose([x for x in leaves if _is_users(x)], objects)
-        self.influences = Influences(session, function, self.args, self.kwargs)
+        self.influences = Influences(session, function, self.args, self.kwargs, self.is_bystander)
         self.catches = [] if self.is_bystander and function is not getattr else _awaited(session)
         self._map(lambda x: x.copy() if type(x) is np.ndarray else x)
         sharing.check_queue(session, getattr(function, "__self__", self.given.get(0)), name)
@@ -92,12 +94,21 @@ class _Call:
         for value in filter(session.is_outer, objects):
             session.outer.pin(value)
             session.note_host_use(value)
+        for subject in (self.function, self.owner, self.given.get(0)):
+            if (site := session.makers.get(id(subject))) and self._may_change(subject):
+                native.leave_to_host(site)  # so that each run has a new one
         for handle in [x for x in leaves if type(x) is Handle]:
             sharing.check_parts(handle, self.args[1] if is_read else None)
-            if not is_read and handle.is_private and has_state(handle.example):
+            can_change = has_state(handle.example) or contents.is_librarys(handle.example)
+            if not is_read and handle.is_private and can_change:
                 session.replay.withdraw(handle.example)  # trials use it up, as they do an open file
         others = [x for x in objects if not isinstance(x, ModuleType | BaseException)]
         return [x for x in others if not (_is_users(x) or is_ours(type(x)))]
+
+    def _may_change(self, subject: Any) -> bool:
+        """Matrices, splines and distributions have compiled methods too, which a Handle would lose."""
+        is_compiled = module_of(subject).startswith(_COMPILED)
+        return not is_compiled or self.is_discarded or self.name.endswith("rvs")
 
     def _callee(self, unpacks: bool, from_line: bool) -> Callable[..., Any]:
         frame, node = self.session.position
@@ -133,7 +144,7 @@ class _Call:
     def is_unused(self) -> bool:
         """Whether it needs no trial."""
         session, name = self.session, self.name
-        if session.discarded is None or session.discarded is not session.position[1]:
+        if not self.is_discarded:
             return False
         has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in self.given.values())
         if self.may_write and has_arrays:  # a trial finds its writes, but may have effects of its own
@@ -146,7 +157,14 @@ class _Call:
 
     def step(self, run: Callable[..., Any], like: Any = None, **options: Any) -> Any:
         found = self.influences.host_call(
-            run, self.args, self.kwargs, like, name=self.name, catches=self.catches, **options
+            run,
+            self.args,
+            self.kwargs,
+            like,
+            is_setter=self.is_discarded,
+            name=self.name,
+            catches=self.catches,
+            **options,
         )
         if self.catches:
             found, failures = found

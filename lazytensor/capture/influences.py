@@ -1,7 +1,8 @@
 """What host objects have learnt from traced values, so that a derivative through one raises.
 
 A host call that may put traced values into an object gives one more number, the object's influence. Later
-calls on that object take it as an operand.
+calls on that object take it as an operand. A call whose result is dropped may put them anywhere, as in a
+file, so it influences all later results.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS
 from lazytensor.tensor import effects
+from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
 
 
@@ -29,11 +31,15 @@ def has_state(value: Any) -> bool:
 class Influences:
     """Those of the objects that one call meets."""
 
-    def __init__(self, session: Session, function: Any, args: Any, kwargs: Any) -> None:
+    def __init__(self, session: Session, function: Any, args: Any, kwargs: Any, is_bystander: bool) -> None:
         self._session = session
         leaves = tree.leaves((function, getattr(function, "__self__", None), args, kwargs))
-        self._variables = [self._variable(id(x), x) for x in leaves if has_state(x)]
-        self._takes_floats = any(isinstance(x, Tensor) and x.dtype.kind in "fc" for x in leaves)
+        self._variables = [self._variable(id(x), x) for x in leaves if has_state(x) or type(x) is Handle]
+        self._hidden = [] if is_bystander else [self._variable("hidden", None)]
+        numbers = [x for leaf in leaves for x in (leaf.tensors if isinstance(leaf, Text) else [leaf])]
+        self._takes_floats = not is_bystander and any(
+            isinstance(x, Tensor) and x.dtype.kind in "fc" for x in numbers
+        )
 
     def _variable(self, key: Hashable, owner: Any) -> Variable:
         if key not in self._session.influences:
@@ -50,12 +56,17 @@ class Influences:
         like: Any = None,
         *,
         makes: Handle | None = None,
+        is_setter: bool = False,
         **options: Any,
     ) -> Any:
         """As `effects.host_call`."""
         session = self._session
         given = [x for variable in self._variables if isinstance(x := variable.get(), Tensor)]
         changed = list(self._variables) if self._takes_floats or (given and self._variables[1:]) else []
+        if is_setter:
+            changed += self._hidden if given or self._takes_floats else []
+        if like is not None or makes is not None or changed:
+            given += [x for variable in self._hidden if isinstance(x := variable.get(), Tensor)]
         if makes is not None:
             # By its site, since a loop's body makes another Handle each time that it is traced.
             own = self._variable((session.site, session.steps), None)

@@ -123,11 +123,7 @@ def of_dict(owner: dict[Any, Any], key: Any) -> Any:
         return found
     if isinstance(owner, collections.Counter):
         return 0
-    if (
-        factory := getattr(owner, "default_factory", None)
-        if isinstance(owner, collections.defaultdict)
-        else None
-    ) is None:
+    if (factory := members.factory_of(owner)) is None:
         raise KeyError(key)
     session.write(members.entry(owner, key), found := session.call(factory, (), {}))
     return found

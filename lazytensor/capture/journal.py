@@ -174,10 +174,16 @@ class Region:
         self.before: dict[Hashable, Any] = {}
         self.after: dict[Hashable, Any] = {}
         self.lines: dict[Hashable, Origin | None] = {}
+        self.orders: dict[int, tuple[Any, list[Any]]] = {}  # each dict that loses keys, and those that it had
 
     def _put(self, values: dict[Hashable, Any]) -> None:
         for key, place in self.places.items():
             place.set(values[key])
+        for owner, keys in self.orders.values():
+            for name in dict.fromkeys([*keys, *owner]):
+                value = dict.get(owner, name, UNBOUND)
+                store_entry(owner, name, UNBOUND)
+                store_entry(owner, name, value)
 
     @contextlib.contextmanager
     def replayed(self) -> Iterator[None]:

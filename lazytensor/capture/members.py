@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import operator
 from collections.abc import Callable
@@ -63,6 +64,13 @@ def keys(owner: dict[Any, Any]) -> list[Any]:
     return [
         key for key, value in dict.items(owner) if type(value) is not Choice or bound(value) is not UNBOUND
     ]
+
+
+def factory_of(owner: dict[Any, Any]) -> Any:
+    if not isinstance(owner, collections.defaultdict):
+        return None
+    source = active().outer.sources.get(id(owner))
+    return active().outer.part(owner, source, "default_factory") if source else owner.default_factory
 
 
 def pairs(owner: dict[Any, Any]) -> list[tuple[Any, Any]]:

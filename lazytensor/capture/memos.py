@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lazytensor import tree
 from lazytensor.capture.session import Session
+from lazytensor.capture.values import Choice
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.control import Result
 from lazytensor.graph.graph import topological_order
@@ -31,7 +33,7 @@ def check(session: Session, variables: Sequence[Node], results: Sequence[Node]) 
             varying.add(node)
     stores = {old: row for old, row in stores.items() if row[0] in varying}
     pairs = [x.operands for x in tested if x.op in _COMPARISONS]
-    keys = {a for pair in pairs for a, b in (pair, pair[::-1]) if a in stores and b in varying}
+    keys = {_source(a) for pair in pairs for a, b in (pair, pair[::-1]) if b in varying} & stores.keys()
     is_remembered = {old for old, (new, _) in stores.items() if keys and _may_be(new, old)}
     for node in topological_order(results) if is_remembered else ():
         if node in is_remembered and node not in keys:
@@ -40,6 +42,12 @@ def check(session: Session, variables: Sequence[Node], results: Sequence[Node]) 
                 "has not changed, and what was stored has no derivative. Compute it again at each call: "
                 "lt.value_and_grad gives the value and the gradient together"
             )
+
+
+def _source(node: Node) -> Node:
+    while node.op in ("astype", "copy", "reshape", "broadcast"):
+        node = node.operands[0]
+    return node
 
 
 def _may_be(new: Node, old: Node) -> bool:
@@ -58,7 +66,12 @@ def _may_be(new: Node, old: Node) -> bool:
 def _stores(session: Session) -> dict[Node, tuple[Node, str]]:
     """By the input for each float of outer state that is written, its new value and its label."""
     outer = session.outer
-    rows = [(x.first, x.get(), x.label) for x in outer.shadows.writes()]
+    rows = [
+        (old, option, x.label)
+        for x in outer.shadows.writes()
+        for old, new in zip(*[tree.leaves(y, session.is_outer) for y in (x.first, x.get())], strict=False)
+        for option in (new.options if type(new) is Choice else [new])
+    ]
     rows += [(x.tensor, x.tensor, x.source.label) for x in outer.inputs if versions.stamp(x.tensor)]
     inputs = {id(x.tensor): x.node for x in outer.inputs if x.node.dtype.kind in "fc"}
     return {

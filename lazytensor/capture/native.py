@@ -15,7 +15,7 @@ import sys
 import weakref
 from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, KeysView, ValuesView
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -259,8 +259,14 @@ def _is_open_to_libraries(kind: type, name: str) -> bool:
     return not is_method or any(package_of(x) not in _BARE and not is_users(x) for x in kind.__mro__)
 
 
-def is_known_to_draw() -> bool:
-    return (active().site, "draws") in active().trials
+def is_left_to_host() -> bool:
+    return (active().site, "host") in active().trials
+
+
+def leave_to_host(site: Hashable) -> NoReturn:
+    """Start again, with the call at this site made by each run."""
+    active().trials[site, "host"] = True
+    raise Restart
 
 
 @contextlib.contextmanager
@@ -271,13 +277,12 @@ def watching_draws(objects: Iterable[Any] = ()) -> Iterator[None]:
         yield
     if seeds or before.have_changed():
         before.restore()
-        active().trials[site, "draws"] = True
-        raise Restart
+        leave_to_host(site)
 
 
 def concrete_reach(*roots: Any) -> Reach | None:
     """What the roots reach, if that is all concrete and has no effects but on itself."""
-    if is_known_to_draw():
+    if is_left_to_host():
         return None
     try:
         Reach(roots, concrete=True, peeks=True)

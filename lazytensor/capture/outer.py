@@ -213,11 +213,18 @@ class Outer:
             label = getattr(value, "__name__", "the function")
             self.objects[id(value)] = value, self.guards.root(value, label), self.rooted(value, label)
 
-    def _members(self, members: Iterable[Any], source: Source) -> None:
-        """The objects among a set's members or a dict's keys. A guard on the whole tells which they are."""
-        for member in members:
-            if not is_frozen(member) and not isinstance(member, CONSTANTS):
-                self.rooted(member, f"a member of {source.label}")
+    def members(self, members: Iterable[Any], label: str) -> list[Any]:
+        """Take in the objects among a set's members or a dict's keys, and give those."""
+        found = [x for x in members if not is_frozen(x) and not isinstance(x, CONSTANTS)]
+        for member in found:
+            self.rooted(member, f"a member of {label}")
+        return found
+
+    def _members(self, value: Any, source: Source) -> None:
+        """An equal object in the place of one would have other attributes."""
+        if found := [x for x in self.members(value, source.label) if not isinstance(x, tuple)]:
+            ids = self.guards.constant(frozenset(map(id, found)))
+            self.guards.require(f"{ids}.issubset(map(id, {source.name}))")
 
     def _copied(self, copy: Copy) -> Any:
         self.copies[id(copy.copy)] = copy

@@ -25,8 +25,8 @@ def shared_parts(session: Session, result: Any) -> list[Any]:
     arrays |= session.arguments.keys() if session.has_visible_writes() else set()
 
     def is_shared(part: Any) -> bool:
-        if type(part) is Block and part.element.copies and not isinstance(part.element, forms.Array):
-            return True  # its objects may be in another list too
+        if type(part) is Block and not isinstance(part.element, forms.Array | forms.Number):
+            return True  # its objects may be the caller's, or in another list too
         if isinstance(part, Tensor | np.ndarray | Block):  # a merge may have copied it
             return not is_number(part) and not arrays.isdisjoint(session.aliases.origins(session.owner(part)))
         is_callers = session.is_outer(part) or id(part) in outer.copies or id(part) in session.rebuilt
@@ -52,6 +52,9 @@ def _can_change(part: Any) -> bool:
 
 def take_by_reference(session: Session, parts: list[Any]) -> None:
     """Start again with the caller's own containers, if these are copies of some among the arguments."""
+    blocks = [x for x in parts if type(x) is Block]
+    parts = [*parts, *[x for block in blocks for x in forms.common_values(block.element)]]
+    parts += [x for block in blocks for x, _ in session.aliases.origins(block).values()]
     if names := {session.rebuilt[id(x)] for x in parts if id(x) in session.rebuilt}:
         session.lessons.returned |= names
         raise Restart

@@ -95,6 +95,7 @@ class Session:
         self.iterators: dict[int, Any] = {}  # by id, the sources of those that libraries have made
         self.tuples: dict[int, tuple[Any, str | None]] = {}  # by id, those among the arguments, and whose
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
+        self.makers: dict[int, Hashable] = {}  # likewise for SciPy's objects
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
         self.untried: str | None = None  # the last of those that was not
@@ -267,6 +268,13 @@ class Session:
         if type(place) is Shadow:
             self._note_order(place, value)
             self._note_assigned(place)
+        elif type(place) is Entry and self.journal.is_older(place.owner):
+            region = self.journal.regions[-1]
+            if value is UNBOUND:
+                for each in self.journal.regions:
+                    each.orders.setdefault(id(place.owner), (place.owner, list(place.owner)))
+            elif place.get() is UNBOUND and region.before[place.key] is not UNBOUND:
+                _refuse_reordering(repr(place.name))
         place.set(value)
 
     def _note_assigned(self, shadow: Shadow) -> None:
@@ -281,10 +289,7 @@ class Session:
     def _note_order(self, shadow: Shadow, value: Any) -> None:
         if value is not UNBOUND and shadow.is_written and shadow.peek() is UNBOUND:
             if self.journal.regions and type(shadow.real) is Entry and shadow.real.get() is not UNBOUND:
-                raise LazyTensorError(
-                    f"{user_line()}: {shadow.label} is removed and put back in a compiled loop or branch, "
-                    "which cannot change the order of a dict. Assign to it without removing it"
-                )
+                _refuse_reordering(shadow.label)
             shadow.order, shadow.is_moved = 0, not self.journal.regions
         shadow.order = shadow.order or self.outer_writes
 
@@ -396,6 +401,13 @@ class Session:
         """Whether the caller would see something of this call, if it raised now."""
         arrays = [*self.arguments.values(), *[x.tensor for x in self.outer.inputs]]
         return self.has_effects() or any(map(versions.stamp, arrays))
+
+
+def _refuse_reordering(label: str) -> NoReturn:
+    raise LazyTensorError(
+        f"{user_line()}: {label} is removed and put back in a compiled loop or branch, which cannot change "
+        "the order of a dict. Assign to it without removing it"
+    )
 
 
 def active() -> Session:

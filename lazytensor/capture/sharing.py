@@ -150,6 +150,9 @@ class GeneratorStates:
             (random.getstate, random.setstate),
             (legacy, np.random.set_state),
         ]
+        if hasattr(torch := sys.modules.get("torch"), "get_rng_state"):
+            self._ways.append(_torchs(torch))
+        usual = len(self._ways)
         for part in reached(given):
             if issubclass(kind := type(part), np.random.Generator | np.random.BitGenerator):
                 bits = getattr(part, "bit_generator", part)
@@ -160,7 +163,7 @@ class GeneratorStates:
                 self._ways.append((functools.partial(part.get_state, legacy=False), part.set_state))
             elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
                 self._ways.append((part.getstate, part.setstate))
-        self._states, self.has_own = [get() for get, _ in self._ways], len(self._ways) > 2
+        self._states, self.has_own = [get() for get, _ in self._ways], len(self._ways) > usual
 
     def have_changed(self) -> bool:
         pairs = zip(self._ways, self._states, strict=True)
@@ -169,6 +172,10 @@ class GeneratorStates:
     def restore(self) -> None:
         for (_, put), state in zip(self._ways, self._states, strict=True):
             put(state)
+
+
+def _torchs(torch: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+    return lambda: torch.get_rng_state().numpy(), lambda state: torch.set_rng_state(torch.from_numpy(state))
 
 
 @contextlib.contextmanager

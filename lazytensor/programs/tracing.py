@@ -3,6 +3,7 @@
 `private` says that the function's writes to its arguments stay its own, as under every transform but `jit`.
 """
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from lazytensor import tree
 from lazytensor.capture import copied, entry, lost_writes, results
 from lazytensor.capture import private as copies
 from lazytensor.capture.arrays import base_of
+from lazytensor.capture.branches import Undecided
 from lazytensor.capture.epilogue import Epilogue
 from lazytensor.capture.guards import State
 from lazytensor.capture.plain import Plain
@@ -155,6 +157,8 @@ def _nested(session: Session, call: CallArguments, values: list[Any], private: b
                 if is_copy and not isinstance(part, (Tensor, tuple, *CONSTANTS)):
                     session.journal.note_birth(part)
                     session.rebuilt.update({} if private else {id(part): name})
+                if is_copy and isinstance(part, dict) and outer.members(part, name):
+                    session.take_by_reference(part)  # so that the check tells which objects they are
                 if isinstance(part, tuple) and part and id(part) not in outer.tuples:
                     session.tuples[id(part)] = part, None if private else name
                 return not is_copy
@@ -172,9 +176,10 @@ def _outputs(session: Session, result: Any, is_shared: bool) -> tuple[Any, Captu
     """The graph's results. Where they are not the function's own, an epilogue makes that of them."""
     captured = Captured(inputs=len(session.outer.inputs), loops=session.loops)
     if not (is_shared or session.has_effects()) and session.failure is None:
-        plain = Plain(keeps=True).of(result)
-        if all(map(is_result_leaf, tree.leaves(plain, lambda x: isinstance(x, Substitute)))):
-            return plain, captured
+        with contextlib.suppress(Undecided):  # a dict has keys only on some paths
+            plain = Plain(keeps=True).of(result)
+            if all(map(is_result_leaf, tree.leaves(plain, lambda x: isinstance(x, Substitute)))):
+                return plain, captured
     epilogue = captured.epilogue = Epilogue(session, result)
     captured.effect = epilogue.effect
     return epilogue.tensors, captured

@@ -10,6 +10,7 @@ import io
 import itertools
 import logging
 import math
+import pickle
 import sys
 import types
 import weakref
@@ -23,6 +24,7 @@ import pytest
 import scipy.constants
 import scipy.linalg
 import scipy.sparse
+import scipy.stats
 
 import lazytensor as lt
 
@@ -429,3 +431,61 @@ def test_a_table_gains_the_column_whose_absence_was_handled():
     assert f(X).tolist() == [1, 2, 3]
     table["w"] = X
     assert f(X).tolist() == [1, 4, 9]
+
+
+def with_setter(width):
+    density = scipy.stats.gaussian_kde(X)
+    before = density(width)
+    density.set_bandwidth(width)
+    return before, density(X)
+
+
+def with_sampler(scale):
+    sampler, total = scipy.stats.qmc.Halton(1, scramble=False), 0
+    for _ in range(12):
+        total += scale * sampler.random(1)[0]
+    return total
+
+
+@pytest.mark.parametrize("function", [with_setter, with_sampler])
+def test_each_call_has_its_own_object_of_scipys(function, agrees):
+    agrees(function, (0.1,), (0.5,), (2.0,))
+
+
+def test_a_call_in_a_loop_is_made_once_a_step_however_the_loop_is_traced():
+    model = estimator(weights=np.zeros(3))
+
+    @lt.jit
+    def f(x):
+        total = 0
+        for _ in range(10):
+            model.fit(X)
+            total = total * 0.5 + x
+        return total
+
+    f(X)
+    assert model.weights.tolist() == [10, 20, 30]
+
+
+def test_a_derivative_through_a_file_or_bytes_raises(tmp_path):
+    def through_file(x):
+        np.savetxt(tmp_path / "x", x)
+        return np.loadtxt(tmp_path / "x").sum()
+
+    through_file(X)
+    for function in (through_file, lambda x: pickle.loads(pickle.dumps(x)).sum()):
+        with pytest.raises(lt.LazyTensorError, match="custom_vjp"):
+            lt.grad(function)(X)
+
+
+def test_torch_draws_at_each_step():
+    torch = pytest.importorskip("torch")
+
+    def noise(scale):
+        return np.array([scale * torch.rand(1).item() for _ in range(12)])
+
+    found = []
+    for function in (noise, lt.jit(noise)):
+        torch.manual_seed(0)
+        found.append(function(1.0).tolist())
+    assert found[0] == found[1]

@@ -151,3 +151,60 @@ def test_what_cannot_be_made_again_is_refused(make):
     with pytest.raises(lt.LazyTensorError, match="cannot outlive"):
         lt.jit(lambda x: kept.append(make(x)))(X)
     assert not kept
+
+
+class Stock:
+    def __init__(self, price):
+        self.price = price
+
+    def __hash__(self):
+        return 0
+
+    def __eq__(self, other):
+        return isinstance(other, Stock)
+
+
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_the_keys_of_a_dict_are_read_and_written(is_argument, same_story):
+    def scenario(compiled):
+        @compiled
+        def grow(given, rate):
+            for stock in given if is_argument else given.held:
+                stock.price *= rate
+
+        stocks = [Stock(1.0), Stock(5.0)]
+        for stock in stocks * 2:
+            grow({stock: 10.0} if is_argument else SimpleNamespace(held={stock: 10.0}), 2.0)
+        return [float(stock.price) for stock in stocks]
+
+    same_story(scenario)
+
+
+def test_each_defaultdict_has_its_own_factory():
+    f = lt.jit(lambda agent: agent.values["new"])
+    for start in (0.0, 5.0):
+        assert f(SimpleNamespace(values=collections.defaultdict(lambda start=start: start))) == start
+
+
+def test_a_dict_keeps_its_order_through_loops_and_branches(agrees):
+    def f(slice_):
+        jobs = collections.OrderedDict(a=5.0, b=3.0, c=8.0)
+        for _ in range(13):
+            name, left = jobs.popitem(last=False)
+            jobs[name] = left - slice_
+        if slice_ > 1:
+            del jobs["b"]
+        return next(iter(jobs.values())), dict(jobs)
+
+    agrees(f, (0.5,), (2.0,))
+
+
+def test_a_dict_in_an_order_from_data_is_refused():
+    with pytest.raises(lt.LazyTensorError, match="order of this dict"):
+        lt.jit(lambda x: dict(sorted({"a": x, "b": 2.0, "c": 3.0}.items(), key=lambda pair: pair[1])))(9.0)
+
+
+def test_a_filtered_argument_gives_the_callers_items():
+    records = [{"x": float(k)} for k in range(5)]
+    chosen = lt.jit(lambda records, least: [r for r in records if r["x"] > least])(records, 2.0)
+    assert list(map(id, chosen)) == list(map(id, records[3:]))

@@ -311,6 +311,28 @@ def test_a_derivative_refuses_a_remembered_value(is_same):
         lt.grad(loss)(X)
 
 
+def by_tuple(memo, w):
+    if tuple(w) != memo.key:
+        memo.key, memo.value = tuple(w), w @ w
+    return memo.value
+
+
+def by_dropping(memo, w):
+    if w[0] != memo.key:
+        memo.key, memo.value = w[0], None
+    if memo.value is None:
+        memo.value = np.exp(w)
+    return memo.value.sum()
+
+
+@pytest.mark.parametrize("function", [by_tuple, by_dropping])
+def test_a_derivative_refuses_other_memos(function):
+    loss = functools.partial(function, SimpleNamespace(key=None, value=None))
+    loss(X)
+    with pytest.raises(lt.LazyTensorError, match="reuses"):
+        lt.grad(loss)(X)
+
+
 def test_a_derivative_takes_state_that_is_no_memo_of_its_variables():
     state = SimpleNamespace(dt=0.0, factor=0.0, last=np.zeros(3), hidden=0.0, stalls=0)
 

@@ -25,7 +25,7 @@ from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.rules.iterables import sort, walk
 from lazytensor.capture.session import active
-from lazytensor.capture.values import UNBOUND, View
+from lazytensor.capture.values import UNBOUND, Choice, View
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.tensor import Tensor
 
@@ -119,7 +119,15 @@ def _update(owner: dict[Any, Any], other: Any = (), /, **kwargs: Any) -> None:
         ]
     else:
         pairs = map(iteration.listed, iteration.iterator(other))  # a later pair may read an earlier one
-    for key, value in itertools.chain(pairs, kwargs.items()):
+    chosen = 0
+    for pair in itertools.chain(pairs, kwargs.items()):
+        chosen += 2 if type(pair) is Choice else type(pair[0]) is Choice
+        if chosen > 1:
+            raise LazyTensorError(
+                f"{user_line()}: the order of this dict would depend on run-time values. Keep the list of "
+                "its pairs instead"
+            )
+        key, value = pair
         items.to_dict(owner, key, value)
 
 
@@ -179,12 +187,8 @@ def _view(owner: dict[Any, Any], item: Callable[[Any], Any] | None) -> Any:
 
 def copy_of(owner: dict[Any, Any]) -> Any:
     kind = type(owner) if type(owner) in records.DICTS else dict
-    _update(found := _new(records.Layout(kind, (), _factory(owner)).blank()), owner)
+    _update(found := _new(records.Layout(kind, (), members.factory_of(owner)).blank()), owner)
     return found
-
-
-def _factory(owner: Any) -> Any:
-    return owner.default_factory if isinstance(owner, collections.defaultdict) else None
 
 
 @rule(collections.OrderedDict.move_to_end)
