@@ -156,7 +156,7 @@ def _open(value: Any) -> tuple[tuple[Any, ...] | None, Sequence[Any], Any] | Non
         return keys, [value[key] for key in keys], _Mapping(order, getattr(value, "default_factory", None))
     if value is None:
         return None, (), None
-    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+    if isinstance(value, tuple) and hasattr(kind, "_fields") and not (kind.__dictoffset__ and vars(value)):
         return kind._fields, value, None
     if dataclasses.is_dataclass(kind):
         fields = [field for field in dataclasses.fields(kind) if hasattr(value, field.name)]

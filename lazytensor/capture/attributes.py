@@ -48,7 +48,11 @@ def read(owner: Any, name: str) -> Any:
         check_of_array(owner, name)
     if kind is Tensor:
         return _of_tensor(owner, name)
-    if kind in ATOMS or kind is np.ndarray or kind in _CONTAINERS:
+    if (
+        kind in ATOMS
+        or kind is np.ndarray
+        or (kind in _CONTAINERS and name not in getattr(owner, "__dict__", ()))
+    ):
         return getattr(owner, name)
     if name == "__dict__" and isinstance(owner, ModuleType | type):
         return variables_of(owner)

@@ -208,3 +208,15 @@ def test_a_filtered_argument_gives_the_callers_items():
     records = [{"x": float(k)} for k in range(5)]
     chosen = lt.jit(lambda records, least: [r for r in records if r["x"] > least])(records, 2.0)
     assert list(map(id, chosen)) == list(map(id, records[3:]))
+
+
+class Scaled(Settings):
+    k = 1.0
+
+
+@pytest.mark.parametrize("make", [lambda: Scaled(0.1, 2), collections.Counter])
+def test_an_attribute_that_is_added_to_a_container_is_read(make):
+    f = lt.jit(lambda x, holder: x * holder.k)
+    for k in (2.0, 3.0, 4.0):
+        (holder := make()).k = k
+        assert f(1.0, holder) == k
