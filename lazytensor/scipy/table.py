@@ -99,12 +99,18 @@ def _accepts(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> boo
     return True
 
 
+def _is_seeded(value: Any) -> bool:
+    """Whether it is a distribution with a generator of its own, which a StandIn would drop."""
+    generator = getattr(value, "random_state", None) if is_scipys(type(value)) else None
+    return generator is not None and generator is not np.random.mtrand._rand
+
+
 def _on_host(owner: Any, name: str) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         (target, *args_now), kwargs = originals((args, kwargs))
         found = (target if name == "__call__" else getattr(target, name))(*args_now, **kwargs)
         leaves, structure = tree.flatten(found)
-        return structure.unflatten(map(adopted, leaves))
+        return structure.unflatten([x if _is_seeded(x) else adopted(x) for x in leaves])
 
     title = getattr(owner, "__name__", type(owner).__name__)
     run.__name__ = run.__qualname__ = title if name == "__call__" else f"{title}.{name}"

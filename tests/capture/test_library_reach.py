@@ -440,6 +440,10 @@ def with_setter(width):
     return before, density(X)
 
 
+def with_seed(mean):
+    return scipy.stats.multivariate_normal(mean * X, seed=0).rvs(2)
+
+
 def with_sampler(scale):
     sampler, total = scipy.stats.qmc.Halton(1, scramble=False), 0
     for _ in range(12):
@@ -447,7 +451,7 @@ def with_sampler(scale):
     return total
 
 
-@pytest.mark.parametrize("function", [with_setter, with_sampler])
+@pytest.mark.parametrize("function", [with_setter, with_sampler, with_seed])
 def test_each_call_has_its_own_object_of_scipys(function, agrees):
     agrees(function, (0.1,), (0.5,), (2.0,))
 
