@@ -37,6 +37,11 @@ def real(value: Any) -> Term:
     return Term(node_of(value, FLOAT64))
 
 
+def change_in(x: Term) -> Term:
+    """Zero, with the derivative of `x`."""
+    return x - Term(build.apply("stop_gradient", x.node))
+
+
 def _whole(value: Any) -> Term | None:
     """As an int64, if it fits one."""
     dtype = value.dtype if isinstance(value, Tensor) else np.asarray(value).dtype
@@ -212,8 +217,8 @@ GENERATOR: dict[str, Recipe] = {
     "pareto": lambda d, a, size=None: _shaped(d, "pareto", _positive(d, a, "a")),
     "power": lambda d, a, size=None: _shaped(d, "power", _positive(d, a, "a")),
     "weibull": lambda d, a, size=None: _shaped(d, "weibull", _not_negative(d, a, "a")),
-    "vonmises": lambda d, mu, kappa, size=None: _shaped(
-        d, "vonmises", real(mu), _not_negative(d, kappa, "kappa")
+    "vonmises": lambda d, mu, kappa, size=None: (
+        _shaped(d, "vonmises", real(mu), _not_negative(d, kappa, "kappa")) + change_in(real(mu))
     ),
 }
 

@@ -10,7 +10,7 @@ import operator
 import random
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,19 +22,28 @@ from lazytensor.graph.dtypes import FLOAT64, INT64, Array, is_inexact
 from lazytensor.graph.effects import DRAW, HOST_CALL
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import Shape, Size, SymbolicSize, broadcast_shapes, is_static, known
-from lazytensor.graph.terms import Term
+from lazytensor.graph.terms import Term, f
 from lazytensor.runtime.generators import NumpyLoan, PythonLoan, Sampler, bit_generator_of
 from lazytensor.tensor import ordering
 from lazytensor.tensor.deferred import Template
 from lazytensor.tensor.history import UNKNOWN, history_of
 from lazytensor.tensor.host_calls import host_call
 from lazytensor.tensor.kept import value_kept
-from lazytensor.tensor.samplers import RECIPES, Meaning, Recipe
+from lazytensor.tensor.samplers import RECIPES, Meaning, Recipe, change_in, real
 from lazytensor.tensor.subtrace import body_parameter, enclosed
 from lazytensor.tensor.tensor import Tensor, as_tensor, is_known, node_of, tensor_like
 
 _SETTERS = frozenset(("seed", "set_state", "setstate"))
 _UNSUPPORTED = frozenset(("get_state", "getstate", "spawn", "bytes", "randbytes"))
+# The position and the name of a parameter, and whether it is a scale and not a location.
+_PATHWISE = {
+    "gamma": (1, "scale", True),
+    "rayleigh": (0, "scale", True),
+    "gammavariate": (1, "beta", True),
+    "weibullvariate": (0, "alpha", True),
+    "vonmises": (0, "mu", False),
+    "vonmisesvariate": (0, "mu", False),
+}
 
 
 class _Draws:
@@ -118,7 +127,11 @@ def called(generator: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, 
         raise LazyTensorError(f"{user_line()}: {label} cannot be compiled. Call it outside the function")
     args, kwargs = tree.map(_as_value, (tuple(args), dict(kwargs)))
     if name in _SELECTIONS and args and not _is_count(args[0]):
-        return _SELECTIONS[name](generator, name, args[0], args[1:], dict(kwargs))
+        found = _SELECTIONS[name](generator, name, args[0], args[1:], dict(kwargs))
+        if found is not NotImplemented:
+            return found
+    if name == "multivariate_normal":
+        return _multivariate_normal(generator, *args, **kwargs)
     recipe = RECIPES[type(generator)].get(name)
     bound = recipe and _bound(recipe, args, kwargs)
     if recipe and bound and (found := _of_run_time_size(generator, name, recipe, bound)) is not None:
@@ -139,8 +152,44 @@ def called(generator: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, 
         return out
     if not all(isinstance(leaf, np.ndarray | np.generic | int | float) for leaf in tree.leaves(like)):
         raise _not_numbers(label)
-    args, kwargs = tree.map(_without_gradient, (tuple(args), dict(kwargs)))
-    return host_call(getattr(generator, name), args, kwargs, like, name=label)
+    fixed, named = tree.map(_without_gradient, (args, kwargs))
+    found = host_call(getattr(generator, name), fixed, named, like, name=label)
+    return _with_slope(found, name, args, kwargs)
+
+
+def _with_slope(found: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """A host call's draws, which move with their location or grow with their scale."""
+    position, keyword, is_scale = _PATHWISE.get(name, (len(args), "", False))
+    if not isinstance(given := args[position] if position < len(args) else kwargs.get(keyword), Tensor):
+        return found
+    draws, parameter = Term(node_of(found)), real(given)
+    fixed = Term(_constant(parameter.node))
+    slope = f.where(f.equal(fixed, 0), 0.0, draws / fixed) if is_scale else 1
+    return tensor_like(found, (draws + change_in(parameter) * slope).node)
+
+
+def _multivariate_normal(
+    generator: Any, mean: Any, cov: Any, size: Any = None, *rest: Any, **options: Any
+) -> Tensor:
+    """With a fixed `cov`, it is standard draws times the factor that NumPy takes."""
+    name, mean = "multivariate_normal", as_tensor(mean)
+    zeros = np.zeros(known(mean.shape))
+    like = _example(generator, name, (zeros, np.eye(len(zeros)), size, *rest), options)
+    if Tensor in map(type, tree.leaves(cov)):
+        label = f"{type(generator).__name__}.{name}"
+        draws = host_call(getattr(generator, name), (zeros, cov, size, *rest), options, like, name=label)
+        return cast(Tensor, mean + draws)
+    matrix, method = np.array(cov, FLOAT64), options.get("method", "svd")
+    _example(generator, name, (zeros, matrix, None, *rest), options)  # which checks it
+    if method == "cholesky":
+        factor = np.linalg.cholesky(matrix).T
+    elif method == "eigh":
+        sizes, vectors = np.linalg.eigh(matrix)
+        factor = (vectors * np.sqrt(abs(sizes))).T
+    else:
+        left, sizes, right = np.linalg.svd(matrix)
+        factor = np.sqrt(sizes)[:, None] * (left.T if isinstance(generator, np.random.Generator) else right)
+    return cast(Tensor, mean + called(generator, "standard_normal", (like.shape,), {}) @ factor)
 
 
 def _without_gradient(leaf: Any) -> Any:
@@ -289,7 +338,10 @@ def _choice(generator: Any, name: str, items: Any, rest: Sequence[Any], kwargs: 
         return found.copy()  # one row too
     if not len(table):
         raise IndexError("Cannot choose from an empty sequence")
-    found = _taken(table, called(generator, "randrange", (len(table),), {}))
+    return _like_items(_taken(table, called(generator, "randrange", (len(table),), {})), items)
+
+
+def _like_items(found: Tensor, items: Any) -> Tensor:
     is_number = isinstance(items, list | tuple | range) and all(
         type(x) in (int, float, bool) or (isinstance(x, Tensor) and x._weak) for x in items
     )
@@ -315,10 +367,25 @@ def _shuffle(generator: Any, name: str, items: Any, rest: Sequence[Any], kwargs:
     _writable(items, name)[...] = _permutation(generator, name, items, rest, kwargs)
 
 
+def _several(generator: Any, name: str, items: Any, rest: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if not any(isinstance(x, Tensor) and is_inexact(x.dtype) for x in tree.leaves(items)):
+        return NotImplemented
+    table = _population(items, name)
+    if name == "permuted":
+        places = np.arange(math.prod(known(table.shape))).reshape(known(table.shape))
+        out, found = kwargs.pop("out", None), table.reshape(-1)[called(generator, name, (places,), kwargs)]
+        if out is not None:
+            _writable(out, name)[...] = found
+        return found if out is None else out
+    positions = called(generator, name, (range(len(table)), *rest), kwargs)
+    return [_like_items(table[at], items) for at in positions]
+
+
 _SELECTIONS: dict[str, Callable[..., Any]] = {
     "choice": _choice,
     "permutation": _permutation,
     "shuffle": _shuffle,
+    **dict.fromkeys(("choices", "sample", "permuted"), _several),
 }
 
 

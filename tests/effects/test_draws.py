@@ -203,3 +203,38 @@ def test_the_number_of_draws_may_depend_on_data(backend, kind):
         for found, expected in zip(compiled(x), f(plainly, theirs, x), strict=True):
             np.testing.assert_allclose(found, expected)
     assert ours.random() == theirs.random()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda x: np.random.default_rng(0).multivariate_normal(x, [[2, 1, 0], [1, 2, 0], [0, 0, 1]], 4),
+        lambda x: np.random.default_rng(0).multivariate_normal(x, np.eye(3) + 1, method="cholesky"),
+        lambda x: np.random.default_rng(0).multivariate_normal(x, np.eye(3) + 1, (2, 2), method="eigh"),
+        lambda x: np.random.RandomState(0).multivariate_normal(x, np.eye(3) + 1, 2),
+        lambda x: np.random.default_rng(0).vonmises(x / 4, 8.0),
+        lambda x: np.random.RandomState(0).gamma(2.0, scale=x),
+        lambda x: np.random.default_rng(0).permuted(x) * [1, 2, 3],
+        lambda x: np.array(random.Random(0).choices(x, k=5)),
+        lambda x: np.array(random.Random(0).sample(list(x), 2)),
+        lambda x: random.Random(0).weibullvariate(x[0], 2.0),
+    ],
+)
+def test_a_gradient_reaches_locations_scales_and_items(draw):
+    x = np.array([1.0, 2.0, 3.0])
+
+    def loss(x):
+        return np.sum(draw(x) ** 2)
+
+    value, slope = lt.value_and_grad(loss)(x)
+    assert np.isclose(value, loss(x), rtol=1e-13)
+    assert np.allclose(slope, [(loss(x + step) - loss(x - step)) / 2e-6 for step in np.eye(3) * 1e-6])
+
+
+def test_a_traced_covariance_gives_the_same_draws_and_no_slope():
+    def draw(scale):
+        return np.random.default_rng(0).multivariate_normal([1, 2], scale * np.eye(2))[0]
+
+    assert lt.jit(draw)(2.0) == draw(2.0)
+    with pytest.raises(lt.LazyTensorError, match="no derivative"):
+        lt.grad(draw)(2.0)
