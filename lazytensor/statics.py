@@ -44,17 +44,24 @@ def static_key(value: Any) -> tuple[Any, ...]:
     return kind, value
 
 
-def static_parts(layout: tree.Layout) -> tuple[Any, ...]:
+def static_parts(layout: tree.Layout, by_identity: bool = True) -> tuple[Any, ...]:
     """The keys of what equal layouts may hold in different types: static fields, and dicts' keys."""
     if layout is None:
         return ()
     kind, keys, children, state = layout
-    parts = [part for child in children if child for part in static_parts(child)]
+    parts = [part for child in children if child for part in static_parts(child, by_identity)]
     if issubclass(kind, dict):
-        parts += [static_key(key) for key in keys or () if type(key) is not str]
+        parts += [
+            (static_key(key), by_identity and _objects(key)) for key in keys or () if type(key) is not str
+        ]
     elif state:
         parts += [static_key(value) for _, value in state]
     return tuple(parts)
+
+
+def _objects(key: Any) -> Hashable:
+    """Equal objects may differ in their attributes."""
+    return tuple(map(_objects, key)) if isinstance(key, tuple) else hasattr(key, "__dict__") and id(key)
 
 
 class StaticFunction:

@@ -1,15 +1,22 @@
-"""Print options, warning filters and error modes: settings that calls read without being given them."""
+"""Print options, warning filters, error modes and precisions: what calls read without being given it."""
 
 from __future__ import annotations
 
 import contextlib
+import operator
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from lazytensor.capture.guards import Guards
+
+_PRECISIONS: dict[str, Callable[[], Any]] = {
+    "decimal": lambda: operator.attrgetter("prec", "rounding")(sys.modules["decimal"].getcontext()),
+    "mpmath": lambda: sys.modules["mpmath"].mp.prec,
+}
 
 
 class _Setter:
@@ -37,6 +44,10 @@ class Ambient:
 
     def guard_modes(self, guards: Guards) -> None:
         guards.require(f"{guards.constant(np.geterr)}() == {guards.constant(self.first_modes)}")
+
+    def guard_precision(self, guards: Guards, packages: Iterable[str]) -> None:
+        for read in filter(None, map(_PRECISIONS.get, packages)):
+            guards.require(f"{guards.constant(read)}() == {guards.constant(read())}")
 
     def restore(self) -> None:
         if self.modes != self.first_modes:

@@ -48,6 +48,8 @@ def read(owner: Any, name: str) -> Any:
         check_of_array(owner, name)
     if kind is Tensor:
         return _of_tensor(owner, name)
+    if kind is collections.defaultdict and name == "default_factory":
+        return members.factory_of(owner)
     if (
         kind in ATOMS
         or kind is np.ndarray
@@ -71,7 +73,7 @@ def read(owner: Any, name: str) -> Any:
     if kind is CellType and name == "cell_contents":
         return members.bound(members.cell(owner, "a cell").get())
     if kind is Handle:
-        if callable(getattr(owner.example, name, None)):
+        if inspect.isroutine(getattr(owner.example, name, None)):
             return functools.partial(host.bound_method, owner, name)
         return host.call(getattr, (owner, name), {})
     if is_foreign(owner):

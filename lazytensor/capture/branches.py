@@ -56,7 +56,6 @@ def _branch(test: Tensor, yes: Action, no: Action, by_value: bool) -> Any:
     session = active()
     taken, result = build.cast(node_of(test), BOOL), Variable("the result", DEAD)
     history_of(taken)
-    session.conditions.append(taken)
     sides: list[_Side] = []
     for action in (yes, no):
         session.tests.append((taken, not sides))

@@ -42,7 +42,7 @@ _UNDER_ERRSTATE = np.errstate()(len).__code__  # of every function that it decor
 @distributed
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     session, function = active(), definite(function)
-    if kwargs and session.discarded is session.position[1] and kind_of(function) is not Kind.WALKED:
+    if kwargs and session.is_discarded and kind_of(function) is not Kind.WALKED:
         _check_overwriting(function, args, kwargs)
     if (found := _by_rule(function, args, kwargs)) is not NotImplemented:
         return found

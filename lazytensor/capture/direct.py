@@ -33,6 +33,7 @@ from lazytensor.capture.callables import (
     kind_of,
     libraries,
     module_of,
+    package_of,
     wraps_python,
 )
 from lazytensor.capture.catching import attempt
@@ -66,106 +67,154 @@ _TELLING_LISTS_FROM_ARRAYS = frozenset(
     "block bmat histogramdd trim_zeros shares_memory may_share_memory str_ bytes_".split()  # noqa: SIM905
 )
 _PLACEHOLDER = "Tensor(<no value yet"  # what a library gets when it formats a traced value
+_DECLINED = object()  # a call may give NotImplemented itself
 _INDEXING = (np.take, np.take_along_axis)
 _TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask")
 
 
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    session, module = active(), module_of(function)
-    package = module.partition(".")[0]
-    is_numeric = package in ("numpy", "scipy", "lazytensor") and not module.startswith(
-        (*_TRANSFORMS, "lazytensor.tree")
-    )
-    stacks = is_numeric and _takes_lists_as_arrays(function, module)
-    plain = Plain(stacks=stacks, callbacks=_depth_of_callbacks(function, module, kwargs))
-    given = args, kwargs
-    owner = plain.of(getattr(function, "__self__", None)) if not isinstance(function, type) else None
-    if isinstance(owner, list | dict | Walked) and owner is not function.__self__:
-        plain.objects.append(function.__self__)  # the method is bound to that, and not to the copy
-    if stacks and session.has_blocks:
-        args, kwargs = _with_forwarded_lists(function, args, kwargs)
-    args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
-    if (session.is_outer(function) and not inspect.isroutine(function)) or isinstance(function, Substitute):
-        plain.of(function)  # an object with state of its own
-    if (
-        isinstance(owner, array.array | bytearray)
-        and function.__name__ in _RESIZERS
-        and session.journal.is_older(owner)
-        and session.journal.regions
-    ):
-        raise LazyTensorError(
-            f"{user_line()}: a compiled loop or branch cannot change this {type(owner).__name__}. Use a list"
+    made = _Call(function, args, kwargs)
+    for way in (made.outside_the_trace, made.on_tensors):
+        if (found := way()) is not _DECLINED:
+            return found
+    return made.as_it_is()
+
+
+class _Call:
+    """`args`, `kwargs` and `owner` are as code that is not walked must see them."""
+
+    def __init__(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.session, self.function, self.given = (session := active()), function, (args, kwargs)
+        self.module = module = module_of(function)
+        self.package = module.partition(".")[0]
+        self.is_numeric = self.package in ("numpy", "scipy", "lazytensor") and not module.startswith(
+            (*_TRANSFORMS, "lazytensor.tree")
         )
-    is_hosts = wraps_python(function) or any(kind_of(x) is Kind.HOST for x in plain.objects)
-    if plain.has_handles or (package != "lazytensor" and is_hosts):
-        return host.call(function, args, kwargs)
-    if (
-        package != "lazytensor"
-        and not plain.has_tensors
-        and any(_is_sealed(session, x) for x in plain.objects)
-    ):
-        is_change = session.discarded is session.position[1] or any(
-            _is_sealed(session, x) and session.is_on_host(x) for x in plain.objects
+        stacks = self.is_numeric and _takes_lists_as_arrays(function, module)
+        self.plain = plain = Plain(stacks=stacks, callbacks=_depth_of_callbacks(function, module, kwargs))
+        self.owner = owner = (
+            None if isinstance(function, type) else plain.of(getattr(function, "__self__", None))
         )
-        return host.call(function, args, kwargs) if is_change else foreign.call(function, *given)
-    if plain.foreign and not module.startswith(_TRANSFORMS):
-        if package != "lazytensor" and not plain.has_tensors:
-            return foreign.call(function, *given)
-        strips = getattr(function, "__name__", "") in ("asarray", "constant", "from_dlpack")
-        convert: Callable[[Any], Any] = (
-            (lambda x: foreign.call(np.asarray, (x,), {})) if strips else foreign.numbers_of
+        if isinstance(owner, list | dict | Walked) and owner is not function.__self__:
+            plain.objects.append(function.__self__)  # the method is bound to that, and not to the copy
+        if stacks and session.has_blocks:
+            args, kwargs = _with_forwarded_lists(function, args, kwargs)
+        self.args, self.kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
+        if (session.is_outer(function) and not inspect.isroutine(function)) or isinstance(
+            function, Substitute
+        ):
+            plain.of(function)  # an object with state of its own
+        is_resized = isinstance(owner, array.array | bytearray) and function.__name__ in _RESIZERS
+        if is_resized and session.journal.is_older(owner):
+            raise LazyTensorError(
+                f"{user_line()}: a compiled loop or branch cannot change this {type(owner).__name__}. "
+                "Use a list"
+            )
+
+    @property
+    def is_ours(self) -> bool:
+        return self.package == "lazytensor"
+
+    def _on_host(self) -> Any:
+        return host.call(self.function, self.args, self.kwargs)
+
+    def outside_the_trace(self) -> Any:
+        """A call on objects that only their own library can see into is made at each run, or before it."""
+        session, plain = self.session, self.plain
+        is_hosts = wraps_python(self.function) or any(kind_of(x) is Kind.HOST for x in plain.objects)
+        if plain.has_handles or (is_hosts and not self.is_ours):
+            return self._on_host()
+        if self.is_ours or plain.has_tensors:
+            return _DECLINED
+        sealed = [x for x in plain.objects if _is_sealed(session, x)]
+        if sealed and (session.is_discarded or any(map(session.is_on_host, sealed))):
+            return self._on_host()
+        return foreign.call(self.function, *self.given) if sealed or plain.foreign else _DECLINED
+
+    def _to_arrays(self) -> None:
+        """Convert what NumPy would, and put in place of each array that is written what that must go to."""
+        session, plain, function = self.session, self.plain, self.function
+        if plain.foreign and not self.module.startswith(_TRANSFORMS):
+            strips = getattr(function, "__name__", "") in ("asarray", "constant", "from_dlpack")
+            convert: Callable[[Any], Any] = (
+                (lambda x: foreign.call(np.asarray, (x,), {})) if strips else foreign.numbers_of
+            )
+            self.args, self.kwargs = tree.map(
+                lambda x: convert(x) if is_foreign(x) else x, (self.args, self.kwargs)
+            )
+        if (
+            self.package == "numpy"
+            and plain.has_tensors
+            and plain.objects
+            and Walked not in map(type, self.args)
+        ):
+            self.args = [as_array(x) for x in self.args]
+        if self.is_numeric:
+            self.owner = _with_targets(session, function, self.owner, self.args, self.kwargs, plain)
+        if plain.has_tensors and isinstance(self.owner, np.ndarray | np.generic | Tensor):
+            if type(self.owner) is np.ndarray:
+                self.owner = session.arrays.lift(self.owner)
+            elif isinstance(self.owner, np.generic):
+                self.owner = registry["asarray"](self.owner)
+            self.function, self.package = getattr(self.owner, function.__name__), "lazytensor"
+
+    def on_tensors(self) -> Any:
+        self._to_arrays()
+        session, plain, function, args, kwargs = (
+            self.session,
+            self.plain,
+            self.function,
+            self.args,
+            self.kwargs,
         )
-        args, kwargs = tree.map(lambda x: convert(x) if is_foreign(x) else x, (args, kwargs))
-    if package == "numpy" and plain.has_tensors and plain.objects and Walked not in map(type, args):
-        args = [as_array(x) for x in args]
-    if is_numeric:
-        owner = _with_targets(session, function, owner, args, kwargs, plain)
-    if plain.has_tensors and isinstance(owner, np.ndarray | np.generic | Tensor):
-        owner = (
-            session.arrays.lift(owner)
-            if type(owner) is np.ndarray
-            else registry["asarray"](owner)
-            if isinstance(owner, np.generic)
-            else owner
+        met = () if self.is_ours else (function, self.owner, *plain.objects)
+        for value in met if session.arrays.lifted else ():
+            contents.check_unwritten(session, value)
+        for library in libraries if self.package == "scipy" or plain.has_tensors or plain.objects else ():
+            if (found := library(function, args, kwargs)) is not NotImplemented:
+                return session.made(found)
+        for value in met:
+            contents.guard(session, value)
+        session.ambient.guard_precision(session.outer.guards, map(package_of, met))
+        if not plain.has_tensors:
+            return _DECLINED
+        if self.package == "json":  # which takes only real numbers
+            return self._on_host()
+        if self.package in ("numpy", "scipy"):
+            traced = functools.partial(_traced, session, function, kwargs=kwargs)
+            is_ours_too = registry["counterpart"](function) is not None  # so that trying it has no effect
+            return session.made(widening.called(traced, args) if is_ours_too else traced(args))
+        if self.is_numeric and not self.module.startswith("lazytensor.random") and not plain.objects:
+            return session.made(attempt(lambda: session.run(function, *args, **kwargs)))
+        return _DECLINED
+
+    def as_it_is(self) -> Any:
+        """Run it now, unless it turns out to draw, or to meet what a host call changes."""
+        session, plain, package = self.session, self.plain, self.package
+        objects = [x for x in plain.objects if not (is_ours(type(x)) or self.module.startswith(_TRANSFORMS))]
+        objects += [] if self.is_ours else plain.functions
+        is_changed = any(
+            contents.is_librarys(x) and session.is_outer(x) and session.is_on_host(x) for x in objects
         )
-        function, package = getattr(owner, function.__name__), "lazytensor"
-    for value in (
-        (function, owner, *plain.objects) if session.arrays.lifted and package != "lazytensor" else ()
-    ):
-        contents.check_unwritten(session, value)
-    for library in libraries if package == "scipy" or plain.has_tensors or plain.objects else ():
-        if (found := library(function, args, kwargs)) is not NotImplemented:
-            return session.made(found)
-    for value in (function, owner, *plain.objects) if package != "lazytensor" else ():
-        contents.guard(session, value)
-    if plain.has_tensors and package == "json":  # which takes only real numbers
-        return host.call(function, args, kwargs)
-    if plain.has_tensors and package in ("numpy", "scipy"):
-        traced = functools.partial(_traced, session, function, kwargs=kwargs)
-        is_ours_too = registry["counterpart"](function) is not None  # so that trying it has no effect
-        return session.made(widening.called(traced, args) if is_ours_too else traced(args))
-    if plain.has_tensors and is_numeric and not module.startswith("lazytensor.random") and not plain.objects:
-        return session.made(attempt(lambda: session.run(function, *args, **kwargs)))
-    objects = [] if module.startswith(_TRANSFORMS) else [x for x in plain.objects if not is_ours(type(x))]
-    objects += plain.functions if package != "lazytensor" else []
-    is_changed = any(
-        contents.is_librarys(x) and session.is_outer(x) and session.is_on_host(x) for x in objects
-    )
-    if is_changed or (package == "scipy" and native.is_left_to_host()):
-        return host.call(function, args, kwargs)
-    with native.watching_draws(objects) if package == "scipy" else contextlib.nullcontext():
-        for value in objects:
-            iterators.check_unshared(session, value)
-        run = functools.partial(session.run, function, *args, **kwargs)
-        found = native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())
-    if package != "lazytensor" and type(found) is str and _PLACEHOLDER in found:
-        return host.call(function, args, kwargs)
-    if package == "numpy" and type(found) is str:
-        session.ambient.guard_print_options(session.outer.guards)
-    if package == "scipy" and contents.is_librarys(found) and session.journal.knows(found):
-        session.makers.setdefault(id(found), session.site)
-    iterators.note(found, name_of(function), given[0], args, objects, plain)
-    return found if package == "lazytensor" else plain.restored(found)
+        if is_changed or (package == "scipy" and native.is_left_to_host()):
+            return self._on_host()
+        if session.is_discarded and id(self.owner) in session.lent and id(self.owner) in session.makers:
+            native.leave_to_host(session.makers[id(self.owner)])  # an earlier host call must not see this
+        with native.watching_draws(objects) if package == "scipy" else contextlib.nullcontext():
+            for value in objects:
+                iterators.check_unshared(session, value)
+            run = functools.partial(session.run, self.function, *self.args, **self.kwargs)
+            found = (
+                native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())
+            )
+        if not self.is_ours and type(found) is str and _PLACEHOLDER in found:
+            return self._on_host()
+        if package == "numpy" and type(found) is str:
+            session.ambient.guard_print_options(session.outer.guards)
+        if package == "scipy" and contents.is_librarys(found) and session.journal.knows(found):
+            session.makers.setdefault(id(found), session.site)
+        iterators.note(found, name_of(self.function), self.given[0], self.args, objects, plain)
+        return found if self.is_ours else plain.restored(found)
 
 
 def as_array(value: Any, dtype: Any = None) -> Any:

@@ -83,7 +83,7 @@ class Attempt:
 
 def _learn(session: Session, error: Exception) -> None:
     """Start again if the error may come of a value that need not have been left until run time."""
-    if error is session.raised or isinstance(error, LibraryViewError | memos.RememberedError):
+    if error is session.raised or isinstance(error, LibraryViewError):
         return
     if isinstance(error, LayoutError) and not session.lessons.needs_layout:
         session.lessons.needs_layout = True
@@ -229,6 +229,8 @@ def settle(session: Session, result: Any) -> None:
 
 
 def _changing(path: Hashable, old: Any, new: Any) -> list[Hashable]:
+    if isinstance(old, tuple) and type(new) is Choice:
+        return [found for option in new.options for found in _changing(path, old, option)]
     if isinstance(old, tuple) and isinstance(new, tuple):
         pairs = enumerate(zip(old, new, strict=False))
         return [found for at, (a, b) in pairs if type(b) is Tensor for found in _changing((path, at), a, b)]

@@ -11,7 +11,7 @@ import numpy as np
 from lazytensor.capture import journal, tags
 from lazytensor.capture.recipes import Recipe, Recipes, Run
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import UNBOUND
+from lazytensor.capture.values import UNBOUND, is_frozen
 from lazytensor.errors import Origin
 from lazytensor.tensor.tensor import Tensor
 
@@ -36,6 +36,8 @@ class Epilogue:
         def store(
             source: Any, owner: Any, how: Any, name: Any, value: Any, label: str, line: Origin | None
         ) -> None:
+            if not is_frozen(name):  # a key that the call makes is another object at each
+                how, name, value = functools.partial(_store_pair, how), None, (name, value)
             self._stores.append((recipes.reference(source, owner), how, name, recipes.of(value)))
             self.effect = self.effect or (label, line)
 
@@ -99,6 +101,10 @@ class Epilogue:
 def _store_if(store: Callable[[Any, Any, Any], None], owner: Any, name: Any, pair: tuple[bool, Any]) -> None:
     if pair[0]:
         store(owner, name, pair[1])
+
+
+def _store_pair(store: Callable[[Any, Any, Any], None], owner: Any, _: None, pair: tuple[Any, Any]) -> None:
+    store(owner, *pair)
 
 
 def _extend(owner: list[Any], _: None, items: list[Any]) -> None:

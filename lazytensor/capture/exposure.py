@@ -218,7 +218,7 @@ class Exposure:
 
 def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
     """What a library's objects hold that leads to the user's state, as an estimator holds its weights."""
-    found, outer = list[Any](), session.outer
+    found, outer, arrays = list[Any](), session.outer, session.outer.arrays()
     for part in sharing.reached(objects):
         kind = type(part)
         if kind is Tensor and versions.birth(part) >= session.start:
@@ -226,8 +226,10 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
                 f"{user_line()}: {name} is a host call, and cannot take traced values within another object. "
                 "Pass them as arrays, or in lists and dicts"
             )
+        if kind is not Tensor:
+            found += [x for _, x, _ in arrays if sharing.is_view_of(part, x)]
         if kind is np.ndarray:
-            found += [part, *[x for _, x, _ in outer.arrays() if np.may_share_memory(x, part)]]
+            found.append(part)
         elif kind is FunctionType:  # an installed package's would lead through all of that package
             found += [part] * (kind_of(part) is Kind.WALKED and "-packages" not in part.__code__.co_filename)
         elif id(part) in outer.objects and (kind in _SEQUENCES or is_users(kind) or kind is SimpleNamespace):

@@ -61,7 +61,8 @@ def _loaded(frame: Frame, name: str, place: Place) -> Any:
         )
     if name in frame.variables or not hasattr(builtins, name):
         raise NameError(f"name {name!r} is not defined", name=name)
-    return getattr(builtins, name)
+    is_guarded = name in ("print", "input", "open")  # the ones that people replace
+    return members.attribute(builtins, name).get() if is_guarded else getattr(builtins, name)
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Any:
@@ -278,7 +279,14 @@ def function(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Any:
 
 
 def _comprehension(frame: Frame, node: Any) -> Any:
-    session, began, iterable = frame.session, next(moments), evaluate(frame, node.generators[0].iter)
+    began, iterable = next(moments), evaluate(frame, node.generators[0].iter)
+    if type(iterable) is Choice and isinstance(node, ast.SetComp | ast.DictComp):  # whose items are pulled
+        return frame.at(node, split, iterable, lambda option: _comprehended(frame, node, began, option))
+    return _comprehended(frame, node, began, iterable)
+
+
+def _comprehended(frame: Frame, node: Any, began: int, iterable: Any) -> Any:
+    session = frame.session
     is_long = len(node.generators) > 1 or iteration.is_long(iterable)
     is_eager = not isinstance(node, ast.GeneratorExp) or node in frame.definition.drained
     found = frame.at(node, closures.as_concrete, frame, node, iterable) if is_long and is_eager else None
@@ -338,7 +346,7 @@ _EVALUATORS: dict[type, Callable[[Frame, Any], Any]] = {
 
 
 def bind(frame: Frame, node: ast.AST, name: str, value: Any) -> None:
-    guarded(frame, node, frame.session.journal.write, frame.place(name), value)
+    guarded(frame, node, frame.session.write, frame.place(name), value)
 
 
 def _name_node(node: Node, name: str) -> None:

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import tree
 from lazytensor.capture import host, members, native, sharing
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, kind_of
 from lazytensor.capture.guards import Source
+from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import active
 from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.tensor import versions
@@ -23,7 +25,6 @@ from lazytensor.tensor.arrays import (
     to_array,
 )
 from lazytensor.tensor.host_calls import name_of
-from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
 
 _CLOCKS = ("now", "today", "utcnow")
@@ -63,6 +64,8 @@ def spelled(value: Any) -> tuple[str, Any]:
 
 def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], label: str = "") -> Any:
     session = active()
+    if any(type(x) is Handle for x in tree.leaves((args, kwargs), session.is_outer)):
+        return host.call(function, args, kwargs)
     try:
         (callee, function), (listed, real), (named, keywords) = map(
             spelled, (function, tuple(args), dict(kwargs))
@@ -83,22 +86,17 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     _check_callbacks(function, real, keywords)
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
     origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
-    is_output = (
-        getattr(function, "__name__", "").startswith("to_") and session.discarded is session.position[1]
-    )
+    is_output = getattr(function, "__name__", "").startswith("to_") and session.is_discarded
     if getattr(function, "__name__", "") in _CLOCKS or (is_output and session.journal.regions):
         return host.call(function, args, kwargs)
-    # The check makes the call once, before the run. That is the wrong time for a draw in a loop, in a branch
-    # or after another draw.
-    is_first = session.is_repeatable and not (session.journal.regions or current.scope.in_body)
-    states = None if is_first else sharing.GeneratorStates((real, keywords))
+    states = sharing.GeneratorStates((function, real, keywords))
     try:
         result = session.run(function, *real, **keywords)
     except Exception as error:  # which a handler may catch
         fails, kind = map(session.outer.guards.constant, (_fails, type(error)))
         session.outer.guards.require(f"{fails}({kind}, {callee}, {listed}, {named})")
         raise
-    if states and states.have_changed():
+    if states.have_changed():  # a check may run more or less often than the call, so it must not draw
         states.restore()
         return host.call(function, args, kwargs)
     source = session.outer.guards.read(origin, f"{callee}(*{listed}, **{named})", callee, label)

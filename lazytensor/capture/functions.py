@@ -64,7 +64,7 @@ def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
         session.journal.note_birth(values[-1])
     if definition.is_generator:
         return session.generator(frame)
-    is_callee = session.discarded_callee is function and session.discarded is session.position[1]
+    is_callee = session.discarded_callee is function and session.is_discarded
     frame.is_result_dropped, session.discarded_callee = is_callee, None
     statements.block(frame, definition.body)
     if frame.returned.get() is not True:

@@ -28,7 +28,7 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.statics import StaticFunction
 from lazytensor.tensor import layouts
-from lazytensor.tensor.aliasing import alias_of
+from lazytensor.tensor.aliasing import alias_of, may_overlap
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -66,14 +66,10 @@ class _Call:
         self.args, self.kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
         self.given: dict[Any, Any] = dict([*enumerate(self.args), *self.kwargs.items()])
         self.package = "scipy" if module_of(function).startswith("lazytensor.scipy") else package_of(function)
-        self.may_write = (
-            name.endswith("into")
-            or self.package == "ctypes"
-            or (self.package not in sys.stdlib_module_names and self.package not in _READ_ONLY)
-        )
+        self.may_write = name.endswith("into") or _may_write(self.package)
         leaves = tree.leaves((self.args, self.kwargs))
         types = tuple([(x.shape, x.dtype) for x in leaves if isinstance(x, Tensor)])
-        self.is_discarded = session.discarded is session.position[1] is not None
+        self.is_discarded = session.is_discarded
         self.key = session.site, () if self.is_discarded else session.steps, name, types
         subject = package_of(self.args[0]) if function is getattr else self.package
         self.is_bystander = function is print or subject in _BYSTANDERS
@@ -94,7 +90,11 @@ class _Call:
         for value in filter(session.is_outer, objects):
             session.outer.pin(value)
             session.note_host_use(value)
+            for part in () if is_read or self.is_bystander else sharing.reached(value):
+                if has_state(part):  # as a pipeline fits the estimators that it holds
+                    session.note_host_use(part)
         for subject in (self.function, self.owner, self.given.get(0)):
+            session.lent.add(id(subject))
             if (site := session.makers.get(id(subject))) and self._may_change(subject):
                 native.leave_to_host(site)  # so that each run has a new one
         for handle in [x for x in leaves if type(x) is Handle]:
@@ -153,7 +153,10 @@ class _Call:
             )
             if computes or name.endswith("into") or trials.is_reached(session):
                 return False
-        return not _skips_ahead(self.given[0] if type(self.given.get(0)) is Handle else self.owner, name)
+        if type(first := self.given.get(0)) is not Handle:
+            return not _skips_ahead(self.owner, name)
+        is_fitted = has_arrays and first.is_private and _may_write(package_of(first.example))
+        return not (is_fitted or _skips_ahead(first.example, name))  # later trials would need it
 
     def step(self, run: Callable[..., Any], like: Any = None, **options: Any) -> Any:
         found = self.influences.host_call(
@@ -214,6 +217,13 @@ class _Call:
                 f"{user_line()}: whether {self.name} writes to this view depends on its layout. Give it a "
                 "copy, and assign the result"
             )
+        for at, target in [pair for pair in targets.items() if pair[0] not in trials.OUTPUTS]:
+            others = [self.session.present(x) for key, x in self.given.items() if key != at]
+            if any(self.session.owner(x) is self.session.owner(target) and _meet(x, target) for x in others):
+                raise LazyTensorError(
+                    f"{user_line()}: {self.name} writes to an array that shares memory with another of its "
+                    "arguments, and compiled code gives it separate copies. Copy the one that it only reads"
+                )
         if self.may_write:  # as operands, they are checked for writes that the trial did not show
             self._map(_as_operand)
         self.args = [targets.get(at, x) for at, x in enumerate(self.args)]
@@ -236,9 +246,12 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
     return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
 
 
-def _skips_ahead(owner: Any, name: str) -> bool:
+def _may_write(package: str) -> bool:
+    return package == "ctypes" or (package not in sys.stdlib_module_names and package not in _READ_ONLY)
+
+
+def _skips_ahead(file: Any, name: str) -> bool:
     """Whether it passes over part of a file, such as a header, which later trials must not meet."""
-    file = owner.example if type(owner) is Handle else owner
     return isinstance(file, io.IOBase) and name.endswith(("read", "readline", "next")) and file.seekable()
 
 
@@ -254,6 +267,10 @@ def _is_users(value: Any) -> bool:
 def _is_one_block(x: Tensor) -> bool:
     root, lenses = alias_of(x)
     return layouts.is_contiguous(layouts.layout_of(root.shape, True, lenses))
+
+
+def _meet(value: Any, target: Tensor) -> bool:
+    return may_overlap(value if isinstance(value, Tensor) else active().arrays.lift(value), target)
 
 
 def _as_operand(value: Any) -> Any:

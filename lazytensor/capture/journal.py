@@ -5,6 +5,7 @@ What a loop's body writes is a carry, what a branch writes is merged, and any of
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import threading
 import weakref
@@ -152,8 +153,13 @@ def store_attribute(owner: Any, name: str, value: Any) -> None:
         base.__delattr__(owner, name)
 
 
+def dict_class(owner: dict[Any, Any]) -> Any:
+    """The one whose methods keep its order, and run none of the user's code."""
+    return collections.OrderedDict if isinstance(owner, collections.OrderedDict) else dict
+
+
 def store_entry(owner: dict[Any, Any], key: Any, value: Any) -> None:
-    base: Any = next(kind for kind in type(owner).__mro__ if kind.__name__ in ("OrderedDict", "dict"))
+    base = dict_class(owner)
     if value is not UNBOUND:
         base.__setitem__(owner, key, value)
     elif dict.__contains__(owner, key):

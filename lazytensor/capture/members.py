@@ -13,7 +13,7 @@ import numpy as np
 
 from lazytensor.capture import private, records
 from lazytensor.capture.branches import Undecided, branch, definite
-from lazytensor.capture.journal import Attribute, Entry, Place, Variable
+from lazytensor.capture.journal import Attribute, Entry, Place, Variable, dict_class
 from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, RunTimeObject, is_number
 from lazytensor.errors import LazyTensorError, Refusal, user_line
@@ -61,9 +61,8 @@ def keys(owner: dict[Any, Any]) -> list[Any]:
         return [
             key for key in candidates if key not in written or bound(entry(owner, key).get()) is not UNBOUND
         ]
-    return [
-        key for key, value in dict.items(owner) if type(value) is not Choice or bound(value) is not UNBOUND
-    ]
+    found = dict_class(owner).items(owner)
+    return [key for key, value in found if type(value) is not Choice or bound(value) is not UNBOUND]
 
 
 def factory_of(owner: dict[Any, Any]) -> Any:

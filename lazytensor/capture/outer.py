@@ -181,15 +181,12 @@ class Outer:
             return MethodType(*[self.part(value, source, name) for name in ("_function", "_instance")])
         if kind is functools.partial:
             function, args, keywords = (self.part(value, source, x) for x in ("func", "args", "keywords"))
-            return kind(
-                function,
-                *args,
-                **{key: self.shadows.entry(keywords, key).get() for key in self.keys(keywords)},
-            )
+            found = kind(function, *args, **self._entries(keywords))
+            vars(found).update(self._entries(self.part(value, source, "__dict__")) if vars(value) else ())
+            return found
         if kind in (set, frozenset):
             self.lessons.observe(source, hash(frozenset(value)))
-            self.guards.require(f"{source.name} == {self.guards.constant(frozenset(value))}")
-            self._members(value, source)
+            self._members(tuple(value), source)
             return self._copied(Copy(source, value, set(value), tuple(value))) if kind is set else value
         if kind is collections.deque or (kind is list and source.path in self.lessons.copied):
             items = self._each(value, source)
@@ -201,6 +198,9 @@ class Outer:
             self.pin(value, source)
             self._callables_of(value)
         return value
+
+    def _entries(self, value: dict[Any, Any]) -> dict[Any, Any]:
+        return {key: self.shadows.entry(value, key).get() for key in self.keys(value)}
 
     def _callables_of(self, wrapper: Any) -> None:
         """The functions within one of the package's own wrappers, which it will call, are outer too."""
@@ -215,16 +215,19 @@ class Outer:
 
     def members(self, members: Iterable[Any], label: str) -> list[Any]:
         """Take in the objects among a set's members or a dict's keys, and give those."""
-        found = [x for x in members if not is_frozen(x) and not isinstance(x, CONSTANTS)]
+        found = [x for x in _within(members) if not isinstance(x, CONSTANTS)]
         for member in found:
             self.rooted(member, f"a member of {label}")
         return found
 
-    def _members(self, value: Any, source: Source) -> None:
-        """An equal object in the place of one would have other attributes."""
-        if found := [x for x in self.members(value, source.label) if not isinstance(x, tuple)]:
-            ids = self.guards.constant(frozenset(map(id, found)))
-            self.guards.require(f"{ids}.issubset(map(id, {source.name}))")
+    def _members(self, members: tuple[Any, ...], source: Source) -> None:
+        """Guard them in order. An equal one in the place of one may have another type or attributes."""
+        guards = self.guards
+        self.members(members, source.label)
+        if set(map(type, members)) <= {str}:
+            guards.require(f"tuple({source.name}) == {guards.constant(members)}")
+        else:
+            guards.require(f"{guards.constant(_has_items)}({source.name}, {guards.constant(members)})")
 
     def _copied(self, copy: Copy) -> Any:
         self.copies[id(copy.copy)] = copy
@@ -398,6 +401,9 @@ class Outer:
             self._items[key] = self._each(value, self.sources[id(value)])
         return [*self._items[key], *self.tails.get(id(value), ())]
 
+    def has_read(self, value: list[Any]) -> bool:
+        return any(key == id(value) for key, _ in self._items)
+
     def length(self, value: list[Any]) -> Any:
         """That which a list had at the start of the call."""
         source = self.sources[id(value)]
@@ -408,7 +414,6 @@ class Outer:
         if id(value) not in self._keys:
             source, keys = self.sources[id(value)], self._keys.setdefault(id(value), tuple(value))
             self.lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
-            self.guards.require(f"tuple({source.name}) == {self.guards.constant(keys)}")
             self._members(keys, source)
         written = self.shadows.written_items(value)
         moved = {key for key, shadow in written.items() if shadow.is_moved}
@@ -422,6 +427,10 @@ class Outer:
         if id(namespace) not in self.sources:
             self.rooted(namespace, "")
         return self.shadows.entry(namespace, name)
+
+
+def _within(keys: Iterable[Any]) -> list[Any]:
+    return [x for key in keys for x in (_within(key) if isinstance(key, tuple) else [key])]
 
 
 def _fingerprint(array: Array) -> tuple[Any, ...]:
@@ -440,6 +449,6 @@ def _has_items(value: Sequence[Any], items: tuple[Any, ...]) -> bool:
     if len(value) != len(items):
         return False
     return all(map(operator.is_, value, items)) or all(
-        type(a) is tuple and _has_items(a, b) if type(b) is tuple else is_same(a, b)
+        type(a) is type(b) and _has_items(a, b) if isinstance(b, tuple) else is_same(a, b)
         for a, b in zip(value, items, strict=True)
     )

@@ -172,15 +172,16 @@ class Recipes:
         """A new dict of that class, with none of its own methods run."""
         own = getattr(value, "__dict__", {})
         base: Any = next(kind for kind in type(value).__mro__ if kind in records.DICTS)
-        parts = self.of((tuple(base.items(value)), () if own is value else tuple(own.items())))
+        factory = value.default_factory if isinstance(value, collections.defaultdict) else None
+        parts = self.of((tuple(base.items(value)), () if own is value else tuple(own.items()), factory))
 
         def make(run: Run) -> Any:
             found = run.made[key] = base.__new__(type(value))
-            items, attributes = parts(run)
+            items, attributes, factory = parts(run)
             for pair in items:
                 base.__setitem__(found, *pair)
             if base is collections.defaultdict:
-                found.default_factory = getattr(value, "default_factory", None)
+                found.default_factory = factory
             if own is value or attributes:
                 object.__setattr__(found, "__dict__", found if own is value else dict(attributes))
             return found
@@ -302,11 +303,15 @@ class Recipes:
         return make
 
     def _record(self, layout: records.Layout, children: list[Recipe], key: int) -> Recipe:
+        is_fixed = layout.kind not in records.DICTS or (is_frozen(layout.keys) and layout.factory is None)
+        remade = None if is_fixed else self.of((layout.keys, layout.factory))
+
         def make(run: Run) -> Any:
             if not layout.is_mutable:
                 return layout.build([child(run) for child in children])
-            blank = run.made[key] = layout.blank()
-            return layout.filled(blank, [child(run) for child in children])
+            own = records.Layout(layout.kind, *remade(run)) if remade else layout
+            blank = run.made[key] = own.blank()
+            return own.filled(blank, [child(run) for child in children])
 
         return make
 

@@ -36,7 +36,7 @@ class Wording:
 class Layout(NamedTuple):
     kind: Any
     keys: tuple[Any, ...]
-    factory: Any = None  # a defaultdict's, or a Wording
+    factory: Any = None  # a defaultdict's, a Wording, or the static fields of a dataclass of ours
 
     @property
     def is_mutable(self) -> bool:
@@ -54,7 +54,10 @@ class Layout(NamedTuple):
     def blank(self) -> Any:
         if self.kind in DICTS or self.kind is SimpleNamespace:
             return self.kind(self.factory) if self.factory else self.kind()
-        return object.__new__(self.kind)
+        found = object.__new__(self.kind)
+        for name, value in (self.factory or {}).items():
+            store_attribute(found, name, value)
+        return found
 
     def filled(self, blank: Any, children: Sequence[Any]) -> Any:
         for key, child in zip(self.keys, children, strict=True):
@@ -104,6 +107,8 @@ def opened(value: Any) -> tuple[Layout, list[Any]] | None:
     if isinstance(value, random.Random):  # whose state is in no attribute
         return None
     if is_plain_class(kind) or (is_ours(kind) and dataclasses.is_dataclass(kind)):
-        names = attribute_names(value)
-        return Layout(kind, tuple(names)), [own_attribute(value, name) for name in names]
+        fields = dataclasses.fields(kind) if is_ours(kind) and dataclasses.is_dataclass(kind) else ()
+        fixed = {x.name: getattr(value, x.name) for x in fields if x.metadata.get("static")}
+        names = [name for name in attribute_names(value) if name not in fixed]
+        return Layout(kind, tuple(names), fixed or None), [own_attribute(value, name) for name in names]
     return None

@@ -22,6 +22,7 @@ class Trial(NamedTuple):
     after: Any
     result: Any
     redo: Callable[[], bool]  # what was undone of it, if that is possible
+    is_read: bool  # of an attribute or an item, which changes nothing
     loss: str  # the error, if it has used up an item and the run does not replay it
 
 
@@ -44,6 +45,8 @@ class Replay:
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if waiting:
+                while len(waiting) > 1 and waiting[0].key != key and waiting[0].is_read:
+                    waiting.popleft()  # in a branch that this run has not taken
                 trial = waiting[0]
                 if trial.key == key and _are_equal(trial.before, (args, kwargs)) and trial.redo():
                     waiting.popleft()

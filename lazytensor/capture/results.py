@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import forms
+from lazytensor.capture import forms, private
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.recipes import Recipes
 from lazytensor.capture.session import Session
@@ -42,6 +42,13 @@ def shared_parts(session: Session, result: Any) -> list[Any]:
     ]:
         found += filter(is_shared, Recipes(session).parts(objects))
     return found
+
+
+def has_own_keys(session: Session, result: Any) -> bool:
+    """Whether a dict in it has a key or a factory that the trace has made, and each call must make again."""
+    dicts = [part for part in private.parts(result) if isinstance(part, dict)]
+    held = tree.leaves([(*x, getattr(x, "default_factory", None)) for x in dicts], session.journal.knows)
+    return any(map(session.journal.knows, held))
 
 
 def _can_change(part: Any) -> bool:

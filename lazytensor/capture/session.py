@@ -96,6 +96,7 @@ class Session:
         self.tuples: dict[int, tuple[Any, str | None]] = {}  # by id, those among the arguments, and whose
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.makers: dict[int, Hashable] = {}  # likewise for SciPy's objects
+        self.lent: set[int] = set()  # the ids of those that host calls hold
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
         self.untried: str | None = None  # the last of those that was not
@@ -116,7 +117,6 @@ class Session:
         self.first_write: int | None = None  # to outer state or an argument, among the serials of the nodes
         self.outer_writes = self.changes = 0  # and those to any object
         self.tests: list[tuple[Node, bool]] = []  # of the branches being traced, and the side of each
-        self.conditions: list[Node] = []  # of all the branches so far
         self.draws = 0  # from generators that are older than the call
         self.is_repeatable = True  # it draws nothing, and uses no host call's result
         self.is_repeat = False  # of a run that failed, and has made its host calls
@@ -142,6 +142,11 @@ class Session:
         """The node being walked, and the calls that led to it."""
         frame, node = self.position
         return frame and frame.site, node, self.level
+
+    @property
+    def is_discarded(self) -> bool:
+        """Whether the running statement drops the result of the call being walked."""
+        return self.discarded is self.position[1] is not None
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call it as it is, from the user's line."""

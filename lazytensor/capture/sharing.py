@@ -89,9 +89,21 @@ def views_of(arrays: Mapping[Any, Any], result: Any) -> list[tuple[int, Any]]:
     ]
 
 
+def is_view_of(value: Any, array: Any) -> bool:
+    """Whether it is an array or a buffer, of any library, that may show the same memory."""
+    kind = type(value)
+    with contextlib.suppress(TypeError, ValueError, RuntimeError, BufferError):
+        if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
+            value = value.detach().numpy()
+        elif not issubclass(kind, np.ndarray):
+            value = np.frombuffer(memoryview(value), np.uint8)
+        return bool(np.may_share_memory(value, array))
+    return False
+
+
 def shows(value: Any, array: Any) -> bool:
     """Whether an object holds a view of the array."""
-    return any(isinstance(x, np.ndarray) and np.may_share_memory(x, array) for x in reached(value))
+    return any(is_view_of(x, array) for x in reached(value))
 
 
 def link_view(session: Session, view: Any, array: Any, name: str) -> None:
@@ -119,9 +131,7 @@ def check_unwritten(session: Session, given: Any) -> None:
     owners |= {id(x.original): x.source.label for x in outer.copies.values() if id(x.copy) in outer.lines}
     arrays = [(source.label, array) for source, array, is_written in outer.arrays() if is_written]
     for part in reached(given):
-        shown = [
-            x for x, array in arrays if isinstance(part, np.ndarray) and np.may_share_memory(part, array)
-        ]
+        shown = [x for x, array in arrays if is_view_of(part, array)]
         if label := owners.get(id(part)) or next(iter(shown), None):
             raise LazyTensorError(
                 f"{user_line()}: this reads through another library's object, which cannot see the earlier "
@@ -150,8 +160,8 @@ class GeneratorStates:
             (random.getstate, random.setstate),
             (legacy, np.random.set_state),
         ]
-        if hasattr(torch := sys.modules.get("torch"), "get_rng_state"):
-            self._ways.append(_torchs(torch))
+        if own := getattr(torch := sys.modules.get("torch"), "default_generator", None):
+            self._ways.append(_torchs(torch, own))
         usual = len(self._ways)
         for part in reached(given):
             if issubclass(kind := type(part), np.random.Generator | np.random.BitGenerator):
@@ -163,6 +173,8 @@ class GeneratorStates:
                 self._ways.append((functools.partial(part.get_state, legacy=False), part.set_state))
             elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
                 self._ways.append((part.getstate, part.setstate))
+            elif kind is getattr(torch, "Generator", None):
+                self._ways.append(_torchs(torch, part))
         self._states, self.has_own = [get() for get, _ in self._ways], len(self._ways) > usual
 
     def have_changed(self) -> bool:
@@ -174,8 +186,8 @@ class GeneratorStates:
             put(state)
 
 
-def _torchs(torch: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
-    return lambda: torch.get_rng_state().numpy(), lambda state: torch.set_rng_state(torch.from_numpy(state))
+def _torchs(torch: Any, generator: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+    return lambda: generator.get_state().numpy(), lambda state: generator.set_state(torch.from_numpy(state))
 
 
 @contextlib.contextmanager

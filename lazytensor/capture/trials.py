@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -21,7 +22,7 @@ from lazytensor.tensor.deferred import Template
 from lazytensor.tensor.lazy import compute
 from lazytensor.tensor.tensor import Tensor, node_of
 
-_OUTPUTS = ("out", "output")
+OUTPUTS = ("out", "output")
 
 
 def make(
@@ -53,7 +54,10 @@ def make(
         result = (
             holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]
         )  # which may change
-        session.replay.add(replay.Trial(key, seen[0], seen[1], result, undone.redo, loss * undone.took_item))
+        is_read = original in (getattr, operator.getitem)
+        session.replay.add(
+            replay.Trial(key, seen[0], seen[1], result, undone.redo, is_read, loss * undone.took_item)
+        )
 
 
 def _note_failure(session: Session, name: str, error: Exception) -> None:
@@ -93,7 +97,7 @@ def _trial(
     keywords = {at: copies.get(at, x) for at, x in keywords.items()}
     with np.errstate(all="ignore"):
         result = session.run(function, *real, **keywords)
-    written = [at for at, x in copies.items() if at in _OUTPUTS or x.tobytes() != given[at].tobytes()]
+    written = [at for at, x in copies.items() if at in OUTPUTS or x.tobytes() != given[at].tobytes()]
     return [result], written, sharing.views_of(copies, result)
 
 

@@ -95,9 +95,9 @@ def _check_static(fixed: Static, value: Any, label: _Label) -> None:
 
 def _check_static_parts(parameter: Parameter, value: Any) -> None:
     """Nestings match by equality, to which a static field of 1.0 is one of 1."""
-    if fixed := static_parts(parameter.structure._layout):
+    if fixed := static_parts(parameter.structure._layout, by_identity=False):
         given = tree.structure(value)
-        if any(part not in fixed for part in static_parts(given._layout)):
+        if any(part not in fixed for part in static_parts(given._layout, by_identity=False)):
             raise ValueError(
                 f"{user_line()}: argument {parameter.name!r} is {given}, and this program was traced for "
                 f"{parameter.structure}. Call the jitted function, which traces for each value"

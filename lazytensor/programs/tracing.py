@@ -178,7 +178,8 @@ def _outputs(session: Session, result: Any, is_shared: bool) -> tuple[Any, Captu
     if not (is_shared or session.has_effects()) and session.failure is None:
         with contextlib.suppress(Undecided):  # a dict has keys only on some paths
             plain = Plain(keeps=True).of(result)
-            if all(map(is_result_leaf, tree.leaves(plain, lambda x: isinstance(x, Substitute)))):
+            leaves = tree.leaves(plain, lambda x: isinstance(x, Substitute))
+            if all(map(is_result_leaf, leaves)) and not results.has_own_keys(session, plain):
                 return plain, captured
     epilogue = captured.epilogue = Epilogue(session, result)
     captured.effect = epilogue.effect

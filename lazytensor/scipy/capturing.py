@@ -15,6 +15,7 @@ from lazytensor.capture.callables import package_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.plain import Walked
 from lazytensor.capture.session import active
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.functional.variables import is_differentiating
 from lazytensor.scipy import table
 from lazytensor.scipy.stand_ins import StandIn, adopted, is_scipys, owner_of
@@ -62,7 +63,7 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     is_traced, leaves = any(map(_is_stand_in, leaves)), [_seen(leaf) for leaf in leaves]
     walked = [x.__wrapped__ for x in leaves if isinstance(x, Walked)]
     is_traced |= any(isinstance(x, Tensor) for x in tree.leaves(leaves))
-    owner, args, kwargs = structure.unflatten(leaves)
+    is_outer, (owner, args, kwargs) = session.is_outer(owner), structure.unflatten(leaves)
     has_rule = _is_stand_in(owner) or table.stand_in(owner) is not owner
     if not is_traced and not (walked and native.concrete_reach(*walked) is None):
         return NotImplemented
@@ -79,6 +80,11 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     found = attempt(lambda: session.run(table.call, function, args, kwargs, _Deferred))
     if not isinstance(found, _Deferred):
         return found
+    if is_method and is_outer and _is_stand_in(owner) and session.is_discarded:
+        raise LazyTensorError(
+            f"{user_line()}: {function.__name__} would change only a copy of this "
+            f"{owner.original_class().__name__}. Call it outside the compiled function"
+        )
     found = host.call(*found.args)
     if walked and is_differentiating.get():
         slopes = importlib.import_module("lazytensor.scipy.host_slopes")  # which most programs never need

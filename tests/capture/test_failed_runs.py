@@ -248,3 +248,18 @@ def test_a_loop_that_python_runs_raises_after_the_earlier_writes():
     with pytest.raises(KeyError):
         lt.jit(f)(np.zeros(2), y)
     assert y.tolist() == [1.5] * 3
+
+
+def test_a_variable_keeps_its_write_when_the_run_fails():
+    calls = 0
+
+    @lt.jit
+    def pick(x, at):
+        nonlocal calls
+        calls += 1
+        return x[at]
+
+    pick(np.ones(3), np.int64(0))
+    with pytest.raises(IndexError):
+        pick(np.ones(3), np.int64(5))
+    assert calls == 2

@@ -297,57 +297,6 @@ def test_a_compiled_function_counts_in_its_own_attribute():
     assert ([f(1.0) for _ in range(3)], f.calls) == ([1, 2, 3], 3)
 
 
-@pytest.mark.parametrize("is_same", [np.array_equal, np.allclose, lambda a, b: not (a != b).any()])
-def test_a_derivative_refuses_a_remembered_value(is_same):
-    memo = SimpleNamespace(w=None, residual=None)
-
-    def loss(w):
-        if memo.w is None or not is_same(w, memo.w):
-            memo.w, memo.residual = w.copy(), w - 1
-        return memo.residual @ memo.residual
-
-    assert loss(X) == lt.jit(loss)(X) == 5
-    with pytest.raises(lt.LazyTensorError, match=r"reuses memo\.residual"):
-        lt.grad(loss)(X)
-
-
-def by_tuple(memo, w):
-    if tuple(w) != memo.key:
-        memo.key, memo.value = tuple(w), w @ w
-    return memo.value
-
-
-def by_dropping(memo, w):
-    if w[0] != memo.key:
-        memo.key, memo.value = w[0], None
-    if memo.value is None:
-        memo.value = np.exp(w)
-    return memo.value.sum()
-
-
-@pytest.mark.parametrize("function", [by_tuple, by_dropping])
-def test_a_derivative_refuses_other_memos(function):
-    loss = functools.partial(function, SimpleNamespace(key=None, value=None))
-    loss(X)
-    with pytest.raises(lt.LazyTensorError, match="reuses"):
-        lt.grad(loss)(X)
-
-
-def test_a_derivative_takes_state_that_is_no_memo_of_its_variables():
-    state = SimpleNamespace(dt=0.0, factor=0.0, last=np.zeros(3), hidden=0.0, stalls=0)
-
-    def loss(w, dt):
-        if dt != state.dt:
-            state.dt, state.factor = dt, 2 * dt
-        if np.allclose(w, state.last):
-            state.stalls += 1
-        state.last, state.hidden = w.copy(), state.hidden + w.sum()
-        return state.factor * (w @ w) + state.hidden
-
-    slope = lt.grad(loss)
-    assert [slope(X, 0.5).tolist() for _ in range(3)] == [[3, 5, 7]] * 3
-
-
 def test_blas_refuses_a_column_that_it_might_copy():
     with pytest.raises(lt.LazyTensorError, match="depends on its layout"):
         lt.jit(lambda a, x: scipy.linalg.blas.daxpy(x, a[:, 0]))(np.ones((3, 3)), X)

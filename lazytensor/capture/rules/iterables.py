@@ -39,8 +39,9 @@ from lazytensor.capture.prelude import NOTHING
 from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table
 from lazytensor.capture.values import NUMBERS, Block, is_number
+from lazytensor.graph import build
 from lazytensor.tensor.arguments import python_kind
-from lazytensor.tensor.tensor import Tensor, size_value
+from lazytensor.tensor.tensor import Tensor, node_of, size_value
 
 _SIZED = (list, tuple, range, collections.deque, np.ndarray, Tensor)
 
@@ -417,6 +418,10 @@ def _key_columns(keys: Any) -> list[Any]:
     column = walk(np.asarray, keys)
     if column.ndim != 1:
         bool(column.any())  # which refuses, since these would be compared one by one
+    if isinstance(column, Tensor) and column.dtype.kind == "f":
+        message = "a key is NaN, which leaves Python's order to chance. Use np.sort, or replace the NaN"
+        holds = (column == column).all() | (_len(column) < 2)
+        column = Tensor(build.require(node_of(column), node_of(holds), ValueError, message))
     return [column]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, numbers, operators, prelude, widening
+from lazytensor.capture import classes, host, numbers, operators, prelude, widening
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.catching import attempt
@@ -22,6 +22,7 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import COMPLEX128, FLOAT64, DType
 from lazytensor.graph.shapes import is_static
 from lazytensor.tensor.arguments import python_kind, tensor
+from lazytensor.tensor.effects import Text
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_weak, node_of
 
@@ -35,6 +36,8 @@ def _traced(target: Any, special: str = "") -> Callable[[Callable[..., Any]], No
             args = tuple(map(definite, args))
             if special and args and (method := classes.special(args[0], special)):
                 return active().call(method, args[1:], kwargs)
+            if Text in map(type, args):  # as in float(f"{x:.2f}")
+                return host.call(target, args, kwargs)
             if Tensor not in map(type, (*args, *kwargs.values())):
                 return NotImplemented
             return (

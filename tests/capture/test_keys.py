@@ -1,0 +1,86 @@
+"""Keys, members and factories: their order, their attributes, and those that a call makes."""
+
+import collections
+import dataclasses
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+
+@dataclasses.dataclass(frozen=True)
+class Asset:
+    name: str
+    price: float = dataclasses.field(compare=False)
+
+
+class Node:
+    def __init__(self, value):
+        self.value = value
+
+
+def test_an_ordered_dict_keeps_its_own_order(agrees):
+    def rotate(x):
+        table, total = collections.OrderedDict(a=1.0, b=2.0, c=4.0), 0.0
+        for _ in range(11):
+            table.move_to_end(next(iter(table)))
+            total = total * x + next(iter(table.values()))
+        return total
+
+    agrees(rotate, (0.5,))
+
+
+def test_each_call_makes_its_own_keys_and_factories(same_story):
+    def story(jit):
+        seen, state = {}, SimpleNamespace()
+
+        @jit
+        def note(x):
+            seen[Node(x * 2)] = 1.0
+            state.table = collections.defaultdict(lambda: x * 3)
+
+        pure = jit(lambda x: ({Node(x * 2): 1.0}, collections.defaultdict(lambda: x * 3)))
+        found = [(note(x), state.table["new"], pure(x)) for x in (1.0, 2.0)]
+        rows = [(stored, [key.value for key in a], b["new"]) for _, stored, (a, b) in found]
+        return rows, [key.value for key in seen]
+
+    same_story(story)
+
+
+@pytest.mark.parametrize("transform", [lt.jit, lt.grad])
+def test_an_equal_key_may_have_other_attributes(transform):
+    spread = transform(lambda x, pairs: x * sum(a.price - b.price for a, b in pairs))
+    assert [spread(1.0, {(Asset("a", p), Asset("b", 0.0)): 1.0}) for p in (1.0, 2.0)] == [1, 2]
+
+
+def test_equal_sets_may_differ_in_order_and_type(same_story):
+    def story(jit):
+        listed = jit(lambda members, x: x * np.array(list(members)))
+        return [listed(members, np.int64(1)) for members in ({0, 8}, {8, 0}, {8.0, 0.0})]
+
+    same_story(story)
+
+
+def test_a_factory_is_read_at_each_call():
+    state = SimpleNamespace()
+    scaled = lt.jit(lambda x: x * state.table.default_factory())
+    for k in (1, 2):
+        state.table = collections.defaultdict(lambda k=k: k)
+        assert scaled(1.0) == k
+
+
+def test_a_comprehension_runs_over_the_set_that_a_branch_chose(agrees):
+    def shifted(x):
+        members = {1, 2} if x > 0 else {5}
+        return x * max({k + 1 for k in members})
+
+    agrees(shifted, (1.0,), (-1.0,))
+
+
+def test_sorting_refuses_nan():
+    least = lt.jit(lambda x: sorted(x)[0])
+    assert least(np.array([2.0, 3.0, 1.0])) == 1
+    with pytest.raises(ValueError, match="a key is NaN"):
+        least(np.array([np.nan, 3.0, 1.0]))

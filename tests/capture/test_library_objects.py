@@ -1,0 +1,164 @@
+"""Libraries' objects that draw, share memory with arrays, or change when they are called."""
+
+import builtins
+import ctypes
+import decimal
+import functools
+
+import numpy as np
+import pytest
+import scipy.interpolate
+import scipy.stats
+
+import lazytensor as lt
+from tests.capture.test_library_reach import library_class
+
+X = np.array([1.0, 2.0, 3.0])
+Counter = library_class(add=lambda self, x: setattr(self, "total", getattr(self, "total", 0.0) + x.sum()))
+Pipeline = library_class(add=lambda self, x: self.last.add(x))
+
+
+def test_a_table_is_sampled_once_a_call(same_story):
+    table = pytest.importorskip("pandas").DataFrame({"v": np.arange(9.0)})
+
+    def story(jit):
+        np.random.seed(0)
+        pick = jit(lambda a: a * (table.sample(frac=1).index[0] + table["v"].sample(2).iloc[0]))
+        return [pick(1.0) for _ in range(6)], np.random.rand()
+
+    same_story(story)
+
+
+def test_torch_draws_at_each_step(same_story):
+    torch = pytest.importorskip("torch")
+
+    def story(jit):
+        def walk(a):
+            source, total = torch.Generator().manual_seed(0), 0.0
+            for _ in range(12):
+                total = a * total + torch.rand(1, generator=source).item()
+            return total + torch.randint(99, ()).item()
+
+        torch.manual_seed(0)
+        return list(map(jit(walk), (0.5, 0.5, 0.5)))
+
+    same_story(story)
+
+
+def test_a_torch_tensor_cannot_miss_a_write_to_its_memory():
+    tensor = pytest.importorskip("torch").from_numpy(array := X.copy())
+
+    def total(x):
+        array[:] = 2 * x
+        return tensor.sum().item()
+
+    with pytest.raises(lt.LazyTensorError, match="earlier write to array"):
+        lt.jit(total)(X)
+
+
+def test_a_buffer_cannot_miss_a_write_to_its_array():
+    array = np.frombuffer(buffer := (ctypes.c_double * 3)())
+
+    @lt.jit
+    def first(x):
+        array[:] = x
+        return buffer[0]
+
+    with pytest.raises(lt.LazyTensorError, match="earlier write to array"):
+        first(X)
+
+
+def test_a_host_call_may_change_what_its_object_holds(same_story):
+    def story(jit):
+        pipeline, last = Pipeline(), Counter()
+        pipeline.last, last.total = last, 0.0
+        step = jit(lambda x: add(pipeline, last, x))
+        return [step(X * k) for k in (1, 2, 3)]
+
+    def add(pipeline, last, x):
+        pipeline.add(x)
+        return last.total
+
+    same_story(story)
+
+
+def test_a_read_in_a_branch_not_taken_repeats_no_call(same_story):
+    def story(jit):
+        counter = Counter()
+        counter.total = 0.0
+
+        def step(a):
+            before = counter.total if a > 0 else 0.0
+            counter.add(X)
+            return before + counter.total
+
+        return list(map(jit(step), (-1.0, 1.0, -1.0)))
+
+    same_story(story)
+
+
+def test_an_estimator_is_made_fitted_and_used(agrees):
+    def fitted(x):
+        counter = Counter()
+        counter.add(x)
+        return counter.total
+
+    agrees(fitted, (X,), (X * 2,))
+
+
+def test_a_host_call_cannot_write_to_what_it_also_reads():
+    shift = library_class(shift=lambda self, a, b: b.__setitem__(slice(1, None), a[:-1]))().shift
+
+    def shifted(x):
+        shift(x, x)
+        return x
+
+    with pytest.raises(lt.LazyTensorError, match="shares memory with another of its arguments"):
+        lt.jit(shifted)(X.copy())
+
+
+def test_splines_change_in_order(same_story):
+    def story(jit):
+        pieces, grid = scipy.interpolate.PPoly(np.ones((2, 1)), [0, 1.0]), np.linspace(0, 1, 12)
+
+        @jit
+        def step(x):
+            pieces.extend(np.ones((2, 1)), [pieces.x[-1] + 1])
+            spline = scipy.interpolate.UnivariateSpline(grid, np.sin(9 * grid))
+            smooth = spline(x / 4)
+            spline.set_smoothing_factor(0)
+            return smooth, spline(x / 4)
+
+        return [step(X) for _ in range(4)], pieces.x
+
+    same_story(story)
+
+
+def test_a_branch_chooses_a_distribution(agrees):
+    agrees(lambda a: (scipy.stats.norm(a) if a > 0 else scipy.stats.laplace(a)).pdf(0.3), (1.0,), (-1.0,))
+
+
+def test_decimals_follow_their_precision():
+    third = lt.jit(lambda x: x * float(decimal.Decimal(1) / 3))
+    for digits, wanted in ((2, 0.33), (4, 0.3333)):
+        with decimal.localcontext(prec=digits):
+            assert third(1.0) == wanted
+
+
+def test_print_may_be_replaced(monkeypatch):
+    shown, show = [], lt.jit(lambda x: print(x))
+    show(1.0)
+    monkeypatch.setattr(builtins, "print", shown.append)
+    show(2.0)
+    assert shown == [2]
+
+
+def test_a_partial_keeps_its_attributes():
+    function = functools.partial(np.multiply, 2)
+    scaled = lt.jit(lambda x: function(x) * getattr(function, "gain", 1.0))
+    for function.gain in (3.0, 4.0):
+        assert scaled(1.0) == 2 * function.gain
+
+
+def test_a_number_is_read_back_from_its_text(agrees):
+    agrees(lambda x: float(f"{x:.2f}"), (1.234,), (5.678,))
