@@ -338,9 +338,10 @@ def assign(owner: Any, name: str, value: Any) -> None:
         or type(owner) is Handle
         or _is_generators_state(owner, name)
     ):
-        if kind_of(owner) is not Kind.HOST and type(owner) is not Handle:
+        if kind_of(owner) is Kind.HOST or type(owner) is Handle:
+            host.call(setattr, (owner, name, value), {}, discards=True)
+        elif not (name in getattr(owner, "__dict__", ()) and read(owner, name) is value):  # as after +=
             _refuse_assignment(owner, name)
-        host.call(setattr, (owner, name, value), {}, discards=True)
     else:
         setattr(owner, name, Plain().of(value))
 

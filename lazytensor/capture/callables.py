@@ -84,6 +84,7 @@ _PURE = frozenset(
     "posixpath unicodedata colorsys".split()
 )
 _WALKED = frozenset(["contextlib", "dataclasses", "statistics", "collections_abc"])
+_WRAPPERS = ("UserDict", "UserList", "ChainMap")  # they are plain Python around a dict or a list
 _PRELUDES = ("lazytensor.capture.prelude", "lazytensor.capture.tables")
 _FOREIGN = frozenset("pandas xarray pint astropy dask torch jax jaxlib polars unyt".split())  # noqa: SIM905
 _HOST = frozenset(
@@ -137,10 +138,7 @@ def kind_of(thing: Any) -> Kind:
     package = module.partition(".")[0].lstrip("_")
     if package == "lazytensor":
         return Kind.WALKED if module in _PRELUDES else Kind.OURS
-    if (
-        package == "warnings"
-        and getattr(thing, "__qualname__", type(thing).__name__).partition(".")[0] in _FILTERS
-    ):
+    if package == "warnings" and _class_name(thing) in _FILTERS:
         return Kind.PURE
     if module == "types" and (dataclasses.is_dataclass(thing) or _is_generated(thing)):
         return Kind.WALKED  # before Python 3.12, that is the module of what `make_dataclass` makes
@@ -148,6 +146,8 @@ def kind_of(thing: Any) -> Kind:
         return Kind.WALKED  # the comparisons that `total_ordering` adds
     if package in _FOREIGN:
         return Kind.FOREIGN
+    if module == "collections" and _class_name(thing) in _WRAPPERS:
+        return Kind.WALKED
     if package in _PURE and (package not in sys.stdlib_module_names or _is_standard(module)):
         is_impure = module.startswith(_IMPURE_MODULES) or (
             callable(thing) and getattr(thing, "__name__", "") in _IMPURE_NAMES
@@ -161,6 +161,11 @@ def kind_of(thing: Any) -> Kind:
         return Kind.HOST
     is_python = isinstance(thing, FunctionType | ModuleType) or not isinstance(thing, BuiltinFunctionType)
     return Kind.WALKED if is_python else Kind.HOST
+
+
+def _class_name(thing: Any) -> str:
+    """Of a class, its method or its instance."""
+    return (thing if isinstance(thing, type | FunctionType) else type(thing)).__qualname__.partition(".")[0]
 
 
 def _takes_file(thing: Any) -> bool:

@@ -180,7 +180,7 @@ def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str
         return lists.shuffle(
             lists.writable(given), lambda x: _draw(session, function, (x, *args[1:]), kwargs)
         )
-    if type(given) is list and len(items) <= lists.MAX_CHOICES and any(map(attributes.has_own_state, items)):
+    if type(given) is list and len(items) <= lists.MAX_CHOICES and any(map(_is_no_data, items)):
         return picks.shuffle(
             lists.writable(given), lambda x: _draw(session, function, (x, *args[1:]), kwargs)
         )
@@ -196,6 +196,10 @@ def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str
     if "out" in kwargs:
         kwargs["out"] = session.target(kwargs["out"], True)
     return session.made(effects.draw(function, args, kwargs))
+
+
+def _is_no_data(item: Any) -> bool:
+    return isinstance(item, str | dict) or attributes.has_own_state(item)
 
 
 def _instance(session: Session, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -43,6 +43,11 @@ def _snapshot(value: Any, depth: int = 0) -> Any:
     return type(value)
 
 
+def snapshots(value: Any) -> dict[str, Any]:
+    """One of each attribute."""
+    return dict(zip(records.attribute_names(value), map(_snapshot, _attributes(value)), strict=True))
+
+
 def guard(session: Session, value: Any) -> None:
     """Trace again when what `value` holds is no longer as it is now."""
     is_new = session.is_outer(value) and id(value) not in session.snapshots

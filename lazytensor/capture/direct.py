@@ -126,6 +126,8 @@ class _Call:
             return self._on_host()
         if self.is_ours or plain.has_tensors:
             return _DECLINED
+        if self.package == "scipy" and native.is_left_to_host():
+            return self._on_host()
         sealed = [x for x in plain.objects if _is_sealed(session, x)]
         if sealed and (session.is_discarded or any(map(session.is_on_host, sealed))):
             return self._on_host()
@@ -142,13 +144,9 @@ class _Call:
             self.args, self.kwargs = tree.map(
                 lambda x: convert(x) if is_foreign(x) else x, (self.args, self.kwargs)
             )
-        if (
-            self.package == "numpy"
-            and plain.has_tensors
-            and plain.objects
-            and Walked not in map(type, self.args)
-        ):
-            self.args = [as_array(x) for x in self.args]
+        is_converted = self.package == "numpy" and plain.objects and Walked not in map(type, self.args)
+        if is_converted and (plain.has_tensors or native.concrete_reach(*plain.objects) is None):
+            self.args = [plain.of(as_array(x)) for x in self.args]
         if self.is_numeric:
             self.owner = _with_targets(session, function, self.owner, self.args, self.kwargs, plain)
         if plain.has_tensors and isinstance(self.owner, np.ndarray | np.generic | Tensor):
@@ -173,7 +171,7 @@ class _Call:
         for library in libraries if self.package == "scipy" or plain.has_tensors or plain.objects else ():
             if (found := library(function, args, kwargs)) is not NotImplemented:
                 return session.made(found)
-        for value in met:
+        for value in [x for x in met if not (session.is_outer(x) and session.is_on_host(x))]:
             contents.guard(session, value)
         session.ambient.guard_precision(session.outer.guards, map(package_of, met))
         if not plain.has_tensors:
@@ -193,10 +191,7 @@ class _Call:
         session, plain, package = self.session, self.plain, self.package
         objects = [x for x in plain.objects if not (is_ours(type(x)) or self.module.startswith(_TRANSFORMS))]
         objects += [] if self.is_ours else plain.functions
-        is_changed = any(
-            contents.is_librarys(x) and session.is_outer(x) and session.is_on_host(x) for x in objects
-        )
-        if is_changed or (package == "scipy" and native.is_left_to_host()):
+        if any(contents.is_librarys(x) and session.is_outer(x) and session.is_on_host(x) for x in objects):
             return self._on_host()
         if session.is_discarded and id(self.owner) in session.lent and id(self.owner) in session.makers:
             native.leave_to_host(session.makers[id(self.owner)])  # an earlier host call must not see this
@@ -204,6 +199,8 @@ class _Call:
             for value in objects:
                 iterators.check_unshared(session, value)
             run = functools.partial(session.run, self.function, *self.args, **self.kwargs)
+            if package == "scipy" and session.is_outer(self.owner) and not host.is_compiled(self.owner):
+                run = functools.partial(_unless_it_changes, self.owner, run)
             found = (
                 native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())
             )
@@ -217,6 +214,15 @@ class _Call:
         return found if self.is_ours else plain.restored(found)
 
 
+def _unless_it_changes(owner: Any, run: Callable[[], Any]) -> Any:
+    """A method that moves its object on, as a solver's `step` does, is left to each run."""
+    before, site = contents.snapshots(owner), active().site
+    found, after = run(), contents.snapshots(owner)
+    if any(after.get(name) != value for name, value in before.items()):
+        native.leave_to_host(site)
+    return found
+
+
 def as_array(value: Any, dtype: Any = None) -> Any:
     """One of the user's objects that NumPy takes for numbers. Its own conversion would read state unseen."""
     kind = type(value)
@@ -227,6 +233,8 @@ def as_array(value: Any, dtype: Any = None) -> Any:
     if method := classes.special(value, "__array__"):
         return active().call(method, (), {})
     is_sequence = classes.special(value, "__len__") and classes.special(value, "__getitem__")
+    if is_sequence and native.concrete_reach(value) is None:
+        value = active().call(list, (value,), {})
     return simply(np.asarray, value, dtype) if is_sequence or dtype is not None else value
 
 

@@ -123,9 +123,9 @@ class Exposure:
         args, kwargs = tree.map(lambda x: self._given[id(x)][1](run) if id(x) in self._given else x, given)
         outer = self._outer.objects
         own = [x for x in run.made.values() if not isinstance(x, MethodType | StaticFunction)]
-        before = [(x, _contents(x)) for x in own if id(x) not in outer]
+        before = [(x, contents_of(x)) for x in own if id(x) not in outer]
         result = function(*args, **kwargs)
-        if not all(_is_unchanged(*pair) for pair in before):
+        if not all(is_unchanged(*pair) for pair in before):
             raise LazyTensorError(
                 f"{self._line}: {self._name} is a host call, and a function that it calls back writes to a "
                 "variable, array or list of the compiled code. Have that function only return its result"
@@ -237,7 +237,7 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
     return found
 
 
-def _contents(value: Any) -> list[Any]:
+def contents_of(value: Any) -> list[Any]:
     """What a write to it would change."""
     if isinstance(value, np.ndarray):
         return [value.tobytes()]
@@ -249,8 +249,8 @@ def _contents(value: Any) -> list[Any]:
     return [part for entry in entries.items() for part in entry]
 
 
-def _is_unchanged(value: Any, before: list[Any]) -> bool:
-    after = _contents(value)
+def is_unchanged(value: Any, before: list[Any]) -> bool:
+    after = contents_of(value)
     return after == before if isinstance(value, np.ndarray) else [*map(id, after)] == [*map(id, before)]
 
 
@@ -260,10 +260,10 @@ def keeping_arguments(function: Callable[..., Any], name: str) -> Callable[..., 
 
     def call(*args: Any, **kwargs: Any) -> Any:
         given = parts((args, kwargs))  # at any depth, as in `args=(info,)`
-        before = [(x, _contents(x)) for x in given if type(x) in (list, dict, set)]
+        before = [(x, contents_of(x)) for x in given if type(x) in (list, dict, set)]
         result = function(*args, **kwargs)
         for value, contents in before:
-            if not _is_unchanged(value, contents):
+            if not is_unchanged(value, contents):
                 raise LazyTensorError(
                     f"{line}: {name} is a host call, and has changed a {type(value).__name__} that it was "
                     "given. Make this call outside the compiled function"

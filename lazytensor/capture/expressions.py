@@ -280,7 +280,7 @@ def function(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Any:
 
 def _comprehension(frame: Frame, node: Any) -> Any:
     began, iterable = next(moments), evaluate(frame, node.generators[0].iter)
-    if type(iterable) is Choice and isinstance(node, ast.SetComp | ast.DictComp):  # whose items are pulled
+    if type(iterable) is Choice and isinstance(node, ast.SetComp | ast.DictComp):  # each has its own order
         return frame.at(node, split, iterable, lambda option: _comprehended(frame, node, began, option))
     return _comprehended(frame, node, began, iterable)
 

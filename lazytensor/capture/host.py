@@ -106,9 +106,7 @@ class _Call:
         return [x for x in others if not (_is_users(x) or is_ours(type(x)))]
 
     def _may_change(self, subject: Any) -> bool:
-        """Matrices, splines and distributions have compiled methods too, which a Handle would lose."""
-        is_compiled = module_of(subject).startswith(_COMPILED)
-        return not is_compiled or self.is_discarded or self.name.endswith("rvs")
+        return not is_compiled(subject) or self.is_discarded or self.name.endswith("rvs")
 
     def _callee(self, unpacks: bool, from_line: bool) -> Callable[..., Any]:
         frame, node = self.session.position
@@ -234,6 +232,11 @@ class _Call:
         """Whether Tensors can stand for it. The standard library's None may be an object next time."""
         fits = all(_is_numbers(x) or (isinstance(x, str) and x is not result) for x in tree.leaves(result))
         return fits and (result is not None or self.package not in sys.stdlib_module_names)
+
+
+def is_compiled(value: Any) -> bool:
+    """Matrices, splines and distributions have compiled methods too, which a Handle would lose."""
+    return module_of(value).startswith(_COMPILED)
 
 
 def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -273,8 +273,12 @@ def leave_to_host(site: Hashable) -> NoReturn:
 def watching_draws(objects: Iterable[Any] = ()) -> Iterator[None]:
     """A library that draws, from `np.random`, an outer generator or a fresh seed, must run at each call."""
     before, site = GeneratorStates(list(filter(active().is_outer, objects))), active().site
-    with fresh_seeds() as seeds:
-        yield
+    try:
+        with fresh_seeds() as seeds:
+            yield
+    except Restart:
+        before.restore()
+        raise
     if seeds or before.have_changed():
         before.restore()
         leave_to_host(site)
@@ -326,6 +330,9 @@ def run(reach: Reach, action: Callable[[], Any], *, all_or_nothing: bool = False
     except Exception as error:
         if reach.is_concrete:  # as a walked `raise` would be, so that the writes before it are kept
             session.raised = error
+        raise
+    except Restart:
+        all_or_nothing = True
         raise
     finally:
         added = [

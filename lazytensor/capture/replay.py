@@ -17,13 +17,14 @@ from lazytensor.errors import LazyTensorError
 
 
 class Trial(NamedTuple):
-    key: Hashable
-    before: Any  # its arguments
-    after: Any
-    result: Any
-    redo: Callable[[], bool]  # what was undone of it, if that is possible
-    is_read: bool  # of an attribute or an item, which changes nothing
-    loss: str  # the error, if it has used up an item and the run does not replay it
+    key: Hashable  # None if it cannot stand in
+    undo: Callable[[], None]  # what later trials needed of it
+    before: Any = None  # its arguments
+    after: Any = None
+    result: Any = None
+    redo: Callable[[], bool] = bool  # what was undone at once, if that is possible
+    is_read: bool = False  # of an attribute or an item, which changes nothing
+    loss: str = ""  # the error, if it has used up an item and the run does not replay it
 
 
 class Replay:
@@ -61,7 +62,8 @@ class Replay:
 
     def end(self) -> None:
         losses = [trial.loss for trial in self._waiting if trial.loss]
-        self._waiting.clear()
+        while self._waiting:
+            self._waiting.pop().undo()
         if losses:
             raise LazyTensorError(losses[0])
 

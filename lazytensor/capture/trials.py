@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import replay, sharing
+from lazytensor.capture import replay, sharing, undoing
 from lazytensor.capture.raising import is_awaited
 from lazytensor.capture.session import Session
 from lazytensor.errors import LazyTensorError, Refusal, user_line
@@ -38,6 +38,7 @@ def make(
 ) -> None:
     """Try `function`, which wraps `original`. With `seen`, from `replay.watching`, a run may replay it."""
     given = original, getattr(original, "__self__", None), args, kwargs
+    changes = undoing.Changes([*given[:2], *args, *kwargs.values()])
     with sharing.UndoneTrial(session, given) as undone:
         try:
             holder, written, views = _trial(session, function, args, kwargs)
@@ -46,18 +47,17 @@ def make(
             raise
     shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
     session.trials[key] = shared, is_held, holder[0], written, views
+    has_changed = changes.close()
     if seen is not None and not undone.reads_files:
         loss = (
             f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its turn. "
             "Take the item outside the compiled function, and pass it in"
-        )
-        result = (
-            holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]
-        )  # which may change
-        is_read = original in (getattr, operator.getitem)
-        session.replay.add(
-            replay.Trial(key, seen[0], seen[1], result, undone.redo, is_read, loss * undone.took_item)
-        )
+        ) * undone.took_item
+        result = holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]  # it may change
+        (before, after), is_read = seen[:2], original in (getattr, operator.getitem)
+        session.replay.add(replay.Trial(key, changes.undo, before, after, result, undone.redo, is_read, loss))
+    elif has_changed:
+        session.replay.add(replay.Trial(None, changes.undo))
 
 
 def _note_failure(session: Session, name: str, error: Exception) -> None:

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import heapq
+import random
 from types import SimpleNamespace
 
 import numpy as np
@@ -84,3 +86,44 @@ def test_sorting_refuses_nan():
     assert least(np.array([2.0, 3.0, 1.0])) == 1
     with pytest.raises(ValueError, match="a key is NaN"):
         least(np.array([np.nan, 3.0, 1.0]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: {key: v for key, v in zip("abc", x, strict=True) if v > 1.5},
+        lambda x: list({key: x[len(key)] for key in ({"a": 1, "b": 2} if x[0] > 1.5 else {"b": 2, "a": 1})}),
+        lambda x: sorted(zip("cab", x, strict=True)),
+        lambda x: sorted(zip("aba", x, strict=True)),
+        lambda x: sorted(zip(x, "cab", strict=True), reverse=True),
+        lambda x: collections.Counter(dict(zip("abc", x, strict=True))).most_common(2),
+        lambda x: collections.Counter(a=x[0], b=x[1]).total(),
+        lambda x: (heapq.nlargest(2, x), heapq.nsmallest(2, range(3), key=lambda at: x[at])),
+    ],
+)
+def test_data_chooses_and_orders_pairs(function, agrees):
+    agrees(function, (np.array([1.0, 2.0, 3.0]),), (np.array([3.0, 1.0, 1.0]),))
+
+
+def test_a_filter_cannot_decide_the_place_of_a_repeated_key():
+    with pytest.raises(lt.LazyTensorError, match="the order of this dict"):
+        lt.jit(lambda x: {key: v for key, v in zip("aba", x, strict=True) if v > 0})(np.ones(3))
+
+
+def test_wrappers_of_dicts_and_lists_are_followed(same_story):
+    def story(jit):
+        table, items, names = collections.UserDict(a=1.0), collections.UserList([1.0]), list("abcde")
+        chain = collections.ChainMap({}, table)
+        random.seed(0)
+
+        @jit
+        def step(x):
+            table["a"] += x
+            chain["b"] = chain["a"] * 2
+            items.append(x)
+            random.shuffle(names)
+            return np.sum(items) + sum(chain.values())
+
+        return [step(x) for x in (1.0, 2.0, 3.0)], dict(chain), items.data, names
+
+    same_story(story)

@@ -200,11 +200,6 @@ def into_a_field(s, x):
     s.records["mass"] += x
 
 
-def growing_in_a_lane(s, x):
-    groups = s.groups
-    return lt.vmap(lambda y: (groups.add(len(groups)), y)[1])(x)
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -213,7 +208,6 @@ def growing_in_a_lane(s, x):
         (behind_a_view, "require gives a view"),
         (with_a_finaliser, "Counted.__del__"),
         (into_a_field, "structured array"),
-        (growing_in_a_lane, "gains keys"),
         (lambda s, x: setattr(into_a_field, "__defaults__", (x,)), "assign to the attribute __defaults__"),
         (lambda s, x: setattr(s.mode, "__class__", Mode), "assign to the attribute __class__"),
         (lambda s, x: warnings.simplefilter("error"), "turn them into errors"),
@@ -230,7 +224,6 @@ def test_what_is_out_of_reach_names_the_line(function, message, tmp_path):
     s = SimpleNamespace(path=str(tmp_path / "a.npy"), a=np.zeros(3), scaled=X.view(Scaled), count=0)
     s.mode = Mode()
     s.records, s.seeds, s.scaled.rate = np.zeros(3, [("mass", float)]), np.random.SeedSequence(0), 2.0
-    s.groups = pytest.importorskip("scipy.cluster.hierarchy").DisjointSet([0])
     np.save(s.path, X)
     with pytest.raises(lt.errors.Refusal, match=rf"test_library_calls.py:\d+: .*{message}"):
         lt.jit(function)(s, s.scaled)

@@ -7,7 +7,10 @@ import functools
 
 import numpy as np
 import pytest
+import scipy.cluster.hierarchy
+import scipy.integrate
 import scipy.interpolate
+import scipy.sparse
 import scipy.stats
 
 import lazytensor as lt
@@ -162,3 +165,48 @@ def test_a_partial_keeps_its_attributes():
 
 def test_a_number_is_read_back_from_its_text(agrees):
     agrees(lambda x: float(f"{x:.2f}"), (1.234,), (5.678,))
+
+
+def test_scipys_solvers_and_sequences_move_on(same_story):
+    def story(jit):
+        solver, points = scipy.integrate.RK45(lambda t, y: -y, 0, [1.0], 10), scipy.stats.qmc.Sobol(2, seed=1)
+
+        @jit
+        def step(a):
+            solver.step()
+            return a * solver.y + points.random(2)
+
+        return [step(2.0) for _ in range(4)], solver.t
+
+    same_story(story)
+
+
+def test_a_disjoint_set_grows_in_each_lane():
+    groups = scipy.cluster.hierarchy.DisjointSet([0])
+
+    def grow(y):
+        groups.add(len(groups))
+        return y
+
+    lt.jit(lambda x: lt.vmap(grow)(x))(X)
+    assert list(groups) == [0, 1, 2, 3]
+
+
+def test_the_entries_of_a_sparse_matrix_are_scaled_in_place():
+    matrix = scipy.sparse.csr_array(np.eye(3))
+
+    @lt.jit
+    def doubled(x):
+        matrix.data *= 2
+        return matrix @ x
+
+    assert [doubled(X)[0] for _ in range(3)] == [2, 4, 8] and matrix[0, 0] == 8
+
+
+def test_a_trial_that_the_run_skips_is_undone(same_story):
+    def story(jit):
+        points = scipy.stats.qmc.Halton(2, seed=1)
+        step = jit(lambda a: points.random(1) if a > 0 else np.zeros((1, 2)))
+        return list(map(step, (-1.0, 1.0, 1.0)))
+
+    same_story(story)

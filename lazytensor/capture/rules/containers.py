@@ -6,6 +6,7 @@ import bisect
 import collections
 import collections.abc
 import functools
+import heapq
 import itertools
 import operator
 from collections.abc import Callable
@@ -23,9 +24,11 @@ from lazytensor.capture import (
 )
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
+from lazytensor.capture.journal import Variable
+from lazytensor.capture.loops import Body
 from lazytensor.capture.rules.iterables import sort, walk
 from lazytensor.capture.session import active
-from lazytensor.capture.values import UNBOUND, Choice, View
+from lazytensor.capture.values import UNBOUND, Choice, View, is_frozen
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.tensor import Tensor
 
@@ -110,25 +113,34 @@ def _dict(*args: Any, **kwargs: Any) -> Any:
 
 @rule(dict.update, dict.__init__)
 def _update(owner: dict[Any, Any], other: Any = (), /, **kwargs: Any) -> None:
-    pairs: Any
+    chosen, added = 0, set[Any]()
+
+    def put(pair: Any) -> None:
+        nonlocal chosen
+        key, value = (pair, None) if type(pair) is Choice else iteration.listed(pair, 2)
+        chosen += (type(key) is Choice) + (key is pair)
+        is_back = is_frozen(key) and key in added and type(members.entry(owner, key).get()) is Choice
+        if chosen > 1 or is_back:
+            raise LazyTensorError(
+                f"{user_line()}: the order of this dict would depend on run-time values. Keep the list of "
+                "its pairs instead"
+            )
+        added.update([key] * is_frozen(key))
+        items.to_dict(owner, key, value)
+
+    pairs: Any = ()
     if isinstance(other := definite(other), dict):
         pairs = members.pairs(other)
     elif walk(hasattr, other, "keys"):
         pairs = [
             (key, items.get(other, key)) for key in iteration.listed(walk(attributes.get(other, "keys")))
         ]
+    elif isinstance(other, iteration.Pushed) and other.can_push:  # whose filter may depend on data
+        other.push(Body(put, Variable("break", False)))
     else:
-        pairs = map(iteration.listed, iteration.iterator(other))  # a later pair may read an earlier one
-    chosen = 0
+        pairs = iteration.iterator(other)  # a later pair may read an earlier one
     for pair in itertools.chain(pairs, kwargs.items()):
-        chosen += 2 if type(pair) is Choice else type(pair[0]) is Choice
-        if chosen > 1:
-            raise LazyTensorError(
-                f"{user_line()}: the order of this dict would depend on run-time values. Keep the list of "
-                "its pairs instead"
-            )
-        key, value = pair
-        items.to_dict(owner, key, value)
+        put(pair)
 
 
 @rule(dict.get)
@@ -219,6 +231,13 @@ def _count(change: Any, owner: Any, counts: Any = None, /, **named: Any) -> Any:
     return None
 
 
+@rule(collections.Counter.most_common)
+def _most_common(owner: Any, n: Any = None) -> Any:
+    pairs = _new(members.pairs(owner))
+    return walk(heapq.nlargest, len(pairs) if n is None else n, pairs, operator.itemgetter(1))
+
+
+rule(collections.Counter.total)(lambda owner: walk(sum, walk(dict.values, owner)))
 rule(collections.Counter.update)(functools.partial(_count, operator.add))
 rule(collections.Counter.subtract)(functools.partial(_count, operator.sub))
 rule(dict.copy, collections.defaultdict.copy)(copy_of)

@@ -38,7 +38,7 @@ from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.prelude import NOTHING
 from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table
-from lazytensor.capture.values import NUMBERS, Block, is_number
+from lazytensor.capture.values import NUMBERS, Block, is_frozen, is_number
 from lazytensor.graph import build
 from lazytensor.tensor.arguments import python_kind
 from lazytensor.tensor.tensor import Tensor, node_of, size_value
@@ -378,6 +378,10 @@ def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
         ]
         order = native.run(native.Reach(roots, everything=True), ordered) if roots else ordered()
         return active().made([found[at] for at in order])
+    if (names := _distinct_firsts(keys)) is not None:  # as in sorted(parameters.items())
+        return active().made(
+            [found[at] for at in sorted(range(len(found)), key=names.__getitem__, reverse=reverse)]
+        )
     order = _order(_key_columns(keys), reverse)
     # Arrays move as the rows of one table, unless a write shows that they must stay the same objects.
     if (
@@ -401,6 +405,12 @@ def _are_compared_by_code(keys: list[Any]) -> bool:
     return bool(is_written) and native.concrete_reach(keys) is None
 
 
+def _distinct_firsts(keys: list[Any]) -> list[Any] | None:
+    """The first items of these tuples, if those are Python's own and decide the order."""
+    firsts = [key[0] for key in keys if isinstance(key, tuple) and key and is_frozen(key[0])]
+    return firsts if len(set(firsts)) == len(keys) else None
+
+
 def _is_array(item: Any) -> bool:
     if type(item) is Block:
         return isinstance(item.element, forms.Array) and isinstance(item.length, int)
@@ -409,12 +419,16 @@ def _is_array(item: Any) -> bool:
 
 def _key_columns(keys: Any) -> list[Any]:
     """An array for each part of the keys, the most significant first."""
+    if keys and all(isinstance(key, tuple) and len(key) == len(keys[0]) for key in keys):
+        return [column for part in zip(*keys, strict=True) for column in _key_columns(list(part))]
     block = lists.as_block(keys)
     if block and isinstance(block.element, forms.Record) and not block.element.layout.is_mutable:
         parts = [
             walk(list, _map(functools.partial(prelude.part, at), keys)) for at in block.element.layout.keys
         ]
         return [column for part in parts for column in _key_columns(part)]
+    if keys and all(type(key) is str for key in keys):
+        return [np.unique(np.array(keys, object), return_inverse=True)[1]]
     column = walk(np.asarray, keys)
     if column.ndim != 1:
         bool(column.any())  # which refuses, since these would be compared one by one

@@ -13,7 +13,7 @@ from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.iteration import larger
 from lazytensor.capture.journal import store_contents
-from lazytensor.capture.rules.iterables import walk
+from lazytensor.capture.rules.iterables import sort, walk
 from lazytensor.capture.session import active
 
 
@@ -82,6 +82,14 @@ rule(deque.copy)(lambda owner: _deque(owner, owner.maxlen))
 rule(deque.reverse)(lambda owner: _store(owner, lists.get(list(owner), slice(None, None, -1))))
 rule(deque.remove)(lambda owner, item: walk(prelude.remove, owner, item))
 rule(deque.index)(lambda owner, *args: walk(list(owner).index, *args))
+
+
+def _best(reverse: bool, n: Any, iterable: Any, key: Any = None) -> Any:
+    return lists.get(sort(iterable, key=key, reverse=reverse), slice(larger(definite(n), 0)))
+
+
+rule(heapq.nsmallest)(functools.partial(_best, False))
+rule(heapq.nlargest)(functools.partial(_best, True))
 
 
 def _reorder(own: Any, walked: Any, *args: Any, **kwargs: Any) -> Any:

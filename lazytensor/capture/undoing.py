@@ -1,0 +1,55 @@
+"""What a trial changes in SciPy's and scikit-learn's objects, for a run that does not replay it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from lazytensor.capture import journal, records
+from lazytensor.capture.callables import package_of
+from lazytensor.capture.exposure import contents_of, is_unchanged
+
+_PACKAGES = ("scipy", "sklearn")  # the state of their objects is all in attributes
+
+
+class Changes:
+    """Those made to the objects among `given` between now and `close`."""
+
+    def __init__(self, given: list[Any]) -> None:
+        parts = _parts([x for x in given if _is_open(x)])
+        self._parts = [(x, contents_of(x), copy.copy(x)) for x in parts]
+
+    def close(self) -> bool:
+        """Tell whether there were any."""
+        self._parts = [row for row in self._parts if not is_unchanged(*row[:2])]
+        return bool(self._parts)
+
+    def undo(self) -> None:
+        for part, _, before in self._parts:
+            if type(part) is list:
+                journal.store_contents(part, None, before)
+            elif type(part) is np.ndarray:
+                part[...] = before
+            else:
+                part.clear()
+                part.update(before)
+
+
+def _is_open(value: Any) -> bool:
+    kind = type(value)
+    return package_of(kind) in _PACKAGES and records.is_python_class(kind) and bool(kind.__dictoffset__)
+
+
+def _parts(objects: list[Any]) -> Iterator[Any]:
+    pending, seen = objects, set[int]()
+    while pending:
+        value = pending.pop()
+        if id(value := vars(value) if _is_open(value) else value) not in seen:
+            seen.add(id(value))
+            if type(value) in (list, tuple, dict):
+                pending += value.values() if type(value) is dict else value
+            if type(value) in (list, dict, set) or (type(value) is np.ndarray and value.flags.writeable):
+                yield value
