@@ -14,14 +14,12 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import (
-    attributes,
     classes,
     copied,
     direct,
     foreign,
     functions,
     host,
-    lists,
     picks,
     prelude,
 )
@@ -30,7 +28,7 @@ from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, ru
 from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.plain import Handle, Plain, Symbolic, Walked
 from lazytensor.capture.session import Session, active
-from lazytensor.capture.values import UNBOUND, is_number
+from lazytensor.capture.values import UNBOUND
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import effects
 from lazytensor.tensor.host_calls import name_of
@@ -173,17 +171,8 @@ def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str
     session.draws += not isinstance(function, type) and not (
         function.__name__ == "default_rng" or session.journal.knows(generator)
     )
-    given = definite(args[0]) if function.__name__ == "shuffle" and args else None
-    if type(given) is list and (lists.has_blocks(items := lists.items(given)) or all(map(is_number, items))):
-        if not items:
-            return None
-        return lists.shuffle(
-            lists.writable(given), lambda x: _draw(session, function, (x, *args[1:]), kwargs)
-        )
-    if type(given) is list and len(items) <= lists.MAX_CHOICES and any(map(_is_no_data, items)):
-        return picks.shuffle(
-            lists.writable(given), lambda x: _draw(session, function, (x, *args[1:]), kwargs)
-        )
+    if function.__name__ == "shuffle" and args and type(given := definite(args[0])) is list:
+        return picks.shuffle(given, lambda x: _draw(session, function, (x, *args[1:]), kwargs))
     plain = Plain(stacks=not isinstance(generator, random.Random))
     args, kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
     if plain.has_handles and (isinstance(function, type) or function.__name__ == "default_rng"):
@@ -196,10 +185,6 @@ def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str
     if "out" in kwargs:
         kwargs["out"] = session.target(kwargs["out"], True)
     return session.made(effects.draw(function, args, kwargs))
-
-
-def _is_no_data(item: Any) -> bool:
-    return isinstance(item, str | dict) or attributes.has_own_state(item)
 
 
 def _instance(session: Session, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

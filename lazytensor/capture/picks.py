@@ -46,17 +46,28 @@ def picked(population: Any, draw: Callable[[Any], Any]) -> Any:
 
 def _linked(result: Any, population: Sequence[Any]) -> Any:
     session = active()
-    copies = tree.leaves(result)
-    for copy, item in itertools.product(copies, [*population, *copies[:_MAX_LINKED]] if population else ()):
-        session.aliases.link(session.owner(copy), session.owner(item), getattr(item, "sites", [session.site]))
+    copies = list(map(session.owner, tree.leaves(result))) if population else []
+    others = session.aliases.identities([*map(session.owner, population), *copies[:_MAX_LINKED]])
+    for copy, (other, sites) in itertools.product(copies, others.values()):  # earlier picks among them
+        session.aliases.link(copy, other, {*sites, *getattr(other, "sites", [session.site])})
     return result
 
 
-def shuffle(objects: list[Any], shuffle_array: Callable[[Tensor], Any]) -> None:
-    """A list that is `writable`, whose items must stay the same objects."""
-    order = Tensor(node_of(np.arange(len(objects))), scalar=False)
-    shuffle_array(order)
-    objects[:] = [lists.pick(tuple(objects), order[at]) for at in range(len(objects))]
+def shuffle(value: list[Any], shuffle_array: Callable[[Tensor], Any]) -> None:
+    """Data moves as the rows of one table, unless a write shows that items must stay the same objects."""
+    session, found = active(), tuple(lists.items(value))
+    is_few = len(found) <= lists.MAX_CHOICES and not (lists.has_blocks(found) or all(map(is_number, found)))
+    if is_few and (session.hints[session.site].is_exact or not (_is_data(found) and lists.as_block(found))):
+        shuffle_array(order := Tensor(node_of(np.arange(len(found))), scalar=False))
+        lists.writable(value)[:] = [lists.pick(found, order[at]) for at in range(len(found))]
+    elif found:
+        lists.shuffle(lists.writable(value), shuffle_array)
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_data, value))
+    return is_number(value) or isinstance(value, Tensor | np.ndarray)
 
 
 def _by_position(population: Any, count: int, draw: Callable[[Any], Any]) -> Any:

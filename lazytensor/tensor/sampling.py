@@ -378,7 +378,7 @@ def _several(generator: Any, name: str, items: Any, rest: Sequence[Any], kwargs:
             _writable(out, name)[...] = found
         return found if out is None else out
     positions = called(generator, name, (range(len(table)), *rest), kwargs)
-    return [_like_items(table[at], items) for at in positions]
+    return [_like_items(table[at].copy(), items) for at in positions]
 
 
 _SELECTIONS: dict[str, Callable[..., Any]] = {

@@ -311,3 +311,38 @@ def test_a_subclass_of_linear_operator_is_read_at_each_call():
     solve = lt.jit(lambda b: scipy.sparse.linalg.cg(operator, b)[0])
     for operator.k in (2.0, 4.0):
         assert np.allclose(solve(X), X / operator.k)
+
+
+@pytest.mark.parametrize("count", [6, 70])
+def test_a_dataset_is_shuffled_at_each_epoch(count, same_story):
+    def story(jit):
+        data = [(x, float(at % 2)) for at, x in enumerate(points(count))]
+        first = data[0][0]
+        random.seed(0)
+
+        @jit
+        def train(w):
+            for _ in range(10):
+                random.shuffle(data)
+                for x, y in data:
+                    w = w - 0.1 * (w @ x - y) * x
+            return w
+
+        return train(np.zeros(2)), [x is first for x, _ in data], data
+
+    same_story(story)
+
+
+def test_picks_from_one_list_may_be_one_array(same_story):
+    def picked_twice(x):
+        items = [x * 1, x * 2]
+        a, b = random.choice(items), random.choice(items)
+        random.shuffle(items)
+        a += 1
+        return b, items[0]
+
+    def story(jit):
+        random.seed(0)
+        return list(map(jit(picked_twice), [X] * 6))
+
+    same_story(story)
