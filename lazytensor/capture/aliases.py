@@ -47,14 +47,14 @@ class Aliases:
             found[id(owner)] = owner, frozenset[Hashable]()
         return found
 
-    def origins(self, owner: Any) -> dict[int, tuple[Any, frozenset[Hashable]]]:
+    def origins(self, *owners: Any) -> dict[int, tuple[Any, frozenset[Hashable]]]:
         """As `identities`, and for the item of a Block all that went into that."""
-        found = self.identities([owner])
+        found = self.identities(owners)
         return self.identities([x for x, _ in found.values() if type(x) is Block]) | found
 
     def merge(self, site: Hashable, made: Sequence[Any], sources: Sequence[Sequence[Any]]) -> None:
         """On one path, each object in `made` is one of its `sources`."""
-        found = [self.identities(each) for each in sources]
+        found = [self.origins(*each) for each in sources]
         made_ids = set(map(id, made))
         for at, (new, identities) in enumerate(zip(made, found, strict=True)):
             for key, (owner, sites) in identities.items():

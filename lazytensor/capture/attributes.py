@@ -23,14 +23,33 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, foreign, host, members, numbers, prelude, records, widening
+from lazytensor.capture import (
+    classes,
+    direct,
+    foreign,
+    host,
+    members,
+    native,
+    numbers,
+    prelude,
+    records,
+    widening,
+)
 from lazytensor.capture.branches import definite, distributed
-from lazytensor.capture.callables import NAMESPACES, Kind, is_foreign, is_users, kind_of, module_of
+from lazytensor.capture.callables import (
+    NAMESPACES,
+    Kind,
+    is_foreign,
+    is_users,
+    kind_of,
+    module_of,
+    package_of,
+)
 from lazytensor.capture.journal import Attribute
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, UNBOUND, is_number, python_type
+from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, is_number, python_type
 from lazytensor.errors import LazyTensorError, MissingAttributeError, user_line
 from lazytensor.graph.shapes import is_static
 from lazytensor.statics import StaticFunction
@@ -96,7 +115,7 @@ def read(owner: Any, name: str) -> Any:
             if hook := classes.special(owner, "__getattr__"):
                 return session.call(hook, (name,), {})
         return session.run(getattr, owner, name) if found is UNBOUND else _bound(found, None, owner)
-    if has_own_state(owner) or _is_added(owner, name):
+    if has_own_state(owner) or name in native.added_to(owner):
         return _of_object(owner, name)
     if _is_generators_state(owner, name):
         return host.call(getattr, (owner, name), {})
@@ -128,21 +147,14 @@ def _holder(owner: Any, name: str) -> Any:
     return owner
 
 
-def _is_added(owner: Any, name: str) -> bool:
-    """Whether it is the user's attribute of a compiled function, such as a count of its calls."""
-    return (
-        isinstance(owner, StaticFunction)
-        and name[0] != "_"
-        and not hasattr(type(owner), name)
-        and name in vars(owner)
-    )
-
-
 def _of_library(module: ModuleType, name: str) -> Any:
     """A user may replace even a library's constant, or a function of it."""
     session, guards = active(), active().outer.guards
     try:
-        return session.run(getattr, module, name)
+        found = session.run(getattr, module, name)
+        is_object = not (callable(found) or isinstance(found, CONSTANTS))  # such as mpmath's context
+        is_shared = is_object and package_of(module) not in ("numpy", "lazytensor")
+        return session.outer.rooted(found, f"{module.__name__}.{name}") if is_shared else found
     finally:  # since reading it may be what puts it there
         if not session.journal.knows(module) and kind_of(module) is not Kind.OURS:
             names = map(guards.constant, (vars(module), name, vars(module).get(name)))
@@ -303,8 +315,11 @@ def _bound(found: Any, instance: Any, kind: type) -> Any:
         return functools.partial(prelude.dispatched, found.dispatcher.dispatch, instance)
     if isinstance(found, GetSetDescriptorType) and session.is_outer(instance):  # as `__defaults__` is
         return session.outer.part(instance, session.outer.sources[id(instance)], found.__name__)
-    result = classes.call_special(found, "__get__", instance, kind)
-    return session.present(found.__get__(instance, kind)) if result is NotImplemented else result
+    if (result := classes.call_special(found, "__get__", instance, kind)) is not NotImplemented:
+        return result
+    if session.is_outer(instance) and _is_data_descriptor(found):  # as a field of a ctypes.Structure is
+        return host.call(found.__get__, (instance, kind), {})
+    return session.present(found.__get__(instance, kind))
 
 
 @distributed
@@ -315,7 +330,7 @@ def assign(owner: Any, name: str, value: Any) -> None:
         _assign_to_array(owner, name, Plain().of(value))
     elif is_foreign(owner):
         foreign.call(setattr, (owner, name, value), {})
-    elif isinstance(owner, ModuleType | type) or _is_added(owner, name):
+    elif isinstance(owner, ModuleType | type) or name in native.added_to(owner):
         session.write(members.attribute(owner, name), value)
     elif name == "__dict__" and session.is_outer(value):
         raise LazyTensorError(
@@ -326,6 +341,7 @@ def assign(owner: Any, name: str, value: Any) -> None:
             type(owner).__mro__, "__delattr__" if value is UNBOUND else "__setattr__", peeks=True
         )
         is_plain = type(hook) is WrapperDescriptorType and hook.__name__.endswith("attr__")
+        is_plain |= package_of(hook) == "torch" and not is_foreign(value)  # a Module's, which sorts tensors
         if is_plain or not is_users(type(owner)):
             assign_plainly(owner, name, value)
         else:

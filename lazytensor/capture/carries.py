@@ -326,7 +326,7 @@ class Carries:
         # With nothing written, only the results need to know. A pair of carries can pass it on, though.
         copies = set(map(id, self._copies.values()))
         sources = [x for flat in lasts.values() for each in flat.sources for x in each]
-        is_passed_on = not copies.isdisjoint(aliases.identities(sources))
+        is_passed_on = not copies.isdisjoint(aliases.origins(*sources))
         linked = [x for others in self._links.values() for x, _ in others.values()] + list(
             self._copies.values()
         )
@@ -337,7 +337,7 @@ class Carries:
         sources = {(key, at): each for key, flat in flats.items() for at, each in enumerate(flat.sources)}
         found: dict[Any, dict[Hashable, Any]] = {}
         for name, own in sources.items():
-            identities = session.aliases.identities(own)
+            identities = session.aliases.origins(*own)
             found[name] = {
                 key: x for key, x in identities.items() if session.journal.birth(x[0]) < self._start
             }

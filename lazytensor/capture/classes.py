@@ -23,6 +23,7 @@ def lookup(kinds: Sequence[type], name: str, *, peeks: bool = False) -> Any:
             found = members.attribute(kind, name).get()
             found = members.bound(found) if type(found) is Choice else found
         else:
+            active().guard_class(kind)
             shadow: Shadow | None = shadows.get(Attribute(kind, name).key)
             found = shadow.peek() if shadow else vars(kind).get(name, UNBOUND)
         if found is not UNBOUND:

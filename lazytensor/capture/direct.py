@@ -40,7 +40,7 @@ from lazytensor.capture.catching import attempt
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
-from lazytensor.capture.values import CONSTANTS, Substitute
+from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Substitute
 from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, refusals, user_line
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.host_calls import name_of
@@ -66,8 +66,8 @@ _TAKING_CALLBACKS = ("scipy", "lazytensor.tree", "lazytensor.numpy", "lazytensor
 _TELLING_LISTS_FROM_ARRAYS = frozenset(
     "block bmat histogramdd trim_zeros shares_memory may_share_memory str_ bytes_".split()  # noqa: SIM905
 )
-_PLACEHOLDER = "Tensor(<no value yet"  # what a library gets when it formats a traced value
 _DECLINED = object()  # a call may give NotImplemented itself
+_DRAWING = ("scipy", "sympy", "mpmath")  # some of their functions draw random numbers
 _INDEXING = (np.take, np.take_along_axis)
 _TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask")
 
@@ -126,7 +126,7 @@ class _Call:
             return self._on_host()
         if self.is_ours or plain.has_tensors:
             return _DECLINED
-        if self.package == "scipy" and native.is_left_to_host():
+        if self.package in _DRAWING and native.is_left_to_host():
             return self._on_host()
         sealed = [x for x in plain.objects if _is_sealed(session, x)]
         if sealed and (session.is_discarded or any(map(session.is_on_host, sealed))):
@@ -195,7 +195,7 @@ class _Call:
             return self._on_host()
         if session.is_discarded and id(self.owner) in session.lent and id(self.owner) in session.makers:
             native.leave_to_host(session.makers[id(self.owner)])  # an earlier host call must not see this
-        with native.watching_draws(objects) if package == "scipy" else contextlib.nullcontext():
+        with native.watching_draws(objects) if package in _DRAWING else contextlib.nullcontext():
             for value in objects:
                 iterators.check_unshared(session, value)
             run = functools.partial(session.run, self.function, *self.args, **self.kwargs)
@@ -204,9 +204,9 @@ class _Call:
             found = (
                 native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())
             )
-        if not self.is_ours and type(found) is str and _PLACEHOLDER in found:
+        if not self.is_ours and type(found) is str and PLACEHOLDER in found:
             return self._on_host()
-        if package == "numpy" and type(found) is str:
+        if package == "numpy" and (type(found) is str or self.function is np.get_printoptions):
             session.ambient.guard_print_options(session.outer.guards)
         if package == "scipy" and contents.is_librarys(found) and session.journal.knows(found):
             session.makers.setdefault(id(found), session.site)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import calls, distinctness, memos, raising, rules, stores, unread, widening
+from lazytensor.capture import calls, distinctness, memos, raising, rules, stores, unread, unwalked, widening
 from lazytensor.capture.aliases import LibraryViewError
 from lazytensor.capture.branches import Undecided, definite, distributed
 from lazytensor.capture.callables import Kind, is_users, kind_of
@@ -78,6 +78,8 @@ class Attempt:
                 _learn(session, error)
                 raise
             finally:
+                for states in reversed(session.drawn) if type(sys.exception()) is Restart else ():
+                    states.restore()
                 session.ambient.restore()
 
 
@@ -221,7 +223,7 @@ def settle(session: Session, result: Any) -> None:
         if x.is_written
         for path in _changing((x.source.path, x.name), x.first, x.get())
     }
-    if changing := changing - lessons.inputs - lessons.pinned:
+    if not outer.volatile and (changing := changing - lessons.inputs - lessons.pinned):
         lessons.inputs |= changing
         raise Restart
     stores.keep_exact(session, result)
@@ -243,7 +245,7 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if (session := scopes.current.scope.session) is None:
         return function(*args, **kwargs)
     args, kwargs = session.made(args), {key: session.made(x) for key, x in kwargs.items()}
-    with session.discarding(None):
+    with session.discarding(None), unwalked.paused(session):
         action = functools.partial(session.call, calls.as_seen(session, function), args, kwargs)
         return Plain(keeps=True).of(unread.called(session, action, (args, kwargs)))
 

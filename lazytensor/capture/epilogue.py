@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazytensor.capture import journal, tags
+from lazytensor.capture.outer import Outer
 from lazytensor.capture.recipes import Recipe, Recipes, Run
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import UNBOUND, is_frozen
@@ -27,6 +28,7 @@ class Epilogue:
         self._originals, self._has_views = recipes.originals(), session.lessons.tags == tags.VIEWS
         self._error, self._result = recipes.of(session.pending.get()), recipes.of(result)
         self.tensors, self._failure = recipes.tensors, session.failure
+        self.renewed = _renewed(session.outer)
 
     def _with_stores(self, session: Session, recipes: Recipes) -> Recipes:
         outer = session.outer
@@ -56,13 +58,7 @@ class Epilogue:
         ]:
             if len(now) != len(items) or any(a is not b for a, b in zip(now, items, strict=True)):
                 store(
-                    source,
-                    owner,
-                    journal.store_contents,
-                    None,
-                    list(now),
-                    source.label,
-                    outer.lines.get(id(now)),
+                    source, owner, _store_items, len(items), list(now), source.label, outer.lines.get(id(now))
                 )
         return recipes
 
@@ -96,6 +92,23 @@ class Epilogue:
         for owner, store, name, value in self._stores:
             store(owner(run), name, value(run))
         return True
+
+
+def _renewed(outer: Outer) -> list[tuple[int, Hashable]]:
+    """What is read and then stored: the position of its owner among the references, and its name."""
+    places = [
+        (x.source, x.owner, None if outer.has_listed(x.owner) else x.name)
+        for x in outer.shadows.writes()
+        if x.is_read or outer.has_listed(x.owner)
+    ]
+    places += [(x.source, x.original, None) for x in outer.copies.values() if id(x.copy) in outer.lines]
+    return [(outer.guards.reference(source, owner), name) for source, owner, name in places]
+
+
+def _store_items(owner: Any, count: int, items: list[Any]) -> None:
+    """In place of the `count` that the call has read. Another thread may have appended since."""
+    later = () if isinstance(owner, set) or len(owner) <= count else list(owner)[count:]
+    journal.store_contents(owner, None, [*items, *later] if later else items)
 
 
 def _store_if(store: Callable[[Any, Any, Any], None], owner: Any, name: Any, pair: tuple[bool, Any]) -> None:

@@ -27,6 +27,7 @@ from lazytensor.tensor.arrays import (
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor
 
+_SETTERS = ("setitem", "setattr", "delitem", "delattr")
 _CLOCKS = ("now", "today", "utcnow")
 
 
@@ -74,8 +75,9 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         raise refusal(
             next((x for x in (*args, *kwargs.values(), function) if has_own_arithmetic(type(x))), function)
         ) from None
-    if keywords.get("inplace") or getattr(function, "__name__", "") in ("setitem", "setattr", "delitem"):
-        _check_owned(getattr(function, "__self__", None) if keywords.get("inplace") else real[0])
+    if keywords.get("inplace") or getattr(function, "__name__", "").strip("_") in _SETTERS:
+        is_method = keywords.get("inplace") or type(function) is MethodType
+        _check_owned(getattr(function, "__self__", None) if is_method else real[0])
     if _changes_its_owner(function):
         _check_owned(function.__self__)
     if getattr(function, "__name__", "") in ("query", "eval") and real and "@" in str(real[0]):

@@ -9,16 +9,12 @@ from collections.abc import Sequence
 from types import CellType, FunctionType
 from typing import Any
 
-from lazytensor.capture import attributes, members, native, operators, statements
+from lazytensor.capture import attributes, members, native, operators, statements, unwalked
 from lazytensor.capture.branches import unless
 from lazytensor.capture.definitions import Definition, definition_of
 from lazytensor.capture.frames import Frame
-from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import Session, active
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.tensor import effects, scopes, unknown
-from lazytensor.tensor.attempts import Attempts
-from lazytensor.tensor.tensor import Tensor
 
 _MAX_RECURSION_ON_DATA = 16
 
@@ -42,7 +38,7 @@ def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
             operator.eq, *[tuple([attributes.get(x, name) for name in names]) for x in args]
         )
     if (definition := definition_of(function)) is None:
-        return _unwalked(session, function, args, kwargs)
+        return unwalked.call(session, function, args, kwargs)
     depth = _recursion(session, definition)
     if depth == 2 and (reach := native.concrete_reach(function, tuple(args), tuple(kwargs.values()))):
         return native.run(reach, lambda: session.run(function, *args, **kwargs))
@@ -120,40 +116,3 @@ def _walking_factories(session: Session, function: FunctionType, instance: Any) 
     found = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)
     found.__kwdefaults__ = function.__kwdefaults__
     return found
-
-
-def _unwalked(session: Session, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    plain = Plain()
-    args = [x if isinstance(x, list | dict) or attributes.has_own_state(x) else plain.of(x) for x in args]
-    kwargs = {key: session.present(x) for key, x in kwargs.items()}
-    reach = native.Reach([function, *args, *kwargs.values()])
-    callee = function
-    if print in reach.impure and not native.assigns_globals(function.__code__):
-        reach.impure.remove(print)
-        callee = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
-        callee.__kwdefaults__ = function.__kwdefaults__
-    if reach.impure:
-        name = getattr(reach.impure[0], "__name__", type(reach.impure[0]).__name__)
-        if session.journal.regions or scopes.current.scope.positions:
-            raise LazyTensorError(
-                f"{user_line()}: {function.__name__} may use {name}, but its source cannot be found, so that "
-                "cannot be done at each step. Put the function in a file"
-            )
-        session.outer.volatile = f"{function.__name__} has no source, and may use {name}"
-
-    def run() -> Any:
-        if callee is not function:
-            callee.__globals__.update(function.__globals__, print=lambda *a, **k: session.call(print, a, k))
-        return session.run(callee, *args, **kwargs)
-
-    try:
-        with scopes.child("unwalked", function.__name__, attempts=(attempts := Attempts())):
-            result = native.run(reach, run)
-    except Exception as error:
-        if getattr(error, "request", None) == unknown.PLAIN_WRITE or isinstance(error, ValueError):
-            for copy in [session.outer.copies[key] for key in reach.arrays if key in session.outer.copies]:
-                session.outer.make_input(copy.source)
-        raise
-    # Its handlers are not compiled, so what they guard must raise even if nothing reads it.
-    effects.performed([Tensor(node) for node in attempts.fallible()])
-    return result

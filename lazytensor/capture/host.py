@@ -34,6 +34,7 @@ from lazytensor.tensor.tensor import Tensor, node_of
 
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
+_WAITING = ("queue", "socket", "select", "asyncio")
 _COMPILED = ("scipy.sparse", "scipy.interpolate", "scipy.stats._distn", "scipy.stats._multivariate")
 _BYSTANDERS = ("time", "datetime", "timeit", "resource", "logging", "warnings", "tqdm")  # of other calls
 
@@ -128,7 +129,9 @@ class _Call:
 
     def _expose(self, roots: list[Any], objects: list[Any]) -> None:
         first = self.given.get(0)
-        runs_aside = (package_of(first.example) if type(first) is Handle else self.package) in _CONCURRENT
+        package = package_of(first.example) if type(first) is Handle else self.package
+        runs_aside = package in _CONCURRENT
+        self.session.may_wait |= runs_aside or package in _WAITING
         held = [] if self.is_bystander or runs_aside else held_by(self.session, objects, self.name)
         if roots or held:
             exposure = Exposure(self.session, roots, held, self.name, runs_aside)

@@ -309,7 +309,21 @@ def pick(found: Sequence[Any], position: Tensor) -> Any:
         unknown.refuse(node_of(position), "a list index")
     positions = Tensor(build.iota(len(found)))
     index = attempt(lambda: unread.watched(lambda: positions[position]))  # which wraps and checks it
-    return found[0] if is_uniform else Choice(Tensor(node_of(index), weak=True), tuple(found))
+    return found[0] if is_uniform else _choice(index, found)
+
+
+def _choice(index: Tensor, found: Sequence[Any]) -> Choice:
+    """Items that are Choices themselves give their options, or each sort would multiply the branches."""
+    rows = [x.options if type(x) is Choice else (x,) for x in found]
+    options = {id(x): x for row in rows for x in row}
+    if Choice not in map(type, found) or len(options) > MAX_CHOICES:
+        return Choice(Tensor(node_of(index), weak=True), tuple(found))
+    places = [np.array([list(options).index(id(x)) for x in row]) for row in rows]
+    chosen = [
+        Tensor(node_of(own))[x.index] if type(x) is Choice else own[0]
+        for x, own in zip(found, places, strict=True)
+    ]
+    return Choice(Tensor(node_of(np.stack(chosen)[index]), weak=True), tuple(options.values()))
 
 
 def letter(text: str, position: Tensor) -> Any:

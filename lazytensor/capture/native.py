@@ -10,6 +10,7 @@ import collections
 import contextlib
 import dis
 import functools
+import inspect
 import operator
 import sys
 import weakref
@@ -28,6 +29,7 @@ from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.sharing import GeneratorStates, fresh_seeds
 from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict, Restart
 from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.statics import StaticFunction
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
 
@@ -186,7 +188,7 @@ class Reach:
         if kind is Kind.OURS or kind is Kind.FOREIGN or is_foreign(value):
             if self.is_concrete:
                 raise NotConcrete
-            if session.is_outer(value) and kind is not Kind.OURS and not callable(value):
+            if kind is not Kind.OURS and (inspect.isroutine(value) or session.is_outer(value)):
                 self._note_impure(value)  # nothing can tell whether it has changed
         elif (
             (kind is Kind.HOST and not isinstance(value, ModuleType))
@@ -214,17 +216,20 @@ class Reach:
             if kind is Kind.OURS or callable(value)
             else None
         )
-        return [wrapped, getattr(value, "__self__", None) if callable(value) else None]
+        added = [x for name in added_to(value) for x in self._read(members.attribute(value, name))]
+        return [wrapped, getattr(value, "__self__", None) if callable(value) else None, *added]
 
     def _attributes(self, owner: Any) -> list[Any]:
         if isinstance(owner, ModuleType) and kind_of(owner) is not Kind.WALKED:
             found = [getattr(owner, "__dict__", {}).get(name) for name in self._names]
             found += [owner.random] if owner is np and "random" in self._names else []
-            return [x for x in found if id(x) not in self.seen and (callable(x) or isinstance(x, ModuleType))]
+            return [x for x in found if id(x) not in self.seen and (callable(x) or _leads_outside(x))]
         own = list(vars(owner)) if isinstance(owner, type | ModuleType) else records.attribute_names(owner)
         if self._everything and self._session.is_outer(owner):
             own += self._session.outer.shadows.added(owner, own)
         if isinstance(owner, type):
+            if not self._peeks:
+                self._session.guard_class(owner)
             names = [
                 x
                 for x in own
@@ -249,6 +254,17 @@ class Reach:
         if self._peeks and not isinstance(owner, type | ModuleType) and not self._session.is_outer(owner):
             return [x for name in names for x in self._read(journal.Attribute(owner, name))]
         return [x for name in names for x in self._read(members.attribute(owner, name))]
+
+
+def _leads_outside(value: Any) -> bool:
+    """As a module does, or `os.environ`."""
+    return isinstance(value, ModuleType) or kind_of(value) is Kind.HOST
+
+
+def added_to(value: Any) -> list[str]:
+    """The user's attributes of a compiled function, such as a count of its calls."""
+    names = vars(value) if isinstance(value, StaticFunction) else ()
+    return [name for name in names if name[0] != "_" and not hasattr(type(value), name)]
 
 
 def _is_open_to_libraries(kind: type, name: str) -> bool:
@@ -299,63 +315,61 @@ def _real(place: Place) -> Place:
     return place.real if isinstance(place, Shadow) else place
 
 
-def _members(owner: Any) -> set[Any]:
-    if isinstance(owner, dict):
-        return set(dict.keys(owner))
-    return (
-        set()
-        if isinstance(owner, ModuleType | list | set | collections.deque)
-        else set(records.attribute_names(owner))
-    )
+def _members(owner: Any) -> dict[Any, None]:
+    if isinstance(owner, ModuleType | list | set | collections.deque):
+        return {}
+    return dict.fromkeys(dict.keys(owner) if isinstance(owner, dict) else records.attribute_names(owner))
+
+
+class Installed:
+    """Until `remove`, real state is as the trace has it, for code that is not walked."""
+
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+        sequences = [journal.Contents(x) for x in reach.containers if not isinstance(x, dict)]
+        self._given = [(_real(place), _present(place.get())) for place in reach.places.values()]
+        self._given += [(x, tuple(map(_present, lists.expanded(lists.items(x.owner))))) for x in sequences]
+        self._originals = [(place, place.get()) for place, _ in self._given]
+        self._arrays = [(array, array.copy()) for array in reach.arrays.values() if array.flags.writeable]
+        _install(self._given)
+        self._owners = [(owner, _members(owner)) for owner in (*reach.objects, *reach.containers)]
+
+    def remove(self, keeps: bool = True) -> bool:
+        """Put the real state back, record what has been written to it, and tell whether anything has."""
+        changes = active().changes
+        added = [
+            (journal.Entry if isinstance(owner, dict) else journal.Attribute)(owner, name)
+            for owner, known in self._owners
+            for name in _members(owner)
+            if name not in known
+        ]
+        added = [place for place in added if place.key not in self._reach.places]
+        ends = [place.get() for place in (*[place for place, _ in self._given], *added)]
+        _install([*self._originals, *[(place, UNBOUND) for place in added]])
+        changed = [(x, x.copy(), old) for x, old in self._arrays if x.tobytes() != old.tobytes()]
+        for array, _, old in changed:
+            array[...] = old
+        if keeps:
+            _record(self._reach, self._given, added, ends)
+            for array, new, _ in changed:
+                active().target(array, False)[...] = new
+        return bool(changed) or active().changes > changes
 
 
 def run(reach: Reach, action: Callable[[], Any], *, all_or_nothing: bool = False) -> Any:
-    """Do `action` on the state as the trace has it, put the real state back, and record what it wrote."""
-    session = active()
-    sequences = [journal.Contents(x) for x in reach.containers if not isinstance(x, dict)]
-    given = {key: _present(place.get()) for key, place in reach.places.items()}
-    items = [tuple(map(_present, lists.expanded(lists.items(place.owner)))) for place in sequences]
-    real = [(_real(place), given[key]) for key, place in reach.places.items()] + list(
-        zip(sequences, items, strict=True)
-    )
-    originals = [place.get() for place, _ in real]
-    arrays = [(array, array.copy()) for array in reach.arrays.values() if array.flags.writeable]
-    _install(real)
-    owners = [(owner, _members(owner)) for owner in (*reach.objects, *reach.containers)]
-    failed = True
+    """Do `action` on the state as the trace has it."""
+    session, installed, keeps = active(), Installed(reach), False
     try:
         with watching_draws() if reach.is_concrete else contextlib.nullcontext():
             result = action()
-        failed = False
+        keeps = True
     except Exception as error:
+        keeps = not all_or_nothing
         if reach.is_concrete:  # as a walked `raise` would be, so that the writes before it are kept
             session.raised = error
         raise
-    except Restart:
-        all_or_nothing = True
-        raise
     finally:
-        added = [
-            (journal.Entry if isinstance(owner, dict) else journal.Attribute)(owner, name)
-            for owner, known in owners
-            for name in (list(dict.keys(owner)) if isinstance(owner, dict) else _members(owner))
-            if name not in known
-        ]
-        added = [place for place in added if place.key not in reach.places]
-        ends = [place.get() for place in (*[place for place, _ in real], *added)]
-        _install(
-            [
-                *zip([place for place, _ in real], originals, strict=True),
-                *[(place, UNBOUND) for place in added],
-            ]
-        )
-        changed = [(array, array.copy(), old) for array, old in arrays if array.tobytes() != old.tobytes()]
-        for array, _, old in changed:
-            array[...] = old
-        if not (failed and all_or_nothing):
-            _record(reach, real, added, ends)
-            for array, new, _ in changed:
-                session.target(array, False)[...] = new
+        installed.remove(keeps)
     return session.made(result)
 
 

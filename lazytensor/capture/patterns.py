@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lazytensor.capture import attributes, expressions, items, iteration, operators
+from lazytensor.capture import attributes, expressions, items, iteration, members, operators
 from lazytensor.capture.branches import branch, definite, distributed
 from lazytensor.capture.frames import Frame
 from lazytensor.capture.identity import identical
@@ -54,9 +54,12 @@ def matches(frame: Frame, pattern: ast.pattern, value: Any) -> Any:
                 rest_of = slice(at, len(found) - (len(patterns) - at - 1))
                 found[rest_of] = [session.made(found[rest_of])]
             return len(found) == len(patterns) and each(patterns, found.__getitem__)
-        case ast.MatchMapping(keys, patterns, None):
+        case ast.MatchMapping(keys, patterns, others_name):
             names = [expressions.evaluate(frame, key) for key in keys]
             fits = isinstance(value, dict) and all(operators.contains(value, name) for name in names)
+            if fits and others_name:
+                left = {key: item for key, item in members.pairs(value) if key not in names}
+                expressions.bind(frame, pattern, others_name, session.made(left))
             return fits and each(patterns, lambda at: items.get(value, names[at]))
         case ast.MatchClass(node, patterns, named, others):
             kind = expressions.evaluate(frame, node)

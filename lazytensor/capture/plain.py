@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import lists, members, packing, records
+from lazytensor.capture import lists, members, packing, records, widening
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, package_of
 from lazytensor.capture.session import active
@@ -79,6 +79,13 @@ def has_operands(value: Any) -> bool:
     return any(
         is_users(kind) and not _ARITHMETIC.isdisjoint(vars(x)) for kind in kinds for x in kind.__mro__[:-1]
     )
+
+
+def _selected(value: Any) -> Any:
+    """A Choice among arrays of one type as one array. Anything else stays."""
+    options = value.options if type(value := active().present(value)) is Choice else ()
+    types = {(x.shape, x.dtype) if isinstance(x, np.ndarray | Tensor) and x.ndim else None for x in options}
+    return widening.widest(value) if len(types) == 1 and None not in types else value
 
 
 class Plain:
@@ -170,6 +177,8 @@ class Plain:
                 if self._stacks and (array := lists.stacked(found)) is not None:
                     return self.of(array)
                 found = lists.expanded(found)
+            if self._stacks and Choice in map(type, found):  # a copy will do, and needs no branches
+                found = list(map(_selected, found))
             new = found if set(map(type, found)) <= ATOMS else [self.of(item) for item in found]
             return (
                 value

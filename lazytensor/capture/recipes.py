@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import forms, journal, members, records, renewal, tags
+from lazytensor.capture import forms, journal, records, renewal, tags
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
@@ -323,10 +323,12 @@ class Recipes:
             parts = self.of((function.__func__, function.__self__))
             return lambda run: MethodType(*parts(run))
         cells = function.__closure__ or ()
+        session, names = self._session, function.__code__.co_freevars
+        is_native = session.drawn and session.journal.knows(function)  # code with no source has real cells
         own = {
-            id(cell): self.of(members.cell(cell, "").get())
-            for cell in cells
-            if id(cell) in self._session.cells
+            id(cell): self.of(journal.Cell(cell).get())
+            for name, cell in zip(names, cells, strict=True)
+            if id(cell) in session.cells or (is_native and (id(cell), name) not in session.outer.shadows)
         }
         defaults = self.of((function.__defaults__, function.__kwdefaults__, tuple(vars(function).items())))
 

@@ -15,6 +15,7 @@ from lazytensor.capture import copied
 from lazytensor.capture.aliases import Aliases, LibraryView, LibraryViewError
 from lazytensor.capture.ambient import Ambient
 from lazytensor.capture.arrays import Arrays, base_of
+from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
 from lazytensor.capture.outer import Change, Outer
@@ -119,6 +120,7 @@ class Session:
         self.tests: list[tuple[Node, bool]] = []  # of the branches being traced, and the side of each
         self.draws = 0  # from generators that are older than the call
         self.is_repeatable = True  # it draws nothing, and uses no host call's result
+        self.may_wait = False  # a host call of its may, for another thread
         self.is_repeat = False  # of a run that failed, and has made its host calls
         self.discarded: ast.AST | None = None  # the call whose result the running statement drops
         self.discarded_callee: Any = None  # its function, which may return another call's result
@@ -128,7 +130,9 @@ class Session:
         self.known_failure: str | None = None  # a message with the line at which a repeated run will fail
         self.handlers: list[Any] = []  # the exception classes of each `try` being walked; None is a barrier
         self.handled: list[BaseException] = []  # by the `except` clauses being walked
-        self.ambient = Ambient()
+        self.ambient, self._classes = Ambient(), set[type]()
+        self.unwalked: Any = None  # the function with no source that is running, if the innermost has none
+        self.drawn: list[Any] = []  # the states of the generators from before each such function
         self.clean_ups = 0  # the `finally` clauses and context managers that a `raise` would pass
         # An exception that has been raised on some paths, and whether this is such a path.
         self.pending, self.unwinding = Variable("an exception", None), Variable("an exception", False)
@@ -254,6 +258,12 @@ class Session:
                     if type(item) not in ATOMS:
                         self.made(item, depth + 1)
         return value
+
+    def guard_class(self, kind: type) -> None:
+        """A notebook may add a method or a property to a class, where the trace found none."""
+        if kind not in self._classes and is_users(kind) and not self.journal.knows(kind):
+            self._classes.add(kind)
+            self.outer.guards.require(f"len({self.outer.guards.constant(vars(kind))}) == {len(vars(kind))}")
 
     def note_host_use(self, value: Any) -> None:
         """A host call may change this outer object, so its numbers cannot be read before the run."""

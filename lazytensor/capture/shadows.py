@@ -62,6 +62,10 @@ class Shadow(journal.Place):
         return self._value is not _NOT_READ
 
     @property
+    def is_read(self) -> bool:
+        return self.first is not _NOT_READ
+
+    @property
     def is_written(self) -> bool:
         return self._value is not self.first or self.is_moved
 

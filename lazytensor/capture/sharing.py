@@ -162,6 +162,8 @@ class GeneratorStates:
         ]
         if own := getattr(torch := sys.modules.get("torch"), "default_generator", None):
             self._ways.append(_torchs(torch, own))
+        if own := getattr(sys.modules.get("sympy.core.random"), "rng", None):
+            self._ways.append((own.getstate, own.setstate))
         usual = len(self._ways)
         for part in reached(given):
             if issubclass(kind := type(part), np.random.Generator | np.random.BitGenerator):

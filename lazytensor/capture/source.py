@@ -16,6 +16,7 @@ from lazytensor.capture.parsing import parse
 FunctionNode = ast.FunctionDef | ast.Lambda
 _ANNOTATIONS = __future__.annotations.compiler_flag
 _TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as in a notebook
+_CONTINUATIONS = ("#", ")", "]", "}", "else:", "elif ", "except ", "except:", "finally:")
 
 
 class Parsed(NamedTuple):
@@ -42,8 +43,21 @@ def _texts(code: CodeType, file: str, namespace: dict[str, Any]) -> Iterator[str
     yield "".join(linecache.getlines(file, namespace))
     if from_prompt := getattr(linecache, "_getlines_from_code", None):
         yield "".join(from_prompt(code))
+    if file == "<stdin>":
+        yield from _typed(code)
     if file == "<string>" and "-c" in sys.orig_argv[:-1]:
         yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
+
+
+def _typed(code: CodeType) -> Iterator[str]:
+    """The statements that may have defined it at a prompt before Python 3.13, from the last back."""
+    history: Any = sys.modules.get("readline")
+    text, mark = "", "lambda" if code.co_name == "<lambda>" else f"def {code.co_name}"
+    for at in range(history.get_current_history_length() if history else 0, 0, -1):
+        text = f"{history.get_history_item(at)}\n{text}"
+        if not (text[0].isspace() or text.startswith(_CONTINUATIONS)):
+            yield from [text] * (mark in text)
+            text = ""
 
 
 class _Module:

@@ -27,6 +27,7 @@ NUMBERS = frozenset((bool, int, float, complex))
 # Values that hold no other, and never change.
 ATOMS = NUMBERS | {str, bytes, NoneType, range, EllipsisType, NotImplementedType, Marker}
 CONSTANTS = (*ATOMS, np.generic, np.dtype, enum.Enum, type, ModuleType, np.ufunc, BuiltinFunctionType)
+PLACEHOLDER = "Tensor(<no value yet"  # what code that is not walked gets when it formats a traced value
 
 
 class Choice:

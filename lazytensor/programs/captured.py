@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,8 @@ class Captured:
     effect: tuple[str, Origin | None] | None = None  # the first write to outer state
     first_write: int | None = None  # its place among the serials of the nodes
     is_repeatable: bool = False  # a run that has failed has used up and overwritten nothing
+    may_wait: bool = False  # for another thread, which must then not wait for its turn to end
+    is_volatile: bool = False  # tracing has made its effects, so it holds for that call alone
     saved: tuple[int, ...] = ()  # the written inputs that each run copies first, to make that so
     failure: Exception | None = None  # that ended the trace, which is then good for one call
     replay: Replay = field(default_factory=Replay)  # for the run of the call that traced it
@@ -42,6 +44,10 @@ class Captured:
         if self.check is None:
             return (), self.references
         return self.check(*[leaf.value if type(leaf) is Static else leaf for leaf in leaves])
+
+    def renewed(self, references: Sequence[Any]) -> list[Hashable]:
+        """A key for each place that the call reads and then stores."""
+        return [(id(references[at]), name) for at, name in self.epilogue.renewed] if self.epilogue else []
 
     def changes_any(self, containers: Container[int], references: Sequence[Any]) -> bool:
         """Whether a call would write to one of these, given by identity."""

@@ -6,6 +6,7 @@ Variant for their strides and sizes.
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from lazytensor import tree
 from lazytensor.capture import lost_writes
 from lazytensor.error_state import QUIET, numpy_state, raised_errors
 from lazytensor.graph.dtypes import Array
-from lazytensor.programs import write_back
+from lazytensor.programs import turns, write_back
 from lazytensor.programs.computation import Computation, RunFailed, Shortcut, Variant
 from lazytensor.programs.shortcut import as_leaves, no_shortcut, shortcut
 from lazytensor.statics import StaticFunction
@@ -85,9 +86,13 @@ class Dispatcher(StaticFunction):
         return computation.variant(arrays, sizes)
 
     def _dispatched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        binding = self._bind(args, kwargs)
-        with binding.computation.captured.replay:
-            return self._run(binding, args, kwargs)
+        ended, binding = turns.at_state.ended, self._bind(args, kwargs)
+        captured = binding.computation.captured
+        keys = captured.renewed(binding.references) if turns.other_threads() and not captured.may_wait else ()
+        with turns.at_state.taken(keys, ended) if keys else contextlib.nullcontext() as is_stale:
+            binding = self._bind(args, kwargs) if is_stale and not captured.is_volatile else binding
+            with binding.computation.captured.replay:
+                return self._run(binding, args, kwargs)
 
     def _run(self, binding: Binding, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         computation, values, sizes, given, layout, static, references, by_reference = binding
@@ -96,10 +101,11 @@ class Dispatcher(StaticFunction):
         if current.scope.trace is not None or computation.must_record(values):
             result = computation.record(values, targets, sizes)
             return epilogue(result, references, given) if epilogue else result
-        arrays = computation.inputs(values)
-        variant = self._select(computation, arrays, sizes)
-        results = computation.run(variant.executable.run, arrays)
-        write_back.copy_back(targets, arrays)
+        with turns.at_arrays(() if computation.captured.may_wait else targets.values()):
+            arrays = computation.inputs(values)
+            variant = self._select(computation, arrays, sizes)
+            results = computation.run(variant.executable.run, arrays)
+            write_back.copy_back(targets, arrays)
         if layout is not None and not raised_errors() and not computation.captured.failure:
             args = (*args, *kwargs.values())
             # The layouts differ where a container stands for one leaf: a static value, or a list of numbers.

@@ -1,6 +1,6 @@
 """The warm path: a call like the last one goes straight to its plan, and C checks the arrays."""
 
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,13 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.backends import Executable
 from lazytensor.capture import copied
+from lazytensor.capture.guards import State
 from lazytensor.graph.dtypes import Array
+from lazytensor.programs import turns
 from lazytensor.programs.calls import CallArguments
 from lazytensor.programs.captured import Captured
 from lazytensor.programs.computation import Computation, RunFailed, Shortcut
+from lazytensor.programs.turns import at_state, other_threads
 from lazytensor.programs.write_back import may_meet, safety_check
 from lazytensor.statics import Static, static_key, static_parts
 from lazytensor.tensor.streams import RandomSource, must_record
@@ -42,7 +45,7 @@ def shortcut(
         return no_shortcut
     attempt: Shortcut = guarded
     if computation.written:
-        attempt = _if_safe(attempt, computation, safety_check(tuple(computation.written), len(arrays)))
+        attempt = _if_safe(attempt, computation, arrays)
     if computation.held:
         attempt = _with_held(attempt, computation.held)
     if computation.draws:
@@ -81,9 +84,24 @@ def _with_state(
             return None
         return attempt(*given, *state[0]) if state[0] else attempt(*given)
 
-    def finished(*given: Any, containers: Container[int] = ()) -> Any:
-        if len(given) != count or (state := check(*given)) is None:
+    takes_turns = bool(epilogue and epilogue.renewed) and not captured.may_wait
+
+    def in_turn(given: Sequence[Any], containers: Container[int]) -> Any:
+        ended = at_state.ended
+        if (state := check(*given)) is None:
             return None
+        with at_state.taken(captured.renewed(state[1]), ended) as is_stale:
+            state = check(*given) if is_stale else state
+            return state and finished(*given, containers=containers, state=state)
+
+    def finished(*given: Any, containers: Container[int] = (), state: State | None = None) -> Any:
+        if len(given) != count:
+            return None
+        if state is None:
+            if takes_turns and other_threads():
+                return in_turn(given, containers)
+            if (state := check(*given)) is None:
+                return None
         inputs, references = state
         if containers and captured.changes_any(containers, references):
             return None
@@ -101,13 +119,23 @@ def _with_state(
     return finished if epilogue or others or captured.effect or captured.changed else checked
 
 
-def _if_safe(attempt: Shortcut, computation: Computation, is_safe: Callable[..., bool]) -> Shortcut:
-    if computation.captured.saved:
-        return lambda *arrays: computation.run(attempt, arrays) if is_safe(*arrays) else None
+def _if_safe(attempt: Shortcut, computation: Computation, examples: Sequence[Array]) -> Shortcut:
+    written, captured = tuple(computation.written), computation.captured
+    is_safe, saves = safety_check(written, len(examples)), bool(captured.saved)
+    pairs = zip(written, computation.recorded.outputs[-len(written) :], strict=True)
+    whole = [at for at, last in pairs if not turns.is_in_place(last, examples[at].flags.c_contiguous)]
+    takes_turns = bool(whole) and not captured.may_wait
 
-    def writing(*arrays: Any) -> Sequence[Array] | None:
+    def writing(*arrays: Any) -> Any:
+        if not is_safe(*arrays):
+            return None
+        if takes_turns and other_threads():
+            with turns.at_arrays([arrays[at] for at in whole]):
+                return computation.run(attempt, arrays)
+        if saves:
+            return computation.run(attempt, arrays)
         try:
-            return attempt(*arrays) if is_safe(*arrays) else None
+            return attempt(*arrays)
         except Exception as error:
             raise RunFailed(error, computation) from None
 

@@ -80,7 +80,7 @@ def traced(
                 [at for at, x in statics if x.key in (type(x.value), call.BY_REFERENCE)]
             )
             captured.first_write, captured.failure = session.first_write, session.failure
-            captured.replay = session.replay
+            captured.replay, captured.may_wait = session.replay, session.may_wait
             size = sum(_bytes(inputs[at]) for at in written)
             captured.is_repeatable = session.is_repeatable and not computation.draws and size <= _MAX_SAVED
             if written and captured.is_repeatable and lost_writes.may_fail(computation.recorded.nodes):
@@ -209,6 +209,7 @@ def _add_check(session: Session, trace: Trace, captured: Captured, writes: bool)
         if type(value) in kinds and copied.identity(value) not in session.copied:
             captured.changed.setdefault(guards.reference(source, value), (source.label, None))
     if outer.volatile:
+        captured.is_volatile = True
         guards.require("False")
         session.lessons.changed.append((None, outer.volatile))
     captured.check = guards.compiled() if guards else None

@@ -210,3 +210,41 @@ def test_a_trial_that_the_run_skips_is_undone(same_story):
         return list(map(step, (-1.0, 1.0, 1.0)))
 
     same_story(story)
+
+
+def test_the_fields_of_a_structure_are_state(same_story):
+    class Parameters(ctypes.Structure):
+        _fields_ = (("k", ctypes.c_double),)
+
+    def story(jit):
+        p = Parameters(1.0)
+
+        @jit
+        def grow(x):
+            p.k += x
+            return x * p.k
+
+        return [grow(x) for x in (1.0, 2.0, 3.0)], p.k
+
+    same_story(story)
+
+
+def test_a_torch_module_counts_in_a_loop():
+    module = type("Net", (pytest.importorskip("torch").nn.Module,), {"__module__": __name__})()
+    module.n = 0
+
+    @lt.jit
+    def run(x):
+        for _ in range(20):
+            module.n, x = module.n + 1, x / 2
+        return x
+
+    assert [(run(1.0), module.n)[1] for _ in range(3)] == [20, 40, 60]
+
+
+def test_the_context_of_mpmath_is_state():
+    mpmath = pytest.importorskip("mpmath")
+    digits = lt.jit(lambda x: x * mpmath.mp.dps + float(mpmath.rand() < 2))
+    for count in (20, 30):
+        with mpmath.workdps(count):
+            assert digits(1.0) == count + 1

@@ -220,3 +220,27 @@ def test_an_attribute_that_is_added_to_a_container_is_read(make):
     for k in (2.0, 3.0, 4.0):
         (holder := make()).k = k
         assert f(1.0, holder) == k
+
+
+def test_a_class_may_gain_a_hook_after_the_trace(same_story):
+    def story(jit):
+        class Box:
+            pass
+
+        box = Box()
+        put = jit(lambda x: setattr(box, "z", x) or bool(box))
+        before = put(1.0)
+        Box.z = property(lambda self: vars(self)["z"], lambda self, x: vars(self).update(z=min(x, 2.0)))
+        Box.__len__ = lambda self: 0
+        return before, put(9.0), box.z
+
+    same_story(story)
+
+
+def test_a_mapping_pattern_takes_the_rest(agrees):
+    def rest(x):
+        match {"k": x, "a": 1.0}:
+            case {"k": k, **others}:
+                return k, others
+
+    agrees(rest, (2.0,))

@@ -346,3 +346,40 @@ def test_picks_from_one_list_may_be_one_array(same_story):
         return list(map(jit(picked_twice), [X] * 6))
 
     same_story(story)
+
+
+def filtered(items, k):
+    items[:] = [p for p in items if p[0] > k / 20]
+
+
+@pytest.mark.parametrize("change", [filtered, lambda items, k: items.sort(key=lambda p: k * p[0])])
+def test_a_loop_keeps_the_arrays_of_a_list_that_it_reorders(change, same_story):
+    def story(jit):
+        items = list(table := points(6))
+
+        @jit
+        def run(k):
+            for step in range(10):
+                change(items, k * step)
+
+        run(1.0)
+        table += 100
+        return items
+
+    same_story(story)
+
+
+def test_objects_are_sorted_at_each_step(same_story):
+    def story(jit):
+        bodies = [Body(x) for x in points(12)]
+        last = bodies[-1]
+
+        @jit
+        def run(k):
+            for step in range(10):
+                bodies.sort(key=lambda body: np.sin(k * step + body.x[0]))
+            return np.array([body.x for body in bodies])
+
+        return run(1.0), [body is last for body in bodies]
+
+    same_story(story)
