@@ -19,9 +19,10 @@ from lazytensor.graph.dtypes import BOOL, INT64
 from lazytensor.graph.nodes import Constant, Input, Node
 from lazytensor.graph.shapes import ANY_LENGTH
 from lazytensor.tensor import scopes, versions
+from lazytensor.tensor.evaluation import read_value
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.subtrace import body_parameter, dated, enclosed, reshaped_result, with_stand_ins
-from lazytensor.tensor.tensor import Tensor, is_known, node_of, read_value
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 from lazytensor.transforms.loop_forms import results_of
 
 Action = Callable[[], Any]

@@ -43,9 +43,10 @@ from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Substitute
 from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, refusals, user_line
 from lazytensor.tensor.arrays import has_own_arithmetic
+from lazytensor.tensor.evaluation import read_value
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.methods import registry
-from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, read_value
+from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak
 
 # They write to their first argument.
 _WRITERS = frozenset("copyto put putmask place put_along_axis fill_diagonal at".split())  # noqa: SIM905

@@ -14,10 +14,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import calls, distinctness, memos, raising, rules, stores, unread, unwalked, widening
+from lazytensor.capture import (
+    attributes,
+    calls,
+    distinctness,
+    memos,
+    raising,
+    rules,
+    stores,
+    unread,
+    unwalked,
+    widening,
+)
 from lazytensor.capture.aliases import LibraryViewError
 from lazytensor.capture.branches import Undecided, definite, distributed
-from lazytensor.capture.callables import Kind, is_users, kind_of
+from lazytensor.capture.callables import Kind, kind_of
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.generators import Generator
 from lazytensor.capture.guards import Lessons
@@ -200,7 +211,7 @@ def check_aliases(session: Session) -> None:
     outer = session.outer
     outer.check_copies()
     for value, name, line in session.fetched:
-        if id(value) in outer.objects and (session.outer_writes or is_users(type(value))):
+        if id(value) in outer.objects and (session.outer_writes or attributes.has_own_state(value)):
             raise LazyTensorError(
                 f"{line}: {name} gives {outer.objects[id(value)][1].label}, and compiled code cannot pass "
                 "writes between those two names. Use only one of them"

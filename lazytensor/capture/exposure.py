@@ -160,7 +160,8 @@ class Exposure:
                             "compiled code also uses. Use that only outside the compiled function, or make "
                             "this call there"
                         )
-            return result
+                # It may show an array that is about to be put back.
+                return tree.map(_copied, result) if self.has_writes else result
 
         return call
 
@@ -235,6 +236,10 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
         elif id(part) in outer.objects and (kind in _SEQUENCES or is_users(kind) or kind is SimpleNamespace):
             found.append(part)
     return found
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if type(leaf) is np.ndarray else leaf
 
 
 def contents_of(value: Any) -> list[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lazytensor.capture import native
+from lazytensor.capture.callables import is_users
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import Session, active
 from lazytensor.errors import LazyTensorError, user_line
@@ -61,6 +62,13 @@ def advance(iterator: Iterator[Any]) -> Any:
     else:
         item = session.made(next(iterator))
     return sources.plain.restored(item)
+
+
+def is_callers(session: Session, value: Any) -> bool:
+    """Whether it is an iterator from before the call, which only a host call can advance."""
+    source = session.outer.sources.get(id(value))
+    is_builtin = isinstance(value, Iterator) and not is_users(type(value))
+    return is_builtin and source is not None and source.name not in session.outer.derived
 
 
 def check_unshared(session: Session, value: Any) -> None:

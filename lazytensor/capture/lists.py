@@ -23,9 +23,10 @@ from lazytensor.graph import build
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.tensor import unknown
+from lazytensor.tensor.evaluation import read_value
 from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.scopes import moments
-from lazytensor.tensor.tensor import Tensor, is_known, node_of, read_value
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 MAX_CHOICES = 64
 

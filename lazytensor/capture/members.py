@@ -19,7 +19,8 @@ from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, RunTime
 from lazytensor.errors import LazyTensorError, Refusal, user_line
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input
-from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, node_of, read_value
+from lazytensor.tensor.evaluation import read_value
+from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, node_of
 
 _MAX_SEARCHED_KEYS = 32
 

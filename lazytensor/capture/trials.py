@@ -48,16 +48,16 @@ def make(
     shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
     session.trials[key] = shared, is_held, holder[0], written, views
     has_changed = changes.close()
+    loss = (
+        f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its turn. "
+        "Take the item outside the compiled function, and pass it in"
+    ) * (undone.took_item or (original is next and session.is_outer(args[0]) and not undone.reads_files))
     if seen is not None and not undone.reads_files:
-        loss = (
-            f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its turn. "
-            "Take the item outside the compiled function, and pass it in"
-        ) * undone.took_item
         result = holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]  # it may change
         (before, after), is_read = seen[:2], original in (getattr, operator.getitem)
         session.replay.add(replay.Trial(key, changes.undo, before, after, result, undone.redo, is_read, loss))
-    elif has_changed:
-        session.replay.add(replay.Trial(None, changes.undo))
+    elif has_changed or loss:
+        session.replay.add(replay.Trial(None, changes.undo, loss=loss))
 
 
 def _note_failure(session: Session, name: str, error: Exception) -> None:

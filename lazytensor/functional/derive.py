@@ -21,6 +21,7 @@ from lazytensor.programs.jit import Jitted
 from lazytensor.tensor import scopes
 from lazytensor.tensor.arrays import is_array_like
 from lazytensor.tensor.escapes import escape_of, predates
+from lazytensor.tensor.evaluation import results
 from lazytensor.tensor.history import (
     EnteredValue,
     Variable,
@@ -30,15 +31,7 @@ from lazytensor.tensor.history import (
     will_materialise,
 )
 from lazytensor.tensor.scopes import current
-from lazytensor.tensor.tensor import (
-    Tensor,
-    as_tensor,
-    is_written,
-    node_of,
-    results,
-    tensor_like,
-    variable_of,
-)
+from lazytensor.tensor.tensor import Tensor, as_tensor, is_written, node_of, tensor_like, variable_of
 from lazytensor.transforms.float_checks import is_checked
 from lazytensor.transforms.reverse import pullback, pullback_beside
 

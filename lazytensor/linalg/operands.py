@@ -16,8 +16,9 @@ from lazytensor.graph.shapes import Shape, has_run_time_size, known, may_agree
 from lazytensor.graph.terms import Term
 from lazytensor.linalg.formulas import joined
 from lazytensor.tensor.arguments import tensor
+from lazytensor.tensor.evaluation import peek
 from lazytensor.tensor.scopes import current
-from lazytensor.tensor.tensor import Tensor, is_known, node_of, peek
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 
 def floats(*arrays: Any) -> list[Term]:

@@ -27,8 +27,9 @@ from lazytensor.tensor.arguments import (
     one_axis,
     tensor,
 )
+from lazytensor.tensor.evaluation import read_value
 from lazytensor.tensor.kept import copies
-from lazytensor.tensor.tensor import Tensor, node_of, read_value
+from lazytensor.tensor.tensor import Tensor, node_of
 
 __all__ = ["concat", "concatenate", "repeat", "roll", "split", "stack", "tile", "unstack"]
 

@@ -13,8 +13,9 @@ from lazytensor.graph.shapes import broadcast_shapes, shapes_may_agree
 from lazytensor.tensor import unknown
 from lazytensor.tensor.aliasing import scalar_if_0d
 from lazytensor.tensor.arguments import check_cast, require, tensor
+from lazytensor.tensor.evaluation import lent_value
 from lazytensor.tensor.stores import assigned, store
-from lazytensor.tensor.tensor import Tensor, lent_value, node_of
+from lazytensor.tensor.tensor import Tensor, node_of
 
 # A Tensor has neither a layout nor subclasses, so every `order` and `subok` gives the same one.
 _HARMLESS: dict[str, list[Any]] = {

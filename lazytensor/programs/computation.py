@@ -33,18 +33,13 @@ from lazytensor.serialize.blueprint import nodes_within
 from lazytensor.tensor import scopes, unknown
 from lazytensor.tensor.arrays import as_result, fresh, has_own_arithmetic, is_array_like, readable
 from lazytensor.tensor.escapes import captured_by, note_results
+from lazytensor.tensor.evaluation import peek
 from lazytensor.tensor.history import DATA, Sources, history_of
 from lazytensor.tensor.kept import copies
 from lazytensor.tensor.ordering import Effects
 from lazytensor.tensor.scopes import Trace
 from lazytensor.tensor.streams import KEY, RandomSource, Share, must_record, renewed_keys
-from lazytensor.tensor.tensor import (
-    Tensor,
-    as_tensor,
-    is_weak,
-    node_of,
-    peek,
-)
+from lazytensor.tensor.tensor import Tensor, as_tensor, is_weak, node_of
 from lazytensor.transforms.float_checks import with_float_checks
 
 # Runs the plan, or gives None for a call that is not like the one that it was made for.

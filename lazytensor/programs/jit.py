@@ -27,7 +27,8 @@ from lazytensor.programs.retracing import RetraceWatch
 from lazytensor.serialize.blueprint import Parameter
 from lazytensor.statics import Static, StaticMethod
 from lazytensor.tensor.arrays import readable
-from lazytensor.tensor.tensor import Tensor, lent_value
+from lazytensor.tensor.evaluation import lent_value
+from lazytensor.tensor.tensor import Tensor
 
 _MAX_TRACES_PER_KEY = 8  # for one type of arguments, and different outer state
 

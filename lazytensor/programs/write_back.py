@@ -12,10 +12,11 @@ from lazytensor.graph.nodes import Node
 from lazytensor.tensor.aliasing import alias_of, may_overlap
 from lazytensor.tensor.arrays import is_array_like, shares_memory, to_array
 from lazytensor.tensor.escapes import note_escape
+from lazytensor.tensor.evaluation import peek
 from lazytensor.tensor.memory import ReadOnlyError
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.stores import check_writable, store
-from lazytensor.tensor.tensor import Tensor, held_node, is_known, peek
+from lazytensor.tensor.tensor import Tensor, held_node, is_known
 
 NOT_TRACED = (
     "it is a NumPy array, which cannot hold traced values. Make it with np.zeros(n, like=x) or "

@@ -12,8 +12,9 @@ from lazytensor.graph.dtypes import Array, is_inexact
 from lazytensor.graph.shapes import is_static
 from lazytensor.numpy.checks import required
 from lazytensor.tensor.arguments import tensor
+from lazytensor.tensor.evaluation import peek
 from lazytensor.tensor.history import DATA, history_of
-from lazytensor.tensor.tensor import Tensor, is_known, node_of, peek
+from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 
 def decline(case: str) -> NoReturn:

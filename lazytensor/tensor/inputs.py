@@ -19,9 +19,10 @@ from lazytensor.tensor.aliasing import never_scalar, read_only
 from lazytensor.tensor.arguments import require
 from lazytensor.tensor.arrays import as_result, check_device, fresh, plain_numbers, to_array
 from lazytensor.tensor.escapes import entered
+from lazytensor.tensor.evaluation import given_out, read_value
 from lazytensor.tensor.history import SHARED, history_of
 from lazytensor.tensor.scopes import current
-from lazytensor.tensor.tensor import Tensor, given_out, node_of, read_value
+from lazytensor.tensor.tensor import Tensor, node_of
 
 
 def asarray(

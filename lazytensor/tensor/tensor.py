@@ -9,7 +9,7 @@ import functools
 import operator
 import sys
 import weakref
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -20,9 +20,10 @@ from lazytensor.graph.dtypes import Array, DType, supported
 from lazytensor.graph.evaluate import value_of
 from lazytensor.graph.nodes import Constant, Input, Node
 from lazytensor.graph.shapes import RunTimeSize, Shape, Size, element_count, shapes_may_agree
-from lazytensor.tensor import kept, temporaries, unknown
+from lazytensor.tensor import kept, temporaries
 from lazytensor.tensor.arrays import MAX_AXES, check_device, fresh, to_array
 from lazytensor.tensor.escapes import entered, note_escape, replayed
+from lazytensor.tensor.evaluation import given_out, peek, read_value
 from lazytensor.tensor.history import (
     DATA,
     SHARED,
@@ -30,15 +31,12 @@ from lazytensor.tensor.history import (
     Variable,
     history_of,
     should_materialise,
-    sources_of,
 )
 from lazytensor.tensor.lenses import Lens
 from lazytensor.tensor.memory import LayoutError, Loan, Memory
 from lazytensor.tensor.methods import ArrayMethods
 from lazytensor.tensor.scopes import child, current, moments
 
-# From this size, having the kernels write a result twice is quicker than copying it afterwards.
-_MIN_BYTES_WRITTEN_TWICE = 1 << 20
 _DLPACK_CPU = 1
 
 _CANNOT_SHARE = (
@@ -411,87 +409,12 @@ def is_written(x: Tensor) -> bool:
     return bool(x._writes)
 
 
-def peek(x: Tensor) -> Array:
-    """The value, with the history kept: printing an array must not change what `gradients` can do."""
-    return kept.value_kept(x._node)
-
-
-def lent_value(x: Tensor, request: str = "a call") -> Array:
-    """The value, for a call that gives NumPy's arrays, and so no gradient by `x`."""
-    return x._given(request)
-
-
-def read_value(x: Tensor, request: str) -> Array:
-    """The value, which `x` keeps and the caller must not hand on. An error names the `request`."""
-    node = _known_node(x, request)
-    value = kept.value_kept(node)
-    if _drops_history(x):
-        _keep([x], [node], [value])
-    return value
-
-
 def _viewed(node: Node, source: Node, array: Array) -> Array | None:
     """NumPy's view of `array` that `node` is of `source`, if it is only that."""
     if node is source:
         return array
     base = _viewed(node.operands[0], source, array) if isinstance(node, nodes.View) else None
     return None if base is None else value_of(node, [base])
-
-
-def results(tensors: Sequence[Tensor], request: str, dying: Container[int] = ()) -> list[Array]:
-    """New arrays with the Tensors' values, from one run. Those whose ids are in `dying` keep no copy."""
-    wanted = [_known_node(t, request) for t in tensors]
-    keepers = {id(t): t for t in tensors if _drops_history(t) and id(t) not in dying}
-    keeping = [t._held for t in keepers.values()]
-    large = [
-        t._held
-        for t in keepers.values()
-        if t.nbytes >= _MIN_BYTES_WRITTEN_TWICE and kept.at_hand(t._held) is None
-    ]
-    arrays = kept.copies(wanted + large)
-    first = dict(zip(wanted, arrays, strict=False))
-    second = dict(zip(large, arrays[len(wanted) :], strict=True))
-    _keep(list(keepers.values()), keeping, [second[x] if x in second else first[x].copy() for x in keeping])
-    return arrays[: len(wanted)]
-
-
-def given_out(tensors: Sequence[Tensor], request: str, dying: Container[int]) -> list[Array]:
-    """As `results`, for the user's code, from which they may come back without their gradients."""
-    arrays = results(tensors, request, dying)
-    for tensor in tensors:
-        note_escape(tensor._held)
-    return arrays
-
-
-def _known_node(tensor: Tensor, request: str) -> Node:
-    node = tensor._node
-    if history_of(node).depends_on & UNKNOWN:
-        unknown.refuse(node, request)
-    return node
-
-
-def _drops_history(tensor: Tensor) -> bool:
-    """Whether evaluation replaces its node. A view of shared memory must go on showing that."""
-    if not tensor._held.operands or current.scope.keeps_history:
-        return False
-    root = tensor._alias.root._held if tensor._alias else None
-    return not (isinstance(root, Input) and history_of(root).depends_on & SHARED)
-
-
-def _keep(tensors: Sequence[Tensor], pending: Sequence[Node], values: Sequence[Array]) -> None:
-    """Replace each Tensor's history by its value, and a note of the variables that it came from."""
-    for tensor, node, value, sources in zip(tensors, pending, values, sources_of(pending), strict=True):
-        if tensor._held is not node:  # another thread has evaluated it meanwhile
-            continue
-        # A part must not keep the whole alive, nor follow memory that is shared.
-        value = fresh(value) if kept.is_view(node) else value
-        kept.remember(node, value)
-        leaf = build.data(value)
-        history = history_of(leaf)
-        history.sources, history.is_trained = sources, history_of(node).is_trained
-        history_of(node).summary = sources
-        history.claim(tensor._identity)
-        tensor._held, tensor._cell = leaf, None
 
 
 def as_tensor(x: Any) -> Tensor:

@@ -38,7 +38,7 @@ RATES = iter([1.0, 2.0])
         (recursion, "recursion as a `while` loop"),
         (ranks, r"y is float64\[12\] after test_messages.py:\d+ and float64 after test_messages.py:\d+"),
         (keyed, "a key of a dict or set needs a value.* keep the values in an array"),
-        (lambda x: x * next(RATES), "advances an iterator"),
+        (lambda x: x * sum(RATES), "advances an iterator"),
     ],
 )
 def test_a_refusal_names_the_line_and_one_change(function, message):

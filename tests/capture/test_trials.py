@@ -1,6 +1,7 @@
 """The trial of a host call while tracing does not repeat that call's effect."""
 
 import gzip
+import itertools
 import os
 import queue
 import sqlite3
@@ -196,3 +197,27 @@ def removes_a_missing_file(jit):
 @pytest.mark.parametrize("scenario", [fails_at_some_steps, removes_a_missing_file])
 def test_a_handler_catches_each_failure(scenario, same_story):
     same_story(scenario)
+
+
+def test_an_outer_iterator_gives_its_next_items(same_story):
+    def story(jit):
+        rng, numbers, buffers = np.random.default_rng(0), itertools.count(), [np.zeros(2), np.ones(2)]
+        batches, turns = (rng.random(2) for _ in range(99)), itertools.cycle(buffers)
+
+        @jit
+        def step(w):
+            next(numbers)
+            w = w + next(turns)
+            for _ in range(12):
+                w = w / 2 + next(batches) * next(numbers)
+            return w
+
+        return [step(np.ones(2)) for _ in range(3)], next(numbers), rng.random()
+
+    same_story(story)
+
+
+def test_an_item_that_a_trial_has_lost_raises():
+    numbers = itertools.count()
+    with pytest.raises(lt.LazyTensorError, match="took an item when it was traced"):
+        lt.jit(lambda x: next(numbers) if x > 0 else -1)(-1.0)

@@ -269,6 +269,12 @@ def _next(iterator: Any, *default: Any) -> Any:
         return walk(prelude.first, iterator, *(default or [NOTHING]))  # nothing else can go on with it
     if type(iterator) is Handle:
         return host.call(next, (iterator, *default), {})
+    if iterators.is_callers(session, iterator):
+        with session.discarding(None):  # a later trial must find this item gone
+            found = host.call(next, (iterator, *default), {})
+        if type(found) is Handle and not is_frozen(found.example):  # which may be state that the trace uses
+            iterators.check_unshared(session, iterator)
+        return found
     if (method := classes.special(iterator, "__next__")) is not None:
         return walk(prelude.first, walk(prelude.pulled, iterator), *default) if default else walk(method)
     try:
