@@ -29,6 +29,7 @@ from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.statics import StaticFunction
 from lazytensor.tensor import layouts
 from lazytensor.tensor.aliasing import alias_of, may_overlap
+from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -49,6 +50,8 @@ def call(
 ) -> Any:
     """`from_line` is for a function that looks at its caller's frame, as a logger does."""
     made = _Call(function, args, kwargs, name or name_of(function), from_line)
+    if (discards or made.is_discarded) and args and type(args[0]) is Handle and function is not print:
+        active().aliases.note_write(args[0])
     if discards or made.is_unused():
         active().untried = active().untried if made.is_bystander else made.name
         return None if active().is_repeat else made.step(made.run)
@@ -196,6 +199,10 @@ class _Call:
                 makes=handle,
                 writes=[*targets.values()],
             )
+            for _, at in views:  # as a masked array shows its data
+                sharing.link_view(session, handle, targets.get(at, given[at]), name)
+            if type(first := given.get(0)) is Handle and isinstance(result, np.ndarray):
+                sharing.link_part(session, handle, first)
             return session.made(handle)
 
         found = self.step(self.run, result, writes=[*targets.values()])
@@ -296,7 +303,8 @@ def _awaited(session: Session) -> list[type[Exception]]:
 def _is_numbers(value: Any) -> bool:
     if type(value) is int:  # a longer one, as in a generator's state, has to stay with Python
         return -(2**63) <= value < 2**63
-    return type(value) in NUMBERS or (isinstance(value, np.ndarray | np.generic) and value.dtype in SUPPORTED)
+    is_plain = isinstance(value, np.ndarray | np.generic) and not has_own_arithmetic(type(value))
+    return type(value) in NUMBERS or (is_plain and value.dtype in SUPPORTED)
 
 
 def _with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any]:

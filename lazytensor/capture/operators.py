@@ -16,6 +16,7 @@ from lazytensor.capture import (
     classes,
     direct,
     foreign,
+    host,
     lists,
     members,
     numbers,
@@ -186,7 +187,9 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
     if isinstance(a, Substitute) and not isinstance(a, Table) and hasattr(type(a), name):
         found = session.call(getattr(a, name), (b,), {})
         return binary(function, a, b) if found is NotImplemented else a
-    if type(a) in (list, collections.deque) and function is operator.add:
+    if type(a) is Handle and isinstance(a.example, np.ndarray):
+        host.call(getattr(operator, name), (a, b), {}, discards=True)
+    elif type(a) in (list, collections.deque) and function is operator.add:
         session.call(type(a).extend, (a, b), {})
     elif isinstance(a, collections.Counter) and hasattr(a, name):
         found = binary(

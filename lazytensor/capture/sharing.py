@@ -111,6 +111,14 @@ def link_view(session: Session, view: Any, array: Any, name: str) -> None:
     session.aliases.link(session.owner(view), session.owner(array), [LibraryView(name, user_line())])
 
 
+def link_part(session: Session, part: Handle, whole: Handle) -> None:
+    """A row of a view is one too."""
+    if is_view_of(whole.example, part.example):
+        for other, sites in session.aliases.identities([whole]).values():
+            if type(other) is not Handle:  # those share their memory in each run
+                session.aliases.link(part, other, sites)
+
+
 def check_parts(handle: Handle, attribute: str | None) -> None:
     """A use of a host call's result, or of one attribute of it, must not miss a write to a copy of that."""
     for name, part in handle.parts:

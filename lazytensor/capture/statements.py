@@ -263,13 +263,21 @@ def _define(frame: Frame, node: ast.FunctionDef | ast.ClassDef) -> None:
 
 
 def imported(load: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """A module that is missing may be there at a later call."""
+    """At a later call, a module that is missing may be there, and one may have been dropped."""
+    guards = active().outer.guards
+
+    def guard(name: Any) -> None:
+        guards.require(
+            "{}.get({}) is {}".format(*map(guards.constant, (sys.modules, name, sys.modules.get(name))))
+        )
+
     try:
-        return active().run(load, *args, **kwargs)
+        found = active().run(load, *args, **kwargs)
     except ModuleNotFoundError as error:
-        guards = active().outer.guards
-        guards.require(f"{guards.constant(sys.modules)}.get({guards.constant(error.name)}) is None")
+        guard(error.name)
         raise
+    guard(found.__name__)
+    return found
 
 
 def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
@@ -11,27 +11,41 @@ from lazytensor.graph.nodes import Input, Node
 from lazytensor.tensor import kept, unknown
 from lazytensor.tensor.arrays import fresh
 from lazytensor.tensor.escapes import note_escape
-from lazytensor.tensor.history import SHARED, UNKNOWN, history_of, sources_of
+from lazytensor.tensor.history import SHARED, UNKNOWN, Variable, history_of, sources_of
 from lazytensor.tensor.scopes import current
-
-if TYPE_CHECKING:
-    from lazytensor.tensor.tensor import Tensor
 
 # From this size, having the kernels write a result twice is quicker than copying it afterwards.
 _MIN_BYTES_WRITTEN_TWICE = 1 << 20
 
 
-def peek(x: Tensor) -> Array:
+class Handle(Protocol):
+    """What this needs of a Tensor, whose own methods call it."""
+
+    _held: Node
+    _identity: Variable
+    _cell: Any
+    _alias: Any
+
+    @property
+    def _node(self) -> Node: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def _given(self, request: str) -> Array: ...
+
+
+def peek(x: Handle) -> Array:
     """The value, with the history kept: printing an array must not change what `gradients` can do."""
     return kept.value_kept(x._node)
 
 
-def lent_value(x: Tensor, request: str = "a call") -> Array:
+def lent_value(x: Handle, request: str = "a call") -> Array:
     """The value, for a call that gives NumPy's arrays, and so no gradient by `x`."""
     return x._given(request)
 
 
-def read_value(x: Tensor, request: str) -> Array:
+def read_value(x: Handle, request: str) -> Array:
     """The value, which `x` keeps and the caller must not hand on. An error names the `request`."""
     node = _known_node(x, request)
     value = kept.value_kept(node)
@@ -40,7 +54,7 @@ def read_value(x: Tensor, request: str) -> Array:
     return value
 
 
-def results(tensors: Sequence[Tensor], request: str, dying: Container[int] = ()) -> list[Array]:
+def results(tensors: Sequence[Handle], request: str, dying: Container[int] = ()) -> list[Array]:
     """New arrays with the Tensors' values, from one run. Those whose ids are in `dying` keep no copy."""
     wanted = [_known_node(t, request) for t in tensors]
     keepers = {id(t): t for t in tensors if _drops_history(t) and id(t) not in dying}
@@ -57,7 +71,7 @@ def results(tensors: Sequence[Tensor], request: str, dying: Container[int] = ())
     return arrays[: len(wanted)]
 
 
-def given_out(tensors: Sequence[Tensor], request: str, dying: Container[int]) -> list[Array]:
+def given_out(tensors: Sequence[Handle], request: str, dying: Container[int]) -> list[Array]:
     """As `results`, for the user's code, from which they may come back without their gradients."""
     arrays = results(tensors, request, dying)
     for tensor in tensors:
@@ -65,14 +79,14 @@ def given_out(tensors: Sequence[Tensor], request: str, dying: Container[int]) ->
     return arrays
 
 
-def _known_node(tensor: Tensor, request: str) -> Node:
+def _known_node(tensor: Handle, request: str) -> Node:
     node = tensor._node
     if history_of(node).depends_on & UNKNOWN:
         unknown.refuse(node, request)
     return node
 
 
-def _drops_history(tensor: Tensor) -> bool:
+def _drops_history(tensor: Handle) -> bool:
     """Whether evaluation replaces its node. A view of shared memory must go on showing that."""
     if not tensor._held.operands or current.scope.keeps_history:
         return False
@@ -80,7 +94,7 @@ def _drops_history(tensor: Tensor) -> bool:
     return not (isinstance(root, Input) and history_of(root).depends_on & SHARED)
 
 
-def _keep(tensors: Sequence[Tensor], pending: Sequence[Node], values: Sequence[Array]) -> None:
+def _keep(tensors: Sequence[Handle], pending: Sequence[Node], values: Sequence[Array]) -> None:
     """Replace each Tensor's history by its value, and a note of the variables that it came from."""
     for tensor, node, value, sources in zip(tensors, pending, values, sources_of(pending), strict=True):
         if tensor._held is not node:  # another thread has evaluated it meanwhile

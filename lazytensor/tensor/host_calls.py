@@ -17,6 +17,7 @@ from lazytensor.graph.effects import HOST_CALL
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
 from lazytensor.tensor import ordering
+from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.deferred import Template, Text, exception_like
 from lazytensor.tensor.tensor import Tensor, node_of
 
@@ -41,6 +42,8 @@ class _Leaf(NamedTuple):
     def of(cls, value: Any) -> _Leaf | None:
         if isinstance(value, Tensor):
             return cls(Core(value.shape, value.dtype), value._weak, value._is_scalar)
+        if has_own_arithmetic(type(value)):  # a mask would be lost
+            return None
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
             return cls(Core(value.shape, supported(value.dtype)), False, isinstance(value, np.generic))
         return cls(Core((), np.dtype(type(value))), True, True) if type(value) in _NUMBERS else None

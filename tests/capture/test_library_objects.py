@@ -4,12 +4,15 @@ import builtins
 import ctypes
 import decimal
 import functools
+import sys
+import types
 
 import numpy as np
 import pytest
 import scipy.cluster.hierarchy
 import scipy.integrate
 import scipy.interpolate
+import scipy.ndimage
 import scipy.sparse
 import scipy.stats
 
@@ -248,3 +251,54 @@ def test_the_context_of_mpmath_is_state():
     for count in (20, 30):
         with mpmath.workdps(count):
             assert digits(1.0) == count + 1
+
+
+def shifted_under_a_mask(a):
+    masked = alias = np.ma.masked_less(a, 0)
+    masked += 1
+    masked[0, 0] = np.ma.masked
+    return alias.sum()
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.ma.masked_equal(a, -2).mean(),
+        lambda a: np.sum(a * np.ma.masked_less(a, 0)),
+        lambda a: np.asarray(np.matrix(a) * np.matrix([[1, a[0, 0]], [0, 1]])),
+        shifted_under_a_mask,
+    ],
+)
+def test_a_host_call_keeps_masks_and_matrices(function, agrees):
+    a = np.array([[1.0, -2.0], [3.0, 4.0]])
+    agrees(function, (a,), (a.T * 2,))
+
+
+def test_a_masked_array_cannot_write_to_its_data():
+    def through_a_row(a):
+        np.ma.array(a)[0][0] = 7
+
+    with pytest.raises(lt.LazyTensorError, match="gives a view of its argument"):
+        lt.jit(through_a_row)(np.ones((2, 2)))
+
+
+def test_scipy_fills_an_output_from_concrete_inputs(same_story):
+    def story(jit):
+        mask, labels = np.eye(3, dtype=bool), np.zeros((3, 3), np.int32)
+        return jit(lambda: scipy.ndimage.label(mask, output=labels))(), labels
+
+    same_story(story)
+
+
+def test_a_module_that_is_dropped_is_imported_again(monkeypatch):
+    @lt.jit
+    def scaled(x):
+        from edited_settings import GAIN
+
+        return x * GAIN
+
+    for gain in (1.0, 2.0):
+        monkeypatch.setitem(sys.modules, "edited_settings", module := types.ModuleType("edited_settings"))
+        module.GAIN = gain
+        assert scaled(1.0) == gain
