@@ -20,6 +20,7 @@ from lazytensor.capture import (
     host,
     iterators,
     native,
+    own_code,
     records,
     sharing,
     unread,
@@ -41,13 +42,12 @@ from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Substitute
-from lazytensor.errors import LazyTensorError, MissingAttributeError, UnsupportedError, refusals, user_line
-from lazytensor.graph.graph import topological_order
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.evaluation import read_value
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.methods import registry
-from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, node_of
+from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak
 
 # They write to their first argument.
 _WRITERS = frozenset("copyto put putmask place put_along_axis fill_diagonal at".split())  # noqa: SIM905
@@ -330,28 +330,8 @@ def _traced(session: Session, function: Any, args: Sequence[Any], kwargs: dict[s
             if isinstance(given := tree.leaves((args, kwargs))[at], Tensor):
                 sharing.link_view(session, tree.leaves(result)[position], given, name_of(function))
         return result
-    made = refusals.made or []
-    count = len(made)
-    try:
-        with session.journal.region() as region:
-            result = session.run(function, *args, **kwargs)
-        is_whole = package_of(function) != "scipy" or _uses_all(result, (args, kwargs))
-        if is_whole and not region.places and len(refusals.made or ()) == count:
-            return result
-    except (LazyTensorError, UnsupportedError, MissingAttributeError, TypeError, ValueError):
-        pass
-    del (refusals.made or [])[count:]
-    return host.call(function, args, kwargs)
-
-
-def _uses_all(result: Any, given: Any) -> bool:
-    """SciPy's code passes over an output that is no ndarray, or takes it for a dtype."""
-    used, arrays = (
-        [node_of(x) for x in tree.leaves(each) if isinstance(x, Tensor)] for each in (result, given)
-    )
-    return set(topological_order(used, stops_at=arrays.__contains__)).issuperset(
-        [x for x in arrays if x.shape]
-    )
+    found = own_code.result(session, function, args, kwargs)
+    return host.call(function, args, kwargs) if found is NotImplemented else found
 
 
 def _value(leaf: Any) -> Any:

@@ -12,6 +12,7 @@ import pytest
 import scipy.cluster.hierarchy
 import scipy.integrate
 import scipy.interpolate
+import scipy.linalg
 import scipy.ndimage
 import scipy.sparse
 import scipy.stats
@@ -302,3 +303,24 @@ def test_a_module_that_is_dropped_is_imported_again(monkeypatch):
         monkeypatch.setitem(sys.modules, "edited_settings", module := types.ModuleType("edited_settings"))
         module.GAIN = gain
         assert scaled(1.0) == gain
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.polynomial.polynomial.polyvalfromroots(x, 2),
+        lambda x: np.asarray(np.bmat(x)),
+        lambda x: scipy.linalg.clarkson_woodruff_transform(np.outer(x, x), 2),
+    ],
+)
+def test_a_librarys_own_code_takes_no_other_way_on_traced_values(function, same_story):
+    def story(jit):
+        np.random.seed(0)
+        return jit(function)(X), np.random.rand()
+
+    same_story(story)
+
+
+def test_a_librarys_own_code_has_a_derivative():
+    assert np.isclose(lt.grad(np.polynomial.chebyshev.chebweight)(0.5), 0.5 / 0.75**1.5)
