@@ -41,7 +41,7 @@ from lazytensor.capture.catching import attempt
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
-from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Substitute
+from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Restart, Substitute
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.evaluation import read_value
@@ -79,7 +79,19 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     for way in (made.outside_the_trace, made.on_tensors):
         if (found := way()) is not _DECLINED:
             return found
-    return made.as_it_is()
+    try:
+        return made.as_it_is()
+    except LazyTensorError as error:
+        calls_back = Walked in map(type, (*made.args, *made.kwargs.values()))
+        if (
+            calls_back
+            and made.package == "numpy"
+            and hasattr(error, "request")
+            and registry["counterpart"](function) is not None
+        ):
+            made.session.trials[made.session.site, "calls back"] = True  # and gets traced values
+            raise Restart from None
+        raise
 
 
 class _Call:
@@ -146,6 +158,8 @@ class _Call:
             self.args, self.kwargs = tree.map(
                 lambda x: convert(x) if is_foreign(x) else x, (self.args, self.kwargs)
             )
+        if (session.site, "calls back") in session.trials and self.package == "numpy":
+            plain.has_tensors = True
         is_converted = self.package == "numpy" and plain.objects and Walked not in map(type, self.args)
         if is_converted and (plain.has_tensors or native.concrete_reach(*plain.objects) is None):
             self.args = [plain.of(as_array(x)) for x in self.args]

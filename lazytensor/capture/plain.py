@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
+import inspect
 import operator
 import threading
 from collections.abc import Callable, Mapping
@@ -81,6 +83,15 @@ def has_operands(value: Any) -> bool:
     )
 
 
+def _has_effects(value: Any) -> bool:
+    """Whether it is a callable such as `print`, `rng.permutation` or `history.append`."""
+    value = value.func if type(value) is functools.partial else value
+    if not inspect.isroutine(value):
+        return False
+    is_bound = isinstance(getattr(value, "__self__", None), list | dict | set | collections.deque)
+    return is_bound or kind_of(value) is Kind.HOST
+
+
 def _selected(value: Any) -> Any:
     """A Choice among arrays of one type as one array. Anything else stays."""
     options = value.options if type(value := active().present(value)) is Choice else ()
@@ -126,6 +137,8 @@ class Plain:
             return value if (found := value.plain()) is value else self.of(self._session.made(found))
         elif kind is np.ndarray:
             self.objects += [value] * has_operands(value)
+        elif self._callbacks > 0 and _has_effects(value):
+            return Walked(value, self._originals)
         elif isinstance(value, CONSTANTS):
             pass
         elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
@@ -135,6 +148,12 @@ class Plain:
             if is_walked and self._callbacks > 0 and not is_operator:
                 return Walked(value, self._originals)
             self.functions += [value] * is_walked
+            if (
+                not is_walked
+                and self._callbacks > 0
+                and self._session.is_outer(getattr(value, "__self__", None))
+            ):
+                self.objects.append(value.__self__)  # as in np.apply_along_axis(matrix.dot, 1, rows)
         elif is_foreign(value):
             self.foreign.append(value)
         else:

@@ -324,3 +324,25 @@ def test_a_librarys_own_code_takes_no_other_way_on_traced_values(function, same_
 
 def test_a_librarys_own_code_has_a_derivative():
     assert np.isclose(lt.grad(np.polynomial.chebyshev.chebweight)(0.5), 0.5 / 0.75**1.5)
+
+
+def test_numpy_calls_back_a_method_at_each_call(same_story):
+    def story(jit):
+        rng, rows, seen = np.random.default_rng(0), np.arange(6.0).reshape(2, 3), []
+        matrix = scipy.sparse.csr_array(np.eye(3))
+
+        @jit
+        def step(w):
+            np.apply_along_axis(lambda row: seen.append(row[0]) or 0, 1, rows)
+            shuffled = np.apply_along_axis(rng.permutation, 1, rows)
+            return (
+                shuffled,
+                np.apply_along_axis(matrix.dot, 1, rows),
+                np.apply_along_axis(lambda r: r @ w, 1, rows),
+            )
+
+        first = step(X)
+        matrix.data *= 2
+        return first, step(X), seen
+
+    same_story(story)
