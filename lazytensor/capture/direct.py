@@ -23,6 +23,7 @@ from lazytensor.capture import (
     own_code,
     records,
     sharing,
+    undoing,
     unread,
     widening,
 )
@@ -140,7 +141,8 @@ class _Call:
             return self._on_host()
         if self.is_ours or plain.has_tensors:
             return _DECLINED
-        if self.package in _DRAWING and native.is_left_to_host():
+        is_lasting = session.is_outer(self.owner) and not undoing.can_undo(self.owner)
+        if is_lasting or (self.package in _DRAWING and native.is_left_to_host()):
             return self._on_host()
         sealed = [x for x in plain.objects if _is_sealed(session, x)]
         if sealed and (session.is_discarded or any(map(session.is_on_host, sealed))):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import contents, files, native, packing, replay, sharing, trials, widening
+from lazytensor.capture import contents, files, native, packing, replay, sharing, trials, undoing, widening
 from lazytensor.capture.callables import NAMESPACES, Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
@@ -151,6 +151,8 @@ class _Call:
         if not self.is_discarded:
             return False
         has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in self.given.values())
+        if not all(map(undoing.can_undo, (self.owner, self.given.get(0)))):
+            return True
         if self.may_write and has_arrays:  # a trial finds its writes, but may have effects of its own
             computes = self.package in ("scipy", "ctypes") and not module_of(self.function).startswith(
                 "scipy.io"

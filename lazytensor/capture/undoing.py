@@ -12,14 +12,14 @@ from lazytensor.capture import journal, records
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.exposure import contents_of, is_unchanged
 
-_PACKAGES = ("scipy", "sklearn")  # the state of their objects is all in attributes
+_PACKAGES = ("scipy", "sklearn")
 
 
 class Changes:
     """Those made to the objects among `given` between now and `close`."""
 
     def __init__(self, given: list[Any]) -> None:
-        parts = _parts([x for x in given if _is_open(x)])
+        parts = filter(_can_change, _parts([x for x in given if _is_open(x) and can_undo(x)]))
         self._parts = [(x, contents_of(x), copy.copy(x)) for x in parts]
 
     def close(self) -> bool:
@@ -38,6 +38,12 @@ class Changes:
                 part.update(before)
 
 
+def can_undo(value: Any) -> bool:
+    """Whether it keeps no state in compiled code that attributes only mirror, as a convex hull does."""
+    kinds = {type(x) for x in _parts([value]) if not callable(x)} if _is_open(value) else ()
+    return not any(package_of(kind) == "scipy" and not records.is_python_class(kind) for kind in kinds)
+
+
 def _is_open(value: Any) -> bool:
     kind = type(value)
     return package_of(kind) in _PACKAGES and records.is_python_class(kind) and bool(kind.__dictoffset__)
@@ -51,5 +57,8 @@ def _parts(objects: list[Any]) -> Iterator[Any]:
             seen.add(id(value))
             if type(value) in (list, tuple, dict):
                 pending += value.values() if type(value) is dict else value
-            if type(value) in (list, dict, set) or (type(value) is np.ndarray and value.flags.writeable):
-                yield value
+            yield value
+
+
+def _can_change(part: Any) -> bool:
+    return type(part) in (list, dict, set) or (type(part) is np.ndarray and part.flags.writeable)

@@ -15,6 +15,7 @@ import scipy.interpolate
 import scipy.linalg
 import scipy.ndimage
 import scipy.sparse
+import scipy.spatial
 import scipy.stats
 
 import lazytensor as lt
@@ -344,5 +345,20 @@ def test_numpy_calls_back_a_method_at_each_call(same_story):
         first = step(X)
         matrix.data *= 2
         return first, step(X), seen
+
+    same_story(story)
+
+
+def test_a_hull_gains_only_the_points_of_each_run(same_story):
+    def story(jit):
+        rng = np.random.default_rng(0)
+        hull = scipy.spatial.ConvexHull(rng.random((4, 2)), incremental=True)
+
+        @jit
+        def grow(reach):
+            hull.add_points(reach * rng.random((1, 2)))
+            return hull.volume
+
+        return [grow(reach) for reach in (2.0, 3.0)], hull.points
 
     same_story(story)
