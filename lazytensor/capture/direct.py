@@ -141,7 +141,7 @@ class _Call:
             return self._on_host()
         if self.is_ours or plain.has_tensors:
             return _DECLINED
-        is_lasting = session.is_outer(self.owner) and not undoing.can_undo(self.owner)
+        is_lasting = not all(map(undoing.can_undo, filter(session.is_outer, plain.objects)))
         if is_lasting or (self.package in _DRAWING and native.is_left_to_host()):
             return self._on_host()
         sealed = [x for x in plain.objects if _is_sealed(session, x)]
@@ -217,8 +217,9 @@ class _Call:
             for value in objects:
                 iterators.check_unshared(session, value)
             run = functools.partial(session.run, self.function, *self.args, **self.kwargs)
-            if package == "scipy" and session.is_outer(self.owner) and not host.is_compiled(self.owner):
-                run = functools.partial(_unless_it_changes, self.owner, run)
+            for value in filter(session.is_outer, objects) if package == "scipy" else ():
+                if contents.is_librarys(value) and not host.is_compiled(value):
+                    run = functools.partial(_unless_it_changes, value, run)
             found = (
                 native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())
             )

@@ -357,6 +357,7 @@ def test_a_hull_gains_only_the_points_of_each_run(same_story):
         @jit
         def grow(reach):
             hull.add_points(reach * rng.random((1, 2)))
+            hull.add_points(np.array([[-1.0, 0.5]]))
             return hull.volume
 
         return [grow(reach) for reach in (2.0, 3.0)], hull.points
