@@ -49,7 +49,7 @@ from lazytensor.capture.journal import Attribute
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, is_number, python_type
+from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Substitute, is_number, python_type
 from lazytensor.errors import LazyTensorError, MissingAttributeError, user_line
 from lazytensor.graph.shapes import is_static
 from lazytensor.statics import StaticFunction
@@ -157,8 +157,7 @@ def _of_library(module: ModuleType, name: str) -> Any:
         return session.outer.rooted(found, f"{module.__name__}.{name}") if is_shared else found
     finally:  # since reading it may be what puts it there
         if not session.journal.knows(module) and kind_of(module) is not Kind.OURS:
-            names = map(guards.constant, (vars(module), name, vars(module).get(name)))
-            guards.require("{}.get({}) is {}".format(*names))
+            guards.require_entry(vars(module), name)
 
 
 @contextlib.contextmanager
@@ -346,6 +345,11 @@ def assign(owner: Any, name: str, value: Any) -> None:
             assign_plainly(owner, name, value)
         else:
             session.call(hook, (owner, name) if value is UNBOUND else (owner, name, value), {})
+    elif isinstance(owner, Substitute):  # which has only what its own methods use
+        if name in vars(owner):
+            session.write(members.attribute(owner, name), Plain().of(value))
+        elif getattr(owner, name, UNBOUND) is not value:  # as it is after +=
+            _refuse_assignment(owner, name)
     elif _shows_items(owner, name):
         session.write(members.entry(owner, name), value)
     elif (

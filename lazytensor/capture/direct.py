@@ -83,6 +83,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     try:
         return made.as_it_is()
     except LazyTensorError as error:
+        if getattr(error, "request", None) == "text" and not made.is_ours:
+            return made.on_host()
         calls_back = Walked in map(type, (*made.args, *made.kwargs.values()))
         if (
             calls_back
@@ -130,23 +132,24 @@ class _Call:
     def is_ours(self) -> bool:
         return self.package == "lazytensor"
 
-    def _on_host(self) -> Any:
+    def on_host(self) -> Any:
         return host.call(self.function, self.args, self.kwargs)
 
     def outside_the_trace(self) -> Any:
         """A call on objects that only their own library can see into is made at each run, or before it."""
         session, plain = self.session, self.plain
         is_hosts = wraps_python(self.function) or any(kind_of(x) is Kind.HOST for x in plain.objects)
+        is_hosts |= plain.has_text and self.is_numeric
         if plain.has_handles or (is_hosts and not self.is_ours):
-            return self._on_host()
+            return self.on_host()
         if self.is_ours or plain.has_tensors:
             return _DECLINED
         is_lasting = not all(map(undoing.can_undo, filter(session.is_outer, plain.objects)))
         if is_lasting or (self.package in _DRAWING and native.is_left_to_host()):
-            return self._on_host()
+            return self.on_host()
         sealed = [x for x in plain.objects if _is_sealed(session, x)]
         if sealed and (session.is_discarded or any(map(session.is_on_host, sealed))):
-            return self._on_host()
+            return self.on_host()
         return foreign.call(self.function, *self.given) if sealed or plain.foreign else _DECLINED
 
     def _to_arrays(self) -> None:
@@ -195,7 +198,7 @@ class _Call:
         if not plain.has_tensors:
             return _DECLINED
         if self.package == "json":  # which takes only real numbers
-            return self._on_host()
+            return self.on_host()
         if self.package in ("numpy", "scipy"):
             traced = functools.partial(_traced, session, function, kwargs=kwargs)
             is_ours_too = registry["counterpart"](function) is not None  # so that trying it has no effect
@@ -210,7 +213,7 @@ class _Call:
         objects = [x for x in plain.objects if not (is_ours(type(x)) or self.module.startswith(_TRANSFORMS))]
         objects += [] if self.is_ours else plain.functions
         if any(contents.is_librarys(x) and session.is_outer(x) and session.is_on_host(x) for x in objects):
-            return self._on_host()
+            return self.on_host()
         if session.is_discarded and id(self.owner) in session.lent and id(self.owner) in session.makers:
             native.leave_to_host(session.makers[id(self.owner)])  # an earlier host call must not see this
         with native.watching_draws(objects) if package in _DRAWING else contextlib.nullcontext():
@@ -224,7 +227,7 @@ class _Call:
                 native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())
             )
         if not self.is_ours and type(found) is str and PLACEHOLDER in found:
-            return self._on_host()
+            return self.on_host()
         if package == "numpy" and (type(found) is str or self.function is np.get_printoptions):
             session.ambient.guard_print_options(session.outer.guards)
         if package == "scipy" and contents.is_librarys(found) and session.journal.knows(found):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -106,6 +106,10 @@ class Guards:
     def require_same(self, source: Source, value: Any) -> None:
         name = self.constant(value)
         self.require(f"{source.name} is {name} or is_same({source.name}, {name})")
+
+    def require_entry(self, table: Mapping[Any, Any], key: Any) -> None:
+        """That it stays the object that it is now, or missing."""
+        self.require("{}.get({}) is {}".format(*map(self.constant, (table, key, table.get(key)))))
 
     def require_type(self, source: Source, kind: type) -> None:
         self.require(f"type({source.name}) is {self.constant(kind)}")

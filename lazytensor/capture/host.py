@@ -50,7 +50,8 @@ def call(
 ) -> Any:
     """`from_line` is for a function that looks at its caller's frame, as a logger does."""
     made = _Call(function, args, kwargs, name or name_of(function), from_line)
-    if (discards or made.is_discarded) and args and type(args[0]) is Handle and function is not print:
+    is_array = args and type(args[0]) is Handle and isinstance(args[0].example, np.ndarray)
+    if is_array and (discards or made.is_discarded) and function is not print:
         active().aliases.note_write(args[0])
     if discards or made.is_unused():
         active().untried = active().untried if made.is_bystander else made.name

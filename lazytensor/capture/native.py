@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from lazytensor import tree
 from lazytensor.capture import contents, journal, lists, members, records
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, package_of, wraps_python
 from lazytensor.capture.journal import Place
@@ -173,6 +174,10 @@ class Reach:
         found = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         if session.is_outer(function) and not self._peeks:
             found = [session.outer.defaults(function)]
+            given = set(map(id, tree.leaves(found, session.is_outer)))  # it takes the real ones
+            session.outer.pin_inputs(
+                [x for x in session.outer.inputs if id(x.tensor) in given and not self.is_concrete]
+            )
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             found += [x for x in self._read(members.cell(cell, name)) if x is not DEAD]
         for name in variables:
@@ -222,6 +227,8 @@ class Reach:
     def _attributes(self, owner: Any) -> list[Any]:
         if isinstance(owner, ModuleType) and kind_of(owner) is not Kind.WALKED:
             found = [getattr(owner, "__dict__", {}).get(name) for name in self._names]
+            for name in [] if self._peeks else [x for x in self._names if type(vars(owner).get(x)) is float]:
+                self._session.outer.guards.require_entry(vars(owner), name)
             found += [owner.random] if owner is np and "random" in self._names else []
             return [x for x in found if id(x) not in self.seen and (callable(x) or _leads_outside(x))]
         own = list(vars(owner)) if isinstance(owner, type | ModuleType) else records.attribute_names(owner)

@@ -131,8 +131,9 @@ class Recipes:
             if (base := base_of(value)) is not value and id(base) in self._shared:
                 whole, offset = self.of(base), value.ctypes.data - base.ctypes.data
                 return lambda run: np.ndarray(value.shape, value.dtype, whole(run), offset, value.strides)
-            if value.dtype == object and all(type(x) is list and all(map(is_frozen, x)) for x in value.flat):
-                return lambda run: copy.deepcopy(value)  # the rows of a `lil_matrix`
+            if value.dtype == object and not all(map(is_frozen, value.flat)):
+                items = self.of(tuple(value.flat))
+                return lambda run: np.fromiter(items(run), object, value.size).reshape(value.shape)
             return lambda run: value.copy(order="K")
         if isinstance(value, Choice):
             at, options = self._output(value.index), list(map(self.of, value.options))

@@ -80,12 +80,12 @@ def protect(session: Session, seen: Any, real: Any, shared: set[int], name: str)
 
 
 def views_of(arrays: Mapping[Any, Any], result: Any) -> list[tuple[int, Any]]:
-    """The position of each leaf of `result` that shows one of these arrays, and that array's key."""
+    """The position of each leaf of `result` that shows or holds one of these arrays, and that array's key."""
     return [
         (position, key)
         for position, leaf in enumerate(tree.leaves(result))
         for key, array in arrays.items()
-        if isinstance(leaf, np.ndarray) and type(array) is np.ndarray and np.may_share_memory(leaf, array)
+        if type(array) is np.ndarray and not isinstance(leaf, CONSTANTS) and shows(leaf, array)
     ]
 
 

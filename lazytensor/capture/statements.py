@@ -265,18 +265,12 @@ def _define(frame: Frame, node: ast.FunctionDef | ast.ClassDef) -> None:
 def imported(load: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """At a later call, a module that is missing may be there, and one may have been dropped."""
     guards = active().outer.guards
-
-    def guard(name: Any) -> None:
-        guards.require(
-            "{}.get({}) is {}".format(*map(guards.constant, (sys.modules, name, sys.modules.get(name))))
-        )
-
     try:
         found = active().run(load, *args, **kwargs)
     except ModuleNotFoundError as error:
-        guard(error.name)
+        guards.require_entry(sys.modules, error.name)
         raise
-    guard(found.__name__)
+    guards.require_entry(sys.modules, found.__name__)
     return found
 
 

@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lazytensor.capture import attributes, host, native, records, sharing
-from lazytensor.capture.callables import Kind, is_users, kind_of, package_of
+from lazytensor.capture import attributes, host, native, sharing
+from lazytensor.capture.callables import Kind, is_users, kind_of, module_of, package_of
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Restart
@@ -27,6 +27,7 @@ _STATELESS = frozenset(
     "dataclasses enum types typing numbers heapq bisect einops".split()
 )
 _BARE = ("abc", "typing", "types", "argparse")  # their classes keep no state of their own
+_OBJECTS_OF_SCIPY = ("scipy.sparse.linalg", "scipy.sparse._lil", "scipy.sparse._dok")  # not arrays alone
 _CACHED = type(functools.lru_cache(len))
 
 
@@ -60,6 +61,8 @@ def call(session: Session, function: FunctionType, args: Sequence[Any], kwargs: 
     for opaque in [x for x in reach.seen.values() if _is_opaque(session, x)][:1]:
         name = getattr(opaque, "__name__", type(opaque).__name__)
         session.outer.volatile = f"{running.name} has no source, and no guard can see into {name}"
+    if session.outer.volatile:  # starting again later would repeat its effects
+        session.outer.pin_inputs([x for x in session.outer.inputs if type(x.value) is int])
     session.drawn.append(states := sharing.GeneratorStates([*reach.impure, *reach.objects]))
     outer, session.unwalked = session.unwalked, running
     try:
@@ -121,11 +124,11 @@ def _is_opaque(session: Session, value: Any) -> bool:
     ):
         return True
     is_open = (
-        kind in (list, set, collections.deque, *records.DICTS)
+        kind in (list, set, dict, collections.deque, collections.defaultdict, collections.Counter)
         or isinstance(value, (*CONSTANTS, tuple, frozenset, np.ndarray))
         or inspect.isroutine(value)
         or kind_of(value) is Kind.OURS
-        or host.is_compiled(value)
+        or (host.is_compiled(value) and not module_of(value).startswith(_OBJECTS_OF_SCIPY))
         or (
             attributes.has_own_state(value)
             and all(is_users(x) or package_of(x) in _BARE for x in kind.__mro__[:-1])

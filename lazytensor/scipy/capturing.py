@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import callables, host, native
+from lazytensor.capture import callables, host, native, sharing
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.plain import Walked
@@ -22,6 +22,8 @@ from lazytensor.scipy.stand_ins import StandIn, adopted, is_scipys, owner_of
 from lazytensor.tensor.tensor import Tensor
 
 _CONVERSIONS = (np.asarray, np.array, np.ravel)  # which give a plain array for an np.matrix
+# SciPy's object shows its first argument, where ours has computed from it.
+_KEEPING = ("spdiags", "dia_array", "dia_matrix", "multivariate_normal_gen")
 _AS_METHODS = (np.sum, np.mean, np.transpose)  # which call the object's own
 
 
@@ -79,6 +81,9 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return NotImplemented
     found = attempt(lambda: session.run(table.call, function, args, kwargs, _Deferred))
     if not isinstance(found, _Deferred):
+        if (name := getattr(function, "__name__", type(function).__name__)) in _KEEPING and args:
+            for array in [x for x in tree.leaves(args[0])[:1] if isinstance(x, Tensor | np.ndarray)]:
+                sharing.link_view(session, found, array, name)
         return found
     if is_method and is_outer and _is_stand_in(owner) and session.is_discarded:
         raise LazyTensorError(

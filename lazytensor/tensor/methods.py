@@ -48,6 +48,16 @@ def _reflected(name: str) -> _TensorMethod:
     return cast(_TensorMethod, lambda self, other: registry["operate"](name, other, self))
 
 
+def _times(kind: Callable[[str], Any]) -> _TensorMethod:
+    multiply = kind("multiply")
+
+    def method(self: Any, other: Any) -> Any:
+        is_count = self._weak and type(other) in (list, tuple) and self.dtype.kind == "i"  # as in [x] * n
+        return other * self.__index__() if is_count else multiply(self, other)
+
+    return cast(_TensorMethod, method)
+
+
 def _augmented(name: str) -> _TensorMethod:
     return cast(_TensorMethod, lambda self, other: registry["augment"](name, self, other))
 
@@ -82,7 +92,7 @@ class ArrayMethods:
 
     __add__, __radd__, __iadd__ = _operator("add"), _reflected("add"), _augmented("add")
     __sub__, __rsub__, __isub__ = _operator("subtract"), _reflected("subtract"), _augmented("subtract")
-    __mul__, __rmul__, __imul__ = _operator("multiply"), _reflected("multiply"), _augmented("multiply")
+    __mul__, __rmul__, __imul__ = _times(_operator), _times(_reflected), _augmented("multiply")
     __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
     __itruediv__ = _augmented("divide")
     __floordiv__, __rfloordiv__ = _operator("floor_divide"), _reflected("floor_divide")

@@ -20,7 +20,7 @@ from lazytensor.graph.dtypes import Array, DType, supported
 from lazytensor.graph.evaluate import value_of
 from lazytensor.graph.nodes import Constant, Input, Node
 from lazytensor.graph.shapes import RunTimeSize, Shape, Size, element_count, shapes_may_agree
-from lazytensor.tensor import kept, temporaries
+from lazytensor.tensor import kept, temporaries, unknown
 from lazytensor.tensor.arrays import MAX_AXES, check_device, fresh, to_array
 from lazytensor.tensor.escapes import entered, note_escape, replayed
 from lazytensor.tensor.evaluation import given_out, peek, read_value
@@ -340,10 +340,17 @@ class Tensor(ArrayMethods):
         return f"Tensor({np.array2string(peek(self), separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
 
     def __str__(self) -> str:
-        return str(peek(self)) if is_known(self) else repr(self)
+        return self._formatted("")
 
     def __format__(self, spec: str) -> str:
-        return format(peek(self), spec) if spec and is_known(self) else str(self)
+        return self._formatted(spec)
+
+    def _formatted(self, spec: str) -> str:
+        if is_known(self):
+            return format(peek(self), spec) if spec else str(peek(self))
+        if current.scope.session is not None and not is_ours(sys._getframe(2)):  # which would keep the text
+            unknown.refuse(self._node, "text")
+        return repr(self)
 
     def _given(self, request: str) -> Array:
         """As `read_value`, for the user's code, from which it may come back without its gradient."""

@@ -363,3 +363,39 @@ def test_a_hull_gains_only_the_points_of_each_run(same_story):
         return [grow(reach) for reach in (2.0, 3.0)], hull.points
 
     same_story(story)
+
+
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (lambda a: scipy.sparse.spdiags(a, [0, 1], 2, 2), lambda x: x @ np.ones(2)),
+        (lambda a: scipy.stats.multivariate_normal(a[0]), lambda x: x.logpdf(np.ones(2))),
+        (scipy.spatial.cKDTree, lambda x: x.query(np.ones(2))),
+    ],
+)
+def test_an_object_cannot_miss_a_write_to_the_array_that_it_shows(make, use):
+    def stale(a):
+        made = make(a)
+        a += 1
+        return use(made)
+
+    with pytest.raises(lt.LazyTensorError, match="gives a view of its argument"):
+        lt.jit(stale)(np.eye(2))
+
+
+def test_an_array_of_objects_and_one_of_texts_are_made_at_each_call(same_story):
+    def story(jit):
+        make = jit(lambda x: (np.array([types.SimpleNamespace(v=v) for v in x]), np.array([f"{x[0]}", "a"])))
+        return [(objects[1].v, texts.tolist()) for objects, texts in map(make, (X, X * 2))]
+
+    same_story(story)
+
+
+def test_an_attribute_that_a_stand_in_would_ignore_is_refused():
+    def seeded(x):
+        prior = scipy.stats.norm(x)
+        prior.random_state = 0
+        return prior.rvs()
+
+    with pytest.raises(lt.LazyTensorError, match="cannot assign to the attribute random_state"):
+        lt.jit(seeded)(1.0)

@@ -49,6 +49,19 @@ STORIES = {
         for os.environ["GAIN"] in "123":
             seen.append(f(1.0))
     """,
+    "a count, a default and an order": """
+        import collections
+        order = collections.OrderedDict(a=1.0, b=2.0)
+        def shifted(x, *, by=0.0): return x + by
+        @jit
+        def f(x):
+            order.move_to_end(next(iter(order)))
+            return len([x] * n) + shifted(x) + next(iter(order.values()))
+        seen = []
+        for n in range(5):
+            shifted.__kwdefaults__["by"] = n / 8
+            seen.append(f(1.0))
+    """,
     "a cache": """
         gains = [1.0]
         gain = functools.cache(lambda: gains[0])
@@ -95,7 +108,8 @@ def test_it_sees_and_changes_state(story, same_story, monkeypatch):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("print(f'{x}')", "formats a traced value"),
+        ("print(f'{x!r}')", "formats a traced value"),
+        ("s.label = f'{x}'", "text needs a value"),
         ("s.k = 2.0; return lt.fori_loop(0, 9, lambda i, c: c * s.k, x)", "writes to an object before"),
         ("lt.fori_loop(0, 9, counted, x); return s.k", "would miss what"),
     ],
