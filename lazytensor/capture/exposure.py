@@ -265,7 +265,11 @@ def keeping_arguments(function: Callable[..., Any], name: str) -> Callable[..., 
 
     def call(*args: Any, **kwargs: Any) -> Any:
         given = parts((args, kwargs))  # at any depth, as in `args=(info,)`
-        before = [(x, contents_of(x)) for x in given if type(x) in (list, dict, set)]
+        own = set(map(id, (*args, *kwargs.values())))  # a write to one of these arrays is passed on
+        held = [
+            x for x in given if type(x) in (list, dict, set) or (type(x) is np.ndarray and id(x) not in own)
+        ]
+        before = [(x, contents_of(x)) for x in held]
         result = function(*args, **kwargs)
         for value, contents in before:
             if not is_unchanged(value, contents):
@@ -289,7 +293,8 @@ def _used_places(outer: Outer, reaches: Callable[..., bool]) -> Iterator[tuple[P
     yield from [(x.real, x.label) for x in outer.shadows.values() if x.is_used and not _is_cached(x)]
     for value, source, seen in outer.objects.values():
         if isinstance(value, _SEQUENCES):
-            yield journal.Contents(value), source.label
+            if seen is not value or outer.has_read(value) or outer.tails.get(id(value)):
+                yield journal.Contents(value), source.label
         elif isinstance(value, dict) and outer.has_listed(value):
             yield _Keys(value), source.label
         elif isinstance(value, np.ndarray) and reaches(value, seen):

@@ -17,6 +17,7 @@ from lazytensor.capture.session import Session, active
 from lazytensor.errors import LazyTensorError, user_line
 
 _MAX_RECURSION_ON_DATA = 16
+_COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
 def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -30,12 +31,13 @@ def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
         and dataclasses.is_dataclass(args[0])
     ):
         return _initialise(session, function, args, kwargs)
-    if code.co_name == "__eq__" and code.co_filename == "<string>" and dataclasses.is_dataclass(args[0]):
+    if code.co_name in _COMPARISONS and code.co_filename == "<string>" and dataclasses.is_dataclass(args[0]):
         names = [field.name for field in dataclasses.fields(args[0]) if field.compare]
         if type(args[0]) is not type(session.present(args[1])):
             return NotImplemented
         return operators.binary(
-            operator.eq, *[tuple([attributes.get(x, name) for name in names]) for x in args]
+            getattr(operator, code.co_name),
+            *[tuple([attributes.get(x, name) for name in names]) for x in args],
         )
     if (definition := definition_of(function)) is None:
         return unwalked.call(session, function, args, kwargs)

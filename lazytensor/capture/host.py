@@ -194,6 +194,9 @@ class _Call:
         session.fetched += [
             (x, name, user_line()) for x in tree.leaves(result, _is_shareable) if _is_shareable(x)
         ]
+        if self.package in ("numpy", "scipy") and any(map(np.ndim, filter(_is_numbers, tree.leaves(result)))):
+            counts = [x for x in session.outer.inputs if type(x.value) is int]  # which may decide its shapes
+            session.outer.pin_inputs([x for x in counts if any(x.tensor is y for y in given.values())])
         targets = self._aim(written)
         if not self._is_numbers(result):
             handle, run = Handle(result, not is_held), self.run

@@ -86,6 +86,7 @@ class Outer:
         self.tuples: dict[int, tuple[Any, Any, list[Source]]] = {}  # by id, each, the real one and its names
         self.tails: dict[int, list[Any]] = {}  # what is appended to each list
         self._items: dict[tuple[int, int | None], Any] = {}
+        self._read: set[int] = set()  # the ids of the lists whose items or lengths were asked for
         self._defaults: dict[int, tuple[Any, Any]] = {}
         self.derived: set[str] = set()  # the sources that the check computes, and so owns
         self.volatile: str | None = None  # why no guard can tell that a trace still holds
@@ -299,7 +300,9 @@ class Outer:
             self.pin(value, source)
             whole = guards.root(base, source.label)
             self.lessons.inputs.add(whole.path)
-            return view_like(self.adopt(base, whole, is_root=True), base, value)
+            view = view_like(self.adopt(base, whole, is_root=True), base, value)
+            versions.backdate(view, self._start)  # a loop's body may be the first to meet it
+            return view
         guards.require(f"{name}.shape == {value.shape} and {name}.dtype == {guards.constant(value.dtype)}")
         is_small, has_numbers = value.nbytes <= MAX_CONSTANT_BYTES, value.dtype.newbyteorder("=") in SUPPORTED
         is_new = is_small and self.lessons.observe(source, hash(value.tobytes())) >= 1
@@ -390,6 +393,7 @@ class Outer:
         return [self.item(value, source, position) for position in range(len(value))]
 
     def item(self, value: Sequence[Any], source: Source, position: int) -> Any:
+        self._read.add(id(value))
         if (key := (id(value), position)) not in self._items or isinstance(value, tuple):
             found = self.guards.read(source, f"{{}}[{position}]", position, f"{source.label}[{position}]")
             self._items[key] = self.adopt(value[position], found)
@@ -397,15 +401,17 @@ class Outer:
 
     def items(self, value: list[Any]) -> list[Any]:
         """All that a list holds now."""
+        self._read.add(id(value))
         if (key := (id(value), None)) not in self._items:
             self._items[key] = self._each(value, self.sources[id(value)])
         return [*self._items[key], *self.tails.get(id(value), ())]
 
-    def has_read(self, value: list[Any]) -> bool:
-        return any(key == id(value) for key, _ in self._items)
+    def has_read(self, value: Any) -> bool:
+        return id(value) in self._read
 
     def length(self, value: list[Any]) -> Any:
         """That which a list had at the start of the call."""
+        self._read.add(id(value))
         source = self.sources[id(value)]
         return self.adopt(len(value), self.guards.read(source, "len({})", len, f"len({source.label})"))
 

@@ -9,13 +9,13 @@ import inspect
 import operator
 import threading
 from collections.abc import Callable, Mapping
-from types import FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import lists, members, packing, records, widening
+from lazytensor.capture import contents, lists, members, packing, records, widening
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, package_of
 from lazytensor.capture.session import active
@@ -59,8 +59,8 @@ class Walked:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (session := current.scope.session) is None:
-            return self.__wrapped__(*args, **kwargs)
-        args = tuple([self._originals.get(id(x), x) for x in args])
+            return self.__wrapped__(*map(_unwrapped, args), **kwargs)
+        args = tuple([self._originals.get(id(x), _unwrapped(x)) for x in args])
         kwargs = {key: self._originals.get(id(x), x) for key, x in kwargs.items()}
 
         def lend(part: Any) -> bool:
@@ -73,6 +73,11 @@ class Walked:
 
         tree.flatten((*args, *kwargs.values()), lend)
         return Plain().of(session.call(self.__wrapped__, session.made(args), kwargs))
+
+
+def _unwrapped(value: Any) -> Any:
+    """A callable object may be handed on as data, as in `args=(model,)`."""
+    return value.__wrapped__ if type(value) is Walked else value
 
 
 def has_operands(value: Any) -> bool:
@@ -124,7 +129,8 @@ class Plain:
         if type(value) is slice and {type(value.start), type(value.stop), type(value.step)} <= ATOMS:
             return value
         value = self._session.present(value) if self._keeps else definite(value)
-        kind = type(value)
+        if (kind := type(value)) in (MethodType, BuiltinFunctionType, functools.partial):
+            self._meet(value.func if kind is functools.partial else value)
         if kind in (Tensor, Choice, Block):
             self.has_tensors = True
         elif kind is Table and not self._keeps:
@@ -148,12 +154,6 @@ class Plain:
             if is_walked and self._callbacks > 0 and not is_operator:
                 return Walked(value, self._originals)
             self.functions += [value] * is_walked
-            if (
-                not is_walked
-                and self._callbacks > 0
-                and self._session.is_outer(getattr(value, "__self__", None))
-            ):
-                self.objects.append(value.__self__)  # as in np.apply_along_axis(matrix.dot, 1, rows)
         elif is_foreign(value):
             self.foreign.append(value)
         else:
@@ -166,6 +166,20 @@ class Plain:
                     self._originals[id(copy)] = value
             return self._known[id(value)][1]
         return value
+
+    def _meet(self, method: Any) -> None:
+        """A library's method leads to its object, as in `quad(prior.pdf, 0, 1)`."""
+        owner = getattr(method, "__self__", None)
+        is_walked = kind_of(method) in (Kind.WALKED, Kind.OURS) or (
+            self._callbacks > 0 and _has_effects(method)
+        )
+        if is_walked or not self._session.is_outer(owner):
+            return
+        self.objects.append(owner)
+        if not self._keeps:
+            self._session.outer.pin(owner)
+        if self._callbacks > 0:
+            contents.guard(self._session, owner)
 
     def restored(self, value: Any, depth: int = 2) -> Any:
         """What that code has given back, with the originals in place of the copies within it."""

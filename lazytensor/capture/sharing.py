@@ -179,6 +179,8 @@ class GeneratorStates:
                 self._ways.append(
                     (functools.partial(getattr, bits, "state"), functools.partial(setattr, bits, "state"))
                 )
+                if type(seeds := bits.seed_seq) is np.random.SeedSequence:  # which counts its children
+                    self._ways.append(_spawning(seeds))
             elif issubclass(kind, np.random.RandomState):
                 self._ways.append((functools.partial(part.get_state, legacy=False), part.set_state))
             elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
@@ -194,6 +196,10 @@ class GeneratorStates:
     def restore(self) -> None:
         for (_, put), state in zip(self._ways, self._states, strict=True):
             put(state)
+
+
+def _spawning(seeds: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+    return lambda: seeds.__reduce__()[2], seeds.__setstate__
 
 
 def _torchs(torch: Any, generator: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import inspect
 import operator
 import re
@@ -13,6 +14,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import classes, foreign, host, native, widening
 from lazytensor.capture.branches import definite, distributed
+from lazytensor.capture.callables import module_of
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS
@@ -31,6 +33,8 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     session = active()
     if function in _METHODS and args:
         value = shown(args[0])
+        if type(value) is collections.deque and not args[1:] and not kwargs:
+            return text(_of_deque, (session.made(list(value)), value.maxlen), {})
         for name in _METHODS[function]:
             if (method := classes.special(value, name)) and not _is_generated(method):
                 return session.call(method, args[1:] or ("",) * (function is format), {})
@@ -61,6 +65,10 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     return found
 
 
+def _of_deque(items: list[Any], limit: int | None) -> str:
+    return repr(collections.deque(items, limit))
+
+
 def _is_object(callee: Any) -> bool:
     return not inspect.isroutine(callee)
 
@@ -89,8 +97,11 @@ def _on_host(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[s
 
 
 def _is_generated(method: Any) -> bool:
-    """As a dataclass's are."""
-    return bool(inspect.unwrap(method.__func__).__code__.co_filename == "<string>")
+    """As those of a dataclass or a named tuple are."""
+    function = inspect.unwrap(method.__func__)
+    return function.__code__.co_filename == "<string>" or (
+        module_of(function) == "collections" and isinstance(method.__self__, tuple)
+    )
 
 
 def _wording(value: Any) -> Any:

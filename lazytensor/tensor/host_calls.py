@@ -96,7 +96,7 @@ class _HostAction:
 
     def _checked(self, found: Any) -> list[Array]:
         leaves, structure = tree.flatten(found)
-        if structure != self.structure:
+        if structure != self.structure and repr(structure) != repr(self.structure):  # it may make a class
             raise self._mismatch("a result nested as", structure, self.structure)
         arrays = []
         for leaf, expected in zip(leaves, self.expected, strict=True):

@@ -127,3 +127,21 @@ def test_wrappers_of_dicts_and_lists_are_followed(same_story):
         return [step(x) for x in (1.0, 2.0, 3.0)], dict(chain), items.data, names
 
     same_story(story)
+
+
+def test_named_tuples_and_deques_are_printed(capsys):
+    pair = collections.namedtuple("Pair", "a b")
+    lt.jit(lambda x: print(pair(x, 2), collections.deque([x], 3)))(1.5)
+    assert capsys.readouterr().out == "Pair(a=1.5, b=2) deque([1.5], maxlen=3)\n"
+
+
+def test_ordered_dataclasses_make_a_heap(agrees):
+    event = dataclasses.make_dataclass("Event", ["time", "kind"], order=True)
+
+    def earliest(x):
+        events = []
+        for kind in range(12):
+            heapq.heappush(events, event(x[kind], kind))
+        return heapq.heappop(events).kind, heapq.heappop(events).kind
+
+    agrees(earliest, (np.sin(np.arange(12.0)),))

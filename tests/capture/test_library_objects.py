@@ -14,8 +14,11 @@ import scipy.integrate
 import scipy.interpolate
 import scipy.linalg
 import scipy.ndimage
+import scipy.optimize
 import scipy.sparse
+import scipy.sparse.linalg
 import scipy.spatial
+import scipy.special
 import scipy.stats
 
 import lazytensor as lt
@@ -399,3 +402,46 @@ def test_an_attribute_that_a_stand_in_would_ignore_is_refused():
 
     with pytest.raises(lt.LazyTensorError, match="cannot assign to the attribute random_state"):
         lt.jit(seeded)(1.0)
+
+
+def test_a_method_that_is_passed_is_that_of_the_present_object(same_story):
+    def story(jit):
+        area = jit(lambda end, prior: scipy.integrate.quad(prior.pdf, 0, end)[0])
+        solved = jit(lambda k, lu: k * np.apply_along_axis(lu.solve, 1, np.ones((2, 3))))
+        factors = [scipy.sparse.linalg.splu(scipy.sparse.diags(X + k).tocsc()) for k in (0, 2)]
+        return [round(area(1.0, scipy.stats.norm(k)), 9) for k in (0, 3)], [solved(1.0, x) for x in factors]
+
+    same_story(story)
+
+
+def test_a_solver_appends_to_a_history_and_keeps_no_buffer():
+    history, buffer = [], np.zeros(3)
+
+    def cost(m, y, scratch):
+        scratch[:] = m - y
+        return scratch @ scratch
+
+    fit = lt.jit(
+        lambda y: scipy.optimize.minimize(lambda m: cost(m, y, X * 0), [0.0], callback=history.append).x
+    )
+    fit(X)
+    steps = len(history)
+    fit(X)
+    assert len(history) == 2 * steps > 0
+    with pytest.raises(lt.LazyTensorError, match="has changed a ndarray"):
+        lt.jit(lambda y: scipy.optimize.minimize(cost, [0.0], args=(y, buffer)).x)(X)
+
+
+def test_a_trial_spawns_no_generator(same_story):
+    def story(jit):
+        rng = np.random.default_rng(0)
+        return list(map(jit(lambda k: k * scipy.stats.qmc.Sobol(2, rng=rng).random(2)), (1.0, 1.0)))
+
+    same_story(story)
+
+
+def test_a_count_that_shapes_a_host_calls_result_may_change():
+    settings = types.SimpleNamespace()
+    last = lt.jit(lambda x: x * np.polynomial.legendre.leggauss(settings.n)[0].max())
+    for settings.n in range(2, 7):
+        assert np.isclose(last(1.0), scipy.special.roots_legendre(settings.n)[0].max())

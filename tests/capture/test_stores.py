@@ -252,3 +252,21 @@ def test_a_stored_view_that_is_no_slice_stays_a_view(name, whose, same_story):
         return s.view, np.shares_memory(s.view, s.a)
 
     same_story(scenario)
+
+
+def test_a_stored_row_is_first_met_in_a_loop(same_story):
+    def story(jit):
+        s = SimpleNamespace(rows=np.zeros((12, 2)), last=None)
+
+        @jit
+        def fill(a):
+            for at in range(1, 12):
+                s.last = s.rows[at]
+                s.last[:] = s.rows[at - 1] + a
+
+        for a in (1.0, 2.0):
+            fill(a)
+            s.last *= 2
+        return s
+
+    same_story(story)
