@@ -10,6 +10,7 @@ import collections
 import contextlib
 import functools
 import operator
+import pickle
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -46,6 +47,18 @@ class _Elements(Place):
         self.owner[...] = value
 
 
+class _State(Place):
+    """That of a bit generator."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        return pickle.dumps(self.owner.state)
+
+    def set(self, value: Any) -> None:
+        self.owner.state = pickle.loads(value)
+
+
 class _Keys(Place):
     __slots__ = ()
 
@@ -73,6 +86,8 @@ class Exposure:
     ) -> None:
         self._outer, self._name, self._line, self._runs_aside = session.outer, name, user_line(), runs_aside
         self._afterwards = session.afterwards
+        self._found: list[tuple[Place, Any]] = []  # by the trial
+        self.changes: list[tuple[Place, Any]] = []  # that it made
         roots = [x.__wrapped__ if type(x) is Walked else x for x in given]
         self._reach = reach = native.Reach([*roots, *held], peeks=True, everything=True)
         outer, recipes = session.outer, Snapshot(session)
@@ -171,32 +186,36 @@ class Exposure:
         def call(*args: Any, _written: Sequence[Any], **kwargs: Any) -> Any:
             with self._in_place(run := Run(list(map(np.array, _written)), (), (), {}, {})):
                 before = {place.key: (place, place.get()) for place in self._reached_places()}
-                generators = [
-                    (x, x.state) for x in self._reach.impure if isinstance(x, np.random.BitGenerator)
-                ]
                 if self._runs_aside:  # it has ended only when a later trial has waited for it
-                    self._afterwards.callback(self._undo, before, generators)
+                    self._afterwards.callback(self._undo, before)
                 try:
                     return self._call(run, function, args, kwargs)
                 finally:
                     if not self._runs_aside:
-                        self._undo(before, generators)
+                        self._undo(before)
 
         return call
 
-    def _undo(self, before: dict[Hashable, tuple[Place, Any]], generators: list[tuple[Any, Any]]) -> None:
-        for place in self._reached_places():
-            if not _is_as_before(place, value := before.get(place.key, (0, UNBOUND))[1]):
-                place.set(value)
-        for place, value in before.values():
-            if not _is_as_before(place, value):
-                place.set(value)
-        for generator, state in generators:
-            generator.state = state
+    def _undo(self, before: dict[Hashable, tuple[Place, Any]]) -> None:
+        before = {place.key: (place, UNBOUND) for place in self._reached_places()} | before
+        self._found = [pair for pair in before.values() if type(pair[0]) is not journal.Variable]
+        changed = [(place, value) for place, value in self._found if not _is_as_before(place, value)]
+        self.changes = [(place, place.get()) for place, _ in changed]
+        for place, value in changed:
+            place.set(value)
+
+    def redo(self, others: Callable[[], bool]) -> bool:
+        """Make the trial's changes again, if all is as that found it and the `others` can be made."""
+        can = all(_is_as_before(place, value) for place, value in self._found) and others()
+        for place, value in self.changes if can else ():
+            place.set(value)
+        self._found, self.changes = [], []
+        return can
 
     def _reached_places(self) -> Iterator[Place]:
         reach = self._reach
         yield from [getattr(place, "real", place) for place in reach.places.values()]
+        yield from [_State(x) for x in reach.impure if isinstance(x, np.random.BitGenerator)]
         for owner in reach.objects:
             if not isinstance(owner, type) and records.is_plain_class(type(owner)):
                 yield from [journal.Attribute(owner, name) for name in records.attribute_names(owner)]

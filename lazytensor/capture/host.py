@@ -132,6 +132,7 @@ class _Call:
             self.run, self.tried = keeping_arguments(self.run, name), keeping_arguments(self.tried, name)
 
     def _expose(self, roots: list[Any], objects: list[Any]) -> None:
+        self.exposure: Exposure | None = None  # if it undoes the trial
         first = self.given.get(0)
         package = package_of(first.example) if type(first) is Handle else self.package
         runs_aside = package in _CONCURRENT
@@ -144,7 +145,8 @@ class _Call:
                 exposure.tried(self.tried) if is_undone else exposure.around(self.tried, is_trial=True)
             )
             self.run, self.kwargs["_written"] = exposure.around(self.run), exposure.tensors
-            self.stands_in &= not is_undone
+            self.stands_in &= not runs_aside
+            self.exposure = exposure if is_undone else None
 
     def is_unused(self) -> bool:
         """Whether it needs no trial."""
@@ -186,10 +188,8 @@ class _Call:
         session.is_repeatable = False
         is_part = self.function is getattr and type(given[0]) is Handle and given[0].is_private
         if self.key not in session.trials:
-            seen = self.seen if self.stands_in else None
-            trials.make(
-                session, self.key, name, self.function, self.tried, self.args, self.kwargs, seen, is_part
-            )
+            seen, call = self.seen if self.stands_in else None, (self.tried, self.args, self.kwargs)
+            trials.make(session, self.key, name, self.function, *call, seen, is_part, self.exposure)
         shared, is_held, result, written, views = session.trials[self.key]
         session.fetched += [
             (x, name, user_line()) for x in tree.leaves(result, _is_shareable) if _is_shareable(x)

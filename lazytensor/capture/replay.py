@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable, Hashable
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazytensor import tree
+from lazytensor.capture.journal import Cell
 from lazytensor.capture.values import is_same
 from lazytensor.errors import LazyTensorError
 
@@ -25,6 +27,7 @@ class Trial(NamedTuple):
     redo: Callable[[], bool] = bool  # what was undone at once, if that is possible
     is_read: bool = False  # of an attribute or an item, which changes nothing
     loss: str = ""  # the error, if it has used up an item and the run does not replay it
+    is_last: bool = False  # later trials have not seen what `redo` changes
 
 
 class Replay:
@@ -54,6 +57,8 @@ class Replay:
                     for own, left in zip(*map(tree.leaves, ((args, kwargs), trial.after)), strict=True):
                         if type(own) is np.ndarray and own.tobytes() != left.tobytes():
                             own[...] = left
+                    if trial.is_last:
+                        self.end()
                     return trial.result
                 self.end()
             return function(*args, **kwargs)
@@ -91,8 +96,16 @@ def _copied(given: Any) -> Any:
     return tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, given)
 
 
-def _are_equal(first: Any, second: Any) -> bool:
+def _held(function: FunctionType) -> Any:
+    return [Cell(x).get() for x in function.__closure__ or ()], function.__defaults__, function.__kwdefaults__
+
+
+def _are_equal(first: Any, second: Any, depth: int = 0) -> bool:
     def is_equal(a: Any, b: Any) -> bool:
+        if type(a) is type(b) is FunctionType and a is not b:  # each run makes the trace's closures again
+            return a.__code__ is b.__code__ and depth < 3 and _are_equal(_held(a), _held(b), depth + 1)
+        if type(a) is type(b) is MethodType:
+            return bool(a == b)
         if type(a) is type(b) is np.ndarray:
             return bool((a.shape, a.dtype, a.tobytes()) == (b.shape, b.dtype, b.tobytes()))
         return is_same(a, b)

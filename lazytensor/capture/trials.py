@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import replay, sharing, undoing
+from lazytensor.capture.exposure import Exposure
 from lazytensor.capture.raising import is_awaited
 from lazytensor.capture.session import Session
 from lazytensor.errors import LazyTensorError, Refusal, user_line
@@ -35,6 +37,7 @@ def make(
     kwargs: Any,
     seen: list[Any] | None,
     is_part: bool,
+    exposure: Exposure | None,
 ) -> None:
     """Try `function`, which wraps `original`. With `seen`, from `replay.watching`, a run may replay it."""
     given = original, getattr(original, "__self__", None), args, kwargs
@@ -55,7 +58,11 @@ def make(
     if seen is not None and not undone.reads_files:
         result = holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]  # it may change
         (before, after), is_read = seen[:2], original in (getattr, operator.getitem)
-        session.replay.add(replay.Trial(key, changes.undo, before, after, result, undone.redo, is_read, loss))
+        redo = functools.partial(exposure.redo, undone.redo) if exposure else undone.redo
+        is_last = bool(exposure and exposure.changes)
+        session.replay.add(
+            replay.Trial(key, changes.undo, before, after, result, redo, is_read, loss, is_last)
+        )
     elif has_changed or loss:
         session.replay.add(replay.Trial(None, changes.undo, loss=loss))
 

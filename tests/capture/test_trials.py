@@ -221,3 +221,22 @@ def test_an_item_that_a_trial_has_lost_raises():
     numbers = itertools.count()
     with pytest.raises(lt.LazyTensorError, match="took an item when it was traced"):
         lt.jit(lambda x: next(numbers) if x > 0 else -1)(-1.0)
+
+
+def test_a_callback_acts_once_in_the_first_call(same_story, capsys):
+    minimize = pytest.importorskip("scipy.optimize").minimize
+
+    def story(jit):
+        rng, seen = np.random.default_rng(0), []
+
+        def show(point):
+            seen.append(rng.random())
+            print(len(seen))
+
+        @jit
+        def fit(y):
+            return minimize(lambda m: np.sum((m - y) ** 4), [0.0], callback=show).x
+
+        return [fit(np.arange(3.0) + k) for k in range(2)], seen, capsys.readouterr().out
+
+    same_story(story)
