@@ -317,7 +317,7 @@ class Recipes:
         return make
 
     def _function(self, function: Any, key: int) -> Recipe:
-        if isinstance(function, MethodType) and isinstance(function.__self__, Tensor):
+        if isinstance(function, MethodType) and isinstance(function.__self__, Tensor | Substitute):
             owner, name = self.of(function.__self__), function.__name__
             return lambda run: getattr(owner(run), name)
         if isinstance(function, MethodType):

@@ -161,3 +161,17 @@ def test_a_result_is_scipys_own_object():
 
 def test_type_tests():
     assert lt.jit(lambda x: x * isinstance(sparse.diags(x), sparse.spmatrix))(X) == pytest.approx(X)
+
+
+def test_a_method_that_is_kept_is_that_of_scipys_object():
+    kept = {}
+
+    @lt.jit
+    def prepare(k):
+        kept["solve"], kept["density"] = factorized(SMALL.tocsc() * k), stats.norm(k).pdf
+
+    for k in (2.0, 3.0):
+        prepare(k)
+        assert_allclose(kept["solve"](X), np.linalg.solve(SMALL.toarray() * k, X))
+        assert type(kept["solve"](X)) is np.ndarray
+        assert_allclose(kept["density"](X), stats.norm.pdf(X, k))
