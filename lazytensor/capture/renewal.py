@@ -13,6 +13,8 @@ from lazytensor.tensor import versions
 from lazytensor.tensor.streams import RandomSource
 from lazytensor.tensor.tensor import Tensor
 
+_IMMUTABLE = ("SuperLU",)  # which cannot be copied, and need not be
+
 
 def of(session: Session, value: Any) -> Callable[[Any], Any]:
     """What makes it after each run."""
@@ -23,7 +25,7 @@ def of(session: Session, value: Any) -> Callable[[Any], Any]:
     is_traced = any(type(x) is Tensor and versions.birth(x) >= session.start for x in parts)
     if is_traced or isinstance(value, type | RandomSource):
         _refuse(value)
-    older = {id(x): x for x in parts if session.is_outer(x)}
+    older = {id(x): x for x in parts if session.is_outer(x) or type(x).__name__ in _IMMUTABLE}
     try:
         copy.deepcopy(value, dict(older))
     except (TypeError, copy.Error):

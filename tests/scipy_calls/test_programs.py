@@ -175,3 +175,17 @@ def test_a_method_that_is_kept_is_that_of_scipys_object():
         assert_allclose(kept["solve"](X), np.linalg.solve(SMALL.toarray() * k, X))
         assert type(kept["solve"](X)) is np.ndarray
         assert_allclose(kept["density"](X), stats.norm.pdf(X, k))
+
+
+def test_a_matrix_is_factored_at_the_first_call_and_kept():
+    kept = {}
+
+    @lt.jit
+    def step(u):
+        if "factors" not in kept:
+            kept["factors"] = splu(SMALL.tocsc())
+        return kept["factors"].solve(u)
+
+    for u in (X, X * 2, X + 1):
+        assert_allclose(step(u), np.linalg.solve(SMALL.toarray(), u))
+    assert_allclose(kept["factors"].solve(X), np.linalg.solve(SMALL.toarray(), X))
