@@ -78,7 +78,8 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     elif function in _AS_METHODS and args and _is_stand_in(args[0]):
         return session.call(getattr(args[0], function.__name__), args[1:], kwargs)
     elif not has_rule and not walked and not any(_is_stand_in(adopted(x)) for x in leaves):
-        return NotImplemented
+        # Python would hand the Tensor to the object's own method, as in a LinearOperator's `@`.
+        return host.call(function, args, kwargs) if table.is_operator(function) else NotImplemented
     found = attempt(lambda: session.run(table.call, function, args, kwargs, _Deferred))
     if not isinstance(found, _Deferred):
         if (name := getattr(function, "__name__", type(function).__name__)) in _KEEPING and args:

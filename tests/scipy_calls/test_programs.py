@@ -5,7 +5,7 @@ import pytest
 from numpy.polynomial import Chebyshev, legendre
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse, special, stats
-from scipy.sparse.linalg import LinearOperator, cg, factorized, splu, spsolve
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg, factorized, splu, spsolve
 
 import lazytensor as lt
 
@@ -189,3 +189,15 @@ def test_a_matrix_is_factored_at_the_first_call_and_kept():
     for u in (X, X * 2, X + 1):
         assert_allclose(step(u), np.linalg.solve(SMALL.toarray(), u))
     assert_allclose(kept["factors"].solve(X), np.linalg.solve(SMALL.toarray(), X))
+
+
+@pytest.mark.parametrize(
+    "use", [lambda A, x: A @ x, lambda A, x: A * x, lambda A, x: x @ A, lambda A, x: A.T @ x]
+)
+def test_an_operator_that_was_made_outside_is_applied_as_it_is_now(use):
+    matrix = LARGE[:N].toarray()
+    operator = aslinearoperator(matrix)
+    compiled = lt.jit(lambda x: use(operator, x))
+    for _ in range(3):
+        assert_allclose(compiled(X), use(operator, X))
+        matrix[0] += 1
