@@ -84,7 +84,6 @@ class _Call:
         self.influences = Influences(session, function, self.args, self.kwargs, self.is_bystander)
         self.catches = [] if self.is_bystander and function is not getattr else _awaited(session)
         self._map(lambda x: x.copy() if type(x) is np.ndarray else x)
-        sharing.check_queue(session, getattr(function, "__self__", self.given.get(0)), name)
 
     def _map(self, change: Callable[[Any], Any]) -> None:
         self.args, self.kwargs = tree.map(change, (self.args, self.kwargs))
@@ -136,7 +135,9 @@ class _Call:
         first = self.given.get(0)
         package = package_of(first.example) if type(first) is Handle else self.package
         runs_aside = package in _CONCURRENT
-        self.session.may_wait |= runs_aside or package in _WAITING
+        self.session.may_wait |= (waits := runs_aside or package in _WAITING)
+        if waits and self.key not in self.session.trials:
+            trials.check_wait(self.session, getattr(self.function, "__self__", first), self.name)
         held = [] if self.is_bystander or runs_aside else held_by(self.session, objects, self.name)
         if roots or held:
             exposure = Exposure(self.session, roots, held, self.name, runs_aside)

@@ -103,7 +103,7 @@ class Session:
         self.untried: str | None = None  # the last of those that was not
         self.replay = Replay()
         self.afterwards = contextlib.ExitStack()  # undoes those trials, when the last attempt has ended
-        self.filled: set[int] = set()  # the ids of the queues that it puts to
+        self.tended: set[int] = set()  # the ids of the queues that it fills or polls
         self.fetched: list[tuple[Any, str, Origin | None]] = []  # objects among those, and the call
         self.influences: dict[Hashable, tuple[Variable, Any]] = {}  # by the id of a host object
         self.snapshots: dict[int, Any] = {}  # by id, what outer objects of libraries hold

@@ -147,18 +147,6 @@ def check_unwritten(session: Session, given: Any) -> None:
             )
 
 
-def check_queue(session: Session, owner: Any, name: str) -> None:
-    """The trial of `get` would wait for ever for an item that only the run will put."""
-    owner, method = owner.example if type(owner) is Handle else owner, name.rpartition(".")[2]
-    if isinstance(owner, queue.Queue | queue.SimpleQueue):
-        if method.startswith("put"):
-            session.filled.add(id(owner))
-        elif method.startswith("get") and id(owner) in session.filled and owner.empty():
-            raise LazyTensorError(
-                f"{user_line()}: compiled code cannot take from a queue that it fills. Use a list or a deque"
-            )
-
-
 class GeneratorStates:
     """Those of the global generators, and of any within `given`, as they are now."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from lazytensor.capture import replay, sharing, undoing
 from lazytensor.capture.exposure import Exposure
+from lazytensor.capture.plain import Handle
 from lazytensor.capture.raising import is_awaited
 from lazytensor.capture.session import Session
 from lazytensor.errors import LazyTensorError, Refusal, user_line
@@ -92,6 +93,21 @@ def is_reached(session: Session) -> bool:
     return all(bool(_example(session, test)) is side for test, side in session.tests)
 
 
+def check_wait(session: Session, owner: Any, name: str) -> None:
+    """Refuse a trial that would wait for ever on a queue or a pipe, or take an item that the run leaves."""
+    owner, method = owner.example if type(owner) is Handle else owner, name.rpartition(".")[2]
+    if method in ("put", "put_nowait", "empty", "qsize"):
+        session.tended.add(id(owner))
+    takes = method.startswith("get") if hasattr(owner, "empty") else method.startswith(("recv", "accept"))
+    if not takes or session.is_discarded:
+        return
+    if not is_reached(session) or (id(owner) in session.tended and owner.empty()):
+        raise LazyTensorError(
+            f"{user_line()}: {name} has no item to show while it is traced. Take items outside the "
+            "compiled function and pass them in, or use a list or a deque"
+        )
+
+
 def _trial(
     session: Session, function: Callable[..., Any], args: list[Any], kwargs: Any
 ) -> tuple[list[Any], list[int | str], list[tuple[int, Any]]]:
@@ -115,7 +131,7 @@ def _example(session: Session, node: Node) -> Array:
         return (
             x in session.examples
             or (isinstance(x, Input) and x.value is None)
-            or any(map(has_effects, (x, *x.operands)))
+            or any(has_effects(y) for y in (x, *x.operands) if y not in session.examples)
         )
 
     def ones(x: Node) -> Array:

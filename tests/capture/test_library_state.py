@@ -5,6 +5,7 @@ import collections
 import contextvars
 import functools
 import logging
+import multiprocessing
 import queue
 import random
 import warnings
@@ -149,3 +150,40 @@ def test_a_host_object_that_only_receives_values_leaves_derivatives_alone():
     assert_allclose(lt.grad(f)(X), [1.1**20] * 3)
     assert_allclose(lt.jvp(f, (X,), (X,))[1], 6 * 1.1**20)
     assert box.qsize() == 40
+
+
+def polled(x, box, pipe):
+    return x if box.empty() else x + box.get()
+
+
+def drained(x, box, pipe):
+    while not box.empty():
+        x = x + box.get()
+    return x
+
+
+def refilled(x, box, pipe):
+    box.put(x)
+    return box.get()
+
+
+def received(x, box, pipe):
+    return x + pipe.recv() if pipe.poll() else x
+
+
+@pytest.mark.parametrize("f", [polled, drained, refilled, received])
+def test_tracing_does_not_wait_for_an_item_that_is_not_there(f):
+    pipe, _other = multiprocessing.Pipe()
+    with pytest.raises(lt.LazyTensorError, match="has no item to show"):
+        lt.jit(f)(X, queue.Queue(), pipe)
+
+
+@pytest.mark.parametrize("f", [polled, drained])
+def test_a_queue_that_had_an_item_at_first_is_polled_at_each_call(f):
+    box, compiled = queue.Queue(), lt.jit(f)
+    box.put(1.0)
+    assert_allclose(compiled(X, box, None), X + 1)
+    assert_allclose(compiled(X, box, None), X)
+    box.put(5.0)
+    assert_allclose(compiled(X, box, None), X + 5)
+    assert box.empty()
