@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import records
-from lazytensor.capture.callables import Kind, kind_of
+from lazytensor.capture.callables import Kind, kind_of, module_of, package_of
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import ATOMS
 from lazytensor.errors import LazyTensorError, user_line
@@ -17,11 +17,22 @@ from lazytensor.tensor.tensor import Tensor
 from lazytensor.tensor.versions import stamp
 
 _BUFFERS = (array.array, bytearray, memoryview)
+_COMPILED = ("scipy.sparse", "scipy.interpolate", "scipy.stats._distn", "scipy.stats._multivariate")
 _MAX_DEPTH = 3
 
 
 def is_librarys(value: Any) -> bool:
     return records.is_plain_class(type(value)) and not isinstance(value, type) and kind_of(value) is Kind.PURE
+
+
+def is_compiled(value: Any) -> bool:
+    """Matrices, splines and distributions have compiled methods too, which a Handle would lose."""
+    return module_of(value).startswith(_COMPILED)
+
+
+def may_move_on(value: Any) -> bool:
+    """Whether a method may change it, as a solver's `step` does."""
+    return package_of(value) == "scipy" and is_librarys(value) and not is_compiled(value)
 
 
 def _attributes(value: Any) -> list[Any]:

@@ -221,7 +221,7 @@ class _Call:
                 iterators.check_unshared(session, value)
             run = functools.partial(session.run, self.function, *self.args, **self.kwargs)
             for value in filter(session.is_outer, objects) if package == "scipy" else ():
-                if contents.is_librarys(value) and not host.is_compiled(value):
+                if contents.may_move_on(value):
                     run = functools.partial(_unless_it_changes, value, run)
             found = (
                 native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())

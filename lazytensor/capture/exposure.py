@@ -251,7 +251,7 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
         if kind is np.ndarray:
             found.append(part)
         elif kind is FunctionType:  # an installed package's would lead through all of that package
-            found += [part] * (kind_of(part) is Kind.WALKED and "-packages" not in part.__code__.co_filename)
+            found += [part] * (kind_of(part) is Kind.WALKED and not sharing.is_installed(part))
         elif id(part) in outer.objects and (kind in _SEQUENCES or is_users(kind) or kind is SimpleNamespace):
             found.append(part)
     return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinFunctionType, MethodType
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import host, members, native, sharing
 from lazytensor.capture.branches import definite
-from lazytensor.capture.callables import Kind, kind_of
+from lazytensor.capture.callables import Kind, is_foreign, kind_of, module_of
 from lazytensor.capture.guards import Source
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import active
@@ -29,6 +29,9 @@ from lazytensor.tensor.tensor import Tensor
 
 _SETTERS = ("setitem", "setattr", "delitem", "delattr")
 _CLOCKS = ("now", "today", "utcnow")
+_FORMATS = ("csv", "json", "excel", "parquet", "feather", "pickle", "hdf", "sql", "netcdf", "zarr")
+_OUTPUTS = ("plot", "hist", "boxplot", "info", *[f"to_{name}" for name in _FORMATS])
+_ALL = "foreign objects"  # the site that stands for every call on them
 
 
 class _MeetsTensor(Exception):
@@ -75,22 +78,28 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         raise refusal(
             next((x for x in (*args, *kwargs.values(), function) if has_own_arithmetic(type(x))), function)
         ) from None
-    if keywords.get("inplace") or getattr(function, "__name__", "").strip("_") in _SETTERS:
+    owner, name = getattr(function, "__self__", function), getattr(function, "__name__", "")
+    is_setter = bool(keywords.get("inplace")) or name.strip("_") in _SETTERS
+    if is_setter:
         is_method = keywords.get("inplace") or type(function) is MethodType
         _check_owned(getattr(function, "__self__", None) if is_method else real[0])
     if _changes_its_owner(function):
         _check_owned(function.__self__)
-    if getattr(function, "__name__", "") in ("query", "eval") and real and "@" in str(real[0]):
+    if name in ("query", "eval") and real and "@" in str(real[0]):
         raise LazyTensorError(
             f"{user_line()}: pandas cannot see names after @ here. Select with a mask, as in df[df.a > k]"
         )
+    # A check may run more or less often than the call, so it must have no effect.
+    is_method = type(function) in (MethodType, BuiltinFunctionType) and is_foreign(owner)
+    is_statement = is_method and session.is_discarded and not (is_setter or _changes_its_owner(function))
+    if (_ALL, "host") in session.trials or name in _CLOCKS or _is_output(owner, name, is_statement):
+        return host.call(function, args, kwargs)
+    if is_statement or _keeps_count(owner) or _callbacks(real, keywords).impure:
+        native.leave_to_host(_ALL)  # since other calls may read what this one changes
     sharing.check_unwritten(session, (function, real, keywords))
     _check_callbacks(function, real, keywords)
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
     origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
-    is_output = getattr(function, "__name__", "").startswith("to_") and session.is_discarded
-    if getattr(function, "__name__", "") in _CLOCKS or (is_output and session.journal.regions):
-        return host.call(function, args, kwargs)
     states = sharing.GeneratorStates((function, real, keywords))
     try:
         result = session.run(function, *real, **keywords)
@@ -98,7 +107,7 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         fails, kind = map(session.outer.guards.constant, (_fails, type(error)))
         session.outer.guards.require(f"{fails}({kind}, {callee}, {listed}, {named})")
         raise
-    if states.have_changed():  # a check may run more or less often than the call, so it must not draw
+    if states.have_changed():
         states.restore()
         return host.call(function, args, kwargs)
     source = session.outer.guards.read(origin, f"{callee}(*{listed}, **{named})", callee, label)
@@ -108,6 +117,28 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         if type(arg) is type(copy) is np.ndarray and copy is not arg and sharing.shows(result, copy):
             sharing.link_view(session, found, arg, name_of(function))
     return found
+
+
+def _is_output(owner: Any, name: str, is_statement: bool) -> bool:
+    if module_of(owner).startswith(("pandas.plotting", "xarray.plot")):
+        return True
+    return is_foreign(owner) and (name in _OUTPUTS or (is_statement and name.startswith(("to_", "write_"))))
+
+
+def _keeps_count(owner: Any) -> bool:
+    """As a reader of chunks does of its place, and a layer that is training of its running statistics."""
+    if not is_foreign(owner) or isinstance(owner, Iterator):
+        return is_foreign(owner)
+    return (
+        hasattr(type(owner), "buffers")
+        and getattr(owner, "training", False)
+        and any(True for _ in owner.buffers())
+    )
+
+
+def _callbacks(args: Sequence[Any], kwargs: dict[str, Any]) -> native.Reach:
+    given = [x for x in (*args, *kwargs.values()) if callable(x) and kind_of(x) is Kind.WALKED]
+    return native.Reach(given, peeks=True)
 
 
 def _fails(kind: type[Exception], function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
@@ -121,9 +152,8 @@ def _fails(kind: type[Exception], function: Any, args: Sequence[Any], kwargs: di
 def _check_callbacks(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     """A function of the user's that it calls would not see this call's writes either."""
     outer = active().outer
-    given = [x for x in (*args, *kwargs.values()) if callable(x) and kind_of(x) is Kind.WALKED]
-    if given and active().outer_writes:
-        reach = native.Reach(given, peeks=True)
+    if active().outer_writes:
+        reach = _callbacks(args, kwargs)
         labels = [x.label for x in outer.shadows.writes() if x.key in reach.places]
         labels += [
             x.source.label for x in outer.inputs if versions.stamp(x.tensor) and id(x.tensor) in reach.seen

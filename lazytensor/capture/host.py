@@ -7,7 +7,7 @@ import io
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -36,7 +36,6 @@ from lazytensor.tensor.tensor import Tensor, node_of
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
 _WAITING = ("queue", "socket", "select", "asyncio")
-_COMPILED = ("scipy.sparse", "scipy.interpolate", "scipy.stats._distn", "scipy.stats._multivariate")
 _BYSTANDERS = ("time", "datetime", "timeit", "resource", "logging", "warnings", "tqdm")  # of other calls
 
 
@@ -104,13 +103,14 @@ class _Call:
         for handle in [x for x in leaves if type(x) is Handle]:
             sharing.check_parts(handle, self.args[1] if is_read else None)
             can_change = has_state(handle.example) or contents.is_librarys(handle.example)
+            can_change |= isinstance(handle.example, Iterator)
             if not is_read and handle.is_private and can_change:
                 session.replay.withdraw(handle.example)  # trials use it up, as they do an open file
         others = [x for x in objects if not isinstance(x, ModuleType | BaseException)]
         return [x for x in others if not (_is_users(x) or is_ours(type(x)))]
 
     def _may_change(self, subject: Any) -> bool:
-        return not is_compiled(subject) or self.is_discarded or self.name.endswith("rvs")
+        return not contents.is_compiled(subject) or self.is_discarded or self.name.endswith("rvs")
 
     def _callee(self, unpacks: bool, from_line: bool) -> Callable[..., Any]:
         frame, node = self.session.position
@@ -249,11 +249,6 @@ class _Call:
         """Whether Tensors can stand for it. The standard library's None may be an object next time."""
         fits = all(_is_numbers(x) or (isinstance(x, str) and x is not result) for x in tree.leaves(result))
         return fits and (result is not None or self.package not in sys.stdlib_module_names)
-
-
-def is_compiled(value: Any) -> bool:
-    """Matrices, splines and distributions have compiled methods too, which a Handle would lose."""
-    return module_of(value).startswith(_COMPILED)
 
 
 def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -190,6 +190,8 @@ class Reach:
 
     def _object(self, value: Any) -> list[Any]:
         session, kind = self._session, kind_of(value)
+        if self.is_concrete and contents.may_move_on(value) and self._is_outer(value):
+            raise NotConcrete  # only the attributes that the user's code names could be put back
         if kind is Kind.OURS or kind is Kind.FOREIGN or is_foreign(value):
             if self.is_concrete:
                 raise NotConcrete

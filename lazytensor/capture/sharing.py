@@ -11,7 +11,7 @@ import pickle
 import queue
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture.aliases import LibraryView
 from lazytensor.capture.arrays import base_of
-from lazytensor.capture.callables import wraps_python
+from lazytensor.capture.callables import package_of, wraps_python
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS
@@ -254,12 +254,21 @@ def _seek(file: io.IOBase, position: int) -> None:
 
 
 def reached(value: Any) -> Iterator[Any]:
-    """What it holds at any depth, short of what functions and Tensors hold."""
+    """What it holds at any depth, short of what Tensors and the user's functions hold."""
     found, known = [value], {id(value)}
     for each in found:
         yield each
-        is_open = len(found) < _MAX_SEARCHED and type(each) not in (FunctionType, Tensor)
-        for part in gc.get_referents(each) if is_open else ():
+        for part in _referents(each) if len(found) < _MAX_SEARCHED else ():
             if id(part) not in known and (not isinstance(part, CONSTANTS) or wraps_python(part)):
                 known.add(id(part))
                 found.append(part)
+
+
+def _referents(value: Any) -> Sequence[Any]:
+    if type(value) is FunctionType:  # a library's closure may hold a callback, as a solver's does
+        return (value.__closure__ or ()) if is_installed(value) else ()
+    return () if type(value) is Tensor else gc.get_referents(value)
+
+
+def is_installed(function: FunctionType) -> bool:
+    return "-packages" in function.__code__.co_filename and package_of(function) != "lazytensor"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
 from lazytensor.capture import replay, sharing, undoing
+from lazytensor.capture.callables import is_foreign
 from lazytensor.capture.exposure import Exposure
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.raising import is_awaited
@@ -52,11 +53,15 @@ def make(
     shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
     session.trials[key] = shared, is_held, holder[0], written, views
     has_changed = changes.close()
+    reader = args[0] if original is next else given[1]
+    is_buffered = isinstance(reader, Iterator) and is_foreign(reader)  # so its file cannot be put back
+    is_read_on = session.is_outer(reader) and (original is next or is_buffered)
+    rewinds = undone.reads_files and not is_buffered
     loss = (
         f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its turn. "
         "Take the item outside the compiled function, and pass it in"
-    ) * (undone.took_item or (original is next and session.is_outer(args[0]) and not undone.reads_files))
-    if seen is not None and not undone.reads_files:
+    ) * (undone.took_item or (is_read_on and not rewinds))
+    if seen is not None and not rewinds:
         result = holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]  # it may change
         (before, after), is_read = seen[:2], original in (getattr, operator.getitem)
         redo = functools.partial(exposure.redo, undone.redo) if exposure else undone.redo

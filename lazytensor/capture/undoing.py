@@ -1,4 +1,4 @@
-"""What a trial changes in SciPy's and scikit-learn's objects, for a run that does not replay it."""
+"""What a trial changes in a solver, an estimator or a reader, for a run that does not replay it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from lazytensor.capture import journal, records
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.exposure import contents_of, is_unchanged
 
-_PACKAGES = ("scipy", "sklearn")
+_PACKAGES = ("scipy", "sklearn", "wave")
 
 
 class Changes:

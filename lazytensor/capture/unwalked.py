@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lazytensor.capture import attributes, host, native, sharing
+from lazytensor.capture import attributes, contents, native, sharing
 from lazytensor.capture.callables import Kind, is_users, kind_of, module_of, package_of
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import Session
@@ -128,7 +128,7 @@ def _is_opaque(session: Session, value: Any) -> bool:
         or isinstance(value, (*CONSTANTS, tuple, frozenset, np.ndarray))
         or inspect.isroutine(value)
         or kind_of(value) is Kind.OURS
-        or (host.is_compiled(value) and not module_of(value).startswith(_OBJECTS_OF_SCIPY))
+        or (contents.is_compiled(value) and not module_of(value).startswith(_OBJECTS_OF_SCIPY))
         or (
             attributes.has_own_state(value)
             and all(is_users(x) or package_of(x) in _BARE for x in kind.__mro__[:-1])
