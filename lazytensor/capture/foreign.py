@@ -31,6 +31,7 @@ _SETTERS = ("setitem", "setattr", "delitem", "delattr")
 _CLOCKS = ("now", "today", "utcnow")
 _FORMATS = ("csv", "json", "excel", "parquet", "feather", "pickle", "hdf", "sql", "netcdf", "zarr")
 _OUTPUTS = ("plot", "hist", "boxplot", "info", *[f"to_{name}" for name in _FORMATS])
+_READERS = ("read_", "open_", "load")
 _ALL = "foreign objects"  # the site that stands for every call on them
 
 
@@ -94,6 +95,10 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     is_statement = is_method and session.is_discarded and not (is_setter or _changes_its_owner(function))
     if (_ALL, "host") in session.trials or name in _CLOCKS or _is_output(owner, name, is_statement):
         return host.call(function, args, kwargs)
+    if name.startswith(_READERS) and (
+        session.untried or (session.journal.regions and session.is_on_host(open))
+    ):
+        return host.call(function, args, kwargs)  # this call, or an earlier step, may have written the file
     if is_statement or _keeps_count(owner) or _callbacks(real, keywords).impure:
         native.leave_to_host(_ALL)  # since other calls may read what this one changes
     sharing.check_unwritten(session, (function, real, keywords))

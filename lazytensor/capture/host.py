@@ -53,7 +53,9 @@ def call(
     if is_array and (discards or made.is_discarded) and function is not print:
         active().aliases.note_write(args[0])
     if discards or made.is_unused():
-        active().untried = active().untried if made.is_bystander else made.name
+        if not made.is_bystander:
+            active().untried = made.name
+            active().note_host_use(open)  # which stands for every file
         return None if active().is_repeat else made.step(made.run)
     return made.result()
 

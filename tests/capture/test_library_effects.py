@@ -75,6 +75,23 @@ def own_reader(jit):
     return [f(X) for _ in range(2)]
 
 
+def file_read_back(jit):
+    @jit
+    def written_first(x):
+        np.savetxt("state.csv", x)
+        return pd.read_csv("state.csv", header=None).to_numpy()[:, 0]
+
+    @jit
+    def written_by_the_last_step(x):
+        for _ in range(12):
+            x = x + pd.read_csv("state.csv", header=None).to_numpy()[:, 0]
+            np.savetxt("state.csv", x)
+        return x
+
+    np.savetxt("state.csv", -X)
+    return [f(X + i) for f in (written_first, written_by_the_last_step) for i in range(2)]
+
+
 def counting_callback(jit):
     column, counter = pd.Series(X), itertools.count()
 
@@ -93,7 +110,7 @@ def sound(jit):
         file.writeframes(np.arange(99, dtype="i2").tobytes())
     with wave.open("sound.wav") as reader:
         f = jit(lambda x: x + np.frombuffer(reader.readframes(5), "i2"))
-        return [f(X) for _ in range(3)]
+        return [f(X) + reader.tell() for _ in range(3)]
 
 
 def schedule(jit):
@@ -141,6 +158,7 @@ def running_statistics(jit):
         table_written_beside_a_retrace,
         outer_reader,
         own_reader,
+        file_read_back,
         counting_callback,
         sound,
         schedule,
