@@ -13,11 +13,12 @@ import numpy as np
 
 from lazytensor.capture import forms, paths, widening
 from lazytensor.capture.branches import assign, explained, form_of
+from lazytensor.capture.callables import is_foreign
 from lazytensor.capture.flattening import Flat, Flattener, zeros
 from lazytensor.capture.forms import Broken, Form, Listed, Nothing, Options, Rows, Same
 from lazytensor.capture.journal import Contents, Data, Place, Region
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import ATOMS, DEAD, integer_node, is_number
+from lazytensor.capture.values import ATOMS, DEAD, Choice, integer_node, is_number
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Input, Node
@@ -231,6 +232,8 @@ class Carries:
                 carry.entry, carry.entry_form, form = DEAD, Nothing(), end
             elif key not in traits.unread and traits.can_peel:
                 raise Peel
+            elif self._attempts > _MAX_PERIOD:
+                _refuse_foreign(carry.place.label, region.after[key])
         if isinstance(carry.place, Contents) and isinstance(form, Options):
             raise LazyTensorError(
                 f"{user_line()}: the size of {carry.place.label} changes in this loop. Use a list"
@@ -381,6 +384,15 @@ def _is_unchanged(place: Place, now: Any, before: Any) -> bool:
     if isinstance(place, Contents):
         return len(now) == len(before) and all(map(operator.is_, now, before))
     return now is before
+
+
+def _refuse_foreign(label: str, value: Any) -> None:
+    """Each attempt would add one more option, at a cost that doubles."""
+    for option in filter(is_foreign, value.options if isinstance(value, Choice) else [value]):
+        raise LazyTensorError(
+            f"{user_line()}: {label} is a new {type(option).__name__} at each step of this loop. Loop on its "
+            "plain numbers"
+        )
 
 
 def _choices(form: Form) -> float:

@@ -31,8 +31,9 @@ def is_compiled(value: Any) -> bool:
 
 
 def may_move_on(value: Any) -> bool:
-    """Whether a method may change it, as a solver's `step` does."""
-    return package_of(value) == "scipy" and is_librarys(value) and not is_compiled(value)
+    """Whether a method may change it, as a solver's `step` does, or call the user back, as an operator does."""
+    is_inert = is_compiled(value) and not module_of(value).startswith("scipy.sparse.linalg")
+    return package_of(value) == "scipy" and is_librarys(value) and not is_inert
 
 
 def _attributes(value: Any) -> list[Any]:

@@ -39,6 +39,7 @@ from lazytensor.capture.callables import (
     wraps_python,
 )
 from lazytensor.capture.catching import attempt
+from lazytensor.capture.exposure import held_by
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
@@ -145,7 +146,9 @@ class _Call:
         if self.is_ours or plain.has_tensors:
             return _DECLINED
         is_lasting = not all(map(undoing.can_undo, filter(session.is_outer, plain.objects)))
-        if is_lasting or (self.package in _DRAWING and native.is_left_to_host()):
+        solvers = [x for x in plain.objects if session.is_outer(x) and contents.may_move_on(x)]
+        calls_back = any(map(inspect.isfunction, held_by(session, solvers, name_of(self.function))))
+        if is_lasting or calls_back or (self.package in _DRAWING and native.is_left_to_host()):
             return self.on_host()
         sealed = [x for x in plain.objects if _is_sealed(session, x)]
         if sealed and (session.is_discarded or any(map(session.is_on_host, sealed))):

@@ -28,7 +28,6 @@ from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor
 
 _SETTERS = ("setitem", "setattr", "delitem", "delattr")
-_CLOCKS = ("now", "today", "utcnow")
 _FORMATS = ("csv", "json", "excel", "parquet", "feather", "pickle", "hdf", "sql", "netcdf", "zarr")
 _OUTPUTS = ("plot", "hist", "boxplot", "info", *[f"to_{name}" for name in _FORMATS])
 _READERS = ("read_", "open_", "load")
@@ -93,7 +92,7 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     # A check may run more or less often than the call, so it must have no effect.
     is_method = type(function) in (MethodType, BuiltinFunctionType) and is_foreign(owner)
     is_statement = is_method and session.is_discarded and not (is_setter or _changes_its_owner(function))
-    if (_ALL, "host") in session.trials or name in _CLOCKS or _is_output(owner, name, is_statement):
+    if (_ALL, "host") in session.trials or name in host.CLOCKS or _is_output(owner, name, is_statement):
         return host.call(function, args, kwargs)
     if name.startswith(_READERS) and (
         session.untried or (session.journal.regions and session.is_on_host(open))

@@ -33,6 +33,7 @@ from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor, node_of
 
+CLOCKS = ("now", "today", "utcnow")
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
 _WAITING = ("queue", "socket", "select", "asyncio")
@@ -78,7 +79,7 @@ class _Call:
         self.is_discarded = session.is_discarded
         self.key = session.site, () if self.is_discarded else session.steps, name, types
         subject = package_of(self.args[0]) if function is getattr else self.package
-        self.is_bystander = function is print or subject in _BYSTANDERS
+        self.is_bystander = function is print or subject in _BYSTANDERS or name.rpartition(".")[2] in CLOCKS
         objects = self._meet([function, self.owner, *plain.objects, *plain.foreign], leaves)
         self._wrap(self._callee(plain.has_packed, from_line))
         self._expose([x for x in leaves if _is_users(x)], objects)

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import time
 import types
 import wave
 
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import RK45
+from scipy.sparse.linalg import LinearOperator
 
 import lazytensor as lt
 
@@ -104,6 +106,19 @@ def counting_callback(jit):
     return [f(X) for _ in range(2)]
 
 
+def noisy_operator(jit):
+    rng = np.random.default_rng(0)
+    operator = LinearOperator((5, 5), lambda v: v + rng.random(), dtype=float)
+
+    @jit
+    def f(x):
+        for _ in range(12):
+            x = x + operator @ X
+        return x
+
+    return [f(X) for _ in range(2)]
+
+
 def sound(jit):
     with wave.open("sound.wav", "wb") as file:
         file.setparams((1, 2, 8000, 0, "NONE", ""))
@@ -160,6 +175,7 @@ def running_statistics(jit):
         own_reader,
         file_read_back,
         counting_callback,
+        noisy_operator,
         sound,
         schedule,
         running_statistics,
@@ -174,3 +190,23 @@ def test_a_chunk_is_not_lost_to_a_branch_that_is_not_taken():
     reader = pd.read_csv(io.StringIO(ROWS), chunksize=5)
     with pytest.raises(lt.LazyTensorError, match="took an item"):
         lt.jit(lambda x: x + reader.get_chunk().v.to_numpy() if x[0] > 2 else x)(X)
+
+
+def test_a_loop_that_makes_a_new_table_at_each_step_is_refused():
+    def f(x, column):
+        while column.sum() > x[0]:
+            column = column * 0.9
+        return x * column.sum()
+
+    with pytest.raises(lt.LazyTensorError, match="a new Series at each step"):
+        lt.jit(f)(X, pd.Series([10.0]))
+
+
+def test_pandas_clock_is_read_when_the_first_call_runs():
+    @lt.jit
+    def elapsed(x):
+        start = pd.Timestamp.now()
+        time.sleep(0.2)
+        return (pd.Timestamp.now() - start).total_seconds()
+
+    assert elapsed(X) >= 0.2
