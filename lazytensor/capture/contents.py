@@ -31,7 +31,7 @@ def is_compiled(value: Any) -> bool:
 
 
 def may_move_on(value: Any) -> bool:
-    """Whether a method may change it, as a solver's `step` does, or call the user back, as an operator does."""
+    """Whether a method may change it, as a solver's `step` does, or call the user back."""
     is_inert = is_compiled(value) and not module_of(value).startswith("scipy.sparse.linalg")
     return package_of(value) == "scipy" and is_librarys(value) and not is_inert
 

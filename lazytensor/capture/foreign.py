@@ -124,7 +124,7 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
 
 
 def _is_output(owner: Any, name: str, is_statement: bool) -> bool:
-    if module_of(owner).startswith(("pandas.plotting", "xarray.plot")):
+    if name == "save" or module_of(owner).startswith(("pandas.plotting", "xarray.plot")):
         return True
     return is_foreign(owner) and (name in _OUTPUTS or (is_statement and name.startswith(("to_", "write_"))))
 

@@ -77,6 +77,7 @@ class Outer:
     def __init__(self, lessons: Lessons, arguments: int, start: int, at_once: bool) -> None:
         self.lessons, self.guards = lessons, Guards(arguments)
         self._start, self._at_once = start, at_once
+        self._known_inputs = set(lessons.inputs)  # another thread's trace may learn more meanwhile
         self.sources: dict[int, Source] = {}  # of the objects that the trace sees as they are
         self.objects: dict[int, tuple[Any, Source, Any]] = {}  # each that was met, and what stands for it
         self.shadows = Shadows(self.guards, self.sources, self.adopt)
@@ -300,7 +301,13 @@ class Outer:
             self.pin(value, source)
             whole = guards.root(base, source.label)
             self.lessons.inputs.add(whole.path)
-            view = view_like(self.adopt(base, whole, is_root=True), base, value)
+            if type(root := self.adopt(base, whole, is_root=True)) is np.ndarray:  # met under another name
+                self.make_input(self.copies[id(root)].source)
+                raise LazyTensorError(
+                    f"{user_line()}: {source.label} is a view of an array whose values Python needs, as a "
+                    "size or an index. Make it a copy"
+                )
+            view = view_like(root, base, value)
             versions.backdate(view, self._start)  # a loop's body may be the first to meet it
             return view
         guards.require(f"{name}.shape == {value.shape} and {name}.dtype == {guards.constant(value.dtype)}")
@@ -352,7 +359,7 @@ class Outer:
 
     def make_input(self, source: Source) -> None:
         """Start again, with this array as an input, since it is written."""
-        if source.path not in self.lessons.inputs and source.path not in self.lessons.pinned:
+        if source.path not in self._known_inputs and source.path not in self.lessons.pinned:
             self.lessons.inputs.add(source.path)
             raise Restart
 

@@ -326,3 +326,17 @@ def test_host_calls_are_made_at_each_call(tmp_path, monkeypatch, caplog):
     assert first[0] < second[0] and (first[1], second[1]) == (zlib.crc32(X), zlib.crc32(X + 1))
     assert_array_equal(second[2], 2 * (X + 1))
     assert (path.read_text(), caplog.messages, f.trace_count) == ("1 2 2 3 ", ["total 10", "total 14"], 1)
+
+
+def test_a_small_outer_array_is_read_and_then_written_through_an_outer_view():
+    whole = np.ones((3, 2))
+    row = whole[1]
+
+    @lt.jit
+    def f(x):
+        total = whole.sum()
+        row[:] += x
+        return total
+
+    assert [f(np.ones(2)) for _ in range(2)] == [6, 8]
+    assert whole.tolist() == [[1, 1], [3, 3], [1, 1]]

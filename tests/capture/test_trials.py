@@ -105,8 +105,9 @@ def test_a_loop_takes_each_item_once():
 def test_an_item_taken_for_a_branch_that_is_skipped_is_an_error():
     items = filled()
     f = lt.jit(lambda x: x + items.get() if x[0] < 0 else x)
-    with pytest.raises(lt.LazyTensorError, match="took an item when it was traced"):
+    with pytest.raises(lt.LazyTensorError, match="has no item to show while it is traced"):
         f(X)
+    assert items.qsize() == filled().qsize()
 
 
 def test_a_trial_does_not_stand_in_for_a_later_call(tmp_path):
