@@ -54,6 +54,10 @@ def fold_context(loop: For, fold_names: Sequence[str], names: Names) -> Context:
         | {"in_lanes": has_lanes}
         for fold, name, has_lanes in zip(loop.folds, fold_names, in_lanes, strict=True)
     ]
+    # gcc 12 also loses terms when it gathers several signed totals into one vector, which `volatile` forbids.
+    signed = [x for x, fold in zip(folds, loop.folds, strict=True) if fold.dtype.kind == "i"]
+    for fold in signed if signed[1:] and not names.has_integer_lanes else ():
+        fold["type"] = f"volatile {fold['type']}"
     return {
         "vector": loop.vector,
         "vectors": vectors,

@@ -69,3 +69,12 @@ def test_compiled(dtype, shape, flags, monkeypatch):
     monkeypatch.setenv("CC", f"gcc {flags}")
     a = operands(dtype, shape)
     assert_all_right(lt.jit(reductions)(a), a)
+
+
+def test_the_counts_of_a_few_columns(tmp_path):
+    def means(a, b):
+        return [np.nanmean(np.where(b > 1.2, np.nan, a), axis=0)]
+
+    arrays = list(np.random.default_rng(0).normal(1, size=(2, 4097, 4)).astype(np.float32))
+    found = exported(means, arrays, tmp_path, ("gcc", "-O3", "-march=native"))(*arrays)
+    assert_allclose(found, means(*arrays), rtol=1e-5)
