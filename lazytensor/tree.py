@@ -160,6 +160,8 @@ def _open(value: Any) -> tuple[tuple[Any, ...] | None, Sequence[Any], Any] | Non
         return kind._fields, value, None
     if dataclasses.is_dataclass(kind):
         fields = [field for field in dataclasses.fields(kind) if hasattr(value, field.name)]
+        if kind.__dictoffset__:  # which holds what a property shows
+            fields = [field for field in fields if type(getattr(kind, field.name, None)) is not property]
         static = {field.name: getattr(value, field.name) for field in fields if field.metadata.get("static")}
         # Rebuilding does not run __post_init__ again, so the attributes that it set are children too.
         attributes = dict.fromkeys([field.name for field in fields] + list(getattr(value, "__dict__", ())))

@@ -21,6 +21,12 @@ class LibraryView(NamedTuple):
     line: Origin | None
 
 
+class ReusedArray(NamedTuple):
+    """Likewise, a call that gave an array again, with other contents."""
+
+    name: str
+
+
 class LibraryViewError(LazyTensorError):
     """A write would have to pass between such a view and its array."""
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from lazytensor.capture.journal import Journal
-from lazytensor.errors import UnsupportedError, user_line
+from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
 from lazytensor.graph.nodes import Node
@@ -82,6 +82,11 @@ def view_like(root: Tensor, whole: Array, view: Array) -> Tensor:
     """The view of `root` that `view` is of `whole`."""
     if view.dtype != whole.dtype:  # a part of complex numbers, or a reinterpretation
         if whole.dtype.kind == "c" and view.dtype == whole.real.dtype:
+            if any(step % whole.itemsize for step, n in zip(view.strides, view.shape, strict=True) if n > 1):
+                raise LazyTensorError(
+                    f"{user_line()}: compiled code cannot pass writes between a complex array and its view "
+                    "as floats. Use .real and .imag"
+                )
             is_imaginary = _offset(view, whole) % whole.itemsize
             return (
                 view_like(root.imag, whole.imag, view)

@@ -88,7 +88,7 @@ _WRAPPERS = ("UserDict", "UserList", "ChainMap")  # they are plain Python around
 _PRELUDES = ("lazytensor.capture.prelude", "lazytensor.capture.tables")
 _FOREIGN = frozenset("pandas xarray pint astropy dask torch jax jaxlib polars unyt".split())  # noqa: SIM905
 _HOST = frozenset(
-    "matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru requests yaml f2py".split()  # noqa: SIM905
+    "matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru joblib requests yaml f2py".split()  # noqa: SIM905
 )
 NAMESPACES = ("SimpleNamespace", "Namespace")  # classes of the standard library that only hold attributes
 _SELF_WRITING = ("networkx.utils.decorators", "networkx.utils.backends")  # they compile code at first use

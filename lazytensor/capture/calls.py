@@ -24,7 +24,7 @@ from lazytensor.capture import (
     prelude,
 )
 from lazytensor.capture.branches import definite, distributed
-from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, rule_for
+from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, module_of, rule_for
 from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.plain import Handle, Plain, Symbolic, Walked
 from lazytensor.capture.session import Session, active
@@ -40,8 +40,8 @@ _UNDER_ERRSTATE = np.errstate()(len).__code__  # of every function that it decor
 @distributed
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     session, function = active(), definite(function)
-    if kwargs and session.is_discarded and kind_of(function) is not Kind.WALKED:
-        _check_overwriting(function, args, kwargs)
+    if kwargs and kind_of(function) is not Kind.WALKED:
+        _check_overwriting(session, function, args, kwargs)
     if (found := _by_rule(function, args, kwargs)) is not NotImplemented:
         return found
     if type(function) is np.ufunc or type(getattr(function, "__self__", None)) is Tensor:
@@ -110,12 +110,17 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return host.call(function, args, kwargs)
 
 
-def _check_overwriting(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+def _check_overwriting(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     """Whether SciPy leaves its result in an argument depends on the layout, which a trace does not keep."""
-    asks = any(name.startswith("overwrite_") and type(x) in (bool, int) and x for name, x in kwargs.items())
-    if asks and any(isinstance(x, Tensor | np.ndarray) for x in (*args, *kwargs.values())):
+    if not any(name.startswith("overwrite_") and type(x) in (bool, int) and x for name, x in kwargs.items()):
+        return
+    arrays = [x for x in (*args, *kwargs.values()) if isinstance(x, Tensor | np.ndarray)]
+    real = [found[1] if (found := session.original(x)) else x for x in arrays]
+    is_sure = module_of(function) == "f2py" and any(type(x) is np.ndarray and np.isfortran(x) for x in real)
+    if is_sure or (arrays and session.is_discarded):
         raise LazyTensorError(
-            f"{user_line()}: compiled code gives {name_of(function)} only a copy to overwrite. Use its result"
+            f"{user_line()}: compiled code gives {name_of(function)} only a copy to overwrite. Use its "
+            "result, without overwrite_*"
         )
 
 

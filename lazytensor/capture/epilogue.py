@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import journal, tags
+from lazytensor.capture.arrivals import in_order
 from lazytensor.capture.outer import Outer
 from lazytensor.capture.recipes import Recipe, Recipes, Run
 from lazytensor.capture.session import Session
@@ -43,7 +44,14 @@ class Epilogue:
             self._stores.append((recipes.reference(source, owner), how, name, recipes.of(value)))
             self.effect = self.effect or (label, line)
 
+        added: set[int] = set()
         for shadow in outer.shadows.writes():
+            arrivals = session.open_order(shadow.owner) if id(shadow.owner) not in added else None
+            if arrivals and type(shadow.real) is journal.Entry:
+                added.add(id(shadow.owner))
+                new = {key: x.get() for key, x in outer.shadows.written_items(shadow.owner).items()}
+                pairs = tuple(new.items()), arrivals.stamps(list(new))
+                store(shadow.source, shadow.owner, _add_in_order, None, pairs, shadow.label, shadow.line)
             how = _STORES[type(shadow.real)]
             values = [UNBOUND] * shadow.is_moved + [shadow.get()]
             if shadow.assigned and isinstance(assigned := shadow.assigned.get(), Tensor):
@@ -118,6 +126,12 @@ def _store_if(store: Callable[[Any, Any, Any], None], owner: Any, name: Any, pai
 
 def _store_pair(store: Callable[[Any, Any, Any], None], owner: Any, _: None, pair: tuple[Any, Any]) -> None:
     store(owner, *pair)
+
+
+def _add_in_order(owner: dict[Any, Any], _: None, parts: tuple[Any, Any]) -> None:
+    for key, value in in_order(*parts):
+        if not dict.__contains__(owner, key):
+            journal.store_entry(owner, key, value)
 
 
 def _extend(owner: list[Any], _: None, items: list[Any]) -> None:

@@ -11,9 +11,10 @@ import contextlib
 import functools
 import operator
 import pickle
+import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -252,9 +253,20 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
             found.append(part)
         elif kind is FunctionType:  # an installed package's would lead through all of that package
             found += [part] * (kind_of(part) is Kind.WALKED and not sharing.is_installed(part))
+        elif id(part) in outer.objects and kind in records.DICTS:
+            found += [part] * bool(outer.shadows.written(part, journal.Entry))
         elif id(part) in outer.objects and (kind in _SEQUENCES or is_users(kind) or kind is SimpleNamespace):
             found.append(part)
+        else:
+            found += [part] * is_users_own(cast(Hashable, kind))
     return found
+
+
+@functools.lru_cache(maxsize=1024)
+def is_users_own(kind: Any) -> bool:
+    """Whether the class is walked, and no installed package's."""
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    return is_users(kind) and records.is_python_class(kind) and "-packages" not in file
 
 
 def _copied(leaf: Any) -> Any:

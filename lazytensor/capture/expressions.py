@@ -190,18 +190,29 @@ def _values(frame: Frame, nodes: Sequence[ast.expr], keeps_blocks: bool = False)
 
 def _pairs(frame: Frame, node: ast.AST, mapping: Any) -> dict[Any, Any]:
     found: dict[Any, Any] = frame.at(node, frame.session.call, dict, (mapping,), {})
+    if type(found) is not dict or frame.session.open_order(found):
+        frame.at(node, _refuse_keywords)
     return found
 
 
+def _refuse_keywords() -> None:
+    raise LazyTensorError(
+        f"{user_line()}: these keywords depend on the path taken at run time. Give the dict all its keys"
+    )
+
+
 def _dict(frame: Frame, node: ast.Dict) -> Any:
-    found: dict[Any, Any] = {}
+    session, found = frame.session, _made(frame, {})
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            found.update(_pairs(frame, node, evaluate(frame, value)))
+            frame.at(node, session.call, dict.update, (found, evaluate(frame, value)), {})
+            continue
+        name, item = frame.at(key, _key, evaluate(frame, key)), evaluate(frame, value)
+        if id(found) in session.arrivals:
+            frame.at(key, items.to_dict, found, name, item)
         else:
-            name = frame.at(key, _key, evaluate(frame, key))
-            found[name] = evaluate(frame, value)
-    return _made(frame, found)
+            found[name] = item
+    return found
 
 
 def _key(value: Any) -> Any:

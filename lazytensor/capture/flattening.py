@@ -10,6 +10,7 @@ import numpy as np
 
 from lazytensor.capture import forms, records, widening
 from lazytensor.capture.arrays import constant_node
+from lazytensor.capture.arrivals import STAMPS
 from lazytensor.capture.forms import (
     Array,
     Broken,
@@ -166,7 +167,7 @@ class Flattener:
         is_old = not is_frozen and self._is_old(value)
         if is_old and (self._is_exact or depth >= _MAX_LOOSE_DEPTH or id(value) in self._session.rebuilt):
             return Same(value)
-        opened = (None, value) if type(value) is list else records.opened(value)
+        opened = (None, value) if type(value) is list else self._opened(value)
         if opened is None or depth > _MAX_DEPTH or (is_old and len(opened[1]) > _MAX_LOOSE_ITEMS):
             is_safe = is_old or not self._repeats
             return Same(value) if is_safe else Broken(f"a {type(value).__name__} that a step has made")
@@ -174,6 +175,13 @@ class Flattener:
         layout, tags = opened[0], min(self._tags, 1)
         form = Record(layout, children, tags * layout.is_mutable) if layout else Listed(children, False, tags)
         return Same(value, form) if is_old else form
+
+    def _opened(self, value: Any) -> tuple[records.Layout, list[Any]] | None:
+        opened = records.opened(value)
+        if opened and (arrivals := self._session.open_order(value)):
+            layout, children = opened
+            return layout._replace(keys=(*layout.keys, STAMPS)), [*children, arrivals.stamps(layout.keys)]
+        return opened
 
     def flatten(self, form: Form, value: Any, flat: Flat) -> None:
         session = self._session
@@ -217,7 +225,7 @@ class Flattener:
                 self.rows(form.children[-1], value[count:], flat)
             flat.sources += [] if form.is_contents else [[session.present(value)]]
         else:
-            opened = records.opened(session.present(value))
+            opened = self._opened(session.present(value))
             assert isinstance(form, Record) and opened
             for child, item in zip(form.children, opened[1], strict=True):
                 self.flatten(child, item, flat)

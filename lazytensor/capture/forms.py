@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import records, widening
+from lazytensor.capture.arrivals import STAMPS
 from lazytensor.capture.session import active
 from lazytensor.capture.values import DEAD, UNBOUND, Block, Choice, Conflict, is_same, weak
 from lazytensor.capture.widening import Nature
@@ -198,6 +199,8 @@ class Record(Form):
             made.append(found)
         if not isinstance(found, tuple):  # else a merged exception would seem older than what it holds
             active().journal.note_birth(found)
+        if self.layout.keys and self.layout.keys[-1] is STAMPS:
+            active().arrivals_of(found).adopt(self.layout.keys[:-1], found.pop(STAMPS))
         return found
 
 

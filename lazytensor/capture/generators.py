@@ -14,7 +14,7 @@ from lazytensor.capture.expressions import evaluate
 from lazytensor.capture.frames import Frame
 from lazytensor.capture.liveness import own_nodes
 from lazytensor.capture.loops import Body
-from lazytensor.capture.raising import OF_THE_TRACE
+from lazytensor.capture.raising import OF_THE_TRACE, can_be_caught
 from lazytensor.errors import LazyTensorError, user_line
 
 Yielding = Coroutine[Any, Any, None]
@@ -135,7 +135,7 @@ def _try(frame: Frame, node: ast.Try) -> Yielding:
         try:
             yield from _block(frame, node.body)
         except Exception as error:
-            for clause in () if isinstance(error, OF_THE_TRACE) else node.handlers:
+            for clause in node.handlers if can_be_caught(frame.session, error) else ():
                 if clause.type is None or isinstance(error, evaluate(frame, clause.type)):
                     if clause.name:
                         expressions.bind(frame, clause, clause.name, error)

@@ -18,7 +18,7 @@ from lazytensor.capture.iteration import Pushed
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.liveness import own_nodes, read_names
 from lazytensor.capture.loops import Body
-from lazytensor.capture.raising import OF_THE_TRACE, is_programs
+from lazytensor.capture.raising import OF_THE_TRACE, can_be_caught
 from lazytensor.capture.values import UNBOUND, Unreachable
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.history import next_serial
@@ -40,7 +40,7 @@ def _catching(frame: Frame, action: Action, handlers: Sequence[Handler], otherwi
         if session.unwinding.get() is not True:
             raise
     except BaseException as error:
-        if not (is_programs(session, error) and isinstance(error, classes)):
+        if not (isinstance(error, classes) and can_be_caught(session, error)):
             raise
         session.journal.write(session.pending, error)
         session.journal.write(session.unwinding, True)
@@ -179,7 +179,7 @@ def _managed(frame: Frame, manager: Any, clauses: Sequence[ast.withitem], action
                     "longer be held. Take the lock around the call"
                 )
         except BaseException as error:
-            if isinstance(error, Exception) and not isinstance(error, OF_THE_TRACE):
+            if isinstance(error, Exception) and can_be_caught(session, error):
                 has_left = True
                 if operators.truth(session.call(leave, (type(error), error, None), {})) is True:
                     return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import itertools
@@ -14,13 +15,25 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import contents, files, native, packing, replay, sharing, trials, undoing, widening
+from lazytensor.capture import (
+    contents,
+    files,
+    hooks,
+    native,
+    packing,
+    replay,
+    sharing,
+    trials,
+    undoing,
+    widening,
+)
 from lazytensor.capture.callables import NAMESPACES, Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
 from lazytensor.capture.influences import Influences, has_state
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain, Walked
+from lazytensor.capture.raising import is_awaited, is_programs
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
 from lazytensor.error_state import raised_errors
@@ -80,6 +93,9 @@ class _Call:
         self.key = session.site, () if self.is_discarded else session.steps, name, types
         subject = package_of(self.args[0]) if function is getattr else self.package
         self.is_bystander = function is print or subject in _BYSTANDERS or name.rpartition(".")[2] in CLOCKS
+        self.is_bystander &= (
+            subject != "tqdm" or self.is_discarded or not name.endswith("update")
+        )  # its trial counts
         objects = self._meet([function, self.owner, *plain.objects, *plain.foreign], leaves)
         self._wrap(self._callee(plain.has_packed, from_line))
         self._expose([x for x in leaves if _is_users(x)], objects)
@@ -124,7 +140,8 @@ class _Call:
     def _wrap(self, callee: Callable[..., Any]) -> None:
         session, name, self.seen = self.session, self.name, list[Any]()
         opens = files.opens_for_writing(self.function, name, self.args, self.kwargs)
-        self.stands_in = not (self.is_bystander or opens or raised_errors())
+        is_left = name.endswith(".__enter__") and type(self.given.get(0)) is Handle  # by `bound_method`
+        self.stands_in = not (self.is_bystander or opens or is_left or raised_errors())
         self.run = _with_handles(
             callee if self.is_bystander else session.replay.around(callee, self.key), "value"
         )
@@ -141,7 +158,9 @@ class _Call:
         self.session.may_wait |= (waits := runs_aside or package in _WAITING)
         if waits and self.key not in self.session.trials:
             trials.check_wait(self.session, getattr(self.function, "__self__", first), self.name)
-        held = [] if self.is_bystander or runs_aside else held_by(self.session, objects, self.name)
+        if self.is_bystander:
+            objects = hooks.of_call(self.session, self.function, self.package, self.given)
+        held = held_by(self.session, objects, self.name) if objects and not runs_aside else []
         if roots or held:
             exposure = Exposure(self.session, roots, held, self.name, runs_aside)
             is_undone = bool(roots) or exposure.has_writes
@@ -193,7 +212,8 @@ class _Call:
         is_part = self.function is getattr and type(given[0]) is Handle and given[0].is_private
         if self.key not in session.trials:
             seen, call = self.seen if self.stands_in else None, (self.tried, self.args, self.kwargs)
-            trials.make(session, self.key, name, self.function, *call, seen, is_part, self.exposure)
+            with self._confirming():
+                trials.make(session, self.key, name, self.function, *call, seen, is_part, self.exposure)
         shared, is_held, result, written, views = session.trials[self.key]
         session.fetched += [
             (x, name, user_line()) for x in tree.leaves(result, _is_shareable) if _is_shareable(x)
@@ -218,6 +238,7 @@ class _Call:
         found = self.step(self.run, result, writes=[*targets.values()])
         pairs = zip(tree.leaves(found), tree.leaves(result), strict=True)
         session.examples.update({node_of(x): np.asarray(like) for x, like in pairs if isinstance(x, Tensor)})
+        sharing.note_buffers(session, found, result, session.trials[self.key, "held"], name)
         for position, at in views:
             sharing.link_view(session, tree.leaves(found)[position], targets.get(at, given[at]), name)
         if is_part and isinstance(found, Tensor):
@@ -226,6 +247,19 @@ class _Call:
             shared = sharing.held_elsewhere([result], is_shared=True)
         sharing.protect(session, found, result, shared, name)
         return session.made(found)
+
+    @contextlib.contextmanager
+    def _confirming(self) -> Iterator[None]:
+        """A trial may fail for want of an earlier call or of real arguments. Then the run must fail too."""
+        session, guesses = self.session, self.session.guesses
+        try:
+            yield
+        except Exception as error:
+            is_unsure = session.untried or session.guesses > guesses
+            if is_unsure and is_awaited(session, type(error)) and is_programs(session, error):
+                self.catches = []
+                self.step(trials.failing_again(self.run, self.name, error))
+            raise
 
     def _aim(self, written: Sequence[Any]) -> dict[Any, Tensor]:
         """Put in place of the arguments that the trial wrote to what those writes must go to."""

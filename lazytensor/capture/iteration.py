@@ -350,9 +350,8 @@ def listed(value: Any, count: int | None = None) -> Any:
             steps.length == count, ValueError, f"the number of values to unpack is not {count}"
         )
         steps = Steps(count, steps.item)
-    return tuple(
-        itertools.islice(_walk(steps) if steps else iterator(value), None if count is None else count + 1)
-    )
+    items = _walk(steps) if steps else active().present(iterator(value))
+    return tuple(itertools.islice(items, None if count is None else count + 1))
 
 
 @distributed

@@ -10,7 +10,7 @@ import contextlib
 import threading
 import weakref
 from collections.abc import Hashable, Iterator
-from types import CellType
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -133,7 +133,9 @@ class Data(Place):
 
 
 def own_attribute(owner: Any, name: str) -> Any:
-    if type(slot := getattr(type(owner), name, None)).__name__ == "member_descriptor":
+    kind = type(owner)  # whose own `__module__` would hide a function's
+    slot = vars(kind).get(name) if kind is FunctionType else getattr(kind, name, None)
+    if type(slot).__name__ == "member_descriptor":
         try:
             return slot.__get__(owner)  # type: ignore[union-attr]
         except AttributeError:

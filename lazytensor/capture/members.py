@@ -56,6 +56,11 @@ def bound(value: Any) -> Any:
 
 
 def keys(owner: dict[Any, Any]) -> list[Any]:
+    found, arrivals = unordered_keys(owner), active().open_order(owner)
+    return list(definite(arrivals.order(found))) if arrivals else found
+
+
+def unordered_keys(owner: dict[Any, Any]) -> list[Any]:
     session = active()
     if session.is_outer(owner):
         candidates, written = session.outer.keys(owner), session.outer.shadows.written_items(owner)
@@ -64,6 +69,18 @@ def keys(owner: dict[Any, Any]) -> list[Any]:
         ]
     found = dict_class(owner).items(owner)
     return [key for key, value in found if type(value) is not Choice or bound(value) is not UNBOUND]
+
+
+def copy_undecided(source: dict[Any, Any], target: dict[Any, Any]) -> bool:
+    """Fill a new dict from one whose keys only the run knows, with no branch on them. Tell if it could."""
+    session, arrivals = active(), active().open_order(source)
+    if arrivals is None or len(target) or session.is_outer(target) or session.journal.is_older(target):
+        return False
+    names = session.outer.keys(source) if session.is_outer(source) else list(dict_class(source).keys(source))
+    for key in names:
+        Entry(target, key).set(entry(source, key).get())
+    session.arrivals_of(target).adopt(names, arrivals.stamps(names))
+    return True
 
 
 def factory_of(owner: dict[Any, Any]) -> Any:
@@ -79,7 +96,7 @@ def pairs(owner: dict[Any, Any]) -> list[tuple[Any, Any]]:
 
 def look_up(owner: dict[Any, Any], key: Any, found: Callable[[Any], Any], missing: Callable[[], Any]) -> Any:
     """`found(k)` for the key k that equals a traced number or tuple of those, or else `missing()`."""
-    known = [x for x in keys(owner) if _is_like(x, key)]
+    known = [x for x in unordered_keys(owner) if _is_like(x, key)]
 
     def search(at: int) -> Any:
         if at == len(known):
@@ -118,7 +135,7 @@ def holds_row(owner: Any, key: Any) -> Any:
     """`key in owner` for a tuple that comes from data, such as a cell of a grid. For any other key, None."""
     if not isinstance(key, tuple) or id(owner) in active().sets or not _comes_from_data(key):
         return None
-    rows = [x for x in (keys(owner) if isinstance(owner, dict) else owner) if _is_like(x, key)]
+    rows = [x for x in (unordered_keys(owner) if isinstance(owner, dict) else owner) if _is_like(x, key)]
     tests = [part == np.array(column) for part, column in zip(key, zip(*rows, strict=True), strict=False)]
     return bool(rows) and functools.reduce(operator.and_, tests).any()
 

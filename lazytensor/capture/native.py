@@ -249,7 +249,7 @@ class Reach:
                     and not x.startswith(("__", "_abc_"))
                 )
                 or (x.startswith("__") and isinstance(vars(owner)[x], FunctionType))
-                or (self._everything and _is_open_to_libraries(owner, x))
+                or (self._everything and _is_open_to_libraries(owner, x, self._peeks))
             ]
         else:
             takes_all = not isinstance(owner, ModuleType) and (
@@ -276,11 +276,12 @@ def added_to(value: Any) -> list[str]:
     return [name for name in names if name[0] != "_" and not hasattr(type(value), name)]
 
 
-def _is_open_to_libraries(kind: type, name: str) -> bool:
+def _is_open_to_libraries(kind: type, name: str, may_call_any: bool) -> bool:
     """A library may read any data of a class, and calls the methods of one that extends its own."""
     if name.startswith(("__", "_abc_")):
         return False
     is_method = isinstance(vars(kind)[name], classmethod) or callable(vars(kind)[name])
+    is_method &= not (may_call_any and is_users(kind))  # as `print` calls any object's `write`
     return not is_method or any(package_of(x) not in _BARE and not is_users(x) for x in kind.__mro__)
 
 

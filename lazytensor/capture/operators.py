@@ -142,6 +142,8 @@ def _of_sequences(function: Operator, a: Any, b: Any) -> Any:
         sequence, count = (a, b) if isinstance(a, list | tuple) else (b, a)
         if type(sequence) in (list, tuple) and is_number(count):
             return lists.items(sequence) * operator.index(count)  # type: ignore[operator]
+    if function is operator.or_ and type(a) is type(b) is dict:
+        return in_place(function, active().call(dict, (a,), {}), b)
     if function in (operator.eq, operator.ne) and isinstance(a, dict) and isinstance(b, dict):
         if any(type(x).__eq__ is not dict.__eq__ for x in (a, b)):
             return NotImplemented
@@ -252,7 +254,7 @@ def truth(value: Any) -> Any:
     if isinstance(value, list | tuple | collections.deque):
         return truth(lists.length(value))
     if isinstance(value, dict):
-        return bool(members.keys(value))
+        return bool(members.unordered_keys(value))
     if not any(hasattr(type(value), name) for name in ("__bool__", "__len__")):
         return not isinstance(value, Handle) or truth(direct.simply(operator.truth, value))
     if isinstance(value, Symbolic):
@@ -296,7 +298,7 @@ def contains(container: Any, item: Any) -> Any:
             & (offset // container.step < len(container))
         )
     if isinstance(container, list | tuple | set | frozenset | dict):
-        found = members.keys(container) if isinstance(container, dict) else lists.items(container)  # type: ignore[arg-type]
+        found = members.unordered_keys(container) if isinstance(container, dict) else lists.items(container)  # type: ignore[arg-type]
         if isinstance(container, list | tuple) or isinstance(item, Tensor):
             tests = (matches(x, item) for x in found)
             return _any(tests)

@@ -323,6 +323,8 @@ class Outer:
         if not is_small:
             self.lessons.observe(source, hash(value.tobytes()))
         guards.require(f"{name}.tobytes() == {guards.constant(value.tobytes())}")
+        if value.ndim > 1:  # which decides what `ravel` gives
+            guards.require(f"{name}.strides == {value.strides}")
         copy = np.array(value, order="K")
         for at in np.ndindex(value.shape) if value.dtype == object else ():
             copy[at] = (

@@ -237,6 +237,6 @@ class Plain:
         is_same = (
             not is_outer
             and all(map(operator.is_, new, old))
-            and (kind not in records.DICTS or len(new) == len(value))
+            and (kind not in records.DICTS or layout.keys == tuple(value))
         )
         return value if is_same else layout.build(new)

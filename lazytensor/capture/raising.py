@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dis
 import operator
+import re
 import traceback
 from collections.abc import Callable
 from types import FunctionType
@@ -11,11 +13,12 @@ from typing import Any
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import DEAD, Unreachable
-from lazytensor.errors import Refusal
+from lazytensor.errors import Refusal, is_ours
 from lazytensor.tensor import effects
 
 # They say something of the trace, and nothing of the program.
 OF_THE_TRACE = (Refusal, RecursionError, MemoryError)
+_STAND_INS = re.compile(r"\b(Tensor|Handle|Choice|Block|Walked)\b")
 
 
 def is_programs(session: Session, error: BaseException) -> bool:
@@ -23,6 +26,27 @@ def is_programs(session: Session, error: BaseException) -> bool:
     if error is session.raised and not isinstance(error, Refusal):
         return True
     return isinstance(error, Exception) and not isinstance(error, OF_THE_TRACE)
+
+
+def can_be_caught(session: Session, error: BaseException) -> bool:
+    return is_programs(session, error) and (error is session.raised or not _is_accident(error))
+
+
+def _is_accident(error: BaseException) -> bool:
+    """Whether it comes of a stand-in for the user's value, or of a bug of ours, and so not of the program."""
+    if (last := error.__traceback__) is None:
+        return False
+    while last.tb_next:
+        last = last.tb_next
+    if is_ours(last.tb_frame):
+        operation = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+        if isinstance(error, AssertionError) or operation.startswith(("LOAD_", "STORE_ATTR")):
+            return True
+        if operation == "RAISE_VARARGS":  # as NumPy or Python would
+            return False
+        if type(error) is AttributeError and "lazytensor.capture" not in last.tb_frame.f_globals["__name__"]:
+            return True  # only the walker reads attributes for the user
+    return isinstance(error, TypeError | AttributeError) and bool(_STAND_INS.search(str(error)))
 
 
 def raises(session: Session, action: Callable[[], Any], only_explicit: bool = False) -> bool:
@@ -40,10 +64,10 @@ def raises(session: Session, action: Callable[[], Any], only_explicit: bool = Fa
 
 def defer(session: Session, error: BaseException) -> bool:
     """Raise `error` at run time, or leave it pending if a handler or the call's effects must come first."""
-    line = _line_of(error)
+    line, is_handled = _line_of(error), is_awaited(session, type(error)) and can_be_caught(session, error)
     error.__traceback__ = None
     can_wait = error is session.raised and None not in session.handlers
-    if is_awaited(session, type(error)) or (can_wait and (session.clean_ups or session.has_visible_writes())):
+    if is_handled or (can_wait and (session.clean_ups or session.has_visible_writes())):
         session.journal.write(session.pending, error)
         session.journal.write(session.unwinding, True)
         if (frame := session.position[0]) is not None:

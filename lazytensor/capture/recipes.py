@@ -15,10 +15,11 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import forms, journal, records, renewal, tags
 from lazytensor.capture.arrays import base_of
+from lazytensor.capture.arrivals import in_order
 from lazytensor.capture.plain import Handle, Symbolic
 from lazytensor.capture.session import Session
 from lazytensor.capture.tables import Table
-from lazytensor.capture.values import CONSTANTS, Block, Choice, Substitute, is_frozen
+from lazytensor.capture.values import CONSTANTS, UNBOUND, Block, Choice, Substitute, is_frozen
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import RunTimeSize, is_static, known
@@ -155,9 +156,9 @@ class Recipes:
             parts = self.of(tuple(leaves))
             return lambda run: structure.unflatten(parts(run)).original()
         if (opened := records.opened(value)) is not None:
-            return self._record(opened[0], list(map(self.of, opened[1])), key)
+            return self._ordered(value, self._record(opened[0], list(map(self.of, opened[1])), key))
         if isinstance(value, dict) and session.journal.knows(value):
-            return self._subclassed(value, key)
+            return self._ordered(value, self._subclassed(value, key))
         if isinstance(value, Symbolic):
             if isinstance(value, Iterator):
                 raise LazyTensorError(
@@ -168,6 +169,22 @@ class Recipes:
             given = self.of((value.func, value.args, value.keywords))
             return lambda run: _partial(*given(run))
         return self._opaque(value)
+
+    def _ordered(self, value: Any, make: Recipe) -> Recipe:
+        if (arrivals := self._session.open_order(value)) is None:
+            return make
+        keys = tuple(journal.dict_class(value).keys(value))
+        parts = self.of((keys, arrivals.stamps(keys)))
+
+        def ordered(run: Run) -> Any:
+            found = make(run)
+            for place in [journal.Entry(found, key) for key in in_order(*parts(run))]:
+                item = place.get()
+                place.set(UNBOUND)
+                place.set(item)
+            return found
+
+        return ordered
 
     def _subclassed(self, value: dict[Any, Any], key: int) -> Recipe:
         """A new dict of that class, with none of its own methods run."""

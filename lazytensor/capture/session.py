@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from lazytensor.capture import copied
-from lazytensor.capture.aliases import Aliases, LibraryView, LibraryViewError
+from lazytensor.capture.aliases import Aliases, LibraryView, LibraryViewError, ReusedArray
 from lazytensor.capture.ambient import Ambient
 from lazytensor.capture.arrays import Arrays, base_of
+from lazytensor.capture.arrivals import Arrivals
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
@@ -92,6 +93,7 @@ class Session:
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.namespaces: dict[int, Any] = {}  # by the id of what `vars` has given, the trace's own object
         self.borrowed: dict[int, tuple[Any, str]] = {}  # by id, copies to read, and why
+        self.arrivals: dict[int, Arrivals] = {}  # by the id of each dict that a loop or branch adds to
         self.views: dict[int, View] = {}  # of dicts, by the id of what stands for each
         self.iterators: dict[int, Any] = {}  # by id, the sources of those that libraries have made
         self.tuples: dict[int, tuple[Any, str | None]] = {}  # by id, those among the arguments, and whose
@@ -101,10 +103,12 @@ class Session:
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
         self.untried: str | None = None  # the last of those that was not
+        self.guesses = 0  # arguments of trials that had to be made up
         self.replay = Replay()
         self.afterwards = contextlib.ExitStack()  # undoes those trials, when the last attempt has ended
         self.tended: set[int] = set()  # the ids of the queues that it fills or polls
         self.fetched: list[tuple[Any, str, Origin | None]] = []  # objects among those, and the call
+        self.buffers: dict[int, list[tuple[Any, int]]] = {}  # by id, the copies of such arrays, and hashes
         self.influences: dict[Hashable, tuple[Variable, Any]] = {}  # by the id of a host object
         self.snapshots: dict[int, Any] = {}  # by id, what outer objects of libraries hold
         self.unrollable: set[Node] = set()  # the parameters of loops that could be unrolled instead
@@ -199,6 +203,11 @@ class Session:
                     f"{view.line}: {view.name} gives a view of its argument, and compiled code cannot pass "
                     f"the write at {found[2]} between the two. Take the view by slicing, or add .copy()"
                 )
+            for array in [x for x in found[1] if type(x) is ReusedArray]:
+                raise LibraryViewError(
+                    f"{found[2]}: {array.name} gives the same array as before, with new contents, and "
+                    "compiled code has a copy of the old ones. If you want those, add .copy()"
+                )
             self.refuse_merge(
                 found[1],
                 f"whether the write at {found[2]} shows here depends on the path through an earlier loop or "
@@ -280,6 +289,8 @@ class Session:
 
     def write(self, place: Place, value: Any) -> None:
         self.changing(place)
+        if self.journal.regions or self.arrivals:
+            self._note_arrival(place, value)
         if type(place) is Shadow:
             self._note_order(place, value)
             self._note_assigned(place)
@@ -291,6 +302,28 @@ class Session:
             elif place.get() is UNBOUND and region.before[place.key] is not UNBOUND:
                 _refuse_reordering(repr(place.name))
         place.set(value)
+
+    def _note_arrival(self, place: Place, value: Any) -> None:
+        real, owner = getattr(place, "real", place), place.owner
+        if type(real) is not Entry or not (self.journal.is_older(owner) or id(owner) in self.arrivals):
+            return
+        if type(place) is Shadow and not place.source.label:  # a global variable
+            return
+        now = place.peek() if type(place) is Shadow else place.get()
+        options = now.options if type(now) is Choice else (now,)
+        if value is UNBOUND or any(x is UNBOUND for x in options):
+            repeats = len(self.journal.regions) > len(self.tests)
+            self.arrivals_of(owner).note(place.name, value, repeats)
+
+    def arrivals_of(self, owner: dict[Any, Any]) -> Arrivals:
+        return self.arrivals.get(id(owner)) or self.arrivals.setdefault(
+            id(owner), Arrivals(self.journal, owner)
+        )
+
+    def open_order(self, owner: Any) -> Arrivals | None:
+        """Those of a dict, if only the run knows the order of its keys."""
+        found = self.arrivals.get(id(owner))
+        return found if found and found.is_open else None
 
     def _note_assigned(self, shadow: Shadow) -> None:
         """A merge copies, so a path that assigns nothing must not replace an object with its copy."""

@@ -18,9 +18,10 @@ from typing import Any, Self
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture.aliases import LibraryView
+from lazytensor.capture.aliases import LibraryView, ReusedArray
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.callables import package_of, wraps_python
+from lazytensor.capture.copied import identity
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS
@@ -59,11 +60,17 @@ def held_elsewhere(holder: list[Any], holders: int = 1, is_shared: bool = False)
             views = sum(getattr(x, "base", None) is holder[at].base for x in holder)
             is_kept |= bool(held_elsewhere([holder[at].base], 1 + views))
         if isinstance(holder[at], np.ndarray):  # its memory may be a file's, or another object's
-            is_kept |= isinstance(base_of(holder[at]).base, mmap.mmap | memoryview)
+            is_kept |= _is_borrowed([base_of(holder[at]).base])
         if is_kept and isinstance(holder[at], dict | list | np.ndarray):
             found.add(id(holder[at]))
         found |= held_elsewhere(_items(holder[at]), 2, is_kept)
     return found
+
+
+def _is_borrowed(owner: list[Any]) -> bool:
+    """Whether more than the array leads to the object that owns its memory."""
+    is_kept = _references(owner, 0) > _references([[]], 0) + 1
+    return not isinstance(owner[0], CONSTANTS) and (is_kept or isinstance(owner[0], mmap.mmap | memoryview))
 
 
 def protect(session: Session, seen: Any, real: Any, shared: set[int], name: str) -> None:
@@ -77,6 +84,16 @@ def protect(session: Session, seen: Any, real: Any, shared: set[int], name: str)
     items = [seen[key] for key in real] if isinstance(real, dict) and isinstance(seen, dict) else _items(seen)
     for pair in zip(items, _items(real), strict=False):
         protect(session, *pair, shared, name)
+
+
+def note_buffers(session: Session, seen: Any, real: Any, contents: Mapping[int, int], name: str) -> None:
+    """A call that fills an array and gives it again has changed an earlier result too."""
+    for copy, array in zip(tree.leaves(seen), tree.leaves(real), strict=True):
+        if id(array) in contents:
+            for earlier, before in session.buffers.setdefault(id(array), []):
+                if before != contents[id(array)]:
+                    session.aliases.stale[id(earlier)] = earlier, frozenset([ReusedArray(name)]), user_line()
+            session.buffers[id(array)].append((copy, contents[id(array)]))
 
 
 def views_of(arrays: Mapping[Any, Any], result: Any) -> list[tuple[int, Any]]:
@@ -134,7 +151,7 @@ def check_unwritten(session: Session, given: Any) -> None:
     if not session.outer_writes:
         return
     outer = session.outer
-    owners = {id(x.owner): x.label for x in outer.shadows.writes()}
+    owners = {key: x.label for x in outer.shadows.writes() for key in (id(x.owner), identity(x.owner))}
     owners |= {key: outer.objects[key][1].label for key, tail in outer.tails.items() if tail}
     owners |= {id(x.original): x.source.label for x in outer.copies.values() if id(x.copy) in outer.lines}
     arrays = [(source.label, array) for source, array, is_written in outer.arrays() if is_written]

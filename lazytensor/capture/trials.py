@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Hashable, Iterator
+from pickle import Unpickler
 from typing import Any
 
 import numpy as np
 
+from lazytensor import tree
 from lazytensor.capture import replay, sharing, undoing
 from lazytensor.capture.callables import is_foreign
 from lazytensor.capture.exposure import Exposure
@@ -44,6 +46,11 @@ def make(
     """Try `function`, which wraps `original`. With `seen`, from `replay.watching`, a run may replay it."""
     given = original, getattr(original, "__self__", None), args, kwargs
     changes = undoing.Changes([*given[:2], *args, *kwargs.values()])
+    if (is_lasting := undoing.is_lasting(name, original, args)) and not is_reached(session):
+        raise LazyTensorError(
+            f"{user_line()}: tracing would have to try {name}, in a branch that may not run. Make that call "
+            "a statement that drops its result, or make it outside the compiled function"
+        )
     with sharing.UndoneTrial(session, given) as undone:
         try:
             holder, written, views = _trial(session, function, args, kwargs)
@@ -52,15 +59,23 @@ def make(
             raise
     shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
     session.trials[key] = shared, is_held, holder[0], written, views
+    arrays = [x for x in tree.leaves(holder) if type(x) is np.ndarray and id(x) in shared]
+    session.trials[key, "held"] = {id(x): hash(x.tobytes()) for x in arrays}
     has_changed = changes.close()
     reader = args[0] if original is next else given[1]
-    is_buffered = isinstance(reader, Iterator) and is_foreign(reader)  # so its file cannot be put back
-    is_read_on = session.is_outer(reader) and (original is next or is_buffered)
+    # The file behind these cannot be put back.
+    is_buffered = isinstance(reader, Unpickler) or (isinstance(reader, Iterator) and is_foreign(reader))
+    is_read_on = session.is_outer(reader) and (original is next or isinstance(reader, Iterator | Unpickler))
     rewinds = undone.reads_files and not is_buffered
     loss = (
         f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its turn. "
         "Take the item outside the compiled function, and pass it in"
     ) * (undone.took_item or (is_read_on and not rewinds))
+    if is_lasting:
+        loss = (
+            f"{user_line()}: tracing has tried {name}, and this run would repeat it. Make that call a "
+            "statement that drops its result, or make it outside the compiled function"
+        )
     if seen is not None and not rewinds:
         result = holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]  # it may change
         (before, after), is_read = seen[:2], original in (getattr, operator.getitem)
@@ -91,6 +106,24 @@ def _note_failure(session: Session, name: str, error: Exception) -> None:
             f"{user_line()}: {name} fails for this loop's first step, so the shapes of its results are "
             "unknown. Start with a step for which it succeeds"
         ) from error
+
+
+def failing_again(run: Callable[..., Any], name: str, error: Exception) -> Callable[..., None]:
+    """The call of a run whose trace has gone on into the handler for `error`."""
+    kind = type(error)
+    message = (
+        f"{user_line()}: {name} raised {kind.__name__} when it was traced, but not now, so the shapes of its "
+        "results are unknown. Make this call outside the compiled function"
+    )
+
+    def confirm(*args: Any, **kwargs: Any) -> None:
+        try:
+            run(*args, **kwargs)
+        except kind:
+            return
+        raise LazyTensorError(message)
+
+    return confirm
 
 
 def is_reached(session: Session) -> bool:
@@ -130,7 +163,7 @@ def _trial(
 
 
 def _example(session: Session, node: Node) -> Array:
-    """Its value in the call being traced, at the first step of each loop. Where that is unknown, ones."""
+    """Its value in the call being traced, at the first step of each loop. Where that is unknown, a guess."""
 
     def is_given(x: Node) -> bool:
         return (
@@ -139,8 +172,12 @@ def _example(session: Session, node: Node) -> Array:
             or any(has_effects(y) for y in (x, *x.operands) if y not in session.examples)
         )
 
-    def ones(x: Node) -> Array:
-        return np.ones([size if type(size) is int else 1 for size in x.shape], x.dtype)
+    def guess(x: Node) -> Array:
+        """Unequal floats, since a library may refuse a singular matrix or points that coincide."""
+        session.guesses += 1
+        shape = [size if type(size) is int else 1 for size in x.shape]
+        floats = np.random.default_rng(0).uniform(0.5, 1.0, shape) if x.dtype.kind in "fc" else np.ones(shape)
+        return floats.astype(x.dtype)
 
     given: dict[Node, Node] = {}
     state: dict[Node, Any] = {
@@ -149,10 +186,10 @@ def _example(session: Session, node: Node) -> Array:
     for leaf in filter(is_given, topological_order([node], stops_at=is_given)):
         found = session.examples.get(leaf, state.get(leaf))
         found = (
-            _example(session, found) if isinstance(found, Node) else ones(leaf) if found is None else found
+            _example(session, found) if isinstance(found, Node) else guess(leaf) if found is None else found
         )
         given[leaf] = build.data(np.asarray(found, leaf.dtype))
     try:
         return compute(Graph(substituted([node], given)))[0]
     except (ArithmeticError, IndexError, ValueError):  # on a path that this call does not take
-        return ones(node)
+        return guess(node)

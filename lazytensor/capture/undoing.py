@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,17 @@ import numpy as np
 from lazytensor.capture import journal, records
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.exposure import contents_of, is_unchanged
+from lazytensor.capture.plain import Handle
 
 _PACKAGES = ("scipy", "sklearn", "wave")
+_LASTING = {
+    "shutil": "move copy copy2 copyfile copytree rmtree make_archive unpack_archive",
+    "subprocess": "run call check_call Popen",
+    "posix": "system rename replace remove unlink mkdir rmdir write",
+    "os": "makedirs",
+    "pathlib": "rename replace unlink mkdir rmdir touch write_text write_bytes",
+    "sqlite3": "execute executemany executescript",
+}
 
 
 class Changes:
@@ -42,6 +52,15 @@ def can_undo(value: Any) -> bool:
     """Whether it keeps no state in compiled code that attributes only mirror, as a convex hull does."""
     kinds = {type(x) for x in _parts([value]) if not callable(x)} if _is_open(value) else ()
     return not any(package_of(kind) == "scipy" and not records.is_python_class(kind) for kind in kinds)
+
+
+def is_lasting(name: str, function: Any, args: Sequence[Any]) -> bool:
+    """Whether it is one of the standard library's ways to change a file or a database."""
+    owner = args[0].example if args and type(args[0]) is Handle else getattr(function, "__self__", None)
+    owner = owner if "." in name and not isinstance(owner, ModuleType | None) else function
+    names = _LASTING.get({"nt": "posix"}.get(package := package_of(owner), package), "").split()
+    is_query = any(type(x) is str and x.lstrip().lower().startswith("select ") for x in args)
+    return name.rpartition(".")[2] in names and not is_query
 
 
 def _is_open(value: Any) -> bool:

@@ -19,6 +19,7 @@ class Marker(enum.Enum):
     UNBOUND = "no value"
     DEAD = "a value that nothing will read"
     NOTHING = "no item yet"
+    STAMPS = "the order of the keys"  # a key of its own, in a dict that is taken apart
 
 
 UNBOUND, DEAD = Marker.UNBOUND, Marker.DEAD

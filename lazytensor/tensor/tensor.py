@@ -171,7 +171,9 @@ class Tensor(ArrayMethods):
 
     @shape.setter
     def shape(self, value: Any) -> None:
-        raise AttributeError(f"{user_line()}: a Tensor's shape cannot be set: write x = x.reshape({value})")
+        raise MissingAttributeError(
+            f"{user_line()}: a Tensor's shape cannot be set: write x = x.reshape({value})"
+        )
 
     @property
     def dtype(self) -> DType:

@@ -1,6 +1,7 @@
 """Keys, members and factories: their order, their attributes, and those that a call makes."""
 
 import collections
+import copy
 import dataclasses
 import heapq
 import random
@@ -105,9 +106,10 @@ def test_data_chooses_and_orders_pairs(function, agrees):
     agrees(function, (np.array([1.0, 2.0, 3.0]),), (np.array([3.0, 1.0, 1.0]),))
 
 
-def test_a_filter_cannot_decide_the_place_of_a_repeated_key():
-    with pytest.raises(lt.LazyTensorError, match="the order of this dict"):
-        lt.jit(lambda x: {key: v for key, v in zip("aba", x, strict=True) if v > 0})(np.ones(3))
+def test_a_filter_decides_the_place_of_a_repeated_key():
+    f = lt.jit(lambda x: {key: v for key, v in zip("aba", x, strict=True) if v > 0})
+    assert list(f(np.array([1, 2, 3])).items()) == [("a", 3), ("b", 2)]
+    assert list(f(np.array([0, 2, 3])).items()) == [("b", 2), ("a", 3)]
 
 
 def test_wrappers_of_dicts_and_lists_are_followed(same_story):
@@ -145,3 +147,124 @@ def test_ordered_dataclasses_make_a_heap(agrees):
         return heapq.heappop(events).kind, heapq.heappop(events).kind
 
     agrees(earliest, (np.sin(np.arange(12.0)),))
+
+
+def _counts(labels, counts):
+    for label in labels:
+        for number, name in enumerate("abcd"):
+            if label == number:
+                counts[name] = counts.get(name, 0) + 1
+    return counts
+
+
+LABELS = [(np.resize(order, 12),) for order in ([3, 1, 2, 0], [2, 2, 0, 3, 1], [1, 0], [0, 3, 2], [9])]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda labels: _counts(labels, {}),
+        lambda labels: _counts(labels, {"c": 5}),
+        lambda labels: _counts(labels, collections.Counter()),
+        lambda labels: _counts(labels, {}) | {"z": 0},
+        lambda labels: {**_counts(labels, {}), "z": 0, "b": -1},
+        lambda labels: {"c": -1, **_counts(labels, {})},
+        lambda labels: copy.deepcopy(_counts(labels, {})),
+        lambda labels: {name: count / 12 for name, count in _counts(labels % 3, {}).items()},
+        lambda labels: dict(_counts(labels, collections.defaultdict(int))),
+        lambda labels: [_counts(row, {}) for row in labels.reshape(1, -1).repeat(10, 0)][7],
+        lambda labels: _counts(labels, {}) if labels[0] > 1 else _counts(labels[::-1], {}),
+    ],
+)
+def test_the_keys_that_a_loop_adds_come_in_their_order(function):
+    compiled = lt.jit(function)
+    for args in LABELS:
+        assert list(compiled(*args).items()) == list(function(*args).items())
+
+
+def test_the_function_itself_sees_that_order(agrees):
+    def weighted(labels):
+        return sum(k * ord(name) * count for k, (name, count) in enumerate(_counts(labels, {}).items()))
+
+    agrees(weighted, *LABELS)
+
+
+def test_an_outer_dict_gets_its_keys_in_their_order(same_story):
+    def scenario(jit):
+        last, seen = {}, []
+
+        @jit
+        def note(x):
+            last["calls"] = 1
+            for value in x:
+                if value > 0:
+                    last["gain"] = value
+                else:
+                    last["loss"] = value
+            last["end"] = x[-1]
+
+        for sign in (-1, 1, -1):
+            note(sign * np.cos(np.arange(12.0)))
+            seen.append(list(last.items()))
+            last.clear()
+        return seen
+
+    same_story(scenario)
+
+
+def test_two_sides_add_the_same_keys_in_their_own_orders(agrees):
+    def ranked(x):
+        found = {}
+        if x[0] > x[1]:
+            found["first"], found["second"] = x
+        else:
+            found["second"], found["first"] = x[::-1]
+        return np.array(list(found.values()))
+
+    agrees(ranked, (np.array([1.0, 2.0]),), (np.array([2.0, 1.0]),))
+
+
+def test_keys_that_arrive_together_need_no_sorting(capsys):
+    def search(labels):
+        best = {}
+        for label in labels:
+            if label > 2:
+                best["a"], best["b"], best["c"], best["d"], best["e"] = label, 1, 2, 3, 4
+        best["f"] = 5
+        print(sum(best.values()))
+
+    for function in (search, lt.jit(search)):
+        for args in LABELS:
+            function(*args)
+    printed = capsys.readouterr().out.splitlines()
+    assert printed[:5] == printed[5:]
+
+
+def test_keys_that_each_side_adds_need_no_sorting(agrees):
+    def signs(x):
+        found = {}
+        for at, name in enumerate("abcdefg"):
+            if x[at] > 1:
+                found[name] = x[0]
+            else:
+                found[name] = -x[at]
+        return np.array(list(found.values()))
+
+    agrees(signs, *LABELS[:3])
+
+
+def test_such_keys_are_refused_as_keywords():
+    with pytest.raises(lt.LazyTensorError, match="Give the dict all its keys"):
+        lt.jit(lambda labels: dict(**_counts(labels, {})))(*LABELS[0])
+
+
+def test_a_loop_over_too_many_such_keys_is_refused():
+    def first(labels):
+        counts = _counts(labels, {})
+        for label in labels:
+            if label > 3:
+                counts["e"] = 1
+        return next(iter(counts))
+
+    with pytest.raises(lt.LazyTensorError, match="Give it all its keys before that loop"):
+        lt.jit(first)(*LABELS[0])

@@ -2,6 +2,8 @@
 
 import io
 import itertools
+import multiprocessing
+import os
 import time
 import types
 import wave
@@ -12,6 +14,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import RK45
 from scipy.sparse.linalg import LinearOperator
+from scipy.spatial import ConvexHull
+from scipy.stats import PermutationMethod, pearsonr
 
 import lazytensor as lt
 
@@ -164,10 +168,56 @@ def running_statistics(jit):
     return layer.running_mean.numpy()
 
 
+def progress_bar(jit):
+    bar = pytest.importorskip("tqdm").tqdm(file=types.SimpleNamespace(write=len, flush=int), mininterval=1e9)
+    f = jit(lambda x: (bar.update(), x)[1])
+    return [f(X)[0], f(X)[0], bar.n]
+
+
+def best_checkpoint(jit):
+    def f(x):
+        if x.sum() < 0:
+            torch.save(layer.state_dict(), "best.pt")
+        return x
+
+    torch = pytest.importorskip("torch")
+    layer, f = torch.nn.Linear(2, 2), jit(f)
+    found = [(f(x)[0], os.path.exists("best.pt")) for x in (X, -X)]
+    os.remove("best.pt")
+    return found
+
+
+def shared_counter(jit):
+    def f(x):
+        with counter.get_lock():
+            counter.value += 1
+        return x
+
+    counter, f = multiprocessing.Value("i", 0), jit(f)
+    return [f(X)[0], f(X)[0], counter.value]
+
+
+def permutation_test(jit):
+    method = PermutationMethod(19, random_state=np.random.default_rng(0))  # a dataclass with properties
+    f = jit(lambda x: x * pearsonr(X, np.sin(9 * X), method=method).pvalue)
+    return [f(X), f(X)]
+
+
+def hull_of_a_draw(jit):
+    rng = np.random.default_rng(0)
+    f = jit(lambda x: x * ConvexHull(rng.normal(size=(9, 2))).volume)
+    return [f(X), f(X)]
+
+
 @pytest.mark.filterwarnings("ignore:.*retraced")
 @pytest.mark.parametrize(
     "program",
     [
+        progress_bar,
+        best_checkpoint,
+        shared_counter,
+        permutation_test,
+        hull_of_a_draw,
         controlled_solver,
         solver_in_a_concrete_loop,
         table_written_beside_a_retrace,

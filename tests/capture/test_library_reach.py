@@ -294,10 +294,16 @@ def test_piecewise_refuses_a_function_that_draws():
         lt.jit(lambda x: np.piecewise(x, [x > 1], [lambda v: v + rng.random(v.shape), 0]))(X)
 
 
-def test_overwriting_in_place_of_a_result_raises():
-    def f(a, x):
-        scipy.linalg.blas.dger(1.0, x, x, a=a, overwrite_a=1)
+def drops_the_result(a, x):
+    scipy.linalg.blas.dger(1.0, x, x, a=a, overwrite_a=1)
 
+
+def uses_the_result(a, x):
+    return scipy.linalg.blas.dger(1.0, x, x, a=a, overwrite_a=1).sum()
+
+
+@pytest.mark.parametrize("f", [drops_the_result, uses_the_result])
+def test_overwriting_a_fortran_array_raises(f):
     with pytest.raises(lt.LazyTensorError, match="only a copy to overwrite"):
         lt.jit(f)(np.zeros((3, 3), order="F"), X)
 

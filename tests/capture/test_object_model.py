@@ -199,9 +199,13 @@ def test_a_dict_keeps_its_order_through_loops_and_branches(agrees):
     agrees(f, (0.5,), (2.0,))
 
 
-def test_a_dict_in_an_order_from_data_is_refused():
-    with pytest.raises(lt.LazyTensorError, match="order of this dict"):
-        lt.jit(lambda x: dict(sorted({"a": x, "b": 2.0, "c": 3.0}.items(), key=lambda pair: pair[1])))(9.0)
+def test_a_dict_takes_its_order_from_data():
+    ranked = lt.jit(lambda x: dict(sorted({"a": x, "b": 2.0, "c": 3.0}.items(), key=lambda pair: pair[1])))
+    assert ["".join(ranked(x)) for x in (9.0, 2.5, 0.0)] == ["bca", "bac", "abc"]
+
+
+def test_a_function_has_its_module(agrees):
+    agrees(lambda x: (x, test_a_dict_takes_its_order_from_data.__module__), (1.0,))
 
 
 def test_a_filtered_argument_gives_the_callers_items():

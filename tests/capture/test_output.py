@@ -80,3 +80,35 @@ def test_other_reports_have_the_handled_exception(capsys):
         "ValueError ValueError: 1.0 is too large\n\n",
         "ValueError: 1.0 is too large\n",
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*retraced")
+@pytest.mark.parametrize("way", ["filter", "function", "formatter", "handler", "adapter"])
+def test_a_loggers_hooks_see_the_writes_before_each_record(way):
+    class Hook(logging.Handler, logging.Formatter):
+        def filter(self, record):
+            return seen.append(state["step"]) or True
+
+        format = emit = filter
+
+    class Quiet(logging.Handler):
+        def emit(self, record):
+            seen.append(record.step) if way == "adapter" else self.formatter and self.format(record)
+
+    @lt.jit
+    def run(x):
+        for _ in range(12):
+            state["step"] += 1
+            log.error("%s", x)
+
+    state, seen, logger, quiet = {"step": 0}, [], logging.Logger("run"), Quiet()
+    log = logging.LoggerAdapter(logger, state) if way == "adapter" else logger
+    logger.addHandler(logging.NullHandler())
+    run(1.0)
+    logger.addHandler(Hook() if way == "handler" else quiet)
+    if way == "formatter":
+        quiet.setFormatter(Hook())
+    elif way in ("filter", "function"):
+        logger.addFilter(Hook() if way == "filter" else lambda record: Hook.filter(None, record))
+    run(1.0)
+    assert sorted(set(seen)) == list(range(13, 25))

@@ -22,13 +22,13 @@ from lazytensor.capture import (
     prelude,
     records,
 )
-from lazytensor.capture.branches import definite
+from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import rule
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.loops import Body
 from lazytensor.capture.rules.iterables import sort, walk
 from lazytensor.capture.session import active
-from lazytensor.capture.values import UNBOUND, Choice, View, is_frozen
+from lazytensor.capture.values import UNBOUND, View
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.tensor import Tensor
 
@@ -113,24 +113,14 @@ def _dict(*args: Any, **kwargs: Any) -> Any:
 
 @rule(dict.update, dict.__init__)
 def _update(owner: dict[Any, Any], other: Any = (), /, **kwargs: Any) -> None:
-    chosen, added = 0, set[Any]()
-
+    @distributed
     def put(pair: Any) -> None:
-        nonlocal chosen
-        key, value = (pair, None) if type(pair) is Choice else iteration.listed(pair, 2)
-        chosen += (type(key) is Choice) + (key is pair)
-        is_back = is_frozen(key) and key in added and type(members.entry(owner, key).get()) is Choice
-        if chosen > 1 or is_back:
-            raise LazyTensorError(
-                f"{user_line()}: the order of this dict would depend on run-time values. Keep the list of "
-                "its pairs instead"
-            )
-        added.update([key] * is_frozen(key))
+        key, value = iteration.listed(pair, 2)
         items.to_dict(owner, key, value)
 
     pairs: Any = ()
     if isinstance(other := definite(other), dict):
-        pairs = members.pairs(other)
+        pairs = () if members.copy_undecided(other, owner) else members.pairs(other)
     elif walk(hasattr, other, "keys"):
         pairs = [
             (key, items.get(other, key)) for key in iteration.listed(walk(attributes.get(other, "keys")))
@@ -175,7 +165,7 @@ def _popitem(owner: dict[Any, Any], last: bool = True) -> Any:
 
 @rule(dict.clear)
 def _clear(owner: dict[Any, Any]) -> None:
-    for key in members.keys(owner):
+    for key in members.unordered_keys(owner):
         items.to_dict(owner, key, UNBOUND)
 
 

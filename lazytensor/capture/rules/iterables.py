@@ -96,7 +96,7 @@ def _len(value: Any) -> Any:
     if isinstance(value, list | tuple | collections.deque):
         return lists.length(value)
     if isinstance(value, dict):
-        return len(members.keys(value))
+        return len(members.unordered_keys(value))
     return value.length if type(value) is Range else NotImplemented
 
 
