@@ -228,6 +228,11 @@ def settle(session: Session, result: Any) -> None:
     """Check a finished trace. Outer state that it reads and then changes will differ at the next call."""
     outer, lessons = session.outer, session.lessons
     check_aliases(session)
+    for line in session.unfinished.values():
+        raise LazyTensorError(
+            f"{line}: a generator is dropped within this try, and compiled code would not run its finally "
+            "clause. Call the generator's close()"
+        )
     changing = {
         path
         for x in outer.shadows.values()

@@ -11,6 +11,7 @@ import numpy as np
 from lazytensor.capture import journal, tags
 from lazytensor.capture.arrivals import in_order
 from lazytensor.capture.outer import Outer
+from lazytensor.capture.plain import Handle
 from lazytensor.capture.recipes import Recipe, Recipes, Run
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import UNBOUND, is_frozen
@@ -29,6 +30,7 @@ class Epilogue:
         self._originals, self._has_views = recipes.originals(), session.lessons.tags == tags.VIEWS
         self._error, self._result = recipes.of(session.pending.get()), recipes.of(result)
         self.tensors, self._failure = recipes.tensors, session.failure
+        session.outlasting.update(id(x) for x in recipes.parts(result) if type(x) is Handle)
         self.renewed = _renewed(session.outer)
 
     def _with_stores(self, session: Session, recipes: Recipes) -> Recipes:

@@ -1,4 +1,4 @@
-"""Opening a file for writing, whose trial must not empty it."""
+"""Files that a call opens for writing. A trial must not empty one, nor a later read miss what it holds."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lazytensor.capture.callables import package_of
+from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import Session
 
-_OPENERS = ("io", "builtins", "pathlib", "codecs", "gzip", "bz2", "lzma", "tarfile", "zipfile", "h5py")
+PLAIN = ("io", "builtins", "pathlib")  # the packages whose files can be flushed at any time
+_OPENERS = (*PLAIN, "codecs", "gzip", "bz2", "lzma", "tarfile", "zipfile", "h5py")
 _NAMES = ("open", "GzipFile", "ZipFile", "File")
 
 
@@ -46,5 +48,22 @@ def on_a_copy(session: Session, function: Any, name: str) -> Callable[..., Any]:
         opened = (open if name.endswith("Path.open") else function)(copy, *rest, **kwargs)
         session.afterwards.callback(opened.close)
         return opened
+
+    return call
+
+
+def may_name_one(first: Any) -> bool:
+    """Whether a call with this first argument may open a file, unlike a method of one that is open."""
+    return type(first) is not Handle or isinstance(first.example, str | os.PathLike)
+
+
+def after_flushing(writers: Sequence[Handle], function: Callable[..., Any]) -> Callable[..., Any]:
+    """Python closes a file when its last name goes, which a run does only at its end."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for writer in writers:
+            if writer.value is not None and not writer.value.closed:
+                writer.value.flush()
+        return function(*args, **kwargs)
 
     return call

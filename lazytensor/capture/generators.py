@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import sys
 from collections.abc import Generator as Coroutine
 from collections.abc import Sequence
 from typing import Any
@@ -49,7 +50,12 @@ class Generator(iteration.Pushed):
         return self._running.throw(error[-1] if len(error) == 1 else error[1] or error[0])
 
     def close(self) -> None:
-        self._running.close()
+        with contextlib.suppress(_Closed, StopIteration):
+            self._running.throw(_Closed)
+
+
+class _Closed(GeneratorExit):
+    """By the program, and not by the collector, which may come when the trace is over."""
 
 
 def _abandoned() -> Yielding:
@@ -130,7 +136,9 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> Yielding:
 
 
 def _try(frame: Frame, node: ast.Try) -> Yielding:
-    is_abandoned = False
+    is_abandoned, unfinished = False, frame.session.unfinished
+    if node.finalbody:
+        unfinished[frame, node] = frame.at(node, user_line)
     try:
         try:
             yield from _block(frame, node.body)
@@ -146,9 +154,11 @@ def _try(frame: Frame, node: ast.Try) -> Yielding:
         else:
             yield from _block(frame, node.orelse)
     except BaseException as error:
-        is_abandoned = not isinstance(error, Exception) or isinstance(error, OF_THE_TRACE)
+        is_abandoned = not isinstance(error, Exception | _Closed) or isinstance(error, OF_THE_TRACE)
         raise
     finally:
+        if type(sys.exception()) is not GeneratorExit:
+            unfinished.pop((frame, node), None)
         if not is_abandoned:  # else the trace may be over
             before = [flag.get() for flag in frame.flags]
             frame.set_flags(frame.flags, False)

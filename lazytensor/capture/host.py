@@ -40,7 +40,7 @@ from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.statics import StaticFunction
-from lazytensor.tensor import layouts
+from lazytensor.tensor import layouts, ordering
 from lazytensor.tensor.aliasing import alias_of, may_overlap
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.host_calls import name_of
@@ -139,12 +139,13 @@ class _Call:
 
     def _wrap(self, callee: Callable[..., Any]) -> None:
         session, name, self.seen = self.session, self.name, list[Any]()
-        opens = files.opens_for_writing(self.function, name, self.args, self.kwargs)
+        self.opens = opens = files.opens_for_writing(self.function, name, self.args, self.kwargs)
         is_left = name.endswith(".__enter__") and type(self.given.get(0)) is Handle  # by `bound_method`
         self.stands_in = not (self.is_bystander or opens or is_left or raised_errors())
-        self.run = _with_handles(
-            callee if self.is_bystander else session.replay.around(callee, self.key), "value"
-        )
+        run = callee if self.is_bystander else session.replay.around(callee, self.key)
+        if not self.is_bystander and files.may_name_one(self.given.get(0)):
+            run = files.after_flushing(session.writers, run)
+        self.run = _with_handles(run, "value")
         tried = files.on_a_copy(session, self.function, name) if opens else replay.watching(callee, self.seen)
         self.tried = _with_handles(tried, "example")
         if self.function is not print:
@@ -223,12 +224,7 @@ class _Call:
             session.outer.pin_inputs([x for x in counts if any(x.tensor is y for y in given.values())])
         targets = self._aim(written)
         if not self._is_numbers(result):
-            handle, run = Handle(result, not is_held), self.run
-            self.step(
-                lambda *a, **k: setattr(handle, "value", run(*a, **k)),
-                makes=handle,
-                writes=[*targets.values()],
-            )
+            handle = self._handle(Handle(result, not is_held), [*targets.values()])
             for _, at in views:  # as a masked array shows its data
                 sharing.link_view(session, handle, targets.get(at, given[at]), name)
             if type(first := given.get(0)) is Handle and isinstance(result, np.ndarray):
@@ -247,6 +243,23 @@ class _Call:
             shared = sharing.held_elsewhere([result], is_shared=True)
         sharing.protect(session, found, result, shared, name)
         return session.made(found)
+
+    def _handle(self, handle: Handle, writes: list[Tensor]) -> Handle:
+        """Its value lasts no longer than the run, since dropping it may be what closes a file."""
+        run, outlasting = self.run, self.session.outlasting
+
+        def make(*args: Any, **kwargs: Any) -> None:
+            handle.value = None  # that of a loop's last step
+            handle.value = run(*args, **kwargs)
+
+        def drop() -> None:
+            if id(handle) not in outlasting:
+                handle.value = None
+
+        self.step(make, makes=handle, writes=writes)
+        ordering.current().endings.append(drop)
+        self.session.writers += [handle] * (self.opens and self.package in files.PLAIN)
+        return handle
 
     @contextlib.contextmanager
     def _confirming(self) -> Iterator[None]:
@@ -294,6 +307,7 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
 
     label = f"{type(handle.example).__name__}.{name}"
     if name in ("close", "__exit__"):
+        active().replay.withdraw(handle.example)
         bound(handle.example, *args)
     return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
 

@@ -109,6 +109,9 @@ class Session:
         self.tended: set[int] = set()  # the ids of the queues that it fills or polls
         self.fetched: list[tuple[Any, str, Origin | None]] = []  # objects among those, and the call
         self.buffers: dict[int, list[tuple[Any, int]]] = {}  # by id, the copies of such arrays, and hashes
+        self.writers: list[Any] = []  # the Handles of the files that it opens for writing
+        self.outlasting: set[int] = set()  # the ids of the Handles whose values are stored or returned
+        self.unfinished: dict[Hashable, Origin | None] = {}  # each `try` in which a generator waits
         self.influences: dict[Hashable, tuple[Variable, Any]] = {}  # by the id of a host object
         self.snapshots: dict[int, Any] = {}  # by id, what outer objects of libraries hold
         self.unrollable: set[Node] = set()  # the parameters of loops that could be unrolled instead

@@ -11,7 +11,7 @@ import array
 import ctypes
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Protocol, Self
 
 import numpy as np
@@ -53,8 +53,14 @@ class Run:
     """A context manager around the run. With `logs`, its results can be replayed for as long as it lives."""
 
     def __init__(
-        self, actions: Sequence[Action], shared: Sequence[Shared], locks: Sequence[Any], logs: bool
+        self,
+        actions: Sequence[Action],
+        shared: Sequence[Shared],
+        locks: Sequence[Any],
+        endings: Sequence[Callable[[], None]],
+        logs: bool,
     ) -> None:
+        self._endings = endings
         self._actions, self._shared, self._locks, self._logs = actions, shared, locks, logs
         self._words = array.array("q", [0, logs, 0, 0, _GROW_ADDRESS, *[0, 0] * len(actions)])
         self._log: dict[int, Array] = {}
@@ -85,6 +91,8 @@ class Run:
             self._give_back()
         for lock in self._locks:
             lock.release()
+        for end in self._endings:
+            end()
 
     def _take(self) -> None:
         for shared in self._shared:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from lazytensor.errors import LazyTensorError, user_line
@@ -33,6 +33,7 @@ class Effects:
         self.shared: dict[int, Shared] = outer.shared if outer else {}
         self.slots: dict[Hashable, int] = outer.slots if outer else {}  # of the actions that serve many steps
         self.locks: list[Any] = outer.locks if outer else []  # held for the whole of a run
+        self.endings: list[Callable[[], None]] = outer.endings if outer else []  # called after each run
         self.is_ordered = outer is None
         self.is_kept = False  # the run's results are replayed after the call
         self._sites: itertools.count[int] = outer._sites if outer else itertools.count()
@@ -61,7 +62,7 @@ class Effects:
 
     def start(self, logs: bool) -> Run:
         shared = sorted(self.shared.values(), key=operator.attrgetter("rank"))
-        run = Run(self.actions, shared, self.locks, logs or self.is_kept)
+        run = Run(self.actions, shared, self.locks, self.endings, logs or self.is_kept)
         if self.is_kept:
             _kept.run = run
         return run
