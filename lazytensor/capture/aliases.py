@@ -14,21 +14,14 @@ from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.tensor.scopes import moments
 
 
-class LibraryView(NamedTuple):
-    """In place of a merge's site, a call that gave a view of its argument, and so of a copy."""
+class Shared(NamedTuple):
+    """In place of a merge's site, memory of which the trace has two copies. `{}` stands for the write."""
 
-    name: str
-    line: Origin | None
-
-
-class ReusedArray(NamedTuple):
-    """Likewise, a call that gave an array again, with other contents."""
-
-    name: str
+    message: str
 
 
-class LibraryViewError(LazyTensorError):
-    """A write would have to pass between such a view and its array."""
+class MissedWriteError(LazyTensorError):
+    """A write would have to pass between such copies."""
 
 
 class Aliases:
@@ -82,3 +75,11 @@ class Aliases:
                 for other_key, (other, more) in self._partners[key].items():
                     if other is not owner:
                         self.stale.setdefault(other_key, (other, sites | more, user_line()))
+
+    def unlink(self, owner: Any, site: Hashable) -> None:
+        """Forget all that this site has linked to it."""
+        partners = self._partners.get(id(owner), {})
+        for key in [key for key, (_, sites) in partners.items() if site in sites]:
+            del partners[key], self._partners[key][id(owner)]
+        if id(owner) in self.stale and site in self.stale[id(owner)][1]:
+            del self.stale[id(owner)]

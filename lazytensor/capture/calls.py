@@ -73,6 +73,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return call(function.__func__, args, kwargs)
     if isinstance(origin := typing.get_origin(function), type) and is_users(origin):  # as in `Box[float]()`
         return call(origin, args, kwargs)
+    if type(function) is MethodType and type(function.__self__) is Handle:  # as ExitStack binds `__exit__`
+        return host.bound_method(function.__self__, function.__name__, *args, **kwargs)
     if isinstance(getattr(function, "__self__", None), Symbolic):
         return function(*args, **kwargs)
     kind = kind_of(target)

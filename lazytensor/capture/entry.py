@@ -26,7 +26,7 @@ from lazytensor.capture import (
     unwalked,
     widening,
 )
-from lazytensor.capture.aliases import LibraryViewError
+from lazytensor.capture.aliases import MissedWriteError
 from lazytensor.capture.branches import Undecided, definite, distributed
 from lazytensor.capture.callables import Kind, kind_of
 from lazytensor.capture.definitions import is_line
@@ -96,7 +96,7 @@ class Attempt:
 
 def _learn(session: Session, error: Exception) -> None:
     """Start again if the error may come of a value that need not have been left until run time."""
-    if error is session.raised or isinstance(error, LibraryViewError):
+    if error is session.raised or isinstance(error, MissedWriteError):
         return
     if isinstance(error, LayoutError) and not session.lessons.needs_layout:
         session.lessons.needs_layout = True

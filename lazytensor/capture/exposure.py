@@ -20,7 +20,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import journal, native, records, sharing
-from lazytensor.capture.callables import Kind, is_users, kind_of
+from lazytensor.capture.callables import Kind, is_users, kind_of, package_of
 from lazytensor.capture.journal import Place
 from lazytensor.capture.outer import Outer
 from lazytensor.capture.plain import Walked
@@ -115,7 +115,12 @@ class Exposure:
                 outer.pin(value, source)
 
     def _reaches(self, *values: Any) -> bool:
-        return any(id(x) in self._reach.seen or id(x) in self._reach.arrays for x in values)
+        arrays = self._reach.arrays
+        if any(id(x) in self._reach.seen or id(x) in arrays for x in values):
+            return True
+        return any(
+            np.may_share_memory(x, y) for x in values if type(x) is np.ndarray for y in arrays.values()
+        )
 
     @functools.cached_property
     def _used(self) -> list[tuple[Place, str]]:
@@ -251,6 +256,8 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
             found += [x for _, x, _ in arrays if sharing.is_view_of(part, x)]
         if kind is np.ndarray:
             found.append(part)
+        elif package_of(kind) == "torch":  # whose memory the trace may meet later
+            found += [x for x in [sharing.memory(part)] if x is not None]
         elif kind is FunctionType:  # an installed package's would lead through all of that package
             found += [part] * (kind_of(part) is Kind.WALKED and not sharing.is_installed(part))
         elif id(part) in outer.objects and kind in records.DICTS:

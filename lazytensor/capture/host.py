@@ -241,6 +241,8 @@ class _Call:
             given[0].parts.append((given[1], found))
         elif is_part:
             shared = sharing.held_elsewhere([result], is_shared=True)
+        elif self.function is getattr and type(result) is np.ndarray and not result.flags.owndata:
+            shared = {id(result)}  # a compiled object makes a new view of its memory each time
         sharing.protect(session, found, result, shared, name)
         return session.made(found)
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import copied
+from lazytensor.capture.aliases import Shared
 from lazytensor.capture.session import Session
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.tensor import versions
 from lazytensor.tensor.arrays import shares_memory
+from lazytensor.tensor.scopes import current, moments
 from lazytensor.tensor.tensor import Tensor
 
 
@@ -37,6 +40,32 @@ def note(session: Session, copies: Any, originals: Any) -> None:
             session.private[id(copy)] = copy, original
 
 
+@contextlib.contextmanager
+def standing_for(copies: Any, originals: Any) -> Iterator[None]:
+    """Around a transform's call with these copies, a write to which must not be missed by another name."""
+    if (session := current.scope.session) is None:
+        yield
+        return
+    site = Shared(
+        f"{user_line()}: a transform such as grad or vmap has a copy of its argument, and cannot pass {{}} "
+        "to another name for that. Use one name, or pass a copy"
+    )
+    pairs = [
+        (copy, behind(session, original))
+        for copy, original in zip(parts(copies), parts(originals), strict=False)
+        if copy is not original and not isinstance(copy, tuple) and getattr(copy, "ndim", True)
+    ]
+    owners, start = [(copy, session.owner(original)) for copy, original in pairs], next(moments)
+    for copy, original in owners:
+        session.aliases.link(copy, original, [site])
+    try:
+        yield
+    finally:
+        for each in itertools.chain(*owners):
+            session.aliases.unlink(each, site)
+        session.rewritten.update(id(x) for copy, x in pairs if session.aliases.was_written(copy, start))
+
+
 def behind(session: Session, value: Any) -> Any:
     """What the caller has passed, if that is traced too."""
     while id(value) in session.private and id(value) not in session.unseen:
@@ -56,24 +85,29 @@ def refuse_identity(session: Session, value: Any) -> None:
 def check_writes(session: Session) -> list[Any]:
     """A write to a copy must not be due to show under another name. This gives the containers written."""
     outer, rows = session.outer, [session.private[key] for key in session.unseen]
-    written = [
-        real for copy, real in rows if not isinstance(copy, Tensor) and session.aliases.was_written(copy, 0)
-    ]
+    changed = session.rewritten | {id(copy) for copy, _ in rows if session.aliases.was_written(copy, 0)}
+    written = [real for copy, real in rows if not isinstance(copy, Tensor) and id(copy) in changed]
     names = collections.Counter([copied.identity(real) for _, real in rows])
     names.update({copied.identity(value) for value, _, _ in outer.objects.values()})
     for copy, real in rows:
         if any(real is x for x in written) and names[copied.identity(real)] > 1:
             _refuse(session.unseen[id(copy)])
-        if isinstance(copy, Tensor) and type(real) is np.ndarray and real.ndim and versions.stamp(copy):
+        if isinstance(copy, Tensor) and type(real) is np.ndarray and real.ndim and id(copy) in changed:
             others = [session.original(x) for x, _ in rows if x is not copy and isinstance(x, Tensor)]
-            pairs = [*filter(None, others), *[row[:2] for row in outer.arrays()]]
-            if not _is_apart(real, [array for _, array in pairs]):
-                _refuse(session.unseen[id(copy)])
-            own = session.original(copy)
-            listed = "".join(f"{source.name}, " for source, _ in pairs)
-            if own and pairs:
-                outer.guards.require(f"{outer.guards.constant(_is_apart)}({own[0].name}, ({listed}))")
+            _guard_apart(session, copy, real, session.unseen[id(copy)], [*filter(None, others)])
+    for key in session.rewritten & session.arguments.keys():  # by a transform within a compiled function
+        if own := session.original(session.arguments[key]):
+            _guard_apart(session, session.arguments[key], own[1], own[0].label, [])
     return written
+
+
+def _guard_apart(session: Session, seen: Tensor, real: Any, parameter: str, others: list[Any]) -> None:
+    guards, pairs = session.outer.guards, [*others, *[row[:2] for row in session.outer.arrays()]]
+    if not _is_apart(real, [array for _, array in pairs]):
+        _refuse(parameter)
+    if (own := session.original(seen)) and pairs:
+        listed = "".join(f"{source.name}, " for source, _ in pairs)
+        guards.require(f"{guards.constant(_is_apart)}({own[0].name}, ({listed}))")
 
 
 def _is_apart(array: Any, others: Sequence[Any]) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from lazytensor.capture import copied
-from lazytensor.capture.aliases import Aliases, LibraryView, LibraryViewError, ReusedArray
+from lazytensor.capture.aliases import Aliases, MissedWriteError, Shared
 from lazytensor.capture.ambient import Ambient
 from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.arrivals import Arrivals
@@ -89,6 +89,7 @@ class Session:
         self.private: dict[
             int, tuple[Any, Any]
         ] = {}  # by id, those copies and their arrays, and the originals
+        self.rewritten: set[int] = set()  # the ids of those whose own copies have been written to
         self.unseen: dict[int, str] = {}  # the ids of those whose originals are the caller's, and whose
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.namespaces: dict[int, Any] = {}  # by the id of what `vars` has given, the trace's own object
@@ -201,16 +202,8 @@ class Session:
 
     def check_fresh(self, owner: Any) -> None:
         if (found := self.aliases.stale.get(id(owner))) is not None:
-            for view in [x for x in found[1] if type(x) is LibraryView]:
-                raise LibraryViewError(
-                    f"{view.line}: {view.name} gives a view of its argument, and compiled code cannot pass "
-                    f"the write at {found[2]} between the two. Take the view by slicing, or add .copy()"
-                )
-            for array in [x for x in found[1] if type(x) is ReusedArray]:
-                raise LibraryViewError(
-                    f"{found[2]}: {array.name} gives the same array as before, with new contents, and "
-                    "compiled code has a copy of the old ones. If you want those, add .copy()"
-                )
+            for shared in [x for x in found[1] if type(x) is Shared]:
+                raise MissedWriteError(shared.message.replace("{}", f"the write at {found[2]}"))
             self.refuse_merge(
                 found[1],
                 f"whether the write at {found[2]} shows here depends on the path through an earlier loop or "

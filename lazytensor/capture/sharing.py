@@ -18,7 +18,7 @@ from typing import Any, Self
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture.aliases import LibraryView, ReusedArray
+from lazytensor.capture.aliases import Shared
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.callables import package_of, wraps_python
 from lazytensor.capture.copied import identity
@@ -88,11 +88,15 @@ def protect(session: Session, seen: Any, real: Any, shared: set[int], name: str)
 
 def note_buffers(session: Session, seen: Any, real: Any, contents: Mapping[int, int], name: str) -> None:
     """A call that fills an array and gives it again has changed an earlier result too."""
+    site = Shared(
+        f"{user_line()}: {name} gives the same array as before, with new contents, and compiled code has a "
+        "copy of the old ones. If you want those, add .copy()"
+    )
     for copy, array in zip(tree.leaves(seen), tree.leaves(real), strict=True):
         if id(array) in contents:
             for earlier, before in session.buffers.setdefault(id(array), []):
                 if before != contents[id(array)]:
-                    session.aliases.stale[id(earlier)] = earlier, frozenset([ReusedArray(name)]), user_line()
+                    session.aliases.stale[id(earlier)] = earlier, frozenset([site]), user_line()
             session.buffers[id(array)].append((copy, contents[id(array)]))
 
 
@@ -106,16 +110,21 @@ def views_of(arrays: Mapping[Any, Any], result: Any) -> list[tuple[int, Any]]:
     ]
 
 
-def is_view_of(value: Any, array: Any) -> bool:
-    """Whether it is an array or a buffer, of any library, that may show the same memory."""
-    kind = type(value)
+def _is_torchs(value: Any) -> bool:
+    return issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def memory(value: Any) -> Any:
+    """That of an array or a buffer of any library, as NumPy's array, or else None."""
     with contextlib.suppress(TypeError, ValueError, RuntimeError, BufferError):
-        if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
-            value = value.detach().numpy()
-        elif not issubclass(kind, np.ndarray):
-            value = np.frombuffer(memoryview(value), np.uint8)
-        return bool(np.may_share_memory(value, array))
-    return False
+        if _is_torchs(value):
+            return value.detach().numpy()
+        return value if issubclass(type(value), np.ndarray) else np.frombuffer(memoryview(value), np.uint8)
+    return None
+
+
+def is_view_of(value: Any, array: Any) -> bool:
+    return (own := memory(value)) is not None and bool(np.may_share_memory(own, array))
 
 
 def shows(value: Any, array: Any) -> bool:
@@ -125,7 +134,11 @@ def shows(value: Any, array: Any) -> bool:
 
 def link_view(session: Session, view: Any, array: Any, name: str) -> None:
     """A call was given a copy of `array`, so its `view` holds only until one of the two is written."""
-    session.aliases.link(session.owner(view), session.owner(array), [LibraryView(name, user_line())])
+    site = Shared(
+        f"{user_line()}: {name} gives a view of its argument, and compiled code cannot pass {{}} between the "
+        "two. Take the view by slicing, or add .copy()"
+    )
+    session.aliases.link(session.owner(view), session.owner(array), [site])
 
 
 def link_part(session: Session, part: Handle, whole: Handle) -> None:
@@ -284,6 +297,8 @@ def reached(value: Any) -> Iterator[Any]:
 def _referents(value: Any) -> Sequence[Any]:
     if type(value) is FunctionType:  # a library's closure may hold a callback, as a solver's does
         return (value.__closure__ or ()) if is_installed(value) else ()
+    if _is_torchs(value):
+        return [*gc.get_referents(value), value.grad if value.is_leaf else None]
     return () if type(value) is Tensor else gc.get_referents(value)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from lazytensor import tree
 from lazytensor.bounded_cache import BoundedCache
-from lazytensor.capture import entry
+from lazytensor.capture import entry, private
 from lazytensor.errors import user_line
 from lazytensor.functional.variables import direction, fresh_variables, result_tensors, without_aux
 from lazytensor.graph.dtypes import is_inexact
@@ -75,8 +75,10 @@ class _Product:
     def _variables(self, primals: tuple[Any, ...]) -> tuple[list[Tensor], tree.Structure]:
         return tree.flatten(tuple([fresh_variables(each, position) for position, each in enumerate(primals)]))
 
-    def _run(self, arguments: tuple[Any, ...]) -> tuple[list[Tensor], tree.Structure, Any]:
-        value, aux = without_aux(entry.call_plainly(self._function, *arguments), self._has_aux, self.__name__)
+    def _run(self, arguments: tuple[Any, ...], primals: Any) -> tuple[list[Tensor], tree.Structure, Any]:
+        with private.standing_for(arguments, primals):
+            result = entry.call_plainly(self._function, *arguments)
+        value, aux = without_aux(result, self._has_aux, self.__name__)
         return *result_tensors(value, self.__name__), aux
 
 
@@ -88,7 +90,7 @@ class _Jvp(_Product):
             node_of(x): direction(t, node_of(x), f"tangents{path}", f"primals{path}", is_weak(x))
             for path, x, t in rows
         }
-        outputs, nesting, aux = self._run(structure.unflatten(variables))
+        outputs, nesting, aux = self._run(structure.unflatten(variables), primals)
 
         # A loop that aux reads is the one that now carries tangents.
         beside = [node_of(leaf) for leaf in tree.leaves(aux) if isinstance(leaf, Tensor)]
@@ -114,7 +116,7 @@ class _Vjp(_Product):
     def __call__(self, primals: tuple[Any, ...]) -> Any:
         variables, structure = self._variables(primals)
         nodes = [node_of(x) for x in variables]
-        outputs, nesting, aux = self._run(structure.unflatten(variables))
+        outputs, nesting, aux = self._run(structure.unflatten(variables), primals)
         residuals, graph = deferred_pullback([node_of(y) for y in outputs], nodes)
         if any(effects_in(graph.nodes)):
             ordering.keep_run()

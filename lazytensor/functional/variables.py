@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import entry
+from lazytensor.capture import entry, private
 from lazytensor.errors import user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import is_inexact
@@ -48,7 +48,8 @@ class Differentiated(ABC):
         nodes = [node_of(variable) for variable in variables]
         token = is_differentiating.set(True)
         try:
-            result = entry.call(self._function, *arguments, **kwargs)
+            with private.standing_for(arguments, list(args)):
+                result = entry.call(self._function, *arguments, **kwargs)
         finally:
             is_differentiating.reset(token)
         value, aux = without_aux(result, self._has_aux, self.__name__)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lazytensor import tree
-from lazytensor.capture import entry, lost_writes
+from lazytensor.capture import entry, lost_writes, private
 from lazytensor.capture.journal import Data
 from lazytensor.capture.session import active
 from lazytensor.errors import user_line
@@ -60,8 +60,9 @@ class _Mapped:
                 at: read_only(Tensor(x, scalar=not x.shape), _IS_A_LANE)
                 for at, x in zip(mapped, nodes, strict=True)
             }
-            args, kwargs = structure.unflatten([rows.get(at, leaf) for at, leaf in enumerate(leaves)])
-            return entry.call_apart(self._function, *args, **kwargs)
+            own = structure.unflatten([rows.get(at, leaf) for at, leaf in enumerate(leaves)])
+            with private.standing_for(own, (args, kwargs)):
+                return entry.call_apart(self._function, *own[0], **own[1])
 
         result, values = _at_once(lane, mapped, size) or _in_turn(lane, mapped, size)
         leaves, structure = output_leaves(result)
