@@ -54,7 +54,7 @@ class Generator(iteration.Pushed):
             self._running.throw(_Closed)
 
 
-class _Closed(GeneratorExit):
+class _Closed(BaseException):
     """By the program, and not by the collector, which may come when the trace is over."""
 
 

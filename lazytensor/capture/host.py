@@ -27,6 +27,7 @@ from lazytensor.capture import (
     undoing,
     widening,
 )
+from lazytensor.capture.branches import unless
 from lazytensor.capture.callables import NAMESPACES, Kind, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
@@ -62,6 +63,8 @@ def call(
     from_line: bool = False,
 ) -> Any:
     """`from_line` is for a function that looks at its caller's frame, as a logger does."""
+    if isinstance((unwinding := active().unwinding).get(), Tensor):  # an operand may have failed
+        return unless(unwinding, lambda: call(function, args, kwargs, name, discards, from_line))
     made = _Call(function, args, kwargs, name or name_of(function), from_line)
     is_array = args and type(args[0]) is Handle and isinstance(args[0].example, np.ndarray)
     if is_array and (discards or made.is_discarded) and function is not print:

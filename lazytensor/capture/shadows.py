@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import operator
 from collections.abc import Callable, Container, Hashable
-from types import CellType, MemberDescriptorType, SimpleNamespace
+from types import CellType, FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from lazytensor.capture import journal
@@ -164,7 +164,7 @@ class Shadows(dict[Hashable, Shadow]):
             and isinstance(getattr(type(owner), name, UNBOUND), Marker | MemberDescriptorType)  # no default
         ):
             expression = f"{{}}.{name}" if not keyword.iskeyword(name) else expression
-        elif hasattr(owner, "__dict__") and name not in getattr(type(owner), "__slots__", ()):
+        elif hasattr(owner, "__dict__") and not _is_slot(type(owner), name):
             expression = f"{{}}.__dict__.get({self._guards.constant(name)}, UNBOUND)"
         return self._shadow(place, source, expression, f"{source.label}.{name}")
 
@@ -181,3 +181,7 @@ def _has_hook(owner: Any) -> bool:
     return any(
         "__getattribute__" in vars(kind) for kind in type(owner).__mro__[:-1] if kind is not SimpleNamespace
     )
+
+
+def _is_slot(kind: type, name: str) -> bool:
+    return name in getattr(kind, "__slots__", ()) or (kind is FunctionType and name in vars(kind))

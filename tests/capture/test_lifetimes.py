@@ -42,7 +42,7 @@ def test_a_later_read_in_the_call_sees_what_it_holds():
     @lt.jit
     def round_trip(x):
         json.dump([float(x)], open("x.json", "w"))  # noqa: SIM115
-        return json.load(open("x.json"))[0]  # noqa: SIM115
+        return json.load(open("x.json"))[0]
 
     with open("x.json", "w") as file:
         file.write("[0.0]")

@@ -17,7 +17,7 @@ TRANSFORMS = pytest.mark.parametrize(
     "apply",
     [
         lambda model, w: lt.value_and_grad(model.loss)(w)[0],
-        lambda model, w: lt.jvp(model.loss, (w,), (w,))[0],
+        lambda model, w: lt.jvp(model.loss, (w,), (np.ones(2),))[0],
         lambda model, w: lt.vjp(model.loss, w)[0],
         lambda model, w: lt.jit(lt.value_and_grad(model.loss))(w)[0],
         lambda model, w: lt.jit(lambda: lt.value_and_grad(model.loss)(w)[0])(),
