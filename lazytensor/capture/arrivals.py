@@ -8,7 +8,8 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from lazytensor.capture.journal import Journal, Variable
+from lazytensor.capture.journal import Entry, Journal, Place, Variable
+from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.values import UNBOUND, Choice, Marker
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.tensor import Tensor
@@ -88,6 +89,32 @@ class Arrivals:
             orders = tuple([(*old, *itertools.chain(*order)) for order in itertools.permutations(groups)])
             self._orders[name] = Choice(_position(self.stamps([x[0] for x in groups])), orders), stamps
         return self._orders[name][0]
+
+
+class Orders(dict[int, Arrivals]):
+    """By the id of each dict that a loop or a branch has added to."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def of(self, owner: dict[Any, Any]) -> Arrivals:
+        return self.get(id(owner)) or self.setdefault(id(owner), Arrivals(self._journal, owner))
+
+    def open(self, owner: Any) -> Arrivals | None:
+        """Those of a dict, if only the run knows the order of its keys."""
+        found = self.get(id(owner))
+        return found if found and found.is_open else None
+
+    def note(self, place: Place, value: Any, repeats: bool) -> None:
+        """Call this before any write."""
+        real, owner = getattr(place, "real", place), place.owner
+        if type(real) is not Entry or not (self._journal.is_older(owner) or id(owner) in self):
+            return
+        if type(place) is Shadow and not place.source.label:  # a global variable
+            return
+        now = place.peek() if type(place) is Shadow else place.get()
+        if value is UNBOUND or any(x is UNBOUND for x in (now.options if type(now) is Choice else [now])):
+            self.of(owner).note(place.name, value, repeats)
 
 
 def _may_have_come(stamp: Variable) -> bool:

@@ -301,11 +301,7 @@ def _bound(found: Any, instance: Any, kind: type) -> Any:
     if instance is not None and isinstance(found, property | DynamicClassAttribute) and found.fget:
         return session.call(found.fget, (instance,), {})
     if instance is not None and isinstance(found, functools.cached_property):
-        session.write(
-            members.attribute(instance, str(found.attrname)),
-            value := session.call(found.func, (instance,), {}),
-        )
-        return value
+        return _cached(found, instance)
     if (
         instance is not None
         and type(found) is functools.singledispatchmethod
@@ -319,6 +315,18 @@ def _bound(found: Any, instance: Any, kind: type) -> Any:
     if session.is_outer(instance) and _is_data_descriptor(found):  # as a field of a ctypes.Structure is
         return host.call(found.__get__, (instance, kind), {})
     return session.present(found.__get__(instance, kind))
+
+
+def _cached(found: functools.cached_property[Any], instance: Any) -> Any:
+    session = active()
+    draws, value = session.draws, session.call(found.func, (instance,), {})
+    if session.draws > draws and id(instance) in session.private:
+        raise LazyTensorError(
+            f"{user_line()}: a transform such as grad or vmap has only a copy of this object, so it would "
+            f"draw {found.attrname} again at each call. Read that once before the call"
+        )
+    session.write(members.attribute(instance, str(found.attrname)), value)
+    return value
 
 
 @distributed

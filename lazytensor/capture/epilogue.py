@@ -48,7 +48,7 @@ class Epilogue:
 
         added: set[int] = set()
         for shadow in outer.shadows.writes():
-            arrivals = session.open_order(shadow.owner) if id(shadow.owner) not in added else None
+            arrivals = session.orders.open(shadow.owner) if id(shadow.owner) not in added else None
             if arrivals and type(shadow.real) is journal.Entry:
                 added.add(id(shadow.owner))
                 new = {key: x.get() for key, x in outer.shadows.written_items(shadow.owner).items()}

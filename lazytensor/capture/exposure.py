@@ -14,7 +14,7 @@ import pickle
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -260,20 +260,20 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
             found += [x for x in [sharing.memory(part)] if x is not None]
         elif kind is FunctionType:  # an installed package's would lead through all of that package
             found += [part] * (kind_of(part) is Kind.WALKED and not sharing.is_installed(part))
-        elif id(part) in outer.objects and kind in records.DICTS:
+        elif id(part) not in outer.objects:
+            found += [part] * is_users_own(part)
+        elif kind in records.DICTS:
             found += [part] * bool(outer.shadows.written(part, journal.Entry))
-        elif id(part) in outer.objects and (kind in _SEQUENCES or is_users(kind) or kind is SimpleNamespace):
+        elif kind in _SEQUENCES or is_users(kind) or kind is SimpleNamespace:
             found.append(part)
-        else:
-            found += [part] * is_users_own(cast(Hashable, kind))
     return found
 
 
-@functools.lru_cache(maxsize=1024)
-def is_users_own(kind: Any) -> bool:
-    """Whether the class is walked, and no installed package's."""
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-    return is_users(kind) and records.is_python_class(kind) and "-packages" not in file
+def is_users_own(value: Any) -> bool:
+    """Whether its class is walked, and no installed package's."""
+    if not is_users(kind := type(value)) or not records.is_python_class(kind):
+        return False
+    return "-packages" not in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
 
 
 def _copied(leaf: Any) -> Any:

@@ -190,7 +190,7 @@ def _values(frame: Frame, nodes: Sequence[ast.expr], keeps_blocks: bool = False)
 
 def _pairs(frame: Frame, node: ast.AST, mapping: Any) -> dict[Any, Any]:
     found: dict[Any, Any] = frame.at(node, frame.session.call, dict, (mapping,), {})
-    if type(found) is not dict or frame.session.open_order(found):
+    if type(found) is not dict or frame.session.orders.open(found):
         frame.at(node, _refuse_keywords)
     return found
 
@@ -208,7 +208,7 @@ def _dict(frame: Frame, node: ast.Dict) -> Any:
             frame.at(node, session.call, dict.update, (found, evaluate(frame, value)), {})
             continue
         name, item = frame.at(key, _key, evaluate(frame, key)), evaluate(frame, value)
-        if id(found) in session.arrivals:
+        if id(found) in session.orders:
             frame.at(key, items.to_dict, found, name, item)
         else:
             found[name] = item

@@ -178,7 +178,7 @@ class Flattener:
 
     def _opened(self, value: Any) -> tuple[records.Layout, list[Any]] | None:
         opened = records.opened(value)
-        if opened and (arrivals := self._session.open_order(value)):
+        if opened and (arrivals := self._session.orders.open(value)):
             layout, children = opened
             return layout._replace(keys=(*layout.keys, STAMPS)), [*children, arrivals.stamps(layout.keys)]
         return opened

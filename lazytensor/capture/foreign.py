@@ -78,28 +78,8 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         raise refusal(
             next((x for x in (*args, *kwargs.values(), function) if has_own_arithmetic(type(x))), function)
         ) from None
-    owner, name = getattr(function, "__self__", function), getattr(function, "__name__", "")
-    is_setter = bool(keywords.get("inplace")) or name.strip("_") in _SETTERS
-    if is_setter:
-        is_method = keywords.get("inplace") or type(function) is MethodType
-        _check_owned(getattr(function, "__self__", None) if is_method else real[0])
-    if _changes_its_owner(function):
-        _check_owned(function.__self__)
-    if name in ("query", "eval") and real and "@" in str(real[0]):
-        raise LazyTensorError(
-            f"{user_line()}: pandas cannot see names after @ here. Select with a mask, as in df[df.a > k]"
-        )
-    # A check may run more or less often than the call, so it must have no effect.
-    is_method = type(function) in (MethodType, BuiltinFunctionType) and is_foreign(owner)
-    is_statement = is_method and session.is_discarded and not (is_setter or _changes_its_owner(function))
-    if (_ALL, "host") in session.trials or name in host.CLOCKS or _is_output(owner, name, is_statement):
+    if _needs_its_turn(function, real, keywords):
         return host.call(function, args, kwargs)
-    if name.startswith(_READERS) and (
-        session.untried or (session.journal.regions and session.is_on_host(open))
-    ):
-        return host.call(function, args, kwargs)  # this call, or an earlier step, may have written the file
-    if is_statement or _keeps_count(owner) or _callbacks(real, keywords).impure:
-        native.leave_to_host(_ALL)  # since other calls may read what this one changes
     sharing.check_unwritten(session, (function, real, keywords))
     _check_callbacks(function, real, keywords)
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
@@ -121,6 +101,33 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         if type(arg) is type(copy) is np.ndarray and copy is not arg and sharing.shows(result, copy):
             sharing.link_view(session, found, arg, name_of(function))
     return found
+
+
+def _needs_its_turn(function: Any, real: Sequence[Any], keywords: dict[str, Any]) -> bool:
+    """A check may run more or less often than the call, so it must have no effect."""
+    session = active()
+    owner, name = getattr(function, "__self__", function), getattr(function, "__name__", "")
+    is_setter = bool(keywords.get("inplace")) or name.strip("_") in _SETTERS
+    if is_setter:
+        is_method = keywords.get("inplace") or type(function) is MethodType
+        _check_owned(getattr(function, "__self__", None) if is_method else real[0])
+    if _changes_its_owner(function):
+        _check_owned(function.__self__)
+    if name in ("query", "eval") and real and "@" in str(real[0]):
+        raise LazyTensorError(
+            f"{user_line()}: pandas cannot see names after @ here. Select with a mask, as in df[df.a > k]"
+        )
+    is_method = type(function) in (MethodType, BuiltinFunctionType) and is_foreign(owner)
+    is_statement = is_method and session.is_discarded and not (is_setter or _changes_its_owner(function))
+    if (_ALL, "host") in session.trials or name in host.CLOCKS or _is_output(owner, name, is_statement):
+        return True
+    if name.startswith(_READERS) and (
+        session.untried or (session.journal.regions and session.is_on_host(open))
+    ):
+        return True  # this call, or an earlier step, may have written the file
+    if is_statement or _keeps_count(owner) or _callbacks(real, keywords).impure:
+        native.leave_to_host(_ALL)  # since other calls may read what this one changes
+    return False
 
 
 def _is_output(owner: Any, name: str, is_statement: bool) -> bool:

@@ -200,7 +200,7 @@ class Record(Form):
         if not isinstance(found, tuple):  # else a merged exception would seem older than what it holds
             active().journal.note_birth(found)
         if self.layout.keys and self.layout.keys[-1] is STAMPS:
-            active().arrivals_of(found).adopt(self.layout.keys[:-1], found.pop(STAMPS))
+            active().orders.of(found).adopt(self.layout.keys[:-1], found.pop(STAMPS))
         return found
 
 

@@ -48,5 +48,4 @@ def _of_logger(logger: Any) -> list[Any]:
 
 
 def _is_users(part: Any) -> bool:
-    kind: Any = type(part)
-    return kind_of(part) is Kind.WALKED if kind in (FunctionType, MethodType) else is_users_own(kind)
+    return kind_of(part) is Kind.WALKED if type(part) in (FunctionType, MethodType) else is_users_own(part)

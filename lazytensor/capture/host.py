@@ -96,9 +96,8 @@ class _Call:
         self.key = session.site, () if self.is_discarded else session.steps, name, types
         subject = package_of(self.args[0]) if function is getattr else self.package
         self.is_bystander = function is print or subject in _BYSTANDERS or name.rpartition(".")[2] in CLOCKS
-        self.is_bystander &= (
-            subject != "tqdm" or self.is_discarded or not name.endswith("update")
-        )  # its trial counts
+        if subject == "tqdm" and name.endswith("update"):  # a trial would count, so it must stand in
+            self.is_bystander = self.is_discarded
         objects = self._meet([function, self.owner, *plain.objects, *plain.foreign], leaves)
         self._wrap(self._callee(plain.has_packed, from_line))
         self._expose([x for x in leaves if _is_users(x)], objects)

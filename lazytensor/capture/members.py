@@ -56,7 +56,7 @@ def bound(value: Any) -> Any:
 
 
 def keys(owner: dict[Any, Any]) -> list[Any]:
-    found, arrivals = unordered_keys(owner), active().open_order(owner)
+    found, arrivals = unordered_keys(owner), active().orders.open(owner)
     return list(definite(arrivals.order(found))) if arrivals else found
 
 
@@ -73,13 +73,13 @@ def unordered_keys(owner: dict[Any, Any]) -> list[Any]:
 
 def copy_undecided(source: dict[Any, Any], target: dict[Any, Any]) -> bool:
     """Fill a new dict from one whose keys only the run knows, with no branch on them. Tell if it could."""
-    session, arrivals = active(), active().open_order(source)
+    session, arrivals = active(), active().orders.open(source)
     if arrivals is None or len(target) or session.is_outer(target) or session.journal.is_older(target):
         return False
     names = session.outer.keys(source) if session.is_outer(source) else list(dict_class(source).keys(source))
     for key in names:
         Entry(target, key).set(entry(source, key).get())
-    session.arrivals_of(target).adopt(names, arrivals.stamps(names))
+    session.orders.of(target).adopt(names, arrivals.stamps(names))
     return True
 
 

@@ -171,7 +171,7 @@ class Recipes:
         return self._opaque(value)
 
     def _ordered(self, value: Any, make: Recipe) -> Recipe:
-        if (arrivals := self._session.open_order(value)) is None:
+        if (arrivals := self._session.orders.open(value)) is None:
             return make
         keys = tuple(journal.dict_class(value).keys(value))
         parts = self.of((keys, arrivals.stamps(keys)))

@@ -15,7 +15,7 @@ from lazytensor.capture import copied
 from lazytensor.capture.aliases import Aliases, MissedWriteError, Shared
 from lazytensor.capture.ambient import Ambient
 from lazytensor.capture.arrays import Arrays, base_of
-from lazytensor.capture.arrivals import Arrivals
+from lazytensor.capture.arrivals import Orders
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
@@ -74,7 +74,7 @@ class Session:
         self.call, self.generator = walker
         self.journal = Journal()
         self.arrays, self.aliases = Arrays(self.journal, start), Aliases()
-        self.tags = Tags(self.journal, self.arrays)
+        self.tags, self.orders = Tags(self.journal, self.arrays), Orders(self.journal)
         self.position: tuple[Any, ast.AST | None] = None, None  # the frame and the node being walked
         self.cells: dict[int, Variable] = {}  # the variables that closures share, by cell
         self.assumed: dict[int, Any] = {}  # by Choice, the option of the branch being traced
@@ -94,7 +94,6 @@ class Session:
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.namespaces: dict[int, Any] = {}  # by the id of what `vars` has given, the trace's own object
         self.borrowed: dict[int, tuple[Any, str]] = {}  # by id, copies to read, and why
-        self.arrivals: dict[int, Arrivals] = {}  # by the id of each dict that a loop or branch adds to
         self.views: dict[int, View] = {}  # of dicts, by the id of what stands for each
         self.iterators: dict[int, Any] = {}  # by id, the sources of those that libraries have made
         self.tuples: dict[int, tuple[Any, str | None]] = {}  # by id, those among the arguments, and whose
@@ -285,8 +284,8 @@ class Session:
 
     def write(self, place: Place, value: Any) -> None:
         self.changing(place)
-        if self.journal.regions or self.arrivals:
-            self._note_arrival(place, value)
+        if self.journal.regions or self.orders:
+            self.orders.note(place, value, repeats=len(self.journal.regions) > len(self.tests))
         if type(place) is Shadow:
             self._note_order(place, value)
             self._note_assigned(place)
@@ -298,28 +297,6 @@ class Session:
             elif place.get() is UNBOUND and region.before[place.key] is not UNBOUND:
                 _refuse_reordering(repr(place.name))
         place.set(value)
-
-    def _note_arrival(self, place: Place, value: Any) -> None:
-        real, owner = getattr(place, "real", place), place.owner
-        if type(real) is not Entry or not (self.journal.is_older(owner) or id(owner) in self.arrivals):
-            return
-        if type(place) is Shadow and not place.source.label:  # a global variable
-            return
-        now = place.peek() if type(place) is Shadow else place.get()
-        options = now.options if type(now) is Choice else (now,)
-        if value is UNBOUND or any(x is UNBOUND for x in options):
-            repeats = len(self.journal.regions) > len(self.tests)
-            self.arrivals_of(owner).note(place.name, value, repeats)
-
-    def arrivals_of(self, owner: dict[Any, Any]) -> Arrivals:
-        return self.arrivals.get(id(owner)) or self.arrivals.setdefault(
-            id(owner), Arrivals(self.journal, owner)
-        )
-
-    def open_order(self, owner: Any) -> Arrivals | None:
-        """Those of a dict, if only the run knows the order of its keys."""
-        found = self.arrivals.get(id(owner))
-        return found if found and found.is_open else None
 
     def _note_assigned(self, shadow: Shadow) -> None:
         """A merge copies, so a path that assigns nothing must not replace an object with its copy."""

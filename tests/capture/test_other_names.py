@@ -1,5 +1,7 @@
 """Memory or a position that the compiled code knows by one name, and something else by another."""
 
+import dataclasses
+import functools
 import io
 import multiprocessing
 import pickle
@@ -55,6 +57,21 @@ def test_a_lane_does_not_miss_its_write_to_a_dict():
     stats = {"n": 0.0}
     with pytest.raises(lt.LazyTensorError, match="Use one name, or pass a copy"):
         lt.vmap(lane, in_axes=(0, None))(np.ones(3), stats)
+
+
+def test_a_derivative_does_not_draw_a_cached_property_again():
+    @dataclasses.dataclass
+    class Problem:
+        size: int
+
+        @functools.cached_property
+        def noise(self):
+            return np.random.rand(self.size)
+
+    gradient, problem = lt.grad(lambda w, problem: w @ problem.noise), Problem(2)
+    with pytest.raises(lt.LazyTensorError, match="Read that once before the call"):
+        gradient(np.ones(2), problem)
+    assert_allclose(problem.noise, gradient(np.ones(2), problem))
 
 
 def test_a_captured_array_changes_its_layout():
