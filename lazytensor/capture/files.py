@@ -15,6 +15,7 @@ from lazytensor.capture.session import Session
 PLAIN = ("io", "builtins", "pathlib")  # the packages whose files can be flushed at any time
 _OPENERS = (*PLAIN, "codecs", "gzip", "bz2", "lzma", "tarfile", "zipfile", "h5py")
 _NAMES = ("open", "GzipFile", "ZipFile", "File")
+_SAVERS = frozenset("save savez savez_compressed savetxt tofile dump savemat savefig imsave".split())  # noqa: SIM905
 
 
 def _with_path(function: Any, args: Sequence[Any]) -> Sequence[Any]:
@@ -27,6 +28,12 @@ def opens_for_writing(function: Any, name: str, args: Sequence[Any], kwargs: dic
     mode = kwargs.get("mode", (*_with_path(function, args), "r", "r")[1])
     is_opener = name.endswith("Path.open") or (name in _NAMES and package_of(function) in _OPENERS)
     return is_opener and isinstance(mode, str) and not set(mode).isdisjoint("wax+")
+
+
+def is_saver(package: str, name: str) -> bool:
+    """Whether it writes a file and gives None, so that it needs no trial even if its result is used."""
+    is_known = package in ("numpy", "scipy", "matplotlib", "pickle", "json", "torch")
+    return is_known and name.rpartition(".")[2] in _SAVERS
 
 
 def on_a_copy(session: Session, function: Any, name: str) -> Callable[..., Any]:

@@ -69,7 +69,7 @@ def call(
     is_array = args and type(args[0]) is Handle and isinstance(args[0].example, np.ndarray)
     if is_array and (discards or made.is_discarded) and function is not print:
         active().aliases.note_write(args[0])
-    if discards or made.is_unused():
+    if discards or files.is_saver(made.package, made.name) or made.is_unused():
         if not made.is_bystander:
             active().untried = made.name
             active().note_host_use(open)  # which stands for every file

@@ -21,6 +21,7 @@ _LASTING = {
     "posix": "system rename replace remove unlink mkdir rmdir write",
     "os": "makedirs",
     "pathlib": "rename replace unlink mkdir rmdir touch write_text write_bytes",
+    "joblib": "dump",
     "sqlite3": "execute executemany executescript",
 }
 
@@ -55,7 +56,7 @@ def can_undo(value: Any) -> bool:
 
 
 def is_lasting(name: str, function: Any, args: Sequence[Any]) -> bool:
-    """Whether it is one of the standard library's ways to change a file or a database."""
+    """Whether it is a known way to change a file or a database."""
     owner = args[0].example if args and type(args[0]) is Handle else getattr(function, "__self__", None)
     owner = owner if "." in name and not isinstance(owner, ModuleType | None) else function
     names = _LASTING.get({"nt": "posix"}.get(package := package_of(owner), package), "").split()

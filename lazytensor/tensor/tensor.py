@@ -318,7 +318,8 @@ class Tensor(ArrayMethods):
             if name in _INSTEAD:
                 message = f"{user_line()}: {message}. {_INSTEAD[name]}"
             if name[0] != "_" and hasattr(self.dtype.type if self._is_scalar else np.ndarray, name):
-                raise MissingAttributeError(f"{user_line()}: {message}")
+                advice = "Use it on a NumPy array, outside traced code"
+                raise MissingAttributeError(f"{user_line()}: {message}. {advice}")
             raise AttributeError(message, name=name, obj=self)
 
     def __hash__(self) -> int:

@@ -49,6 +49,14 @@ def test_a_later_read_in_the_call_sees_what_it_holds():
     assert [round_trip(1.5), round_trip(2.0)] == [1.5, 2]
 
 
+def test_an_array_writes_itself_to_a_file():
+    save = lt.jit(lambda x: (2 * x).tofile("x.bin") if x[0] else None)
+    save(np.zeros(2))
+    assert not os.path.exists("x.bin")
+    save(np.ones(2))
+    assert np.fromfile("x.bin").tolist() == [2, 2]
+
+
 def test_a_stored_file_stays_open():
     state = SimpleNamespace(log=None)
 
