@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import tree
 from lazytensor.capture import records
 from lazytensor.capture.callables import Kind, kind_of, module_of, package_of
 from lazytensor.capture.session import Session
@@ -72,7 +73,8 @@ def guard(session: Session, value: Any) -> None:
 
 def check_unwritten(session: Session, value: Any, depth: int = 0) -> None:
     """An object that the trace has made holds NumPy's arrays, which miss the writes of traced values."""
-    for part in _attributes(value) if is_librarys(value) else ():
+    own = _attributes(value) if is_librarys(value) else []
+    for part in [*own, *tree.leaves([x for x in own if type(x) in (tuple, dict)], is_librarys)]:
         if depth < _MAX_DEPTH:
             check_unwritten(session, part, depth + 1)
         if type(part) is np.ndarray and isinstance(now := session.present(part), Tensor) and stamp(now):

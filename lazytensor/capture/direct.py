@@ -72,6 +72,7 @@ _TELLING_LISTS_FROM_ARRAYS = frozenset(
 )
 _DECLINED = object()  # a call may give NotImplemented itself
 _DRAWING = ("scipy", "sympy", "mpmath")  # some of their functions draw random numbers
+_REPORTING = ("disp", "verbose", "show")
 _INDEXING = (np.take, np.take_along_axis)
 _TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask")
 
@@ -217,6 +218,8 @@ class _Call:
         objects += [] if self.is_ours else plain.functions
         if any(contents.is_librarys(x) and session.is_outer(x) and session.is_on_host(x) for x in objects):
             return self.on_host()
+        if package == "scipy" and _reports(self.function, self.kwargs):
+            return self.on_host()
         if session.is_discarded and id(self.owner) in session.lent and id(self.owner) in session.makers:
             native.leave_to_host(session.makers[id(self.owner)])  # an earlier host call must not see this
         with native.watching_draws(objects) if package in _DRAWING else contextlib.nullcontext():
@@ -237,6 +240,14 @@ class _Call:
             session.makers.setdefault(id(found), session.site)
         iterators.note(found, name_of(self.function), self.given[0], self.args, objects, plain)
         return found if self.is_ours else plain.restored(found)
+
+
+def _reports(function: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether one of SciPy's solvers will print, as `fmin` and its kin do by default."""
+    name, options = getattr(function, "__name__", ""), kwargs.get("options")
+    given = kwargs | (options if isinstance(options, dict) else {})
+    by_default = name in ("fmin", "fmin_powell", "fmin_cg", "fmin_bfgs", "fmin_ncg", "fmin_slsqp")
+    return any(bool(given[x]) for x in _REPORTING if x in given) or (by_default and "disp" not in given)
 
 
 def _unless_it_changes(owner: Any, run: Callable[[], Any]) -> Any:

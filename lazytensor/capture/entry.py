@@ -18,6 +18,7 @@ from lazytensor.capture import (
     attributes,
     calls,
     distinctness,
+    loans,
     memos,
     raising,
     rules,
@@ -228,6 +229,7 @@ def settle(session: Session, result: Any) -> None:
     """Check a finished trace. Outer state that it reads and then changes will differ at the next call."""
     outer, lessons = session.outer, session.lessons
     check_aliases(session)
+    loans.check(session)
     for line in session.unfinished.values():
         raise LazyTensorError(
             f"{line}: a generator is dropped within this try, and compiled code would not run its finally "

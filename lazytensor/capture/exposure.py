@@ -27,7 +27,8 @@ from lazytensor.capture.plain import Walked
 from lazytensor.capture.private import parts
 from lazytensor.capture.recipes import Recipe, Run, Snapshot
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import UNBOUND, is_same
+from lazytensor.capture.shadows import Shadow
+from lazytensor.capture.values import DEAD, UNBOUND, is_same
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.statics import StaticFunction
 from lazytensor.tensor import versions
@@ -108,6 +109,8 @@ class Exposure:
         for state in list(outer.inputs):
             if versions.stamp(state.tensor) and self._reaches(state.value, state.tensor):
                 self._writes.append((_Elements(state.value), recipes.of(state.tensor)))
+        self._own = [x for x in own_places(session, held) if x.get() is not DEAD]
+        self._writes += [(place, recipes.of(place.get())) for place in self._own]
         self.tensors, self.has_writes = recipes.tensors, bool(self._writes or self._tails)
         for value, source, _ in list(outer.objects.values()):
             is_written = any(place.owner is value for place, _ in (*self._writes, *self._tails))
@@ -145,8 +148,10 @@ class Exposure:
         outer = self._outer.objects
         own = [x for x in run.made.values() if not isinstance(x, MethodType | StaticFunction)]
         before = [(x, contents_of(x)) for x in own if id(x) not in outer]
+        values = [place.get() for place in self._own]
         result = function(*args, **kwargs)
-        if not all(is_unchanged(*pair) for pair in before):
+        is_rebound = any(place.get() is not x for place, x in zip(self._own, values, strict=True))
+        if is_rebound or not all(is_unchanged(*pair) for pair in before):
             raise LazyTensorError(
                 f"{self._line}: {self._name} is a host call, and a function that it calls back writes to a "
                 "variable, array or list of the compiled code. Have that function only return its result"
@@ -267,6 +272,17 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
         elif kind in _SEQUENCES or is_users(kind) or kind is SimpleNamespace:
             found.append(part)
     return found
+
+
+def own_places(session: Session, held: Sequence[Any]) -> list[Place]:
+    """The trace's variables and attributes behind what a library holds, which tracing goes on to change."""
+    roots = [x for x in held if type(x) is not np.ndarray and not session.is_outer(x)]
+    places = native.Reach(roots, peeks=True, everything=True).places.values() if roots else ()
+    return [
+        x
+        for x in places
+        if type(x) is journal.Variable or (type(x) is not Shadow and session.journal.knows(x.owner))
+    ]
 
 
 def is_users_own(value: Any) -> bool:

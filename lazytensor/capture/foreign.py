@@ -192,6 +192,11 @@ def _check_owned(target: Any) -> None:
             f"{user_line()}: compiled code cannot change this {type(target).__name__}. Return the numbers, "
             "and put them into it outside the compiled function"
         )
+    if id(target) in session.lent:
+        raise LazyTensorError(
+            f"{user_line()}: an earlier host call would see this change to its {type(target).__name__}. "
+            "Change a copy"
+        )
     session.aliases.note_write(target)
 
 

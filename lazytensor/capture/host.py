@@ -19,6 +19,7 @@ from lazytensor.capture import (
     contents,
     files,
     hooks,
+    loans,
     native,
     packing,
     replay,
@@ -73,8 +74,11 @@ def call(
         if not made.is_bystander:
             active().untried = made.name
             active().note_host_use(open)  # which stands for every file
-        return None if active().is_repeat else made.step(made.run)
-    return made.result()
+        found = None if active().is_repeat else made.step(made.run)
+    else:
+        found = made.result()
+    loans.note(active(), made.objects, made.name)
+    return found
 
 
 class _Call:
@@ -99,6 +103,8 @@ class _Call:
         if subject == "tqdm" and name.endswith("update"):  # a trial would count, so it must stand in
             self.is_bystander = self.is_discarded
         objects = self._meet([function, self.owner, *plain.objects, *plain.foreign], leaves)
+        self.objects = objects + [x for x in leaves if callable(x) and not _is_users(x)]
+        loans.check(session, self.objects)
         self._wrap(self._callee(plain.has_packed, from_line))
         self._expose([x for x in leaves if _is_users(x)], objects)
         self.influences = Influences(session, function, self.args, self.kwargs, self.is_bystander)
@@ -117,12 +123,14 @@ class _Call:
             for part in () if is_read or self.is_bystander else sharing.reached(value):
                 if has_state(part):  # as a pipeline fits the estimators that it holds
                     session.note_host_use(part)
+        session.lent.update(map(id, (*objects, self.given.get(0))))
         for subject in (self.function, self.owner, self.given.get(0)):
-            session.lent.add(id(subject))
             if (site := session.makers.get(id(subject))) and self._may_change(subject):
                 native.leave_to_host(site)  # so that each run has a new one
         for handle in [x for x in leaves if type(x) is Handle]:
             sharing.check_parts(handle, self.args[1] if is_read else None)
+            if not is_read:
+                loans.check_callbacks(session, handle)
             can_change = has_state(handle.example) or contents.is_librarys(handle.example)
             can_change |= isinstance(handle.example, Iterator)
             if not is_read and handle.is_private and can_change:
@@ -260,6 +268,8 @@ class _Call:
             if id(handle) not in outlasting:
                 handle.value = None
 
+        leaves = tree.leaves((self.args, self.kwargs))
+        loans.note_callbacks(self.session, handle, [x for x in leaves if _is_users(x)], leaves)
         self.step(make, makes=handle, writes=writes)
         ordering.current().endings.append(drop)
         self.session.writers += [handle] * (self.opens and self.package in files.PLAIN)

@@ -44,6 +44,9 @@ class Handle(Symbolic, RunTimeObject, threading.local):
         self.example = self.value = example
         self.is_private = is_private  # nothing else refers to it
         self.parts: list[tuple[str, Tensor]] = []  # the copies of its attributes that may be written to
+        self.copied: list[
+            tuple[Any, Any, int]
+        ] = []  # the places behind its callbacks, their values, and when
 
 
 class Walked:
@@ -56,6 +59,14 @@ class Walked:
 
     def __repr__(self) -> str:
         return repr(self.__wrapped__)
+
+    def __getattr__(self, name: str) -> Any:
+        """As an event's `terminal`."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if (session := current.scope.session) is None:
+            return getattr(self.__wrapped__, name)
+        return Plain().of(session.call(getattr, (self.__wrapped__, name), {}))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (session := current.scope.session) is None:

@@ -166,7 +166,7 @@ class Recipes:
                 )
             return self.of(value.plain())
         if type(value) is functools.partial:
-            given = self.of((value.func, value.args, value.keywords))
+            given = self.of((value.func, value.args, value.keywords, tuple(vars(value).items())))
             return lambda run: _partial(*given(run))
         return self._opaque(value)
 
@@ -375,6 +375,9 @@ class Snapshot(Recipes):
         return lambda run: value
 
     def _opaque(self, value: Any) -> Recipe:
+        if isinstance(getattr(value, "__self__", None), list | dict | set | collections.deque):
+            owner = self.of(value.__self__)  # as `path.append` is bound to
+            return lambda run: getattr(owner(run), value.__name__)
         return lambda run: value
 
     def _as_tagged(self, value: Any, key: int, make: Recipe) -> Recipe:
@@ -415,8 +418,10 @@ def _made(key: int, run: Run) -> Any:
     return run.made[key]
 
 
-def _partial(function: Any, args: Any, keywords: Any) -> Any:
-    return functools.partial(function, *args, **keywords)
+def _partial(function: Any, args: Any, keywords: Any, attributes: Any) -> Any:
+    found = functools.partial(function, *args, **keywords)
+    vars(found).update(attributes)
+    return found
 
 
 def _single(recipe: Recipe) -> Recipe:

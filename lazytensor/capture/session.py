@@ -99,6 +99,7 @@ class Session:
         self.tuples: dict[int, tuple[Any, str | None]] = {}  # by id, those among the arguments, and whose
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
         self.makers: dict[int, Hashable] = {}  # likewise for SciPy's objects
+        self.loans: dict[int, Any] = {}  # by id, what each was like when a host call last had it
         self.lent: set[int] = set()  # the ids of those that host calls hold
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried

@@ -12,7 +12,7 @@ import queue
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, Self
 
 import numpy as np
@@ -289,9 +289,14 @@ def reached(value: Any) -> Iterator[Any]:
     for each in found:
         yield each
         for part in _referents(each) if len(found) < _MAX_SEARCHED else ():
-            if id(part) not in known and (not isinstance(part, CONSTANTS) or wraps_python(part)):
+            if id(part) not in known and (not isinstance(part, CONSTANTS) or _leads_on(part)):
                 known.add(id(part))
                 found.append(part)
+
+
+def _leads_on(function: Any) -> bool:
+    is_bound = type(function) is BuiltinFunctionType and type(function.__self__) is np.ndarray
+    return is_bound or wraps_python(function)
 
 
 def _referents(value: Any) -> Sequence[Any]:

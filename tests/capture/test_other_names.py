@@ -10,8 +10,13 @@ import sqlite3
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.optimize
+import scipy.sparse
+import scipy.stats
 from numpy.testing import assert_allclose
+from scipy.sparse.linalg import LinearOperator, gmres
 
 import lazytensor as lt
 
@@ -189,3 +194,65 @@ def test_a_file_is_not_changed_for_a_branch_that_is_not_taken(change, tmp_path):
     with pytest.raises(lt.LazyTensorError, match="in a branch that may not run"):
         lt.jit(lambda x: print(change(path)) if x > 1 else None)(0.5)
     assert path.read_text() == "kept"
+
+
+def edits_a_matrix(b):
+    matrix = scipy.sparse.eye(3).tolil()
+    before = gmres(matrix, b)[0]
+    matrix[0, 0] = 2.0
+    return before
+
+
+def edits_an_operators_array(b, by=lambda b: 1.0):
+    matrix = np.eye(3)
+    operator = LinearOperator((3, 3), matrix.dot, dtype=float)
+    before = gmres(operator, b)[0]
+    matrix += by(b)
+    return before, gmres(operator, b)[0]
+
+
+def edits_a_partials_array(b):
+    matrix = np.eye(3)
+    before = scipy.optimize.broyden1(functools.partial(np.subtract, matrix[0]), b)
+    matrix *= 2
+    return before
+
+
+def edits_a_distributions_array(b):
+    normal = scipy.stats.norm(mean := np.zeros(3))
+    mean += b
+    return normal.pdf(b)
+
+
+def test_a_table_is_not_changed_after_it_is_written(tmp_path):
+    def f(x):
+        table = pd.DataFrame({"a": [1.0, 2.0]})
+        table.to_csv(tmp_path / "raw.csv")
+        table["a"] *= 2
+
+    with pytest.raises(lt.LazyTensorError, match="Change a copy"):
+        lt.jit(f)(1.0)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        edits_a_matrix,
+        edits_a_partials_array,
+        edits_a_distributions_array,
+        edits_an_operators_array,
+        lambda b: edits_an_operators_array(b, np.sum),
+    ],
+)
+def test_an_object_that_a_host_call_has_is_not_changed_afterwards(f):
+    with pytest.raises(lt.LazyTensorError, match="Make a new one"):
+        lt.jit(f)(np.ones(3))
+
+
+def test_it_may_be_changed_before_and_read_afterwards(agrees):
+    def f(b):
+        matrix = scipy.sparse.csr_array(([1.0, 2.0, 3.0, 4.0], [1, 0, 1, 2], [0, 2, 3, 4]))
+        matrix[0, 0] = 5.0
+        return gmres(matrix, b)[0], abs(matrix).max(), gmres(matrix, 2 * b)[0]
+
+    agrees(f, (np.ones(3),), (np.arange(3.0),))
