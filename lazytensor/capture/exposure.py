@@ -21,6 +21,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import journal, native, records, sharing
 from lazytensor.capture.callables import Kind, is_users, kind_of, package_of
+from lazytensor.capture.held_output import HeldOutput
 from lazytensor.capture.journal import Place
 from lazytensor.capture.outer import Outer
 from lazytensor.capture.plain import Walked
@@ -90,6 +91,8 @@ class Exposure:
         self._afterwards = session.afterwards
         self._found: list[tuple[Place, Any]] = []  # by the trial
         self.changes: list[tuple[Place, Any]] = []  # that it made
+        self.result: Any = None  # as that was before the writes were taken back
+        self._output: HeldOutput | None = None
         roots = [x.__wrapped__ if type(x) is Walked else x for x in given]
         self._reach = reach = native.Reach([*roots, *held], peeks=True, everything=True)
         outer, recipes = session.outer, Snapshot(session)
@@ -109,7 +112,8 @@ class Exposure:
         for state in list(outer.inputs):
             if versions.stamp(state.tensor) and self._reaches(state.value, state.tensor):
                 self._writes.append((_Elements(state.value), recipes.of(state.tensor)))
-        self._own = [x for x in own_places(session, held) if x.get() is not DEAD]
+        compiled = [x for x in reach.seen.values() if isinstance(x, StaticFunction)]  # no recipe remakes one
+        self._own = [x for x in own_places(session, [*held, *compiled]) if x.get() is not DEAD]
         self._writes += [(place, recipes.of(place.get())) for place in self._own]
         self.tensors, self.has_writes = recipes.tensors, bool(self._writes or self._tails)
         for value, source, _ in list(outer.objects.values()):
@@ -200,7 +204,10 @@ class Exposure:
                 if self._runs_aside:  # it has ended only when a later trial has waited for it
                     self._afterwards.callback(self._undo, before)
                 try:
-                    return self._call(run, function, args, kwargs)
+                    with HeldOutput() as self._output:
+                        result = self._call(run, function, args, kwargs)
+                    self.result = _copied(result) if self.has_writes else None
+                    return result
                 finally:
                     if not self._runs_aside:
                         self._undo(before)
@@ -220,7 +227,9 @@ class Exposure:
         can = all(_is_as_before(place, value) for place, value in self._found) and others()
         for place, value in self.changes if can else ():
             place.set(value)
-        self._found, self.changes = [], []
+        if can and self._output:
+            self._output.release()
+        self._found, self.changes, self.result = [], [], None
         return can
 
     def _reached_places(self) -> Iterator[Place]:
@@ -321,7 +330,7 @@ def keeping_arguments(function: Callable[..., Any], name: str) -> Callable[..., 
         given = parts((args, kwargs))  # at any depth, as in `args=(info,)`
         own = set(map(id, (*args, *kwargs.values())))  # a write to one of these arrays is passed on
         held = [
-            x for x in given if type(x) in (list, dict, set) or (type(x) is np.ndarray and id(x) not in own)
+            x for x in given if type(x) in (dict, *_SEQUENCES) or (type(x) is np.ndarray and id(x) not in own)
         ]
         before = [(x, contents_of(x)) for x in held]
         result = function(*args, **kwargs)

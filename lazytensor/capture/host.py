@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import io
@@ -106,10 +107,11 @@ class _Call:
         self.objects = objects + [x for x in leaves if callable(x) and not _is_users(x)]
         loans.check(session, self.objects)
         self._wrap(self._callee(plain.has_packed, from_line))
-        self._expose([x for x in leaves if _is_users(x)], objects)
+        solvers = [x.example for x in leaves if type(x) is Handle and x.calls_back]
+        self._expose([x for x in leaves if _is_users(x)], objects + solvers)
         self.influences = Influences(session, function, self.args, self.kwargs, self.is_bystander)
         self.catches = [] if self.is_bystander and function is not getattr else _awaited(session)
-        self._map(lambda x: x.copy() if type(x) is np.ndarray else x)
+        self._map(lambda x: x.copy() if type(x) in (np.ndarray, set, collections.deque) else x)
 
     def _map(self, change: Callable[[Any], Any]) -> None:
         self.args, self.kwargs = tree.map(change, (self.args, self.kwargs))

@@ -19,6 +19,8 @@ from lazytensor.tensor import versions
 from lazytensor.tensor.scopes import moments
 from lazytensor.tensor.tensor import Tensor
 
+_HOLDERS = (functools.partial, bytearray)
+
 
 def note(session: Session, objects: Iterable[Any], name: str) -> None:
     """Call this after the trial, whose changes each run makes too."""
@@ -27,7 +29,8 @@ def note(session: Session, objects: Iterable[Any], name: str) -> None:
             f"{user_line()}: {name} is a host call, and would not see this {type(value).__name__} as it "
             "is here, since the function changes it or its arrays. Make a new one from copies instead"
         )
-        arrays = [x for x in sharing.reached(value) if type(x) is np.ndarray and session.journal.knows(x)]
+        arrays = [x for x in sharing.reached(value) if type(x) is np.ndarray]
+        arrays = [x for x in arrays if session.journal.knows(session.owner(x))]
         if any(isinstance(now := session.present(x), Tensor) and versions.stamp(now) for x in arrays):
             raise LazyTensorError(message)
         session.loans[id(value)] = value, arrays, _state(value, arrays), message
@@ -35,9 +38,7 @@ def note(session: Session, objects: Iterable[Any], name: str) -> None:
 
 def _is_made(session: Session, value: Any) -> bool:
     is_bound = type(getattr(value, "__self__", None)) is np.ndarray
-    is_own = session.journal.knows(value) and (
-        contents.is_librarys(value) or type(value) is functools.partial
-    )
+    is_own = session.journal.knows(value) and (contents.is_librarys(value) or type(value) in _HOLDERS)
     return not session.is_outer(value) and (is_own or is_bound)
 
 
@@ -53,7 +54,8 @@ def check(session: Session, objects: Iterable[Any] | None = None) -> None:
 def note_callbacks(session: Session, handle: Handle, roots: Sequence[Any], given: Sequence[Any]) -> None:
     """A result that keeps the user's function, as a solver does, has a copy of the variables behind that."""
     kept = (x for x in sharing.reached(handle.example) if is_users_own(x) or _is_users_function(x))
-    if (roots or any(x.copied for x in given if type(x) is Handle)) and next(kept, None) is not None:
+    if (roots or any(x.calls_back for x in given if type(x) is Handle)) and next(kept, None) is not None:
+        handle.calls_back = True
         places = own_places(session, [x.__wrapped__ if type(x) is Walked else x for x in roots])
         handle.copied = [(place, place.get(), next(moments)) for place in places]
         handle.copied += [row for x in given if type(x) is Handle for row in x.copied]
@@ -74,6 +76,8 @@ def check_callbacks(session: Session, handle: Handle) -> None:
 
 def _state(value: Any, arrays: list[Any]) -> dict[Any, Any]:
     """Without what a library fills in or sorts as it reads."""
+    if type(value) is bytearray:
+        return {None: bytes(value)}
     if hasattr(type(value), "tocsr"):
         (rows := value.tocsr(copy=True)).sum_duplicates()
         return {

@@ -44,6 +44,7 @@ class Handle(Symbolic, RunTimeObject, threading.local):
         self.example = self.value = example
         self.is_private = is_private  # nothing else refers to it
         self.parts: list[tuple[str, Tensor]] = []  # the copies of its attributes that may be written to
+        self.calls_back = False  # it keeps a function of the user's
         self.copied: list[
             tuple[Any, Any, int]
         ] = []  # the places behind its callbacks, their values, and when

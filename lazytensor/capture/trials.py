@@ -78,6 +78,7 @@ def make(
         )
     if seen is not None and not rewinds:
         result = holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]  # it may change
+        result = exposure.result if exposure and type(exposure.result) is np.ndarray else result
         (before, after), is_read = seen[:2], original in (getattr, operator.getitem)
         redo = functools.partial(exposure.redo, undone.redo) if exposure else undone.redo
         is_last = bool(exposure and exposure.changes)
@@ -156,7 +157,7 @@ def _trial(
     copies = {at: x.copy() for at, x in given.items() if type(x) is np.ndarray and x.ndim}
     real = [copies.get(at, x) for at, x in enumerate(real)]
     keywords = {at: copies.get(at, x) for at, x in keywords.items()}
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), scopes.outside():  # it may call a compiled function
         result = session.run(function, *real, **keywords)
     written = [at for at, x in copies.items() if at in OUTPUTS or x.tobytes() != given[at].tobytes()]
     return [result], written, sharing.views_of(copies, result)

@@ -408,8 +408,8 @@ def made(constructor: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
             generator.setstate(new.getstate())
         elif isinstance(new, np.random.RandomState):
             generator.set_state(new.get_state(legacy=False))
-        else:
-            bit_generator_of(generator).state = new.bit_generator.state
+        else:  # with its seeds, from which SciPy spawns others
+            bit_generator_of(generator).__setstate__(new.bit_generator.__getstate__())
 
     effects = ordering.current()
     effects.locks[:] = effects.locks or [threading.RLock()]  # all calls share the one object

@@ -107,3 +107,58 @@ def test_a_solver_that_keeps_a_closure_does_not_miss_a_change(change, agrees):
 
     with pytest.raises(lt.LazyTensorError, match="change to rate") if change else contextlib.nullcontext():
         agrees(phases, (1.0,), (2.0,))
+
+
+def test_a_solver_made_inside_sees_writes_to_outer_state(same_story):
+    class Plant:
+        u = 0.0
+
+        def rhs(self, t, y):
+            return -y + self.u
+
+        def run(self, start):
+            solver = ode(self.rhs).set_integrator("dopri5")
+            solver.set_initial_value([start], 0.0)
+            for step in range(3):
+                y = solver.integrate(step + 1.0)
+                self.u = -y[0]
+            return y
+
+    same_story(lambda jit: list(map(jit(Plant().run), (1.0, 2.0))))
+
+
+def test_a_derivative_that_is_made_inside_can_be_called_back(agrees):
+    def sweep(start):
+        found = []
+        for k in (1.0, 2.0, 3.0):
+            objective = lt.value_and_grad(lambda x: ((x - k) ** 2).sum())  # noqa: B023
+            found.append(minimize(objective, start, jac=True).x)
+        return found
+
+    agrees(sweep, (np.array([5.0]),), (np.array([4.0]),))
+
+
+def test_a_compiled_callback_makes_its_writes_at_the_first_call(same_story):
+    def story(jit):
+        @lt.jit
+        def objective(x):
+            calls[0] += 1
+            return ((x - 1) ** 2).sum()
+
+        calls, fit = np.zeros(1), jit(lambda start: minimize(objective, start).x)
+        return [(fit(np.array([5.0])), calls[0]) for _ in range(2)]
+
+    same_story(story)
+
+
+@pytest.mark.parametrize("first", [-3.0, 3.0])
+def test_a_callback_prints_in_its_turn(first, capsys):
+    def fit(start):
+        print("start")
+        return minimize(lambda x: x @ x, start, callback=lambda x: print("step")).x if start[0] > 0 else start
+
+    printed = []
+    for f in (fit, lt.jit(fit)):
+        f(np.array([first])), f(np.array([2.0]))
+        printed.append(capsys.readouterr().out)
+    assert printed[0] == printed[1]

@@ -36,3 +36,11 @@ def test_the_trial_of_a_host_call_uses_no_numbers_up(same_story, name):
         return [f(X) for _ in range(3)], np.random.rand(), state["rng"].random()
 
     same_story(scenario)
+
+
+def test_a_generator_made_inside_spawns_the_same_at_each_call(agrees):
+    def design(seed):
+        return qmc.LatinHypercube(1, seed=np.random.default_rng(seed)).random(2)
+
+    qmc = pytest.importorskip("scipy.stats.qmc")
+    agrees(design, *[(np.int64(seed),) for seed in (5, 0, 5, 9)])

@@ -1,5 +1,6 @@
 """Memory or a position that the compiled code knows by one name, and something else by another."""
 
+import collections
 import dataclasses
 import functools
 import io
@@ -112,7 +113,7 @@ def a_reused_buffer():
 
 
 def shared_memory():
-    shared = multiprocessing.Array("d", 3)
+    shared = multiprocessing.Array("d", 7)
     return lambda x: np.frombuffer(shared.get_obj()).fill(x)
 
 
@@ -256,3 +257,24 @@ def test_it_may_be_changed_before_and_read_afterwards(agrees):
         return gmres(matrix, b)[0], abs(matrix).max(), gmres(matrix, 2 * b)[0]
 
     agrees(f, (np.ones(3),), (np.arange(3.0),))
+
+
+def test_a_host_call_gets_a_set_and_a_deque_as_they_are_then():
+    def f(x):
+        seen, recent = {1}, collections.deque([1])
+        pickle.dump((seen, recent), file)
+        seen.add(2), recent.append(2)
+
+    file = io.BytesIO()
+    lt.jit(f)(1.0)
+    assert pickle.loads(file.getvalue()) == ({1}, collections.deque([1]))
+
+
+def test_an_outer_iterator_sees_a_write_to_its_array():
+    @lt.jit
+    def f(x):
+        table[:] += x
+        return next(rows).sum()
+
+    rows = iter(table := np.zeros((5, 2)))
+    assert [f(1.0), f(1.0), f(1.0)] == [2, 4, 6]
