@@ -52,6 +52,7 @@ from lazytensor.tensor.tensor import Tensor, node_of
 CLOCKS = ("now", "today", "utcnow")
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
+_COPIED = (np.ndarray, set, collections.deque, collections.Counter)  # which no tree opens
 _WAITING = ("queue", "socket", "select", "asyncio")
 _BYSTANDERS = ("time", "datetime", "timeit", "resource", "logging", "warnings", "tqdm")  # of other calls
 
@@ -111,7 +112,7 @@ class _Call:
         self._expose([x for x in leaves if _is_users(x)], objects + solvers)
         self.influences = Influences(session, function, self.args, self.kwargs, self.is_bystander)
         self.catches = [] if self.is_bystander and function is not getattr else _awaited(session)
-        self._map(lambda x: x.copy() if type(x) in (np.ndarray, set, collections.deque) else x)
+        self._map(lambda x: x.copy() if type(x) in _COPIED else x)
 
     def _map(self, change: Callable[[Any], Any]) -> None:
         self.args, self.kwargs = tree.map(change, (self.args, self.kwargs))

@@ -102,7 +102,10 @@ def check_writes(session: Session) -> list[Any]:
 
 
 def _guard_apart(session: Session, seen: Tensor, real: Any, parameter: str, others: list[Any]) -> None:
-    guards, pairs = session.outer.guards, [*others, *[row[:2] for row in session.outer.arrays()]]
+    outer, guards = session.outer, session.outer.guards
+    met = [(x.source, x.value, x.tensor) for x in outer.inputs]
+    met += [(x.source, x.original, x.copy) for x in outer.copies.values()]
+    pairs = others + [row[:2] for row in met if id(row[2]) in session.looked_at]  # unlike the rest of a tuple
     if not _is_apart(real, [array for _, array in pairs]):
         _refuse(parameter)
     if (own := session.original(seen)) and pairs:

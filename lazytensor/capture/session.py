@@ -90,6 +90,7 @@ class Session:
             int, tuple[Any, Any]
         ] = {}  # by id, those copies and their arrays, and the originals
         self.rewritten: set[int] = set()  # the ids of those whose own copies have been written to
+        self.looked_at: set[int] = set()  # the ids of the arrays that are used beside such copies
         self.unseen: dict[int, str] = {}  # the ids of those whose originals are the caller's, and whose
         self.replaced: dict[int, tuple[Any, Any]] = {}  # by id, the arrays whose shape was assigned to
         self.namespaces: dict[int, Any] = {}  # by the id of what `vars` has given, the trace's own object
@@ -195,6 +196,8 @@ class Session:
             return self.present(self.replaced[id(value)][1])
         if self.aliases.stale:
             self.check_fresh(self.owner(value))
+        if self.private and kind in (np.ndarray, Tensor):
+            self.looked_at.add(id(self.owner(value)))
         return self.arrays.present(value) if kind is np.ndarray and self.arrays.lifted else value
 
     def owner(self, value: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import inspect
 import operator
 import re
@@ -17,7 +18,7 @@ from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import module_of
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS
+from lazytensor.capture.values import ATOMS, Substitute
 from lazytensor.tensor import effects
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
@@ -54,6 +55,8 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
         return _on_host(function, args, kwargs)
     if plain.foreign and not (plain.has_tensors or plain.has_text):
         return foreign.call(function, args, kwargs)
+    if any(isinstance(x, Substitute) for x in args):
+        function = functools.partial(_of_originals, function)
     reach = native.Reach([*plain.objects, *filter(_is_object, plain.functions)], everything=True)
     if any(isinstance(x, Tensor) for x in reach.seen.values()):  # which only the run can show
         return _on_host(function, args, kwargs)
@@ -63,6 +66,10 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     elif reach.arrays or np.ndarray in map(type, tree.leaves((args, kwargs))):
         session.ambient.guard_print_options(session.outer.guards)
     return found
+
+
+def _of_originals(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return function(*[x.original() if isinstance(x, Substitute) else x for x in args], **kwargs)
 
 
 def _of_deque(items: list[Any], limit: int | None) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
@@ -16,6 +17,7 @@ from lazytensor.graph.dtypes import Array
 from lazytensor.tensor.tensor import Tensor, tensor_like
 
 _Maker: TypeAlias = Callable[[Sequence[Array]], Any]
+_PLAIN = (tuple, list, dict, Counter, deque)
 _MAX_DEPTH = 8
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
 _TEXT_METHODS = frozenset(
@@ -83,7 +85,7 @@ class Template:
 
 def _snapshot(value: Any, depth: int = 0) -> Any:
     """With copies of its arrays and plain containers, which may change before the text is made."""
-    if type(value) in (tuple, list, dict) and depth < _MAX_DEPTH and (taken := _taken_apart(value)):
+    if type(value) in _PLAIN and depth < _MAX_DEPTH and (taken := _taken_apart(value)):
         return taken[1]([_snapshot(part, depth + 1) for part in taken[0]])
     return value.copy() if isinstance(value, np.ndarray | set) else value
 
@@ -124,9 +126,11 @@ def _taken_apart(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | N
     kind = type(value)
     if kind in (tuple, list):
         return list(value), kind
-    if kind is dict:  # in its own order, which trees do not keep
+    if kind in (dict, Counter):  # in its own order, which trees do not keep
         keys = list(value)
-        return list(value.values()), lambda parts: dict(zip(keys, parts, strict=True))
+        return list(value.values()), lambda parts: kind(dict(zip(keys, parts, strict=True)))
+    if kind is deque:
+        return list(value), lambda parts: deque(parts, value.maxlen)
     if kind is slice:
         return [value.start, value.stop, value.step], lambda parts: slice(*parts)
     if isinstance(value, BaseException):

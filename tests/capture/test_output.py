@@ -1,5 +1,6 @@
 """What is printed or logged at run time has the settings and the exception that Python would have had."""
 
+import collections
 import logging
 import sys
 import traceback
@@ -112,3 +113,21 @@ def test_a_loggers_hooks_see_the_writes_before_each_record(way):
         logger.addFilter(Hook() if way == "filter" else lambda record: Hook.filter(None, record))
     run(1.0)
     assert sorted(set(seen)) == list(range(13, 25))
+
+
+def test_counters_deques_and_scipys_objects_are_shown_as_they_are_then(capsys, caplog):
+    def report(x):
+        counts, totals, recent = collections.Counter(), collections.Counter(), collections.deque(maxlen=2)
+        for value in x:
+            counts["moves"] += 1
+            totals["energy"] += value
+            recent.append(value)
+            logging.error("%s %s %s %s", counts, totals, recent, np.polynomial.Polynomial(x))
+            print(totals, f"{totals}", np.polynomial.Polynomial(x))
+
+    shown = []
+    for function in (report, lt.jit(report)):
+        function(np.arange(3.0))
+        shown.append((capsys.readouterr().out, caplog.text))
+        caplog.clear()
+    assert shown[0] == shown[1]

@@ -19,7 +19,7 @@ from lazytensor.capture.ambient import SETTINGS
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import is_foreign, rule
 from lazytensor.capture.session import active
-from lazytensor.capture.values import UNBOUND
+from lazytensor.capture.values import UNBOUND, Substitute
 from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import effects
@@ -28,7 +28,8 @@ from lazytensor.tensor.deferred import exception_like
 
 def _shown(value: Any) -> Any:
     """What a host call that only shows a value may be given in its place."""
-    return texts.text(str, (value,), {}) if attributes.has_own_state(value) or is_foreign(value) else value
+    is_object = attributes.has_own_state(value) or is_foreign(value) or isinstance(value, Substitute)
+    return texts.text(str, (value,), {}) if is_object else value
 
 
 @rule(print)
