@@ -306,7 +306,7 @@ def while_loop(b, x):
     options = f", max_steps={most + b.one_of(0, 0, 3)}" if b.is_reversed or b.chance(0.3) else ""
     found = b.write(f"xp.while_loop(lambda c: {goes_on}, {body}, (0, {tree.format(*first)}){options})")
     results = b.leaves(f"{found}[1]", paths, shapes)
-    return _some(b, results) + ([b.write(f"0.25 * {found}[0]", ())] if b.chance(0.3) else [])
+    return _some(b, results) + ([b.write(f"xp.multiply(0.25, {found}[0])", ())] if b.chance(0.3) else [])
 
 
 def cond(b, x):
