@@ -6,7 +6,8 @@ function is traced again with a stricter merge at that site.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lazytensor.capture.values import Block
@@ -30,6 +31,8 @@ class Aliases:
         self._writes: dict[int, int] = {}  # by id, the moment of the last
         # By id: what has missed a write, the sites that merged it, and the line of the write.
         self.stale: dict[int, tuple[Any, frozenset[Hashable], Origin | None]] = {}
+        # By id: what may have missed a write that only the run can see, and what a use of it must call.
+        self.doubted: dict[int, tuple[Any, dict[Hashable, Callable[[], None]]]] = {}
 
     def link(self, a: Any, b: Any, sites: Iterable[Hashable]) -> None:
         if a is not b:
@@ -75,6 +78,24 @@ class Aliases:
                 for other_key, (other, more) in self._partners[key].items():
                     if other is not owner:
                         self.stale.setdefault(other_key, (other, sites | more, user_line()))
+
+    def doubt(self, owner: Any, writer: Hashable, on_use: Callable[[], None]) -> None:
+        self._writes[id(owner)] = next(moments)
+        for key, (partner, _) in self._partners.get(id(owner), {}).items():
+            self.doubted.setdefault(key, (partner, {}))[1][writer, owner] = on_use
+
+    def missed(self) -> dict[Hashable, Any]:
+        """What is stale or doubted, under a key for each reason."""
+        found: dict[Hashable, Any] = {key: entry[0] for key, entry in self.stale.items()}
+        return found | {(key, why): owner for key, (owner, uses) in self.doubted.items() for why in uses}
+
+    @contextlib.contextmanager
+    def before_writes(self) -> Iterator[None]:
+        kept, self.stale, self.doubted = (self.stale, self.doubted), {}, {}
+        try:
+            yield
+        finally:
+            self.stale, self.doubted = kept
 
     def unlink(self, owner: Any, site: Hashable) -> None:
         """Forget all that this site has linked to it."""

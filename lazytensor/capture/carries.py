@@ -130,7 +130,7 @@ class Carries:
                 f"{user_line()}: the kind of {', '.join(self.labels)} changes at every step, so this loop "
                 "cannot be compiled. Keep what it carries in arrays and numbers"
             )
-        stale = set(session.aliases.stale)
+        stale = session.aliases.missed()
         with session.journal.region() as region:
             self._enter(step)
             held = {key: held_node(place.owner) for key, place in self.arrays.items()}
@@ -140,7 +140,7 @@ class Carries:
         )
         changed = self._discover(region, held) | self._widen(region, after)
         # An older array that has just gone stale may have been read earlier in the step.
-        newly_stale = [entry[0] for key, entry in session.aliases.stale.items() if key not in stale]
+        newly_stale = [owner for key, owner in session.aliases.missed().items() if key not in stale]
         changed |= any(session.journal.birth(owner) < self._start for owner in newly_stale)
         self.is_settled = not changed and self._flatten(region, after)
 
@@ -307,12 +307,9 @@ class Carries:
             self.ends = [node_of(place.owner) for place in self.arrays.values()]
             for key, carry in self.carried.items():
                 after.flatten(carry.form, region.after[key], lasts[key])
-        stale, aliases.stale = aliases.stale, {}  # the first values were read before any step
-        try:
+        with aliases.before_writes():  # the first values were read before any step
             for key, carry in self.carried.items():
                 self._before.flatten(carry.form, carry.entry, firsts[key])
-        finally:
-            aliases.stale = stale
         self.starts = [node_of(place.owner) for place in self.arrays.values()]
         for key, carry in self.carried.items():
             for slot, first, last in zip(carry.form.slots, firsts[key].nodes, lasts[key].nodes, strict=True):

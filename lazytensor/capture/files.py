@@ -64,6 +64,12 @@ def may_name_one(first: Any) -> bool:
     return type(first) is not Handle or isinstance(first.example, str | os.PathLike)
 
 
+def is_file(*values: Any) -> bool:
+    """Whether one of them is the path of a file that exists."""
+    paths = [x.example if type(x) is Handle else x for x in values]
+    return any(isinstance(x, str | os.PathLike) and os.path.isfile(x) for x in paths)
+
+
 def after_flushing(writers: Sequence[Handle], function: Callable[..., Any]) -> Callable[..., Any]:
     """Python closes a file when its last name goes, which a run does only at its end."""
 

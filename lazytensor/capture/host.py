@@ -20,6 +20,7 @@ from lazytensor.capture import (
     contents,
     files,
     hooks,
+    leases,
     loans,
     native,
     packing,
@@ -155,11 +156,19 @@ class _Call:
         self.opens = opens = files.opens_for_writing(self.function, name, self.args, self.kwargs)
         is_left = name.endswith(".__enter__") and type(self.given.get(0)) is Handle  # by `bound_method`
         self.stands_in = not (self.is_bystander or opens or is_left or raised_errors())
-        run = callee if self.is_bystander else session.replay.around(callee, self.key)
+        session.has_logged |= self.package == "logging" or (self.function is print and "file" in self.kwargs)
+        # A trial comes before those lines are written.
+        reads_log = session.has_logged and files.is_file(self.given.get(0), self.owner)
+        reads_log = reads_log and not undoing.is_lasting(name, self.function, self.args)
+        self.stands_in &= not reads_log
+        run = callee if self.is_bystander or reads_log else session.replay.around(callee, self.key)
         if not self.is_bystander and files.may_name_one(self.given.get(0)):
             run = files.after_flushing(session.writers, run)
-        self.run = _with_handles(run, "value")
         tried = files.on_a_copy(session, self.function, name) if opens else replay.watching(callee, self.seen)
+        if not self.is_bystander and self.function is not getattr:
+            watch = leases.watch(session, self.key, name)
+            run, tried = watch.around(run), watch.tried(session, tried)
+        self.run = _with_handles(run, "value")
         self.tried = _with_handles(tried, "example")
         if self.function is not print:
             self.run, self.tried = keeping_arguments(self.run, name), keeping_arguments(self.tried, name)
@@ -244,18 +253,21 @@ class _Call:
                 sharing.link_part(session, handle, first)
             return session.made(handle)
 
-        found = self.step(self.run, result, writes=[*targets.values()])
+        is_read = self.function is getattr
+        if is_read and not is_part and type(result) is np.ndarray and not result.flags.owndata:
+            shared = {id(result)}  # a compiled object makes a new view of its memory each time
+        kept = sharing.held_elsewhere([result], is_shared=True) if is_part else shared
+        lent = leases.Lent(session, self.key, f"reading .{given[1]}" if is_read else name, result, kept)
+        found = self.step(lent.around(self.run), result, writes=[*targets.values()])
+        lent.link(found)
         pairs = zip(tree.leaves(found), tree.leaves(result), strict=True)
         session.examples.update({node_of(x): np.asarray(like) for x, like in pairs if isinstance(x, Tensor)})
-        sharing.note_buffers(session, found, result, session.trials[self.key, "held"], name)
         for position, at in views:
             sharing.link_view(session, tree.leaves(found)[position], targets.get(at, given[at]), name)
         if is_part and isinstance(found, Tensor):
             given[0].parts.append((given[1], found))
-        elif is_part:
-            shared = sharing.held_elsewhere([result], is_shared=True)
-        elif self.function is getattr and type(result) is np.ndarray and not result.flags.owndata:
-            shared = {id(result)}  # a compiled object makes a new view of its memory each time
+        else:
+            shared = kept
         sharing.protect(session, found, result, shared, name)
         return session.made(found)
 

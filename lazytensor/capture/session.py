@@ -105,12 +105,12 @@ class Session:
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have
         self.trials: dict[Hashable, Any] = {}  # what each host call gave when it was tried
         self.untried: str | None = None  # the last of those that was not
+        self.has_logged = False  # perhaps to a file
         self.guesses = 0  # arguments of trials that had to be made up
         self.replay = Replay()
         self.afterwards = contextlib.ExitStack()  # undoes those trials, when the last attempt has ended
         self.tended: set[int] = set()  # the ids of the queues that it fills or polls
         self.fetched: list[tuple[Any, str, Origin | None]] = []  # objects among those, and the call
-        self.buffers: dict[int, list[tuple[Any, int]]] = {}  # by id, the copies of such arrays, and hashes
         self.writers: list[Any] = []  # the Handles of the files that it opens for writing
         self.outlasting: set[int] = set()  # the ids of the Handles whose values are stored or returned
         self.unfinished: dict[Hashable, Origin | None] = {}  # each `try` in which a generator waits
@@ -194,7 +194,7 @@ class Session:
             self.refuse_merge({value.site}, value.message, can_be_exact=False)
         if self.replaced and id(value) in self.replaced:
             return self.present(self.replaced[id(value)][1])
-        if self.aliases.stale:
+        if self.aliases.stale or self.aliases.doubted:
             self.check_fresh(self.owner(value))
         if self.private and kind in (np.ndarray, Tensor):
             self.looked_at.add(id(self.owner(value)))
@@ -204,6 +204,8 @@ class Session:
         return self.arrays.owner(value) if isinstance(value, np.ndarray | Tensor) else value
 
     def check_fresh(self, owner: Any) -> None:
+        for on_use in self.aliases.doubted.get(id(owner), (None, {}))[1].values():
+            on_use()
         if (found := self.aliases.stale.get(id(owner))) is not None:
             for shared in [x for x in found[1] if type(x) is Shared]:
                 raise MissedWriteError(shared.message.replace("{}", f"the write at {found[2]}"))

@@ -86,20 +86,6 @@ def protect(session: Session, seen: Any, real: Any, shared: set[int], name: str)
         protect(session, *pair, shared, name)
 
 
-def note_buffers(session: Session, seen: Any, real: Any, contents: Mapping[int, int], name: str) -> None:
-    """A call that fills an array and gives it again has changed an earlier result too."""
-    site = Shared(
-        f"{user_line()}: {name} gives the same array as before, with new contents, and compiled code has a "
-        "copy of the old ones. If you want those, add .copy()"
-    )
-    for copy, array in zip(tree.leaves(seen), tree.leaves(real), strict=True):
-        if id(array) in contents:
-            for earlier, before in session.buffers.setdefault(id(array), []):
-                if before != contents[id(array)]:
-                    session.aliases.stale[id(earlier)] = earlier, frozenset([site]), user_line()
-            session.buffers[id(array)].append((copy, contents[id(array)]))
-
-
 def views_of(arrays: Mapping[Any, Any], result: Any) -> list[tuple[int, Any]]:
     """The position of each leaf of `result` that shows or holds one of these arrays, and that array's key."""
     return [

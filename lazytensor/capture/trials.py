@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor import tree
 from lazytensor.capture import replay, sharing, undoing
 from lazytensor.capture.callables import is_foreign
 from lazytensor.capture.exposure import Exposure
@@ -59,8 +58,6 @@ def make(
             raise
     shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
     session.trials[key] = shared, is_held, holder[0], written, views
-    arrays = [x for x in tree.leaves(holder) if type(x) is np.ndarray and id(x) in shared]
-    session.trials[key, "held"] = {id(x): hash(x.tobytes()) for x in arrays}
     has_changed = changes.close()
     reader = args[0] if original is next else given[1]
     # The file behind these cannot be put back.

@@ -160,7 +160,7 @@ def an_unpickler():
     ("program", "message"),
     [
         (through_a_proxy, "cannot see the earlier write"),
-        (a_reused_buffer, "the same array as before"),
+        (a_reused_buffer, "next changes the array that next gave"),
         (shared_memory, "only a copy"),
         (floats_of_complex_numbers, "Use .real and .imag"),
         (leaves_of_a_tree, "only a copy"),

@@ -1,0 +1,147 @@
+"""Arrays that a library keeps, and may change in place after the function has read them."""
+
+import logging
+import os
+
+import numpy as np
+import pytest
+from scipy.integrate import RK45
+from sklearn.linear_model import LinearRegression, SGDRegressor
+
+import lazytensor as lt
+
+X = np.array([[1.0, 2.0], [2.0, 1.0], [3.0, 5.0]])
+Y = np.array([1.0, 2.0, 3.0])
+
+
+def fitted():
+    return SGDRegressor(random_state=0).partial_fit(X, Y)
+
+
+def used_after(model, y):
+    w = model.coef_
+    model.partial_fit(X, y)
+    return w * 2
+
+
+def returned(model, y):
+    w = model.coef_
+    model.partial_fit(X, y)
+    return w
+
+
+def after_a_used_result(model, y):
+    w = model.coef_
+    return model.partial_fit(X, y).intercept_ + w
+
+
+def used_by_later_steps(model, y):
+    w, total = model.coef_, 0.0
+    for _ in range(20):
+        total += w.sum()
+        model.partial_fit(X, y)
+    return total
+
+
+def listed(model, y):
+    history = []
+    for _ in range(20):
+        model.partial_fit(X, y)
+        history.append(model.coef_)
+    return np.array(history)
+
+
+def carried(model, y):
+    last, moved = np.zeros(2), 0.0
+    for _ in range(20):
+        model.partial_fit(X, y)
+        moved += abs(model.coef_ - last).sum()
+        last = model.coef_
+    return moved
+
+
+def kept_in_a_branch(model, y):
+    best = np.zeros(2)
+    for step in range(20):
+        model.partial_fit(X, y)
+        if step == y[2]:
+            best = model.coef_
+    return best
+
+
+@pytest.mark.parametrize(
+    "program",
+    [used_after, returned, after_a_used_result, used_by_later_steps, listed, carried, kept_in_a_branch],
+)
+def test_a_copy_that_misses_a_change_is_refused(program):
+    compiled = lt.jit(program)
+    for model in (first := fitted(), first):
+        with pytest.raises(lt.LazyTensorError, match=r"partial_fit changes the array that reading \.coef_"):
+            compiled(model, Y)
+
+
+def copied(model, y):
+    history = []
+    for _ in range(20):
+        model.partial_fit(X, y)
+        history.append(model.coef_.copy())
+    return np.array(history)
+
+
+def read_last(model, y):
+    for _ in range(20):
+        model.partial_fit(X, y)
+        w = model.coef_
+    return w
+
+
+def used_between(model, y):
+    total = 0.0
+    for _ in range(20):
+        w = model.coef_
+        total += model.predict(X) @ y + w.sum()
+        model.partial_fit(X, y)
+    return total
+
+
+@pytest.mark.parametrize("program", [copied, read_last, used_between])
+def test_a_copy_that_misses_nothing_is_used(program, same_story):
+    def story(jit):
+        model, f = fitted(), jit(program)
+        return [np.array(f(model, Y + k)) for k in range(3)]
+
+    same_story(story)
+
+
+def test_an_array_that_the_library_replaces_keeps_its_values(same_story):
+    def story(jit):
+        @jit
+        def f(y):
+            old, states = model.coef_, []
+            model.fit(X, y)
+            for _ in range(12):
+                solver.step()
+                states.append(solver.y)
+            return model.coef_ - old, np.array(states)
+
+        model, solver = LinearRegression().fit(X, Y), RK45(lambda t, y: -y, 0, Y, 1e3, max_step=0.1)
+        return [f(Y**k) for k in (2, 3)]
+
+    same_story(story)
+
+
+def test_a_log_is_read_after_its_last_line(same_story, tmp_path):
+    def story(jit):
+        @jit
+        def f(x):
+            print(x, file=file, flush=True)
+            size = os.path.getsize(path)
+            logger.warning("%s", x)
+            return size, os.stat(path).st_size
+
+        logger = logging.Logger("sizes")
+        with open(path := tmp_path / "log", "w") as file:
+            logger.addHandler(logging.StreamHandler(file))
+            return [tuple(map(int, f(x))) for x in (1.5, 2.25)]
+
+    same_story(story)
