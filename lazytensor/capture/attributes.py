@@ -360,6 +360,8 @@ def assign(owner: Any, name: str, value: Any) -> None:
             session.write(members.attribute(owner, name), Plain().of(value))
         elif getattr(owner, name, UNBOUND) is not value:  # as it is after +=
             _refuse_assignment(owner, name)
+    elif type(owner) in ATOMS or (name == "__context__" and not session.is_outer(owner)):
+        setattr(owner, name, value)  # which raises, or only mends a traceback
     elif _shows_items(owner, name):
         session.write(members.entry(owner, name), value)
     elif (

@@ -141,7 +141,7 @@ class _Call:
         """A call on objects that only their own library can see into is made at each run, or before it."""
         session, plain = self.session, self.plain
         is_hosts = wraps_python(self.function) or any(kind_of(x) is Kind.HOST for x in plain.objects)
-        is_hosts |= plain.has_text and self.is_numeric
+        is_hosts |= plain.has_text and (self.is_numeric or self.package == "posixpath")
         if plain.has_handles or (is_hosts and not self.is_ours):
             return self.on_host()
         if self.is_ours or plain.has_tensors:

@@ -232,8 +232,8 @@ def settle(session: Session, result: Any) -> None:
     loans.check(session)
     for line in session.unfinished.values():
         raise LazyTensorError(
-            f"{line}: a generator is dropped within this try, and compiled code would not run its finally "
-            "clause. Call the generator's close()"
+            f"{line}: a generator is dropped within this try, and compiled code would not clean up after "
+            "it. Call the generator's close()"
         )
     changing = {
         path

@@ -37,6 +37,11 @@ class Generator(iteration.Pushed):
         self.can_push, frame.consumer, frame.caller = False, consume, frame.session.position[0]
         statements.block(frame, frame.definition.body)
         self._running = _block(frame, []) if body.stop.get() is False else _abandoned()
+        if body.stop.get() is not False and any(map(_handles_exit, own_nodes(frame.definition.body))):
+            raise LazyTensorError(
+                f"{user_line()}: this loop may leave a generator that handles GeneratorExit, which compiled "
+                "code would not raise. Clean up in a finally clause"
+            )
 
     def __next__(self) -> Any:
         return self.send(None)
@@ -58,12 +63,27 @@ class _Closed(BaseException):
     """By the program, and not by the collector, which may come when the trace is over."""
 
 
+class _Exit(_Closed, GeneratorExit):
+    """As a handler sees that. Thrown, it would reach the generators within as a plain GeneratorExit."""
+
+
 def _abandoned() -> Yielding:
     raise LazyTensorError(
         f"{user_line()}: a compiled loop has left this generator early, so it cannot go on. "
         "Make a list of it first"
     )
     yield
+
+
+def _yields(node: ast.AST) -> bool:
+    return any(isinstance(x, ast.Yield | ast.YieldFrom) for x in own_nodes([node]))
+
+
+def _handles_exit(node: ast.AST) -> bool:
+    """Whether it is a `try` that closing the generator would send into a handler."""
+    clauses = node.handlers if isinstance(node, ast.Try) and any(map(_yields, node.body)) else []
+    names = [getattr(x, "id", None) for clause in clauses if clause.type for x in ast.walk(clause.type)]
+    return any(not x.type for x in clauses) or "GeneratorExit" in names or "BaseException" in names
 
 
 def _known(frame: Frame, node: ast.AST, test: Any) -> bool:
@@ -76,7 +96,7 @@ def _block(frame: Frame, body: Sequence[ast.stmt]) -> Yielding:
     for node in body:
         if _known(frame, node, frame.skipping.get()):
             return
-        if any(isinstance(x, ast.Yield | ast.YieldFrom) for x in own_nodes([node])):
+        if _yields(node):
             yield from _statement(frame, node)
         else:
             statements.block(frame, [node])
@@ -137,13 +157,14 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> Yielding:
 
 def _try(frame: Frame, node: ast.Try) -> Yielding:
     is_abandoned, unfinished = False, frame.session.unfinished
-    if node.finalbody:
+    if node.finalbody or _handles_exit(node):
         unfinished[frame, node] = frame.at(node, user_line)
     try:
         try:
             yield from _block(frame, node.body)
-        except Exception as error:
-            for clause in node.handlers if can_be_caught(frame.session, error) else ():
+        except (Exception, _Closed) as raised:
+            error = _Exit() if (is_closed := type(raised) is _Closed) else raised
+            for clause in node.handlers if is_closed or can_be_caught(frame.session, error) else ():
                 if clause.type is None or isinstance(error, evaluate(frame, clause.type)):
                     if clause.name:
                         expressions.bind(frame, clause, clause.name, error)

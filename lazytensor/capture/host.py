@@ -44,15 +44,17 @@ from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.statics import StaticFunction
-from lazytensor.tensor import layouts, ordering
+from lazytensor.tensor import effects, layouts, ordering
 from lazytensor.tensor.aliasing import alias_of, may_overlap
 from lazytensor.tensor.arrays import has_own_arithmetic
+from lazytensor.tensor.effects import Text
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor, node_of
 
 CLOCKS = ("now", "today", "utcnow")
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
+_MAX_ITEMS = 64  # each is a step of its own
 _COPIED = (np.ndarray, set, collections.deque, collections.Counter)  # which no tree opens
 _WAITING = ("queue", "socket", "select", "asyncio")
 _BYSTANDERS = ("time", "datetime", "timeit", "resource", "logging", "warnings", "tqdm")  # of other calls
@@ -326,7 +328,8 @@ class _Call:
 
     def _is_numbers(self, result: Any) -> bool:
         """Whether Tensors can stand for it. The standard library's None may be an object next time."""
-        fits = all(_is_numbers(x) or (isinstance(x, str) and x is not result) for x in tree.leaves(result))
+        is_fixed = not isinstance(result, str) and Text not in map(type, self.given.values())
+        fits = all(_is_numbers(x) or (is_fixed and isinstance(x, str)) for x in tree.leaves(result))
         return fits and (result is not None or self.package not in sys.stdlib_module_names)
 
 
@@ -339,6 +342,25 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
         active().replay.withdraw(handle.example)
         bound(handle.example, *args)
     return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
+
+
+def items_of(handle: Handle) -> list[Any]:
+    """Those of a tuple or list that holds objects, as `plt.subplots` gives."""
+    count, line = len(handle.example), user_line()
+    advice = "Make that call outside the compiled function"
+    if count > _MAX_ITEMS:
+        raise LazyTensorError(
+            f"{line}: this loops over more than {_MAX_ITEMS} objects of a host call. {advice}"
+        )
+
+    def check(items: Sequence[Any]) -> None:
+        if len(items) != count:
+            raise LazyTensorError(
+                f"{line}: a host call gave {len(items)} objects, and {count} at first. {advice}"
+            )
+
+    effects.host_call(_with_handles(check, "value"), (handle,), {}, name="len")
+    return [call(operator.getitem, (handle, at), {}, f"item {at}") for at in range(count)]
 
 
 def _may_write(package: str) -> bool:

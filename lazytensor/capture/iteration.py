@@ -15,6 +15,7 @@ import numpy as np
 from lazytensor.capture import (
     classes,
     direct,
+    host,
     items,
     iterators,
     lists,
@@ -270,13 +271,9 @@ def iterator(value: Any) -> Any:
         return session.call(prelude.indexed, (value,), {})
     if is_foreign(value) or type(value) is Handle:
         with session.discarding(None):
-            found = direct.simply(tuple, value)
-        if type(found) is Handle:
-            raise LazyTensorError(
-                f"{user_line()}: compiled code cannot loop over these objects, which a host call gives. Make "
-                "that call outside the function"
-            )
-        return iterator(found)
+            is_listed = type(value) is Handle and type(value.example) in (tuple, list)
+            found = value if is_listed else direct.simply(tuple, value)
+            return iter(host.items_of(found)) if type(found) is Handle else iterator(found)
     iterators.check_unshared(session, value)
     if isinstance(value, Iterator):
         return map(iterators.advance, itertools.repeat(value))

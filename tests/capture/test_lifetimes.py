@@ -1,8 +1,10 @@
 """What Python closes or finishes when its last name goes."""
 
+import contextlib
 import gzip
 import json
 import os
+import pathlib
 import pickle
 import sqlite3
 import sys
@@ -126,3 +128,67 @@ def test_a_wrapper_of_stdout_sees_the_writes_before_each_line(monkeypatch):
         patch.setattr(sys, "stdout", Stamped())
         step(1.0), step(1.0)
     assert seen == [3, 4]
+
+
+def test_a_stack_closes_its_files():
+    @lt.jit
+    def note(x):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(open("notes", "a")).write(f"{x};")
+
+    note(1.5), note(2.0)
+    with open("notes") as file:
+        assert file.read() == "1.5;2.0;"
+
+
+def test_a_generator_handles_its_exit_or_is_refused():
+    def items(x):
+        try:
+            try:
+                yield from (x, x)
+            except GeneratorExit:
+                log.append("exit")
+                raise
+        finally:
+            log.append("finally")
+
+    def closed(x):
+        first = next(stream := items(x))
+        stream.close()
+        return first
+
+    def left(x):
+        for item in items(x):
+            return item
+
+    log = []
+    assert lt.jit(closed)(1.0) == 1 and log == ["exit", "finally"]
+    with pytest.raises(lt.LazyTensorError, match="Clean up in a finally clause"):
+        lt.jit(left)(1.0)
+
+
+def test_objects_that_a_host_call_gives_are_unpacked():
+    @lt.jit
+    def draw(x):
+        figure = pyplot.subplots(1, 2)
+        figures.append(figure[0])
+        _, (left, right) = figure
+        left.plot(x), right.plot(2 * x)
+        stem, _ = os.path.splitext(f"{x[0]}.png")
+        np.save(stem + ".npy", x)
+
+    pyplot, figures = pytest.importorskip("matplotlib.pyplot"), []
+    draw(np.ones(2)), draw(np.zeros(2))
+    drawn = [[list(line.get_ydata()) for axes in x.axes for line in axes.lines] for x in figures]
+    assert drawn == [[[1, 1], [2, 2]], [[0, 0], [0, 0]]] and len(pyplot.get_fignums()) == 2
+    assert sorted(os.listdir()) == ["0.0.npy", "1.0.npy"]
+    pyplot.close("all")
+
+
+def test_their_number_may_not_change():
+    count = lt.jit(lambda x: x + sum(1 for _ in pathlib.Path().iterdir()))
+    pathlib.Path("a").touch()
+    assert count(1.0) == 2
+    pathlib.Path("b").touch()
+    with pytest.raises(lt.LazyTensorError, match="gave 2 objects, and 1 at first"):
+        count(1.0)
