@@ -27,6 +27,7 @@ from lazytensor.capture import (
     classes,
     direct,
     foreign,
+    handles,
     host,
     members,
     native,
@@ -93,7 +94,7 @@ def read(owner: Any, name: str) -> Any:
         return members.bound(members.cell(owner, "a cell").get())
     if kind is Handle:
         if inspect.isroutine(getattr(owner.example, name, None)):
-            return functools.partial(host.bound_method, owner, name)
+            return functools.partial(handles.bound_method, owner, name)
         return host.call(getattr, (owner, name), {})
     if is_foreign(owner):
         if isinstance(

@@ -19,6 +19,7 @@ from lazytensor.capture import (
     direct,
     foreign,
     functions,
+    handles,
     host,
     picks,
     prelude,
@@ -74,7 +75,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if isinstance(origin := typing.get_origin(function), type) and is_users(origin):  # as in `Box[float]()`
         return call(origin, args, kwargs)
     if type(function) is MethodType and type(function.__self__) is Handle:  # as ExitStack binds `__exit__`
-        return host.bound_method(function.__self__, function.__name__, *args, **kwargs)
+        return handles.bound_method(function.__self__, function.__name__, *args, **kwargs)
     if isinstance(getattr(function, "__self__", None), Symbolic):
         return function(*args, **kwargs)
     kind = kind_of(target)

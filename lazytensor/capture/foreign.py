@@ -10,6 +10,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import host, members, native, sharing
+from lazytensor.capture.arrays import base_of
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, module_of
 from lazytensor.capture.guards import Source
@@ -100,7 +101,13 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     for arg, copy in zip(args, real, strict=True):
         if type(arg) is type(copy) is np.ndarray and copy is not arg and sharing.shows(result, copy):
             sharing.link_view(session, found, arg, name_of(function))
+    if isinstance(result, np.ndarray) and _is_traces(base := base_of(result)):  # from within a masked array
+        sharing.link_view(session, found, base, label if function is getattr else name_of(function))
     return found
+
+
+def _is_traces(array: Any) -> bool:
+    return id(array) in active().outer.copies or active().journal.knows(array)
 
 
 def _needs_its_turn(function: Any, real: Sequence[Any], keywords: dict[str, Any]) -> bool:

@@ -7,7 +7,6 @@ import contextlib
 import functools
 import io
 import itertools
-import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
@@ -36,7 +35,7 @@ from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
 from lazytensor.capture.influences import Influences, has_state
 from lazytensor.capture.outer import is_ours
-from lazytensor.capture.plain import Handle, Plain, Walked
+from lazytensor.capture.plain import Handle, Plain, Walked, with_handles
 from lazytensor.capture.raising import is_awaited, is_programs
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
@@ -44,7 +43,7 @@ from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.dtypes import SUPPORTED
 from lazytensor.statics import StaticFunction
-from lazytensor.tensor import effects, layouts, ordering
+from lazytensor.tensor import layouts, ordering
 from lazytensor.tensor.aliasing import alias_of, may_overlap
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.effects import Text
@@ -54,7 +53,6 @@ from lazytensor.tensor.tensor import Tensor, node_of
 CLOCKS = ("now", "today", "utcnow")
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
-_MAX_ITEMS = 64  # each is a step of its own
 _COPIED = (np.ndarray, set, collections.deque, collections.Counter)  # which no tree opens
 _WAITING = ("queue", "socket", "select", "asyncio")
 _BYSTANDERS = ("time", "datetime", "timeit", "resource", "logging", "warnings", "tqdm")  # of other calls
@@ -170,8 +168,8 @@ class _Call:
         if not self.is_bystander and self.function is not getattr:
             watch = leases.watch(session, self.key, name)
             run, tried = watch.around(run), watch.tried(session, tried)
-        self.run = _with_handles(run, "value")
-        self.tried = _with_handles(tried, "example")
+        self.run = with_handles(run, "value")
+        self.tried = with_handles(tried, "example")
         if self.function is not print:
             self.run, self.tried = keeping_arguments(self.run, name), keeping_arguments(self.tried, name)
 
@@ -251,8 +249,7 @@ class _Call:
             handle = self._handle(Handle(result, not is_held), [*targets.values()])
             for _, at in views:  # as a masked array shows its data
                 sharing.link_view(session, handle, targets.get(at, given[at]), name)
-            if type(first := given.get(0)) is Handle and isinstance(result, np.ndarray):
-                sharing.link_part(session, handle, first)
+            sharing.link_parts(session, handle, result, given.values())
             return session.made(handle)
 
         is_read = self.function is getattr
@@ -264,6 +261,8 @@ class _Call:
         lent.link(found)
         pairs = zip(tree.leaves(found), tree.leaves(result), strict=True)
         session.examples.update({node_of(x): np.asarray(like) for x, like in pairs if isinstance(x, Tensor)})
+        for pair in zip(tree.leaves(found), tree.leaves(result), strict=True):
+            sharing.link_parts(session, *pair, given.values())
         for position, at in views:
             sharing.link_view(session, tree.leaves(found)[position], targets.get(at, given[at]), name)
         if is_part and isinstance(found, Tensor):
@@ -333,36 +332,6 @@ class _Call:
         return fits and (result is not None or self.package not in sys.stdlib_module_names)
 
 
-def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    def bound(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(owner, name)(*args, **kwargs)
-
-    label = f"{type(handle.example).__name__}.{name}"
-    if name in ("close", "__exit__"):
-        active().replay.withdraw(handle.example)
-        bound(handle.example, *args)
-    return call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
-
-
-def items_of(handle: Handle) -> list[Any]:
-    """Those of a tuple or list that holds objects, as `plt.subplots` gives."""
-    count, line = len(handle.example), user_line()
-    advice = "Make that call outside the compiled function"
-    if count > _MAX_ITEMS:
-        raise LazyTensorError(
-            f"{line}: this loops over more than {_MAX_ITEMS} objects of a host call. {advice}"
-        )
-
-    def check(items: Sequence[Any]) -> None:
-        if len(items) != count:
-            raise LazyTensorError(
-                f"{line}: a host call gave {len(items)} objects, and {count} at first. {advice}"
-            )
-
-    effects.host_call(_with_handles(check, "value"), (handle,), {}, name="len")
-    return [call(operator.getitem, (handle, at), {}, f"item {at}") for at in range(count)]
-
-
 def _may_write(package: str) -> bool:
     return package == "ctypes" or (package not in sys.stdlib_module_names and package not in _READ_ONLY)
 
@@ -409,13 +378,3 @@ def _is_numbers(value: Any) -> bool:
         return -(2**63) <= value < 2**63
     is_plain = isinstance(value, np.ndarray | np.generic) and not has_own_arithmetic(type(value))
     return type(value) in NUMBERS or (is_plain and value.dtype in SUPPORTED)
-
-
-def _with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any]:
-    def opened(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            parts = list(map(opened, value))
-            return value if all(map(operator.is_, parts, value)) else type(value)(parts)
-        return getattr(value, field) if type(value) is Handle else value
-
-    return lambda *args, **kwargs: function(*opened(args), **{key: opened(x) for key, x in kwargs.items()})

@@ -15,7 +15,7 @@ import numpy as np
 from lazytensor.capture import (
     classes,
     direct,
-    host,
+    handles,
     items,
     iterators,
     lists,
@@ -273,7 +273,7 @@ def iterator(value: Any) -> Any:
         with session.discarding(None):
             is_listed = type(value) is Handle and type(value.example) in (tuple, list)
             found = value if is_listed else direct.simply(tuple, value)
-            return iter(host.items_of(found)) if type(found) is Handle else iterator(found)
+            return iter(handles.items_of(found)) if type(found) is Handle else iterator(found)
     iterators.check_unshared(session, value)
     if isinstance(value, Iterator):
         return map(iterators.advance, itertools.repeat(value))

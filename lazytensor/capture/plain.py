@@ -50,6 +50,18 @@ class Handle(Symbolic, RunTimeObject, threading.local):
         ] = []  # the places behind its callbacks, their values, and when
 
 
+def with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any]:
+    """`function`, given that field of each Handle in its place."""
+
+    def opened(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            parts = list(map(opened, value))
+            return value if all(map(operator.is_, parts, value)) else type(value)(parts)
+        return getattr(value, field) if type(value) is Handle else value
+
+    return lambda *args, **kwargs: function(*opened(args), **{key: opened(x) for key, x in kwargs.items()})
+
+
 class Walked:
     """A user's function, for a library to call back."""
 

@@ -11,7 +11,7 @@ import pickle
 import queue
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, Self
 
@@ -127,12 +127,13 @@ def link_view(session: Session, view: Any, array: Any, name: str) -> None:
     session.aliases.link(session.owner(view), session.owner(array), [site])
 
 
-def link_part(session: Session, part: Handle, whole: Handle) -> None:
-    """A row of a view is one too."""
-    if is_view_of(whole.example, part.example):
-        for other, sites in session.aliases.identities([whole]).values():
-            if type(other) is not Handle:  # those share their memory in each run
-                session.aliases.link(part, other, sites)
+def link_parts(session: Session, part: Any, real: Any, given: Iterable[Any]) -> None:
+    """A row of a view is one too, as is the array within it. `part` stands for the result `real`."""
+    for whole in given if isinstance(real, np.ndarray) else ():
+        if type(whole) is Handle and shows(whole.example, real):
+            for other, sites in session.aliases.identities([whole]).values():
+                if type(other) is not Handle:  # those share their memory in each run
+                    session.aliases.link(session.owner(part), other, sites)
 
 
 def check_parts(handle: Handle, attribute: str | None) -> None:

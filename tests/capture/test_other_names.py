@@ -92,6 +92,26 @@ def test_a_captured_array_changes_its_layout():
     assert table[0, 1] == 1
 
 
+def test_an_array_from_dlpack_is_a_view():
+    u = np.ones(2)
+    lt.jit(lambda x: np.from_dlpack(u).fill(x))(3.0)
+    assert u.tolist() == [3, 3]
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("unwrap", [lambda u: np.ma.array(u).data, lambda u: np.asmatrix(u).A1])
+@pytest.mark.parametrize("make", [lambda x: np.ones(2), lambda x: np.ones(2) * x])
+@pytest.mark.parametrize("written", [0, 1])
+def test_an_array_that_is_taken_out_of_its_wrapper_misses_no_write(unwrap, make, written):
+    def f(x):
+        pair = (u := make(x)), unwrap(u)
+        pair[written][0] += x
+        return pair[1 - written].sum()
+
+    with pytest.raises((lt.LazyTensorError, ValueError), match="copy"):
+        lt.jit(f)(2.0)
+
+
 def through_a_proxy():
     def f(x):
         settings.k += 1

@@ -200,6 +200,13 @@ for _test in (np.shares_memory, np.may_share_memory):
     rule(_test)(functools.partial(_shares_memory, _test))
 
 
+@rule(np.from_dlpack)
+def _from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
+    """The real view would hide its base behind a capsule."""
+    is_view = type(x := definite(x)) in (np.ndarray, Tensor) and not copy
+    return x[...] if is_view else NotImplemented
+
+
 @rule(np.frombuffer)
 def _frombuffer(buffer: Any, *args: Any, **kwargs: Any) -> Any:
     """An array on an outer buffer is outer too, so that writes reach it."""

@@ -19,7 +19,7 @@ from lazytensor.capture import (
     attributes,
     classes,
     direct,
-    host,
+    handles,
     lists,
     members,
     prelude,
@@ -138,7 +138,7 @@ rule(object.__getattribute__)(attributes.get_plainly)
 rule(object.__setattr__)(attributes.assign_plainly)
 rule(object.__delattr__)(lambda owner, name: attributes.assign_plainly(owner, name, UNBOUND))
 rule(object.__init__)(lambda owner: None)
-rule(host.bound_method)(host.bound_method)
+rule(handles.bound_method)(handles.bound_method)
 rule(callable)(lambda value: callable(definite(value)))
 rule(hash)(lambda value: hash(members.hashable(value)))
 rule(importlib.import_module)(functools.partial(statements.imported, importlib.import_module))

@@ -1,0 +1,45 @@
+"""The methods and items of an object that a host call gives."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from lazytensor.capture import host
+from lazytensor.capture.plain import Handle, with_handles
+from lazytensor.capture.session import active
+from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.tensor import effects
+
+_MAX_ITEMS = 64  # each is a step of its own
+
+
+def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def bound(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(owner, name)(*args, **kwargs)
+
+    label = f"{type(handle.example).__name__}.{name}"
+    if name in ("close", "__exit__"):
+        active().replay.withdraw(handle.example)
+        bound(handle.example, *args)
+    return host.call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
+
+
+def items_of(handle: Handle) -> list[Any]:
+    """Those of a tuple or list that holds objects, as `plt.subplots` gives."""
+    count, line = len(handle.example), user_line()
+    advice = "Make that call outside the compiled function"
+    if count > _MAX_ITEMS:
+        raise LazyTensorError(
+            f"{line}: this loops over more than {_MAX_ITEMS} objects of a host call. {advice}"
+        )
+
+    def check(items: Sequence[Any]) -> None:
+        if len(items) != count:
+            raise LazyTensorError(
+                f"{line}: a host call gave {len(items)} objects, and {count} at first. {advice}"
+            )
+
+    effects.host_call(with_handles(check, "value"), (handle,), {}, name="len")
+    return [host.call(operator.getitem, (handle, at), {}, f"item {at}") for at in range(count)]
