@@ -21,6 +21,9 @@ class Shared(NamedTuple):
     message: str
 
 
+REPEATED = object()  # linked to a Block of which several rows may be one object
+
+
 class MissedWriteError(LazyTensorError):
     """A write would have to pass between such copies."""
 

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import forms, paths, widening
+from lazytensor.capture.aliases import REPEATED
 from lazytensor.capture.branches import assign, explained, form_of
 from lazytensor.capture.callables import is_foreign
 from lazytensor.capture.flattening import Flat, Flattener, zeros
 from lazytensor.capture.forms import Broken, Form, Listed, Nothing, Options, Rows, Same
 from lazytensor.capture.journal import Contents, Data, Place, Region
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import ATOMS, DEAD, Choice, integer_node, is_number
+from lazytensor.capture.values import ATOMS, DEAD, Block, Choice, integer_node, is_number
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Input, Node
@@ -318,6 +319,9 @@ class Carries:
         self._session.examples.update(zip(self.parameters, self.starts, strict=True))
         self._lasts = region.after
         at_start, self._at_end = self._aliased(firsts), self._aliased(lasts)
+        for (key, at), others in self._at_end.items():
+            if type(self._copies.get((key, at))) is Block and self._adds_older(lasts[key].sources[at]):
+                others[id(REPEATED)] = REPEATED, frozenset()
         known = sum(map(len, self._links.values()))
         for name, others in (*at_start.items(), *self._at_end.items()):
             self._links.setdefault(name, {}).update(others)
@@ -331,6 +335,11 @@ class Carries:
             self._copies.values()
         )
         return not is_passed_on and not any(aliases.was_written(x, region.start) for x in linked)
+
+    def _adds_older(self, sources: Sequence[Any]) -> bool:
+        """Whether a step may append an object that other steps do too."""
+        items = self._session.aliases.origins(*[x for x in sources if type(x) is not Block])
+        return any(self._session.journal.birth(x) < self._start for x, _ in items.values())
 
     def _aliased(self, flats: dict[Hashable, Flat]) -> dict[Any, dict[Hashable, Any]]:
         session = self._session

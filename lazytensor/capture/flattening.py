@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import forms, records, widening
+from lazytensor.capture.aliases import REPEATED
 from lazytensor.capture.arrays import constant_node
 from lazytensor.capture.arrivals import STAMPS
 from lazytensor.capture.forms import (
@@ -291,6 +292,8 @@ class Flattener:
             row = [body_parameter(shape, dtype) for shape, dtype in piece.element.slots]
             self.flatten(element, piece.element.build(iter(row), []), own := Flat())
             sources += [source for each in own.sources for source in each]  # of what all its items are
+            common = set(map(id, forms.common_values(piece.element)))
+            sources += [REPEATED] * any(id(x) in common for each in own.sources for x in each)
             size = (
                 piece.columns[0].shape[0]
                 if row

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lazytensor.capture import host
@@ -19,6 +20,8 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
     def bound(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(owner, name)(*args, **kwargs)
 
+    if name == "__enter__" and handle.counted is not None:  # a bar gives itself
+        return handle
     label = f"{type(handle.example).__name__}.{name}"
     if name in ("close", "__exit__"):
         active().replay.withdraw(handle.example)
@@ -43,3 +46,19 @@ def items_of(handle: Handle) -> list[Any]:
 
     effects.host_call(with_handles(check, "value"), (handle,), {}, name="len")
     return [host.call(operator.getitem, (handle, at), {}, f"item {at}") for at in range(count)]
+
+
+def drained(handle: Handle, items: Iterator[Any]) -> Iterator[Any]:
+    """The items of a file or a reader, which one call has taken."""
+    handle.is_ahead = isinstance(handle.example, Iterator)
+    yield from items
+    handle.is_ahead = False
+
+
+def next_of(iterator: Handle, position: int) -> Any:
+    """A tuple with the next item, if there is one."""
+    return host.call(_at_most_one, (iterator,), {}, f"step {position} of a generator")
+
+
+def _at_most_one(iterator: Iterator[Any]) -> tuple[Any, ...]:
+    return tuple(itertools.islice(iterator, 1))

@@ -133,6 +133,11 @@ class _Call:
                 native.leave_to_host(site)  # so that each run has a new one
         for handle in [x for x in leaves if type(x) is Handle]:
             sharing.check_parts(handle, self.args[1] if is_read else None)
+            if handle.is_ahead and not is_read and not self.name.endswith(("close", "__exit__")):
+                raise LazyTensorError(
+                    f"{user_line()}: a loop has read this {type(handle.example).__name__} to its end. "
+                    "Make a list of its items, and go through that"
+                )
             if not is_read:
                 loans.check_callbacks(session, handle)
             can_change = has_state(handle.example) or contents.is_librarys(handle.example)

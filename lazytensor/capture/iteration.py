@@ -8,6 +8,7 @@ import itertools
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from lazytensor.capture import (
     watches,
 )
 from lazytensor.capture.branches import branch, decided, definite, distributed, unless
-from lazytensor.capture.callables import is_foreign
+from lazytensor.capture.callables import is_foreign, package_of
 from lazytensor.capture.forms import Record
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.loops import Body, Steps
@@ -269,17 +270,42 @@ def iterator(value: Any) -> Any:
         return iter(members.keys(value))
     if classes.special(value, "__getitem__"):
         return session.call(prelude.indexed, (value,), {})
+    if (counted := _counted_by(value)) is not None:
+        return session.call(prelude.counted, (value, counted), {})
+    if type(value) is Handle and type(value.example) is GeneratorType:
+        return _one_by_one(value)
     if is_foreign(value) or type(value) is Handle:
         with session.discarding(None):
             is_listed = type(value) is Handle and type(value.example) in (tuple, list)
-            found = value if is_listed else direct.simply(tuple, value)
-            return iter(handles.items_of(found)) if type(found) is Handle else iterator(found)
+            found = _items_of(value if is_listed else direct.simply(tuple, value))
+        return handles.drained(value, found) if type(value) is Handle else found
     iterators.check_unshared(session, value)
     if isinstance(value, Iterator):
         return map(iterators.advance, itertools.repeat(value))
     if isinstance(value, set | frozenset | str | bytes | collections.deque):
         return map(session.made, value)
     return iterator(direct.simply(tuple, value))
+
+
+def _counted_by(value: Any) -> Any:
+    """The items of a progress bar."""
+    if type(value) is Handle:
+        return value.counted
+    return active().call(getattr, (value, "iterable", None), {}) if package_of(value) == "tqdm" else None
+
+
+def _items_of(found: Any) -> Any:
+    return iter(handles.items_of(found)) if type(found) is Handle else iterator(found)
+
+
+def _one_by_one(generator: Handle) -> Iterator[Any]:
+    """A library's generator may draw, or read what the loop's body changes, for each item."""
+    for position in itertools.count():
+        with active().discarding(None):
+            found = list(_items_of(handles.next_of(generator, position)))
+        if not found:
+            return
+        yield found[0]
 
 
 @distributed

@@ -65,6 +65,26 @@ def live(items):
         at += 1
 
 
+def length_if_any(items):
+    return len(items) if hasattr(items, "__len__") else None
+
+
+def counted(bar, items):
+    """Each update leaves compiled code, so a long loop makes only about a thousand."""
+    stride, done = (length_if_any(items) or 0) // 1000 + 1, 0
+    try:
+        for item in items:
+            yield item
+            done += 1
+            if done == stride:
+                bar.update(stride)
+                done = 0
+    finally:
+        if done:
+            bar.update(done)
+        bar.close()
+
+
 def pulled(iterator):
     while True:
         try:

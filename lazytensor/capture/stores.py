@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lazytensor.capture import tags, widening
+from lazytensor.capture.aliases import REPEATED
 from lazytensor.capture.recipes import Recipes
 from lazytensor.capture.session import Session
 from lazytensor.capture.shadows import Shadow
@@ -45,7 +46,10 @@ def _keep_reshape(session: Session, part: Any) -> None:
 def _keep_identities(session: Session, parts: list[Any]) -> None:
     """A stored copy may be an older object or another stored one, or a view of either. Tags tell which."""
     stored = {id(session.owner(part)) for part in parts}
-    seen, level = stored | session.callers_objects(), tags.VIEWS if session.tags.has_views else tags.OBJECTS
+    seen, level = (
+        stored | session.callers_objects() | {id(REPEATED)},
+        tags.VIEWS if session.tags.has_views else tags.OBJECTS,
+    )
     links = [x for part in parts for x in session.aliases.origins(session.owner(part)).items()]
     if any(sites and key in seen for key, (_, sites) in links):
         session.need_tags(level)

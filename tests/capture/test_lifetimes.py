@@ -3,8 +3,8 @@
 import contextlib
 import gzip
 import json
+import logging
 import os
-import pathlib
 import pickle
 import sqlite3
 import sys
@@ -186,9 +186,9 @@ def test_objects_that_a_host_call_gives_are_unpacked():
 
 
 def test_their_number_may_not_change():
-    count = lt.jit(lambda x: x + sum(1 for _ in pathlib.Path().iterdir()))
-    pathlib.Path("a").touch()
+    count = lt.jit(lambda x: x + sum(1 for _ in logging.getLogger("counted").handlers))
+    (handlers := logging.getLogger("counted").handlers)[:] = [logging.NullHandler()]
     assert count(1.0) == 2
-    pathlib.Path("b").touch()
+    handlers.append(logging.NullHandler())
     with pytest.raises(lt.LazyTensorError, match="gave 2 objects, and 1 at first"):
         count(1.0)

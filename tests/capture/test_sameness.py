@@ -383,3 +383,21 @@ def test_objects_are_sorted_at_each_step(same_story):
         return run(1.0), [body is last for body in bodies]
 
     same_story(story)
+
+
+@pytest.mark.parametrize("alternates", [False, True])
+def test_an_inner_loop_appends_one_array_many_times(alternates, same_story):
+    def story(jit):
+        @jit
+        def f(a):
+            for _ in range(11):
+                a, b = a - 1, a * 2
+                for step in range(11):
+                    history.append(b if alternates and step % 2 else a)
+
+        history = []
+        f(np.zeros(1))
+        history[-1] += 5
+        return history
+
+    same_story(story)
