@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
@@ -27,18 +28,22 @@ _LASTING = {
 
 
 class Changes:
-    """Those made to the objects among `given` between now and `close`."""
+    """Those made to the objects among `given`, and the figures opened, between now and `close`."""
 
     def __init__(self, given: list[Any]) -> None:
         parts = filter(_can_change, _parts([x for x in given if _is_open(x) and can_undo(x)]))
         self._parts = [(x, contents_of(x), copy.copy(x)) for x in parts]
+        self._figures = _figures()
 
     def close(self) -> bool:
         """Tell whether there were any."""
         self._parts = [row for row in self._parts if not is_unchanged(*row[:2])]
-        return bool(self._parts)
+        self._figures = _figures() - self._figures
+        return bool(self._parts or self._figures)
 
     def undo(self) -> None:
+        for number in self._figures:
+            sys.modules["matplotlib.pyplot"].close(number)
         for part, _, before in self._parts:
             if type(part) is list:
                 journal.store_contents(part, None, before)
@@ -47,6 +52,10 @@ class Changes:
             else:
                 part.clear()
                 part.update(before)
+
+
+def _figures() -> set[int]:
+    return set(getattr(sys.modules.get("matplotlib.pyplot"), "get_fignums", tuple)())
 
 
 def can_undo(value: Any) -> bool:

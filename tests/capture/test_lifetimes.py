@@ -3,8 +3,8 @@
 import contextlib
 import gzip
 import json
-import logging
 import os
+import pathlib
 import pickle
 import sqlite3
 import sys
@@ -186,9 +186,23 @@ def test_objects_that_a_host_call_gives_are_unpacked():
 
 
 def test_their_number_may_not_change():
-    count = lt.jit(lambda x: x + sum(1 for _ in logging.getLogger("counted").handlers))
-    (handlers := logging.getLogger("counted").handlers)[:] = [logging.NullHandler()]
+    count = lt.jit(lambda x: x + sum(1 for _ in pathlib.Path("link").resolve().parents))
+    os.symlink("/a", "link")
     assert count(1.0) == 2
-    handlers.append(logging.NullHandler())
+    os.remove("link"), os.symlink("/a/b", "link")
     with pytest.raises(lt.LazyTensorError, match="gave 2 objects, and 1 at first"):
         count(1.0)
+
+
+def test_a_trial_leaves_no_figure():
+    @lt.jit
+    def f(x):
+        if x > 1:
+            pyplot.subplots()[1].plot([x])
+
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pyplot.close("all"), f(0.0)
+    assert not pyplot.get_fignums()
+    f(2.0)
+    assert len(pyplot.get_fignums()) == 1
+    pyplot.close("all")
