@@ -47,6 +47,7 @@ from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Restart, Substitut
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.evaluation import read_value
+from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak
@@ -78,9 +79,11 @@ _TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask"
 
 
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    made = _Call(function, args, kwargs)
+    made, start = _Call(function, args, kwargs), next_serial()
     for way in (made.outside_the_trace, made.on_tensors):
         if (found := way()) is not _DECLINED:
+            if made.package == "scipy" or getattr(function, "__module__", "") == "numpy.linalg":
+                unread.note_solvers(start, found)
             return found
     try:
         return made.as_it_is()

@@ -27,6 +27,7 @@ from lazytensor.capture import (
     sharing,
     trials,
     undoing,
+    unread,
     widening,
 )
 from lazytensor.capture.branches import unless
@@ -69,6 +70,7 @@ def call(
     """`from_line` is for a function that looks at its caller's frame, as a logger does."""
     if isinstance((unwinding := active().unwinding).get(), Tensor):  # an operand may have failed
         return unless(unwinding, lambda: call(function, args, kwargs, name, discards, from_line))
+    unread.check_so_far(active())
     made = _Call(function, args, kwargs, name or name_of(function), from_line)
     is_array = args and type(args[0]) is Handle and isinstance(args[0].example, np.ndarray)
     if is_array and (discards or made.is_discarded) and function is not print:

@@ -20,6 +20,7 @@ from lazytensor.capture.journal import Data, Region
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import CONSTANTS, Block, Choice
 from lazytensor.graph import build, nodes, ranges
+from lazytensor.graph.array_ops import Call
 from lazytensor.graph.control import Loop, Result
 from lazytensor.graph.effects import completed
 from lazytensor.graph.graph import topological_order
@@ -43,10 +44,12 @@ class _Access(NamedTuple):
     shape: Shape = ()  # of an array of indices that is read by. Reading part of the result checks only some
 
 
+_FALLIBLE = ("cholesky", "inv", "solve")
 _ANY = -1  # among the sizes of the axes that are cut
 
 
 _open: weakref.WeakKeyDictionary[Region | Session, list[_Access]] = weakref.WeakKeyDictionary()
+_made: weakref.WeakKeyDictionary[Region | Session, set[Hashable]] = weakref.WeakKeyDictionary()  # checks
 _uses: weakref.WeakKeyDictionary[Loop, list[int]] = weakref.WeakKeyDictionary()  # bits, for each operand
 
 
@@ -95,6 +98,25 @@ def _check(access: Node, index: Node, size: Size) -> Node:
 def note(check: Node) -> None:
     """Follow in the same way another check that Python makes, such as for an int's division by zero."""
     _accesses(active()).append(_Access(check, False, (check,), functools.partial(completed, check)))
+
+
+def note_solvers(start: int, found: Any) -> None:
+    """Follow the factorisations and checks behind a result, since a call may be made only to see it fail."""
+    for node in _since(start, _nodes_in(found, set(), roots=False)):
+        can_fail = isinstance(node, Call) and node.function.name in _FALLIBLE
+        if (can_fail or isinstance(node, nodes.Require)) and history_of(node).serial >= start:
+            note(node)
+
+
+def check_so_far(session: Session) -> None:
+    """Call this before an effect, which Python would not reach after a failure."""
+    regions: list[Region | Session] = [session, *session.journal.regions]
+    for region in regions:
+        waiting = [x for x in _open.get(region, ()) if x.key not in _made.get(region, ())]
+        if region is regions[-1]:
+            _made.setdefault(region, set()).update(x.key for x in waiting)
+        for access in {x.key: x for x in waiting}.values():
+            effects.performed(Tensor(access.check()))
 
 
 def watched(action: Callable[[], Any], written: Any = None) -> Any:

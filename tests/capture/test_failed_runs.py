@@ -263,3 +263,36 @@ def test_a_variable_keeps_its_write_when_the_run_fails():
     with pytest.raises(IndexError):
         pick(np.ones(3), np.int64(5))
     assert calls == 2
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+@pytest.mark.parametrize("factorise", [np.linalg.cholesky, np.linalg.inv])
+def test_a_factorisation_that_only_validates_raises(factorise, backend, monkeypatch):
+    @lt.jit
+    def accept(matrix):
+        factorise(matrix)
+        state["matrix"] = matrix.copy()
+
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    state = {}
+    accept(np.eye(2))
+    with pytest.raises(np.linalg.LinAlgError):
+        accept(np.zeros((2, 2)))
+    assert state["matrix"].tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+@pytest.mark.parametrize("fail", [np.linalg.cholesky, lambda x: x[5 - 5 * int(x[0, 0])]])
+def test_no_file_is_written_after_a_failure(fail, backend, monkeypatch, tmp_path):
+    @lt.jit
+    def checkpoint(matrix):
+        found = fail(matrix)
+        np.save(path, matrix)
+        return found
+
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
+    path = tmp_path / "checkpoint.npy"
+    checkpoint(np.eye(2))
+    with pytest.raises((np.linalg.LinAlgError, IndexError)):
+        checkpoint(np.zeros((2, 2)))
+    assert np.load(path).tolist() == [[1, 0], [0, 1]]
