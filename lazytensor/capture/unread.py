@@ -104,7 +104,9 @@ def note_solvers(start: int, found: Any) -> None:
     """Follow the factorisations and checks behind a result, since a call may be made only to see it fail."""
     for node in _since(start, _nodes_in(found, set(), roots=False)):
         can_fail = isinstance(node, Call) and node.function.name in _FALLIBLE
-        if (can_fail or isinstance(node, nodes.Require)) and history_of(node).serial >= start:
+        # Of several results, one may have a check that is ours alone, as the residuals of `lstsq` do.
+        can_fail |= isinstance(node, nodes.Require) and isinstance(found, Tensor)
+        if can_fail and history_of(node).serial >= start:
             note(node)
 
 
