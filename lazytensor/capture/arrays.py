@@ -87,14 +87,14 @@ def view_like(root: Tensor, whole: Array, view: Array) -> Tensor:
                     f"{user_line()}: compiled code cannot pass writes between a complex array and its view "
                     "as floats. Use .real and .imag"
                 )
-            is_imaginary = _offset(view, whole) % whole.itemsize
+            is_imaginary = offset_in(view, whole) % whole.itemsize
             return (
                 view_like(root.imag, whole.imag, view)
                 if is_imaginary
                 else view_like(root.real, whole.real, view)
             )
         return view_like(root.view(view.dtype), whole.view(view.dtype), view)
-    is_all = (view.shape, view.strides, _offset(view, whole)) == (whole.shape, whole.strides, 0)
+    is_all = (view.shape, view.strides, offset_in(view, whole)) == (whole.shape, whole.strides, 0)
     lenses = [] if is_all else _lenses(whole, view)
     node = node_of(root)
     for lens in lenses:
@@ -105,7 +105,22 @@ def view_like(root: Tensor, whole: Array, view: Array) -> Tensor:
     )
 
 
-def _offset(view: Array, whole: Array) -> int:
+def can_move(whole: Array, view: Array) -> bool:
+    """Whether `view_at` can make it."""
+    is_run = view.flags.c_contiguous or (view.ndim == 1 and view.strides[0] > 0)
+    is_alike = view.dtype == whole.dtype and view.flags.writeable and view.flags.aligned
+    return is_run and is_alike and whole.flags.c_contiguous and view.size > 0
+
+
+def view_at(root: Tensor, view: Array, offset: Tensor) -> Tensor:
+    """A view of `root` like this one, at an offset that only the run knows."""
+    start, step = offset // view.itemsize, 1 if view.flags.c_contiguous else view.strides[0] // view.itemsize
+    run: Tensor = root.reshape(-1)[start : start + (view.size - 1) * step + 1]
+    return run[::step].reshape(view.shape)
+
+
+def offset_in(view: Array, whole: Array) -> int:
+    """In bytes."""
     return int(view.__array_interface__["data"][0] - whole.__array_interface__["data"][0])
 
 
@@ -113,12 +128,12 @@ def _lenses(whole: Array, view: Array) -> list[Lens]:
     if view.size and (cut := _cut(whole, view)) is not None:
         return [cut]
     if view.size and whole.flags.c_contiguous and view.flags.c_contiguous:
-        run = Run(_offset(view, whole) // whole.itemsize, 1, view.size)
+        run = Run(offset_in(view, whole) // whole.itemsize, 1, view.size)
         return [Reshaped((whole.size,)), Cut((run,), (0,)), Reshaped(view.shape)]
     # Any other view is the positions of its elements.
     numbered = np.empty_like(whole, np.int64)
     numbered[...] = np.arange(whole.size).reshape(whole.shape)
-    offsets = _offset(view, whole) + sum(
+    offsets = offset_in(view, whole) + sum(
         grid * step for grid, step in zip(np.indices(view.shape), view.strides, strict=True)
     )
     places = build.constant(numbered.ravel("K")[offsets // whole.itemsize])
@@ -131,7 +146,7 @@ def _lenses(whole: Array, view: Array) -> list[Lens]:
             flat[start:], shape, [step * flat.strides[0] for step in steps]
         )
 
-    shape, start = view.shape, _offset(view, whole) // whole.itemsize
+    shape, start = view.shape, offset_in(view, whole) // whole.itemsize
     steps, again = [step // whole.itemsize for step in view.strides], whole.flags.c_contiguous
     lens = Derived(shape, lambda base: build.gather(base, [places]), write, in_numpy if again else None)
     return [Reshaped((whole.size,)), lens]
@@ -142,7 +157,7 @@ def _cut(whole: Array, view: Array) -> Cut | None:
     order = sorted([a for a in range(whole.ndim) if whole.shape[a] > 1], key=lambda a: -whole.strides[a])
     if any(whole.strides[axis] <= 0 for axis in order):
         return None
-    runs, rest = [Run(0, 1, 1)] * whole.ndim, _offset(view, whole)
+    runs, rest = [Run(0, 1, 1)] * whole.ndim, offset_in(view, whole)
     for axis in order:
         start, rest = divmod(rest, whole.strides[axis])
         runs[axis] = Run(start, 1, 1)

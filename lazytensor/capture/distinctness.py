@@ -26,7 +26,7 @@ def _guard_arrays(outer: Outer) -> None:
 
 
 def _guard_objects(outer: Outer) -> None:
-    written = {id(x.owner) for x in outer.shadows.values() if x.is_written} | set(outer.tails)
+    written = {id(x.owner) for x in outer.shadows.values() if x.is_written} | set(outer.listings.tails)
     written |= outer.changes.keys()
     written |= {id(x.original) for x in outer.copies.values() if id(x.copy) in outer.lines}
     for value, source, _ in [outer.objects[key] for key in written if key in outer.objects]:

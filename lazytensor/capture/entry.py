@@ -52,6 +52,7 @@ __all__ = [
     "call_apart",
     "call_held",
     "call_plainly",
+    "call_to_derive",
     "check_aliases",
     "differentiable",
     "held",
@@ -260,12 +261,21 @@ def _changing(path: Hashable, old: Any, new: Any) -> list[Hashable]:
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a user's function from a transform. Lists that loops have built, and Choices, stay as they are."""
+    return _call(function, args, kwargs, may_drop=False)
+
+
+def call_to_derive(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """As `call`, for a transform that may keep only a derivative of the result."""
+    return _call(function, args, kwargs, may_drop=True)
+
+
+def _call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], may_drop: bool) -> Any:
     if (session := scopes.current.scope.session) is None:
         return function(*args, **kwargs)
     args, kwargs = session.made(args), {key: session.made(x) for key, x in kwargs.items()}
     with session.discarding(None), unwalked.paused(session):
         action = functools.partial(session.call, calls.as_seen(session, function), args, kwargs)
-        return Plain(keeps=True).of(unread.called(session, action, (args, kwargs)))
+        return Plain(keeps=True).of(unread.called(session, action, (args, kwargs), may_drop))
 
 
 def held(value: Any) -> Any:

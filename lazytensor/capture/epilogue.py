@@ -60,7 +60,7 @@ class Epilogue:
                 how, values = functools.partial(_store_if, how), [(assigned, x) for x in values]
             for value in values:
                 store(shadow.source, shadow.owner, how, shadow.name, value, shadow.label, shadow.line)
-        for key, tail in [pair for pair in outer.tails.items() if pair[1]]:
+        for key, tail in [pair for pair in outer.listings.tails.items() if pair[1]]:
             owner, source, _ = outer.objects[key]
             store(source, owner, _extend, None, tail, source.label, outer.lines.get(id(tail)))
         for source, owner, now, items in [
@@ -107,9 +107,9 @@ class Epilogue:
 def _renewed(outer: Outer) -> list[tuple[int, Hashable]]:
     """What is read and then stored: the position of its owner among the references, and its name."""
     places = [
-        (x.source, x.owner, None if outer.has_listed(x.owner) else x.name)
+        (x.source, x.owner, None if outer.listings.has_listed(x.owner) else x.name)
         for x in outer.shadows.writes()
-        if x.is_read or outer.has_listed(x.owner)
+        if x.is_read or outer.listings.has_listed(x.owner)
     ]
     places += [(x.source, x.original, None) for x in outer.copies.values() if id(x.copy) in outer.lines]
     return [(outer.guards.reference(source, owner), name) for source, owner, name in places]

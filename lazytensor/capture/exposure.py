@@ -103,7 +103,7 @@ class Exposure:
         for shadow in list(outer.shadows.values()):
             if shadow.is_written and (shadow.key in reach.places or id(shadow.owner) in reach.seen):
                 self._writes.append((shadow.real, recipes.of(shadow.get())))
-        for key, tail in outer.tails.items():
+        for key, tail in outer.listings.tails.items():
             if tail and key in reach.seen:
                 self._tails.append((journal.Contents(outer.objects[key][0]), recipes.of(list(tail))))
         for copy in list(outer.copies.values()):
@@ -356,9 +356,9 @@ def _used_places(outer: Outer, reaches: Callable[..., bool]) -> Iterator[tuple[P
     yield from [(x.real, x.label) for x in outer.shadows.values() if x.is_used and not _is_cached(x)]
     for value, source, seen in outer.objects.values():
         if isinstance(value, _SEQUENCES):
-            if seen is not value or outer.has_read(value) or outer.tails.get(id(value)):
+            if seen is not value or outer.listings.has_read(value) or outer.listings.tails.get(id(value)):
                 yield journal.Contents(value), source.label
-        elif isinstance(value, dict) and outer.has_listed(value):
+        elif isinstance(value, dict) and outer.listings.has_listed(value):
             yield _Keys(value), source.label
         elif isinstance(value, np.ndarray) and reaches(value, seen):
             yield _Elements(value), source.label

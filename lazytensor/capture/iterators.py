@@ -51,7 +51,7 @@ def advance(iterator: Iterator[Any]) -> Any:
     if (sources := session.iterators.get(id(iterator))) is None:
         return session.made(next(iterator))
     for arg, passed in sources.arguments:
-        owner = session.outer.tails.get(id(arg), session.owner(arg))
+        owner = session.outer.listings.tails.get(id(arg), session.owner(arg))
         if session.aliases.was_written(owner, sources.since) and session.present(arg) is not passed:
             raise LazyTensorError(
                 f"{user_line()}: {sources.name} has only a copy of what it runs over, which has been written "

@@ -34,7 +34,9 @@ MAX_CHOICES = 64
 def items(value: Sequence[Any]) -> Sequence[Any]:
     """The items of a list or a tuple, not to be changed. Some may be Blocks."""
     session = active()
-    return session.outer.items(value) if isinstance(value, list) and session.is_outer(value) else value
+    return (
+        session.outer.listings.items(value) if isinstance(value, list) and session.is_outer(value) else value
+    )
 
 
 def has_blocks(found: Sequence[Any]) -> bool:
@@ -53,7 +55,7 @@ def writable(value: Any, appends: bool = False) -> Any:
         if not appends:
             session.lessons.copied.add(session.outer.sources[id(value)].path)
             raise Restart
-        value = session.outer.tails.setdefault(id(value), [])
+        value = session.outer.listings.tails.setdefault(id(value), [])
     if id(value) in session.outer.copies or not session.journal.knows(value):
         session.outer.lines[id(value)] = user_line()
     session.changing(Contents(value))
@@ -63,7 +65,7 @@ def writable(value: Any, appends: bool = False) -> Any:
 def length(value: Sequence[Any]) -> Any:
     session = active()
     if session.is_outer(value):
-        return session.outer.length(value) + length(session.outer.tails.get(id(value), []))  # type: ignore[arg-type]
+        return session.outer.listings.length(value) + length(session.outer.listings.tails.get(id(value), []))  # type: ignore[arg-type]
     blocks = [item.length for item in value if type(item) is Block] if has_blocks(value) else []
     return sum(blocks, len(value) - len(blocks))
 
@@ -191,13 +193,15 @@ def get(value: Sequence[Any], key: Any) -> Any:
     """`value[key]`."""
     session = active()
     if type(key) is int and session.is_outer(value):
-        tail = session.outer.tails.get(id(value), [])
+        tail = session.outer.listings.tails.get(id(value), [])
         if (not tail or key >= 0) and -len(value) <= key < len(value):
-            return session.outer.item(value, session.outer.sources[id(value)], key)
+            return session.outer.listings.item(value, session.outer.sources[id(value)], key)
         if tail and key < 0 and not has_blocks(tail) and -key <= len(tail):
             return tail[key]
         if key == -1 and value:
-            return _from_end([session.outer.item(value, session.outer.sources[id(value)], -1), *tail], -1)
+            return _from_end(
+                [session.outer.listings.item(value, session.outer.sources[id(value)], -1), *tail], -1
+            )
     found = items(value)
     if isinstance(key, Tensor) and is_known(key):
         key = operator.index(key)

@@ -63,7 +63,7 @@ def keys(owner: dict[Any, Any]) -> list[Any]:
 def unordered_keys(owner: dict[Any, Any]) -> list[Any]:
     session = active()
     if session.is_outer(owner):
-        candidates, written = session.outer.keys(owner), session.outer.shadows.written_items(owner)
+        candidates, written = session.outer.listings.keys(owner), session.outer.shadows.written_items(owner)
         return [
             key for key in candidates if key not in written or bound(entry(owner, key).get()) is not UNBOUND
         ]
@@ -76,7 +76,11 @@ def copy_undecided(source: dict[Any, Any], target: dict[Any, Any]) -> bool:
     session, arrivals = active(), active().orders.open(source)
     if arrivals is None or len(target) or session.is_outer(target) or session.journal.is_older(target):
         return False
-    names = session.outer.keys(source) if session.is_outer(source) else list(dict_class(source).keys(source))
+    names = (
+        session.outer.listings.keys(source)
+        if session.is_outer(source)
+        else list(dict_class(source).keys(source))
+    )
     for key in names:
         Entry(target, key).set(entry(source, key).get())
     session.orders.of(target).adopt(names, arrivals.stamps(names))

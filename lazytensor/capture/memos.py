@@ -136,6 +136,6 @@ def _containers(session: Session) -> Iterator[tuple[str, Tensor]]:
     for shadow in outer.shadows.writes():
         if session.is_outer(shadow.first) and shadow.assigned and isinstance(shadow.assigned.get(), Tensor):
             yield shadow.label, shadow.assigned.get() != 0
-    for key, tail in outer.tails.items():
-        if outer.has_read(outer.objects[key][0]) and isinstance(count := lists.length(tail), Tensor):
+    for key, tail in outer.listings.tails.items():
+        if outer.listings.has_read(outer.objects[key][0]) and isinstance(count := lists.length(tail), Tensor):
             yield outer.objects[key][1].label, count > 0

@@ -10,7 +10,7 @@ import functools
 import inspect
 import operator
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -23,11 +23,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor.capture import journal
-from lazytensor.capture.arrays import base_of, view_like
+from lazytensor.capture.arrays import base_of, can_move, offset_in, view_at, view_like
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Guards, Lessons, Source
+from lazytensor.capture.listings import Listings
 from lazytensor.capture.shadows import Shadow, Shadows
-from lazytensor.capture.values import ATOMS, CONSTANTS, Restart, is_frozen, is_same
+from lazytensor.capture.values import ATOMS, CONSTANTS, Restart, is_frozen
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import SUPPORTED, Array
@@ -40,7 +41,6 @@ from lazytensor.tensor.arrays import fresh, has_own_arithmetic
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, memory_of
 
 MAX_CONSTANT_BYTES = 1 << 14  # comparing a larger array at each call would cost more than folding it gains
-MAX_GUARDED_ITEMS = 64
 _BOUND = (BuiltinFunctionType, MethodWrapperType)
 
 
@@ -81,19 +81,16 @@ class Outer:
         self.sources: dict[int, Source] = {}  # of the objects that the trace sees as they are
         self.objects: dict[int, tuple[Any, Source, Any]] = {}  # each that was met, and what stands for it
         self.shadows = Shadows(self.guards, self.sources, self.adopt)
+        self.listings = Listings(self.guards, lessons, self.sources, self.shadows, self.adopt, self.rooted)
         self.inputs: list[StateInput] = []
         self.input_tensors: set[int] = set()  # the ids of theirs
         self.copies: dict[int, Copy] = {}  # by the copy's id
         self.tuples: dict[int, tuple[Any, Any, list[Source]]] = {}  # by id, each, the real one and its names
-        self.tails: dict[int, list[Any]] = {}  # what is appended to each list
-        self._items: dict[tuple[int, int | None], Any] = {}
-        self._read: set[int] = set()  # the ids of the lists whose items or lengths were asked for
         self._defaults: dict[int, tuple[Any, Any]] = {}
         self.derived: set[str] = set()  # the sources that the check computes, and so owns
         self.volatile: str | None = None  # why no guard can tell that a trace still holds
         self.lines: dict[int, Origin | None] = {}  # by the id of a tail or a copy, where it was changed
         self.changes: dict[int, Change] = {}  # by the id of the object
-        self._keys: dict[int, tuple[Any, ...]] = {}
 
     def rooted(self, value: Any, label: str) -> Any:
         """Take in an object that needs no guard on its identity."""
@@ -172,7 +169,7 @@ class Outer:
         if kind is Tensor:
             return self._tensor(value, source)
         if isinstance(value, tuple):
-            items = self._each(value, source)
+            items = self.listings.each(value, source)
             if getattr(value, "__dict__", None) and is_users(kind):  # a subclass with attributes of its own
                 self.sources[id(value)] = source
             return value if all(map(operator.is_, items, value)) else tuple.__new__(kind, items)
@@ -188,10 +185,10 @@ class Outer:
             return found
         if kind in (set, frozenset):
             self.lessons.observe(source, hash(frozenset(value)))
-            self._members(tuple(value), source)
+            self.listings.guard_members(tuple(value), source)
             return self._copied(Copy(source, value, set(value), tuple(value))) if kind is set else value
         if kind is collections.deque or (kind is list and source.path in self.lessons.copied):
-            items = self._each(value, source)
+            items = self.listings.each(value, source)
             copy = items if kind is list else collections.deque(items, self.part(value, source, "maxlen"))
             return self._copied(Copy(source, value, copy, tuple(items)))
         if inspect.isroutine(value):  # such as `np.mean`, whose class tells nothing
@@ -202,7 +199,7 @@ class Outer:
         return value
 
     def _entries(self, value: dict[Any, Any]) -> dict[Any, Any]:
-        return {key: self.shadows.entry(value, key).get() for key in self.keys(value)}
+        return {key: self.shadows.entry(value, key).get() for key in self.listings.keys(value)}
 
     def _callables_of(self, wrapper: Any) -> None:
         """The functions within one of the package's own wrappers, which it will call, are outer too."""
@@ -214,22 +211,6 @@ class Outer:
         if id(value) not in self.objects:
             label = getattr(value, "__name__", "the function")
             self.objects[id(value)] = value, self.guards.root(value, label), self.rooted(value, label)
-
-    def members(self, members: Iterable[Any], label: str) -> list[Any]:
-        """Take in the objects among a set's members or a dict's keys, and give those."""
-        found = [x for x in _within(members) if not isinstance(x, CONSTANTS)]
-        for member in found:
-            self.rooted(member, f"a member of {label}")
-        return found
-
-    def _members(self, members: tuple[Any, ...], source: Source) -> None:
-        """Guard them in order. An equal one in the place of one may have another type or attributes."""
-        guards = self.guards
-        self.members(members, source.label)
-        if set(map(type, members)) <= {str}:
-            guards.require(f"tuple({source.name}) == {guards.constant(members)}")
-        else:
-            guards.require(f"{guards.constant(_has_items)}({source.name}, {guards.constant(members)})")
 
     def _copied(self, copy: Copy) -> Any:
         self.copies[id(copy.copy)] = copy
@@ -256,7 +237,9 @@ class Outer:
         elif (copy := self.copies.get(id(place.owner))) is not None:
             source, owner, label = copy.source, copy.original, copy.source.label
         else:
-            owner, source, _ = next(self.objects[key] for key, x in self.tails.items() if x is place.owner)
+            owner, source, _ = next(
+                self.objects[key] for key, x in self.listings.tails.items() if x is place.owner
+            )
             label = source.label
         if id(owner) not in self.changes:
             self.changes[id(owner)] = Change(source, owner, label, user_line())
@@ -297,19 +280,8 @@ class Outer:
 
     def _array(self, value: Array, source: Source) -> Any:
         guards, name = self.guards, source.name
-        if source.path in self.lessons.overlapping and (base := base_of(value)) is not value:
-            self.pin(value, source)
-            whole = guards.root(base, source.label)
-            self.lessons.inputs.add(whole.path)
-            if type(root := self.adopt(base, whole, is_root=True)) is np.ndarray:  # met under another name
-                self.make_input(self.copies[id(root)].source)
-                raise LazyTensorError(
-                    f"{user_line()}: {source.label} is a view of an array whose values Python needs, as a "
-                    "size or an index. Make it a copy"
-                )
-            view = view_like(root, base, value)
-            versions.backdate(view, self._start)  # a loop's body may be the first to meet it
-            return view
+        if source.path in self.lessons.overlapping and base_of(value) is not value:
+            return self._view(value, source)
         guards.require(f"{name}.shape == {value.shape} and {name}.dtype == {guards.constant(value.dtype)}")
         is_small, has_numbers = value.nbytes <= MAX_CONSTANT_BYTES, value.dtype.newbyteorder("=") in SUPPORTED
         is_new = is_small and self.lessons.observe(source, hash(value.tobytes())) >= 1
@@ -334,6 +306,28 @@ class Outer:
         if value.dtype == object:
             guards.constant(value.copy())  # its bytes are addresses, which must not be used again
         return self._copied(Copy(source, value, copy, _fingerprint(copy)))
+
+    def _view(self, value: Array, source: Source) -> Tensor:
+        """A view of memory that is written. Like the present row of a table, it may move between calls."""
+        guards, base = self.guards, base_of(value)
+        whole = guards.root(base, source.label)
+        guards.require(f"{guards.constant(base_of)}({source.name}) is {whole.name}")
+        guards.require(f"{guards.constant(_layout)}({source.name}) == {guards.constant(_layout(value))}")
+        self.lessons.inputs.add(whole.path)
+        if type(root := self.adopt(base, whole, is_root=True)) is np.ndarray:  # met under another name
+            self.make_input(self.copies[id(root)].source)
+            raise LazyTensorError(
+                f"{user_line()}: {source.label} is a view of an array whose values Python needs, as a "
+                "size or an index. Make it a copy"
+            )
+        expression = f"{guards.constant(offset_in)}({{}}, {whole.name})"
+        place = guards.read(source, expression, offset_in, f"the place of {source.label}")
+        if not can_move(base, value):
+            self.lessons.pinned.add(place.path)
+        offset = self.adopt(offset_in(value, base), place)
+        view = view_at(root, value, offset) if type(offset) is Tensor else view_like(root, base, value)
+        versions.backdate(view, self._start)  # a loop's body may be the first to meet it
+        return view
 
     def check_copies(self) -> None:
         """A library may have written to the copy of an array, through an argument that no table lists."""
@@ -391,52 +385,6 @@ class Outer:
     def input_names(self) -> set[str]:
         return {x.source.name for x in self.inputs}
 
-    def _each(self, value: Sequence[Any], source: Source) -> list[Any]:
-        guards = self.guards
-        self.lessons.observe(source._replace(label=f"the length of {source.label}"), len(value))
-        if len(value) > MAX_GUARDED_ITEMS and all(map(is_frozen, value)):
-            self.lessons.observe(source._replace(path=(source.path, all)), hash(tuple(value)))
-            guards.require(f"{guards.constant(_has_items)}({source.name}, {guards.constant(tuple(value))})")
-            return list(value)
-        guards.require(f"len({source.name}) == {len(value)}")
-        return [self.item(value, source, position) for position in range(len(value))]
-
-    def item(self, value: Sequence[Any], source: Source, position: int) -> Any:
-        self._read.add(id(value))
-        if (key := (id(value), position)) not in self._items or isinstance(value, tuple):
-            found = self.guards.read(source, f"{{}}[{position}]", position, f"{source.label}[{position}]")
-            self._items[key] = self.adopt(value[position], found)
-        return self._items[key]
-
-    def items(self, value: list[Any]) -> list[Any]:
-        """All that a list holds now."""
-        self._read.add(id(value))
-        if (key := (id(value), None)) not in self._items:
-            self._items[key] = self._each(value, self.sources[id(value)])
-        return [*self._items[key], *self.tails.get(id(value), ())]
-
-    def has_read(self, value: Any) -> bool:
-        return id(value) in self._read
-
-    def length(self, value: list[Any]) -> Any:
-        """That which a list had at the start of the call."""
-        self._read.add(id(value))
-        source = self.sources[id(value)]
-        return self.adopt(len(value), self.guards.read(source, "len({})", len, f"len({source.label})"))
-
-    def keys(self, value: dict[Any, Any]) -> list[Any]:
-        """The keys that a dict may have now."""
-        if id(value) not in self._keys:
-            source, keys = self.sources[id(value)], self._keys.setdefault(id(value), tuple(value))
-            self.lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
-            self._members(keys, source)
-        written = self.shadows.written_items(value)
-        moved = {key for key, shadow in written.items() if shadow.is_moved}
-        return list(dict.fromkeys([*[key for key in self._keys[id(value)] if key not in moved], *written]))
-
-    def has_listed(self, value: dict[Any, Any]) -> bool:
-        return id(value) in self._keys
-
     def variable(self, namespace: dict[str, Any], name: str) -> Shadow:
         """A global one."""
         if id(namespace) not in self.sources:
@@ -444,8 +392,8 @@ class Outer:
         return self.shadows.entry(namespace, name)
 
 
-def _within(keys: Iterable[Any]) -> list[Any]:
-    return [x for key in keys for x in (_within(key) if isinstance(key, tuple) else [key])]
+def _layout(array: Array) -> tuple[Any, ...]:
+    return array.shape, array.strides, array.dtype, array.flags.writeable
 
 
 def _fingerprint(array: Array) -> tuple[Any, ...]:
@@ -458,12 +406,3 @@ def is_ours(thing: Any) -> bool:
 
 def _kind_of(x: Tensor) -> tuple[Any, ...] | None:
     return (x.shape, x.dtype, is_weak(x), is_scalar(x)) if is_known(x) else None
-
-
-def _has_items(value: Sequence[Any], items: tuple[Any, ...]) -> bool:
-    if len(value) != len(items):
-        return False
-    return all(map(operator.is_, value, items)) or all(
-        type(a) is type(b) and _has_items(a, b) if isinstance(b, tuple) else is_same(a, b)
-        for a, b in zip(value, items, strict=True)
-    )

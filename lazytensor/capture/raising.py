@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from lazytensor.capture import unread
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import DEAD, Unreachable
@@ -73,6 +74,7 @@ def defer(session: Session, error: BaseException) -> bool:
         if (frame := session.position[0]) is not None:
             frame.set_flags(frame.flags, DEAD)
         return False
+    unread.check_so_far(session)
     line(effects.raise_error, error, error.__cause__)
     return True
 

@@ -374,7 +374,9 @@ class Session:
         return type(place) is Shadow or is_callers or self._stands_for_outer(place.owner)
 
     def _stands_for_outer(self, container: Any) -> bool:
-        return id(container) in self.outer.copies or any(container is x for x in self.outer.tails.values())
+        return id(container) in self.outer.copies or any(
+            container is x for x in self.outer.listings.tails.values()
+        )
 
     def note_write(self, root: Tensor) -> None:
         """The hook that a Tensor calls before it is written."""
@@ -419,7 +421,7 @@ class Session:
     def has_effects(self) -> bool:
         """Whether there is more to do after a run than to write to arrays."""
         outer = self.outer
-        is_changed = any(outer.tails.values()) or any(key in outer.lines for key in outer.copies)
+        is_changed = any(outer.listings.tails.values()) or any(key in outer.lines for key in outer.copies)
         return (
             is_changed or any(x.is_written for x in outer.shadows.values()) or self.pending.get() is not None
         )

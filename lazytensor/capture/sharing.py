@@ -152,7 +152,7 @@ def check_unwritten(session: Session, given: Any) -> None:
         return
     outer = session.outer
     owners = {key: x.label for x in outer.shadows.writes() for key in (id(x.owner), identity(x.owner))}
-    owners |= {key: outer.objects[key][1].label for key, tail in outer.tails.items() if tail}
+    owners |= {key: outer.objects[key][1].label for key, tail in outer.listings.tails.items() if tail}
     owners |= {id(x.original): x.source.label for x in outer.copies.values() if id(x.copy) in outer.lines}
     arrays = [(source.label, array) for source, array, is_written in outer.arrays() if is_written]
     for part in reached(given):

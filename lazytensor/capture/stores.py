@@ -16,7 +16,7 @@ from lazytensor.tensor.tensor import Tensor, memory_of
 
 def keep_exact(session: Session, result: Any = None) -> None:
     outer = session.outer
-    values = [*[shadow.get() for shadow in outer.shadows.writes()], *outer.tails.values()]
+    values = [*[shadow.get() for shadow in outer.shadows.writes()], *outer.listings.tails.values()]
     values += [list(x.copy) for x in outer.copies.values() if id(x.copy) in outer.lines]
     parts = _parts(session, values)
     for part in parts:

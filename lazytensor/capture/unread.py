@@ -45,6 +45,7 @@ class _Access(NamedTuple):
 
 
 _FALLIBLE = ("cholesky", "inv", "solve")
+_CHECKING = (nodes.Gather, nodes.Scatter, nodes.Require, Call)
 _ANY = -1  # among the sizes of the axes that are cut
 
 
@@ -187,6 +188,7 @@ class Body:
         found += [(checked, False, (checked,))] if self.check and checked else []
         for key, is_view, witnesses in dict.fromkeys(found):
             least = min(witnesses, key=lambda x: len(x.shape))
+            history_of(least)  # dates it now, or a later body that checks it would take it for its own
             _accesses(active()).append(_Access(key, is_view, witnesses, functools.partial(completed, least)))
 
 
@@ -248,8 +250,12 @@ def _is_cut(access: _Access, cuts: Mapping[Node, frozenset[Size]]) -> bool:
     return bool(sizes) and not cuts.get(access.witnesses[0], frozenset()).isdisjoint((*sizes, _ANY))
 
 
-def called(session: Session, action: Callable[[], Any], args: Any = ()) -> Any:
-    """Do `action`, a transform's call of a function, and check the indices that it leaves unused."""
+def called(session: Session, action: Callable[[], Any], args: Any = (), may_drop: bool = False) -> Any:
+    """Do `action`, a transform's call of a function, and check the indices that it leaves unused.
+
+    With `may_drop`, as under `grad`, the result may go unused too. Then the code around follows the checks,
+    except those within loops and branches, which would have to run once more.
+    """
     start, accesses = next_serial(), _accesses(session)
     known = len(accesses)
     try:
@@ -258,12 +264,13 @@ def called(session: Session, action: Callable[[], Any], args: Any = ()) -> Any:
         if error is session.raised and (check := Body(accesses[known:], start, [ordering.latest()]).check):
             effects.performed(Tensor(check))  # since Python would not have come as far as that `raise`
         raise
-    own, accesses[known:] = accesses[known:], []
+    own = accesses[known:]
+    accesses[known:] = [x for x in own if may_drop and isinstance(x.witnesses[0], _CHECKING)]
     if own:
         outer, regions = session.outer, session.journal.regions
         places = [*(regions[-1].places.values() if regions else ()), *outer.shadows.values()]
         kept = [
-            *(args, session.pending.get(), session.arguments, outer.tails),
+            *(args, session.pending.get(), session.arguments, outer.listings.tails),
             *[x.tensor for x in outer.inputs],
             *[x.copy for x in outer.copies.values()],
             *[x.owner if isinstance(x, Data) else x.get() for x in places if getattr(x, "is_written", True)],

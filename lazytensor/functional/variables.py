@@ -49,7 +49,7 @@ class Differentiated(ABC):
         token = is_differentiating.set(True)
         try:
             with private.standing_for(arguments, list(args)):
-                result = entry.call(self._function, *arguments, **kwargs)
+                result = entry.call_to_derive(self._function, *arguments, **kwargs)
         finally:
             is_differentiating.reset(token)
         value, aux = without_aux(result, self._has_aux, self.__name__)

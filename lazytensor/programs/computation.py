@@ -239,6 +239,17 @@ class Computation:
         shared = [node.value for node in self._other_inputs(self.recorded) if node.value is not None]
         return write_back.targets(given, self.written, [*captured, *shared], self.describe)
 
+    def overlaps(self, state: State) -> bool:
+        """Whether an outer array that it writes to has come to share memory with another."""
+        inputs, first = state[0], len(self.arguments) - self.captured.inputs
+        others = [*inputs, *[state[1][position] for position in self.captured.arrays]]
+        return any(
+            type(inputs[at]) is type(other) is np.ndarray and write_back.may_meet(inputs[at], other)
+            for at in [position - first for position in self.written if position >= first]
+            for place, other in enumerate(others)
+            if place != at
+        )
+
     def describe(self, position: int) -> str:
         """An input as the user knows it. Those that follow the arguments are outer state."""
         name, outer = self.arguments[position].name, len(self.arguments) - self.captured.inputs

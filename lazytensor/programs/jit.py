@@ -177,6 +177,8 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
             captured = found.captured
             if captured.is_fresh is (not fresh) or (state := captured.state(call.leaves)) is None:
                 continue
+            if found.written and found.overlaps(state):
+                continue
             if not (captured.changed and captured.changes_any(call.containers(), state[1])):
                 return call, found, state
 

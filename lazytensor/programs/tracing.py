@@ -157,7 +157,7 @@ def _nested(session: Session, call: CallArguments, values: list[Any], private: b
                 if is_copy and not isinstance(part, (Tensor, tuple, *CONSTANTS)):
                     session.journal.note_birth(part)
                     session.rebuilt.update({} if private else {id(part): name})
-                if is_copy and isinstance(part, dict) and outer.members(part, name):
+                if is_copy and isinstance(part, dict) and outer.listings.members(part, name):
                     session.take_by_reference(part)  # so that the check tells which objects they are
                 if isinstance(part, tuple) and part and id(part) not in outer.tuples:
                     session.tuples[id(part)] = part, None if private else name

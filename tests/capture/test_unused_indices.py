@@ -231,3 +231,26 @@ def test_an_index_raises_though_only_another_result_of_its_branch_is_used():
 
     with pytest.raises(IndexError):
         lt.jit(f)(np.ones(12), np.ones(12), 1.0)
+
+
+def test_a_failure_comes_before_a_later_raise():
+    def f(x, k):
+        y = x[k]
+        if x.sum() > 0:
+            raise KeyError("positive")
+        return y
+
+    with pytest.raises(IndexError):
+        lt.jit(f)(X, np.int64(99))
+
+
+def test_a_gradient_raises_for_what_only_its_loss_needs():
+    def loss(w, matrix, k):
+        return (w**2).sum() + np.linalg.cholesky(matrix).sum() + matrix[k, 0]
+
+    slope = lt.grad(loss)
+    assert np.array_equal(slope(X, np.eye(2), np.int64(1)), 2 * X)
+    with pytest.raises(np.linalg.LinAlgError):
+        slope(X, -np.eye(2), np.int64(1))
+    with pytest.raises(IndexError):
+        slope(X, np.eye(2), np.int64(2))

@@ -1,0 +1,108 @@
+"""What the trace has read of outer lists, sets and dicts, and the guards on their items and lengths."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from lazytensor.capture.guards import Guards, Lessons, Source
+from lazytensor.capture.shadows import Shadows
+from lazytensor.capture.values import CONSTANTS, is_frozen, is_same
+
+_MAX_GUARDED_ITEMS = 64  # more constants than this share one guard
+
+
+class Listings:
+    """`adopt` and `rooted` give what stands for an item."""
+
+    def __init__(
+        self,
+        guards: Guards,
+        lessons: Lessons,
+        sources: Mapping[int, Source],
+        shadows: Shadows,
+        adopt: Callable[[Any, Source], Any],
+        rooted: Callable[[Any, str], Any],
+    ) -> None:
+        self._guards, self._lessons, self._sources, self._shadows = guards, lessons, sources, shadows
+        self._adopt, self._rooted = adopt, rooted
+        self.tails: dict[int, list[Any]] = {}  # what is appended to each list
+        self._items: dict[tuple[int, int | None], Any] = {}
+        self._read: set[int] = set()  # the ids of the lists whose items or lengths were asked for
+        self._keys: dict[int, tuple[Any, ...]] = {}
+
+    def each(self, value: Sequence[Any], source: Source) -> list[Any]:
+        guards = self._guards
+        self._lessons.observe(source._replace(label=f"the length of {source.label}"), len(value))
+        if len(value) > _MAX_GUARDED_ITEMS and all(map(is_frozen, value)):
+            self._lessons.observe(source._replace(path=(source.path, all)), hash(tuple(value)))
+            guards.require(f"{guards.constant(_has_items)}({source.name}, {guards.constant(tuple(value))})")
+            return list(value)
+        guards.require(f"len({source.name}) == {len(value)}")
+        return [self.item(value, source, position) for position in range(len(value))]
+
+    def item(self, value: Sequence[Any], source: Source, position: int) -> Any:
+        self._read.add(id(value))
+        if (key := (id(value), position)) not in self._items or isinstance(value, tuple):
+            found = self._guards.read(source, f"{{}}[{position}]", position, f"{source.label}[{position}]")
+            self._items[key] = self._adopt(value[position], found)
+        return self._items[key]
+
+    def items(self, value: list[Any]) -> list[Any]:
+        """All that a list holds now."""
+        self._read.add(id(value))
+        if (key := (id(value), None)) not in self._items:
+            self._items[key] = self.each(value, self._sources[id(value)])
+        return [*self._items[key], *self.tails.get(id(value), ())]
+
+    def has_read(self, value: Any) -> bool:
+        return id(value) in self._read
+
+    def length(self, value: list[Any]) -> Any:
+        """That which a list had at the start of the call."""
+        self._read.add(id(value))
+        source = self._sources[id(value)]
+        return self._adopt(len(value), self._guards.read(source, "len({})", len, f"len({source.label})"))
+
+    def keys(self, value: dict[Any, Any]) -> list[Any]:
+        """The keys that a dict may have now."""
+        if id(value) not in self._keys:
+            source, keys = self._sources[id(value)], self._keys.setdefault(id(value), tuple(value))
+            self._lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
+            self.guard_members(keys, source)
+        written = self._shadows.written_items(value)
+        moved = {key for key, shadow in written.items() if shadow.is_moved}
+        return list(dict.fromkeys([*[key for key in self._keys[id(value)] if key not in moved], *written]))
+
+    def has_listed(self, value: dict[Any, Any]) -> bool:
+        return id(value) in self._keys
+
+    def members(self, members: Iterable[Any], label: str) -> list[Any]:
+        """Take in the objects among a set's members or a dict's keys, and give those."""
+        found = [x for x in _within(members) if not isinstance(x, CONSTANTS)]
+        for member in found:
+            self._rooted(member, f"a member of {label}")
+        return found
+
+    def guard_members(self, members: tuple[Any, ...], source: Source) -> None:
+        """Guard them in order. An equal one in the place of one may have another type or attributes."""
+        guards = self._guards
+        self.members(members, source.label)
+        if set(map(type, members)) <= {str}:
+            guards.require(f"tuple({source.name}) == {guards.constant(members)}")
+        else:
+            guards.require(f"{guards.constant(_has_items)}({source.name}, {guards.constant(members)})")
+
+
+def _within(keys: Iterable[Any]) -> list[Any]:
+    return [x for key in keys for x in (_within(key) if isinstance(key, tuple) else [key])]
+
+
+def _has_items(value: Sequence[Any], items: tuple[Any, ...]) -> bool:
+    if len(value) != len(items):
+        return False
+    return all(map(operator.is_, value, items)) or all(
+        type(a) is type(b) and _has_items(a, b) if isinstance(b, tuple) else is_same(a, b)
+        for a, b in zip(value, items, strict=True)
+    )
