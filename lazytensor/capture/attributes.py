@@ -95,7 +95,7 @@ def read(owner: Any, name: str) -> Any:
     if kind is Handle:
         if inspect.isroutine(getattr(owner.example, name, None)):
             return functools.partial(handles.bound_method, owner, name)
-        return host.call(getattr, (owner, name), {})
+        return host.call(getattr, (owner, name), {}, f"reading {type(owner.example).__name__}.{name}")
     if is_foreign(owner):
         if isinstance(
             method := inspect.getattr_static(kind, name, None), FunctionType | MethodDescriptorType

@@ -36,7 +36,7 @@ from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
 from lazytensor.capture.influences import Influences, has_state
 from lazytensor.capture.outer import is_ours
-from lazytensor.capture.plain import Handle, Plain, Walked, with_handles
+from lazytensor.capture.plain import Handle, Plain, Symbolic, Walked, with_handles
 from lazytensor.capture.raising import is_awaited, is_programs
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
@@ -55,6 +55,7 @@ CLOCKS = ("now", "today", "utcnow")
 _READ_ONLY = ("matplotlib", "tqdm", "rich", "loguru", "numpy", "lazytensor")
 _CONCURRENT = ("threading", "thread", "concurrent", "multiprocessing")
 _COPIED = (np.ndarray, set, collections.deque, collections.Counter)  # which no tree opens
+_DRAINING = ("writelines", "writerow", "writerows")  # they use up an iterator, so a list will do
 _WAITING = ("queue", "socket", "select", "asyncio")
 _BYSTANDERS = ("time", "datetime", "timeit", "resource", "logging", "warnings", "tqdm")  # of other calls
 
@@ -70,8 +71,10 @@ def call(
     """`from_line` is for a function that looks at its caller's frame, as a logger does."""
     if isinstance((unwinding := active().unwinding).get(), Tensor):  # an operand may have failed
         return unless(unwinding, lambda: call(function, args, kwargs, name, discards, from_line))
+    if (name := name or name_of(function)).endswith(_DRAINING) and args and _is_walked_iterator(args[-1]):
+        args = *args[:-1], active().call(list, args[-1:], {})
     unread.check_so_far(active())
-    made = _Call(function, args, kwargs, name or name_of(function), from_line)
+    made = _Call(function, args, kwargs, name, from_line)
     is_array = args and type(args[0]) is Handle and isinstance(args[0].example, np.ndarray)
     if is_array and (discards or made.is_discarded) and function is not print:
         active().aliases.note_write(args[0])
@@ -337,6 +340,10 @@ class _Call:
         is_fixed = not isinstance(result, str) and Text not in map(type, self.given.values())
         fits = all(_is_numbers(x) or (is_fixed and isinstance(x, str)) for x in tree.leaves(result))
         return fits and (result is not None or self.package not in sys.stdlib_module_names)
+
+
+def _is_walked_iterator(value: Any) -> bool:
+    return isinstance(value, Symbolic) and type(value) is not Handle
 
 
 def _may_write(package: str) -> bool:

@@ -10,7 +10,7 @@ from lazytensor import tree
 from lazytensor.capture import forms, lists
 from lazytensor.capture.values import Block, integer_node
 from lazytensor.errors import LazyTensorError, user_line
-from lazytensor.tensor.deferred import holds_tensors
+from lazytensor.tensor.deferred import Text, holds_tensors
 from lazytensor.tensor.tensor import Tensor
 
 
@@ -81,4 +81,5 @@ def _value(form: forms.Form, row: Iterator[Any]) -> Any:
     if isinstance(form, forms.Listed):
         pairs = zip(form.children, parts, strict=True)
         return [x for child, part in pairs for x in (part if isinstance(child, forms.Rows) else [part])]
-    return form.layout.build(parts) if isinstance(form, forms.Record) else getattr(form, "value", None)
+    found = form.layout.build(parts) if isinstance(form, forms.Record) else getattr(form, "value", None)
+    return found.of(found.tensors) if type(found) is Text else found

@@ -143,7 +143,7 @@ class Recipes:
             return self._sequence(value, key)
         if isinstance(value, Text):
             places = list(map(self._output, value.tensors))
-            return lambda run: _text(value, [np.asarray(run.values[at]) for at in places])
+            return lambda run: value.of([run.values[at] for at in places])
         if isinstance(value, Handle):
             return lambda run: value.value
         if isinstance(value, FunctionType | MethodType):
@@ -426,8 +426,3 @@ def _partial(function: Any, args: Any, keywords: Any, attributes: Any) -> Any:
 
 def _single(recipe: Recipe) -> Recipe:
     return lambda run: (recipe(run),)
-
-
-def _text(text: Text, arrays: Sequence[Any]) -> str:
-    args, kwargs = text.template.filled(arrays)
-    return text.function(*args, **kwargs)

@@ -169,7 +169,7 @@ def newton(
 
     def bound(function: Any) -> Any:
         def value(x: Tensor) -> Tensor:
-            y = tensor(function(x.copy(), *args))
+            y = tensor(function(x.copy()[()], *args))
             if y.dtype.kind == "c" or np.broadcast_shapes(y.shape, x.shape) != x.shape:
                 decline("a function with complex values, or more of them than x0 has")
             return xp.broadcast_to(xp.astype(y, float), x.shape)

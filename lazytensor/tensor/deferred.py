@@ -34,6 +34,11 @@ class Text:
         self.template, tensors = Template.of(_snapshot((args, kwargs)))
         self.tensors = [tensor_like(x, build.apply("copy", x._node)) for x in tensors]
 
+    def of(self, values: Sequence[Any]) -> str:
+        """The string itself, given the values of its Tensors."""
+        args, kwargs = self.template.filled(list(map(np.asarray, values)))
+        return self.function(*args, **kwargs)
+
     def __add__(self, other: Any) -> Text:
         return Text(operator.add, self, other) if isinstance(other, str | Text) else NotImplemented
 

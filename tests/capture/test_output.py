@@ -1,6 +1,8 @@
 """What is printed or logged at run time has the settings and the exception that Python would have had."""
 
 import collections
+import csv
+import json
 import logging
 import sys
 import traceback
@@ -131,3 +133,30 @@ def test_counters_deques_and_scipys_objects_are_shown_as_they_are_then(capsys, c
         shown.append((capsys.readouterr().out, caplog.text))
         caplog.clear()
     assert shown[0] == shown[1]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda file, x: print([f"{v:.2f}" for v in x], file=file),
+        lambda file, x: print({"rows": [(i, str(v)) for i, v in enumerate(x)]}, file=file),
+        lambda file, x: json.dump([f"{v:.2f}" for v in x], file),
+        lambda file, x: file.writelines(f"{v}\n" for v in x),
+        lambda file, x: file.writelines(map(str, x)),
+        lambda file, x: csv.writer(file).writerow(f"{v:.2f}" for v in x),
+        lambda file, x: csv.writer(file).writerows([[i, f"{v:.2f}"] for i, v in enumerate(x)]),
+        lambda file, x: csv.writer(file).writerows(zip(x, 2 * x, strict=True)),
+    ],
+)
+def test_a_host_call_gets_the_strings_that_a_loop_makes(same_story, tmp_path, write):
+    def scenario(jit):
+        def save(x):
+            with open(tmp_path / "out.txt", "w") as file:
+                write(file, x)
+
+        compiled = jit(save)
+        compiled(np.ones(30))
+        compiled(np.arange(30.0))
+        return (tmp_path / "out.txt").read_text()
+
+    same_story(scenario)
