@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from lazytensor import tree
 from lazytensor.capture import entry, lost_writes, private
 from lazytensor.capture.journal import Data
 from lazytensor.capture.session import active
-from lazytensor.errors import user_line
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.functional.loops import scan
 from lazytensor.functional.ordered_lanes import OrderedLanes
 from lazytensor.graph import build
@@ -61,8 +61,17 @@ class _Mapped:
                 for at, x in zip(mapped, nodes, strict=True)
             }
             own = structure.unflatten([rows.get(at, leaf) for at, leaf in enumerate(leaves)])
+            start, containers = next(scopes.moments), _containers(own, rows.values())
             with private.standing_for(own, (args, kwargs)):
-                return entry.call_apart(self._function, *own[0], **own[1])
+                found = entry.call_apart(self._function, *own[0], **own[1])
+            for part, is_shared in containers:
+                if (is_shared or found is None) and active().aliases.was_written(part, start):
+                    advice = "Close over it, so that the lanes run in turn" if is_shared else "Return it"
+                    raise LazyTensorError(
+                        f"{user_line()}: {self.__name__} changes a {type(part).__name__} among its "
+                        f"arguments, of which each lane of vmap has only a copy. {advice}"
+                    )
+            return found
 
         result, values = _at_once(lane, mapped, size) or _in_turn(lane, mapped, size)
         leaves, structure = output_leaves(result)
@@ -111,6 +120,13 @@ class _Mapped:
                 "between the lanes, give it None in in_axes"
             )
         return next(iter(sizes))
+
+
+def _containers(arguments: Any, rows: Iterable[Tensor]) -> list[tuple[Any, bool]]:
+    """Each, and whether it holds no mapped array, so that a loop over the lanes would have only one."""
+    mapped, leaves = set(map(id, rows)), set(map(id, tree.leaves(arguments)))
+    found = [part for part in private.parts(arguments) if id(part) not in leaves]
+    return [(part, mapped.isdisjoint(map(id, tree.leaves(part)))) for part in found]
 
 
 def _at_once(

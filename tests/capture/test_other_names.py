@@ -61,7 +61,7 @@ def test_a_lane_does_not_miss_its_write_to_a_dict():
         return stats["n"]
 
     stats = {"n": 0.0}
-    with pytest.raises(lt.LazyTensorError, match="Use one name, or pass a copy"):
+    with pytest.raises(lt.LazyTensorError, match="only a copy"):
         lt.vmap(lane, in_axes=(0, None))(np.ones(3), stats)
 
 

@@ -248,3 +248,32 @@ def test_a_function_that_writes_nothing_keeps_one_trace():
     for given in ({"w": 2.0}, own):
         assert_allclose(f(given), given["w"] * X)
     assert f.trace_count == 1
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, lambda f: lt.jit(lambda *args: f(*args))])
+@pytest.mark.parametrize(
+    ("shared", "change"),
+    [
+        ([], lambda c: c.append(1.0)),
+        ({"w": 1.0}, add_to_item),
+        ({"inner": {"w": 1.0}}, lambda c: add_to_item(c["inner"])),
+        (Box(1.0), lambda c: setattr(c, "w", c.w + 1)),
+    ],
+)
+def test_vmap_refuses_a_write_to_a_container_that_its_lanes_share(wrap, shared, change):
+    def lane(x, c):
+        change(c)
+        return x
+
+    with pytest.raises(lt.LazyTensorError, match="Close over it"):
+        wrap(lt.vmap(lane, in_axes=(0, None)))(X, shared)
+
+
+def test_a_lane_may_change_a_container_of_its_own():
+    def lane(c):
+        add_to_item(c)
+        return c
+
+    assert_allclose(lt.vmap(lane)({"w": X})["w"], X + 1)
+    with pytest.raises(lt.LazyTensorError, match="Return it"):
+        lt.vmap(add_to_item)({"w": X})
