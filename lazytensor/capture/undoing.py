@@ -1,4 +1,4 @@
-"""What a trial changes in a solver, an estimator or a reader, for a run that does not replay it."""
+"""What a trial changes in a solver, an estimator, a reader or a figure, for a run that does not replay it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from lazytensor.capture.callables import package_of
 from lazytensor.capture.exposure import contents_of, is_unchanged
 from lazytensor.capture.plain import Handle
 
-_PACKAGES = ("scipy", "sklearn", "wave")
+_PACKAGES = ("scipy", "sklearn", "wave", "matplotlib")
 _LASTING = {
     "shutil": "move copy copy2 copyfile copytree rmtree make_archive unpack_archive",
     "subprocess": "run call check_call Popen",
@@ -31,6 +31,9 @@ class Changes:
     """Those made to the objects among `given`, and the figures opened, between now and `close`."""
 
     def __init__(self, given: list[Any]) -> None:
+        if "matplotlib" in [package_of(x.example if type(x) is Handle else x) for x in given]:
+            managers = getattr(sys.modules.get("matplotlib._pylab_helpers"), "Gcf", None)
+            given = given + [x.canvas.figure for x in (managers.get_all_fig_managers() if managers else ())]
         parts = filter(_can_change, _parts([x for x in given if _is_open(x) and can_undo(x)]))
         self._parts = [(x, contents_of(x), copy.copy(x)) for x in parts]
         self._figures = _figures()
