@@ -24,6 +24,7 @@ from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import RunTimeSize, is_static, known
 from lazytensor.tensor.aliasing import alias_of
+from lazytensor.tensor.arrays import to_array
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.lenses import Cut, Derived, Lens, Reshaped, Stretched
 from lazytensor.tensor.subtrace import body_parameter
@@ -240,7 +241,7 @@ class Recipes:
             return None
         elif id(root) in session.arguments:
             position = session.positions[id(root)]
-            whole = lambda run: run.arguments[position]  # noqa: E731
+            whole = lambda run: _sliceable(run.arguments[position]) if lenses else run.arguments[position]  # noqa: E731
         elif (
             lenses
             and not self._row
@@ -412,6 +413,11 @@ def _can_be_made(lens: Lens) -> bool:
         if isinstance(lens, Derived)
         else isinstance(lens, Cut) or is_static(lens.shape)
     )
+
+
+def _sliceable(argument: Any) -> Any:
+    """It may only lend its memory, as through DLPack."""
+    return argument if isinstance(argument, np.ndarray | Tensor) else to_array(argument)
 
 
 def _made(key: int, run: Run) -> Any:

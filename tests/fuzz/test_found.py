@@ -37,3 +37,14 @@ def test_cond_on_a_python_bool_gives_fresh_arrays(monkeypatch):
     assert type(same) is type(sine) is np.ndarray
     assert not np.shares_memory(same, X)
     assert_allclose([same, sine], [X, np.sin(X)])
+
+
+def test_a_view_of_an_argument_that_only_lends_its_memory():
+    class Lender:
+        __dlpack__, __dlpack_device__ = (table := np.eye(3)).__dlpack__, table.__dlpack_device__
+
+    def row(x, lent, k):
+        x[k] += 1
+        return lent[:, k]
+
+    assert_allclose(lt.jit(row)(np.zeros(3), Lender(), np.int64(1)), [0, 1, 0])
