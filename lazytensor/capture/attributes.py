@@ -38,9 +38,9 @@ from lazytensor.capture import (
 )
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import (
-    NAMESPACES,
     Kind,
     is_foreign,
+    is_namespace,
     is_users,
     kind_of,
     module_of,
@@ -186,7 +186,7 @@ def _is_generators_state(owner: Any, name: str) -> bool:
 def has_own_state(owner: Any) -> bool:
     """Whether the walker follows its attributes one by one."""
     kind = type(owner)
-    return is_users(kind) or kind.__name__ in NAMESPACES or kind is FunctionType
+    return is_users(kind) or is_namespace(owner) or kind is FunctionType
 
 
 def check_of_array(array: Any, name: str, is_assigned: bool = False) -> None:

@@ -90,7 +90,7 @@ _FOREIGN = frozenset("pandas xarray pint astropy dask torch jax jaxlib polars un
 _HOST = frozenset(
     "matplotlib tqdm h5py netCDF4 zarr PIL numba sklearn rich loguru joblib requests yaml f2py".split()  # noqa: SIM905
 )
-NAMESPACES = ("SimpleNamespace", "Namespace")  # classes of the standard library that only hold attributes
+_NAMESPACES = ("SimpleNamespace", "Namespace")  # classes of the standard library that only hold attributes
 _SELF_WRITING = ("networkx.utils.decorators", "networkx.utils.backends")  # they compile code at first use
 _FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")  # they run while tracing: see ambient.py
 _IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl", "numpy.testing", "scipy.io", "scipy.datasets")
@@ -190,6 +190,10 @@ def is_users(kind: type) -> bool:
 
 
 _kind_of_class: Callable[[type], Kind] = functools.lru_cache(maxsize=1024)(kind_of)
+
+
+def is_namespace(value: Any) -> bool:
+    return type(value).__name__ in _NAMESPACES
 
 
 def wraps_python(function: Any) -> bool:

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from lazytensor import tree
+from lazytensor.capture.journal import namespace_of
 from lazytensor.errors import LazyTensorError, Origin
 
 
 def identity(value: Any) -> int:
     """The same for an object and its `__dict__`, since a write to one shows in the other."""
-    return id(namespace if type(namespace := getattr(value, "__dict__", None)) is dict else value)
+    return id(namespace if type(namespace := namespace_of(value)) is dict else value)
 
 
 def flatten(value: Any) -> tuple[list[Any], tree.Structure, set[int]]:

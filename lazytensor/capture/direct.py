@@ -202,10 +202,11 @@ class _Call:
         for value in [x for x in met if not (session.is_outer(x) and session.is_on_host(x))]:
             contents.guard(session, value)
         session.ambient.guard_precision(session.outer.guards, map(package_of, met))
+        given = plain.objects + plain.functions
+        if self.package == "json" and (plain.has_tensors or native.reaches_tensors(given)):
+            return self.on_host()  # since it takes only real numbers
         if not plain.has_tensors:
             return _DECLINED
-        if self.package == "json":  # which takes only real numbers
-            return self.on_host()
         if self.package in ("numpy", "scipy"):
             traced = functools.partial(_traced, session, function, kwargs=kwargs)
             is_ours_too = registry["counterpart"](function) is not None  # so that trying it has no effect

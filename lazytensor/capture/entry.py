@@ -107,6 +107,8 @@ def _learn(session: Session, error: Exception) -> None:
     data = [leaf for leaf in leaves if not history_of(leaf).is_body_parameter]
     blamed = [x for x in outer.inputs if x.node in data]
     if len(blamed) == len(data):
+        if not blamed:
+            session.trials.setdefault(Refusal, error)
         outer.pin_inputs(
             blamed or [x for x in outer.inputs if x.node.dtype.kind in "iu" and not x.node.shape]
         )

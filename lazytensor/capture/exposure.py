@@ -276,7 +276,7 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
             found += [part] * (kind_of(part) is Kind.WALKED and not sharing.is_installed(part))
         elif id(part) not in outer.objects:
             found += [part] * is_users_own(part)
-        elif kind in records.DICTS:
+        elif isinstance(part, dict) and not is_users(kind):
             found += [part] * bool(outer.shadows.written(part, journal.Entry))
         elif kind in _SEQUENCES or is_users(kind) or kind is SimpleNamespace:
             found.append(part)
@@ -296,9 +296,11 @@ def own_places(session: Session, held: Sequence[Any]) -> list[Place]:
 
 def is_users_own(value: Any) -> bool:
     """Whether its class is walked, and no installed package's."""
-    if not is_users(kind := type(value)) or not records.is_python_class(kind):
-        return False
-    return "-packages" not in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+    return is_users(kind := type(value)) and records.is_python_class(kind) and not is_installed_class(kind)
+
+
+def is_installed_class(kind: type) -> bool:
+    return "-packages" in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
 
 
 def _copied(leaf: Any) -> Any:
@@ -313,7 +315,7 @@ def contents_of(value: Any) -> list[Any]:
         return [journal.Cell(value).get()]
     if isinstance(value, _SEQUENCES):
         return list(value)
-    entries = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    entries = value if isinstance(value, dict) else journal.namespace_of(value)
     return [part for entry in entries.items() for part in entry]
 
 

@@ -31,7 +31,7 @@ from lazytensor.capture import (
     widening,
 )
 from lazytensor.capture.branches import unless
-from lazytensor.capture.callables import NAMESPACES, Kind, kind_of, module_of, package_of
+from lazytensor.capture.callables import Kind, is_namespace, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
 from lazytensor.capture.influences import Influences, has_state
@@ -192,7 +192,9 @@ class _Call:
         if waits and self.key not in self.session.trials:
             trials.check_wait(self.session, getattr(self.function, "__self__", first), self.name)
         if self.is_bystander:
-            objects = hooks.of_call(self.session, self.function, self.package, self.given)
+            shown = tree.leaves(self.args[self.function is not print :])
+            objects = [x for x in objects if self.session.is_outer(x) and any(x is y for y in shown)]
+            objects += hooks.of_call(self.session, self.function, self.package, self.given)
         held = held_by(self.session, objects, self.name) if objects and not runs_aside else []
         if roots or held:
             exposure = Exposure(self.session, roots, held, self.name, runs_aside)
@@ -361,7 +363,7 @@ def _is_users(value: Any) -> bool:
     is_wrapped = isinstance(
         getattr(value, "__func__", value) if callable(value) else None, Walked | StaticFunction
     )
-    return is_wrapped or kind_of(value) is Kind.WALKED or type(value).__name__ in NAMESPACES
+    return is_wrapped or kind_of(value) is Kind.WALKED or is_namespace(value)
 
 
 def _is_one_block(x: Tensor) -> bool:

@@ -10,7 +10,7 @@ import contextlib
 import threading
 import weakref
 from collections.abc import Hashable, Iterator
-from types import CellType, FunctionType
+from types import CellType, FunctionType, MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from lazytensor.errors import Origin, user_line
 from lazytensor.tensor import versions
 from lazytensor.tensor.scopes import moments
 from lazytensor.tensor.tensor import Tensor
+
+NO_NAMES = MappingProxyType[str, Any]({})
 
 
 class Place:
@@ -140,7 +142,13 @@ def own_attribute(owner: Any, name: str) -> Any:
             return slot.__get__(owner)  # type: ignore[union-attr]
         except AttributeError:
             return UNBOUND
-    return getattr(owner, "__dict__", {}).get(name, UNBOUND)
+    return namespace_of(owner).get(name, UNBOUND)
+
+
+def namespace_of(owner: Any) -> Any:
+    """Its `__dict__`, or an empty view. A `__getattr__` is not asked, since it may raise anything."""
+    has_none = hasattr(type(owner), "__getattr__") and not type(owner).__dictoffset__
+    return NO_NAMES if has_none else getattr(owner, "__dict__", NO_NAMES)
 
 
 def store_attribute(owner: Any, name: str, value: Any) -> None:

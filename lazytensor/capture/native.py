@@ -22,12 +22,20 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import contents, journal, lists, members, records
-from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, package_of, wraps_python
+from lazytensor.capture.callables import (
+    Kind,
+    is_foreign,
+    is_namespace,
+    is_users,
+    kind_of,
+    package_of,
+    wraps_python,
+)
 from lazytensor.capture.journal import Place
 from lazytensor.capture.plain import Symbolic
 from lazytensor.capture.session import active
 from lazytensor.capture.shadows import Shadow
-from lazytensor.capture.sharing import GeneratorStates, fresh_seeds
+from lazytensor.capture.sharing import GeneratorStates, fresh_seeds, is_installed
 from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict, Restart
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.statics import StaticFunction
@@ -37,6 +45,7 @@ from lazytensor.tensor.tensor import Tensor
 # Through these, code reaches state that its names do not show.
 _WINDOWS = (MappingProxyType, KeysView, ValuesView, ItemsView, weakref.ref, operator.attrgetter)
 _LOOK_UPS = ("getattr", "vars", "__dict__", "attrgetter", "methodcaller")
+_MAX_NAMES = 1000  # each object is searched for each, so a whole package would take minutes
 _BARE = ("builtins", "abc", "typing")  # their base classes call only special methods
 
 
@@ -148,7 +157,7 @@ class Reach:
 
     def _own_attributes(self, value: Any) -> list[Any]:
         """Those of a function, or of an instance of a container's subclass."""
-        if any(not name.startswith("__") for name in getattr(value, "__dict__", ())):
+        if any(not name.startswith("__") for name in journal.namespace_of(value)):
             self.objects.append(value)
         return [type(value)] if is_users(type(value)) else []
 
@@ -169,6 +178,8 @@ class Reach:
 
     def _function(self, function: FunctionType) -> list[Any]:
         session, code = self._session, function.__code__
+        if self._everything and len(self._names) > _MAX_NAMES and is_installed(function):
+            return self._past_the_limit()
         variables, names = _names(code)
         self._names |= names
         found = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
@@ -188,6 +199,16 @@ class Reach:
             raise NotConcrete
         return [*found, *imports]
 
+    def _past_the_limit(self) -> list[Any]:
+        """The rest of the package is not searched, so it may reach anything that the trace has changed."""
+        if not self._peeks:
+            raise LazyTensorError(
+                f"{user_line()}: this call is not compiled, and what it is given leads through too much of "
+                "a library to be followed. Give it the numbers that it needs"
+            )
+        outer = self._session.outer
+        return [*[x.owner for x in outer.changes.values()], *[x.value for x in outer.inputs]]
+
     def _object(self, value: Any) -> list[Any]:
         session, kind = self._session, kind_of(value)
         if self.is_concrete and contents.may_move_on(value) and self._is_outer(value):
@@ -198,7 +219,7 @@ class Reach:
             if kind is not Kind.OURS and (inspect.isroutine(value) or session.is_outer(value)):
                 self._note_impure(value)  # nothing can tell whether it has changed
         elif (
-            (kind is Kind.HOST and not isinstance(value, ModuleType))
+            (kind is Kind.HOST and not isinstance(value, ModuleType) and not is_namespace(value))
             or (isinstance(value, Iterator) and (self._is_outer(value) or session.journal.is_older(value)))
             or value is globals
             or wraps_python(value)
@@ -209,8 +230,10 @@ class Reach:
             contents.guard(session, value)
         if isinstance(value, np.random.Generator):
             self.impure.append(value.bit_generator)
-        if isinstance(value, ModuleType) or (
-            kind is Kind.WALKED or (records.is_plain_class(type(value)) and kind is Kind.PURE)
+        if (
+            isinstance(value, ModuleType)
+            or is_namespace(value)
+            or (kind is Kind.WALKED or (records.is_plain_class(type(value)) and kind is Kind.PURE))
         ):
             self.objects.append(value)
             if isinstance(value, type):
@@ -219,9 +242,7 @@ class Reach:
         if session.is_outer(value) and not self._peeks:
             session.outer.pin(value)
         wrapped = (
-            getattr(value, "__dict__", {}).get("__wrapped__")
-            if kind is Kind.OURS or callable(value)
-            else None
+            journal.namespace_of(value).get("__wrapped__") if kind is Kind.OURS or callable(value) else None
         )
         added = [x for name in added_to(value) for x in self._read(members.attribute(value, name))]
         return [wrapped, getattr(value, "__self__", None) if callable(value) else None, *added]
@@ -319,6 +340,10 @@ def concrete_reach(*roots: Any) -> Reach | None:
         return Reach(roots, concrete=True)
     except NotConcrete:
         return None
+
+
+def reaches_tensors(roots: Iterable[Any]) -> bool:
+    return any(isinstance(x, Tensor) for x in Reach(roots, everything=True).seen.values())
 
 
 def _real(place: Place) -> Place:

@@ -123,6 +123,10 @@ def _has_effects(value: Any) -> bool:
     return is_bound or kind_of(value) is Kind.HOST
 
 
+def _is_users_partial(value: Any) -> bool:
+    return type(value) is functools.partial and kind_of(value.func) is Kind.WALKED
+
+
 def _selected(value: Any) -> Any:
     """A Choice among arrays of one type as one array. Anything else stays."""
     options = value.options if type(value := active().present(value)) is Choice else ()
@@ -169,10 +173,12 @@ class Plain:
             return value if (found := value.plain()) is value else self.of(self._session.made(found))
         elif kind is np.ndarray:
             self.objects += [value] * has_operands(value)
-        elif self._callbacks > 0 and _has_effects(value):
+        elif self._callbacks > 0 and (_has_effects(value) or _is_users_partial(value)):
             return Walked(value, self._originals)
         elif isinstance(value, CONSTANTS):
             pass
+        elif self._packs and dataclasses.is_dataclass(kind) and is_users(kind):
+            return Walked(value)  # a leaf, which no tree copies or reads behind the trace
         elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
             function = getattr(value, "__func__", value)
             is_walked = kind_of(function) is Kind.WALKED or isinstance(function, StaticFunction)

@@ -34,7 +34,7 @@ from lazytensor.capture.values import (
     View,
     is_frozen,
 )
-from lazytensor.errors import LazyTensorError, Origin, user_line
+from lazytensor.errors import LazyTensorError, Origin, Refusal, user_line
 from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import is_static
 from lazytensor.tensor import ordering, versions
@@ -383,7 +383,8 @@ class Session:
         owner = self.arrays.owner(root)
         if (copy := self.outer.copies.get(id(owner))) is not None:
             self.outer.make_input(copy.source)
-            raise LazyTensorError(
+            # It may have been pinned only in the hope of getting past another error.
+            raise self.trials.get(Refusal) or LazyTensorError(
                 f"{user_line()}: this writes to {copy.source.label}, whose values Python also needs, as a "
                 "size or an index. Keep those values in an array that is not written"
             )

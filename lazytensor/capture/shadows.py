@@ -145,7 +145,7 @@ class Shadows(dict[Hashable, Shadow]):
     def attribute(self, owner: Any, name: str) -> Shadow:
         if (found := self.get(journal.Attribute(owner, name).key)) is not None:
             return found
-        if type(namespace := getattr(owner, "__dict__", None)) is dict or namespace is owner:
+        if type(namespace := journal.namespace_of(owner)) is dict or namespace is owner:
             if (holder := self._namespaces.setdefault(id(namespace), owner)) is not owner:
                 first, second = (self._source(x).name for x in (holder, owner))
                 self._guards.require(f"{first}.__dict__ is {second}.__dict__")
@@ -164,7 +164,7 @@ class Shadows(dict[Hashable, Shadow]):
             and isinstance(getattr(type(owner), name, UNBOUND), Marker | MemberDescriptorType)  # no default
         ):
             expression = f"{{}}.{name}" if not keyword.iskeyword(name) else expression
-        elif hasattr(owner, "__dict__") and not _is_slot(type(owner), name):
+        elif namespace is not journal.NO_NAMES and not _is_slot(type(owner), name):
             expression = f"{{}}.__dict__.get({self._guards.constant(name)}, UNBOUND)"
         return self._shadow(place, source, expression, f"{source.label}.{name}")
 

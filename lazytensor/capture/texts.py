@@ -15,7 +15,8 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import classes, foreign, host, native, widening
 from lazytensor.capture.branches import definite, distributed
-from lazytensor.capture.callables import module_of
+from lazytensor.capture.callables import is_users, module_of
+from lazytensor.capture.exposure import is_installed_class
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS, Substitute
@@ -31,6 +32,11 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     """What `str`, `repr`, `format`, `%` or a method of strings gives."""
     if not kwargs and all(type(x) in ATOMS for x in args):
         return function(*args)
+    with active().discarding(None):  # a `print` drops its result, but needs this one
+        return _text(function, args, kwargs)
+
+
+def _text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     session = active()
     if function in _METHODS and args:
         value = shown(args[0])
@@ -51,15 +57,17 @@ def text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     if function is operator.mod and type(args[1]) is tuple:
         args = args[0], tuple(map(shown, args[1]))
     args, kwargs = plain.of(tuple(map(shown, args))), {key: plain.of(x) for key, x in kwargs.items()}
-    if plain.has_handles:
-        return _on_host(function, args, kwargs)
+    objects = [*plain.objects, *filter(_is_object, plain.functions)]
+    if plain.has_handles or any(map(_has_librarys_base, filter(session.is_outer, objects))):
+        return host.call(function, args, kwargs)
     if plain.foreign and not (plain.has_tensors or plain.has_text):
         return foreign.call(function, args, kwargs)
     if any(isinstance(x, Substitute) for x in args):
         function = functools.partial(_of_originals, function)
-    reach = native.Reach([*plain.objects, *filter(_is_object, plain.functions)], everything=True)
-    if any(isinstance(x, Tensor) for x in reach.seen.values()):  # which only the run can show
-        return _on_host(function, args, kwargs)
+    reach = native.Reach(objects, everything=True)
+    is_hidden = any(session.is_outer(x) and _is_object(x) and not isinstance(x, type) for x in reach.impure)
+    if is_hidden or any(isinstance(x, Tensor) for x in reach.seen.values()):  # only the run can show those
+        return host.call(function, args, kwargs)
     found = native.run(reach, lambda: effects.text(session.ambient.kept(function), *args, **kwargs))
     if isinstance(found, Text):
         vars(found)["key"] = session.site, session.steps, _wording((args, tuple(kwargs.items())))
@@ -74,6 +82,11 @@ def _of_originals(function: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 def _of_deque(items: list[Any], limit: int | None) -> str:
     return repr(collections.deque(items, limit))
+
+
+def _has_librarys_base(value: Any) -> bool:
+    """Whether showing it may run any part of an installed package."""
+    return any(is_users(kind) and is_installed_class(kind) for kind in type(value).__mro__)
 
 
 def _is_object(callee: Any) -> bool:
@@ -96,11 +109,6 @@ def _shows_floats(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
     if function is operator.mod and isinstance(args[0], str):
         return set(re.findall(r"%[^a-zA-Z%(]*(.)", args[0])) <= set("eEfFgGdi%")
     return False
-
-
-def _on_host(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    with active().discarding(None):  # a `print` drops its result, but needs this one
-        return host.call(function, args, kwargs)
 
 
 def _is_generated(method: Any) -> bool:

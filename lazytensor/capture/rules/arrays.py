@@ -157,7 +157,8 @@ def _vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
     session = active()
     inner = attributes.get(function, "pyfunc")
     args, kwargs = (plain := Plain(stacks=True)).of(args), plain.of(kwargs)
-    make = registry["vectorize"] if plain.has_tensors else np.vectorize
+    is_traced = plain.has_tensors or (session.site, "calls back") in session.trials
+    make = registry["vectorize"] if is_traced else np.vectorize
     options = {
         "otypes": function.otypes,
         "excluded": function.excluded or None,
@@ -171,9 +172,15 @@ def _vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
             for at, x in (*enumerate(args), *kwargs.items())
         }
         session.call(inner, [firsts.pop(at) for at in range(len(args))], firsts)
-    before, found = session.activity(), vectorized(*args, **kwargs)
+    try:
+        before, found = session.activity(), vectorized(*args, **kwargs)
+    except LazyTensorError as error:
+        if is_traced or not hasattr(error, "request"):
+            raise
+        session.trials[session.site, "calls back"] = True  # and gets traced values
+        raise Restart from None
     # NumPy calls it once more, to learn the dtype, which only effects can show.
-    is_probed = plain.has_tensors and function.otypes is None and not function.cache
+    is_probed = is_traced and function.otypes is None and not function.cache
     if is_probed and session.activity() != before and key not in session.trials:
         session.trials[key] = True
         raise Restart

@@ -1,0 +1,101 @@
+"""Code that is not compiled, such as `repr` or `pickle`, sees an outer object as it is at that line."""
+
+import argparse
+import collections
+import copy
+import dataclasses
+import functools
+import json
+import logging
+import pickle
+import pprint
+import types
+
+import numpy as np
+import pytest
+from scipy.optimize import OptimizeResult, fsolve
+
+import lazytensor as lt
+
+LOG = logging.getLogger(__name__)
+
+
+class Plain:
+    def __init__(self, t):
+        self.t = t
+
+    def __repr__(self):
+        return f"Plain({self.t})"
+
+
+@dataclasses.dataclass
+class Record:
+    t: object
+
+
+@dataclasses.dataclass
+class Model:
+    t: float
+
+    def __call__(self, z):
+        return np.exp(-self.t * z) - z
+
+
+USES = {
+    "print": print,
+    "in a list": lambda s: print([s]),
+    "in a dataclass": lambda s: print(Record(s)),
+    "a field": lambda s: "{0.t}".format(s),  # noqa: UP030, UP032
+    "logged": lambda s: LOG.warning("%s", s),
+    "pprint": pprint.pprint,
+    "pickled": lambda s: pickle.dumps({"model": s}),
+    "copied": lambda s: copy.deepcopy(s).t,
+    "json": lambda s: json.dumps(s, default=vars),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize(
+    "kind", [Plain, Record, Model, types.SimpleNamespace, argparse.Namespace, OptimizeResult]
+)
+def test_it_shows_writes_inside_and_between_calls(same_story, capsys, caplog, kind, use):
+    def scenario(jit):
+        state, seen = kind(t=0.0), []
+
+        def writes(dt):
+            state.t += dt
+            return USES[use](state)
+
+        caplog.clear()
+        for function in (jit(writes), jit(lambda dt: USES[use](state))):
+            for _ in range(3):
+                state.t += 1
+                found = function(0.5)
+                seen.append(pickle.loads(found)["model"].t if use == "pickled" else found)
+                seen.append(caplog.text)
+        return seen, capsys.readouterr().out
+
+    same_story(scenario)
+
+
+def test_a_librarys_object_is_shown_at_each_call(same_story, capsys):
+    def scenario(jit):
+        parser, layers = argparse.ArgumentParser("a"), collections.ChainMap({"a": 1})
+        show = jit(lambda x: print(parser, layers))
+        for parser.prog in "bcd":
+            show(1.0)
+        return capsys.readouterr().out
+
+    same_story(scenario)
+
+
+def test_a_partial_of_a_model_is_called_back_quietly(capfd):
+    model = Model(1.0)
+    root = lt.jit(lambda x: x * fsolve(functools.partial(model), [1.0]))
+    for model.t in (1.0, 2.0, 3.0):
+        assert root(1.0) == pytest.approx(fsolve(model, [1.0]))
+    assert not capfd.readouterr().err
+
+
+def test_a_vectorized_closure_may_hold_traced_values(agrees):
+    agrees(lambda a: np.vectorize(lambda z: z * a)([1.0, 2.0]), (2.0,), (3.0,))
