@@ -24,7 +24,7 @@ from lazytensor.capture.callables import Kind, is_users, kind_of, package_of
 from lazytensor.capture.held_output import HeldOutput
 from lazytensor.capture.journal import Place
 from lazytensor.capture.outer import Outer
-from lazytensor.capture.plain import Walked
+from lazytensor.capture.plain import Walked, is_users_dataclass
 from lazytensor.capture.private import parts
 from lazytensor.capture.recipes import Recipe, Run, Snapshot
 from lazytensor.capture.session import Session
@@ -329,7 +329,7 @@ def keeping_arguments(function: Callable[..., Any], name: str) -> Callable[..., 
     line = user_line()
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        given = parts((args, kwargs))  # at any depth, as in `args=(info,)`
+        given = parts((args, kwargs), is_users_dataclass)  # at any depth, as in `args=(info,)`
         own = set(map(id, (*args, *kwargs.values())))  # a write to one of these arrays is passed on
         held = [
             x for x in given if type(x) in (dict, *_SEQUENCES) or (type(x) is np.ndarray and id(x) not in own)

@@ -91,9 +91,7 @@ class Walked:
 
         def lend(part: Any) -> bool:
             is_known = session.is_outer(part) or session.journal.knows(part)
-            if not is_known and (
-                isinstance(part, list | dict) or (dataclasses.is_dataclass(part) and is_users(type(part)))
-            ):
+            if not is_known and (isinstance(part, list | dict) or is_users_dataclass(part)):
                 session.borrowed[id(part)] = part, _LENT
             return bool(is_known)
 
@@ -121,6 +119,10 @@ def _has_effects(value: Any) -> bool:
         return False
     is_bound = isinstance(getattr(value, "__self__", None), list | dict | set | collections.deque)
     return is_bound or kind_of(value) is Kind.HOST
+
+
+def is_users_dataclass(value: Any) -> bool:
+    return dataclasses.is_dataclass(type(value)) and is_users(type(value))
 
 
 def _is_users_partial(value: Any) -> bool:
@@ -177,7 +179,7 @@ class Plain:
             return Walked(value, self._originals)
         elif isinstance(value, CONSTANTS):
             pass
-        elif self._packs and dataclasses.is_dataclass(kind) and is_users(kind):
+        elif self._packs and is_users_dataclass(value):
             return Walked(value)  # a leaf, which no tree copies or reads behind the trace
         elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
             function = getattr(value, "__func__", value)

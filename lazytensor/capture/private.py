@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,10 @@ from lazytensor.tensor.scopes import current, moments
 from lazytensor.tensor.tensor import Tensor
 
 
-def parts(value: Any) -> list[Any]:
+def parts(value: Any, is_leaf: Callable[[Any], bool] = lambda _: False) -> list[Any]:
     """Its containers and leaves, in an order that its copy has too."""
     found: list[Any] = []
-    tree.flatten(value, lambda part: bool(found.append(part)))  # type: ignore[func-returns-value]
+    tree.flatten(value, lambda part: found.append(part) or is_leaf(part))  # type: ignore[func-returns-value]
     return found
 
 

@@ -97,5 +97,22 @@ def test_a_partial_of_a_model_is_called_back_quietly(capfd):
     assert not capfd.readouterr().err
 
 
+def test_a_dataclass_that_a_host_call_calls_back_is_the_real_one(same_story):
+    @dataclasses.dataclass
+    class Objective:
+        seen: list
+
+        def __call__(self, z):
+            self.seen.append(z[0])
+            return z - 2
+
+    def scenario(jit):
+        objective = Objective([])
+        solve = jit(lambda x: fsolve(objective, x))
+        return solve(np.ones(1)), solve(np.zeros(1)), objective.seen
+
+    same_story(scenario)
+
+
 def test_a_vectorized_closure_may_hold_traced_values(agrees):
     agrees(lambda a: np.vectorize(lambda z: z * a)([1.0, 2.0]), (2.0,), (3.0,))
