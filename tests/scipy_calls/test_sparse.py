@@ -93,7 +93,7 @@ def test_diagonals(check):
 def test_a_large_matrix_from_outside(check, monkeypatch, backend, format):
     monkeypatch.setenv("LAZYTENSOR_BACKEND", backend)
     a = sparse.random_array((3001, 700), density=0.04, format=format, rng=0)
-    check(lambda call, x: call(a.dot, x), rng.normal(size=700), wrt=(0,))
+    check(lambda call, x: a.dot(x), rng.normal(size=700), wrt=(0,))
 
 
 def test_a_matrix_that_is_no_band_and_a_complex_one(check):
