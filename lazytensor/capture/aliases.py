@@ -82,6 +82,11 @@ class Aliases:
                     if other is not owner:
                         self.stale.setdefault(other_key, (other, sites | more, user_line()))
 
+    def replace(self, owner: Any, site: Shared) -> None:
+        """A write has gone to a new object, so this one has missed it too."""
+        self.note_write(owner)
+        self.stale.setdefault(id(owner), (owner, frozenset([site]), user_line()))
+
     def doubt(self, owner: Any, writer: Hashable, on_use: Callable[[], None]) -> None:
         self._writes[id(owner)] = next(moments)
         for key, (partner, _) in self._partners.get(id(owner), {}).items():

@@ -25,6 +25,13 @@ def base_of(array: Array) -> Array:
     return array
 
 
+def object_parts(array: Array) -> list[Array]:
+    """The array if it is one of objects, or else the views of its fields that are."""
+    if array.dtype.names and array.dtype.hasobject:
+        return [part for name in array.dtype.names for part in object_parts(array[name])]
+    return [array] if array.dtype == object else []
+
+
 class Arrays:
     def __init__(self, journal: Journal, start: int) -> None:
         self._journal, self._start = journal, start

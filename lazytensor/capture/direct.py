@@ -26,6 +26,7 @@ from lazytensor.capture import (
     undoing,
     unread,
     widening,
+    writers,
 )
 from lazytensor.capture.callables import (
     Kind,
@@ -52,20 +53,7 @@ from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.methods import registry
 from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak
 
-# They write to their first argument.
-_WRITERS = frozenset("copyto put putmask place put_along_axis fill_diagonal at".split())  # noqa: SIM905
-_WRITING_METHODS = frozenset("fill sort put partition resize setfield __setitem__".split())  # noqa: SIM905
 _RESIZERS = ("append", "extend", "insert", "pop", "remove", "clear", "reverse", "frombytes", "fromlist")
-_OUT_POSITIONS = {
-    "dot": 2,
-    "clip": 3,
-    "cumsum": 3,
-    "cumprod": 3,
-    "take": 3,
-    "round": 2,
-    "outer": 2,
-    "concatenate": 2,
-}
 _TAKING_CALLBACKS = ("scipy", "lazytensor.tree", "lazytensor.numpy", "lazytensor.optim")
 # All of NumPy's functions that give one result for a list, and another for the array of its items.
 _TELLING_LISTS_FROM_ARRAYS = frozenset(
@@ -318,22 +306,7 @@ def _with_targets(
     session: Session, function: Any, owner: Any, args: list[Any], kwargs: dict[str, Any], plain: Plain
 ) -> Any:
     """Put in place of each array that the call writes to what that write must go to."""
-    name, is_method = getattr(function, "__name__", ""), type(owner) is np.ndarray
-    start = (
-        function.nin
-        if isinstance(function, np.ufunc)
-        else _OUT_POSITIONS.get(name, len(args) + 1) - is_method
-    )
-    positions = list(range(start, len(args)))
-    if (
-        not is_method
-        and args
-        and (name in _WRITERS or (name == "nan_to_num" and kwargs.get("copy") is False))
-    ):
-        positions.append(0)
-    keywords = ["out"]
-    if name == "batch_norm" and (args[5] if len(args) > 5 else kwargs.get("training")):
-        positions, keywords = [x for x in (1, 2) if x < len(args)], ["running_mean", "running_var"]
+    positions, keywords, is_owner = writers.written(function, owner, args, kwargs)
 
     def target(value: Any) -> Any:
         found = (
@@ -345,7 +318,7 @@ def _with_targets(
     for position in positions:
         args[position] = target(args[position])
     kwargs.update({key: target(kwargs[key]) for key in keywords if key in kwargs})
-    return target(owner) if is_method and name in _WRITING_METHODS else owner
+    return target(owner) if is_owner else owner
 
 
 def _traced(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -86,9 +86,14 @@ class Attempt:
             session.handlers.append((self._awaited.kind,))
         with scopes.child("capture", session=session):
             try:
-                yield session
-            except Exception as error:
-                _learn(session, error)
+                try:
+                    yield session
+                except Exception as error:
+                    _learn(session, error)
+                    raise
+            except Restart:
+                if session.unrepeatable:
+                    raise LazyTensorError(session.unrepeatable) from None
                 raise
             finally:
                 for states in reversed(session.drawn) if type(sys.exception()) is Restart else ():

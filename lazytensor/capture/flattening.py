@@ -34,6 +34,7 @@ from lazytensor.capture.values import (
     Block,
     Choice,
     Conflict,
+    RunTimeObject,
     integer_node,
     is_number,
 )
@@ -170,8 +171,10 @@ class Flattener:
             return Same(value)
         opened = (None, value) if type(value) is list else self._opened(value)
         if opened is None or depth > _MAX_DEPTH or (is_old and len(opened[1]) > _MAX_LOOSE_ITEMS):
-            is_safe = is_old or not self._repeats
-            return Same(value) if is_safe else Broken(f"a {type(value).__name__} that a step has made")
+            if is_old or not self._repeats:
+                return Same(value)
+            kind = type(value.example if isinstance(value, RunTimeObject) else value)
+            return Broken(f"the {kind.__name__} that a step has made")
         children = tuple([self.of(child, depth + 1) for child in opened[1]])
         layout, tags = opened[0], min(self._tags, 1)
         form = Record(layout, children, tags * layout.is_mutable) if layout else Listed(children, False, tags)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinFunctionType, MethodType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import host, members, native, sharing
+from lazytensor.capture import host, members, native, sharing, writers
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.branches import definite
-from lazytensor.capture.callables import Kind, is_foreign, kind_of, module_of
+from lazytensor.capture.callables import Kind, is_foreign, kind_of, module_of, package_of
 from lazytensor.capture.guards import Source
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import active
@@ -86,17 +87,21 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
     origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
     states = sharing.GeneratorStates((function, real, keywords))
+    arrays = [(x, x.copy()) for x in (*real, *keywords.values()) if type(x) is np.ndarray]
     try:
         result = session.run(function, *real, **keywords)
     except Exception as error:  # which a handler may catch
         fails, kind = map(session.outer.guards.constant, (_fails, type(error)))
         session.outer.guards.require(f"{fails}({kind}, {callee}, {listed}, {named})")
         raise
+    for array, before in [pair for pair in arrays if pair[0].tobytes() != pair[1].tobytes()]:
+        array[...] = before  # it wrote through an argument that no table lists
+        _refuse_write(function, (real, keywords))
     if states.have_changed():
         states.restore()
         return host.call(function, args, kwargs)
     source = session.outer.guards.read(origin, f"{callee}(*{listed}, **{named})", callee, label)
-    session.outer.derived.add(source.name)
+    session.outer.derived[source.name] = getattr(function, "__self__", None), real, keywords
     found = session.outer.adopt(result, source)
     for arg, copy in zip(args, real, strict=True):
         if type(arg) is type(copy) is np.ndarray and copy is not arg and sharing.shows(result, copy):
@@ -120,6 +125,7 @@ def _needs_its_turn(function: Any, real: Sequence[Any], keywords: dict[str, Any]
         _check_owned(getattr(function, "__self__", None) if is_method else real[0])
     if _changes_its_owner(function):
         _check_owned(function.__self__)
+    _check_outputs(function, real, keywords)
     if name in ("query", "eval") and real and "@" in str(real[0]):
         raise LazyTensorError(
             f"{user_line()}: pandas cannot see names after @ here. Select with a mask, as in df[df.a > k]"
@@ -135,6 +141,27 @@ def _needs_its_turn(function: Any, real: Sequence[Any], keywords: dict[str, Any]
     if is_statement or _keeps_count(owner) or _callbacks(real, keywords).impure:
         native.leave_to_host(_ALL)  # since other calls may read what this one changes
     return False
+
+
+def _check_outputs(function: Any, real: Sequence[Any], keywords: dict[str, Any]) -> None:
+    """A check's write would miss the trace's arrays, and take no notice of loops and branches."""
+    owner, targets = getattr(function, "__self__", None), [keywords.get("out"), keywords.get("output")]
+    if package_of(function) in ("numpy", "scipy"):
+        positions, _, is_owner = writers.written(function, owner, real, keywords)
+        targets += [*[real[at] for at in positions], owner if is_owner and not is_foreign(owner) else None]
+    for target in tree.leaves(targets):
+        if is_foreign(target):
+            _check_owned(target)
+        elif type(target) is np.ndarray:
+            _refuse_write(function, (owner, real, keywords))
+
+
+def _refuse_write(function: Any, given: Any) -> NoReturn:
+    other = next(filter(is_foreign, tree.leaves(given)), function)
+    raise UnsupportedError(
+        f"{user_line()}: {name_of(function)} cannot write to an array while it is given this "
+        f"{type(other).__name__}. Take its plain numbers first, {HOW_TO_CONVERT}"
+    )
 
 
 def _is_output(owner: Any, name: str, is_statement: bool) -> bool:
@@ -189,12 +216,47 @@ def _changes_its_owner(function: Any) -> bool:
     return name in ("update", "insert", "pop") or (name.endswith("_") and not name.startswith("_"))
 
 
+def is_owned(value: Any) -> bool:
+    """Whether the check makes it, and a write to it would reach nothing of the caller's."""
+    outer = active().outer
+
+    def operands(x: Any) -> Any:
+        return outer.derived.get(source.name) if (source := outer.sources.get(id(x))) else None
+
+    if operands(value) is None:
+        return False
+    if _copies_on_write(value):
+        return True
+    pending, seen = [value], {id(value)}
+    for each in pending:
+        parts = tree.leaves(operands(each), lambda x: id(x) in outer.sources)
+        pending += [x for x in parts if id(x) not in seen]
+        seen.update(map(id, parts))
+    theirs = [x for x in sharing.reached([x for x in pending if operands(x) is None]) if x is not None]
+    arrays = [array for x in theirs if (array := sharing.memory(x)) is not None]
+    return not any(x is value for x in theirs) and not any(sharing.shows(value, array) for array in arrays)
+
+
+def views_of(value: Any) -> list[Any]:
+    """What stands for each other result of the check that a write to this one would show in."""
+    outer = active().outer
+    parts = () if _copies_on_write(value) else sharing.reached(value)
+    arrays = [array for x in parts if (array := sharing.memory(x)) is not None]
+    made = [row for row in outer.objects.values() if row[1].name in outer.derived]
+    return [seen for real, _, seen in made if any(sharing.shows(real, array) for array in arrays)]
+
+
+def _copies_on_write(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    is_table = pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+    return is_table and int(pandas.__version__.partition(".")[0]) >= 3  # type: ignore[union-attr]
+
+
 def _check_owned(target: Any) -> None:
     session = active()
     if "Indexer" in type(target).__name__:  # pandas's `loc` and its kin write to their table
-        target = target.obj
-    source = session.outer.sources.get(id(target))
-    if source is None or source.name not in session.outer.derived or session.journal.regions:
+        target = getattr(target, "obj", target)
+    if not is_owned(target) or session.journal.regions:
         raise UnsupportedError(
             f"{user_line()}: compiled code cannot change this {type(target).__name__}. Return the numbers, "
             "and put them into it outside the compiled function"

@@ -85,7 +85,9 @@ class Broken(Form):
     site: Hashable = field(compare=False, default=None)
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
-        return Conflict(self.message, self.site)
+        bare = f"a compiled loop or branch cannot carry {self.message.replace('|', ' or ')}"
+        advised = self.message if self.site is not None else f"{bare}. Keep it in arrays and numbers"
+        return Conflict(advised, self.site)
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,7 +82,9 @@ def call(
         if not made.is_bystander:
             active().untried = made.name
             active().note_host_use(open)  # which stands for every file
-        found = None if active().is_repeat else made.step(made.run)
+        found = None
+        if not active().is_repeat:
+            made.make_untried()
     else:
         found = made.result()
     loans.note(active(), made.objects, made.name)
@@ -225,6 +227,15 @@ class _Call:
         is_fitted = has_arrays and first.is_private and _may_write(package_of(first.example))
         return not (is_fitted or _skips_ahead(first.example, name))  # later trials would need it
 
+    def make_untried(self) -> None:
+        self._watch_arrays()
+        self.step(self.run)
+
+    def _watch_arrays(self) -> None:
+        """As operands, they are checked for writes that no trial has shown."""
+        if self.may_write:
+            self._map(_as_operand)
+
     def step(self, run: Callable[..., Any], like: Any = None, **options: Any) -> Any:
         found = self.influences.host_call(
             run,
@@ -331,8 +342,7 @@ class _Call:
                     f"{user_line()}: {self.name} writes to an array that shares memory with another of its "
                     "arguments, and compiled code gives it separate copies. Copy the one that it only reads"
                 )
-        if self.may_write:  # as operands, they are checked for writes that the trial did not show
-            self._map(_as_operand)
+        self._watch_arrays()
         self.args = [targets.get(at, x) for at, x in enumerate(self.args)]
         self.kwargs = {at: targets.get(at, x) for at, x in self.kwargs.items()}
         return targets

@@ -22,6 +22,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import contents, journal, lists, members, records
+from lazytensor.capture.arrays import object_parts
 from lazytensor.capture.callables import (
     Kind,
     is_foreign,
@@ -136,7 +137,7 @@ class Reach:
             if (present := session.present(value)) is not value:
                 return [present]
             self.arrays[id(session.owner(value))] = session.owner(value)
-            return list(value.flat) if value.dtype == object else []
+            return [item for part in object_parts(value) for item in part.flat]
         elif isinstance(value, tuple | frozenset):
             return [*value, type(value), *self._own_attributes(value)]
         elif isinstance(value, MethodType):

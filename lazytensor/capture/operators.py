@@ -24,8 +24,9 @@ from lazytensor.capture import (
     texts,
     widening,
 )
+from lazytensor.capture.aliases import Shared
 from lazytensor.capture.branches import branch, decided, definite, distributed
-from lazytensor.capture.callables import is_users
+from lazytensor.capture.callables import is_users, package_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.identity import identical
 from lazytensor.capture.plain import Handle, Plain, Symbolic, has_operands
@@ -49,6 +50,10 @@ _NAMES = {
 }  # fmt: skip
 FUNCTIONS: dict[type, Operator] = {node: getattr(operator, f"__{name}__") for node, name in _NAMES.items()}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_REPLACED = Shared(
+    "compiled code makes a new object for {}, which this other name for the old one would miss. Use the "
+    "result of that line, as in a = a + b"
+)
 _ARRAYS = NUMBERS | {Tensor, np.ndarray}
 
 
@@ -209,7 +214,7 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
         getattr(lists.writable(a), name)(Plain().of(b))
     else:
         source = session.outer.sources.get(id(a))
-        if source and source.name not in session.outer.derived and hasattr(type(a), name):
+        if source and hasattr(type(a), name) and not foreign.is_owned(a):
             raise LazyTensorError(
                 f"{user_line()}: compiled code cannot change this {type(a).__name__} in place. Write "
                 "a = a + b for a += b"
@@ -222,8 +227,10 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
         ):
             return session.run(getattr(operator, name), a, b)  # a masked array, which may show another
         found = binary(function, a, b)
-        if hasattr(type(a), name):
-            session.aliases.note_write(a)
+        is_declined = package_of(a) == "scipy" and function in (operator.add, operator.sub)  # when sparse
+        if hasattr(type(a), name) and not is_declined:
+            for missed in (a, *foreign.views_of(a)):
+                session.aliases.replace(session.owner(missed), _REPLACED)
         return found
     return a
 

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor.capture import journal
-from lazytensor.capture.arrays import base_of, can_move, offset_in, view_at, view_like
+from lazytensor.capture.arrays import base_of, can_move, object_parts, offset_in, view_at, view_like
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Guards, Lessons, Source
 from lazytensor.capture.listings import Listings
@@ -87,7 +87,7 @@ class Outer:
         self.copies: dict[int, Copy] = {}  # by the copy's id
         self.tuples: dict[int, tuple[Any, Any, list[Source]]] = {}  # by id, each, the real one and its names
         self._defaults: dict[int, tuple[Any, Any]] = {}
-        self.derived: set[str] = set()  # the sources that the check computes, and so owns
+        self.derived: dict[str, Any] = {}  # the sources that the check computes, and their operands
         self.volatile: str | None = None  # why no guard can tell that a trace still holds
         self.lines: dict[int, Origin | None] = {}  # by the id of a tail or a copy, where it was changed
         self.changes: dict[int, Change] = {}  # by the id of the object
@@ -141,7 +141,7 @@ class Outer:
         self.lessons.observe(source, hash(copy.tobytes()))
         guards.require_type(source, type(value))
         guards.require(f"({name}.dtype, {name}.tobytes()) == {guards.constant((copy.dtype, copy.tobytes()))}")
-        copy.flags.writeable = False
+        self._with_objects(copy, source).flags.writeable = False
         return copy[()]
 
     def part(self, value: Any, source: Source, name: str) -> Any:
@@ -283,7 +283,7 @@ class Outer:
         if source.path in self.lessons.overlapping and base_of(value) is not value:
             return self._view(value, source)
         guards.require(f"{name}.shape == {value.shape} and {name}.dtype == {guards.constant(value.dtype)}")
-        is_small, has_numbers = value.nbytes <= MAX_CONSTANT_BYTES, value.dtype.newbyteorder("=") in SUPPORTED
+        is_small, has_numbers = value.nbytes <= MAX_CONSTANT_BYTES, _has_numbers(value.dtype)
         is_new = is_small and self.lessons.observe(source, hash(value.tobytes())) >= 1
         if has_numbers and self._is_input(source, source.varies or is_new or not is_small):
             guards.add_input(name, value)
@@ -295,17 +295,22 @@ class Outer:
         if not is_small:
             self.lessons.observe(source, hash(value.tobytes()))
         guards.require(f"{name}.tobytes() == {guards.constant(value.tobytes())}")
+        if value.dtype.kind == "T":  # whose longer strings lie elsewhere
+            guards.require(f"{name}.tolist() == {guards.constant(value.tolist())}")
         if value.ndim > 1:  # which decides what `ravel` gives
             guards.require(f"{name}.strides == {value.strides}")
-        copy = np.array(value, order="K")
-        for at in np.ndindex(value.shape) if value.dtype == object else ():
-            copy[at] = (
-                value[at] if is_frozen(value[at]) else self.rooted(value[at], f"{source.label}{list(at)}")
-            )
+        copy = self._with_objects(np.array(value, order="K"), source)
         copy.flags.writeable = value.flags.writeable
-        if value.dtype == object:
-            guards.constant(value.copy())  # its bytes are addresses, which must not be used again
         return self._copied(Copy(source, value, copy, _fingerprint(copy)))
+
+    def _with_objects(self, copy: Array, source: Source) -> Array:
+        """Take in the objects that a copy of an outer array holds."""
+        if copy.dtype.hasobject:
+            self.guards.constant(copy.copy())  # its bytes are addresses, which must not be used again
+        for part in object_parts(copy):
+            for at in [at for at in np.ndindex(part.shape) if not is_frozen(part[at])]:
+                part[at] = self.rooted(part[at], f"{source.label}{list(at)}")
+        return copy
 
     def _view(self, value: Array, source: Source) -> Tensor:
         """A view of memory that is written. Like the present row of a table, it may move between calls."""
@@ -390,6 +395,10 @@ class Outer:
         if id(namespace) not in self.sources:
             self.rooted(namespace, "")
         return self.shadows.entry(namespace, name)
+
+
+def _has_numbers(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biufc" and dtype.newbyteorder("=") in SUPPORTED
 
 
 def _layout(array: Array) -> tuple[Any, ...]:

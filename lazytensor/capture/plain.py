@@ -16,6 +16,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import contents, lists, members, packing, records, widening
+from lazytensor.capture.arrays import object_parts
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, package_of
 from lazytensor.capture.session import active
@@ -174,7 +175,8 @@ class Plain:
         elif isinstance(value, Symbolic):
             return value if (found := value.plain()) is value else self.of(self._session.made(found))
         elif kind is np.ndarray:
-            self.objects += [value] * has_operands(value)
+            items = (item for part in object_parts(value) for item in part.flat)
+            self.objects += [value] * (has_operands(value) or any(map(self._is_read_unseen, items)))
         elif self._callbacks > 0 and (_has_effects(value) or _is_users_partial(value)):
             return Walked(value, self._originals)
         elif isinstance(value, CONSTANTS):
@@ -200,6 +202,10 @@ class Plain:
                     self._originals[id(copy)] = value
             return self._known[id(value)][1]
         return value
+
+    def _is_read_unseen(self, item: Any) -> bool:
+        """Whether a library takes numbers from this item of an array, as from a row of ragged lists."""
+        return self._session.is_outer(item) and not is_users(type(item))
 
     def _meet(self, method: Any) -> None:
         """A library's method leads to its object, as in `quad(prior.pdf, 0, 1)`."""

@@ -118,6 +118,7 @@ class Recipes:
     def _recipe(self, value: Any, key: int) -> Recipe:
         session = self._session
         if (source := session.outer.sources.get(id(value))) is not None and not isinstance(value, Tensor):
+            session.check_fresh(session.owner(value))
             return self.reference(source, value)
         if (copied := session.outer.copies.get(id(value))) is not None:
             return self.reference(copied.source, copied.original)

@@ -244,8 +244,9 @@ class UndoneTrial:
         for file in [file for file in files if file not in wrapped]:
             with contextlib.suppress(OSError, ValueError):  # it is a pipe, or closed
                 if file.readable():
-                    session.afterwards.callback(_seek, file, file.tell())
-                    self.reads_files = True
+                    if (key := (_seek, id(file))) not in session.trials:  # `tell` fails after a `next`
+                        session.afterwards.callback(_seek, file, file.tell())
+                    session.trials[key], self.reads_files = file, True
 
     def __enter__(self) -> Self:
         return self

@@ -28,6 +28,7 @@ _STATELESS = frozenset(
 )
 _BARE = ("abc", "typing", "types", "argparse")  # their classes keep no state of their own
 _OBJECTS_OF_SCIPY = ("scipy.sparse.linalg", "scipy.sparse._lil", "scipy.sparse._dok")  # not arrays alone
+_HARMLESS = ("numpy.random", "random", "_random", "time", "datetime")
 _CACHED = type(functools.lru_cache(len))
 
 
@@ -50,8 +51,8 @@ def call(session: Session, function: FunctionType, args: Sequence[Any], kwargs: 
     kwargs = {key: session.present(x) for key, x in kwargs.items()}
     running = _Running(session, [function, *args, *kwargs.values()])
     reach, callee = running.reach, function
-    if print in reach.impure and not native.assigns_globals(function.__code__):
-        reach.impure.remove(print)
+    if any(x is print for x in reach.impure) and not native.assigns_globals(function.__code__):
+        reach.impure = [x for x in reach.impure if x is not print]
         callee = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
         callee.__kwdefaults__ = function.__kwdefaults__
     if reach.impure:
@@ -63,6 +64,12 @@ def call(session: Session, function: FunctionType, args: Sequence[Any], kwargs: 
         session.outer.volatile = f"{running.name} has no source, and no guard can see into {name}"
     if session.outer.volatile:  # starting again later would repeat its effects
         session.outer.pin_inputs([x for x in session.outer.inputs if type(x.value) is int])
+    for lasting in [x for x in reach.impure if not _is_undone(x)][:1]:
+        session.unrepeatable = (
+            f"{user_line()}: {running.name} would have to be traced twice, and so use "
+            f"{getattr(lasting, '__name__', type(lasting).__name__)} twice, since its source cannot be "
+            "found. Put the function in a file"
+        )
     session.drawn.append(states := sharing.GeneratorStates([*reach.impure, *reach.objects]))
     outer, session.unwalked = session.unwalked, running
     try:
@@ -108,6 +115,11 @@ def paused(session: Session) -> Iterator[None]:
     finally:
         session.unwalked = running
         running.resume()
+
+
+def _is_undone(impure: Any) -> bool:
+    """Whether a trace that is given up leaves no mark through it."""
+    return module_of(impure).startswith(_HARMLESS) or effects.is_generator(impure)
 
 
 def _is_opaque(session: Session, value: Any) -> bool:

@@ -57,6 +57,8 @@ class Block:
 class RunTimeObject:
     """A base for what stands for an object that only a run has."""
 
+    example: Any
+
 
 class View(NamedTuple):
     """What `keys`, `values` or `items` has given: `shown` has an `item` for each of the `keys` of `owner`."""
