@@ -120,7 +120,7 @@ class Writer:
             f"a[{{at}}, {c}] @ x[p[{c}]]",
             "{line}[{cut}].sum()",
             "a[{cut}, {cut}].sum()",
-            "{line}[{cut}].max(initial=-0.375)",
+            "{line}[{cut}].max(initial=-1.0)",
             "{line}[{mask}].sum()",
             "g(np.sort({line}[{cut}]).cumsum()).sum()",
             "np.diff(np.concatenate([{line}[{mask}], {line}[{cut}]]))[::2].sum()",
