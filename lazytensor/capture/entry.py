@@ -92,8 +92,7 @@ class Attempt:
                     _learn(session, error)
                     raise
             except Restart:
-                if session.unrepeatable:
-                    raise LazyTensorError(session.unrepeatable) from None
+                session.check_repeat()
                 raise
             finally:
                 for states in reversed(session.drawn) if type(sys.exception()) is Restart else ():

@@ -55,12 +55,12 @@ class NotConcrete(Exception):
 
 
 @functools.lru_cache(maxsize=1024)
-def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+def names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     """The global names that it uses, and all its names and strings, any of which may be an attribute's."""
     kinds = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "STORE_GLOBAL", "DELETE_GLOBAL")
     found = {step.argval for step in dis.get_instructions(code) if step.opname in kinds}
     names = {*code.co_names, *[x for x in code.co_consts if isinstance(x, str)]}
-    for inner in [_names(x) for x in code.co_consts if isinstance(x, CodeType)]:
+    for inner in [names_in(x) for x in code.co_consts if isinstance(x, CodeType)]:
         found, names = found | inner[0], names | inner[1]
     return frozenset(found), frozenset(names)
 
@@ -181,7 +181,7 @@ class Reach:
         session, code = self._session, function.__code__
         if self._everything and len(self._names) > _MAX_NAMES and is_installed(function):
             return self._past_the_limit()
-        variables, names = _names(code)
+        variables, names = names_in(code)
         self._names |= names
         found = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         if session.is_outer(function) and not self._peeks:

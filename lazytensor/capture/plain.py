@@ -60,6 +60,9 @@ def with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any]
         if type(value) in (list, tuple):
             parts = list(map(opened, value))
             return value if all(map(operator.is_, parts, value)) else type(value)(parts)
+        if type(value) is dict:
+            items = opened(before := tuple(value.values()))
+            return value if items is before else dict(zip(value, items, strict=True))
         return getattr(value, field) if type(value) is Handle else value
 
     return lambda *args, **kwargs: function(*opened(args), **{key: opened(x) for key, x in kwargs.items()})

@@ -141,7 +141,7 @@ class Session:
         self.handled: list[BaseException] = []  # by the `except` clauses being walked
         self.ambient, self._classes = Ambient(), set[type]()
         self.unwalked: Any = None  # the function with no source that is running, if the innermost has none
-        self.unrepeatable: str | None = None  # the error for starting again, if one may have had effects
+        self.check_repeat: Callable[[], None] = lambda: None  # that starting again repeats no effect
         self.drawn: list[Any] = []  # the states of the generators from before each such function
         self.clean_ups = 0  # the `finally` clauses and context managers that a `raise` would pass
         # An exception that has been raised on some paths, and whether this is such a path.

@@ -14,10 +14,11 @@ import numpy as np
 
 from lazytensor.capture import attributes, contents, native, sharing
 from lazytensor.capture.callables import Kind, is_users, kind_of, module_of, package_of
+from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Restart
-from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.tensor import effects, scopes, unknown
 from lazytensor.tensor.attempts import Attempts
 from lazytensor.tensor.tensor import Tensor
@@ -28,7 +29,7 @@ _STATELESS = frozenset(
 )
 _BARE = ("abc", "typing", "types", "argparse")  # their classes keep no state of their own
 _OBJECTS_OF_SCIPY = ("scipy.sparse.linalg", "scipy.sparse._lil", "scipy.sparse._dok")  # not arrays alone
-_HARMLESS = ("numpy.random", "random", "_random", "time", "datetime")
+_HARMLESS = ("numpy", "random", "time", "datetime")  # draws are undone, and a second `np.save` overwrites
 _CACHED = type(functools.lru_cache(len))
 
 
@@ -64,12 +65,8 @@ def call(session: Session, function: FunctionType, args: Sequence[Any], kwargs: 
         session.outer.volatile = f"{running.name} has no source, and no guard can see into {name}"
     if session.outer.volatile:  # starting again later would repeat its effects
         session.outer.pin_inputs([x for x in session.outer.inputs if type(x.value) is int])
-    for lasting in [x for x in reach.impure if not _is_undone(x)][:1]:
-        session.unrepeatable = (
-            f"{user_line()}: {running.name} would have to be traced twice, and so use "
-            f"{getattr(lasting, '__name__', type(lasting).__name__)} twice, since its source cannot be "
-            "found. Put the function in a file"
-        )
+    if lasting := [x for x in reach.impure if not _is_undone(x)]:
+        session.check_repeat = functools.partial(_check_repeat, running.name, user_line(), lasting, reach)
     session.drawn.append(states := sharing.GeneratorStates([*reach.impure, *reach.objects]))
     outer, session.unwalked = session.unwalked, running
     try:
@@ -117,9 +114,22 @@ def paused(session: Session) -> Iterator[None]:
         running.resume()
 
 
+def _check_repeat(name: str, line: Origin | None, lasting: list[Any], reach: native.Reach) -> None:
+    """Of the functions with effects that it can reach, only those count that code with no source names."""
+    own = [x for x in reach.seen.values() if type(x) is FunctionType and kind_of(x) is Kind.WALKED]
+    names = {each for x in own if definition_of(x) is None for each in native.names_in(x.__code__)[1]}
+    for used in lasting:
+        if not (inspect.isroutine(used) or isinstance(used, type)) or used.__name__ in names:
+            raise LazyTensorError(
+                f"{line}: {name} would have to be traced twice, and so use "
+                f"{getattr(used, '__name__', type(used).__name__)} twice, since its source cannot be found. "
+                "Put the function in a file"
+            ) from None
+
+
 def _is_undone(impure: Any) -> bool:
     """Whether a trace that is given up leaves no mark through it."""
-    return module_of(impure).startswith(_HARMLESS) or effects.is_generator(impure)
+    return package_of(impure) in _HARMLESS or effects.is_generator(impure)
 
 
 def _is_opaque(session: Session, value: Any) -> bool:

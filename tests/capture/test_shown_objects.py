@@ -114,5 +114,14 @@ def test_a_dataclass_that_a_host_call_calls_back_is_the_real_one(same_story):
     same_story(scenario)
 
 
+def test_a_checkpoint_may_hold_a_generators_state(same_story):
+    def scenario(jit):
+        rng = np.random.default_rng(0)
+        save = jit(lambda x: pickle.dumps({"x": x + rng.normal(), "rng": rng.bit_generator.state}))
+        return [pickle.loads(save(x))["rng"] == rng.bit_generator.state for x in (1.0, 2.0)]
+
+    same_story(scenario)
+
+
 def test_a_vectorized_closure_may_hold_traced_values(agrees):
     agrees(lambda a: np.vectorize(lambda z: z * a)([1.0, 2.0]), (2.0,), (3.0,))
