@@ -191,6 +191,7 @@ def has_own_state(owner: Any) -> bool:
 
 def check_of_array(array: Any, name: str, is_assigned: bool = False) -> None:
     """The trace has only an array's numbers: not its address, nor what a subclass adds."""
+    active().ask_object(array, name, is_assigned)
     if name == "ctypes":
         raise MissingAttributeError(
             f"{user_line()}: an array in compiled code has no fixed address. Pass the array itself, to a "

@@ -207,7 +207,7 @@ def _instance(session: Session, kind: type, args: Sequence[Any], kwargs: dict[st
             "the function, or clean up in a with statement"
         )
     new: Any = kind.__new__
-    if isinstance(new, FunctionType) and definition_of(new):
+    if isinstance(new, FunctionType) and kind_of(new) is not Kind.HOST and definition_of(new):
         found = call(new, (kind, *args), kwargs)
     else:
         found = session.run(new, kind) if new is object.__new__ else session.run(new, kind, *args, **kwargs)

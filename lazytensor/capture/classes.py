@@ -13,6 +13,7 @@ from lazytensor.capture.outer import is_ours
 from lazytensor.capture.session import active
 from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.values import UNBOUND, Choice
+from lazytensor.tensor.tensor import Tensor
 
 
 def lookup(kinds: Sequence[type], name: str, *, peeks: bool = False) -> Any:
@@ -34,6 +35,8 @@ def lookup(kinds: Sequence[type], name: str, *, peeks: bool = False) -> Any:
 def special(value: Any, name: str) -> Any:
     """The user's own special method of `value`, bound, or None."""
     kinds = type(value).__mro__
+    if kinds[0] is Tensor and name in ("__len__", "__iter__", "__call__", "__contains__"):
+        active().ask_object(value, name)
     if is_users(type(value)):
         found = lookup(kinds, name, peeks=True)
         if found is Sequence.__iter__:  # which has no source, and does what iterating by index does

@@ -59,6 +59,7 @@ def get(owner: Any, key: Any) -> Any:
     session, owner = active(), _indexed(owner)
     kind = type(owner)
     if kind in (Tensor, np.ndarray, np.flatiter):
+        session.ask_object(owner, "__getitem__")
         key = _index(key, plain := Plain(stacks=True))
         if kind is not Tensor and (plain.has_tensors or isinstance(key, Tensor)):
             owner = session.arrays.lift(owner) if kind is np.ndarray else session.arrays.lift(owner.base).flat
@@ -143,6 +144,7 @@ def assign(owner: Any, key: Any, value: Any) -> None:
     session, owner = active(), _indexed(owner)
     kind, given = type(owner), () if value is UNBOUND else (value,)
     name = "__setitem__" if given else "__delitem__"
+    session.ask_object(owner, name)
     if given and kind in (Tensor, np.ndarray, np.flatiter):
         key, value = _index(key, plain := Plain(stacks=True)), plain.of(value)
         if plain.objects:

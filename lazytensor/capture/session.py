@@ -83,6 +83,7 @@ class Session:
         self.positions: dict[int, int] = {}  # of those among the call's run-time values
         self.given: dict[int, tuple[Any, Any]] = {}  # the placeholder of each, and its value in this call
         self.subclassed: dict[int, tuple[Any, str, Any]] = {}  # by id, an argument, its name and the caller's
+        self.converted: dict[int, tuple[Any, str, Any]] = {}  # likewise, one that came through `__array__`
         self.rebuilt: dict[int, str] = {}  # by id, the copies of containers among the arguments, and whose
         self.copied: dict[int, str] = {}  # by identity, the originals of those, and whose
         self.frozen: dict[int, str] = {}  # likewise, those that a running transform has copied
@@ -326,6 +327,17 @@ class Session:
         if (parameter := self.rebuilt.get(id(value))) is not None:
             self.lessons.by_reference.add(parameter)
             raise Restart
+
+    def ask_object(self, value: Any, name: str, is_assigned: bool = False) -> None:
+        """Start again with the caller's object in place of its array, if that has its own `name`."""
+        if id(value) in self.converted:
+            _, parameter, real = self.converted[id(value)]
+            is_alike = name in ("shape", "ndim", "size", "dtype") and getattr(real, name, None) == getattr(
+                value, name
+            )
+            if is_assigned or (hasattr(real, name) and not hasattr(object, name) and not is_alike):
+                self.lessons.by_reference.add(parameter)
+                raise Restart
 
     def original(self, value: Any) -> tuple[Source, Any] | None:
         """The outer object, or the NumPy array among the arguments, that `value` is or stands for."""

@@ -106,11 +106,21 @@ def _refuse_unhashable(problem: str) -> NoReturn:
 class CallArguments:
     """The arguments of one call. Each leaf is an ndarray, Tensor, float, complex, generator or Static.
 
-    Calls with equal `nesting`, `kinds` and `scalars()` can share a trace. A run-time leaf's kind is its
-    shape, its dtype, and whether it is weak or else what makes a generator. A static leaf's is its key.
+    Calls with equal `nesting`, `kinds`, `classes` and `scalars()` share a trace. A run-time leaf's kind is
+    its shape, its dtype, and whether it is weak or else what makes a generator. A static leaf's is its key.
     """
 
-    __slots__ = ("by_reference", "keywords", "kinds", "leaves", "nesting", "signature", "structure", "values")
+    __slots__ = (
+        "by_reference",
+        "classes",
+        "keywords",
+        "kinds",
+        "leaves",
+        "nesting",
+        "signature",
+        "structure",
+        "values",
+    )
 
     BY_REFERENCE = "a container that the function writes to, and so takes as an object"
 
@@ -135,6 +145,7 @@ class CallArguments:
         if (parts := static_parts(layout)) and not is_hashable(parts):
             _refuse_unhashable("the static fields of a dataclass must be hashable")
         self.nesting = (parts, layout, self.keywords)
+        self.classes: tuple[tuple[int, type], ...] = ()  # of the leaves that only convert to arrays
         self.kinds: tuple[Any, ...] = tuple(map(self._classify, range(len(self.leaves))))
 
     def _mark_static(self, count: int) -> None:
@@ -158,6 +169,7 @@ class CallArguments:
         if kind is np.ndarray or (is_array_like(leaf) and not class_with_arithmetic(leaf)):
             try:
                 array = self.leaves[position] = readable(to_array(leaf))
+                self.classes += () if isinstance(leaf, np.ndarray | np.generic) else ((position, kind),)
             except TypeError as error:
                 raise about_argument(repr(self.leaf_names()[position]), error) from None
             return array.shape, array.dtype, False
@@ -182,6 +194,12 @@ class CallArguments:
 
     def run_time_values(self) -> list[Any]:
         return [leaf for leaf in self.leaves if type(leaf) is not Static]
+
+    def converted(self) -> dict[int, str]:
+        """By id, the objects that are taken for their arrays, and the parameter that each is in."""
+        pairs = zip(self.parameter_names(), self.values, strict=True) if self.classes else ()
+        found = [(id(x), name) for name, value in pairs for x in tree.leaves(value)]
+        return dict([found[position] for position, _ in self.classes])
 
     def as_given(self) -> list[Any]:
         """The run-time values before any was converted."""

@@ -269,7 +269,7 @@ class _Method(_Compiled, StaticMethod):
 
 
 def _key(call: CallArguments, awaited: lost_writes.Awaited | None) -> tuple[Any, ...]:
-    return call.nesting, call.kinds, call.scalars(), raised_errors(), awaited
+    return call.nesting, call.kinds, call.classes, call.scalars(), raised_errors(), awaited
 
 
 def _array_of(value: Any) -> Any:

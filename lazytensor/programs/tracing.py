@@ -120,7 +120,10 @@ def _arguments(session: Session, call: CallArguments, private: bool) -> tuple[li
                 session.positions[id(value)] = at
                 session.given[id(value)] = held_node(value), session.examples[inputs[at]]
                 session.arguments.update({} if private else {id(value): value})
+    converted = call.converted()
     for node, value, real in zip(inputs, values, call.as_given(), strict=True):
+        if id(real) in converted:
+            session.converted[id(value)] = value, converted[id(real)], real
         if np.ndarray in type(real).__mro__[1:]:
             session.subclassed[id(value)] = value, f"the argument {node.name!r}", real
     return inputs, values

@@ -2,6 +2,7 @@
 
 import itertools
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,3 +142,12 @@ def test_a_function_with_no_source_does_not_repeat_its_effects():
     exec("def step(x):\n    total[0] += 1\n    return x + next(ids)", scope)
     with pytest.raises(lt.LazyTensorError, match="Put the function in a file"):
         lt.jit(scope["step"])(0.0)
+
+
+def test_a_graph_that_the_function_makes_is_initialised(agrees):
+    def f(x):
+        graph = nx.Graph()
+        graph.add_edge(0, 1)
+        return x * len(graph)
+
+    agrees(f, (1.0,), (2.0,))

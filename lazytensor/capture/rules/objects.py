@@ -47,6 +47,7 @@ _STANDS_FOR: dict[type, type] = {Text: str, Range: range}
 
 def type_of(value: Any) -> type:
     if isinstance(value := definite(value), Tensor):
+        active().ask_object(value, "__array__")
         widening.reveal(value)
         return python_type(value)
     if isinstance(value, Substitute):

@@ -1,0 +1,83 @@
+"""An argument with `__array__` is its array, until the function uses something of its own."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lazytensor as lt
+
+
+class Wrapper:
+    def __init__(self):
+        self.data, self.shape = np.arange(5.0), (5,)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.data
+
+
+class Field(Wrapper):
+    """It has a ghost cell at each end."""
+
+    def __init__(self):
+        super().__init__()
+        self.T, self.version = 300.0, 0
+
+    def __getitem__(self, at):
+        return self.data[1:-1][at]
+
+    def __setitem__(self, at, value):
+        self.data[1:-1][at] = value
+        self.version += 1
+
+    def __len__(self):
+        return 3
+
+    def __iter__(self):
+        return iter(self.data[1:-1])
+
+    def heat(self, q):
+        self.T += q
+
+
+def writes(f, q):
+    f[0] += q
+    return np.sum(f)
+
+
+def marks(f, q):
+    f.last = q
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        writes,
+        marks,
+        Field.heat,
+        lambda f, q: np.asarray(f) * q / f.T,
+        lambda f, q: len(f) * q,
+        lambda f, q: isinstance(f, Field) * q,
+        lambda f, q: [q * x for x in f],
+        lambda f, q: np.sum(f) * q,
+    ],
+)
+def test_its_own_code_runs(same_story, function):
+    def scenario(jit):
+        compiled, field, seen = jit(function), Field(), []
+        for q in (1.0, 2.0, 3.0):
+            seen.append(compiled(field, q))
+            field.T += 1
+            field.data[2] += 1
+        return seen, field
+
+    same_story(scenario)
+
+
+def test_a_trace_for_arrays_does_not_serve_it(monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    first = lt.jit(lambda x: x[0])
+    assert [first(x) for x in (np.arange(5.0), np.arange(5.0), Wrapper(), Field())] == [0, 0, 0, 1]
+
+
+def test_a_bare_wrapper_is_an_array():
+    assert_allclose(lt.grad(lambda x: (x * x).sum() / x.shape[0])(Wrapper()), np.arange(5.0) * 0.4)
