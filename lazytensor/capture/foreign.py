@@ -15,7 +15,7 @@ from lazytensor.capture.arrays import base_of
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, module_of, package_of
 from lazytensor.capture.guards import Source
-from lazytensor.capture.plain import Handle
+from lazytensor.capture.plain import Handle, has_effects
 from lazytensor.capture.session import active
 from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.tensor import versions
@@ -138,7 +138,9 @@ def _needs_its_turn(function: Any, real: Sequence[Any], keywords: dict[str, Any]
         session.untried or (session.journal.regions and session.is_on_host(open))
     ):
         return True  # this call, or an earlier step, may have written the file
-    if is_statement or _keeps_count(owner) or _callbacks(real, keywords).impure:
+    reach, given = _callbacks(real, keywords), (*real, *keywords.values())
+    calls_back = reach.impure or reach.may_write() or any(map(has_effects, given))
+    if is_statement or _keeps_count(owner) or calls_back:
         native.leave_to_host(_ALL)  # since other calls may read what this one changes
     return False
 

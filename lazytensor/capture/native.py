@@ -46,6 +46,10 @@ from lazytensor.tensor.tensor import Tensor
 # Through these, code reaches state that its names do not show.
 _WINDOWS = (MappingProxyType, KeysView, ValuesView, ItemsView, weakref.ref, operator.attrgetter)
 _LOOK_UPS = ("getattr", "vars", "__dict__", "attrgetter", "methodcaller")
+_MUTATORS = frozenset(
+    "append appendleft extend insert remove pop popleft popitem clear sort reverse add discard update "  # noqa: SIM905
+    "setdefault setattr fill put copyto at heappush heappop insort".split()
+)
 _MAX_NAMES = 1000  # each object is searched for each, so a whole package would take minutes
 _BARE = ("builtins", "abc", "typing")  # their base classes call only special methods
 
@@ -71,11 +75,21 @@ def _imports(code: CodeType) -> list[str]:
     return own + [name for x in code.co_consts if isinstance(x, CodeType) for name in _imports(x)]
 
 
+@functools.lru_cache(maxsize=1024)
+def _stores(code: CodeType) -> frozenset[str]:
+    """What it assigns to or deletes, other than its own variables: GLOBAL, DEREF, ATTR, SUBSCR or SLICE."""
+    found = {
+        step.opname.split("_")[1]
+        for step in dis.get_instructions(code)
+        if step.opname.startswith(("STORE_", "DELETE_"))
+        and not (step.opname.endswith("DEREF") and step.argval in code.co_cellvars)
+    }
+    inner = [_stores(x) for x in code.co_consts if isinstance(x, CodeType)]
+    return frozenset(found - {"FAST", "NAME"}).union(*inner)
+
+
 def assigns_globals(code: CodeType) -> bool:
-    inner = [x for x in code.co_consts if isinstance(x, CodeType)]
-    return any(x.opname in ("STORE_GLOBAL", "DELETE_GLOBAL") for x in dis.get_instructions(code)) or any(
-        map(assigns_globals, inner)
-    )
+    return "GLOBAL" in _stores(code)
 
 
 class Reach:
@@ -98,6 +112,17 @@ class Reach:
                 pending += self._visit(pending.pop())
             count = len(self._names)
             pending += [value for owner in self.objects for value in self._attributes(owner)]
+
+    def may_write(self) -> bool:
+        """Whether its code has a way to change state, and reaches some."""
+        functions = [x for x in self.seen.values() if type(x) is FunctionType and kind_of(x) is Kind.WALKED]
+        steps = {step for x in functions for step in _stores(x.__code__)}
+        kinds = (list, dict, set, collections.deque, np.ndarray)
+        has_state = any(isinstance(x, kinds) for x in self.seen.values()) or any(
+            not isinstance(x, ModuleType | type | FunctionType) for x in self.objects
+        )
+        can_change = bool(steps) or not self._names.isdisjoint(_MUTATORS)
+        return bool(steps & {"GLOBAL", "DEREF"}) or (has_state and can_change)
 
     def _read(self, place: Place) -> list[Any]:
         if place.key in self.places:

@@ -116,7 +116,7 @@ def has_operands(value: Any) -> bool:
     )
 
 
-def _has_effects(value: Any) -> bool:
+def has_effects(value: Any) -> bool:
     """Whether it is a callable such as `print`, `rng.permutation` or `history.append`."""
     value = value.func if type(value) is functools.partial else value
     if not inspect.isroutine(value):
@@ -180,7 +180,7 @@ class Plain:
         elif kind is np.ndarray:
             items = (item for part in object_parts(value) for item in part.flat)
             self.objects += [value] * (has_operands(value) or any(map(self._is_read_unseen, items)))
-        elif self._callbacks > 0 and (_has_effects(value) or _is_users_partial(value)):
+        elif self._callbacks > 0 and (has_effects(value) or _is_users_partial(value)):
             return Walked(value, self._originals)
         elif isinstance(value, CONSTANTS):
             pass
@@ -214,7 +214,7 @@ class Plain:
         """A library's method leads to its object, as in `quad(prior.pdf, 0, 1)`."""
         owner = getattr(method, "__self__", None)
         is_walked = kind_of(method) in (Kind.WALKED, Kind.OURS) or (
-            self._callbacks > 0 and _has_effects(method)
+            self._callbacks > 0 and has_effects(method)
         )
         if is_walked or not self._session.is_outer(owner):
             return

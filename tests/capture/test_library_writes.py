@@ -151,3 +151,24 @@ def test_a_graph_that_the_function_makes_is_initialised(agrees):
         return x * len(graph)
 
     agrees(f, (1.0,), (2.0,))
+
+
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_a_callback_of_pandas_writes_as_often_as_in_python(same_story, is_bound):
+    def scenario(jit):
+        seen, counts = [], {"calls": 0}
+
+        def note(amount):
+            counts["calls"] += 1
+            return amount
+
+        def f(x):
+            for _ in range(12):
+                x = x + TABLE["amount"].apply(seen.append if is_bound else note).size
+            if x > 100:
+                x = x + TABLE["amount"].apply(note).sum()
+            return x
+
+        return list(map(jit(f), (1.0, 2.0, 99.0))), seen, counts
+
+    same_story(scenario)
