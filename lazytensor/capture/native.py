@@ -92,6 +92,19 @@ def assigns_globals(code: CodeType) -> bool:
     return "GLOBAL" in _stores(code)
 
 
+def may_change_its_owner(method: Any) -> bool:
+    """Whether the user's method, or another of its class that it names, has a way to change state."""
+    found = [method.__func__] if type(method) is MethodType else []
+    for function in found:
+        if type(function) is FunctionType and kind_of(function) is Kind.WALKED:
+            names = names_in(function.__code__)[1]
+            if _stores(function.__code__) or not names.isdisjoint(_MUTATORS):
+                return True
+            others = [inspect.getattr_static(type(method.__self__), name, None) for name in names]
+            found += [x for x in others if type(x) is FunctionType and x not in found]
+    return False
+
+
 class Reach:
     """With `concrete`, it raises NotConcrete as soon as it can. With `peeks`, it guards nothing."""
 

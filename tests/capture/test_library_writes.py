@@ -172,3 +172,30 @@ def test_a_callback_of_pandas_writes_as_often_as_in_python(same_story, is_bound)
         return list(map(jit(f), (1.0, 2.0, 99.0))), seen, counts
 
     same_story(scenario)
+
+
+def test_a_method_of_a_class_with_arithmetic_runs_at_each_step(same_story):
+    class Cursor(np.lib.mixins.NDArrayOperatorsMixin):
+        at = 0
+
+        def __array_ufunc__(self, *args, **kwargs):
+            return NotImplemented
+
+        def move(self):
+            self.at += 1
+
+        def read(self):
+            self.move()
+            return float(self.at)
+
+    def scenario(jit):
+        cursor = Cursor()
+
+        def f(x):
+            for _ in range(15):
+                x = x + cursor.read()
+            return x
+
+        return list(map(jit(f), (1.0, 2.0))), cursor.at
+
+    same_story(scenario)
