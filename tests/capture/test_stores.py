@@ -108,6 +108,7 @@ def a_local_row(s, x):
     ],
 )
 @pytest.mark.parametrize("order", "CF")
+@pytest.mark.slow
 def test_a_stored_view_stays_a_view(function, order, same_story):
     def scenario(jit):
         s = SimpleNamespace(p=np.arange(60.0).reshape(30, 2).copy(order), q=np.ones(2), b=np.zeros(2), log=[])

@@ -31,6 +31,7 @@ def slope(function, mask):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_values_and_gradients(name):
     def fit(data, mask):
         return CASES[name](data[mask, :3], data[mask, 3])

@@ -151,6 +151,7 @@ def test_other_cpus_compilers_flags_and_versions_get_their_own_entries(sandbox):
     assert sandbox.run(ONE) == "1 0"
 
 
+@pytest.mark.slow
 def test_a_read_only_folder_is_used_and_warned_about_once(sandbox):
     sandbox.run(ONE)
     for path in (*sandbox.kernels.iterdir(), sandbox.kernels, sandbox.cache):
@@ -187,6 +188,7 @@ def test_a_full_folder(sandbox):
     assert not list(sandbox.kernels.glob("*.partial"))
 
 
+@pytest.mark.slow
 def test_the_least_recently_used_go(sandbox):
     sandbox.run("for amount in (1, 2, 3): check_additions(amount)")
     limit = total_bytes(sandbox.kernels) + 1000
@@ -198,6 +200,7 @@ def test_the_least_recently_used_go(sandbox):
     assert sandbox.run("check_additions(2)" + COUNTS) == "1 0"
 
 
+@pytest.mark.slow
 def test_eviction_and_clearing_spare_other_files_and_running_processes(sandbox):
     running = sandbox.start("again = check_additions(1); print(flush=True); input(); again(); " + THREE)
     running.stdout.readline()
@@ -226,6 +229,7 @@ def test_processes_that_evict_each_others_files_as_they_are_written(sandbox):
     assert [sum(map(int, sandbox.finish(process).split())) for process in processes] == [4, 4, 4]
 
 
+@pytest.mark.slow
 def test_awkward_paths_and_a_wrapped_compiler(sandbox):
     awkward = sandbox.folder / "a b 'c' \"d\" $LIB ; `é` 名"
     awkward.mkdir()

@@ -126,6 +126,7 @@ def test_lanes_and_files(call, tmp_path):
 
 
 @pytest.mark.parametrize(("sides", "columns"), [((5, 3), ()), ((5, 3), (2,)), ((3, 3), ()), ((2, 4), (2,))])
+@pytest.mark.slow
 def test_least_squares(check, sides, columns):
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=sides), rng.normal(size=(sides[0], *columns))

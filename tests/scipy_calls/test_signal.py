@@ -213,6 +213,7 @@ def test_lazy_gradients_reach_the_settings_that_a_filter_closes_over(start, monk
 
 
 @pytest.mark.parametrize("kind", ["linear", "constant"])
+@pytest.mark.slow
 def test_detrend(check, kind):
     def program(call, x):
         return [call(signal.detrend, x, axis, kind) for axis in (0, 1, -1)]
@@ -224,6 +225,7 @@ def test_detrend(check, kind):
 
 
 @pytest.mark.parametrize("mode", ["interp", "mirror", "constant", "nearest", "wrap"])
+@pytest.mark.slow
 def test_savgol_filter(check, mode):
     def program(call, x):
         return [

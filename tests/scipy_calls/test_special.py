@@ -41,6 +41,7 @@ def test_polygamma(check, n):
 
 
 @pytest.mark.parametrize("name", ["beta", "betaln"])
+@pytest.mark.slow
 def test_beta(check, name):
     a = np.array([1e-8, 0.5, 1, 2, 3, 11.9, 12, 150, 1e9, -0.5, -2.25, -3, 0, np.nan])
     check(
@@ -54,6 +55,7 @@ def test_beta(check, name):
 
 
 @pytest.mark.parametrize("name", ["gammainc", pytest.param("gammaincc", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_incomplete_gamma(check, name):
     def program(call, a, x):
         return call(getattr(special, name), a, x)
@@ -101,6 +103,7 @@ OF_TWO = "huber pseudo_huber rel_entr kl_div boxcox boxcox1p inv_boxcox inv_boxc
 
 @pytest.mark.skipif(not scipy.__version__.startswith("1.17"), reason="other versions list other loops")
 @pytest.mark.parametrize("name", UFUNCS)
+@pytest.mark.slow
 def test_dtypes(name):
     theirs, arrays = getattr(special, name), [np.ones(1, code) for code in "?bHif"]
     for first, rest in itertools.product(arrays, [*arrays[1:], 1, 1.0] if theirs.nin > 1 else [None]):

@@ -36,6 +36,7 @@ FIXED = {
 
 
 @pytest.mark.parametrize("name", [*ANY_LENGTH, *FIXED])
+@pytest.mark.slow
 def test_values_and_derivatives(name, check):
     check((ANY_LENGTH | FIXED)[name], X, Y, wrt=(0, 1))
 
