@@ -168,7 +168,7 @@ def explained(form: Form, label: str, site: Hashable, lines: Sequence[Origin | N
         why = f"{label} is {first} {places[0]} and {second} {places[1]}, which behave differently"
         return Broken(f"{why}. Give both one rank and dtype, as with np.zeros(shape) or .astype", site)
     why = f"{label} holds {first} {places[1]}, which a compiled loop or branch cannot carry"
-    return Broken(f"{why}. Keep it in arrays and numbers", site)
+    return Broken(f"{why}. Keep it in arrays and numbers, and assign a .copy() of another array", site)
 
 
 def _merge(session: Session, taken: Node, sides: Sequence[_Side], copied: Variable | None) -> None:
