@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import host, members, native, sharing, writers
+from lazytensor.capture import bytecode, host, members, native, sharing, writers
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, module_of, package_of
@@ -140,7 +140,7 @@ def _needs_its_turn(function: Any, real: Sequence[Any], keywords: dict[str, Any]
         return True  # this call, or an earlier step, may have written the file
     reach, given = _callbacks(real, keywords), (*real, *keywords.values())
     calls_back = reach.impure or reach.may_write() or any(map(has_effects, given))
-    if is_statement or _keeps_count(owner) or calls_back or native.may_change_its_owner(function):
+    if is_statement or _keeps_count(owner) or calls_back or bytecode.may_change_its_owner(function):
         native.leave_to_host(_ALL)  # since other calls may read what this one changes
     return False
 

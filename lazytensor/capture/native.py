@@ -8,20 +8,19 @@ from __future__ import annotations
 import builtins
 import collections
 import contextlib
-import dis
 import functools
 import inspect
 import operator
 import sys
 import weakref
 from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, KeysView, ValuesView
-from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import contents, journal, lists, members, records
+from lazytensor.capture import bytecode, contents, journal, lists, members, records
 from lazytensor.capture.arrays import object_parts
 from lazytensor.capture.callables import (
     Kind,
@@ -46,63 +45,12 @@ from lazytensor.tensor.tensor import Tensor
 # Through these, code reaches state that its names do not show.
 _WINDOWS = (MappingProxyType, KeysView, ValuesView, ItemsView, weakref.ref, operator.attrgetter)
 _LOOK_UPS = ("getattr", "vars", "__dict__", "attrgetter", "methodcaller")
-_MUTATORS = frozenset(
-    "append appendleft extend insert remove pop popleft popitem clear sort reverse add discard update "  # noqa: SIM905
-    "setdefault setattr fill put copyto at heappush heappop insort".split()
-)
 _MAX_NAMES = 1000  # each object is searched for each, so a whole package would take minutes
 _BARE = ("builtins", "abc", "typing")  # their base classes call only special methods
 
 
 class NotConcrete(Exception):
     """What was reached is traced, or has effects."""
-
-
-@functools.lru_cache(maxsize=1024)
-def names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """The global names that it uses, and all its names and strings, any of which may be an attribute's."""
-    kinds = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "STORE_GLOBAL", "DELETE_GLOBAL")
-    found = {step.argval for step in dis.get_instructions(code) if step.opname in kinds}
-    names = {*code.co_names, *[x for x in code.co_consts if isinstance(x, str)]}
-    for inner in [names_in(x) for x in code.co_consts if isinstance(x, CodeType)]:
-        found, names = found | inner[0], names | inner[1]
-    return frozenset(found), frozenset(names)
-
-
-@functools.lru_cache(maxsize=1024)
-def _imports(code: CodeType) -> list[str]:
-    own = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
-    return own + [name for x in code.co_consts if isinstance(x, CodeType) for name in _imports(x)]
-
-
-@functools.lru_cache(maxsize=1024)
-def _stores(code: CodeType) -> frozenset[str]:
-    """What it assigns to or deletes, other than its own variables: GLOBAL, DEREF, ATTR, SUBSCR or SLICE."""
-    found = {
-        step.opname.split("_")[1]
-        for step in dis.get_instructions(code)
-        if step.opname.startswith(("STORE_", "DELETE_"))
-        and not (step.opname.endswith("DEREF") and step.argval in code.co_cellvars)
-    }
-    inner = [_stores(x) for x in code.co_consts if isinstance(x, CodeType)]
-    return frozenset(found - {"FAST", "NAME"}).union(*inner)
-
-
-def assigns_globals(code: CodeType) -> bool:
-    return "GLOBAL" in _stores(code)
-
-
-def may_change_its_owner(method: Any) -> bool:
-    """Whether the user's method, or another of its class that it names, has a way to change state."""
-    found = [method.__func__] if type(method) is MethodType else []
-    for function in found:
-        if type(function) is FunctionType and kind_of(function) is Kind.WALKED:
-            names = names_in(function.__code__)[1]
-            if _stores(function.__code__) or not names.isdisjoint(_MUTATORS):
-                return True
-            others = [inspect.getattr_static(type(method.__self__), name, None) for name in names]
-            found += [x for x in others if type(x) is FunctionType and x not in found]
-    return False
 
 
 class Reach:
@@ -129,13 +77,12 @@ class Reach:
     def may_write(self) -> bool:
         """Whether its code has a way to change state, and reaches some."""
         functions = [x for x in self.seen.values() if type(x) is FunctionType and kind_of(x) is Kind.WALKED]
-        steps = {step for x in functions for step in _stores(x.__code__)}
+        codes = [x.__code__ for x in functions]
         kinds = (list, dict, set, collections.deque, np.ndarray)
         has_state = any(isinstance(x, kinds) for x in self.seen.values()) or any(
             not isinstance(x, ModuleType | type | FunctionType) for x in self.objects
         )
-        can_change = bool(steps) or not self._names.isdisjoint(_MUTATORS)
-        return bool(steps & {"GLOBAL", "DEREF"}) or (has_state and can_change)
+        return any(map(bytecode.may_write if has_state else bytecode.assigns_outer_variables, codes))
 
     def _read(self, place: Place) -> list[Any]:
         if place.key in self.places:
@@ -219,7 +166,7 @@ class Reach:
         session, code = self._session, function.__code__
         if self._everything and len(self._names) > _MAX_NAMES and is_installed(function):
             return self._past_the_limit()
-        variables, names = names_in(code)
+        variables, names = bytecode.names_in(code)
         self._names |= names
         found = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         if session.is_outer(function) and not self._peeks:
@@ -233,7 +180,7 @@ class Reach:
         for name in variables:
             values = self._read(session.outer.variable(function.__globals__, name))
             found += [getattr(builtins, name, None) if x is UNBOUND else x for x in values]
-        imports = [sys.modules.get(name) for name in _imports(code)]
+        imports = [sys.modules.get(name) for name in bytecode.imports(code)]
         if self.is_concrete and None in imports:
             raise NotConcrete
         return [*found, *imports]

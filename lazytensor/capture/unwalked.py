@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lazytensor.capture import attributes, contents, native, sharing
+from lazytensor.capture import attributes, bytecode, contents, native, sharing
 from lazytensor.capture.callables import Kind, is_users, kind_of, module_of, package_of
 from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.plain import Plain
@@ -52,7 +52,7 @@ def call(session: Session, function: FunctionType, args: Sequence[Any], kwargs: 
     kwargs = {key: session.present(x) for key, x in kwargs.items()}
     running = _Running(session, [function, *args, *kwargs.values()])
     reach, callee = running.reach, function
-    if any(x is print for x in reach.impure) and not native.assigns_globals(function.__code__):
+    if any(x is print for x in reach.impure) and not bytecode.assigns_globals(function.__code__):
         reach.impure = [x for x in reach.impure if x is not print]
         callee = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
         callee.__kwdefaults__ = function.__kwdefaults__
@@ -117,7 +117,7 @@ def paused(session: Session) -> Iterator[None]:
 def _check_repeat(name: str, line: Origin | None, lasting: list[Any], reach: native.Reach) -> None:
     """Of the functions with effects that it can reach, only those count that code with no source names."""
     own = [x for x in reach.seen.values() if type(x) is FunctionType and kind_of(x) is Kind.WALKED]
-    names = {each for x in own if definition_of(x) is None for each in native.names_in(x.__code__)[1]}
+    names = {each for x in own if definition_of(x) is None for each in bytecode.names_in(x.__code__)[1]}
     for used in lasting:
         if not (inspect.isroutine(used) or isinstance(used, type)) or used.__name__ in names:
             raise LazyTensorError(

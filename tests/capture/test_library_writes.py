@@ -174,6 +174,31 @@ def test_a_callback_of_pandas_writes_as_often_as_in_python(same_story, is_bound)
     same_story(scenario)
 
 
+@pytest.mark.parametrize("with_out", [False, True])
+def test_a_callback_may_write_by_an_operator_or_out(same_story, with_out):
+    def scenario(jit):
+        total = np.zeros(1)
+
+        def by_operator(amount):
+            own = total
+            own += amount
+            return amount
+
+        def by_out(amount):
+            return np.add(total, amount, out=total)[0]
+
+        callback = by_out if with_out else by_operator
+
+        def f(x):
+            for _ in range(12):
+                x = x + TABLE["amount"].apply(callback).size
+            return x
+
+        return list(map(jit(f), (1.0, 2.0))), total
+
+    same_story(scenario)
+
+
 def test_a_method_of_a_class_with_arithmetic_runs_at_each_step(same_story):
     class Cursor(np.lib.mixins.NDArrayOperatorsMixin):
         at = 0
