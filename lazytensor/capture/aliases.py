@@ -1,13 +1,13 @@
 """Arrays and objects that were merged by value, and so may be the same object as another.
 
 A merge copies, which is right unless one of the two is then written and the other read. If that happens, the
-function is traced again with a stricter merge at that site.
+function is traced again with a stricter merge at that site, and failing that with writes passed on.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lazytensor.capture.values import Block
@@ -73,9 +73,11 @@ class Aliases:
     def was_written(self, owner: Any, since: int) -> bool:
         return self._writes.get(id(owner), 0) > since
 
-    def note_write(self, owner: Any) -> None:
+    def note_write(self, owner: Any, passed_to: Container[int] = ()) -> None:
         self._writes[id(owner)] = next(moments)
         for key, (partner, sites) in self._partners.get(id(owner), {}).items():
+            if key in passed_to:
+                continue
             self.stale.setdefault(key, (partner, sites, user_line()))
             if type(partner) is Block:  # any of whose rows may be any other
                 for other_key, (other, more) in self._partners[key].items():

@@ -59,11 +59,15 @@ def _branch(test: Tensor, yes: Action, no: Action, by_value: bool) -> Any:
     history_of(taken)
     sides: list[_Side] = []
     for action in (yes, no):
+        known = len(session.aliases.stale)
         session.tests.append((taken, not sides))
         try:
             sides.append(_trace(session, action, result, by_value))
         finally:
             session.tests.pop()
+    for key, (owner, _, _) in list(session.aliases.stale.items())[known:]:
+        if sides[0].region.start < session.journal.birth(owner) < sides[1].region.start:
+            del session.aliases.stale[key]  # what one side makes cannot miss a write of the other
     _merge(session, taken, sides, result if by_value else None)
     if all(side.raises for side in sides) or session.unwinding.get() is True:
         raise Unreachable

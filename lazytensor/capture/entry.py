@@ -26,6 +26,7 @@ from lazytensor.capture import (
     unread,
     unwalked,
     widening,
+    write_through,
 )
 from lazytensor.capture.aliases import MissedWriteError
 from lazytensor.capture.branches import Undecided, definite, distributed
@@ -63,7 +64,7 @@ __all__ = [
 ]
 
 T = TypeVar("T")
-_WALKER = Walker(calls.call, Generator)
+_WALKER = Walker(calls.call, Generator, write_through.pass_on)
 _MAX_RESTARTS = 1000
 _RECURSION_LIMIT = 7000  # about 300 of the user's calls, which fit in a stack of 1 MiB
 

@@ -209,7 +209,9 @@ class Flattener:
             value = session.present(value)
             flat.nodes.append(node_of(value) if isinstance(value, Tensor) else constant_node(value))
             flat.sources.append([session.owner(value)])
-            session.tags.has_views |= session.tags.is_view(value)
+            if session.tags.is_view(value):
+                session.tags.has_views = True
+                session.tags.blind.add(session.site)
         elif isinstance(form, Window):
             view = value if isinstance(value, Tensor) else session.arrays.lift(value)
             root, (cut,) = alias_of(view)

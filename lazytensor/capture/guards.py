@@ -45,6 +45,7 @@ class Lessons:
     )  # the parameters whose containers are written to or kept
     returned: set[str] = field(default_factory=set)  # and those whose containers are returned
     needs_layout: bool = False  # it writes through a reshape, which only some arguments' layouts allow
+    passes_writes: bool = False  # between an array and its merged copies
     tags: int = 0  # OBJECTS or VIEWS, if it stores copies that may stand for those
     unrolls: bool = False  # its user cannot take the loops that it compiles
     changed: list[tuple[Hashable, str]] = field(default_factory=list)  # since the last trace, with labels

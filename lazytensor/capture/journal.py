@@ -5,6 +5,7 @@ What a loop's body writes is a carry, what a branch writes is merged, and any of
 
 from __future__ import annotations
 
+import bisect
 import collections
 import contextlib
 import threading
@@ -216,6 +217,7 @@ class Journal:
         self.regions: list[Region] = []
         # The last exception to end any regions, and the places whose writes were undone with them.
         self.interrupted: tuple[Exception | None, list[Place]] = None, []
+        self._ended: list[int] = []  # the start and the end of each outermost region that has ended
         self._births: dict[int, tuple[int, Any]] = {}
 
     def note_birth(self, value: Any, moment: int | None = None) -> None:
@@ -243,6 +245,10 @@ class Journal:
         """Whether a change to `value` would have to be undone or merged."""
         return bool(self.regions) and self.birth(value) < self.regions[-1].start
 
+    def is_undone(self, value: Any) -> bool:
+        """Whether it was made in a region that has ended."""
+        return bisect.bisect(self._ended, self.birth(value)) % 2 == 1
+
     def note(self, place: Place) -> None:
         """Call this before `place` changes."""
         if self.regions:
@@ -269,5 +275,6 @@ class Journal:
             raise
         finally:
             self.regions.pop()
+            self._ended[bisect.bisect(self._ended, region.start) :] = region.start, next(moments)
             region.after = {key: place.get() for key, place in region.places.items()}
             region._put(region.before)

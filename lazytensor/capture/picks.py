@@ -48,8 +48,9 @@ def _linked(result: Any, population: Sequence[Any]) -> Any:
     session = active()
     copies = list(map(session.owner, tree.leaves(result))) if population else []
     others = session.aliases.identities([*map(session.owner, population), *copies[:_MAX_LINKED]])
+    session.tags.blind.add(session.site)
     for copy, (other, sites) in itertools.product(copies, others.values()):  # earlier picks among them
-        session.aliases.link(copy, other, {*sites, *getattr(other, "sites", [session.site])})
+        session.aliases.link(copy, other, {*sites, *getattr(other, "sites", ()), session.site})
     return result
 
 

@@ -22,7 +22,7 @@ from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
 from lazytensor.capture.outer import Change, Outer
 from lazytensor.capture.replay import Replay
 from lazytensor.capture.shadows import Shadow
-from lazytensor.capture.tags import Tags
+from lazytensor.capture.tags import OBJECTS, Tags
 from lazytensor.capture.values import (
     ATOMS,
     CONSTANTS,
@@ -40,7 +40,10 @@ from lazytensor.graph.shapes import is_static
 from lazytensor.tensor import ordering, versions
 from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.scopes import current
+from lazytensor.tensor.stores import refusal
 from lazytensor.tensor.tensor import Tensor
+
+_MAX_EXACT = 4  # merges that keep the identities of arrays, before passing writes on is less work
 
 
 @dataclass
@@ -62,16 +65,17 @@ Hints = defaultdict[Hashable, Hint]
 
 
 class Walker(NamedTuple):
-    """The two links up, which an interpreter needs since calls and statements nest in each other."""
+    """The links up, which an interpreter needs since calls, statements and writes nest in each other."""
 
     call: Callable[..., Any]  # of any callable, with its args and kwargs
     generator: Callable[..., Any]  # of a frame
+    pass_on: Callable[..., None]  # a write to an array
 
 
 class Session:
     def __init__(self, outer: Outer, hints: Hints, start: int, walker: Walker) -> None:
         self.outer, self.hints, self.start = outer, hints, start
-        self.call, self.generator = walker
+        self.call, self.generator, self.pass_on = walker
         self.journal = Journal()
         self.arrays, self.aliases = Arrays(self.journal, start), Aliases()
         self.tags, self.orders = Tags(self.journal, self.arrays), Orders(self.journal)
@@ -211,11 +215,37 @@ class Session:
         if (found := self.aliases.stale.get(id(owner))) is not None:
             for shared in [x for x in found[1] if type(x) is Shared]:
                 raise MissedWriteError(shared.message.replace("{}", f"the write at {found[2]}"))
+            exact = {site for site, hint in self.hints.items() if hint.is_exact}
+            is_beyond = found[1] <= exact or len(found[1] | exact) > _MAX_EXACT
+            if is_beyond and isinstance(owner, np.ndarray | Tensor) and not self.lessons.passes_writes:
+                self._pass_writes()
             self.refuse_merge(
                 found[1],
                 f"whether the write at {found[2]} shows here depends on the path through an earlier loop or "
                 "branch. Give each name an array of its own, with .copy()",
             )
+
+    def _pass_writes(self) -> NoReturn:
+        """Start again with writes passed on, in place of kept identities, each of which is one more path."""
+        self.lessons.passes_writes, self.lessons.tags = True, max(self.lessons.tags, OBJECTS)
+        for hint in self.hints.values():
+            hint.is_exact, hint.carries = False, {}
+        raise Restart
+
+    def twins(self, array: Any) -> dict[int, Any]:
+        """By id, the arrays that this one may be, and that a write to it is passed on to."""
+        if not self.lessons.passes_writes:
+            return {}
+        owner = self.owner(array)
+        return {
+            key: other
+            for key, (other, sites) in self.aliases.identities([owner]).items()
+            if sites
+            and sites.isdisjoint(self.tags.blind)
+            and Shared not in map(type, sites)
+            and _takes_writes(other, owner)
+            and not self.journal.is_undone(other)
+        }
 
     def refuse_merge(self, sites: Any, message: str, can_be_exact: bool = True) -> NoReturn:
         """Start again with stricter merges at these sites, or with their loops unrolled, or raise."""
@@ -401,7 +431,7 @@ class Session:
                 f"{user_line()}: this writes to {copy.source.label}, whose values Python also needs, as a "
                 "size or an index. Keep those values in an array that is not written"
             )
-        self.aliases.note_write(owner)
+        self.aliases.note_write(owner, self.twins(owner))
         if id(root) in self.outer.input_tensors:
             self._count_outer_write()
         elif id(root) in self.arguments:
@@ -421,7 +451,7 @@ class Session:
         if not array.flags.writeable:
             raise ValueError("assignment destination is read-only")
         is_guarded = id(base) in self.outer.copies or id(base) in self.arrays.lifted
-        if is_traced or is_guarded or self.journal.is_older(base):
+        if is_traced or is_guarded or self.journal.is_older(base) or self.twins(base):
             return self.arrays.lift(array)
         if self.journal.birth(base) < current.scope.writable_from > self.start:  # which then refuses
             return self.arrays.lift(array)
@@ -444,6 +474,14 @@ class Session:
         """Whether the caller would see something of this call, if it raised now."""
         arrays = [*self.arguments.values(), *[x.tensor for x in self.outer.inputs]]
         return self.has_effects() or any(map(versions.stamp, arrays))
+
+
+def _takes_writes(array: Any, source: Any) -> bool:
+    if isinstance(array, Tensor):
+        is_writable = not refusal(array)
+    else:
+        is_writable = type(array) is np.ndarray and array.flags.writeable
+    return is_writable and (array.shape, array.dtype) == (source.shape, source.dtype)
 
 
 def _refuse_reordering(label: str) -> NoReturn:

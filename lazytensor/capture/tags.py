@@ -38,6 +38,7 @@ class Tags:
         self.merged: dict[int, tuple[Any, frozenset[Hashable]]] = {}  # by id, all that merges made, and where
         self.originals: dict[Hashable, tuple[Any, int]] = {}
         self.has_views = False  # among what was copied
+        self.blind: set[Hashable] = set()  # the sites whose copies may share memory though their tags differ
 
     @contextlib.contextmanager
     def within(self, start: int, step: Node) -> Iterator[None]:

@@ -37,20 +37,26 @@ def change(x: Tensor, cut: Cut, write: Callable[[Cut, Node], Node], source: Any 
     root, lenses = alias_of(x)
     *outer, last = joined(lenses, cut)
     assert isinstance(last, Cut)
-    node = written(root._node, outer, lambda base: write(last, base))
-    if node is not root._node:
+
+    def changed(old: Node) -> Node:
+        return written(old, outer, lambda base: write(last, base))
+
+    if (node := changed(root._node)) is not root._node:
         _invalidate_aliases(root, alias_of(source).root if isinstance(source, Tensor) else None)
         root._write(node)
+        if (session := current.scope.session) is not None:
+            session.pass_on(session, root, changed)
 
 
 def check_writable(x: Tensor) -> None:
     if x._weak:
         raise TypeError(f"{user_line()}: this stands for a Python number, which cannot be written into")
-    if reason := _refusal(x):
+    if reason := refusal(x):
         raise ReadOnlyError(f"{user_line()}: this array is read-only: {reason}")
 
 
-def _refusal(x: Tensor) -> str | None:
+def refusal(x: Tensor) -> str | None:
+    """Why it cannot be written."""
     root, lenses = alias_of(x)
     if any(lens.write is None for lens in lenses):
         return f"it is a view such as broadcast_to or diagonal gives. {_COPY_FIRST}"
