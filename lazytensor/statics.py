@@ -55,13 +55,27 @@ def static_parts(layout: tree.Layout, by_identity: bool = True) -> tuple[Any, ..
             (static_key(key), by_identity and _objects(key)) for key in keys or () if type(key) is not str
         ]
     elif state:
-        parts += [static_key(value) for _, value in state]
+        parts += [(static_key(value), by_identity and _uncompared(value)) for _, value in state]
     return tuple(parts)
 
 
 def _objects(key: Any) -> Hashable:
     """Equal objects may differ in their attributes."""
     return tuple(map(_objects, key)) if isinstance(key, tuple) else hasattr(key, "__dict__") and id(key)
+
+
+def _uncompared(value: Any) -> Hashable:
+    """The ids of the objects within it that may hold more than equality sees, or may be written to."""
+    kind: Any = type(value)
+    if (fields := getattr(kind, "__dataclass_fields__", None)) is not None:
+        names = [field.name for field in dataclasses.fields(kind) if field.compare]
+        if {*fields, *getattr(value, "__dict__", ())} == {*names} and kind.__dataclass_params__.frozen:
+            return tuple([_uncompared(getattr(value, name)) for name in names])
+    elif isinstance(value, tuple | frozenset) and not getattr(value, "__dict__", None):
+        return kind is not frozenset and tuple(map(_uncompared, value))
+    elif not kind.__dictoffset__ or kind.__module__.startswith("lazytensor."):
+        return False
+    return id(value)
 
 
 class StaticFunction:

@@ -12,6 +12,7 @@ import functools
 import itertools
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import MemberDescriptorType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,6 +25,7 @@ _IsLeaf: TypeAlias = Callable[[Any], bool] | None
 # A leaf is None. A container is (type, keys or field names, children, what else rebuilding it takes).
 Layout: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Layout, ...], Any] | None"
 _NO_INITIALIZER: Any = object()
+_ALL = slice(None)
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -150,24 +152,44 @@ def _open(value: Any) -> tuple[tuple[Any, ...] | None, Sequence[Any], Any] | Non
         return None, value, None
     if kind is np.ndarray:
         return None
-    if kind is dict or kind is defaultdict or kind is OrderedDict:
+    if kind is dict or kind is defaultdict or (kind is OrderedDict and not _has_public_attributes(value)):
         order = tuple(value)
         keys = order if kind is OrderedDict else _sorted(order)
         return keys, [value[key] for key in keys], _Mapping(order, getattr(value, "default_factory", None))
     if value is None:
         return None, (), None
     if isinstance(value, tuple) and hasattr(kind, "_fields") and not (kind.__dictoffset__ and vars(value)):
-        return kind._fields, value, None
+        return kind._fields, tuple.__getitem__(value, _ALL), None
     if dataclasses.is_dataclass(kind):
-        fields = [field for field in dataclasses.fields(kind) if hasattr(value, field.name)]
+        fields = [field for field in dataclasses.fields(kind) if _holds(value, field.name)]
         if kind.__dictoffset__:  # which holds what a property shows
             fields = [field for field in fields if type(getattr(kind, field.name, None)) is not property]
-        static = {field.name: getattr(value, field.name) for field in fields if field.metadata.get("static")}
+        read = object.__getattribute__  # a class's own hook will run on the rebuilt object
+        static = {field.name: read(value, field.name) for field in fields if field.metadata.get("static")}
         # Rebuilding does not run __post_init__ again, so the attributes that it set are children too.
         attributes = dict.fromkeys([field.name for field in fields] + list(getattr(value, "__dict__", ())))
+        attributes |= dict.fromkeys([name for name in _slots(kind) if _holds(value, name)])
         names = tuple([name for name in attributes if name not in static])
-        return names, [getattr(value, name) for name in names], tuple(static.items())
+        return names, [read(value, name) for name in names], tuple(static.items())
     return None
+
+
+def _holds(value: Any, name: str) -> bool:
+    try:
+        object.__getattribute__(value, name)
+    except AttributeError:
+        return False
+    return True
+
+
+def _has_public_attributes(value: Any) -> bool:
+    return any(not name.startswith("_") for name in vars(value))  # unlike PyTorch's `state_dict()`
+
+
+@functools.lru_cache(maxsize=256)
+def _slots(kind: type) -> tuple[str, ...]:
+    members = [pair for base in kind.__mro__ for pair in vars(base).items()]
+    return tuple([name for name, member in members if type(member) is MemberDescriptorType])
 
 
 def _sorted(keys: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -73,7 +73,7 @@ def read(owner: Any, name: str) -> Any:
     if (
         kind in ATOMS
         or kind is np.ndarray
-        or (kind in _CONTAINERS and name not in getattr(owner, "__dict__", ()))
+        or (kind in _CONTAINERS and (hasattr(kind, name) or not kind.__dictoffset__))
     ):
         return getattr(owner, name)
     if name == "__dict__" and isinstance(owner, ModuleType | type):
@@ -263,8 +263,8 @@ def get_plainly(owner: Any, name: str) -> Any:
 
 def variables_of(owner: Any) -> Any:
     """`vars(owner)`, whose items are the same places as the attributes. That of a class is a copy."""
-    session, own = active(), vars(owner)
-    outer = session.outer
+    outer = (session := active()).outer
+    own = vars(owner := outer.holder(owner))
     if isinstance(owner, ModuleType):
         return own if session.is_outer(own) else outer.rooted(own, "")
     if isinstance(owner, type):

@@ -15,6 +15,11 @@ def identity(value: Any) -> int:
     return id(namespace if type(namespace := namespace_of(value)) is dict else value)
 
 
+def can_change(container: Any) -> bool:
+    """A subclass of tuple may take attributes."""
+    return not isinstance(container, tuple) or bool(type(container).__dictoffset__)
+
+
 def flatten(value: Any) -> tuple[list[Any], tree.Structure, set[int]]:
     """As `tree.flatten`, with the identities of the containers that can change."""
     parts: list[Any] = []
@@ -25,7 +30,7 @@ def flatten(value: Any) -> tuple[list[Any], tree.Structure, set[int]]:
 
     leaves, structure = tree.flatten(value, note)
     others = {id(None), *map(id, leaves)}
-    return leaves, structure, {identity(x) for x in parts if id(x) not in others and not isinstance(x, tuple)}
+    return leaves, structure, {identity(x) for x in parts if id(x) not in others and can_change(x)}
 
 
 def containers(arguments: Iterable[tuple[str, Any]]) -> dict[int, str]:

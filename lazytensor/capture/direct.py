@@ -163,6 +163,11 @@ class _Call:
         is_converted = self.package == "numpy" and plain.objects and Walked not in map(type, self.args)
         if is_converted and (plain.has_tensors or native.concrete_reach(*plain.objects) is None):
             self.args = [plain.of(as_array(x)) for x in self.args]
+        array_likes = {id(x) for x in plain.objects if hasattr(type(x), "__array__") and is_users(type(x))}
+        if array_likes and self.is_ours and not self.module.startswith("lazytensor.tree"):
+            self.args, self.kwargs = tree.map(
+                lambda x: plain.of(as_array(x)) if id(x) in array_likes else x, (self.args, self.kwargs)
+            )
         if self.is_numeric:
             self.owner = _with_targets(session, function, self.owner, self.args, self.kwargs, plain)
         if plain.has_tensors and isinstance(self.owner, np.ndarray | np.generic | Tensor):

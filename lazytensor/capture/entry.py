@@ -82,6 +82,7 @@ class Attempt:
     def session(self, start: int, statics: int = 0, *, at_once: bool = False) -> Iterator[Session]:
         session = Session(Outer(self.lessons, statics, start, at_once), self.hints, start, _WALKER)
         session.trials, session.afterwards, session.replay = self.trials, self.afterwards, self.replay
+        self.replay.keys.clear()
         if self._awaited:
             session.is_repeat, session.known_failure = True, self._awaited.message
             session.handlers.append((self._awaited.kind,))
@@ -122,6 +123,8 @@ def _learn(session: Session, error: Exception) -> None:
         if not hint.unrolled:
             hint.unrolled = "later code needs the fixed shapes that only unrolling gives"
             raise Restart
+    if isinstance(error, TypeError | AttributeError):
+        session.lessons.convert_objects()
 
 
 class _Depth:
@@ -237,6 +240,9 @@ def settle(session: Session, result: Any) -> None:
     """Check a finished trace. Outer state that it reads and then changes will differ at the next call."""
     outer, lessons = session.outer, session.lessons
     check_aliases(session)
+    for _, parameter, real in session.converted.values():
+        if id(real) in outer.objects:  # by which name it may change
+            lessons.try_object(parameter)
     loans.check(session)
     for line in session.unfinished.values():
         raise LazyTensorError(

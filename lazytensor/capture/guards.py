@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor.capture.journal import own_attribute
-from lazytensor.capture.values import UNBOUND, is_same
+from lazytensor.capture.values import UNBOUND, Restart, is_same
 
 State = tuple[tuple[Any, ...], tuple[Any, ...]]  # the inputs, and the objects that effects need
 Check = Callable[..., State | None]  # of a call's static arguments. It gives None if a guard fails
@@ -44,11 +44,27 @@ class Lessons:
         default_factory=set
     )  # the parameters whose containers are written to or kept
     returned: set[str] = field(default_factory=set)  # and those whose containers are returned
+    # The parameters that get the user's objects with `__array__`, and whether those have to be converted.
+    array_likes: dict[str, bool] = field(default_factory=dict)
     needs_layout: bool = False  # it writes through a reshape, which only some arguments' layouts allow
     passes_writes: bool = False  # between an array and its merged copies
     tags: int = 0  # OBJECTS or VIEWS, if it stores copies that may stand for those
     unrolls: bool = False  # its user cannot take the loops that it compiles
     changed: list[tuple[Hashable, str]] = field(default_factory=list)  # since the last trace, with labels
+
+    def try_object(self, parameter: str) -> None:
+        """Start again with the object itself, unless that has failed."""
+        if parameter not in self.array_likes:
+            self.array_likes[parameter] = False
+            self.by_reference.add(parameter)
+            raise Restart
+
+    def convert_objects(self) -> None:
+        """Start again with the arrays of those objects, if the function may have taken them for arrays."""
+        if parameters := [name for name, is_converted in self.array_likes.items() if not is_converted]:
+            self.array_likes |= dict.fromkeys(parameters, True)
+            self.by_reference.difference_update(parameters)
+            raise Restart
 
     def cause(self) -> str:
         """Why there was a new trace. What has become an input will not cause another."""

@@ -29,6 +29,7 @@ def attribute(owner: Any, name: str) -> Place:
     session = active()
     if isinstance(owner, ModuleType):
         return session.outer.variable(vars(owner), name)
+    owner = session.outer.holder(owner)
     is_outer = session.is_outer(owner) or (isinstance(owner, CONSTANTS) and not session.journal.knows(owner))
     return session.outer.shadows.attribute(owner, name) if is_outer else Attribute(owner, name)
 

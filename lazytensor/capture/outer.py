@@ -169,10 +169,14 @@ class Outer:
         if kind is Tensor:
             return self._tensor(value, source)
         if isinstance(value, tuple):
-            items = self.listings.each(value, source)
-            if getattr(value, "__dict__", None) and is_users(kind):  # a subclass with attributes of its own
+            own, whole = value, source
+            if any(getattr(kind, x) is not getattr(tuple, x) for x in ("__getitem__", "__iter__", "__len__")):
+                own = tuple(tuple.__iter__(value))
+                whole = self.guards.read(source, "tuple(tuple.__iter__({}))", tuple, source.label)
+            items = self.listings.each(own, whole)
+            if kind.__dictoffset__ and is_users(kind):  # a subclass, which may have attributes of its own
                 self.sources[id(value)] = source
-            return value if all(map(operator.is_, items, value)) else tuple.__new__(kind, items)
+            return value if all(map(operator.is_, items, own)) else tuple.__new__(kind, items)
         if kind in (slice, MethodType):
             names = ("start", "stop", "step") if kind is slice else ("__func__", "__self__")
             return kind(*[self.part(value, source, name) for name in names])
@@ -215,6 +219,10 @@ class Outer:
     def _copied(self, copy: Copy) -> Any:
         self.copies[id(copy.copy)] = copy
         return copy.copy
+
+    def holder(self, value: Any) -> Any:
+        """What has its attributes. A tuple is made again when some of its items are inputs."""
+        return self.tuples[id(value)][1] if id(value) in self.tuples else value
 
     def original(self, value: Any) -> tuple[Source, Any] | None:
         """The outer object that `value` is or stands for."""

@@ -29,9 +29,8 @@ def parts(value: Any, is_leaf: Callable[[Any], bool] = lambda _: False) -> list[
 
 def note(session: Session, copies: Any, originals: Any) -> None:
     for copy, original in zip(parts(copies), parts(originals), strict=False):
-        is_container = (
-            type(copy) is type(original) and not isinstance(copy, tuple | np.generic) and not callable(copy)
-        )
+        is_container = type(copy) is type(original) and copied.can_change(copy)
+        is_container &= not isinstance(copy, np.generic) and not callable(copy)
         if (
             copy is not original
             and (isinstance(copy, Tensor) or is_container)

@@ -47,8 +47,14 @@ class Layout(NamedTuple):
             return self.factory.with_tensors(children)
         if issubclass(self.kind, BaseException):
             return exception_like(self.kind, children[0], dict(zip(self.keys[1:], children[1:], strict=True)))
+        if self.kind is slice:
+            return slice(*children)
         if not self.is_mutable:
-            return slice(*children) if self.kind is slice else tuple.__new__(self.kind, children)
+            count = sum(type(key) is int for key in self.keys)
+            found = tuple.__new__(self.kind, children[:count])
+            for name, child in zip(self.keys[count:], children[count:], strict=True):
+                store_attribute(found, name, child)
+            return found
         return self.filled(self.blank(), children)
 
     def blank(self) -> Any:
@@ -95,7 +101,8 @@ def attribute_names(value: Any) -> list[str]:
 def opened(value: Any) -> tuple[Layout, list[Any]] | None:
     kind = type(value)
     if kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields")):
-        return Layout(kind, tuple(range(len(value)))), list(value)
+        own = getattr(value, "__dict__", {})
+        return Layout(kind, (*range(len(value)), *own)), [*tuple.__iter__(value), *own.values()]
     if kind is slice:
         return Layout(kind, ()), [value.start, value.stop, value.step]
     if kind is Text:

@@ -27,6 +27,7 @@ class Trial(NamedTuple):
     redo: Callable[[], bool] = bool  # what was undone at once, if that is possible
     is_read: bool = False  # of an attribute or an item, which changes nothing
     loss: str = ""  # the error, if it has used up an item and the run does not replay it
+    is_harmless: bool = False  # it has left nothing to undo
     is_last: bool = False  # later trials have not seen what `redo` changes
 
 
@@ -36,6 +37,7 @@ class Replay:
     def __init__(self) -> None:
         self._waiting: collections.deque[Trial] = collections.deque()
         self.add = self._waiting.append
+        self.keys: set[Hashable] = set()  # of the calls that the last attempt has traced
 
     def withdraw(self, result: Any) -> None:
         """Have the run itself make the call that gave this."""
@@ -46,11 +48,12 @@ class Replay:
     def around(self, function: Callable[..., Any], key: Hashable) -> Callable[..., Any]:
         """`function` as the runs call it. Any other call may change what the later ones would give."""
         waiting = self._waiting
+        self.keys.add(key)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if waiting:
-                while len(waiting) > 1 and waiting[0].key != key and waiting[0].is_read:
-                    waiting.popleft()  # in a branch that this run has not taken
+                while len(waiting) > 1 and waiting[0].key != key and self._may_skip(waiting[0]):
+                    waiting.popleft()
                 trial = waiting[0]
                 if trial.key == key and _are_equal(trial.before, (args, kwargs)) and trial.redo():
                     waiting.popleft()
@@ -64,6 +67,10 @@ class Replay:
             return function(*args, **kwargs)
 
         return call
+
+    def _may_skip(self, trial: Trial) -> bool:
+        """A read may be in a branch that this run has not taken, and a later attempt may try a call anew."""
+        return trial.is_read or (trial.is_harmless and trial.key not in self.keys)
 
     def end(self) -> None:
         losses = [trial.loss for trial in self._waiting if trial.loss]

@@ -79,8 +79,9 @@ def make(
         (before, after), is_read = seen[:2], original in (getattr, operator.getitem)
         redo = functools.partial(exposure.redo, undone.redo) if exposure else undone.redo
         is_last = bool(exposure and exposure.changes)
+        is_harmless = not (has_changed or loss or is_last)
         session.replay.add(
-            replay.Trial(key, changes.undo, before, after, result, redo, is_read, loss, is_last)
+            replay.Trial(key, changes.undo, before, after, result, redo, is_read, loss, is_harmless, is_last)
         )
     elif has_changed or loss:
         session.replay.add(replay.Trial(None, changes.undo, loss=loss))

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -15,9 +16,11 @@ from lazytensor.capture import copied, entry, lost_writes, results
 from lazytensor.capture import private as copies
 from lazytensor.capture.arrays import base_of
 from lazytensor.capture.branches import Undecided
+from lazytensor.capture.callables import is_users
 from lazytensor.capture.epilogue import Epilogue
 from lazytensor.capture.guards import State
-from lazytensor.capture.plain import Plain
+from lazytensor.capture.journal import own_attribute, store_attribute
+from lazytensor.capture.plain import Plain, is_users_dataclass
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS, Substitute, is_frozen
 from lazytensor.graph import build
@@ -123,6 +126,8 @@ def _arguments(session: Session, call: CallArguments, private: bool) -> tuple[li
     converted = call.converted()
     for node, value, real in zip(inputs, values, call.as_given(), strict=True):
         if id(real) in converted:
+            if not private and is_users(type(real)) and hasattr(real, "__array__"):
+                session.lessons.try_object(converted[id(real)])
             session.converted[id(value)] = value, converted[id(real)], real
         if np.ndarray in type(real).__mro__[1:]:
             session.subclassed[id(value)] = value, f"the argument {node.name!r}", real
@@ -157,9 +162,14 @@ def _nested(session: Session, call: CallArguments, values: list[Any], private: b
 
             def note(part: Any, name: str = name) -> bool:
                 is_copy = not session.is_outer(part) and id(part) not in outer.copies
-                if is_copy and not isinstance(part, (Tensor, tuple, *CONSTANTS)):
+                is_copy &= id(part) not in outer.tuples
+                if is_copy and not isinstance(part, (Tensor, *CONSTANTS)) and copied.can_change(part):
                     session.journal.note_birth(part)
                     session.rebuilt.update({} if private else {id(part): name})
+                for field in dataclasses.fields(part) if is_copy and is_users_dataclass(part) else ():
+                    if field.metadata.get("static") and hasattr(part, field.name):  # the key tells which
+                        found = outer.rooted(own_attribute(part, field.name), f"{name}.{field.name}")
+                        store_attribute(part, field.name, found)
                 if is_copy and isinstance(part, dict) and outer.listings.members(part, name):
                     session.take_by_reference(part)  # so that the check tells which objects they are
                 if isinstance(part, tuple) and part and id(part) not in outer.tuples:
@@ -182,7 +192,8 @@ def _outputs(session: Session, result: Any, is_shared: bool) -> tuple[Any, Captu
         with contextlib.suppress(Undecided):  # a dict has keys only on some paths
             plain = Plain(keeps=True).of(result)
             leaves = tree.leaves(plain, lambda x: isinstance(x, Substitute))
-            if all(map(is_result_leaf, leaves)) and not results.has_own_keys(session, plain):
+            is_data = all(is_result_leaf(x) and not is_users(type(x)) for x in leaves)
+            if is_data and not results.has_own_keys(session, plain):
                 return plain, captured
     epilogue = captured.epilogue = Epilogue(session, result)
     captured.effect = epilogue.effect

@@ -1,4 +1,4 @@
-"""An argument with `__array__` is its array, until the function uses something of its own."""
+"""An argument with `__array__` is itself, unless the function can only mean its array."""
 
 import numpy as np
 import pytest
@@ -81,3 +81,51 @@ def test_a_trace_for_arrays_does_not_serve_it(monkeypatch):
 
 def test_a_bare_wrapper_is_an_array():
     assert_allclose(lt.grad(lambda x: (x * x).sum() / x.shape[0])(Wrapper()), np.arange(5.0) * 0.4)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda f, same: (f is same["field"]) * 1.0,
+        lambda f, same: f,
+        lambda f, same: str(f) == str(same["field"]),
+        lambda f, same: (same["field"].data.fill(3), np.mean(f))[1],
+    ],
+)
+def test_it_is_the_callers_object(same_story, function):
+    def scenario(jit):
+        same = {"field": Field()}
+        return jit(lambda f: function(f, same))(same["field"])
+
+    same_story(scenario)
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: lt.vmap(lambda a, b: a * b)(x, np.arange(5.0)),
+        lambda x: lt.scan(lambda total, a: (total + a, a), 0.0, x)[0],
+        lambda x: lt.grad(lambda a: (a * a).sum())(x),
+        lambda x: lt.fori_loop(0, 3, lambda _, a: a * 2, x),
+    ],
+)
+def test_a_transform_within_gets_its_present_numbers(function, is_passed):
+    compiled, wrapper = lt.jit(lambda x=None: function(x or wrapper)), Wrapper()
+    for scale in (1.0, 2.0, 3.0):
+        wrapper.data = scale * np.arange(5.0)
+        assert_allclose(compiled(*[wrapper] * is_passed), function(wrapper.data))
+
+
+def test_a_bare_wrapper_is_read_at_each_call():
+    class Bare:
+        def __array__(self, dtype=None, copy=None):
+            return data
+
+    def square(x):
+        return (x * x).sum()
+
+    functions = lt.jit(square), lt.jit(lambda x: lt.sum(x)), lt.jit(lt.grad(square)), lt.vmap(lambda x: x + 1)
+    for data in (np.ones(2), np.array([2.0, 3.0])):
+        for function, wanted in zip(functions, (data @ data, data.sum(), 2 * data, data + 1), strict=True):
+            assert_allclose(function(Bare()), wanted)

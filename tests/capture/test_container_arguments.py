@@ -1,0 +1,149 @@
+"""Containers among the arguments that hold more than their items: static fields, attributes and hooks."""
+
+import collections
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lazytensor as lt
+
+
+@dataclasses.dataclass
+class State:
+    u: np.ndarray
+    fixed: object = dataclasses.field(metadata={"static": True})
+
+
+@dataclasses.dataclass(frozen=True)
+class Mesh:
+    name: str
+    x: np.ndarray = dataclasses.field(compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    n: int
+
+
+class Settings:
+    def __init__(self):
+        self.x, self.calls = 1.0, []
+
+    def scaled(self, u):
+        return self.x * u
+
+
+def mass(state):
+    return np.sum(state.u * state.fixed.x)
+
+
+def test_equal_objects_in_a_static_field_may_hold_other_arrays():
+    compiled = lt.jit(mass)
+    assert [compiled(State(np.ones(2), Mesh("rod", np.full(2, x)))) for x in (1.0, 2.0)] == [2, 4]
+
+
+def test_equal_frozen_values_in_a_static_field_share_a_trace():
+    compiled = lt.jit(lambda state: state.u.sum() * state.fixed.n)
+    assert [compiled(State(np.ones(2), Order(n))) for n in (2, 2, 3, 2)] == [4, 4, 6, 4]
+    assert compiled.trace_count == 2
+
+
+def test_an_object_in_a_static_field_is_followed():
+    def noted(state):
+        state.fixed.calls.append(found := mass(state))
+        return found
+
+    settings, value, slope = Settings(), lt.jit(noted), lt.grad(mass)
+    by_method = lt.jit(lambda state: state.fixed(state.u))
+    for settings.x in (1.0, 2.0, 3.0):
+        value(state := State(np.ones(2), settings))
+        assert_allclose(slope(state).u, settings.x)
+        assert_allclose(by_method(State(np.ones(2), settings.scaled)), settings.x)
+    assert settings.calls == [2, 4, 6]
+
+
+class Pair(collections.namedtuple("Pair", "a b")):
+    scale = 1.0
+
+    @functools.cached_property
+    def rng(self):
+        return np.random.default_rng(0)
+
+
+def writes(pair):
+    pair.out = pair.a * 2
+
+
+def chooses(pair):
+    first, second = Pair(pair.a, 1.0), Pair(pair.b, 2.0)
+    first.scale, second.scale = pair.b * 3, pair.b * 5
+    return (first if pair.a > 1.5 else second).scale
+
+
+@pytest.mark.parametrize("has_scale", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [writes, chooses, lambda p: p.a * p.scale, lambda p: p.a * p.rng.normal(), lambda p: len(vars(p))],
+)
+def test_a_named_tuples_own_attributes(same_story, function, has_scale):
+    def scenario(jit):
+        compiled, seen = jit(function), []
+        for a in (1.0, 2.0, 3.0):
+            vars(pair := Pair(a, 2.0)).update({"scale": 10 * a} if has_scale else {})
+            seen += [compiled(pair), compiled(pair), getattr(pair, "out", None)]
+        return seen
+
+    same_story(scenario)
+
+
+def test_they_reach_a_gradient():
+    (pair := Pair(np.ones(2), None)).scale = 2.0
+    assert_allclose(lt.grad(lambda x, p: p.scale * x @ p.a)(np.ones(2), pair), [2, 2])
+
+
+@dataclasses.dataclass
+class Base:
+    a: float = 1.0
+
+
+class Slotted(Base):
+    __slots__ = ("scale",)
+
+
+class Shape(tuple):
+    pass
+
+
+@pytest.mark.parametrize("kind", [collections.OrderedDict, collections.Counter, Shape, Slotted])
+def test_an_attribute_that_comes_later(kind):
+    compiled, given = lt.jit(lambda p, x: x * getattr(p, "scale", 1.0)), kind()
+    assert compiled(given, 1.0) == 1
+    given.scale = 5.0
+    assert compiled(given, 1.0) == 5
+
+
+class Backwards(collections.namedtuple("Backwards", "a b")):
+    def __iter__(self):
+        return iter((self.b, self.a))
+
+
+@dataclasses.dataclass
+class Kelvin:
+    a: float
+    b: float
+
+    def __getattribute__(self, name):
+        found = object.__getattribute__(self, name)
+        return found + 273 if name == "a" else found
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+@pytest.mark.parametrize("kind", [Backwards, Kelvin])
+def test_a_containers_hooks_run_once(kind, is_passed):
+    compiled = lt.jit(lambda p=None: (p or outer).a - 2 * (p or outer).b)
+    for a in (1.0, 2.0, 3.0):
+        outer = kind(a, 9.0)
+        assert compiled(*[outer] * is_passed) == outer.a - 18
