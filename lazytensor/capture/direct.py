@@ -79,15 +79,16 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if getattr(error, "request", None) == "text" and not made.is_ours:
             return made.on_host()
         calls_back = Walked in map(type, (*made.args, *made.kwargs.values()))
-        if (
-            calls_back
-            and made.package == "numpy"
-            and hasattr(error, "request")
-            and registry["counterpart"](function) is not None
-        ):
-            made.session.trials[made.session.site, "calls back"] = True  # and gets traced values
-            raise Restart from None
+        if calls_back and made.package == "numpy" and registry["counterpart"](function) is not None:
+            trace_callback(made.session, error)
         raise
+
+
+def trace_callback(session: Session, error: LazyTensorError) -> None:
+    """Start again with our own function, if NumPy's has asked for the value of a callback's traced result."""
+    if hasattr(error, "request") and not (hint := session.hints[session.site]).traces_callback:
+        hint.traces_callback = True
+        raise Restart from None
 
 
 class _Call:
@@ -158,12 +159,14 @@ class _Call:
             self.args, self.kwargs = tree.map(
                 lambda x: convert(x) if is_foreign(x) else x, (self.args, self.kwargs)
             )
-        if (session.site, "calls back") in session.trials and self.package == "numpy":
+        if self.package == "numpy" and session.hints[session.site].traces_callback:
             plain.has_tensors = True
-        is_converted = self.package == "numpy" and plain.objects and Walked not in map(type, self.args)
+        given = plain.objects + self.args * self.is_numeric  # a dataclass is among the latter alone
+        array_likes = {id(x) for x in given if hasattr(type(x), "__array__") and is_users(type(x))}
+        is_converted = (plain.objects or array_likes) and Walked not in map(type, self.args)
+        is_converted = is_converted and self.package == "numpy"
         if is_converted and (plain.has_tensors or native.concrete_reach(*plain.objects) is None):
             self.args = [plain.of(as_array(x)) for x in self.args]
-        array_likes = {id(x) for x in plain.objects if hasattr(type(x), "__array__") and is_users(type(x))}
         if array_likes and self.is_ours and not self.module.startswith("lazytensor.tree"):
             self.args, self.kwargs = tree.map(
                 lambda x: plain.of(as_array(x)) if id(x) in array_likes else x, (self.args, self.kwargs)

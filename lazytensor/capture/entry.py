@@ -35,10 +35,11 @@ from lazytensor.capture.definitions import is_line
 from lazytensor.capture.generators import Generator
 from lazytensor.capture.guards import Lessons
 from lazytensor.capture.lost_writes import Awaited
+from lazytensor.capture.merges import Hint, Hints
 from lazytensor.capture.outer import Outer
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.replay import Replay
-from lazytensor.capture.session import Hint, Hints, Session, Walker, active
+from lazytensor.capture.session import Session, Walker, active
 from lazytensor.capture.values import Choice, Restart, Unreachable, is_number, is_same
 from lazytensor.errors import InternalError, LazyTensorError, Refusal, user_line
 from lazytensor.graph.nodes import Node
@@ -233,7 +234,7 @@ def check_aliases(session: Session) -> None:
         *[x.tensor for x in outer.inputs],
         *[x.copy for x in outer.copies.values()],
     ):
-        session.check_fresh(array)
+        session.merges.check_fresh(array)
 
 
 def settle(session: Session, result: Any) -> None:

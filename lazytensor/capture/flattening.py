@@ -290,7 +290,7 @@ class Flattener:
     def _columns(self, element: Form, piece: Any, sources: list[Any]) -> tuple[list[Node], Any]:
         slots = element.slots
         if isinstance(piece, Block):
-            self._session.check_fresh(piece)
+            self._session.merges.check_fresh(piece)
             sources.append(piece)
             if piece.element == element:
                 return list(piece.columns), piece.length

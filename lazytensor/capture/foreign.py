@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinFunctionType, MethodType
@@ -77,9 +78,10 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
             spelled, (function, tuple(args), dict(kwargs))
         )
     except _MeetsTensor:
-        raise refusal(
-            next((x for x in (*args, *kwargs.values(), function) if has_own_arithmetic(type(x))), function)
-        ) from None
+        met = next((x for x in (*args, *kwargs.values(), function) if has_own_arithmetic(type(x))), function)
+        if met is function and inspect.isfunction(function) and session.is_discarded:  # as `torch.save` is
+            return host.call(function, args, kwargs)
+        raise refusal(met) from None
     if _needs_its_turn(function, real, keywords):
         return host.call(function, args, kwargs)
     sharing.check_unwritten(session, (function, real, keywords))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from lazytensor.capture import attributes, expressions, operators
+from lazytensor.capture import attributes, expressions, host, operators
 from lazytensor.capture.branches import branch, definite, distributed, unless
 from lazytensor.capture.callables import Kind, kind_of, package_of
 from lazytensor.capture.definitions import definition_of
@@ -163,7 +163,11 @@ def _managed(frame: Frame, manager: Any, clauses: Sequence[ast.withitem], action
     if isinstance(generator, Pushed) and generator.can_push:
         return _around_yield(frame, generator, inside)
     leave = attributes.get(manager, "__exit__")
-    value = session.call(attributes.get(manager, "__enter__"), (), {})
+    enter = attributes.get(manager, "__enter__")
+    if isinstance(manager, _LOCKS):  # which a trial would leave held, if tracing then failed
+        value = host.call(enter, (), {}, discards=True) or True
+    else:
+        value = session.call(enter, (), {})
     if _minds_errors(leave):
         return _as_handler(frame, leave, lambda: inside(value))
     has_left = False

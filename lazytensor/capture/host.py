@@ -256,7 +256,7 @@ class _Call:
         session, name, given = self.session, self.name, self.given
         session.is_repeatable = False
         is_part = self.function is getattr and type(given[0]) is Handle and given[0].is_private
-        if self.key not in session.trials:
+        if self.key not in session.trials and not trials.spare(session, self.key, self.function, given):
             seen, call = self.seen if self.stands_in else None, (self.tried, self.args, self.kwargs)
             with self._confirming():
                 trials.make(session, self.key, name, self.function, *call, seen, is_part, self.exposure)

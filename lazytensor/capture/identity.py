@@ -76,13 +76,13 @@ def _of_numbers(session: Session, a: Any, b: Any) -> Any:
 def _refuse_merged(session: Session, a: Any, b: Any, what: str) -> None:
     if found := [session.tags.merged[id(x)][1] for x in (a, b) if id(x) in session.tags.merged]:
         message = f"after a compiled loop or branch, `is` cannot compare these {what}"
-        session.refuse_merge(frozenset().union(*found), message, can_be_exact=False)
+        session.merges.refuse(frozenset().union(*found), message, can_be_exact=False)
 
 
 def _of_copies(session: Session, a: Any, b: Any) -> Any:
     if isinstance(a, tuple):
         _refuse_merged(session, a, b, "tuples. Compare their positions or their items")
-    session.need_tags(tags.OBJECTS)
+    session.merges.need_tags(tags.OBJECTS)
     for each in (a, b):
         session.take_by_reference(each)
     first, second = (session.tags.of(x, 1)[0] for x in (a, b))

@@ -108,7 +108,7 @@ def _loosened(form: forms.Form) -> forms.Form:
 
 def row(block: Block, position: Any) -> Any:
     """The item at a position that is known to be within it."""
-    active().check_fresh(block)
+    active().merges.check_fresh(block)
     nodes = [node_of(Tensor(column)[position]) for column in block.columns]
     made: list[Any] = []
     found = block.element.build(iter(nodes), made)
@@ -134,7 +134,7 @@ def expanded(found: Sequence[Any]) -> Sequence[Any]:
 
 def with_columns(block: Block) -> Block:
     """The same items with all their values in its columns, even those that are rows of an older array."""
-    active().check_fresh(block)
+    active().merges.check_fresh(block)
     if (element := _loosened(block.element)) == block.element:
         return block
     _flattener().rows(forms.Rows(element, block.capacity, None), [block], flat := Flat())
@@ -383,7 +383,7 @@ def _one_block(found: Sequence[Any]) -> Block:
             f"{user_line()}: where a list's length or order changes at run time, its items must be alike. "
             "Give them one type and shape, or use an array and a count"
         )
-    active().check_fresh(block)
+    active().merges.check_fresh(block)
     return block
 
 

@@ -175,7 +175,7 @@ def hashable(key: Any) -> Any:
     if getattr(type(key), "__hash__", None) is object.__hash__:  # so that a copy is another key
         session.take_by_reference(key := private.behind(session, key))
         private.refuse_identity(session, key)
-        session.check_identity(key)
+        session.merges.check_identity(session.owner(key))
     if session.is_outer(key):
         session.outer.pin(key)
         _guard_hash(key)

@@ -118,7 +118,7 @@ class Recipes:
     def _recipe(self, value: Any, key: int) -> Recipe:
         session = self._session
         if (source := session.outer.sources.get(id(value))) is not None and not isinstance(value, Tensor):
-            session.check_fresh(session.owner(value))
+            session.merges.check_fresh(session.owner(value))
             return self.reference(source, value)
         if (copied := session.outer.copies.get(id(value))) is not None:
             return self.reference(copied.source, copied.original)
@@ -300,7 +300,7 @@ class Recipes:
         return make
 
     def _rows(self, block: Block) -> Recipe:
-        self._session.check_fresh(block)
+        self._session.merges.check_fresh(block)
         columns = [self._output(Tensor(x)) for x in block.columns]
         count = block.length if isinstance(block.length, int) else None
         at = 0 if count is not None else self._output(block.length)

@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from lazytensor.capture import copied
-from lazytensor.capture.aliases import Aliases, MissedWriteError, Shared
+from lazytensor.capture.aliases import Aliases
 from lazytensor.capture.ambient import Ambient
 from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.arrivals import Orders
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Lessons, Source
 from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
+from lazytensor.capture.merges import Hint, Hints, Merges
 from lazytensor.capture.outer import Change, Outer
 from lazytensor.capture.replay import Replay
 from lazytensor.capture.shadows import Shadow
-from lazytensor.capture.tags import OBJECTS, Tags
+from lazytensor.capture.tags import Tags
 from lazytensor.capture.values import (
     ATOMS,
     CONSTANTS,
     UNBOUND,
-    Block,
     Choice,
     Conflict,
     Restart,
@@ -40,28 +38,7 @@ from lazytensor.graph.shapes import is_static
 from lazytensor.tensor import ordering, versions
 from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.scopes import current
-from lazytensor.tensor.stores import refusal
 from lazytensor.tensor.tensor import Tensor
-
-_MAX_EXACT = 4  # merges that keep the identities of arrays, before passing writes on is less work
-
-
-@dataclass
-class Hint:
-    """What earlier attempts learnt about a loop or a branch, so that a nest is not traced again and again."""
-
-    is_exact: bool = False  # arrays and objects keep their identity through its merges
-    keeps_types: bool = False  # and numbers keep their types
-    can_unroll: bool = False
-    is_table: bool = False  # the set that it makes has members that depend on data
-    is_live: bool = False  # the list that it runs over changes its length meanwhile
-    unrolled: str | None = None  # why
-    peeled: int = 0
-    period: int = 1
-    carries: dict[Hashable, dict[Hashable, Any]] = field(default_factory=dict)  # by `steps`, then by path
-
-
-Hints = defaultdict[Hashable, Hint]
 
 
 class Walker(NamedTuple):
@@ -79,6 +56,7 @@ class Session:
         self.journal = Journal()
         self.arrays, self.aliases = Arrays(self.journal, start), Aliases()
         self.tags, self.orders = Tags(self.journal, self.arrays), Orders(self.journal)
+        self.merges = Merges(hints, outer.lessons, self.aliases, self.tags, self.journal)
         self.position: tuple[Any, ast.AST | None] = None, None  # the frame and the node being walked
         self.cells: dict[int, Variable] = {}  # the variables that closures share, by cell
         self.assumed: dict[int, Any] = {}  # by Choice, the option of the branch being traced
@@ -197,83 +175,17 @@ class Session:
         if kind is Choice:
             return self.present(self.assumed[id(value)]) if id(value) in self.assumed else value
         if kind is Conflict:
-            self.refuse_merge({value.site}, value.message, can_be_exact=False)
+            self.merges.refuse({value.site}, value.message, can_be_exact=False)
         if self.replaced and id(value) in self.replaced:
             return self.present(self.replaced[id(value)][1])
         if self.aliases.stale or self.aliases.doubted:
-            self.check_fresh(self.owner(value))
+            self.merges.check_fresh(self.owner(value))
         if self.private and kind in (np.ndarray, Tensor):
             self.looked_at.add(id(self.owner(value)))
         return self.arrays.present(value) if kind is np.ndarray and self.arrays.lifted else value
 
     def owner(self, value: Any) -> Any:
         return self.arrays.owner(value) if isinstance(value, np.ndarray | Tensor) else value
-
-    def check_fresh(self, owner: Any) -> None:
-        for on_use in self.aliases.doubted.get(id(owner), (None, {}))[1].values():
-            on_use()
-        if (found := self.aliases.stale.get(id(owner))) is not None:
-            for shared in [x for x in found[1] if type(x) is Shared]:
-                raise MissedWriteError(shared.message.replace("{}", f"the write at {found[2]}"))
-            exact = {site for site, hint in self.hints.items() if hint.is_exact}
-            is_beyond = found[1] <= exact or len(found[1] | exact) > _MAX_EXACT
-            if is_beyond and isinstance(owner, np.ndarray | Tensor) and not self.lessons.passes_writes:
-                self._pass_writes()
-            self.refuse_merge(
-                found[1],
-                f"whether the write at {found[2]} shows here depends on the path through an earlier loop or "
-                "branch. Give each name an array of its own, with .copy()",
-            )
-
-    def _pass_writes(self) -> NoReturn:
-        """Start again with writes passed on, in place of kept identities, each of which is one more path."""
-        self.lessons.passes_writes, self.lessons.tags = True, max(self.lessons.tags, OBJECTS)
-        for hint in self.hints.values():
-            hint.is_exact, hint.carries = False, {}
-        raise Restart
-
-    def twins(self, array: Any) -> dict[int, Any]:
-        """By id, the arrays that this one may be, and that a write to it is passed on to."""
-        if not self.lessons.passes_writes:
-            return {}
-        owner = self.owner(array)
-        return {
-            key: other
-            for key, (other, sites) in self.aliases.identities([owner]).items()
-            if sites
-            and sites.isdisjoint(self.tags.blind)
-            and Shared not in map(type, sites)
-            and _takes_writes(other, owner)
-            and not self.journal.is_undone(other)
-        }
-
-    def refuse_merge(self, sites: Any, message: str, can_be_exact: bool = True) -> NoReturn:
-        """Start again with stricter merges at these sites, or with their loops unrolled, or raise."""
-        hints = [self.hints[site] for site in sites]
-        if can_be_exact and not all(hint.is_exact for hint in hints):
-            for hint in hints:
-                hint.is_exact, hint.carries = True, {}
-            raise Restart
-        for hint in hints:
-            if hint.can_unroll and not hint.unrolled:
-                hint.unrolled = message.partition(". ")[0]
-                raise Restart
-        raise LazyTensorError(f"{user_line()}: {message}")
-
-    def need_tags(self, level: int) -> None:
-        """Start again if merges do not yet carry tags that tell this much."""
-        if self.lessons.tags < level:
-            self.lessons.tags = level
-            for hint in self.hints.values():
-                hint.carries = {}
-            raise Restart
-
-    def check_identity(self, value: Any) -> None:
-        """Each look into a list that a loop has built gives a new copy, whose address means nothing."""
-        links = self.aliases.identities([self.owner(value)]).values()
-        if sites := [site for other, sites in links if type(other) is Block for site in sites]:
-            message = "an item of a list that a compiled loop has built cannot be a key. Use its position"
-            self.refuse_merge(sites, message, can_be_exact=False)
 
     def make_table(self, members: Any) -> None:
         """Start again with a table in place of this set, if the walk has made it."""
@@ -431,7 +343,7 @@ class Session:
                 f"{user_line()}: this writes to {copy.source.label}, whose values Python also needs, as a "
                 "size or an index. Keep those values in an array that is not written"
             )
-        self.aliases.note_write(owner, self.twins(owner))
+        self.aliases.note_write(owner, self.merges.twins(owner))
         if id(root) in self.outer.input_tensors:
             self._count_outer_write()
         elif id(root) in self.arguments:
@@ -451,7 +363,7 @@ class Session:
         if not array.flags.writeable:
             raise ValueError("assignment destination is read-only")
         is_guarded = id(base) in self.outer.copies or id(base) in self.arrays.lifted
-        if is_traced or is_guarded or self.journal.is_older(base) or self.twins(base):
+        if is_traced or is_guarded or self.journal.is_older(base) or self.merges.twins(base):
             return self.arrays.lift(array)
         if self.journal.birth(base) < current.scope.writable_from > self.start:  # which then refuses
             return self.arrays.lift(array)
@@ -474,14 +386,6 @@ class Session:
         """Whether the caller would see something of this call, if it raised now."""
         arrays = [*self.arguments.values(), *[x.tensor for x in self.outer.inputs]]
         return self.has_effects() or any(map(versions.stamp, arrays))
-
-
-def _takes_writes(array: Any, source: Any) -> bool:
-    if isinstance(array, Tensor):
-        is_writable = not refusal(array)
-    else:
-        is_writable = type(array) is np.ndarray and array.flags.writeable
-    return is_writable and (array.shape, array.dtype) == (source.shape, source.dtype)
 
 
 def _refuse_reordering(label: str) -> NoReturn:

@@ -52,7 +52,7 @@ def _keep_identities(session: Session, parts: list[Any]) -> None:
     )
     links = [x for part in parts for x in session.aliases.origins(session.owner(part)).items()]
     if any(sites and key in seen for key, (_, sites) in links):
-        session.need_tags(level)
+        session.merges.need_tags(level)
 
 
 def _keep_unassigned(session: Session, shadow: Shadow) -> None:

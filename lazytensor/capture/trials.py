@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import operator
 from collections.abc import Callable, Hashable, Iterator
@@ -16,6 +17,7 @@ from lazytensor.capture.exposure import Exposure
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.raising import is_awaited
 from lazytensor.capture.session import Session
+from lazytensor.capture.values import is_number
 from lazytensor.errors import LazyTensorError, Refusal, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
@@ -28,6 +30,7 @@ from lazytensor.tensor.lazy import compute
 from lazytensor.tensor.tensor import Tensor, node_of
 
 OUTPUTS = ("out", "output")
+_C_NUMBERS = (ctypes.c_bool, ctypes.c_int, ctypes.c_uint, ctypes.c_int64, ctypes.c_float, ctypes.c_double)
 
 
 def make(
@@ -85,6 +88,17 @@ def make(
         )
     elif has_changed or loss:
         session.replay.add(replay.Trial(None, changes.undo, loss=loss))
+
+
+def spare(session: Session, key: Hashable, function: Any, given: dict[Any, Any]) -> bool:
+    """After an untried call, a trial would be a call too many. A C function of numbers needs none."""
+    if not (session.untried and hasattr(type(function), "errcheck")) or function.errcheck:
+        return False
+    if function.restype not in _C_NUMBERS or not all(map(is_number, given.values())):
+        return False
+    session.guesses += 1
+    session.trials[key] = set(), False, function.restype(1).value, [], []
+    return True
 
 
 def _note_failure(session: Session, name: str, error: Exception) -> None:

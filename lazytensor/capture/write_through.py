@@ -19,7 +19,7 @@ def pass_on(session: Session, root: Tensor, write: Callable[[Node], Node]) -> No
     def repeat(twin: Tensor) -> None:
         versions.overwrite(twin, write(node_of(twin)))
 
-    for twin in session.twins(root).values():
+    for twin in session.merges.twins(session.owner(root)).values():
         twin = twin if isinstance(twin, Tensor) else session.arrays.lift(twin)
         is_same = build.apply("equal", *[session.tags.of(x, 1)[0] for x in (root, twin)])
         branch(Tensor(is_same, weak=True), functools.partial(repeat, twin), lambda: None)

@@ -1,5 +1,7 @@
 """An argument with `__array__` is itself, unless the function can only mean its array."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -129,3 +131,14 @@ def test_a_bare_wrapper_is_read_at_each_call():
     for data in (np.ones(2), np.array([2.0, 3.0])):
         for function, wanted in zip(functions, (data @ data, data.sum(), 2 * data, data + 1), strict=True):
             assert_allclose(function(Bare()), wanted)
+
+
+def test_a_dataclass_may_be_one(agrees):
+    @dataclasses.dataclass
+    class Samples:
+        data: np.ndarray
+
+        def __array__(self, dtype=None, copy=None):
+            return self.data
+
+    agrees(lambda samples: np.gradient(samples), (Samples(np.arange(4.0) ** 2),))

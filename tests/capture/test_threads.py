@@ -2,6 +2,7 @@
 
 import collections
 import queue
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -88,3 +89,16 @@ def test_a_call_that_waits_for_another_takes_no_turn():
     with ThreadPoolExecutor(2) as pool:
         jobs = [pool.submit(wait, 1.0), pool.submit(wake, 1.0)]
         assert [job.result() for job in jobs] == [None, None]
+
+
+def test_a_refusal_leaves_no_lock_held():
+    lock, total = threading.Lock(), np.zeros(2)
+
+    @lt.jit
+    def add(x):
+        with lock:
+            total[:] += x
+
+    with pytest.raises(lt.LazyTensorError, match="Take the lock around the call"):
+        add(np.ones(2))
+    assert not lock.locked()

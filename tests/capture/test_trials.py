@@ -1,5 +1,6 @@
 """The trial of a host call while tracing does not repeat that call's effect."""
 
+import ctypes
 import gzip
 import itertools
 import os
@@ -241,3 +242,26 @@ def test_a_callback_acts_once_in_the_first_call(same_story, capsys):
         return [fit(np.arange(3.0) + k) for k in range(2)], seen, capsys.readouterr().out
 
     same_story(story)
+
+
+@pytest.mark.parametrize("before", ["seeds", "writes"])
+def test_a_c_librarys_state_moves_once(same_story, before):
+    library = ctypes.CDLL(None)
+    library.memset.argtypes = [np.ctypeslib.ndpointer(float), ctypes.c_int, ctypes.c_size_t]
+    library.memset.restype = None
+
+    def scenario(jit):
+        numbers = np.ones(3)
+
+        def step(x):
+            if before == "seeds":
+                library.srand48(7)  # which needs no trial, so the next call's could not count
+            else:
+                library.memset(numbers, 0, 8)
+            return library.rand() * x
+
+        library.srand(1)
+        compiled = jit(step)
+        return [compiled(1.0) for _ in range(3)]
+
+    same_story(scenario)

@@ -157,7 +157,7 @@ def _vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
     session = active()
     inner = attributes.get(function, "pyfunc")
     args, kwargs = (plain := Plain(stacks=True)).of(args), plain.of(kwargs)
-    is_traced = plain.has_tensors or (session.site, "calls back") in session.trials
+    is_traced = plain.has_tensors or session.hints[session.site].traces_callback
     make = registry["vectorize"] if is_traced else np.vectorize
     options = {
         "otypes": function.otypes,
@@ -175,10 +175,9 @@ def _vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
     try:
         before, found = session.activity(), vectorized(*args, **kwargs)
     except LazyTensorError as error:
-        if is_traced or not hasattr(error, "request"):
-            raise
-        session.trials[session.site, "calls back"] = True  # and gets traced values
-        raise Restart from None
+        if not is_traced:
+            direct.trace_callback(session, error)
+        raise
     # NumPy calls it once more, to learn the dtype, which only effects can show.
     is_probed = is_traced and function.otypes is None and not function.cache
     if is_probed and session.activity() != before and key not in session.trials:

@@ -150,7 +150,7 @@ rule(globals)(lambda: active().position[0].namespace)
 def _id(value: Any) -> int:
     session, value = active(), definite(value)
     session.take_by_reference(value)
-    session.check_identity(value)
+    session.merges.check_identity(session.owner(value))
     if (found := session.original(value)) is None:
         return id(value)
     session.outer.pin(found[1], found[0])
