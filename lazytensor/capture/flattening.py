@@ -191,7 +191,9 @@ class Flattener:
         session = self._session
         if form.tags and value is not DEAD and not isinstance(value, Choice):
             flat.nodes += session.tags.of(session.present(value), form.tags)
-        if value is DEAD or isinstance(form, Same | Nothing | Broken):
+        if value is DEAD and isinstance(form, Window):  # it is read on this path too, so it must be in bounds
+            flat.nodes += map(zeros, form.slots)
+        elif value is DEAD or isinstance(form, Same | Nothing | Broken):
             flat.skip(form)
         elif isinstance(form, Options):
             self._options(form, value, flat)

@@ -86,7 +86,8 @@ class Broken(Form):
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         bare = f"a compiled loop or branch cannot carry {self.message.replace('|', ' or ')}"
-        advised = self.message if self.site is not None else f"{bare}. Keep it in arrays and numbers"
+        is_advised = self.site is not None or self.message.startswith("a compiled loop")
+        advised = self.message if is_advised else f"{bare}. Keep it in arrays and numbers"
         return Conflict(advised, self.site)
 
 

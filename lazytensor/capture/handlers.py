@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import threading
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from lazytensor.capture import attributes, expressions, host, operators
+from lazytensor.capture import attributes, expressions, managers, operators, prelude
 from lazytensor.capture.branches import branch, definite, distributed, unless
 from lazytensor.capture.callables import Kind, kind_of, package_of
 from lazytensor.capture.definitions import definition_of
@@ -18,14 +17,15 @@ from lazytensor.capture.iteration import Pushed
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.liveness import own_nodes, read_names
 from lazytensor.capture.loops import Body
-from lazytensor.capture.raising import OF_THE_TRACE, can_be_caught
-from lazytensor.capture.values import UNBOUND, Unreachable
+from lazytensor.capture.plain import Handle
+from lazytensor.capture.raising import CLEAN_UP, OF_THE_TRACE, can_be_caught
+from lazytensor.capture.values import UNBOUND, Restart, Unreachable
 from lazytensor.errors import LazyTensorError, user_line
+from lazytensor.tensor import ordering
 from lazytensor.tensor.history import next_serial
 
 Block = Callable[[Frame, Sequence[ast.stmt]], None]
 Action = Callable[[], Any]
-_LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.Semaphore)
 _FROM_GENERATOR = contextlib._GeneratorContextManager
 Handler = tuple[Any, Callable[[BaseException], None]]  # the classes that it catches, and what it does
 
@@ -69,24 +69,36 @@ def _catching(frame: Frame, action: Action, handlers: Sequence[Handler], otherwi
         raise Unreachable
 
 
-def _finally(frame: Frame, action: Action, last: Action, may_write: bool = True) -> None:
-    """Do `last` on every path out of `action`."""
-    session = frame.session
+def _finally(frame: Frame, action: Action, last: Callable[[Any], Any], kind: Kind = Kind.WALKED) -> None:
+    """Do `last` on every path out of `action`. It gets the exception of each, or None.
+
+    `kind` is that of the code behind `last`. A failed run sees to that of host calls itself.
+    """
+    session, may_write = frame.session, kind is not Kind.PURE
     flags, start = [*frame.flags, session.unwinding], next_serial()
+    hint = session.hints[session.site]
+    can_wait = kind is Kind.WALKED and None not in session.handlers
+    can_wait &= frame.namespace is not vars(prelude)  # a progress bar is not worth a slower loop
+    waits = can_wait and hint.has_effects
 
     def protected() -> None:
         session.clean_ups += may_write
+        session.handlers += [CLEAN_UP] * waits
         try:
             action()
         finally:
             session.clean_ups -= may_write
+            del session.handlers[len(session.handlers) - waits :]
 
-    def clean_up() -> None:
+    def clean_up(error: Exception | None = None) -> None:
         before = [flag.get() for flag in (*flags, session.pending)]
         frame.set_flags(flags, False)
         frame.set_flags([session.pending], None)
-        writes = session.outer_writes
-        last()
+        writes, effect = session.outer_writes, ordering.latest()
+        last(error or before[-1])
+        if can_wait and not hint.has_effects and ordering.latest() is not effect:
+            hint.has_effects = True
+            raise Restart
         if session.outer_writes > writes:  # which a failure anywhere in `action` must not lose
             session.first_write = min(start, session.first_write or start)
 
@@ -102,7 +114,7 @@ def _finally(frame: Frame, action: Action, last: Action, may_write: bool = True)
         raise
     except Exception as error:
         raised = session.raised
-        clean_up()
+        clean_up(error)
 
         def again(error: Exception = error) -> None:
             session.raised = raised
@@ -136,7 +148,7 @@ def run_try(frame: Frame, node: ast.Try, block: Block) -> None:
         return _catching(frame, lambda: block(frame, node.body), handlers, lambda: block(frame, node.orelse))
 
     if node.finalbody:
-        _finally(frame, handled, lambda: block(frame, node.finalbody))
+        _finally(frame, handled, lambda _: block(frame, node.finalbody))
     else:
         handled()
 
@@ -162,26 +174,24 @@ def _managed(frame: Frame, manager: Any, clauses: Sequence[ast.withitem], action
     generator = vars(manager).get("gen") if isinstance(manager, _FROM_GENERATOR) else None
     if isinstance(generator, Pushed) and generator.can_push:
         return _around_yield(frame, generator, inside)
-    leave = attributes.get(manager, "__exit__")
-    enter = attributes.get(manager, "__enter__")
-    if isinstance(manager, _LOCKS):  # which a trial would leave held, if tracing then failed
-        value = host.call(enter, (), {}, discards=True) or True
-    else:
-        value = session.call(enter, (), {})
+    leave, enter = attributes.get(manager, "__exit__"), attributes.get(manager, "__enter__")
+    if isinstance(manager, (Handle, *managers.LOCKS)) or kind_of(manager) is Kind.HOST:
+        return _on_host(frame, manager, enter, leave, inside)
+    value = session.call(enter, (), {})
+    unless(session.unwinding, lambda: _entered(frame, manager, leave, lambda: inside(value)))
+    return None
+
+
+def _entered(frame: Frame, manager: Any, leave: Any, inside: Action) -> None:
+    session = frame.session
     if _minds_errors(leave):
-        return _as_handler(frame, leave, lambda: inside(value))
+        return _as_handler(frame, leave, inside)
     has_left = False
 
     def body() -> None:
         nonlocal has_left
         try:
-            writes = session.outer_writes
-            inside(value)
-            if isinstance(manager, _LOCKS) and session.outer_writes > writes:
-                raise LazyTensorError(
-                    f"{user_line()}: compiled code stores its writes after the run, when this lock would no "
-                    "longer be held. Take the lock around the call"
-                )
+            inside()
         except BaseException as error:
             if isinstance(error, Exception) and can_be_caught(session, error):
                 has_left = True
@@ -191,8 +201,31 @@ def _managed(frame: Frame, manager: Any, clauses: Sequence[ast.withitem], action
                 leave(None, None, None)  # it has really been entered, and this attempt is over
             raise
 
-    may_write = kind_of(manager) is not Kind.PURE
-    return _finally(frame, body, lambda: has_left or session.call(leave, (None, None, None), {}), may_write)
+    kind = Kind.PURE if kind_of(manager) is Kind.PURE else Kind.WALKED
+    return _finally(frame, body, lambda _: has_left or session.call(leave, (None, None, None), {}), kind)
+
+
+def _on_host(frame: Frame, manager: Any, enter: Any, leave: Any, inside: Callable[[Any], None]) -> None:
+    session = frame.session
+    value, writes = managers.enter(session, manager, enter), session.outer_writes
+
+    def body() -> None:
+        inside(value)
+        if isinstance(manager, managers.LOCKS) and session.outer_writes > writes:
+            raise LazyTensorError(
+                f"{user_line()}: compiled code stores its writes after the run, when this lock would no "
+                "longer be held. Take the lock around the call"
+            )
+
+    @distributed
+    def last(error: Any) -> None:
+        managers.leave(session, manager, leave, definite(error))
+
+    def entered() -> None:
+        managers.note(session, manager)
+        _finally(frame, body, last, Kind.HOST)
+
+    unless(session.unwinding, entered)
 
 
 def _around_yield(frame: Frame, generator: Pushed, inside: Callable[[Any], None]) -> None:
@@ -239,4 +272,4 @@ def _as_handler(frame: Frame, leave: Any, action: Action) -> None:
     def handled() -> None:
         _catching(frame, action, [(BaseException, handle)], lambda: None)
 
-    _finally(frame, handled, lambda: unless(has_left, lambda: session.call(leave, (None, None, None), {})))
+    _finally(frame, handled, lambda _: unless(has_left, lambda: session.call(leave, (None, None, None), {})))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
@@ -23,10 +24,19 @@ def bound_method(handle: Handle, name: str, /, *args: Any, **kwargs: Any) -> Any
     if name == "__enter__" and handle.counted is not None:  # a bar gives itself
         return handle
     label = f"{type(handle.example).__name__}.{name}"
+    session, key = active(), (id(handle.example), "entered")
     if name in ("close", "__exit__"):
-        active().replay.withdraw(handle.example)
-        bound(handle.example, *args)
-    return host.call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
+        session.replay.withdraw(handle.example)
+        if name == "close":
+            bound(handle.example, *args)
+        elif key in session.trials:
+            session.trials[key].close()
+    found = host.call(bound, (handle, *args), kwargs, label, discards=name in ("close", "__exit__"))
+    if name == "__enter__" and key not in session.trials and not session.is_discarded:
+        # Its trial is left once, however many attempts there are and however they end.
+        session.trials[key] = session.afterwards.enter_context(contextlib.ExitStack())
+        session.trials[key].callback(handle.example.__exit__, None, None, None)
+    return found
 
 
 def items_of(handle: Handle) -> list[Any]:

@@ -29,6 +29,7 @@ class Hint:
     keeps_types: bool = False  # and numbers keep their types
     can_unroll: bool = False
     is_table: bool = False  # the set that it makes has members that depend on data
+    has_effects: bool = False  # its clean-up has, so a failure must wait for that
     traces_callback: bool = False  # the NumPy function that it calls gives traced values to the user's
     is_live: bool = False  # the list that it runs over changes its length meanwhile
     unrolled: str | None = None  # why

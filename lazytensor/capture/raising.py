@@ -19,6 +19,7 @@ from lazytensor.tensor import effects
 
 # They say something of the trace, and nothing of the program.
 OF_THE_TRACE = (Refusal, RecursionError, MemoryError)
+CLEAN_UP = (Exception,)  # among the handlers, a clean-up that a failure waits for
 _STAND_INS = re.compile(r"\b(Tensor|Handle|Choice|Block|Walked)\b")
 
 

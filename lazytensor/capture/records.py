@@ -36,7 +36,9 @@ class Wording:
 class Layout(NamedTuple):
     kind: Any
     keys: tuple[Any, ...]
-    factory: Any = None  # a defaultdict's, a Wording, or the static fields of a dataclass of ours
+    factory: Any = (
+        None  # a defaultdict's, a Wording, an exception's arity, or the static fields of a dataclass of ours
+    )
 
     @property
     def is_mutable(self) -> bool:
@@ -108,7 +110,7 @@ def opened(value: Any) -> tuple[Layout, list[Any]] | None:
     if kind is Text:
         return Layout(kind, tuple(range(len(value.tensors))), Wording(value)), list(value.tensors)
     if isinstance(value, BaseException):
-        return Layout(kind, ("args", *vars(value))), [value.args, *vars(value).values()]
+        return Layout(kind, ("args", *vars(value)), len(value.args)), [value.args, *vars(value).values()]
     if kind in DICTS:
         return Layout(kind, tuple(value), getattr(value, "default_factory", None)), list(value.values())
     if isinstance(value, random.Random):  # whose state is in no attribute

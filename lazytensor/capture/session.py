@@ -126,6 +126,7 @@ class Session:
         self.unwalked: Any = None  # the function with no source that is running, if the innermost has none
         self.check_repeat: Callable[[], None] = lambda: None  # that starting again repeats no effect
         self.drawn: list[Any] = []  # the states of the generators from before each such function
+        self.entered: Any = None  # the context managers that each run is within
         self.clean_ups = 0  # the `finally` clauses and context managers that a `raise` would pass
         # An exception that has been raised on some paths, and whether this is such a path.
         self.pending, self.unwinding = Variable("an exception", None), Variable("an exception", False)

@@ -146,8 +146,17 @@ def _taken_apart(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | N
     return None if leaves and leaves[0] is value else (leaves, structure.unflatten)
 
 
+class Caught(str):
+    """The message of a host call's exception. A trace has only a stand-in for that, of a handler's class."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
 def exception_like(kind: Any, args: tuple[Any, ...], state: Mapping[str, Any]) -> BaseException:
     """A new exception, without running a user's `__init__` a second time on what it made."""
+    if len(args) == 1 and isinstance(caught := args[0], Caught) and issubclass(type(caught.error), kind):
+        return caught.error
     error: BaseException = kind(*args) if kind.__module__ == "builtins" else kind.__new__(kind, *args)
     error.args = args
     vars(error).update({name: copy.copy(x) if name == "__notes__" else x for name, x in state.items()})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from lazytensor.graph.nodes import Node
 from lazytensor.graph.shapes import known
 from lazytensor.tensor import ordering
 from lazytensor.tensor.arrays import has_own_arithmetic
-from lazytensor.tensor.deferred import Template, Text, exception_like
+from lazytensor.tensor.deferred import Caught, Template, Text, exception_like
 from lazytensor.tensor.tensor import Tensor, node_of
 
 _NUMBERS = (bool, int, float, complex)
@@ -78,7 +78,7 @@ class _HostAction:
         except tuple(self._catches) as error:
             if isinstance(error, Refusal):
                 raise
-            self.caught.message = str(error)
+            self.caught.message = Caught(error)
             code = 1 + [isinstance(error, kind) for kind in self._catches].index(True)
             zeros = [
                 np.zeros(known(x.core.shape), x.core.dtype) for x in self.expected if isinstance(x, _Leaf)
@@ -150,7 +150,8 @@ def host_call(
     action = _HostAction(function, name, template, result_like, written, catches)
     cores = [leaf.core for leaf in action.expected if isinstance(leaf, _Leaf)]
     cores += [Core(x.shape, x.dtype) for x in writes] + [Core((), INT64)] * bool(catches)
-    found = iter(_results(effects, effects.slot(action), name, [node_of(x) for x in tensors], cores))
+    slot, actions = effects.slot(action), cast(list[_HostAction], effects.actions)
+    found = iter(_results(effects, slot, name, [node_of(x) for x in tensors], cores))
     leaves = [Tensor(next(found), x.weak, x.scalar) if isinstance(x, _Leaf) else x for x in action.expected]
     for target in writes:
         target[...] = Tensor(next(found))
@@ -158,7 +159,8 @@ def host_call(
     if not catches:
         return result
     code = Tensor(next(found))
-    message = Text(lambda _: action.caught.message, code)
+    message = Text(lambda at: actions[at].caught.message, Tensor(build.size_of(slot), weak=True))
+    vars(message)["key"] = id(actions)  # so that a loop carries the failures of all its calls as one kind
     return result, [
         Failure(code == at, exception_like(kind, (message,), {})) for at, kind in enumerate(catches, 1)
     ]
