@@ -24,6 +24,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazytensor.capture import (
+    caught,
     classes,
     direct,
     foreign,
@@ -68,6 +69,8 @@ def read(owner: Any, name: str) -> Any:
         check_of_array(owner, name)
     if kind is Tensor:
         return _of_tensor(owner, name)
+    if caught.leaves_to_run(owner, name):
+        return caught.attribute(owner, name)
     if kind is collections.defaultdict and name == "default_factory":
         return members.factory_of(owner)
     if (

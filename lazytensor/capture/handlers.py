@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from lazytensor.capture import attributes, expressions, managers, operators, prelude
+from lazytensor.capture import attributes, caught, expressions, managers, operators, prelude
 from lazytensor.capture.branches import branch, definite, distributed, unless
 from lazytensor.capture.callables import Kind, kind_of, package_of
 from lazytensor.capture.definitions import definition_of
@@ -266,7 +266,7 @@ def _as_handler(frame: Frame, leave: Any, action: Action) -> None:
             raise error
 
         session.journal.write(has_left, True)
-        swallows = session.call(leave, (type(error), error, None), {})
+        swallows = session.call(leave, (caught.class_of(error), error, None), {})
         unless(session.unwinding, lambda: branch(operators.truth(swallows), lambda: None, again))
 
     def handled() -> None:

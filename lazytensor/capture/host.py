@@ -37,7 +37,7 @@ from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
 from lazytensor.capture.influences import Influences, has_state
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Handle, Plain, Symbolic, Walked, with_handles
-from lazytensor.capture.raising import CLEAN_UP, is_awaited, is_programs
+from lazytensor.capture.raising import is_awaited, is_programs
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import NUMBERS
 from lazytensor.error_state import raised_errors
@@ -396,8 +396,9 @@ def _is_shareable(value: Any) -> bool:
 
 def _awaited(session: Session) -> list[type[Exception]]:
     handlers = itertools.takewhile(lambda classes: classes is not None, reversed(session.handlers))
-    in_order = sorted(handlers, key=lambda classes: classes is CLEAN_UP)  # which takes only what is left
-    return [kind if issubclass(kind, Exception) else Exception for kind in tree.leaves(in_order)]
+    kinds = [kind if issubclass(kind, Exception) else Exception for kind in tree.leaves(list(handlers))]
+    kinds = list(dict.fromkeys(kinds))  # subclasses go first, since an inner handler may raise again
+    return sorted(kinds, key=lambda kind: sum(issubclass(other, kind) for other in kinds))
 
 
 def _is_numbers(value: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import direct, numbers, private, tags, widening
+from lazytensor.capture import caught, direct, numbers, private, tags, widening
 from lazytensor.capture.branches import decided, definite, distributed
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.session import Session, active
@@ -31,6 +31,8 @@ def identical(a: Any, b: Any) -> Any:
     if a is b:
         return True
     for x, other in ((a, b), (b, a)):
+        if caught.is_part(x) and not (caught.is_class(x) and other is None):
+            return caught.asked(operator.is_, x, other)
         if isinstance(x, Handle):
             return direct.simply(operator.is_, x, other)
     if is_number(a) and is_number(b) and Tensor in (type(a), type(b)):

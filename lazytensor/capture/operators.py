@@ -13,6 +13,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import (
+    caught,
     classes,
     direct,
     foreign,
@@ -93,6 +94,8 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         if has_operands(a) or has_operands(b):
             return direct.simply(function, a, b)
         return active().made(active().run(function, a, b))
+    if function in (operator.eq, operator.ne) and (caught.is_part(a) or caught.is_part(b)):
+        return caught.asked(function, a, b)
     if (is_users(type(a)) or is_users(type(b))) and (found := _special(function, a, b)) is not NotImplemented:
         return found
     if (
@@ -247,6 +250,8 @@ def truth(value: Any) -> Any:
     if type(value) in ATOMS:
         return bool(value)
     session, value = active(), definite(value)
+    if caught.is_class(value):
+        return True
     if isinstance(value, Tensor):
         if value.ndim and value.size != 1:
             raise ValueError(

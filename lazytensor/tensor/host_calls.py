@@ -160,7 +160,7 @@ def host_call(
         return result
     code = Tensor(next(found))
     message = Text(lambda at: actions[at].caught.message, Tensor(build.size_of(slot), weak=True))
-    vars(message)["key"] = id(actions)  # so that a loop carries the failures of all its calls as one kind
+    vars(message).update(is_caught=True, key=id(actions))  # a loop carries all such failures as one kind
     return result, [
         Failure(code == at, exception_like(kind, (message,), {})) for at, kind in enumerate(catches, 1)
     ]

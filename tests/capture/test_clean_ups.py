@@ -157,6 +157,46 @@ def test_a_handler_raises_the_very_exception_again(same_story):
     same_story(lambda jit: outcomes(jit(job)))
 
 
+class Forgiving:
+    def __enter__(self):
+        pass
+
+    def __exit__(self, kind, error, _):
+        if kind:
+            print(kind.__name__)
+        return kind is not None and issubclass(kind, OSError)
+
+
+def forgiven(x):
+    with Forgiving():
+        return removes(x)
+    return 7.0
+
+
+def inspected(x):
+    try:
+        return removes(x)
+    except Exception as error:
+        print(type(error).__name__, repr(error), error.args[0], getattr(error, "other", None))
+        tests = isinstance(error, OSError), type(error) is KeyError, error.errno == 2, hasattr(error, "other")
+        return x * (tests[0] + 2 * tests[1] + 4 * tests[2] + 8 * tests[3])
+
+
+def passed_on(x):
+    try:
+        try:
+            return removes(x)
+        except Exception:
+            raise
+    except FileNotFoundError:
+        return 7.0
+
+
+@pytest.mark.parametrize("job", [forgiven, inspected, passed_on])
+def test_a_handler_sees_a_host_calls_own_class(same_story, capsys, job):
+    same_story(lambda jit: (outcomes(jit(job)), capsys.readouterr().out))
+
+
 def test_a_lock_and_a_file_together():
     lock = threading.Lock()
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from lazytensor.capture import (
     attributes,
+    caught,
     classes,
     direct,
     handles,
@@ -70,7 +71,9 @@ rule(vars(enum.Enum)["value"].fget)(lambda member: attributes.get_plainly(member
 
 @rule(type)
 def _type(*args: Any) -> Any:
-    return type_of(*args) if len(args) == 1 else NotImplemented
+    if len(args) != 1:
+        return NotImplemented
+    return caught.class_of(value) if caught.is_stand_in(value := definite(args[0])) else type_of(value)
 
 
 def _classes(kinds: Any) -> list[type]:
@@ -86,8 +89,10 @@ def _is_plain_subclass(kind: type) -> bool:
 
 
 @rule(isinstance)
-def _isinstance(value: Any, kinds: Any) -> bool:
+def _isinstance(value: Any, kinds: Any) -> Any:
     value, kinds = definite(value), Plain().of(kinds)
+    if caught.is_stand_in(value):
+        return isinstance(value, kinds) or caught.asked(isinstance, value, kinds)
     if any(map(_is_plain_subclass, _classes(kinds))) and (real := active().outer.original(value)):
         value = real[1] if isinstance(real[1], np.ndarray) else value
     if (kind := type_of(value)) is type(value):
@@ -112,9 +117,17 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     return isinstance(example, kinds) or (isinstance(value, Tensor) and Tensor in _classes(kinds))
 
 
+@rule(issubclass)
+def _issubclass(kind: Any, kinds: Any) -> Any:
+    is_unknown = caught.is_class(kind := definite(kind))
+    return caught.asked(issubclass, kind, Plain().of(kinds)) if is_unknown else NotImplemented
+
+
 @rule(getattr)
 def _getattr(owner: Any, name: str, *default: Any) -> Any:
     owner, name = definite(owner), definite(name)
+    if caught.leaves_to_run(owner, name):
+        return caught.attribute(owner, name, *default)
     if default and isinstance(owner, Tensor) and not hasattr(type_of(owner), name):
         attributes.check_of_array(owner, name)
         return default[0]
@@ -130,6 +143,8 @@ def _getattr(owner: Any, name: str, *default: Any) -> Any:
 def _hasattr(owner: Any, name: str) -> Any:
     if isinstance(owner := definite(owner), Tensor):
         return hasattr(type_of(owner), name) or _getattr(owner, name, UNBOUND) is not UNBOUND
+    if caught.leaves_to_run(owner, name):
+        return caught.asked(hasattr, owner, name)
     return _getattr(owner, name, UNBOUND) is not UNBOUND
 
 
