@@ -65,7 +65,7 @@ __all__ = [
 ]
 
 T = TypeVar("T")
-_WALKER = Walker(calls.call, Generator, write_through.pass_on)
+_WALKER = Walker(calls.call, Generator, write_through.pass_on, write_through.assign_twins)
 _MAX_RESTARTS = 1000
 _RECURSION_LIMIT = 7000  # about 300 of the user's calls, which fit in a stack of 1 MiB
 

@@ -56,7 +56,7 @@ class Merges:
                 raise MissedWriteError(shared.message.replace("{}", f"the write at {found[2]}"))
             exact = {site for site, hint in self._hints.items() if hint.is_exact}
             is_beyond = found[1] <= exact or len(found[1] | exact) > _MAX_EXACT
-            if is_beyond and isinstance(owner, np.ndarray | Tensor) and not self._lessons.passes_writes:
+            if is_beyond and not isinstance(owner, list | Block) and not self._lessons.passes_writes:
                 self._pass_writes()
             self.refuse(
                 found[1],
@@ -72,7 +72,7 @@ class Merges:
         raise Restart
 
     def twins(self, owner: Any) -> dict[int, Any]:
-        """By id, the arrays that this one may be, and that a write to it is passed on to."""
+        """By id, the arrays or objects that this one may be, and that a write to it is passed on to."""
         if not self._lessons.passes_writes:
             return {}
         return {
@@ -115,6 +115,8 @@ class Merges:
 
 
 def _takes_writes(array: Any, source: Any) -> bool:
+    if not isinstance(source, np.ndarray | Tensor):
+        return type(array) is type(source)
     if isinstance(array, Tensor):
         is_writable = not refusal(array)
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -16,7 +16,7 @@ from lazytensor.capture.arrays import Arrays, base_of
 from lazytensor.capture.arrivals import Orders
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Lessons, Source
-from lazytensor.capture.journal import Data, Entry, Journal, Place, Variable
+from lazytensor.capture.journal import Attribute, Data, Entry, Journal, Place, Variable
 from lazytensor.capture.merges import Hint, Hints, Merges
 from lazytensor.capture.outer import Change, Outer
 from lazytensor.capture.replay import Replay
@@ -40,6 +40,8 @@ from lazytensor.tensor.history import next_serial
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
 
+_PASSED_ON = (Attribute, Entry, Shadow)
+
 
 class Walker(NamedTuple):
     """The links up, which an interpreter needs since calls, statements and writes nest in each other."""
@@ -47,12 +49,13 @@ class Walker(NamedTuple):
     call: Callable[..., Any]  # of any callable, with its args and kwargs
     generator: Callable[..., Any]  # of a frame
     pass_on: Callable[..., None]  # a write to an array
+    assign_twins: Callable[..., None]  # and one to an attribute or an item
 
 
 class Session:
     def __init__(self, outer: Outer, hints: Hints, start: int, walker: Walker) -> None:
         self.outer, self.hints, self.start = outer, hints, start
-        self.call, self.generator, self.pass_on = walker
+        self.call, self.generator, self.pass_on, self.assign_twins = walker
         self.journal = Journal()
         self.arrays, self.aliases = Arrays(self.journal, start), Aliases()
         self.tags, self.orders = Tags(self.journal, self.arrays), Orders(self.journal)
@@ -234,7 +237,14 @@ class Session:
         return id(value) in self.outer.sources
 
     def write(self, place: Place, value: Any) -> None:
-        self.changing(place)
+        twins = self.merges.twins(place.owner) if type(place) in _PASSED_ON else {}
+        self.write_alone(place, value, twins)
+        if twins:
+            self.assign_twins(self, place, value, twins.values())
+
+    def write_alone(self, place: Place, value: Any, twins: Container[int]) -> None:
+        """The objects with the ids `twins` get their own write."""
+        self.changing(place, twins)
         if self.journal.regions or self.orders:
             self.orders.note(place, value, repeats=len(self.journal.regions) > len(self.tests))
         if type(place) is Shadow:
@@ -290,14 +300,14 @@ class Session:
         source = self.outer.guards.run_time_argument(self.positions[id(value)], node.name or "an argument")
         return (source, given) if isinstance(given, np.ndarray) else None
 
-    def changing(self, place: Place) -> None:
+    def changing(self, place: Place, twins: Container[int] = ()) -> None:
         """Call this before an object changes."""
         if type(place) is not Variable:
             self.changes += 1
             self.take_by_reference(place.owner)
             if id(place.owner) in self.borrowed:
                 raise LazyTensorError(f"{user_line()}: {self.borrowed[id(place.owner)][1]}")
-            self.aliases.note_write(place.owner)
+            self.aliases.note_write(place.owner, twins)
             if type(place) is Shadow or self._stands_for_outer(place.owner):
                 self._check_copied(self.outer.note_change(place))
                 self._count_outer_write()

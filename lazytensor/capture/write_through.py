@@ -1,12 +1,16 @@
-"""A write to an array goes to its merged copies too, where their tags say at run time that they are one."""
+"""A write goes to merged copies too, where their tags say at run time that they are one array or object."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
+from lazytensor.capture import members
 from lazytensor.capture.branches import branch
+from lazytensor.capture.journal import Entry, Place
 from lazytensor.capture.session import Session
+from lazytensor.capture.shadows import Shadow
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Node
 from lazytensor.tensor import versions
@@ -21,5 +25,18 @@ def pass_on(session: Session, root: Tensor, write: Callable[[Node], Node]) -> No
 
     for twin in session.merges.twins(session.owner(root)).values():
         twin = twin if isinstance(twin, Tensor) else session.arrays.lift(twin)
-        is_same = build.apply("equal", *[session.tags.of(x, 1)[0] for x in (root, twin)])
-        branch(Tensor(is_same, weak=True), functools.partial(repeat, twin), lambda: None)
+        _if_same(session, root, twin, functools.partial(repeat, twin))
+
+
+def assign_twins(session: Session, place: Place, value: Any, twins: Iterable[Any]) -> None:
+    """`place`, an attribute or an item, has just been given `value`."""
+    is_item = type(place.real if type(place) is Shadow else place) is Entry
+    for twin in twins:
+        own = members.entry(twin, place.name) if is_item else members.attribute(twin, place.name)
+        write = functools.partial(session.write_alone, own, value, session.merges.twins(twin))
+        _if_same(session, place.owner, twin, write)
+
+
+def _if_same(session: Session, a: Any, b: Any, action: Callable[[], None]) -> None:
+    is_same = build.apply("equal", *[session.tags.of(x, 1)[0] for x in (a, b)])
+    branch(Tensor(is_same, weak=True), action, lambda: None)

@@ -57,6 +57,23 @@ def test_values_and_gradients(agrees, train):
     assert_allclose(lt.grad(loss)(0.05), (loss(0.05 + 1e-7) - loss(0.05 - 1e-7)) / 2e-7, rtol=1e-5)
 
 
+def in_a_dict(rate):
+    weights, best, kept = {"w": np.zeros(20), "b": np.zeros(20)}, np.inf, None
+    for _ in range(300):
+        for name in weights:
+            weights[name] -= rate * slope(weights["w"] + weights["b"])
+        if (now := error(weights["w"] + weights["b"])) < best:
+            best, kept = now, {name: x.copy() for name, x in weights.items()}
+        elif now > best + 0.01:
+            weights = kept
+            break
+    return weights
+
+
+def test_weights_in_a_dict(agrees):
+    agrees(in_a_dict, (0.05,), (1e-4,))
+
+
 class Model:
     def __init__(self):
         self.w, self.best, self.best_w, self.waited = np.zeros(20), np.inf, None, 0

@@ -1,4 +1,4 @@
-"""Random functions in which names swap, share and write arrays, by paths that depend on data."""
+"""Random functions in which names swap, share and write arrays and objects, by paths that depend on data."""
 
 import importlib.util
 import random
@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import lazytensor as lt
 
-NAMES = ["a", "b", "c", "box.u", "box.v"]
+NAMES = ["a", "b", "c", "box.u", "box.v", "p.u", "q.u"]
 SHARE_OF_TIME = 0.05  # of FUZZ_MINUTES
 
 
@@ -35,6 +35,7 @@ def statement(draw, depth, in_loop):
         f"{x}[i % 3] = data[i] * {y}[0]",
         f"{x}[1:] -= 0.{k}",
         f"np.add.at({x}, [0, 0], data[i])",
+        f"{draw.choice('pq')} = {draw.choice(['p', 'q', 'box', f'Box(u={y}.copy(), v={x})'])}",
         f"total += {x} @ np.arange(3.0)",
     ]
     return [draw.choice(choices)]
@@ -48,12 +49,14 @@ def source(seed):
     draw = random.Random(seed)
     lines = [
         "import numpy as np",
+        "from types import SimpleNamespace as Box",
         "def f(data, n, a, box):",
         "    b, c, total, i = data[:3] * 2, np.zeros(3), 0.0, 0",
+        "    p, q = Box(u=b + 1, v=b + 2), Box(u=b + 3, v=b + 4)",
         "    for i in range(n):",
         *["    " + line for _ in range(2) for line in block(draw, 1, True)],
         *block(draw, 0, False),
-        "    return total + np.concatenate([a, b, c, box.u, box.v])",
+        "    return total + np.concatenate([a, b, c, box.u, box.v, p.u, q.u])",
     ]
     return "\n".join(lines) + "\n"
 
