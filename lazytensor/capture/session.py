@@ -238,8 +238,9 @@ class Session:
 
     def write(self, place: Place, value: Any) -> None:
         twins = self.merges.twins(place.owner) if type(place) in _PASSED_ON else {}
+        old = place.get() if twins else value
         self.write_alone(place, value, twins)
-        if twins:
+        if old is not value and not (type(old) is np.ndarray and self.arrays.present(old) is value):  # +=
             self.assign_twins(self, place, value, twins.values())
 
     def write_alone(self, place: Place, value: Any, twins: Container[int]) -> None:

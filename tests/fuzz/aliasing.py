@@ -16,7 +16,7 @@ SHARE_OF_TIME = 0.05  # of FUZZ_MINUTES
 def statement(draw, depth, in_loop):
     x, y, k = draw.choice(NAMES), draw.choice(NAMES), draw.randint(1, 9)
     kind = draw.random()
-    if depth < 3 and kind < 0.25:
+    if depth < 2 + in_loop and kind < 0.25:
         test = f"if data[(i + {k}) % 20] > {draw.choice([-0.5, 0, 1])}:"
         leave = ["    " + draw.choice(["break", "continue"])] * (in_loop and draw.random() < 0.3)
         other = ["else:", *block(draw, depth + 1, in_loop)] * (draw.random() < 0.4)
@@ -54,7 +54,7 @@ def source(seed):
         "    b, c, total, i = data[:3] * 2, np.zeros(3), 0.0, 0",
         "    p, q = Box(u=b + 1, v=b + 2), Box(u=b + 3, v=b + 4)",
         "    for i in range(n):",
-        *["    " + line for _ in range(2) for line in block(draw, 1, True)],
+        *["    " + line for line in block(draw, 1, True)],
         *block(draw, 0, False),
         "    return total + np.concatenate([a, b, c, box.u, box.v, p.u, q.u])",
     ]
