@@ -4,12 +4,14 @@ import argparse
 import collections
 import copy
 import dataclasses
+import enum
 import functools
 import json
 import logging
 import pickle
 import pprint
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -125,3 +127,67 @@ def test_a_checkpoint_may_hold_a_generators_state(same_story):
 
 def test_a_vectorized_closure_may_hold_traced_values(agrees):
     agrees(lambda a: np.vectorize(lambda z: z * a)([1.0, 2.0]), (2.0,), (3.0,))
+
+
+class Status(enum.IntEnum):
+    OK = 0
+
+
+class Trouble(UserWarning):
+    def __init__(self, residual):
+        super().__init__(f"residual {residual}")
+        self.residual = residual
+
+    def __repr__(self):
+        return "Trouble(...)"
+
+
+def test_a_built_in_bases_str_comes_before_the_classs_repr(capsys):
+    lt.jit(lambda x: print(Status.OK, f"{Status.OK}", Trouble(2), x))(1.0)
+    assert capsys.readouterr().out == "0 0 residual 2 1.0\n"
+
+
+def test_a_warning_keeps_its_class_and_attributes():
+    @lt.jit
+    def solve(x):
+        if x > 0:
+            warnings.warn(Trouble(2 * x), stacklevel=1)
+
+    for x in (1.0, 2.0):
+        with pytest.warns(Trouble, match=f"residual {2 * x}") as caught:
+            solve(x)
+        assert caught[0].message.residual == 2 * x
+
+
+def test_a_log_record_gets_the_objects_themselves(same_story):
+    @dataclasses.dataclass
+    class Metrics:
+        loss: float
+
+    class Meter:
+        total = 0.0
+
+        def __float__(self):
+            return float(self.total)
+
+        def __repr__(self):
+            return f"Meter({self.total})"
+
+        def __str__(self):
+            return "a meter"
+
+    def scenario(jit):
+        seen, meter, log, handler = [], Meter(), logging.Logger("metrics"), logging.Handler()
+        handler.emit = lambda record: seen.append(getattr(record.msg, "loss", None) or record.getMessage())
+        log.addHandler(handler)
+
+        @jit
+        def step(x):
+            meter.total += x
+            log.info("%r %s %.2f", meter, meter, meter)
+            log.info(Metrics(x * x))
+
+        step(1.0), step(2.0), step(3.0)
+        return seen
+
+    same_story(scenario)

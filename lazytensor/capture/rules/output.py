@@ -14,22 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import attributes, host, texts
+from lazytensor.capture import host, texts
 from lazytensor.capture.ambient import SETTINGS
 from lazytensor.capture.branches import definite
-from lazytensor.capture.callables import is_foreign, rule
+from lazytensor.capture.callables import rule
 from lazytensor.capture.session import active
 from lazytensor.capture.values import UNBOUND, Substitute
 from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import effects
 from lazytensor.tensor.deferred import exception_like
-
-
-def _shown(value: Any) -> Any:
-    """What a host call that only shows a value may be given in its place."""
-    is_object = attributes.has_own_state(value) or is_foreign(value) or isinstance(value, Substitute)
-    return texts.text(str, (value,), {}) if is_object else value
 
 
 @rule(print)
@@ -42,8 +36,8 @@ def _print(*args: Any, **kwargs: Any) -> None:
     )
 
 
-def _logged(function: Any, first_shown: int, /, *args: Any, **kwargs: Any) -> None:
-    given = [*map(definite, args[:first_shown]), *[_shown(definite(x)) for x in args[first_shown:]]]
+def _logged(function: Any, /, *args: Any, **kwargs: Any) -> None:
+    given = [texts.text(str, (x,), {}) if isinstance(x, Substitute) else x for x in map(definite, args)]
     host.call(function, given, kwargs, discards=True, from_line=True)
 
 
@@ -76,16 +70,15 @@ for _own, _given_one in (
 
 
 def _log(path: str, *args: Any, **kwargs: Any) -> None:
-    is_method = "." in path  # of a logger, which may be of the user's own class
     if kwargs.get("exc_info", path.endswith("exception")) is True and (error := _handled()):
         kwargs["exc_info"] = error
-    _logged(operator.attrgetter(path)(sys.modules["logging"]), int(is_method), *args, **kwargs)
+    _logged(operator.attrgetter(path)(sys.modules["logging"]), *args, **kwargs)
 
 
 for _name in ("debug", "info", "warning", "error", "exception", "critical", "log"):
     for _path in (_name, f"Logger.{_name}", f"LoggerAdapter.{_name}"):
         rule(f"logging.{_path}")(functools.partial(_log, _path))
-rule(warnings.warn)(functools.partial(_logged, warnings.warn, 0))
+rule(warnings.warn)(functools.partial(_logged, warnings.warn))
 
 
 @rule(warnings.catch_warnings, warnings.simplefilter, warnings.filterwarnings)
