@@ -46,6 +46,11 @@ def special(value: Any, name: str) -> Any:
     return None
 
 
+def inherits(value: Any, name: str) -> bool:
+    """Whether a built-in base has this special method, so that Python falls back on no other."""
+    return any(name in vars(kind) and not is_users(kind) for kind in type(value).__mro__[:-1])
+
+
 def converted(value: Any, name: str) -> Any:
     """What a conversion such as `__index__` gives for one of the user's objects. Any other stays."""
     found = call_special(value, name)

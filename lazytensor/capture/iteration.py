@@ -30,6 +30,7 @@ from lazytensor.capture.branches import branch, decided, definite, distributed, 
 from lazytensor.capture.callables import is_foreign, package_of
 from lazytensor.capture.forms import Record
 from lazytensor.capture.journal import Variable
+from lazytensor.capture.listings import held
 from lazytensor.capture.loops import Body, Steps
 from lazytensor.capture.plain import Handle, Plain, Symbolic
 from lazytensor.capture.session import active
@@ -194,7 +195,7 @@ class Product(Pushed):
 def is_long(value: Any) -> bool:
     """Whether it is concrete, and has more items than are worth walking one by one."""
     if isinstance(value, range | list | tuple) or (type(value) is np.ndarray and value.ndim):
-        return len(value[: loops.SHORT + 1]) > loops.SHORT
+        return len(held(value)[: loops.SHORT + 1]) > loops.SHORT
     return isinstance(value, dict | set | str) and len(value) > loops.SHORT
 
 
@@ -268,7 +269,7 @@ def iterator(value: Any) -> Any:
         )
     if isinstance(value, dict):
         return iter(members.keys(value))
-    if classes.special(value, "__getitem__"):
+    if classes.special(value, "__getitem__") and not classes.inherits(value, "__iter__"):
         return session.call(prelude.indexed, (value,), {})
     if (counted := _counted_by(value)) is not None:
         return session.call(prelude.counted, (value, counted), {})
@@ -283,7 +284,8 @@ def iterator(value: Any) -> Any:
     if isinstance(value, Iterator):
         return map(iterators.advance, itertools.repeat(value))
     if isinstance(value, set | frozenset | str | bytes | collections.deque):
-        return map(session.made, value)
+        is_outer = session.is_outer(value) and isinstance(value, collections.deque)
+        return iter(lists.items(value)) if is_outer else map(session.made, value)  # type: ignore[arg-type]
     return iterator(direct.simply(tuple, value))
 
 

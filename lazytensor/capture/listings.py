@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from lazytensor.capture.guards import Guards, Lessons, Source
 from lazytensor.capture.shadows import Shadows
 from lazytensor.capture.values import CONSTANTS, is_frozen, is_same
 
+_BASES = (list, tuple, dict, collections.OrderedDict, collections.deque)
 _MAX_GUARDED_ITEMS = 64  # more constants than this share one guard
 
 
@@ -30,10 +32,17 @@ class Listings:
         self.tails: dict[int, list[Any]] = {}  # what is appended to each list
         self._items: dict[tuple[int, int | None], Any] = {}
         self._read: set[int] = set()  # the ids of the lists whose items or lengths were asked for
+        self._kept: list[Any] = []  # so that no id is used again
         self._keys: dict[int, tuple[Any, ...]] = {}
 
+    def _held(self, value: Any, source: Source) -> tuple[Sequence[Any], Source]:
+        if (found := held(value)) is value:
+            return value, source
+        self._kept.append(found)
+        return found, self._guards.read(source, f"{self._guards.constant(held)}({{}})", held, source.label)
+
     def each(self, value: Sequence[Any], source: Source) -> list[Any]:
-        guards = self._guards
+        guards, (value, source) = self._guards, self._held(value, source)
         self._lessons.observe(source._replace(label=f"the length of {source.label}"), len(value))
         if len(value) > _MAX_GUARDED_ITEMS and all(map(is_frozen, value)):
             self._lessons.observe(source._replace(path=(source.path, all)), hash(tuple(value)))
@@ -45,11 +54,12 @@ class Listings:
     def item(self, value: Sequence[Any], source: Source, position: int) -> Any:
         self._read.add(id(value))
         if (key := (id(value), position)) not in self._items or isinstance(value, tuple):
+            value, source = self._held(value, source)
             found = self._guards.read(source, f"{{}}[{position}]", position, f"{source.label}[{position}]")
             self._items[key] = self._adopt(value[position], found)
         return self._items[key]
 
-    def items(self, value: list[Any]) -> list[Any]:
+    def items(self, value: Sequence[Any]) -> list[Any]:
         """All that a list holds now."""
         self._read.add(id(value))
         if (key := (id(value), None)) not in self._items:
@@ -62,13 +72,14 @@ class Listings:
     def length(self, value: list[Any]) -> Any:
         """That which a list had at the start of the call."""
         self._read.add(id(value))
-        source = self._sources[id(value)]
-        return self._adopt(len(value), self._guards.read(source, "len({})", len, f"len({source.label})"))
+        own, source = self._held(value, self._sources[id(value)])
+        return self._adopt(len(own), self._guards.read(source, "len({})", len, f"len({source.label})"))
 
     def keys(self, value: dict[Any, Any]) -> list[Any]:
         """The keys that a dict may have now."""
         if id(value) not in self._keys:
-            source, keys = self._sources[id(value)], self._keys.setdefault(id(value), tuple(value))
+            own, source = self._held(value, self._sources[id(value)])
+            keys = self._keys[id(value)] = tuple(own)
             self._lessons.observe(source._replace(label=f"the keys of {source.label}"), hash(keys))
             self.guard_members(keys, source)
         written = self._shadows.written_items(value)
@@ -93,6 +104,17 @@ class Listings:
             guards.require(f"tuple({source.name}) == {guards.constant(members)}")
         else:
             guards.require(f"{guards.constant(_has_items)}({source.name}, {guards.constant(members)})")
+
+
+def held(value: Any) -> Sequence[Any]:
+    """The items of a list, tuple or deque, or a dict's keys, whatever a subclass's methods make of them."""
+    kind = type(value)
+    base: Any = kind if kind in _BASES else next((x for x in kind.__mro__ if x in _BASES), kind)
+    is_plain = kind is base or all(
+        getattr(kind, x, 0) is getattr(base, x, 0) for x in ("__getitem__", "__iter__", "__len__")
+    )
+    found: Sequence[Any] = value if is_plain else (list if base is list else tuple)(base.__iter__(value))
+    return found
 
 
 def _within(keys: Iterable[Any]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import operator
@@ -16,6 +17,7 @@ from lazytensor.capture.branches import branch, unless
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.flattening import Flat, Flattener
 from lazytensor.capture.journal import Contents
+from lazytensor.capture.listings import held
 from lazytensor.capture.session import active
 from lazytensor.capture.values import NUMBERS, Block, Choice, Restart, integer_node, is_number
 from lazytensor.errors import LazyTensorError, user_line
@@ -34,9 +36,9 @@ MAX_CHOICES = 64
 def items(value: Sequence[Any]) -> Sequence[Any]:
     """The items of a list or a tuple, not to be changed. Some may be Blocks."""
     session = active()
-    return (
-        session.outer.listings.items(value) if isinstance(value, list) and session.is_outer(value) else value
-    )
+    if isinstance(value, list | collections.deque) and session.is_outer(value):
+        return session.outer.listings.items(value)
+    return held(value)
 
 
 def has_blocks(found: Sequence[Any]) -> bool:

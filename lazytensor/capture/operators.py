@@ -139,7 +139,8 @@ def _special(function: Operator, a: Any, b: Any) -> Any:
     for owner, method, other in attempts:
         if (found := classes.call_special(owner, method, other)) is not NotImplemented:
             return found
-    if name == "ne" and (found := _special(operator.eq, a, b)) is not NotImplemented:
+    is_derived = name == "ne" and not any(is_users(type(x)) and classes.inherits(x, "__ne__") for x in (a, b))
+    if is_derived and (found := _special(operator.eq, a, b)) is not NotImplemented:
         return negated(truth(found))
     return NotImplemented
 
@@ -263,6 +264,8 @@ def truth(value: Any) -> Any:
     for name in ("__bool__", "__len__"):
         if (found := classes.call_special(value, name)) is not NotImplemented:
             return truth(found)
+        if classes.inherits(value, name):
+            break
     if isinstance(value, list | tuple | collections.deque):
         return truth(lists.length(value))
     if isinstance(value, dict):

@@ -26,7 +26,7 @@ from lazytensor.capture import journal
 from lazytensor.capture.arrays import base_of, can_move, object_parts, offset_in, view_at, view_like
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Guards, Lessons, Source
-from lazytensor.capture.listings import Listings
+from lazytensor.capture.listings import Listings, held
 from lazytensor.capture.shadows import Shadow, Shadows
 from lazytensor.capture.values import ATOMS, CONSTANTS, Restart, is_frozen
 from lazytensor.errors import LazyTensorError, Origin, user_line
@@ -169,14 +169,10 @@ class Outer:
         if kind is Tensor:
             return self._tensor(value, source)
         if isinstance(value, tuple):
-            own, whole = value, source
-            if any(getattr(kind, x) is not getattr(tuple, x) for x in ("__getitem__", "__iter__", "__len__")):
-                own = tuple(tuple.__iter__(value))
-                whole = self.guards.read(source, "tuple(tuple.__iter__({}))", tuple, source.label)
-            items = self.listings.each(own, whole)
+            items = self.listings.each(value, source)
             if kind.__dictoffset__ and is_users(kind):  # a subclass, which may have attributes of its own
                 self.sources[id(value)] = source
-            return value if all(map(operator.is_, items, own)) else tuple.__new__(kind, items)
+            return value if all(map(operator.is_, items, held(value))) else tuple.__new__(kind, items)
         if kind in (slice, MethodType):
             names = ("start", "stop", "step") if kind is slice else ("__func__", "__self__")
             return kind(*[self.part(value, source, name) for name in names])
@@ -187,7 +183,7 @@ class Outer:
             found = kind(function, *args, **self._entries(keywords))
             vars(found).update(self._entries(self.part(value, source, "__dict__")) if vars(value) else ())
             return found
-        if kind in (set, frozenset):
+        if isinstance(value, set | frozenset):
             self.lessons.observe(source, hash(frozenset(value)))
             self.listings.guard_members(tuple(value), source)
             return self._copied(Copy(source, value, set(value), tuple(value))) if kind is set else value

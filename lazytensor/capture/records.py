@@ -102,7 +102,7 @@ def attribute_names(value: Any) -> list[str]:
 
 def opened(value: Any) -> tuple[Layout, list[Any]] | None:
     kind = type(value)
-    if kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields")):
+    if kind is tuple or (isinstance(value, tuple) and is_python_class(kind)):
         own = getattr(value, "__dict__", {})
         return Layout(kind, (*range(len(value)), *own)), [*tuple.__iter__(value), *own.values()]
     if kind is slice:

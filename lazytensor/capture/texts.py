@@ -45,7 +45,7 @@ def _text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         for name in _METHODS[function]:
             if (method := classes.special(value, name)) and not _is_generated(method):
                 return session.call(method, args[1:] or ("",) * (function is format), {})
-            if getattr(type(value), name) is not getattr(object, name):  # which alone falls back on the next
+            if method or classes.inherits(value, name):
                 break
         if function is format and args[1:] in ((), ("",)) and classes.special(value, "__str__"):
             return text(str, (value,), {})

@@ -69,7 +69,8 @@ def targets(
             _refuse(name, NOT_TRACED)
         found[position] = value if isinstance(value, Tensor) else _memory_of(value, name)
     everything = [
-        x if isinstance(x, Tensor) else to_array(x) if is_array_like(x) else None for x in (*given, *captured)
+        x if isinstance(x, Tensor) or type(x) is np.ndarray else to_array(x) if is_array_like(x) else None
+        for x in (*given, *captured)
     ]
     for position, target in found.items():
         for other, value in enumerate(everything):

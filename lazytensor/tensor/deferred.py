@@ -131,6 +131,8 @@ def _taken_apart(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | N
     kind = type(value)
     if kind in (tuple, list):
         return list(value), kind
+    if isinstance(value, tuple) and kind.__dictoffset__ and not vars(value):
+        return list(tuple.__iter__(value)), lambda parts: tuple.__new__(kind, parts)
     if kind in (dict, Counter):  # in its own order, which trees do not keep
         keys = list(value)
         return list(value.values()), lambda parts: kind(dict(zip(keys, parts, strict=True)))

@@ -153,6 +153,10 @@ def _reversed(sequence: Any) -> Any:
         return found
     if watches.is_live(sequence):
         return walk(prelude.live_backwards, sequence, _len(sequence))
+    if any(classes.special(sequence, name) for name in ("__iter__", "__len__", "__getitem__")):
+        if not isinstance(sequence, list | dict | collections.deque):
+            return walk(prelude.live_backwards, sequence, walk(len, sequence))
+        sequence = members.keys(sequence) if isinstance(sequence, dict) else list(lists.items(sequence))
     steps = _steps(sequence)
     return Cursor(Steps(steps.length, lambda at: steps.item(steps.length - 1 - at), steps.watches))
 

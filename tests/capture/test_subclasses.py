@@ -1,0 +1,91 @@
+"""The user's subclasses of built-in containers and numbers keep their bases' ways, and are never stale."""
+
+import collections
+import enum
+import types
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*traced")
+
+
+class Sized:
+    def __len__(self):
+        return 0
+
+
+class Indexed:
+    def __getitem__(self, at):
+        return [7.0, 7.0][at]
+
+
+class Iterable:
+    def __iter__(self):
+        return iter([9.0, 8.0])
+
+
+class Equal:
+    __hash__ = None
+
+    def __eq__(self, other):
+        return True
+
+
+class Shown:
+    def __repr__(self):
+        return "shown"
+
+
+@pytest.mark.parametrize(
+    ("mixin", "base", "use"),
+    [
+        (Sized, 2.5, bool),
+        (Sized, [1.0, 2.0], lambda x: [*x, 1.0 in x]),
+        (Sized, (1.0, 2.0), sum),
+        (Indexed, collections.deque([1.0]), lambda x: [*x, *reversed(x)]),
+        (Indexed, "ab", lambda x: [*x, *reversed(x)]),
+        (Iterable, [1.0, 2.0], lambda x: [*x, *reversed(x)]),
+        (Iterable, (1.0, 2.0), lambda x: [*reversed(x), 9.0 in x]),
+        (Iterable, {0: 1.0}, lambda x: [*x, *x.values(), *reversed(x)]),
+        (Equal, [1.0], lambda x: [x == 5, x != 5]),
+        (Shown, "ab", str),
+    ],
+)
+def test_python_falls_back_only_where_the_base_has_no_method(agrees, mixin, base, use):
+    value = type("Own", (mixin, type(base)), {"__module__": __name__})(base)
+    agrees(lambda: use(value), ())
+
+
+def test_a_members_text_is_its_value():
+    member = enum.StrEnum("Species", ["FOX"], module=__name__).FOX
+    assert lt.jit(lambda x: x * {"fox": 0.5}.get(str(member), 1.0))(2.0) == 1
+
+
+@pytest.mark.parametrize("use", [sum, sorted, lambda x: 3.0 in x, str])
+@pytest.mark.parametrize("base", [collections.deque, set, frozenset, tuple])
+def test_its_items_are_followed(same_story, base, use):
+    kind = type("Own", (base,), {"__module__": __name__})
+
+    def scenario(jit):
+        box, seen = types.SimpleNamespace(items=kind()), []
+        compiled = jit(lambda x: (x, use(box.items)))
+        for items in ([1.0, 2.0], [2.0, 3.0], [4.0, 5.0]):
+            box.items = kind(items) if base in (frozenset, tuple) else box.items
+            box.items.__init__(items)
+            seen.append(compiled(1.0))
+        return seen
+
+    same_story(scenario)
+
+
+def test_a_captured_array_of_names_beside_a_write(agrees):
+    names, bias = np.array(["a", "b"]), {"a": 0.5}
+
+    def correct(readings):
+        for at, name in enumerate(names):
+            readings[at] -= bias.get(str(name), 0.0)
+
+    agrees(correct, (np.ones(2),))
