@@ -209,7 +209,7 @@ def run(session: Session, action: Callable[[], Any]) -> Any:
         is_later = (
             ordering.latest() is not before or session.has_visible_writes() or effects.holds_tensors(error)
         )
-        if not is_later:
+        if not (is_later or (error is session.raised and raising.holds_objects(error))):
             raise
         if error is session.raised:
             raising.defer(session, error)

@@ -10,12 +10,16 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
+from lazytensor import tree
 from lazytensor.capture import unread
 from lazytensor.capture.definitions import is_line
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import DEAD, Unreachable
+from lazytensor.capture.values import CONSTANTS, DEAD, Unreachable
 from lazytensor.errors import Refusal, is_ours
 from lazytensor.tensor import effects
+from lazytensor.tensor.tensor import Tensor
 
 # They say something of the trace, and nothing of the program.
 OF_THE_TRACE = (Refusal, RecursionError, MemoryError)
@@ -69,7 +73,9 @@ def defer(session: Session, error: BaseException) -> bool:
     line, is_handled = _line_of(error), is_awaited(session, type(error)) and can_be_caught(session, error)
     error.__traceback__ = None
     can_wait = error is session.raised and None not in session.handlers
-    if is_handled or (can_wait and (session.clean_ups or session.has_visible_writes())):
+    if is_handled or (
+        can_wait and (session.clean_ups or session.has_visible_writes() or holds_objects(error))
+    ):
         session.journal.write(session.pending, error)
         session.journal.write(session.unwinding, True)
         if (frame := session.position[0]) is not None:
@@ -78,6 +84,12 @@ def defer(session: Session, error: BaseException) -> bool:
     unread.check_so_far(session)
     line(effects.raise_error, error, error.__cause__)
     return True
+
+
+def holds_objects(error: BaseException) -> bool:
+    """Whether it holds what only the epilogue can make for each run, such as a host call's result."""
+    leaves = tree.leaves((error.args, vars(error)))
+    return not all(isinstance(x, (*CONSTANTS, np.ndarray, np.generic, Tensor, effects.Text)) for x in leaves)
 
 
 def _line_of(error: BaseException) -> Callable[..., Any]:

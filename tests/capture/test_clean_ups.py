@@ -3,9 +3,11 @@
 import contextlib
 import io
 import os
+import pathlib
 import sqlite3
 import sys
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -195,6 +197,19 @@ def passed_on(x):
 @pytest.mark.parametrize("job", [forgiven, inspected, passed_on])
 def test_a_handler_sees_a_host_calls_own_class(same_story, capsys, job):
     same_story(lambda jit: (outcomes(jit(job)), capsys.readouterr().out))
+
+
+@pytest.mark.parametrize("is_sure", [False, True])
+def test_an_exception_holds_the_runs_own_objects(is_sure):
+    @lt.jit
+    def check(x):
+        if is_sure or x > 0:
+            raise ValueError(f"{pathlib.Path('a')} {x}", types.SimpleNamespace(twice=2 * x))
+
+    for x in (1.0, 2.0):
+        with pytest.raises(ValueError) as caught:
+            check(x)
+        assert caught.value.args == (f"a {x}", types.SimpleNamespace(twice=2 * x))
 
 
 def test_a_lock_and_a_file_together():
