@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import enum
 import functools
+import inspect
 import operator
 import random
 import typing
@@ -196,6 +198,8 @@ def _draw(session: Session, function: Any, args: Sequence[Any], kwargs: dict[str
 
 
 def _instance(session: Session, kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if _is_plain_enum(kind) and len(args) == 1 and isinstance(definite(args[0]), Tensor):
+        return call(prelude.member, (kind.__qualname__, tuple(kind), *args), {})  # type: ignore[arg-type]
     if type(kind).__call__ is not type.__call__:  # an enum's metaclass, or the like
         method = classes.special(kind, "__call__")
         return call(method, args, kwargs) if method else direct.call(kind, args, kwargs)
@@ -217,6 +221,14 @@ def _instance(session: Session, kind: type, args: Sequence[Any], kwargs: dict[st
     if isinstance(found, kind) and initialise not in (UNBOUND, object.__init__):
         call(initialise, (found, *args), kwargs)
     return found
+
+
+def _is_plain_enum(kind: Any) -> bool:
+    """Whether it has no members but those that it lists, as a Flag has."""
+    return (
+        type(kind) is enum.EnumType
+        and inspect.getattr_static(kind, "_missing_") is vars(enum.Enum)["_missing_"]
+    )
 
 
 def _walking_within(function: Any) -> Any:

@@ -39,7 +39,7 @@ from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL
 from lazytensor.tensor.arguments import python_kind
 from lazytensor.tensor.effects import Text
-from lazytensor.tensor.tensor import Tensor, is_scalar, node_of
+from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, node_of
 
 Operator = Callable[..., Any]
 
@@ -122,11 +122,17 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         if other is None or isinstance(other, str):
             mine = a if other is b else b
             return function is operator.ne if is_scalar(mine) else function(mine, None)
+    if function is operator.mul and {type(a), type(b)} == {str, Tensor} and _is_run_time_count(a, b):
+        return texts.text(function, (a, b), {})
     if function is operator.mul and any(
         isinstance(x, list | tuple | str) and is_number(count) for x, count in ((a, b), (b, a))
     ):
         a, b = (operator.index(x) if isinstance(x, Tensor) else x for x in (a, b))
     return direct.simply(function, a, b)
+
+
+def _is_run_time_count(*values: Any) -> bool:
+    return any(isinstance(x, Tensor) and is_number(x) and not is_known(x) for x in values)
 
 
 def _special(function: Operator, a: Any, b: Any) -> Any:

@@ -60,6 +60,8 @@ def with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any]
         if type(value) in (list, tuple):
             parts = list(map(opened, value))
             return value if all(map(operator.is_, parts, value)) else type(value)(parts)
+        if type(value) is slice:
+            return slice(*opened((value.start, value.stop, value.step)))
         if type(value) is dict:
             items = opened(before := tuple(value.values()))
             return value if items is before else dict(zip(value, items, strict=True))

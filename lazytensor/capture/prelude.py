@@ -85,6 +85,13 @@ def counted(bar, items):
         bar.close()
 
 
+def member(name, members, value):
+    for each in members:
+        if each.value == value:
+            return each
+    raise ValueError(f"{value!r} is not a valid {name}")
+
+
 def pulled(iterator):
     while True:
         try:

@@ -4,6 +4,7 @@ import argparse
 import collections
 import copy
 import dataclasses
+import datetime
 import enum
 import functools
 import json
@@ -189,5 +190,29 @@ def test_a_log_record_gets_the_objects_themselves(same_story):
 
         step(1.0), step(2.0), step(3.0)
         return seen
+
+    same_story(scenario)
+
+
+def test_a_bar_of_text_has_a_run_time_length(capsys):
+    lt.jit(lambda x: print("#" * int(x) + "|"))(3.5)
+    assert capsys.readouterr().out == "###|\n"
+
+
+def test_a_host_calls_text_bounds_a_slice(same_story):
+    prices = pytest.importorskip("pandas").Series(
+        [1.0, 2.0, 4.0, 8.0], index=[f"2020-01-0{k}" for k in "1234"]
+    )
+
+    def scenario(jit):
+        book = {"day": datetime.date(2020, 1, 1)}
+
+        @jit
+        def trade(size):
+            total = prices.loc[: str(book["day"])].sum()
+            book["day"] += datetime.timedelta(days=1)
+            return size * total
+
+        return [trade(1.0) for _ in range(4)]
 
     same_story(scenario)

@@ -89,3 +89,9 @@ def test_a_captured_array_of_names_beside_a_write(agrees):
             readings[at] -= bias.get(str(name), 0.0)
 
     agrees(correct, (np.ones(2),))
+
+
+def test_a_member_is_found_by_a_run_time_value(agrees):
+    stage = enum.IntEnum("Stage", ["EARLY", "LATE"], module=__name__)
+    calls = [(np.eye(3)[at],) for at in range(3)]  # no member has the value 0
+    agrees(lambda counts: counts * (2 if stage(counts.argmax()) is stage.LATE else 3), *calls)
