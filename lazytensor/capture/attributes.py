@@ -227,7 +227,7 @@ def _of_tensor(x: Tensor, name: str) -> Any:
         return functools.partial(prelude.bit_length, x)
     if name == "conjugate" and is_weak(x):
         return functools.partial(numbers.as_python, x.conjugate())
-    if name in ("tofile", "dump") and python_type(x) is np.ndarray:
+    if name in ("tofile", "dump", "tobytes") and python_type(x) is np.ndarray:
         return functools.partial(getattr(np.ndarray, name), x)
     if name == "is_integer" and not x.shape:
         return functools.partial(numbers.as_python, x % 1 == 0)

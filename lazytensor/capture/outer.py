@@ -189,7 +189,9 @@ class Outer:
             return self._copied(Copy(source, value, set(value), tuple(value))) if kind is set else value
         if kind is collections.deque or (kind is list and source.path in self.lessons.copied):
             items = self.listings.each(value, source)
-            copy = items if kind is list else collections.deque(items, self.part(value, source, "maxlen"))
+            if kind is not list:
+                self.guards.require(f"{source.name}.maxlen == {value.maxlen}")
+            copy = items if kind is list else collections.deque(items, value.maxlen)
             return self._copied(Copy(source, value, copy, tuple(items)))
         if inspect.isroutine(value):  # such as `np.mean`, whose class tells nothing
             self.pin(value, source)

@@ -234,24 +234,27 @@ class UndoneTrial:
     Trials read on from one another, so files wait until the last attempt has ended.
     """
 
-    def __init__(self, session: Session, given: Any) -> None:
+    def __init__(self, session: Session, given: Any, rewinds: bool = True) -> None:
         self._given, self._before, parts = given, GeneratorStates(given), list(reached(given))
         self._after: GeneratorStates | None = None
         self._queues = [(x, x.qsize()) for x in parts if issubclass(type(x), queue.Queue | queue.SimpleQueue)]
         self.reads_files = self.took_item = False
-        files = [part for part in parts if issubclass(type(part), io.IOBase)]
+        self._places: list[tuple[io.IOBase, int | None]] = []
+        files = [part for part in parts if rewinds and issubclass(type(part), io.IOBase)]
         wrapped = [getattr(file, name, None) for file in files for name in ("buffer", "raw")]
         for file in [file for file in files if file not in wrapped]:
             with contextlib.suppress(OSError, ValueError):  # it is a pipe, or closed
                 if file.readable():
                     if (key := (_seek, id(file))) not in session.trials:  # `tell` fails after a `next`
                         session.afterwards.callback(_seek, file, file.tell())
-                    session.trials[key], self.reads_files = file, True
+                    session.trials[key] = file
+                    self._places.append((file, _place_in(file)))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.reads_files = any(at is None or _place_in(file) != at for file, at in self._places)
         self.took_item = any(x.qsize() < size for x, size in self._queues)
         if self._before.have_changed():
             self._after = GeneratorStates(self._given)
@@ -264,6 +267,12 @@ class UndoneTrial:
         if self._after:
             self._after.restore()
         return True
+
+
+def _place_in(file: io.IOBase) -> int | None:
+    with contextlib.suppress(OSError, ValueError):
+        return file.tell()
+    return None
 
 
 def _seek(file: io.IOBase, position: int) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import io
 import operator
 from collections.abc import Callable, Hashable, Iterator
 from pickle import Unpickler
@@ -53,7 +54,8 @@ def make(
             f"{user_line()}: tracing would have to try {name}, in a branch that may not run. Make that call "
             "a statement that drops its result, or make it outside the compiled function"
         )
-    with sharing.UndoneTrial(session, given) as undone:
+    reader = args[0] if original is next else given[1]
+    with sharing.UndoneTrial(session, given, not _keeps_its_place(session, reader)) as undone:
         try:
             holder, written, views = _trial(session, function, args, kwargs)
         except Exception as error:
@@ -62,11 +64,8 @@ def make(
     shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
     session.trials[key] = shared, is_held, holder[0], written, views
     has_changed = changes.close()
-    reader = args[0] if original is next else given[1]
-    # The file behind these cannot be put back.
-    is_buffered = isinstance(reader, Unpickler) or (isinstance(reader, Iterator) and is_foreign(reader))
     is_read_on = session.is_outer(reader) and (original is next or isinstance(reader, Iterator | Unpickler))
-    rewinds = undone.reads_files and not is_buffered
+    rewinds = undone.reads_files
     loss = (
         f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its turn. "
         "Take the item outside the compiled function, and pass it in"
@@ -88,6 +87,13 @@ def make(
         )
     elif has_changed or loss:
         session.replay.add(replay.Trial(None, changes.undo, loss=loss))
+
+
+def _keeps_its_place(session: Session, reader: Any) -> bool:
+    """Whether it has a state of its own, so that putting back a file behind it would not undo a read."""
+    if isinstance(reader, Iterator) and not isinstance(reader, io.IOBase):
+        return is_foreign(reader) or session.is_outer(reader)
+    return isinstance(reader, Unpickler)
 
 
 def spare(session: Session, key: Hashable, function: Any, given: dict[Any, Any]) -> bool:

@@ -180,3 +180,15 @@ def test_a_string_is_indexed_by_data(agrees, monkeypatch):
         return {("A", "U"): 2.0, ("G", "C"): 3.0}.get(("GAUC"[at], "CUGA"[at]), 0.0), "GGAU"[at]
 
     agrees(paired, *[(np.int64(at),) for at in (0, 1, 2, -1, 4)])
+
+
+def test_a_deque_may_be_replaced_by_ones_of_other_limits(same_story):
+    def scenario(jit):
+        box, seen = {"window": deque()}, []
+        push = jit(lambda y: (box["window"].append(y), box["window"].maxlen, sum(box["window"]))[1:])
+        for limit in (3, 1, 2, 4):
+            box["window"] = deque(box["window"], limit)
+            seen += [push(1.0), push(2.0)]
+        return seen
+
+    same_story(scenario)

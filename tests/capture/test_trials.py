@@ -2,6 +2,7 @@
 
 import ctypes
 import gzip
+import io
 import itertools
 import os
 import queue
@@ -263,5 +264,32 @@ def test_a_c_librarys_state_moves_once(same_story, before):
         library.srand(1)
         compiled = jit(step)
         return [compiled(1.0) for _ in range(3)]
+
+    same_story(scenario)
+
+
+class Source:
+    def __init__(self):
+        self.file, self.taken = io.StringIO("".join(f"{k * k}\n" for k in range(20))), 0
+
+    def counts(self):
+        yield from map(float, itertools.count())
+
+    def numbered_lines(self):
+        for number, line in enumerate(self.file):
+            yield number + float(line)
+
+
+@pytest.mark.parametrize("items", [Source.counts, Source.numbered_lines, lambda x: map(float, x.file)])
+def test_an_iterator_that_leads_to_a_file_loses_no_item(same_story, items):
+    def scenario(jit):
+        stream, state = items(Source()), {"rate": 1.0}
+
+        @jit
+        def step():
+            state["rate"] *= 0.5
+            return next(stream)
+
+        return [float(step()) for _ in range(5)]
 
     same_story(scenario)
