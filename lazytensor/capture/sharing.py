@@ -234,15 +234,15 @@ class UndoneTrial:
     Trials read on from one another, so files wait until the last attempt has ended.
     """
 
-    def __init__(self, session: Session, given: Any, rewinds: bool = True) -> None:
+    def __init__(self, session: Session, given: Any, *, rewinds: bool) -> None:
         self._given, self._before, parts = given, GeneratorStates(given), list(reached(given))
         self._after: GeneratorStates | None = None
         self._queues = [(x, x.qsize()) for x in parts if issubclass(type(x), queue.Queue | queue.SimpleQueue)]
         self.reads_files = self.took_item = False
         self._places: list[tuple[io.IOBase, int | None]] = []
         files = [part for part in parts if rewinds and issubclass(type(part), io.IOBase)]
-        wrapped = [getattr(file, name, None) for file in files for name in ("buffer", "raw")]
-        for file in [file for file in files if file not in wrapped]:
+        wrapped = {id(part) for file in files for part in reached(file) if part is not file}
+        for file in [file for file in files if id(file) not in wrapped]:  # which see to those within them
             with contextlib.suppress(OSError, ValueError):  # it is a pipe, or closed
                 if file.readable():
                     if (key := (_seek, id(file))) not in session.trials:  # `tell` fails after a `next`
@@ -254,7 +254,8 @@ class UndoneTrial:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.reads_files = any(at is None or _place_in(file) != at for file, at in self._places)
+        own = set(map(id, tree.leaves(self._given)))  # any other may only happen to be within reach
+        self.reads_files = any(id(x) in own or at is None or _place_in(x) != at for x, at in self._places)
         self.took_item = any(x.qsize() < size for x, size in self._queues)
         if self._before.have_changed():
             self._after = GeneratorStates(self._given)

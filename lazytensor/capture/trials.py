@@ -54,8 +54,8 @@ def make(
             f"{user_line()}: tracing would have to try {name}, in a branch that may not run. Make that call "
             "a statement that drops its result, or make it outside the compiled function"
         )
-    reader = args[0] if original is next else given[1]
-    with sharing.UndoneTrial(session, given, not _keeps_its_place(session, reader)) as undone:
+    readers = [x for x in (given[1], *args) if _keeps_its_place(session, x)]
+    with sharing.UndoneTrial(session, given, rewinds=not readers) as undone:
         try:
             holder, written, views = _trial(session, function, args, kwargs)
         except Exception as error:
@@ -64,7 +64,9 @@ def make(
     shared, is_held = sharing.held_elsewhere(holder, 1 + is_part), sharing.is_held(holder)
     session.trials[key] = shared, is_held, holder[0], written, views
     has_changed = changes.close()
-    is_read_on = session.is_outer(reader) and (original is next or isinstance(reader, Iterator | Unpickler))
+    reader = args[0] if original is next else given[1]
+    readers += [reader] * (original is next or isinstance(reader, Iterator))
+    is_read_on = any(map(session.is_outer, readers))
     rewinds = undone.reads_files
     loss = (
         f"{user_line()}: {name} took an item when it was traced, which this run cannot use in its turn. "

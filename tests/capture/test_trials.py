@@ -1,5 +1,6 @@
 """The trial of a host call while tracing does not repeat that call's effect."""
 
+import codecs
 import ctypes
 import gzip
 import io
@@ -264,6 +265,18 @@ def test_a_c_librarys_state_moves_once(same_story, before):
         library.srand(1)
         compiled = jit(step)
         return [compiled(1.0) for _ in range(3)]
+
+    same_story(scenario)
+
+
+@pytest.mark.parametrize("opener", [gzip.open, codecs.open])
+def test_a_file_with_a_buffer_of_its_own_loses_no_row(same_story, tmp_path, opener):
+    np.savetxt(path := tmp_path / ("rows.gz" if opener is gzip.open else "rows"), np.arange(20.0))
+
+    def scenario(jit):
+        with opener(path, "rt" if opener is gzip.open else "r", encoding="utf-8") as file:
+            block = jit(lambda x: x * np.loadtxt(file, max_rows=2))
+            return [block(x) for x in (1.0, 1.0, X, X)]
 
     same_story(scenario)
 
