@@ -137,7 +137,7 @@ def _transformed(session: Session, function: Any, args: Sequence[Any], kwargs: d
         *zip(map(function._signature.name_of, range(len(args))), args, strict=True),
         *kwargs.items(),
     ):
-        kept.append(plain := Plain(keeps=True))
+        kept.append(plain := Plain(keeps=True, as_tree=True))
         plain.of(value)
         held |= {copied.identity(x): name for x in plain.containers()}
     session.frozen = before | held

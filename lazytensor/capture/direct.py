@@ -7,6 +7,7 @@ import contextlib
 import functools
 import inspect
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -44,7 +45,7 @@ from lazytensor.capture.exposure import held_by
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Plain, Walked
 from lazytensor.capture.session import Session, active
-from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Restart, Substitute
+from lazytensor.capture.values import ATOMS, CONSTANTS, PLACEHOLDER, Restart, Substitute
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.arrays import has_own_arithmetic
 from lazytensor.tensor.evaluation import read_value
@@ -110,7 +111,15 @@ class _Call:
             plain.objects.append(function.__self__)  # the method is bound to that, and not to the copy
         if stacks and session.has_blocks:
             args, kwargs = _with_forwarded_lists(function, args, kwargs)
-        self.args, self.kwargs = [plain.of(x) for x in args], {key: plain.of(x) for key, x in kwargs.items()}
+
+        def seen(parameter: int | str, value: Any) -> Any:
+            may_be_tree = self.is_ours and type(value) not in (Tensor, np.ndarray, *ATOMS)
+            plain.as_tree = may_be_tree and not module.startswith(("lazytensor.numpy", "lazytensor.scipy"))
+            plain.as_tree = plain.as_tree and parameter not in _callables_of(function)
+            return plain.of(value)
+
+        self.args = list(map(seen, range(len(args)), args))
+        self.kwargs = {key: seen(key, x) for key, x in kwargs.items()}
         if (session.is_outer(function) and not inspect.isroutine(function)) or isinstance(
             function, Substitute
         ):
@@ -272,6 +281,16 @@ def as_array(value: Any, dtype: Any = None) -> Any:
     if is_sequence and native.concrete_reach(value) is None:
         value = active().call(list, (value,), {})
     return simply(np.asarray, value, dtype) if is_sequence or dtype is not None else value
+
+
+def _callables_of(function: Any) -> list[int | str]:
+    """The positions and names of the parameters at which one of our functions takes a function."""
+    if not inspect.isfunction(function):
+        return []
+    parameters = enumerate(inspect.signature(function, follow_wrapped=False).parameters.values())
+    return [
+        key for at, x in parameters if re.search("Callable|IsLeaf", str(x.annotation)) for key in (at, x.name)
+    ]
 
 
 def _depth_of_callbacks(function: Any, module: str, kwargs: dict[str, Any]) -> float:

@@ -289,7 +289,7 @@ def _call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], may_d
     args, kwargs = session.made(args), {key: session.made(x) for key, x in kwargs.items()}
     with session.discarding(None), unwalked.paused(session):
         action = functools.partial(session.call, calls.as_seen(session, function), args, kwargs)
-        return Plain(keeps=True).of(unread.called(session, action, (args, kwargs), may_drop))
+        return Plain(keeps=True, as_tree=True).of(unread.called(session, action, (args, kwargs), may_drop))
 
 
 def held(value: Any) -> Any:
@@ -313,7 +313,7 @@ def call_plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     found = call(function, *args, **kwargs)
     if (session := scopes.current.scope.session) is None:
         return found
-    found = distributed(lambda: Plain().of(found))()
+    found = distributed(lambda: Plain(as_tree=True).of(found))()
     is_exact = any(hint.keeps_types for hint in session.hints.values())
     return tree.map(widening.widest, found) if is_exact else found
 

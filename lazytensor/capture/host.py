@@ -105,6 +105,11 @@ class _Call:
         self.package = "scipy" if module_of(function).startswith("lazytensor.scipy") else package_of(function)
         self.may_write = name.endswith("into") or _may_write(self.package)
         leaves = tree.leaves((self.args, self.kwargs))
+        if any(_is_walked_iterator(x) and isinstance(x, Iterator) for x in (*args, *kwargs.values())):
+            raise LazyTensorError(
+                f"{user_line()}: {name} is a host call, which cannot step through a generator of the "
+                "compiled code. Give it a list"
+            )
         types = tuple([(x.shape, x.dtype) for x in leaves if isinstance(x, Tensor)])
         self.is_discarded = session.is_discarded
         self.key = session.site, () if self.is_discarded else session.steps, name, types
@@ -149,7 +154,7 @@ class _Call:
                 loans.check_callbacks(session, handle)
             can_change = has_state(handle.example) or contents.is_librarys(handle.example)
             can_change |= isinstance(handle.example, Iterator)
-            if not is_read and handle.is_private and can_change:
+            if not is_read and handle.is_private and can_change and not sharing.reads_on(handle.example):
                 session.replay.withdraw(handle.example)  # trials use it up, as they do an open file
         others = [x for x in objects if not isinstance(x, ModuleType | BaseException)]
         return [x for x in others if not (_is_users(x) or is_ours(type(x)))]

@@ -145,14 +145,21 @@ def _selected(value: Any) -> Any:
 class Plain:
     """Of a list that a loop has built, `stacks` makes an array and `packs` what a host call takes.
 
+    With `as_tree`, a dataclass or a named tuple is data even if it can be called, as a model can.
     `keeps` leaves that list as it is, and any Choice. The user's callables that lie less deep in a value
     than `callbacks` are walked when that code calls them.
     """
 
     def __init__(
-        self, *, stacks: bool = False, packs: bool = False, keeps: bool = False, callbacks: float = 0
+        self,
+        *,
+        stacks: bool = False,
+        packs: bool = False,
+        keeps: bool = False,
+        callbacks: float = 0,
+        as_tree: bool = False,
     ) -> None:
-        self._packs = packs
+        self._packs, self.as_tree = packs, as_tree
         self._session, self._stacks, self._keeps, self._callbacks = active(), stacks, keeps, callbacks
         self.has_tensors = self.has_text = self.has_handles = self.has_packed = False
         self.objects: list[Any] = []  # which that code may look into
@@ -188,14 +195,14 @@ class Plain:
             pass
         elif self._packs and is_users_dataclass(value):
             return Walked(value)  # a leaf, which no tree copies or reads behind the trace
-        elif kind in (FunctionType, MethodType) or (callable(value) and kind_of(value) is Kind.WALKED):
+        elif kind in (FunctionType, MethodType) or self._is_users_callable(value):
             function = getattr(value, "__func__", value)
             is_walked = kind_of(function) is Kind.WALKED or isinstance(function, StaticFunction)
             is_operator = any(package_of(base) == "scipy" for base in kind.__mro__)  # SciPy needs all of it
             if is_walked and self._callbacks > 0 and not is_operator:
                 return Walked(value, self._originals)
             self.functions += [value] * is_walked
-        elif is_foreign(value):
+        elif is_foreign(value) and not self._is_tree(value):
             self.foreign.append(value)
         else:
             if id(value) not in self._known:
@@ -207,6 +214,12 @@ class Plain:
                     self._originals[id(copy)] = value
             return self._known[id(value)][1]
         return value
+
+    def _is_users_callable(self, value: Any) -> bool:
+        return callable(value) and kind_of(value) is Kind.WALKED and not self._is_tree(value)
+
+    def _is_tree(self, value: Any) -> bool:
+        return self.as_tree and (isinstance(value, tuple) or is_users_dataclass(value))
 
     def _is_read_unseen(self, item: Any) -> bool:
         """Whether a library takes numbers from this item of an array, as from a row of ragged lists."""
@@ -237,6 +250,12 @@ class Plain:
         """Those that it has opened."""
         leaves = set(map(id, self.objects))
         return [value for key, (value, _) in self._known.items() if key not in leaves]
+
+    def _pin_static_fields(self, value: Any, held: dict[str, Any]) -> None:
+        fields = dataclasses.fields(value) if self.as_tree else ()
+        static = set(map(id, tree.leaves([held.get(x.name) for x in fields if x.metadata.get("static")])))
+        outer = self._session.outer
+        outer.pin_inputs([x for x in outer.inputs if id(x.tensor) in static])
 
     def _container(self, value: Any) -> Any:
         kind, is_outer = type(value), self._session.is_outer(value)
@@ -275,6 +294,7 @@ class Plain:
             layout, old = opened
             if layout.is_mutable:
                 old = [members.attribute(value, name).get() for name in layout.keys]
+                self._pin_static_fields(value, dict(zip(layout.keys, old, strict=True)))
         else:
             self.objects.append(value)
             return value

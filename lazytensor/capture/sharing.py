@@ -270,6 +270,13 @@ class UndoneTrial:
         return True
 
 
+def reads_on(value: Any) -> bool:
+    """Whether it is an iterator over a file that cannot be put back, as a pipe or one after `next` cannot."""
+    files = [x for x in reached(value) if issubclass(type(x), io.IOBase) and x is not value]
+    is_wrapper = isinstance(value, Iterator) and not isinstance(value, io.IOBase)
+    return is_wrapper and any(_place_in(x) is None for x in files)
+
+
 def _place_in(file: io.IOBase) -> int | None:
     with contextlib.suppress(OSError, ValueError):
         return file.tell()

@@ -190,7 +190,7 @@ def _outputs(session: Session, result: Any, is_shared: bool) -> tuple[Any, Captu
     captured = Captured(inputs=len(session.outer.inputs), loops=session.loops)
     if not (is_shared or session.has_effects()) and session.failure is None:
         with contextlib.suppress(Undecided):  # a dict has keys only on some paths
-            plain = Plain(keeps=True).of(result)
+            plain = Plain(keeps=True, as_tree=True).of(result)
             leaves = tree.leaves(plain, lambda x: isinstance(x, Substitute))
             is_data = all(is_result_leaf(x) and not is_users(type(x)) for x in leaves)
             if is_data and not results.has_own_keys(session, plain):

@@ -51,6 +51,18 @@ def test_equal_frozen_values_in_a_static_field_share_a_trace():
     assert compiled.trace_count == 2
 
 
+def test_a_static_number_may_change_between_calls():
+    state, w = State(np.ones(2), 1.0), np.zeros(2)
+
+    @lt.jit
+    def step():
+        w[:] = lt.grad(lambda s: s.fixed * s.u.sum())(state).u
+
+    for state.fixed in (1.0, 0.5, 0.25):
+        step()
+        assert_allclose(w, state.fixed)
+
+
 def test_an_object_in_a_static_field_is_followed():
     def noted(state):
         state.fixed.calls.append(found := mass(state))
@@ -63,6 +75,69 @@ def test_an_object_in_a_static_field_is_followed():
         assert_allclose(slope(state).u, settings.x)
         assert_allclose(by_method(State(np.ones(2), settings.scaled)), settings.x)
     assert settings.calls == [2, 4, 6]
+
+
+@dataclasses.dataclass
+class Model:
+    w: np.ndarray
+
+    def __call__(self, x):
+        return np.sum(x * self.w**3)
+
+
+class Layer(collections.namedtuple("Layer", "w")):
+    __call__ = Model.__call__
+
+
+@dataclasses.dataclass
+class Vector(Model):
+    __array_ufunc__ = None
+
+    def __array__(self, dtype=None, copy=None):
+        return self.w
+
+
+def cubes(model):
+    return np.sum(model.w**3)
+
+
+def test_a_container_with_arithmetic_of_its_own_is_read_at_each_call():
+    vector = Vector(np.ones(2))
+    doubled = lt.jit(lambda: lt.tree.leaves(vector)[0] * 2)
+    for vector.w in (np.ones(2), np.zeros(2)):
+        assert_allclose(doubled(), 2 * vector.w)
+
+
+@pytest.mark.parametrize("kind", [Model, Layer])
+@pytest.mark.parametrize(
+    ("use", "wanted"),
+    [
+        (lambda m: lt.grad(cubes)(m).w, lambda w: 3 * w**2),
+        (lambda m: lt.grad(lambda x, m: x * cubes(m))(1.0, m), lambda w: np.sum(w**3)),
+        (lambda m: lt.vmap(cubes)(m), lambda w: w**3),
+        (lambda m: lt.jvp(cubes, (m,), (m,))[1], lambda w: 3 * np.sum(w**3)),
+        (lambda m: lt.fori_loop(0, 2, lambda _, carry: carry, m).w, lambda w: w),
+        (lambda m: lt.tree.map(lambda x: 2 * x, m).w, lambda w: 2 * w),
+    ],
+)
+def test_a_container_that_can_be_called_is_data_to_a_transform(kind, use, wanted):
+    held = {}
+    compiled = lt.jit(lambda: use(held["model"]))
+    for scale in (1.0, 2.0, 3.0):
+        held["model"] = kind(w := scale * np.arange(1.0, 3.0))
+        assert_allclose(compiled(), wanted(w))
+
+
+def test_a_model_learns_in_a_compiled_step():
+    @lt.jit
+    def step(model):
+        model.w = model.w - 0.1 * lt.grad(lambda m: m(1.0))(model).w
+        return lt.grad(model)(1.0)  # and here it is the function
+
+    model, w = Model(np.ones(2)), np.ones(2)
+    for _ in range(4):
+        w = w - 0.3 * w**2
+        assert_allclose(step(model), np.sum(w**3))
 
 
 class Pair(collections.namedtuple("Pair", "a b")):

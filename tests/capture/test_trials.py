@@ -306,3 +306,27 @@ def test_an_iterator_that_leads_to_a_file_loses_no_item(same_story, items):
         return [float(step()) for _ in range(5)]
 
     same_story(scenario)
+
+
+def test_a_slice_of_a_file_whose_header_was_skipped(same_story, tmp_path):
+    np.savetxt(path := tmp_path / "rows", np.arange(20.0), header="values")
+
+    def scenario(jit):
+        chunk = jit(lambda file, x: x * np.genfromtxt(itertools.islice(file, 2)))
+        with open(path) as file:
+            next(file)
+            return [chunk(file, 1.0) for _ in range(3)]
+
+    same_story(scenario)
+
+
+def test_an_arrays_bytes_reach_a_file():
+    file = io.BytesIO()
+    write = lt.jit(lambda x: file.write((2 * x).tobytes()))
+    assert [write(X), write(-X)] == [16, 16]
+    assert np.frombuffer(file.getvalue()).tolist() == [2, 4, -2, -4]
+
+
+def test_a_host_call_refuses_a_generator_of_the_compiled_code():
+    with pytest.raises(lt.LazyTensorError, match="Give it a list"):
+        lt.jit(lambda x: x * np.loadtxt(f"{k}" for k in range(2)))(1.0)

@@ -203,7 +203,7 @@ def test_a_program_names_its_inputs_after_the_parameters():
     [
         (lambda x: {x.argmax(): 1.0}, "in an array"),
         (lambda x: [x] * x.argmax(), "pass a Python int"),
-        (lambda x: x.tobytes(), "return it"),
+        (lambda x: x.numpy(), "return it"),
         (eval("lambda x: x if x[0] > 0 else -x"), "in a file"),
     ],
 )
