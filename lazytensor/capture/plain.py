@@ -196,7 +196,7 @@ class Plain:
         elif self._packs and is_users_dataclass(value):
             return Walked(value)  # a leaf, which no tree copies or reads behind the trace
         elif kind in (FunctionType, MethodType) or self._is_users_callable(value):
-            function = getattr(value, "__func__", value)
+            function = value.__func__ if kind is MethodType else value  # a `__getattr__` may give anything
             is_walked = kind_of(function) is Kind.WALKED or isinstance(function, StaticFunction)
             is_operator = any(package_of(base) == "scipy" for base in kind.__mro__)  # SciPy needs all of it
             if is_walked and self._callbacks > 0 and not is_operator:

@@ -95,3 +95,16 @@ def test_a_member_is_found_by_a_run_time_value(agrees):
     stage = enum.IntEnum("Stage", ["EARLY", "LATE"], module=__name__)
     calls = [(np.eye(3)[at],) for at in range(3)]  # no member has the value 0
     agrees(lambda counts: counts * (2 if stage(counts.argmax()) is stage.LATE else 3), *calls)
+
+
+def test_a_callback_whose_getattr_never_fails_is_followed():
+    class Parameters(dict):
+        __getattr__ = dict.get
+
+        def __call__(self, x):
+            return x * self.w
+
+    parameters = Parameters()
+    mapped = lt.jit(lambda: lt.tree.map(parameters, [1.0])[0])
+    for parameters["w"] in (1.5, 2.0, 3.0):
+        assert mapped() == parameters.w
