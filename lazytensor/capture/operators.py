@@ -115,6 +115,10 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         and not all(map(operator.is_, arrays, (a, b)))
     ):
         return binary(function, *arrays)
+    if np.ndarray in (type(a), type(b)) and isinstance(b if type(a) is np.ndarray else a, list | tuple):
+        operands = (plain := Plain(stacks=True)).of((a, b))
+        if plain.has_tensors:  # which NumPy's own conversion of the list would ask for
+            return binary(function, *[active().call(np.asarray, (x,), {}) for x in operands])
     if (found := _of_sequences(function, a, b)) is not NotImplemented:
         return active().made(found)
     if function in (operator.eq, operator.ne) and Tensor in (type(a), type(b)):
