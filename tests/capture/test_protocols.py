@@ -333,5 +333,5 @@ def test_a_header_is_skipped(tmp_path, agrees):
 def test_an_array_meets_a_list_of_traced_numbers(agrees):
     pose = np.arange(3.0)
     agrees(
-        lambda x: (pose + [x, 1, x], (x, x, 2) * pose, pose @ [x, x, x], pose > [x, 1, 0]), (2.0,), (-1.0,)
+        lambda x: (pose - [x, 1, x], (x, x, 2) * pose, pose @ [x, x, x], pose > [x, 1, 0]), (2.0,), (-1.0,)
     )
