@@ -124,7 +124,7 @@ def _learn(session: Session, error: Exception) -> None:
         if not hint.unrolled:
             hint.unrolled = "later code needs the fixed shapes that only unrolling gives"
             raise Restart
-    if isinstance(error, TypeError | AttributeError):
+    if isinstance(error, TypeError | AttributeError | Refusal):
         session.lessons.convert_objects()
 
 

@@ -142,3 +142,8 @@ def test_a_dataclass_may_be_one(agrees):
             return self.data
 
     agrees(lambda samples: np.gradient(samples), (Samples(np.arange(4.0) ** 2),))
+
+
+def test_a_function_with_no_source_may_take_it_for_an_array():
+    pick = lt.jit(eval("lambda x, at: np.sin(x)[at]"))
+    assert_allclose(pick(Wrapper(), np.array([1])), [np.sin(1)])

@@ -341,6 +341,11 @@ _WAYS = {
 }
 
 
+def _is_returned(result, inputs):
+    """As in Python, an object with `__array__` comes back as itself."""
+    return not isinstance(result, np.ndarray) and any(result is given for given in inputs)
+
+
 @contextlib.contextmanager
 def _steady_results(call, inputs):
     """The results, which are fresh and the same at every thread count, from inputs that stay as they were."""
@@ -349,7 +354,7 @@ def _steady_results(call, inputs):
     try:
         for threads in THREADS:
             lt.set_num_threads(threads)
-            runs.append(call())
+            runs.append([plain(x).copy() if _is_returned(x, inputs) else x for x in call()])
     finally:
         lt.set_num_threads(chosen or None)
     _require([array.tobytes() for array in arrays] == before, "an input changed")
