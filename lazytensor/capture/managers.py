@@ -22,11 +22,13 @@ class _Entered(threading.local):
     def add(self, manager: Any) -> None:
         self.managers.append(manager)
 
-    def drop(self) -> None:
-        self.managers.pop()
+    def drop(self, manager: Any) -> None:
+        """A generator's need not be the last."""
+        del self.managers[max(at for at, x in enumerate(self.managers) if x is manager)]
 
-    def leave(self, error: BaseException) -> None:
-        self.managers.pop().__exit__(type(error), error, None)
+    def leave(self, manager: Any, error: BaseException) -> None:
+        self.drop(manager)
+        manager.__exit__(type(error), error, None)
 
     def leave_all(self) -> None:
         if self.managers:
@@ -47,14 +49,14 @@ def note(session: Session, manager: Any) -> None:
     if session.entered is None:
         session.entered = _Entered()
         ordering.current().endings.insert(0, session.entered.leave_all)
-    _step(session, with_handles(session.entered.add, "value"), manager)
+    _step(session, session.entered.add, manager)
 
 
 def leave(session: Session, manager: Any, method: Any, error: BaseException | None) -> None:
     if error is not None:
-        _step(session, session.entered.leave, error)
+        _step(session, session.entered.leave, manager, error)
         return
-    _step(session, session.entered.drop)
+    _step(session, session.entered.drop, manager)
     if isinstance(manager, LOCKS):
         host.call(method, (None, None, None), {}, discards=True)
     else:
@@ -64,4 +66,4 @@ def leave(session: Session, manager: Any, method: Any, error: BaseException | No
 def _step(session: Session, function: Any, *args: Any) -> None:
     unread.check_so_far(session)  # a failure of the block comes before its end
     if not session.is_repeat:
-        effects.host_call(function, args, name="with")
+        effects.host_call(with_handles(function, "value"), args, name="with")
