@@ -145,7 +145,7 @@ class CallArguments:
         if (parts := static_parts(layout)) and not is_hashable(parts):
             _refuse_unhashable("the static fields of a dataclass must be hashable")
         self.nesting = (parts, layout, self.keywords)
-        self.classes: tuple[tuple[int, type], ...] = ()  # of the leaves that only convert to arrays
+        self.classes: tuple[tuple[int, type], ...] = ()  # of the leaves that are converted to plain arrays
         self.kinds: tuple[Any, ...] = tuple(map(self._classify, range(len(self.leaves))))
 
     def _mark_static(self, count: int) -> None:
@@ -169,7 +169,9 @@ class CallArguments:
         if kind is np.ndarray or (is_array_like(leaf) and not class_with_arithmetic(leaf)):
             try:
                 array = self.leaves[position] = readable(to_array(leaf))
-                self.classes += () if isinstance(leaf, np.ndarray | np.generic) else ((position, kind),)
+                self.classes += (
+                    () if kind is np.ndarray or isinstance(leaf, np.generic) else ((position, kind),)
+                )
             except TypeError as error:
                 raise about_argument(repr(self.leaf_names()[position]), error) from None
             return array.shape, array.dtype, False
@@ -199,7 +201,7 @@ class CallArguments:
         """By id, the objects that are taken for their arrays, and the parameter that each is in."""
         pairs = zip(self.parameter_names(), self.values, strict=True) if self.classes else ()
         found = [(id(x), name) for name, value in pairs for x in tree.leaves(value)]
-        return dict([found[position] for position, _ in self.classes])
+        return dict([found[position] for position, kind in self.classes if not issubclass(kind, np.ndarray)])
 
     def as_given(self) -> list[Any]:
         """The run-time values before any was converted."""

@@ -100,7 +100,7 @@ class Jitted(_Compiled, Dispatcher, FunctionWrapper):
         call, computation, (inputs, references) = self._traced(args, kwargs)
         given = [*call.as_given(), *inputs] if computation.written or computation.captured.epilogue else []
         values, layout = call.run_time_values(), call.structure._layout
-        if Tensor in map(type, inputs):
+        if call.classes or Tensor in map(type, inputs):
             layout = None
         if not call.has_tensors and not any(isinstance(given[at], Tensor) for at in computation.written):
             inputs = tuple(map(_array_of, inputs))

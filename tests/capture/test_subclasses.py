@@ -108,3 +108,17 @@ def test_a_callback_whose_getattr_never_fails_is_followed():
     mapped = lt.jit(lambda: lt.tree.map(parameters, [1.0])[0])
     for parameters["w"] in (1.5, 2.0, 3.0):
         assert mapped() == parameters.w
+
+
+def test_a_trace_for_plain_arrays_does_not_serve_a_subclass(monkeypatch):
+    class Signal(np.ndarray):
+        dt = 0.25
+
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    plain, signal = np.ones(4), np.ones(4).view(Signal)
+    scaled = lt.jit(lambda x: x.sum() * (2 if isinstance(x, Signal) else 1))
+    assert [scaled(x) for x in (plain, plain, signal, signal, plain)] == [4, 4, 8, 8, 4]
+    area = lt.jit(lambda x: x.sum() * getattr(x, "dt", 1.0))
+    assert area(plain) == 4
+    with pytest.raises(AttributeError, match="only the numbers"):
+        area(signal)

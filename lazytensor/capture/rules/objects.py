@@ -93,8 +93,9 @@ def _isinstance(value: Any, kinds: Any) -> Any:
     value, kinds = definite(value), Plain().of(kinds)
     if caught.is_stand_in(value):
         return isinstance(value, kinds) or caught.asked(isinstance, value, kinds)
-    if any(map(_is_plain_subclass, _classes(kinds))) and (real := active().outer.original(value)):
-        value = real[1] if isinstance(real[1], np.ndarray) else value
+    if any(map(_is_plain_subclass, _classes(kinds))):
+        real = active().subclassed.get(id(value)) or active().outer.original(value) or [None]
+        value = real[-1] if isinstance(real[-1], np.ndarray) else value
     if (kind := type_of(value)) is type(value):
         found, outer = isinstance(value, kinds), active().outer
         if id(value) in outer.sources and any(type(x) is not type and is_users(x) for x in _classes(kinds)):
