@@ -88,7 +88,8 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -
     """A tree of `f(leaf, *others)`, where the others are at the same place in each of `rest`."""
     found, treedef = flatten(tree, is_leaf)
     others = [treedef.flatten_up_to(other) for other in rest]
-    return treedef.unflatten([f(*row) for row in zip(found, *others, strict=True)])
+    results = [f(*row) for row in zip(found, *others, strict=True)]
+    return _rebuild(treedef._layout, iter(results), keeps_caches=False)
 
 
 def reduce(
@@ -215,12 +216,12 @@ def _walk(value: Any, is_leaf: _IsLeaf, found: list[Any], parents: list[int]) ->
     return type(value), keys, layouts, state
 
 
-def _rebuild(layout: Layout, supply: Iterator[Any]) -> Any:
+def _rebuild(layout: Layout, supply: Iterator[Any], keeps_caches: bool = True) -> Any:
     if layout is None:
         return next(supply)
     kind: Any
     kind, keys, layouts, state = layout
-    children = [next(supply) if child is None else _rebuild(child, supply) for child in layouts]
+    children = [next(supply) if child is None else _rebuild(child, supply, keeps_caches) for child in layouts]
     if keys is None:
         return None if kind is type(None) else kind(children)
     if state is None:
@@ -231,8 +232,14 @@ def _rebuild(layout: Layout, supply: Iterator[Any]) -> Any:
         return defaultdict(state.default_factory, items) if kind is defaultdict else kind(items)
     instance = object.__new__(kind)
     for name, child in (*named.items(), *state):
-        object.__setattr__(instance, name, child)
+        if keeps_caches or not is_cached(kind, name):
+            object.__setattr__(instance, name, child)
     return instance
+
+
+def is_cached(kind: type, name: str) -> bool:
+    """Whether this attribute only keeps what a property has computed from the others."""
+    return isinstance(getattr(kind, name, None), functools.cached_property)
 
 
 def _steps(kind: type, keys: tuple[Any, ...] | None, count: int) -> list[str]:

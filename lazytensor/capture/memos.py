@@ -6,6 +6,7 @@ renewed none of them.
 
 from __future__ import annotations
 
+import collections
 import functools
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -59,6 +60,9 @@ def check(session: Session, variables: Sequence[Node], results: Sequence[Node]) 
     for label, is_renewed in containers if hits else ():
         if marks[node_of(is_renewed)] & _DECIDED:
             _require(is_renewed | ~functools.reduce(operator.or_, [x.all() for x in hits]), label)
+    for key, copy in session.outer.copies.items() if hits else ():  # a full deque's length tells nothing
+        if type(copy.copy) is collections.deque and key in session.outer.lines and copy.items:
+            _require(~functools.reduce(operator.or_, [x.all() for x in hits]), copy.source.label)
 
 
 def _require(holds: Any, label: str) -> None:

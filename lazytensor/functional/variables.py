@@ -1,5 +1,6 @@
 """What all derivatives of a function share: choosing its variables, and checking what goes in and out."""
 
+import dataclasses
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -10,7 +11,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import entry, private
-from lazytensor.errors import user_line
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import is_inexact
 from lazytensor.graph.nodes import Node
@@ -68,9 +69,19 @@ class Differentiated(ABC):
         return chosen
 
 
+def _refuse_caches(part: Any) -> bool:
+    for name in getattr(part, "__dict__", ()) if dataclasses.is_dataclass(part) else ():
+        if tree.is_cached(type(part), name):
+            raise LazyTensorError(
+                f"{user_line()}: this {type(part).__name__} has cached .{name}, which would not follow its "
+                "fields in a derivative. Make it a plain property, or pass dataclasses.replace(x)"
+            )
+    return False
+
+
 def fresh_variables(argument: Any, position: int) -> Any:
     """Copies, so that the function's other uses of the same Tensors do not count."""
-    leaves, structure = tree.flatten(argument)
+    leaves, structure = tree.flatten(argument, _refuse_caches)
     for path, leaf in zip(structure.paths(), leaves, strict=True):
         if not isinstance(leaf, Tensor):
             refuse_own_arithmetic(leaf)

@@ -140,6 +140,39 @@ def test_a_model_learns_in_a_compiled_step():
         assert_allclose(step(model), np.sum(w**3))
 
 
+@dataclasses.dataclass
+class Spring:
+    k: float
+
+    @functools.cached_property
+    def w(self):
+        return np.sqrt(self.k)
+
+
+def test_a_cached_value_is_not_taken_for_a_field():
+    slope, spring = lt.grad(lambda s: s.w + s.k), Spring(4.0)
+    assert slope(spring).k == 1.25 and spring.w == 2
+    assert lt.tree.map(lambda x: 4 * x, spring).w == 4
+    with pytest.raises(lt.LazyTensorError, match="has cached"):
+        slope(spring)
+
+
+def test_a_derivative_refuses_a_value_remembered_in_a_deque():
+    recent = collections.deque(maxlen=4)
+
+    def remembered(x):
+        for key, value in recent:
+            if key == x:
+                return value
+        recent.append((x, np.exp(x)))
+        return recent[-1][1]
+
+    remembered(1.0)
+    assert_allclose(lt.grad(remembered)(2.0), np.exp(2))
+    with pytest.raises(lt.LazyTensorError, match="reuses recent"):
+        lt.grad(remembered)(1.0)
+
+
 class Pair(collections.namedtuple("Pair", "a b")):
     scale = 1.0
 
