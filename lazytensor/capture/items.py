@@ -110,7 +110,11 @@ def _no_key(key: Any) -> None:
 
 
 def _position(key: Any) -> Any:
-    return Plain().of(_as_numbers(key)) if isinstance(key, slice) else _as_numbers(definite(key))
+    if isinstance(key, slice):
+        return Plain().of(_as_numbers(key))
+    key = _as_numbers(definite(key))
+    is_flag = isinstance(key, Tensor) and key.dtype.kind == "b"  # which an array would take for a mask
+    return key + 0 if is_flag else key
 
 
 @distributed

@@ -89,3 +89,14 @@ def test_as_in_python(name, limit, capsys, monkeypatch):
         return
     got = outcome(lt.jit(f))
     assert same(got[0], wanted[0]) and got[1] == wanted[1]
+
+
+def test_a_bool_is_a_position_in_nested_lists(agrees):
+    def transitions(x):
+        counts, is_on = [[0, 0], [0, 0]], False
+        for value in x:
+            was_on, is_on = is_on, bool(value > 0)
+            counts[was_on][is_on] += 1
+        return counts
+
+    agrees(transitions, (np.sin(np.arange(20.0)),))
