@@ -341,9 +341,10 @@ _WAYS = {
 }
 
 
-def _is_returned(result, inputs):
-    """As in Python, an object with `__array__` comes back as itself."""
-    return not isinstance(result, np.ndarray) and any(result is given for given in inputs)
+def _without_inputs(results, inputs):
+    """As in Python, an object with `__array__` comes back as itself, and then so do the arrays beside it."""
+    has_object = any(x is given and not isinstance(x, np.ndarray) for x in results for given in inputs)
+    return [plain(x).copy() if has_object and not isinstance(x, np.generic) else x for x in results]
 
 
 @contextlib.contextmanager
@@ -354,7 +355,7 @@ def _steady_results(call, inputs):
     try:
         for threads in THREADS:
             lt.set_num_threads(threads)
-            runs.append([plain(x).copy() if _is_returned(x, inputs) else x for x in call()])
+            runs.append(_without_inputs(call(), inputs))
     finally:
         lt.set_num_threads(chosen or None)
     _require([array.tobytes() for array in arrays] == before, "an input changed")
