@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lazytensor as lt
+from tests.fuzz.properties import check_whole
 
 X = np.array([0.5, 1.0, 2.0])
 
@@ -48,3 +49,9 @@ def test_a_view_of_an_argument_that_only_lends_its_memory():
         return lent[:, k]
 
     assert_allclose(lt.jit(row)(np.zeros(3), Lender(), np.int64(1)), [0, 1, 0])
+
+
+def test_exported_c_copies_a_table_of_small_integers(monkeypatch):
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    table = np.array([2, 2, 2, 0, 0, 0, 0, 0, 0, 0, 2, 2, 0, 1, 1, 2] + [1, 0, 2] * 15 + [1, 1])
+    check_whole(lambda xp: [xp.constant(table) + 0], [], way="exported")
