@@ -110,6 +110,7 @@ class _Call:
                 f"{user_line()}: {name} is a host call, which cannot step through a generator of the "
                 "compiled code. Give it a list"
             )
+        loans.check_buffers(session, name, self.owner, leaves)
         types = tuple([(x.shape, x.dtype) for x in leaves if isinstance(x, Tensor)])
         self.is_discarded = session.is_discarded
         self.key = session.site, () if self.is_discarded else session.steps, name, types
