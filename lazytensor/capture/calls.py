@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import (
+    buffers,
     classes,
     copied,
     direct,
@@ -81,6 +82,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if isinstance(getattr(function, "__self__", None), Symbolic):
         return function(*args, **kwargs)
     kind = kind_of(target)
+    if isinstance(made := getattr(function, "__self__", function), type) and buffers.is_c_type(made):
+        kind = kind if type(function) is MethodType else Kind.HOST  # so that each run has its own
     if kind is Kind.PURE and target is not function and kind_of(function.__self__) is Kind.HOST:
         kind = Kind.HOST  # a method that it inherits
     if (

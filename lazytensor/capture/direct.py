@@ -15,6 +15,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import (
+    buffers,
     classes,
     contents,
     foreign,
@@ -62,6 +63,7 @@ _TELLING_LISTS_FROM_ARRAYS = frozenset(
 )
 _DECLINED = object()  # a call may give NotImplemented itself
 _DRAWING = ("scipy", "sympy", "mpmath")  # some of their functions draw random numbers
+_SERIALISING = ("json", "struct")  # they take only real numbers
 _REPORTING = ("disp", "verbose", "show")
 _INDEXING = (np.take, np.take_along_axis)
 _TRANSFORMS = ("lazytensor.functional", "lazytensor.programs", "lazytensor.dask")
@@ -125,10 +127,12 @@ class _Call:
         ):
             plain.of(function)  # an object with state of its own
         is_resized = isinstance(owner, array.array | bytearray) and function.__name__ in _RESIZERS
-        if is_resized and session.journal.is_older(owner):
+        if is_resized and (
+            session.journal.is_older(owner) or (plain.has_tensors and not session.is_outer(owner))
+        ):
             raise LazyTensorError(
-                f"{user_line()}: a compiled loop or branch cannot change this {type(owner).__name__}. "
-                "Use a list"
+                f"{user_line()}: this {type(owner).__name__} cannot take traced values, or change in a "
+                "compiled loop or branch. Use a list"
             )
 
     @property
@@ -150,7 +154,7 @@ class _Call:
         is_lasting = not all(map(undoing.can_undo, filter(session.is_outer, plain.objects)))
         solvers = [x for x in plain.objects if session.is_outer(x) and contents.may_move_on(x)]
         calls_back = any(map(inspect.isfunction, held_by(session, solvers, name_of(self.function))))
-        if is_lasting or calls_back or (self.package in _DRAWING and native.is_left_to_host()):
+        if is_lasting or calls_back or native.is_left_to_host():
             return self.on_host()
         sealed = [x for x in plain.objects if _is_sealed(session, x)]
         if sealed and (session.is_discarded or any(map(session.is_on_host, sealed))):
@@ -208,8 +212,8 @@ class _Call:
             contents.guard(session, value)
         session.ambient.guard_precision(session.outer.guards, map(package_of, met))
         given = plain.objects + plain.functions
-        if self.package == "json" and (plain.has_tensors or native.reaches_tensors(given)):
-            return self.on_host()  # since it takes only real numbers
+        if self.package.lstrip("_") in _SERIALISING and (plain.has_tensors or native.reaches_tensors(given)):
+            return self.on_host()
         if not plain.has_tensors:
             return _DECLINED
         if self.package in ("numpy", "scipy"):
@@ -245,7 +249,8 @@ class _Call:
             return self.on_host()
         if package == "numpy" and (type(found) is str or self.function is np.get_printoptions):
             session.ambient.guard_print_options(session.outer.guards)
-        if package == "scipy" and contents.is_librarys(found) and session.journal.knows(found):
+        is_renewable = (package == "scipy" and contents.is_librarys(found)) or buffers.is_buffer(found)
+        if is_renewable and session.journal.knows(found):
             session.makers.setdefault(id(found), session.site)
         iterators.note(found, name_of(self.function), self.given[0], self.args, objects, plain)
         return found if self.is_ours else plain.restored(found)

@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import journal, native, records, sharing
-from lazytensor.capture.callables import Kind, is_users, kind_of, package_of
+from lazytensor.capture import buffers, journal, native, records, replay, sharing
+from lazytensor.capture.callables import Kind, is_users, kind_of
 from lazytensor.capture.held_output import HeldOutput
 from lazytensor.capture.journal import Place
 from lazytensor.capture.outer import Outer
@@ -82,11 +82,20 @@ class Exposure:
     """`tensors` are the values that the call may see. With `runs_aside`, it leaves another thread at work.
 
     It is `given` the user's objects and functions as arguments, and finds those that are `held` in others.
+    One that `calls_c` may reach any array whose memory is not NumPy's.
     """
 
     def __init__(
-        self, session: Session, given: Sequence[Any], held: Sequence[Any], name: str, runs_aside: bool
+        self,
+        session: Session,
+        given: Sequence[Any],
+        held: Sequence[Any],
+        name: str,
+        runs_aside: bool,
+        calls_c: bool,
     ) -> None:
+        self._buffers, self._calls_c = list(filter(buffers.is_buffer, held)), calls_c
+        held = [x for x in held if not buffers.is_buffer(x)]
         self._outer, self._name, self._line, self._runs_aside = session.outer, name, user_line(), runs_aside
         self._afterwards = session.afterwards
         self._found: list[tuple[Place, Any]] = []  # by the trial
@@ -125,9 +134,10 @@ class Exposure:
         arrays = self._reach.arrays
         if any(id(x) in self._reach.seen or id(x) in arrays for x in values):
             return True
-        return any(
-            np.may_share_memory(x, y) for x in values if type(x) is np.ndarray for y in arrays.values()
-        )
+        if self._calls_c and any(map(buffers.is_borrowed, values)):
+            return True
+        memories = [*arrays.values(), *self._buffers]
+        return any(sharing.is_view_of(y, x) for x in values if type(x) is np.ndarray for y in memories)
 
     @functools.cached_property
     def _used(self) -> list[tuple[Place, str]]:
@@ -191,7 +201,7 @@ class Exposure:
                             "this call there"
                         )
                 # It may show an array that is about to be put back.
-                return tree.map(_copied, result) if self.has_writes else result
+                return replay.copied(result) if self.has_writes else result
 
         return call
 
@@ -206,7 +216,7 @@ class Exposure:
                 try:
                     with HeldOutput() as self._output:
                         result = self._call(run, function, args, kwargs)
-                    self.result = _copied(result) if self.has_writes else None
+                    self.result = result.copy() if self.has_writes and type(result) is np.ndarray else None
                     return result
                 finally:
                     if not self._runs_aside:
@@ -268,10 +278,8 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
             )
         if kind is not Tensor:
             found += [x for _, x, _ in arrays if sharing.is_view_of(part, x)]
-        if kind is np.ndarray:
+        if kind is np.ndarray or buffers.is_buffer(part):  # whose memory the trace may meet later
             found.append(part)
-        elif package_of(kind) == "torch":  # whose memory the trace may meet later
-            found += [x for x in [sharing.memory(part)] if x is not None]
         elif kind is FunctionType:  # an installed package's would lead through all of that package
             found += [part] * (kind_of(part) is Kind.WALKED and not sharing.is_installed(part))
         elif id(part) not in outer.objects:
@@ -301,10 +309,6 @@ def is_users_own(value: Any) -> bool:
 
 def is_installed_class(kind: type) -> bool:
     return "-packages" in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
-
-
-def _copied(leaf: Any) -> Any:
-    return leaf.copy() if type(leaf) is np.ndarray else leaf
 
 
 def contents_of(value: Any) -> list[Any]:

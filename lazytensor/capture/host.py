@@ -16,6 +16,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import (
+    buffers,
     contents,
     files,
     hooks,
@@ -78,7 +79,7 @@ def call(
     is_array = args and type(args[0]) is Handle and isinstance(args[0].example, np.ndarray)
     if is_array and (discards or made.is_discarded) and function is not print:
         active().aliases.note_write(args[0])
-    if discards or files.is_saver(made.package, made.name) or made.is_unused():
+    if discards or made.is_unused():
         if not made.is_bystander:
             active().untried = made.name
             active().note_host_use(open)  # which stands for every file
@@ -110,7 +111,8 @@ class _Call:
                 f"{user_line()}: {name} is a host call, which cannot step through a generator of the "
                 "compiled code. Give it a list"
             )
-        loans.check_buffers(session, name, self.owner, leaves)
+        buffers.renew(session, name, [self.owner, *leaves], [self.owner, *leaves * self.may_write])
+        self.is_rehearsed = buffers.is_scratch(first := self.given.get(0)) or undoing.is_query(first, args)
         types = tuple([(x.shape, x.dtype) for x in leaves if isinstance(x, Tensor)])
         self.is_discarded = session.is_discarded
         self.key = session.site, () if self.is_discarded else session.steps, name, types
@@ -204,8 +206,9 @@ class _Call:
             objects = [x for x in objects if self.session.is_outer(x) and any(x is y for y in shown)]
             objects += hooks.of_call(self.session, self.function, self.package, self.given)
         held = held_by(self.session, objects, self.name) if objects and not runs_aside else []
-        if roots or held:
-            exposure = Exposure(self.session, roots, held, self.name, runs_aside)
+        calls_c = self.package in buffers.C_CALLERS
+        if roots or held or calls_c:
+            exposure = Exposure(self.session, roots, held, self.name, runs_aside, calls_c)
             is_undone = bool(roots) or exposure.has_writes
             self.tried = (
                 exposure.tried(self.tried) if is_undone else exposure.around(self.tried, is_trial=True)
@@ -217,6 +220,10 @@ class _Call:
     def is_unused(self) -> bool:
         """Whether it needs no trial."""
         session, name = self.session, self.name
+        if self.is_rehearsed:
+            return False
+        if files.is_saver(self.package, name):
+            return True
         if not self.is_discarded:
             return False
         has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in self.given.values())
@@ -275,9 +282,12 @@ class _Call:
             session.outer.pin_inputs([x for x in counts if any(x.tensor is y for y in given.values())])
         targets = self._aim(written)
         if not self._is_numbers(result):
+            shown = [targets.get(at, given[at]) for _, at in views]  # as a masked array shows its data
+            if shown:
+                self.run = leases.of_view(session, self.key, name, result, shown, self.run)
             handle = self._handle(Handle(result, not is_held), [*targets.values()])
-            for _, at in views:  # as a masked array shows its data
-                sharing.link_view(session, handle, targets.get(at, given[at]), name)
+            for array in shown:
+                sharing.link_view(session, handle, array, name)
             sharing.link_parts(session, handle, result, given.values())
             return session.made(handle)
 

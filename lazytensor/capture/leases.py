@@ -29,8 +29,8 @@ class _Arrays(threading.local):
 class Lease:
     """The arrays that one leaf of one call's result has been in this run, and that can still change."""
 
-    def __init__(self, name: str) -> None:
-        self.label = f"the array that {name} gave at {user_line()}"
+    def __init__(self, fault: str) -> None:
+        self.fault = fault
         self.arrays, self.is_watched = _Arrays(), False
 
     def add(self, array: Array) -> None:
@@ -38,6 +38,9 @@ class Lease:
         kept = sharing.held_elsewhere(real)
         real[:] = [x for x in real if id(x) in kept and x.__array_interface__ != array.__array_interface__]
         real.append(array)
+
+    def end(self) -> None:
+        self.arrays.real.clear()
 
 
 class Watch:
@@ -54,10 +57,7 @@ class Watch:
             self._refuse(lease)
 
     def _refuse(self, lease: Lease) -> None:
-        raise MissedWriteError(
-            f"{self._line}: {self._name} changes {lease.label}, and compiled code goes on with a copy of the "
-            "old contents. If you want those, add .copy() there. If not, read the array again"
-        )
+        raise MissedWriteError(f"{self._line}: {self._name} changes {lease.fault}")
 
     def tried(self, session: Session, function: Callable[..., Any]) -> Callable[..., Any]:
         return _comparing(function, list(_leases(session).values()), self._changed_by_trial.append)
@@ -92,14 +92,41 @@ def watch(session: Session, key: Hashable, name: str) -> Watch:
     return found
 
 
+def of_view(
+    session: Session, key: Hashable, name: str, view: Any, arrays: Iterable[Any], make: Callable[..., Any]
+) -> Callable[..., Any]:
+    """`make`, whose result is an object that shows copies of the trace's `arrays`. The trial gave `view`."""
+    fault = (
+        f"what {name} gave at {user_line()}, which shows only a copy of the array. Give it the array itself, "
+        "or read the new values from that result"
+    )
+    lease = _leases(session).setdefault(key, Lease(fault))
+
+    def add(result: Any) -> Any:
+        for part in sharing.reached(result):
+            if type(part) is np.ndarray:
+                lease.add(part)
+        return result
+
+    add(view)
+    for array in arrays:
+        session.aliases.link(session.owner(array), lease, ())
+    ordering.current().endings.append(lease.end)
+    return lambda *args, **kwargs: add(make(*args, **kwargs)) if lease.is_watched else make(*args, **kwargs)
+
+
 class Lent:
     """The leases of one call's result. `shared` has the ids of the parts that something else refers to."""
 
     def __init__(self, session: Session, key: Hashable, name: str, result: Any, shared: set[int]) -> None:
         self._session, self._leases = session, dict[int, Lease]()
+        fault = (
+            f"the array that {name} gave at {user_line()}, and compiled code goes on with a copy of the old "
+            "contents. If you want those, add .copy() there. If not, read the array again"
+        )
         for at, leaf in enumerate(tree.leaves(result)):
             if type(leaf) is np.ndarray and id(leaf) in shared:
-                self._leases[at] = lease = _leases(session).setdefault((key, at), Lease(name))
+                self._leases[at] = lease = _leases(session).setdefault((key, at), Lease(fault))
                 lease.add(leaf)
 
     def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -117,4 +144,4 @@ class Lent:
     def link(self, copies: Any) -> None:
         for at, lease in self._leases.items():
             self._session.aliases.link(self._session.owner(tree.leaves(copies)[at]), lease, ())
-            ordering.current().endings.append(lambda lease=lease: lease.arrays.real.clear())  # type: ignore[misc]
+            ordering.current().endings.append(lease.end)

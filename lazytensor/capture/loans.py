@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import functools
 from collections.abc import Iterable, Sequence
 from types import FunctionType
@@ -35,16 +34,6 @@ def note(session: Session, objects: Iterable[Any], name: str) -> None:
         if any(isinstance(now := session.present(x), Tensor) and versions.stamp(now) for x in arrays):
             raise LazyTensorError(message)
         session.loans[id(value)] = value, arrays, _state(value, arrays), message
-
-
-def check_buffers(session: Session, name: str, owner: Any, given: Sequence[Any]) -> None:
-    """All runs would share a buffer that the trace has made, so no host call may fill one."""
-    for value in [owner, *(given if name.endswith("into") else ())]:
-        if isinstance(value, bytearray | array.array) and not session.is_outer(value):
-            raise LazyTensorError(
-                f"{user_line()}: {name} is a host call, and cannot change a {type(value).__name__} that the "
-                "function has made. Use a NumPy array, or a list"
-            )
 
 
 def _is_made(session: Session, value: Any) -> bool:

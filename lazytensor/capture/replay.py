@@ -91,15 +91,15 @@ def watching(function: Callable[..., Any], seen: list[Any]) -> Callable[..., Any
     """`function` for a trial. `seen` gets its arguments as they were before the call, and after it."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        seen.append(_copied((args, kwargs)))
+        seen.append(copied((args, kwargs)))
         result = function(*args, **kwargs)
-        seen.append(_copied((args, kwargs)))
+        seen.append(copied((args, kwargs)))
         return result
 
     return call
 
 
-def _copied(given: Any) -> Any:
+def copied(given: Any) -> Any:
     return tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, given)
 
 

@@ -85,7 +85,7 @@ class Session:
         self.iterators: dict[int, Any] = {}  # by id, the sources of those that libraries have made
         self.tuples: dict[int, tuple[Any, str | None]] = {}  # by id, those among the arguments, and whose
         self.sets: dict[int, Hashable] = {}  # by id, the site that made each
-        self.makers: dict[int, Hashable] = {}  # likewise for SciPy's objects
+        self.makers: dict[int, Hashable] = {}  # likewise for SciPy's objects and for buffers
         self.loans: dict[int, Any] = {}  # by id, what each was like when a host call last had it
         self.lent: set[int] = set()  # the ids of those that host calls hold
         self.examples: dict[Node, Any] = {}  # a value, or a node, that each input or parameter may have

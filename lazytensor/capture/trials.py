@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lazytensor import tree
 from lazytensor.capture import replay, sharing, undoing
 from lazytensor.capture.callables import is_foreign
 from lazytensor.capture.exposure import Exposure
@@ -78,8 +79,8 @@ def make(
             "statement that drops its result, or make it outside the compiled function"
         )
     if seen is not None and not rewinds:
-        result = holder[0].copy() if type(holder[0]) is np.ndarray and shared else holder[0]  # it may change
-        result = exposure.result if exposure and type(exposure.result) is np.ndarray else result
+        result = _frozen(holder[0]) if shared else holder[0]
+        result = exposure.result if exposure and exposure.result is not None else result
         (before, after), is_read = seen[:2], original in (getattr, operator.getitem)
         redo = functools.partial(exposure.redo, undone.redo) if exposure else undone.redo
         is_last = bool(exposure and exposure.changes)
@@ -89,6 +90,12 @@ def make(
         )
     elif has_changed or loss:
         session.replay.add(replay.Trial(None, changes.undo, loss=loss))
+
+
+def _frozen(result: Any) -> Any:
+    """A copy of numbers that a later trial may change. Other objects have to stay themselves."""
+    is_numbers = all(type(x) is np.ndarray or is_number(x) for x in tree.leaves(result))
+    return replay.copied(result) if is_numbers else result
 
 
 def _keeps_its_place(session: Session, reader: Any) -> bool:

@@ -1,4 +1,4 @@
-"""What a trial changes in a solver, an estimator, a reader or a figure, for a run that does not replay it."""
+"""What a trial changes in a solver, an estimator, a buffer or a figure, for a run that does not replay it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import journal, records
+from lazytensor.capture import buffers, journal, records
 from lazytensor.capture.callables import package_of
 from lazytensor.capture.exposure import contents_of, is_unchanged
 from lazytensor.capture.plain import Handle
@@ -36,17 +36,21 @@ class Changes:
             given = given + [x.canvas.figure for x in (managers.get_all_fig_managers() if managers else ())]
         parts = filter(_can_change, _parts([x for x in given if _is_open(x) and can_undo(x)]))
         self._parts = [(x, contents_of(x), copy.copy(x)) for x in parts]
+        self._buffers = [(x, bytes(x)) for value in given for x in buffers.behind(value)]
         self._figures = _figures()
 
     def close(self) -> bool:
         """Tell whether there were any."""
         self._parts = [row for row in self._parts if not is_unchanged(*row[:2])]
         self._figures = _figures() - self._figures
-        return bool(self._parts or self._figures)
+        self._buffers = [(x, before) for x, before in self._buffers if bytes(x) != before]
+        return bool(self._parts or self._figures or self._buffers)
 
     def undo(self) -> None:
         for number in self._figures:
             sys.modules["matplotlib.pyplot"].close(number)
+        for pair in self._buffers:
+            buffers.put_back(*pair)
         for part, _, before in self._parts:
             if type(part) is list:
                 journal.store_contents(part, None, before)
@@ -72,8 +76,16 @@ def is_lasting(name: str, function: Any, args: Sequence[Any]) -> bool:
     owner = args[0].example if args and type(args[0]) is Handle else getattr(function, "__self__", None)
     owner = owner if "." in name and not isinstance(owner, ModuleType | None) else function
     names = _LASTING.get({"nt": "posix"}.get(package := package_of(owner), package), "").split()
-    is_query = any(type(x) is str and x.lstrip().lower().startswith("select ") for x in args)
-    return name.rpartition(".")[2] in names and not is_query
+    return name.rpartition(".")[2] in names and not _selects(args)
+
+
+def is_query(first: Any, args: Sequence[Any]) -> bool:
+    """Whether it only asks a database, through a cursor that the function has made."""
+    return type(first) is Handle and package_of(first.example) == "sqlite3" and _selects(args)
+
+
+def _selects(args: Sequence[Any]) -> bool:
+    return any(type(x) is str and x.lstrip().lower().startswith("select ") for x in args)
 
 
 def _is_open(value: Any) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.integrate import RK45
 from sklearn.linear_model import LinearRegression, SGDRegressor
+from sklearn.neural_network import MLPRegressor
 
 import lazytensor as lt
 
@@ -145,3 +146,19 @@ def test_a_log_is_read_after_its_last_line(same_story, tmp_path):
             return [tuple(map(int, f(x))) for x in (1.5, 2.25)]
 
     same_story(story)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_copy_from_a_list_of_weights_keeps_those_from_before_a_trial(same_story):
+    def scenario(jit):
+        model = MLPRegressor(hidden_layer_sizes=(2,), random_state=0).partial_fit(X, Y)
+
+        @jit
+        def moved(scale):
+            old = model.coefs_[0].copy()
+            model.partial_fit(X, Y)
+            return scale * (model.coefs_[0] - old)
+
+        return [moved(2.0), moved(3.0)]
+
+    same_story(scenario)

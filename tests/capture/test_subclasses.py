@@ -122,3 +122,13 @@ def test_a_trace_for_plain_arrays_does_not_serve_a_subclass(monkeypatch):
     assert area(plain) == 4
     with pytest.raises(AttributeError, match="only the numbers"):
         area(signal)
+
+
+@pytest.mark.parametrize("base", [dict, collections.OrderedDict])
+def test_a_copy_of_a_dict_asks_for_its_items_where_python_does(agrees, base):
+    class Doubling(base):
+        def __getitem__(self, key):
+            return 2 * super().__getitem__(key)
+
+    table = Doubling(a=1.0)
+    agrees(lambda x: x * dict(table)["a"] + {**table}["a"], (3.0,))

@@ -330,14 +330,3 @@ def test_an_arrays_bytes_reach_a_file():
 def test_a_host_call_refuses_a_generator_of_the_compiled_code():
     with pytest.raises(lt.LazyTensorError, match="Give it a list"):
         lt.jit(lambda x: x * np.loadtxt(f"{k}" for k in range(2)))(1.0)
-
-
-def test_a_host_call_cannot_fill_a_buffer_that_all_runs_would_share():
-    file = io.BytesIO(X.tobytes())
-
-    def read(gain):
-        file.readinto(buffer := bytearray(16))
-        return gain * np.frombuffer(buffer)
-
-    with pytest.raises(lt.LazyTensorError, match="cannot change a bytearray"):
-        lt.jit(read)(1.0)

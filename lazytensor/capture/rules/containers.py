@@ -23,7 +23,7 @@ from lazytensor.capture import (
     records,
 )
 from lazytensor.capture.branches import definite, distributed
-from lazytensor.capture.callables import rule
+from lazytensor.capture.callables import is_users, rule
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.loops import Body
 from lazytensor.capture.rules.iterables import sort, walk
@@ -119,7 +119,8 @@ def _update(owner: dict[Any, Any], other: Any = (), /, **kwargs: Any) -> None:
         items.to_dict(owner, key, value)
 
     pairs: Any = ()
-    if isinstance(other := definite(other), dict):
+    kind = type(other := definite(other))
+    if isinstance(other, dict) and (not is_users(kind) or kind.__iter__ is dict.__iter__):  # as in CPython
         pairs = () if members.copy_undecided(other, owner) else members.pairs(other)
     elif walk(hasattr, other, "keys"):
         pairs = [
