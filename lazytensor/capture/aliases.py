@@ -36,6 +36,7 @@ class Aliases:
         self.stale: dict[int, tuple[Any, frozenset[Hashable], Origin | None]] = {}
         # By id: what may have missed a write that only the run can see, and what a use of it must call.
         self.doubted: dict[int, tuple[Any, dict[Hashable, Callable[[], None]]]] = {}
+        self._forbidden: dict[int, tuple[Any, Callable[[], None]]] = {}  # by id
 
     def link(self, a: Any, b: Any, sites: Iterable[Hashable]) -> None:
         if a is not b:
@@ -83,6 +84,12 @@ class Aliases:
                 for other_key, (other, more) in self._partners[key].items():
                     if other is not owner:
                         self.stale.setdefault(other_key, (other, sites | more, user_line()))
+        for key in self._forbidden.keys() & {id(owner), *self.stale} if self._forbidden else ():
+            self._forbidden[key][1]()
+
+    def forbid_writes(self, owners: Iterable[Any], on_write: Callable[[], None]) -> None:
+        """To these, and to whatever may be one of them."""
+        self._forbidden |= {id(x): (x, on_write) for x in owners}
 
     def replace(self, owner: Any, site: Shared) -> None:
         """A write has gone to a new object, so this one has missed it too."""

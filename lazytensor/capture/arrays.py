@@ -32,6 +32,14 @@ def object_parts(array: Array) -> list[Array]:
     return [array] if array.dtype == object else []
 
 
+def check_unstructured(array: Array) -> None:
+    if array.dtype.names:
+        raise UnsupportedError(
+            f"{user_line()}: compiled code cannot write to a structured array, or index one by a traced "
+            "value. Keep each field in an array of its own, as in a dict of arrays"
+        )
+
+
 class Arrays:
     def __init__(self, journal: Journal, start: int) -> None:
         self._journal, self._start = journal, start
@@ -58,11 +66,7 @@ class Arrays:
 
     def lift(self, array: Array) -> Tensor:
         base = base_of(array)
-        if base.dtype.names:
-            raise UnsupportedError(
-                f"{user_line()}: compiled code cannot write to a structured array, or index one by a traced "
-                "value. Keep each field in an array of its own, as in a dict of arrays"
-            )
+        check_unstructured(base)
         if id(base) not in self.lifted:
             is_whole = array.size == base.size and array.flags.c_contiguous and array.dtype == base.dtype
             whole = array if is_whole else base

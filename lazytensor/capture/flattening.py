@@ -36,6 +36,7 @@ from lazytensor.capture.values import (
     Conflict,
     RunTimeObject,
     integer_node,
+    is_frozen,
     is_number,
 )
 from lazytensor.errors import LazyTensorError, user_line
@@ -163,10 +164,10 @@ class Flattener:
 
     def _object(self, value: Any, depth: int) -> Form:
         # An exception that no walked call has made, as of an `assert`, may still hold the region's values.
-        is_frozen = isinstance(value, tuple | slice | Text) or (
+        is_fixed = isinstance(value, tuple | slice | Text) or (
             isinstance(value, BaseException) and (self._repeats or not self._session.journal.knows(value))
         )
-        is_old = not is_frozen and self._is_old(value)
+        is_old = not is_fixed and self._is_old(value)
         if is_old and (self._is_exact or depth >= _MAX_LOOSE_DEPTH or id(value) in self._session.rebuilt):
             return Same(value)
         opened = (None, value) if type(value) is list else self._opened(value)
@@ -311,6 +312,9 @@ class Flattener:
             return [lane.spread(size) for lane in lanes], piece.length
         if isinstance(element, Number) and not any(isinstance(x, Tensor | Choice) for x in piece):
             return [build.constant(piece, element.dtype)], len(piece)
+        if isinstance(element, Record) and all(type(x) is tuple and is_frozen(x) for x in piece):
+            pairs = zip(element.children, zip(*piece, strict=True), strict=True)
+            return [node for pair in pairs for node in self._columns(*pair, sources)[0]], len(piece)
         flats = [Flat() for _ in piece]
         for item, own in zip(piece, flats, strict=True):
             self.flatten(element, item, own)

@@ -60,7 +60,8 @@ class Form:
         return [number for part in self.parts() for number in part.widened()]
 
 
-def _copy(found: Any, tag: Sequence[Node] = ()) -> Any:
+def merged(found: Any, tag: Sequence[Node] = ()) -> Any:
+    """Note that this site has made it, as a copy."""
     session = active()
     session.tags.merged[id(found)] = found, frozenset([session.site])
     if tag:
@@ -128,7 +129,7 @@ class Number(Form):
         return [((), self.dtype)]
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
-        found = _copy(_tensor(next(nodes), self.is_weak, True))
+        found = merged(_tensor(next(nodes), self.is_weak, True))
         return widening.note(found, self.mixed, self.sites) if self.mixed else found
 
 
@@ -149,7 +150,7 @@ class Array(Form):
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         tag = self._tag(nodes)
-        made.append(found := _copy(_tensor(next(nodes), False, False), tag))
+        made.append(found := merged(_tensor(next(nodes), False, False), tag))
         return in_c_order(found) if self.in_c_order else found
 
 
@@ -177,7 +178,7 @@ class Window(Form):
             for at, run in enumerate(self.cut.runs)
         ]
         cut = self.cut._replace(runs=tuple(runs))
-        return _copy(seen_through(self.root.value, cut.read(node_of(self.root.value)), [cut]), tag)
+        return merged(seen_through(self.root.value, cut.read(node_of(self.root.value)), [cut]), tag)
 
 
 @dataclass(frozen=True)
@@ -197,7 +198,7 @@ class Record(Form):
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         tag = self._tag(nodes)
-        found = _copy(self.layout.build([child.build(nodes, made) for child in self.children]), tag)
+        found = merged(self.layout.build([child.build(nodes, made) for child in self.children]), tag)
         if self.layout.is_mutable:
             made.append(found)
         if not isinstance(found, tuple):  # else a merged exception would seem older than what it holds
@@ -263,7 +264,7 @@ class Listed(Form):
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         tag = self._tag(nodes)
-        found = _copy([child.build(nodes, made) for child in self.children], tag)
+        found = merged([child.build(nodes, made) for child in self.children], tag)
         if not self.is_contents:
             made.append(found)
             active().journal.note_birth(found)

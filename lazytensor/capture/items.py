@@ -9,7 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import classes, direct, foreign, host, lists, members, prelude, texts, unread
+from lazytensor.capture import (
+    blocks,
+    classes,
+    direct,
+    foreign,
+    host,
+    lists,
+    members,
+    prelude,
+    searches,
+    texts,
+    unread,
+)
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import Kind, is_dict, is_foreign, kind_of
 from lazytensor.capture.catching import attempt
@@ -119,8 +131,8 @@ def _position(key: Any) -> Any:
 
 @distributed
 def of_dict(owner: dict[Any, Any], key: Any) -> Any:
-    if members.is_searched(owner, key := definite(key)):
-        return members.look_up(owner, key, functools.partial(of_dict, owner), lambda: _no_key(key))
+    if type(owner) is dict and searches.is_searched(owner, key := definite(key)):
+        return searches.look_up(owner, key, functools.partial(of_dict, owner), lambda: _no_key(key))
     session, key = active(), members.hashable(key)
     if (found := members.bound(members.entry(owner, key).get())) is not UNBOUND:
         return found
@@ -186,8 +198,8 @@ def assign(owner: Any, key: Any, value: Any) -> None:
         elif given:
             lists.put(target, key, value)
         else:
-            if lists.has_blocks(target):
-                target[:] = lists.expanded(target)
+            if blocks.has_blocks(target):
+                target[:] = blocks.expanded(target)
             del target[key]
     elif is_foreign(owner):
         foreign.call(getattr(operator, name), (owner, key, *given), {})

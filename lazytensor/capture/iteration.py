@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import (
+    blocks,
     classes,
     direct,
     handles,
@@ -233,11 +234,11 @@ def steps_of(value: Any) -> Steps | None:
 
 
 def _listed_steps(found: Sequence[Any]) -> Steps:
-    if not lists.has_blocks(found):
+    if not blocks.has_blocks(found):
         return Steps(len(found), lambda at: active().present(lists.get(found, at)), is_listed=True)
-    if (block := lists.as_block(found)) is None:
-        return _listed_steps(lists.expanded(found))
-    return Steps(settled(block.length), lambda at: lists.row(block, at))
+    if (block := blocks.as_block(found)) is None:
+        return _listed_steps(blocks.expanded(found))
+    return Steps(settled(block.length), lambda at: blocks.row(block, at))
 
 
 def _of_view(view: View, at: Any) -> Any:
@@ -323,8 +324,8 @@ def each(value: Any, body: Body) -> None:
     if (
         isinstance(value, list)
         and len(found := lists.items(value)) > 1
-        and lists.has_blocks(found)
-        and lists.as_block(found) is None
+        and blocks.has_blocks(found)
+        and blocks.as_block(found) is None
     ):
         watch = watches.watch(value)
         for item in list(found):  # whose items have no form in common
@@ -385,8 +386,8 @@ def transposed(rows: Any) -> Any:
     session, rows = active(), definite(rows)
     if isinstance(rows, Pushed):
         rows = session.call(list, (rows,), {})
-    if type(rows) is list and lists.has_blocks(found := lists.items(rows)):
-        block = lists.as_block(found)
+    if type(rows) is list and blocks.has_blocks(found := lists.items(rows)):
+        block = blocks.as_block(found)
         form, length = (block.element, settled(block.length)) if block else (None, 0)
         is_few = type(length) is int and length <= _MAX_TUPLE_ITEMS
         if isinstance(form, Record) and issubclass(form.layout.kind, tuple) and not is_few:

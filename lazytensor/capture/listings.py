@@ -12,7 +12,7 @@ from lazytensor.capture.shadows import Shadows
 from lazytensor.capture.values import CONSTANTS, is_frozen, is_same
 
 _BASES = (list, tuple, dict, collections.OrderedDict, collections.deque)
-_MAX_GUARDED_ITEMS = 64  # more constants than this share one guard
+_MAX_GUARDED_ITEMS, _MAX_GUARDED_CELLS = 64, 512  # past these, the constants of a list share one guard
 
 
 class Listings:
@@ -41,10 +41,11 @@ class Listings:
         self._kept.append(found)
         return found, self._guards.read(source, f"{self._guards.constant(held)}({{}})", held, source.label)
 
-    def each(self, value: Sequence[Any], source: Source) -> list[Any]:
+    def each(self, value: Sequence[Any], source: Source, among: int = 0) -> list[Any]:
+        """`among` counts the items of a table, if it is a row of one."""
         guards, (value, source) = self._guards, self._held(value, source)
         self._lessons.observe(source._replace(label=f"the length of {source.label}"), len(value))
-        if len(value) > _MAX_GUARDED_ITEMS and all(map(is_frozen, value)):
+        if (len(value) > _MAX_GUARDED_ITEMS or among > _MAX_GUARDED_CELLS) and all(map(is_frozen, value)):
             self._lessons.observe(source._replace(path=(source.path, all)), hash(tuple(value)))
             guards.require(f"{guards.constant(_has_items)}({source.name}, {guards.constant(tuple(value))})")
             return list(value)
@@ -59,11 +60,11 @@ class Listings:
             self._items[key] = self._adopt(value[position], found)
         return self._items[key]
 
-    def items(self, value: Sequence[Any]) -> list[Any]:
+    def items(self, value: Sequence[Any], among: int = 0) -> list[Any]:
         """All that a list holds now."""
         self._read.add(id(value))
         if (key := (id(value), None)) not in self._items:
-            self._items[key] = self.each(value, self._sources[id(value)])
+            self._items[key] = self.each(value, self._sources[id(value)], among)
         return [*self._items[key], *self.tails.get(id(value), ())]
 
     def has_read(self, value: Any) -> bool:

@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 import collections
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import forms, unread
+from lazytensor.capture import blocks, forms, ragged, unread
 from lazytensor.capture.branches import branch, unless
 from lazytensor.capture.catching import attempt
-from lazytensor.capture.flattening import Flat, Flattener
+from lazytensor.capture.flattening import Flat
 from lazytensor.capture.journal import Contents
 from lazytensor.capture.listings import held
 from lazytensor.capture.session import active
-from lazytensor.capture.values import NUMBERS, Block, Choice, Restart, integer_node, is_number
+from lazytensor.capture.values import Block, Choice, Restart, integer_node, is_number
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input, Node
 from lazytensor.tensor import unknown
-from lazytensor.tensor.evaluation import read_value
-from lazytensor.tensor.history import next_serial
-from lazytensor.tensor.scopes import moments
 from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 MAX_CHOICES = 64
@@ -39,10 +34,6 @@ def items(value: Sequence[Any]) -> Sequence[Any]:
     if isinstance(value, list | collections.deque) and session.is_outer(value):
         return session.outer.listings.items(value)
     return held(value)
-
-
-def has_blocks(found: Sequence[Any]) -> bool:
-    return active().has_blocks and Block in map(type, found)
 
 
 def writable(value: Any, appends: bool = False) -> Any:
@@ -57,6 +48,7 @@ def writable(value: Any, appends: bool = False) -> Any:
         if not appends:
             session.lessons.copied.add(session.outer.sources[id(value)].path)
             raise Restart
+        session.aliases.note_write(value)
         value = session.outer.listings.tails.setdefault(id(value), [])
     if id(value) in session.outer.copies or not session.journal.knows(value):
         session.outer.lines[id(value)] = user_line()
@@ -68,123 +60,8 @@ def length(value: Sequence[Any]) -> Any:
     session = active()
     if session.is_outer(value):
         return session.outer.listings.length(value) + length(session.outer.listings.tails.get(id(value), []))  # type: ignore[arg-type]
-    blocks = [item.length for item in value if type(item) is Block] if has_blocks(value) else []
-    return sum(blocks, len(value) - len(blocks))
-
-
-def _flattener() -> Flattener:
-    return Flattener(active(), next(moments), next_serial(), False, False)
-
-
-def as_block(found: Sequence[Any]) -> Block | None:
-    """One Block for all these items, if they have a form in common."""
-    if len(found) == 1 and type(found[0]) is Block:
-        return found[0]
-    flattener = _flattener()
-    if len(kinds := set(map(type, found))) == 1 and kinds <= NUMBERS:
-        form: Any = forms.Rows(forms.Number(np.dtype(kinds.pop()), True), len(found), len(found))
-        if form.element.dtype.kind == "i" and max(map(abs, found)) >= 2**63:
-            return None
-    else:
-        form = forms.gathered([flattener.of(item) for item in found])
-    if not isinstance(form, forms.Rows):
-        return None
-    form = forms.Rows(_loosened(form.element), form.capacity, form.length)
-    flattener.rows(form, found, flat := Flat())
-    block: Block = form.build(iter([node for node in flat.nodes if node]), [])
-    block.sites = frozenset().union(*[x.sites for x in found if type(x) is Block])
-    active().aliases.merge(active().site, [block], flat.sources)
-    return block
-
-
-def _loosened(form: forms.Form) -> forms.Form:
-    """With a column even where all the items are the same array or number."""
-    if isinstance(form, forms.Same | forms.Window) and form.loose:
-        return _loosened(form.loose)
-    if isinstance(form, forms.Options):
-        return functools.reduce(forms.join, map(_loosened, form.forms))
-    if isinstance(form, forms.Record | forms.Listed):
-        return replace(form, children=tuple(map(_loosened, form.children)))
-    return form
-
-
-def row(block: Block, position: Any) -> Any:
-    """The item at a position that is known to be within it."""
-    active().merges.check_fresh(block)
-    nodes = [node_of(Tensor(column)[position]) for column in block.columns]
-    made: list[Any] = []
-    found = block.element.build(iter(nodes), made)
-    for copy in made:
-        active().aliases.link(copy, block, block.sites)
-    if id(found) in active().tags.merged:
-        active().tags.merged[id(found)] = found, block.sites
-    return found
-
-
-def _count(block: Block) -> int:
-    request = "the length of this list, which unlike np.array of it is taken item by item,"
-    return int(read_value(block.length, request) if isinstance(block.length, Tensor) else block.length)
-
-
-def expanded(found: Sequence[Any]) -> Sequence[Any]:
-    """The items one by one, for Python's own code."""
-    if not has_blocks(found):
-        return found
-    rows = [[row(x, at) for at in range(_count(x))] if type(x) is Block else [x] for x in found]
-    return list(itertools.chain.from_iterable(rows))
-
-
-def with_columns(block: Block) -> Block:
-    """The same items with all their values in its columns, even those that are rows of an older array."""
-    active().merges.check_fresh(block)
-    if (element := _loosened(block.element)) == block.element:
-        return block
-    _flattener().rows(forms.Rows(element, block.capacity, None), [block], flat := Flat())
-    return Block(element, [node for node in flat.nodes[:-1] if node], block.capacity, block.length)
-
-
-def stacked(found: Sequence[Any]) -> Tensor | None:
-    """`np.array` of the items, if they are numbers or arrays of one shape, or sequences of those."""
-    if (block := as_block(found)) is None:
-        return None
-    block = with_columns(block)
-    length = int(block.length) if not isinstance(block.length, Tensor) or is_known(block.length) else None
-    size = build.run_time_size(integer_node(block.length)) if length is None else length
-    columns = iter([_first_rows(column, size) for column in block.columns])
-
-    def array(form: forms.Form) -> Any:
-        for _ in range(form.tags):
-            next(columns)
-        if isinstance(form, forms.Number | forms.Array):
-            return Tensor(next(columns))
-        if isinstance(form, forms.Same) and (
-            is_number(form.value) or isinstance(form.value, np.ndarray | Tensor)
-        ):
-            node = node_of(active().present(form.value))
-            return Tensor(build.broadcast(node, (size, *node.shape)))
-        if isinstance(form, forms.Listed) or (
-            isinstance(form, forms.Record) and issubclass(form.layout.kind, tuple)
-        ):
-            parts = [_inner(child) for child in form.children]
-            return None if not parts or any(x is None for x in parts) else np.concatenate(parts, 1)
-        return None
-
-    def _inner(form: forms.Form) -> Any:
-        """With a second axis along the items that it stands for."""
-        if not isinstance(form, forms.Rows):
-            return None if (found := array(form)) is None else found[:, None]
-        own = [next(columns) for _ in form.slots]
-        is_plain = isinstance(form.element, forms.Number | forms.Array) and form.length is not None
-        return Tensor(own[-2])[:, : form.length] if is_plain else None
-
-    result: Tensor | None = array(block.element)
-    return result
-
-
-def _first_rows(column: Node, size: Any) -> Node:
-    if isinstance(size, int) and isinstance(column.shape[0], int):
-        return build.slice_axis(column, 0, slice(size))
-    return build.resize(column, (size, *column.shape[1:]))
+    sizes = [item.length for item in value if type(item) is Block] if blocks.has_blocks(value) else []
+    return sum(sizes, len(value) - len(sizes))
 
 
 def _out_of_range() -> Any:
@@ -198,7 +75,7 @@ def get(value: Sequence[Any], key: Any) -> Any:
         tail = session.outer.listings.tails.get(id(value), [])
         if (not tail or key >= 0) and -len(value) <= key < len(value):
             return session.outer.listings.item(value, session.outer.sources[id(value)], key)
-        if tail and key < 0 and not has_blocks(tail) and -key <= len(tail):
+        if tail and key < 0 and not blocks.has_blocks(tail) and -key <= len(tail):
             return tail[key]
         if key == -1 and value:
             return _from_end(
@@ -209,7 +86,7 @@ def get(value: Sequence[Any], key: Any) -> Any:
         key = operator.index(key)
     if isinstance(key, slice):
         return session.made(_sliced(found, key))
-    if has_blocks(found):
+    if blocks.has_blocks(found):
         return branch(
             key < 0 if isinstance(key, Tensor) else bool(key < 0),
             lambda: _from_end(found, key),
@@ -225,7 +102,7 @@ def _pieces(found: Sequence[Any]) -> list[Any]:
 
 def _within(piece: Any, position: Any) -> Any:
     if type(piece) is Block:
-        return row(piece, position)
+        return blocks.row(piece, position)
     return (
         piece[0]
         if len(piece) == 1
@@ -261,19 +138,13 @@ def _sliced(found: Sequence[Any], key: slice) -> Any:
     is_traced = any(isinstance(x, Tensor) and not is_known(x) for x in (key.start, key.stop, key.step))
     if key == slice(None) if not is_traced else False:
         return found[:]
-    if not has_blocks(found) and not (is_traced and isinstance(found, list) and all(map(is_number, found))):
+    if not blocks.has_blocks(found) and not (
+        is_traced and isinstance(found, list) and all(map(is_number, found))
+    ):
         return found[key]
-    if (block := as_block(found)) is None or not block.columns:
-        return expanded(found)[key]
-    size = build.run_time_size(integer_node(block.length))
-    columns = [node_of(Tensor(_first_rows(column, size))[key]) for column in block.columns]
-    rows = columns[0].shape[0]
-    count = rows if isinstance(rows, int) else Tensor(build.size_of(rows), weak=True)
-    return (
-        [forms.new_block(block.element, columns, rows if isinstance(rows, int) else None, count, block)]
-        if rows != 0
-        else []
-    )
+    if (block := blocks.as_block(found)) is None or not block.columns:
+        return blocks.expanded(found)[key]
+    return blocks.sliced(block, key)
 
 
 def is_run_time_span(value: list[Any], key: Any) -> bool:
@@ -289,34 +160,31 @@ def _unknowns(*values: Any) -> list[Node]:
     return [x for x in nodes if isinstance(x, Input) and x.value is None]
 
 
-def _is_data(form: forms.Form) -> bool:
-    """Whether a copy is as good as the item itself."""
-    is_tuple = isinstance(form, forms.Record) and not form.layout.is_mutable
-    return isinstance(form, forms.Number) or (is_tuple and all(map(_is_data, form.parts())))
-
-
 def _may_copy(block: Block, position: Any) -> bool:
     """Whether copies of the items are worth a try, since neither unrolling nor a fixed place will do."""
     leaves = _unknowns(position, block.length)
     return not active().unrollable.issuperset(leaves) and not active().hints[active().site].is_exact
 
 
-def pick(found: Sequence[Any], position: Tensor) -> Any:
-    """The item at a traced position: from a table of numbers, by unrolling a loop, or else as a Choice."""
+def pick(found: Sequence[Any], position: Tensor, request: str = "a list index") -> Any:
+    """The item at a traced position: from a table, by unrolling a loop, or else as a Choice."""
     if position.shape or position.dtype.kind not in "iub":
         raise TypeError("list indices must be integers or slices")
     position = position.astype(np.int64) if position.dtype.kind == "b" else position
     if not found:
         return _out_of_range()
-    block = as_block(found) if all(is_number(x) or isinstance(x, tuple) for x in found) else None
-    if block is not None and _is_data(block.element) and block.columns:
-        return attempt(lambda: unread.watched(lambda: row(block, position)))
-    is_uniform = len(found) == 1 or (block is not None and _is_data(block.element))
-    if not is_uniform and (len(found) > MAX_CHOICES or active().unrollable.issuperset(_unknowns(position))):
-        unknown.refuse(node_of(position), "a list index")
+    block = blocks.as_block(found) if all(is_number(x) or isinstance(x, tuple) for x in found) else None
+    if block is not None and blocks.is_data(block.element) and block.columns:
+        return attempt(lambda: unread.watched(lambda: blocks.row(block, position)))
+    is_uniform = len(found) == 1 or (block is not None and blocks.is_data(block.element))
+    row_at = None if is_uniform else ragged.table(found)
+    if not (is_uniform or row_at) and (
+        len(found) > MAX_CHOICES or active().unrollable.issuperset(_unknowns(position))
+    ):
+        unknown.refuse(node_of(position), request)
     positions = Tensor(build.iota(len(found)))
     index = attempt(lambda: unread.watched(lambda: positions[position]))  # which wraps and checks it
-    return found[0] if is_uniform else _choice(index, found)
+    return found[0] if is_uniform else row_at(index) if row_at else _choice(index, found)
 
 
 def _choice(index: Tensor, found: Sequence[Any]) -> Choice:
@@ -345,14 +213,14 @@ def put(value: list[Any], key: Any, item: Any) -> None:
     """`value[key] = item`, in a list that is `writable`."""
     if isinstance(key, Tensor) and is_known(key):
         key = operator.index(key)
-    if not isinstance(key, Tensor) and not has_blocks(value):
+    if not isinstance(key, Tensor) and not blocks.has_blocks(value):
         value[key] = item
         return
     if not value and not isinstance(key, slice):
         _out_of_range()
-    both = None if isinstance(key, slice) else as_block([*value, item])
-    if both is None or not (_is_data(both.element) or _may_copy(both, key)):
-        value[:] = expanded(value)
+    both = None if isinstance(key, slice) else blocks.as_block([*value, item])
+    if both is None or not (blocks.is_data(both.element) or _may_copy(both, key)):
+        value[:] = blocks.expanded(value)
         value[key] = item
         return
     size = length(value)
@@ -366,7 +234,7 @@ def _replace(value: list[Any], make: Callable[[], Block]) -> None:
 
 
 def _with_item(value: list[Any], both: Block, key: Any, item: Any) -> Block:
-    size, flattener = length(value), _flattener()
+    size, flattener = length(value), blocks.flattener()
     capacity = None if both.capacity is None else both.capacity - 1
     flattener.rows(forms.Rows(both.element, capacity, None), value, flat := Flat())
     flattener.flatten(both.element, item, own := Flat())
@@ -380,7 +248,7 @@ def _with_item(value: list[Any], both: Block, key: Any, item: Any) -> Block:
 
 
 def _one_block(found: Sequence[Any]) -> Block:
-    if (block := as_block(found)) is None:
+    if (block := blocks.as_block(found)) is None:
         raise LazyTensorError(
             f"{user_line()}: where a list's length or order changes at run time, its items must be alike. "
             "Give them one type and shape, or use an array and a count"
@@ -403,7 +271,7 @@ def rearranged(
 
 def shuffle(value: list[Any], shuffle_array: Callable[[Tensor], Any]) -> None:
     """A list that is `writable`. Generators put a list and an array of one length in the same order."""
-    order = Tensor(build.apply("copy", build.iota(count := _count(_one_block(value)))), scalar=False)
+    order = Tensor(build.apply("copy", build.iota(count := blocks.count_of(_one_block(value)))), scalar=False)
     shuffle_array(order)
     value[:] = rearranged(value, lambda _: order, count, count) if count else []
 
@@ -411,7 +279,7 @@ def shuffle(value: list[Any], shuffle_array: Callable[[Tensor], Any]) -> None:
 def insert(value: list[Any], position: Any, item: Any) -> None:
     """Into a list that is `writable`."""
     is_static = not isinstance(position, Tensor) or is_known(position)
-    if is_static and (not has_blocks(value) or operator.index(position) == 0):
+    if is_static and (not blocks.has_blocks(value) or operator.index(position) == 0):
         return value.insert(position, item)
     size = length(value)
     at = np.clip(position + size * (position < 0), 0, size)
@@ -424,7 +292,7 @@ def pop(value: list[Any], position: Any = -1) -> Any:
     if isinstance(position, Tensor) and is_known(position):
         position = operator.index(position)
     if not isinstance(position, Tensor) and (
-        not has_blocks(value) or (position in (0, -1) and type(value[position]) is not Block)
+        not blocks.has_blocks(value) or (position in (0, -1) and type(value[position]) is not Block)
     ):
         return value.pop(position)
     if not value:

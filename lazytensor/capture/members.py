@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 import collections
-import functools
 import operator
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
 from lazytensor.capture import private, records
-from lazytensor.capture.branches import Undecided, branch, definite
+from lazytensor.capture.branches import Undecided, definite
 from lazytensor.capture.journal import Attribute, Entry, Place, Variable, dict_class
 from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Choice, RunTimeObject, is_number
 from lazytensor.errors import LazyTensorError, Refusal, user_line
-from lazytensor.graph.graph import topological_order
-from lazytensor.graph.nodes import Input
 from lazytensor.tensor.evaluation import read_value
-from lazytensor.tensor.tensor import Tensor, is_known, is_scalar, is_weak, node_of
-
-_MAX_SEARCHED_KEYS = 32
+from lazytensor.tensor.tensor import Tensor, is_scalar, is_weak
 
 
 def attribute(owner: Any, name: str) -> Place:
@@ -97,52 +90,6 @@ def factory_of(owner: dict[Any, Any]) -> Any:
 
 def pairs(owner: dict[Any, Any]) -> list[tuple[Any, Any]]:
     return [(key, entry(owner, key).get()) for key in keys(owner)]
-
-
-def look_up(owner: dict[Any, Any], key: Any, found: Callable[[Any], Any], missing: Callable[[], Any]) -> Any:
-    """`found(k)` for the key k that equals a traced number or tuple of those, or else `missing()`."""
-    known = [x for x in unordered_keys(owner) if _is_like(x, key)]
-
-    def search(at: int) -> Any:
-        if at == len(known):
-            return missing()
-        test = functools.reduce(operator.and_, map(operator.eq, _row(key), _row(known[at])))
-        return branch(test, lambda: found(known[at]), lambda: search(at + 1))
-
-    return search(0)
-
-
-def _row(key: Any) -> Any:
-    return key if isinstance(key, tuple) else (key,)
-
-
-def _is_like(key: Any, wanted: Any) -> bool:
-    is_alike = isinstance(key, tuple) == isinstance(wanted, tuple) and len(_row(key)) == len(_row(wanted))
-    return is_alike and all(map(is_number, _row(key)))
-
-
-def _comes_from_data(key: Any) -> bool:
-    """Whether it is a number, or a tuple of those, that no unrolling would tell."""
-    traced = [node_of(x) for x in _row(key) if isinstance(x, Tensor) and not is_known(x)]
-    if not traced or not all(map(is_number, _row(key))):
-        return False
-    leaves = [x for x in topological_order(traced) if isinstance(x, Input) and x.value is None]
-    constants = active().unrollable.union([x.node for x in active().outer.inputs if not x.node.shape])
-    return not constants.issuperset(leaves)
-
-
-def is_searched(owner: dict[Any, Any], key: Any) -> bool:
-    """Whether a key comes from data, and the dict is a small table."""
-    return type(owner) is dict and len(owner) <= _MAX_SEARCHED_KEYS and _comes_from_data(key)
-
-
-def holds_row(owner: Any, key: Any) -> Any:
-    """`key in owner` for a tuple that comes from data, such as a cell of a grid. For any other key, None."""
-    if not isinstance(key, tuple) or id(owner) in active().sets or not _comes_from_data(key):
-        return None
-    rows = [x for x in (unordered_keys(owner) if isinstance(owner, dict) else owner) if _is_like(x, key)]
-    tests = [part == np.array(column) for part, column in zip(key, zip(*rows, strict=True), strict=False)]
-    return bool(rows) and functools.reduce(operator.and_, tests).any()
 
 
 def set_keys(owner: Any, items: Callable[[], Any]) -> list[Any]:

@@ -27,6 +27,7 @@ class Hint:
 
     is_exact: bool = False  # arrays and objects keep their identity through its merges
     keeps_types: bool = False  # and numbers keep their types
+    keeps_rows: bool = False  # those of the list that it indexes are written, so no table will do
     can_unroll: bool = False
     is_table: bool = False  # the set that it makes has members that depend on data
     has_effects: bool = False  # its clean-up has, so a failure must wait for that

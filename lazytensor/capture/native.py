@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import bytecode, contents, journal, lists, members, records
+from lazytensor.capture import blocks, bytecode, contents, journal, lists, members, records
 from lazytensor.capture.arrays import object_parts
 from lazytensor.capture.callables import (
     Kind,
@@ -349,7 +349,7 @@ class Installed:
         self._reach = reach
         sequences = [journal.Contents(x) for x in reach.containers if not isinstance(x, dict)]
         self._given = [(_real(place), _present(place.get())) for place in reach.places.values()]
-        self._given += [(x, tuple(map(_present, lists.expanded(lists.items(x.owner))))) for x in sequences]
+        self._given += [(x, tuple(map(_present, blocks.expanded(lists.items(x.owner))))) for x in sequences]
         self._originals = [(place, place.get()) for place, _ in self._given]
         self._arrays = [(array, array.copy()) for array in reach.arrays.values() if array.flags.writeable]
         _install(self._given)

@@ -13,6 +13,7 @@ import numpy as np
 
 from lazytensor import tree
 from lazytensor.capture import (
+    blocks,
     caught,
     classes,
     direct,
@@ -22,6 +23,7 @@ from lazytensor.capture import (
     members,
     numbers,
     prelude,
+    searches,
     texts,
     widening,
 )
@@ -175,7 +177,7 @@ def _of_sequences(function: Operator, a: Any, b: Any) -> Any:
         return NotImplemented
     if function is operator.add:
         return kind([*lists.items(a), *lists.items(b)])
-    first, second = lists.expanded(lists.items(a)), lists.expanded(lists.items(b))
+    first, second = blocks.expanded(lists.items(a)), blocks.expanded(lists.items(b))
     if all(isinstance(x, CONSTANTS) for x in tree.leaves(([*first], [*second]), active().is_outer)):
         return NotImplemented
 
@@ -300,19 +302,17 @@ def contains(container: Any, item: Any) -> Any:
     container, item = definite(container), definite(item)
     if (found := classes.call_special(container, "__contains__", item)) is not NotImplemented:
         return truth(found)
-    if (
-        isinstance(container, dict | set | frozenset)
-        and (found := members.holds_row(container, item)) is not None
-    ):
-        return truth(found)
+    is_fixed = isinstance(container, dict | set | frozenset) and id(container) not in active().sets
+    if is_fixed and searches.is_searched(container, item):
+        return truth(searches.holds(container, item))
     if isinstance(container, dict) and not isinstance(item, Tensor):
         return members.bound(members.entry(container, members.hashable(item)).get()) is not UNBOUND
     if type(container) is collections.deque:
         container = list(container)
-    if isinstance(container, list) and lists.has_blocks(lists.items(container)):
+    if isinstance(container, list) and blocks.has_blocks(lists.items(container)):
         if not is_number(item):
             return active().call(prelude.holds, (container, item), {})
-        container = lists.stacked(lists.items(container))
+        container = blocks.stacked(lists.items(container))
     if isinstance(container, Tensor) or (isinstance(container, np.ndarray) and isinstance(item, Tensor)):
         return truth((container == item).any())
     if isinstance(container, range) and isinstance(item, Tensor):

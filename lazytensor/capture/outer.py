@@ -23,7 +23,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazytensor.capture import journal
-from lazytensor.capture.arrays import base_of, can_move, object_parts, offset_in, view_at, view_like
+from lazytensor.capture.arrays import (
+    base_of,
+    can_move,
+    check_unstructured,
+    object_parts,
+    offset_in,
+    view_at,
+    view_like,
+)
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.guards import Guards, Lessons, Source
 from lazytensor.capture.listings import Listings, held
@@ -321,6 +329,7 @@ class Outer:
     def _view(self, value: Array, source: Source) -> Tensor:
         """A view of memory that is written. Like the present row of a table, it may move between calls."""
         guards, base = self.guards, base_of(value)
+        check_unstructured(base)
         whole = guards.root(base, source.label)
         guards.require(f"{guards.constant(base_of)}({source.name}) is {whole.name}")
         guards.require(f"{guards.constant(_layout)}({source.name}) == {guards.constant(_layout(value))}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lazytensor import tree
-from lazytensor.capture import forms, lists
+from lazytensor.capture import blocks, forms
 from lazytensor.capture.values import Block, integer_node
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.deferred import Text, holds_tensors
@@ -25,7 +25,7 @@ def packed(items: Sequence[Any], plain: Callable[[Any], Any]) -> Packed:
     elements, parts = list[forms.Form | None](), list[Any]()
     for item in items:
         if type(item) is Block:
-            _check((block := lists.with_columns(item)).element)
+            _check((block := blocks.with_columns(item)).element)
             elements.append(block.element)
             parts.append([*map(Tensor, block.columns), Tensor(integer_node(block.length))])
         else:

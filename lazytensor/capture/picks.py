@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import items, iteration, lists
+from lazytensor.capture import blocks, items, iteration, lists
 from lazytensor.capture.session import active
 from lazytensor.capture.values import Block, is_frozen, is_number
 from lazytensor.tensor.aliasing import read_only
@@ -28,7 +28,7 @@ def picked(population: Any, draw: Callable[[Any], Any]) -> Any:
     found = lists.items(population) if isinstance(population, list | tuple | collections.deque) else ()
     if all(is_number(x) or is_frozen(x) or (type(x) is Block and not x.element.copies) for x in found):
         return draw(population)
-    if lists.has_blocks(found):
+    if blocks.has_blocks(found):
         count = iteration.settled(lists.length(found))
         return (
             _by_position(population, count, draw) if type(count) is int else _linked(draw(population), found)
@@ -57,8 +57,8 @@ def _linked(result: Any, population: Sequence[Any]) -> Any:
 def shuffle(value: list[Any], shuffle_array: Callable[[Tensor], Any]) -> None:
     """Data moves as the rows of one table, unless a write shows that items must stay the same objects."""
     session, found = active(), tuple(lists.items(value))
-    is_few = len(found) <= lists.MAX_CHOICES and not (lists.has_blocks(found) or all(map(is_number, found)))
-    if is_few and (session.hints[session.site].is_exact or not (_is_data(found) and lists.as_block(found))):
+    is_few = len(found) <= lists.MAX_CHOICES and not (blocks.has_blocks(found) or all(map(is_number, found)))
+    if is_few and (session.hints[session.site].is_exact or not (_is_data(found) and blocks.as_block(found))):
         shuffle_array(order := Tensor(node_of(np.arange(len(found))), scalar=False))
         lists.writable(value)[:] = [lists.pick(found, order[at]) for at in range(len(found))]
     elif found:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import contents, lists, members, packing, records, widening
+from lazytensor.capture import blocks, contents, lists, members, packing, records, widening
 from lazytensor.capture.arrays import object_parts
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, is_users, kind_of, package_of
@@ -259,7 +259,7 @@ class Plain:
 
     def _container(self, value: Any) -> Any:
         kind, is_outer = type(value), self._session.is_outer(value)
-        if kind is collections.deque and (self._stacks or lists.has_blocks(value)):
+        if kind is collections.deque and (self._stacks or blocks.has_blocks(value)):
             found = self._container(list(value))
             if type(found) is packing.Packed:
                 make, limit = found.make, value.maxlen
@@ -267,13 +267,13 @@ class Plain:
             return found if self._stacks else kind(found, value.maxlen)
         if kind is list:
             found = lists.items(value)
-            if lists.has_blocks(found) and not self._keeps:
+            if blocks.has_blocks(found) and not self._keeps:
                 if self._packs:
                     self.has_packed = True
                     return packing.packed(found, self.of)
-                if self._stacks and (array := lists.stacked(found)) is not None:
+                if self._stacks and (array := blocks.stacked(found)) is not None:
                     return self.of(array)
-                found = lists.expanded(found)
+                found = blocks.expanded(found)
             if self._stacks and Choice in map(type, found):  # a copy will do, and needs no branches
                 found = list(map(_selected, found))
             new = found if set(map(type, found)) <= ATOMS else [self.of(item) for item in found]

@@ -29,7 +29,10 @@ def shared_parts(session: Session, result: Any) -> list[Any]:
             return True  # its objects may be the caller's, or in another list too
         if isinstance(part, Tensor | np.ndarray | Block):  # a merge may have copied it
             return not is_number(part) and not arrays.isdisjoint(session.aliases.origins(session.owner(part)))
-        is_callers = session.is_outer(part) or id(part) in outer.copies or id(part) in session.rebuilt
+        origins = (
+            session.aliases.identities([part]) if type(part) is list else [id(part)]
+        )  # as of a table's row
+        is_callers = any(x in outer.sources or x in outer.copies or x in session.rebuilt for x in origins)
         return is_callers and _can_change(part)
 
     def note(part: Any) -> bool:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lazytensor.capture import lists
+from lazytensor.capture import blocks, lists
 from lazytensor.capture.session import active
 from lazytensor.capture.values import Restart
 from lazytensor.tensor.scopes import moments
@@ -46,7 +46,7 @@ def watch_items(value: Any) -> Watch:
 def watch(value: Any) -> Watch:
     """For steps over a list or a deque as it is now. Only a plain list's items may be replaced meanwhile."""
     session, before = active(), list(lists.items(value))
-    site, is_plain = session.site, isinstance(value, list) and not lists.has_blocks(before)
+    site, is_plain = session.site, isinstance(value, list) and not blocks.has_blocks(before)
 
     checked = session.changes
 
@@ -54,7 +54,7 @@ def watch(value: Any) -> Watch:
         if session.changes == checked:
             return
         now = lists.items(value)
-        is_same = not lists.has_blocks(now) if is_plain else all(map(operator.is_, now, before))
+        is_same = not blocks.has_blocks(now) if is_plain else all(map(operator.is_, now, before))
         if not (is_same and len(now) == len(before)) and not session.hints[site].is_live:
             session.hints[site].is_live = True
             raise Restart

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import attributes, direct, host, lists, prelude
+from lazytensor.capture import attributes, blocks, direct, host, lists, prelude
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.plain import Plain, Walked
@@ -98,8 +98,8 @@ def _joined(function: Any, arrays: Any, *args: Any, **kwargs: Any) -> Any:
     arrays = definite(arrays)
     found = lists.items(arrays) if type(arrays) is list else ()
     if (
-        not lists.has_blocks(found)
-        or (rows := lists.stacked(found)) is None
+        not blocks.has_blocks(found)
+        or (rows := blocks.stacked(found)) is None
         or len(args) > 1
         or set(kwargs) - {"axis"}
     ):

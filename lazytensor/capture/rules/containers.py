@@ -21,6 +21,7 @@ from lazytensor.capture import (
     operators,
     prelude,
     records,
+    searches,
 )
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import is_users, rule
@@ -136,8 +137,8 @@ def _update(owner: dict[Any, Any], other: Any = (), /, **kwargs: Any) -> None:
 
 @rule(dict.get)
 def _get(owner: dict[Any, Any], key: Any, default: Any = None) -> Any:
-    if default is not UNBOUND and members.is_searched(owner, key := definite(key)):
-        return members.look_up(owner, key, functools.partial(_get, owner), lambda: default)
+    if default is not UNBOUND and type(owner) is dict and searches.is_searched(owner, key := definite(key)):
+        return searches.look_up(owner, key, functools.partial(_get, owner), lambda: default)
     found = members.bound(members.entry(owner, members.hashable(key)).get())
     return default if found is UNBOUND else found
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from lazytensor.capture import (
+    blocks,
     classes,
     forms,
     host,
@@ -398,7 +399,7 @@ def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
         found
         and all(map(_is_array, found))
         and not active().hints[active().site].is_exact
-        and lists.as_block(found)
+        and blocks.as_block(found)
     ):
         size = lists.length(found)
         return active().made(lists.rearranged(found, lambda to: order[to], size, size))
@@ -431,7 +432,7 @@ def _key_columns(keys: Any) -> list[Any]:
     """An array for each part of the keys, the most significant first."""
     if keys and all(isinstance(key, tuple) and len(key) == len(keys[0]) for key in keys):
         return [column for part in zip(*keys, strict=True) for column in _key_columns(list(part))]
-    block = lists.as_block(keys)
+    block = blocks.as_block(keys)
     if block and isinstance(block.element, forms.Record) and not block.element.layout.is_mutable:
         parts = [
             walk(list, _map(functools.partial(prelude.part, at), keys)) for at in block.element.layout.keys

@@ -17,6 +17,7 @@ import numpy as np
 
 from lazytensor.capture import (
     attributes,
+    blocks,
     caught,
     classes,
     direct,
@@ -266,7 +267,7 @@ def _copied(value: Any, memo: dict[int, Any] | None) -> Any:
     if type(value) is list:
         found: Any = [
             part(item)
-            for item in (lists.items(value) if memo is None else lists.expanded(lists.items(value)))
+            for item in (lists.items(value) if memo is None else blocks.expanded(lists.items(value)))
         ]
     elif type(value) in records.DICTS:
         found = copy_of(value)

@@ -8,7 +8,7 @@ import heapq
 from collections import deque
 from typing import Any
 
-from lazytensor.capture import iteration, lists, native, numbers, prelude
+from lazytensor.capture import blocks, iteration, lists, native, numbers, prelude
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.iteration import larger
@@ -26,7 +26,7 @@ def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
 
 def _store(owner: deque[Any], found: list[Any], keeps_end: bool = True) -> None:
     """Make these its items, less those that its `maxlen` pushes out."""
-    if (limit := owner.maxlen) is not None and lists.has_blocks(found):
+    if (limit := owner.maxlen) is not None and blocks.has_blocks(found):
         size = lists.length(found)
         extra = larger(size - limit, 0)
         found = lists.rearranged(found, lambda to: to + extra * keeps_end, size - extra, limit)
@@ -55,7 +55,7 @@ def _pop(position: int, owner: deque[Any]) -> Any:
 @rule(deque.rotate)
 def _rotate(owner: deque[Any], n: Any = 1) -> None:
     found, n = list(owner), iteration.settled(definite(n))
-    if type(n) is int and not lists.has_blocks(found):
+    if type(n) is int and not blocks.has_blocks(found):
         lists.writable(owner).rotate(n)
     elif found:
         size = lists.length(found)
