@@ -10,7 +10,7 @@ from typing import Any
 
 from lazytensor.capture.journal import Entry, Journal, Place, Variable
 from lazytensor.capture.shadows import Shadow
-from lazytensor.capture.values import UNBOUND, Choice, Marker
+from lazytensor.capture.values import UNBOUND, Choice, Marker, integer_node, weak
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.tensor import Tensor
 
@@ -49,8 +49,8 @@ class Arrivals:
         self._may_differ |= (repeats and len(regions) > 1) or any(map(_may_have_come, later))
         self._pairs[self._last[1], key] += self._last[0] == regions
         self._last = regions, key
-        journal.write(self._clock, self._clock.get() + 1)
-        return journal.write(stamp, stamp.get() + (stamp.get() == 0) * self._clock.get())
+        journal.write(self._clock, _as_int(self._clock.get() + 1))
+        return journal.write(stamp, _as_int(stamp.get() + (stamp.get() == 0) * self._clock.get()))
 
     def _groups(self, keys: Sequence[Hashable]) -> list[list[Hashable]]:
         """Those that are always stored one after another arrive together."""
@@ -115,6 +115,11 @@ class Orders(dict[int, Arrivals]):
         now = place.peek() if type(place) is Shadow else place.get()
         if value is UNBOUND or any(x is UNBOUND for x in (now.options if type(now) is Choice else [now])):
             self.of(owner).note(place.name, value, repeats)
+
+
+def _as_int(count: Any) -> Any:
+    """One type on every path, or a merge might make a Choice of it."""
+    return weak(integer_node(count))
 
 
 def _may_have_come(stamp: Variable) -> bool:

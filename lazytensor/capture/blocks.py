@@ -42,7 +42,7 @@ def as_block(found: Sequence[Any]) -> Block | None:
     )
     if not isinstance(form, forms.Rows):
         return None
-    form = forms.Rows(_loosened(form.element), form.capacity, form.length)
+    form = replace(form, element=_loosened(form.element))
     own.rows(form, found, flat := Flat())
     block: Block = form.build(iter([node for node in flat.nodes if node]), [])
     block.sites = frozenset().union(*[x.sites for x in found if type(x) is Block])
@@ -77,7 +77,8 @@ def _loosened(form: forms.Form) -> forms.Form:
 def row(block: Block, position: Any) -> Any:
     """The item at a position that is known to be within it."""
     active().merges.check_fresh(block)
-    nodes = [node_of(Tensor(column)[position]) for column in block.columns]
+    position = position if block.head is None else block.head + position
+    nodes = [node_of(Tensor(column)[position]) for column in block.stored]
     made: list[Any] = []
     found = block.element.build(iter(nodes), made)
     for copy in made:
@@ -106,7 +107,7 @@ def with_columns(block: Block) -> Block:
     if (element := _loosened(block.element)) == block.element:
         return block
     flattener().rows(forms.Rows(element, block.capacity, None), [block], flat := Flat())
-    return Block(element, [node for node in flat.nodes[:-1] if node], block.capacity, block.length)
+    return Block(element, [node for node in flat.nodes[:-1] if node], block.capacity, block.length, None)
 
 
 def stacked(found: Sequence[Any]) -> Tensor | None:
@@ -140,7 +141,11 @@ def stacked(found: Sequence[Any]) -> Tensor | None:
         if not isinstance(form, forms.Rows):
             return None if (found := array(form)) is None else found[:, None]
         own = [next(columns) for _ in form.slots]
-        is_plain = isinstance(form.element, forms.Number | forms.Array) and form.length is not None
+        is_plain = (
+            isinstance(form.element, forms.Number | forms.Array)
+            and form.length is not None
+            and not form.is_queue
+        )
         return Tensor(own[-2])[:, : form.length] if is_plain else None
 
     result: Tensor | None = array(block.element)

@@ -16,13 +16,14 @@ from lazytensor.capture.values import DEAD, Choice, Conflict, Unreachable
 from lazytensor.errors import LazyTensorError, Origin, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import BOOL, INT64
+from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Constant, Input, Node
-from lazytensor.graph.shapes import ANY_LENGTH
 from lazytensor.tensor import scopes, versions
 from lazytensor.tensor.evaluation import read_value
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.subtrace import body_parameter, dated, enclosed, reshaped_result, with_stand_ins
 from lazytensor.tensor.tensor import Tensor, is_known, node_of
+from lazytensor.transforms.accesses import overwritten
 from lazytensor.transforms.loop_forms import results_of
 
 Action = Callable[[], Any]
@@ -294,6 +295,12 @@ def selected(
     def is_ready(node: Node | None) -> bool:
         return node is None or isinstance(node, Constant | Input) or history_of(node).serial < start
 
+    def original(node: Node | None, slot: Slot) -> Node | None:
+        """The growing array that a side has written to."""
+        while node and not is_ready(node):
+            node = overwritten(node)
+        return node if node and node.lengths and build.opened(node.shape) == slot[0] else None
+
     results: list[Node] = []
     pending: list[int] = []
     for at, (a, b, slot) in enumerate(zip(*outputs, slots, strict=True)):
@@ -305,29 +312,34 @@ def selected(
         ):
             results.append(_chosen(taken, a, b) if a and b else a or b or zeros(slot))
         else:
-            results.append(
-                firsts[at]
-                if at < len(firsts)
-                else next((x for x in (b, a) if x and is_ready(x)), zeros(slot))
-            )
+            olds = [x for x in (b, a, original(a, slot), original(b, slot)) if x and is_ready(x)]
+            results.append(firsts[at] if at < len(firsts) else next(iter(olds), None) or zeros(slot))
             pending.append(at)
     before = list(results)
     for runs, step, nodes in zip((taken, build.apply("logical_not", taken)), steps, outputs, strict=True):
         changed = {at: node for at in pending if (node := nodes[at]) is not None and node is not before[at]}
         if not changed:
             continue
-        carries = [body_parameter(*slots[at]) for at in changed]
+        # What the first side may have written is passed on, since reading its old value would take a copy.
+        written = [at for at in pending if slots[at][0] and results[at] is not before[at]]
+        read = set(topological_order(changed.values(), stops_at=is_ready) if written else ())
+        carries = {
+            at: body_parameter(*slots[at])
+            for at in pending
+            if at in changed or (at in written and before[at] in read)
+        }
         # Where this side runs the other has not, so each carry still has its first value.
         standing = {
-            before[at]: x
-            for at, x in zip(changed, carries, strict=True)
-            if x.shape and ANY_LENGTH not in slots[at][0]
+            before[at]: build.resize(x, before[at].shape, zeroed=False)
+            for at, x in carries.items()
+            if x.shape and bool(before[at].lengths) == bool(x.lengths)
         }
-        body, outer = enclosed(with_stand_ins(list(changed.values()), standing, step), [step, *carries])
+        ends = with_stand_ins([changed.get(at, x) for at, x in carries.items()], standing, step)
+        body, outer = enclosed(ends, [step, *carries.values()])
         loop = build.loop(
-            "cond", body, build.cast(runs, INT64), [results[at] for at in changed], (), outer, length=1
+            "cond", body, build.cast(runs, INT64), [results[at] for at in carries], (), outer, length=1
         )
-        for at, node in zip(changed, results_of(loop), strict=True):
+        for at, node in zip(carries, results_of(loop), strict=True):
             results[at] = reshaped_result(dated(node), slots[at][0])
     return results
 

@@ -31,7 +31,7 @@ from lazytensor.tensor.subtrace import body_parameter, dated, reshaped_result
 from lazytensor.tensor.tensor import Tensor, held_node, node_of
 
 _MAX_ATTEMPTS, _MAX_PERIOD = 24, 4
-_MAX_RESERVED_BYTES = 1 << 24  # for a list that may stay much shorter
+_MAX_RESERVED_BYTES = 1 << 10  # a list with fixed room is copied wherever a step may lengthen it
 
 
 class Peel(BaseException):
@@ -268,11 +268,17 @@ class Carries:
         size = sum(
             math.prod(shape) * dtype.itemsize for shape, dtype in rows.element.slots if is_static(shape)
         )
-        fits = math.isfinite(capacity) and (
-            carry.exact_growth is not None or capacity * size <= _MAX_RESERVED_BYTES
+        fits = (
+            math.isfinite(capacity)
+            and not rows.is_queue
+            and (carry.exact_growth is not None or capacity * size <= _MAX_RESERVED_BYTES)
         )
         return replace(
-            form, children=(*prefix, Rows(rows.element, max(int(capacity), 1) if fits else None, None))
+            form,
+            children=(
+                *prefix,
+                Rows(rows.element, max(int(capacity), 1) if fits else None, None, rows.is_queue),
+            ),
         )
 
     def _first_length(self, carry: _Carry) -> int | None:
@@ -433,7 +439,7 @@ def _unbounded(form: Form, before: Form) -> Form:
     if form == before:
         return form
     if isinstance(form, Rows):
-        return Rows(form.element, None, None)
+        return replace(form, capacity=None, length=None)
     parts = tuple([_unbounded(part, Nothing()) for part in form.parts()])
     if isinstance(form, Options):
         return Options(parts)

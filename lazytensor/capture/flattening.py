@@ -102,8 +102,11 @@ class Flattener:
             return Same(value, options) if self._is_old(value.index) else options
         if isinstance(value, Block):
             length = value.length if isinstance(value.length, int) else None
-            rows = Rows(value.element, value.capacity, length)
-            nodes = [*value.columns, *([] if length is not None else [integer_node(value.length)])]
+            rows = Rows(value.element, value.capacity, length, value.head is not None)
+            nodes = [
+                *value.stored,
+                *[node_of(x) for x in (value.length, value.head) if isinstance(x, Tensor)],
+            ]
             return Same(value, rows) if all(history_of(x).serial < self._serial for x in nodes) else rows
         if isinstance(value, Tensor) or (type(value) is np.ndarray and value.dtype in SUPPORTED):
             return self._array(value)
@@ -276,18 +279,27 @@ class Flattener:
         """Flatten items of a list as one Block. A Block that comes first is extended in place."""
         sources: list[Any] = []
         columns: list[Node] | None = None
-        length: Any = 0
+        first = items[0] if form.is_queue and items and isinstance(items[0], Block) else None
+        stays = first is not None and first.head is not None and first.element == form.element
+        head, length = first.head if first and stays else 0, 0
         for is_block, group in itertools.groupby(items, lambda item: isinstance(item, Block)):
             for piece in group if is_block else [list(group)]:
                 more, count = self._columns(form.element, piece, sources)
                 if columns is None:
-                    columns = [_with_rows(column, form.capacity) for column in more]
+                    columns = (
+                        list(first.stored)
+                        if first and stays
+                        else [_with_rows(x, form.capacity) for x in more]
+                    )
                 else:
                     put = _put_within if is_block else _put
-                    columns = [put(a, b, length, form.capacity) for a, b in zip(columns, more, strict=True)]
+                    columns = [
+                        put(a, b, head + length if stays else length, form.capacity)
+                        for a, b in zip(columns, more, strict=True)
+                    ]
                 length = length + count
         flat.nodes += [None] * len(form.element.slots) if columns is None else columns
-        flat.nodes.append(integer_node(length))
+        flat.nodes += map(integer_node, [head] * form.is_queue + [length])
         flat.sources.append(sources)
 
     def _columns(self, element: Form, piece: Any, sources: list[Any]) -> tuple[list[Node], Any]:

@@ -215,11 +215,15 @@ class Rows(Form):
     element: Form
     capacity: int | None
     length: int | None
+    is_queue: bool = False  # then it has no capacity
 
     @property
     def slots(self) -> list[Slot]:
         rows = ANY_LENGTH if self.capacity is None else self.capacity
-        return [*[((rows, *shape), dtype) for shape, dtype in self.element.slots], _COUNT]
+        return [
+            *[((rows, *shape), dtype) for shape, dtype in self.element.slots],
+            *[_COUNT] * (1 + self.is_queue),
+        ]
 
     @property
     def copies(self) -> int:
@@ -227,19 +231,24 @@ class Rows(Form):
 
     def build(self, nodes: Iterator[Node], made: list[Any]) -> Any:
         *columns, length = [next(nodes) for _ in self.slots]
-        made.append(
-            new_block(
-                self.element, columns, self.capacity, weak(length) if self.length is None else self.length
-            )
+        head, count = (
+            weak(columns.pop()) if self.is_queue else None,
+            weak(length) if self.length is None else self.length,
         )
+        made.append(new_block(self.element, columns, self.capacity, count, head=head))
         return made[-1]
 
 
 def new_block(
-    element: Form, columns: Sequence[Node], capacity: int | None, length: Any, *origins: Block
+    element: Form,
+    columns: Sequence[Node],
+    capacity: int | None,
+    length: Any,
+    *origins: Block,
+    head: Any = None,
 ) -> Block:
     """One that the running loop has built, or that has the items of `origins`."""
-    session, block = active(), Block(element, list(map(dated, columns)), capacity, length)
+    session, block = active(), Block(element, list(map(dated, columns)), capacity, length, head)
     block.sites = frozenset([session.site]).union(*[origin.sites for origin in origins])
     session.has_blocks = True
     session.journal.note_birth(block)
@@ -351,7 +360,12 @@ def united(a: Form, b: Form) -> Form | None:
         return _lists(a, b)
     if isinstance(a, Rows) and isinstance(b, Rows):
         capacity = None if a.capacity is None or b.capacity is None else max(a.capacity, b.capacity)
-        return _rows(join(a.element, b.element), capacity, a.length if a.length == b.length else None)
+        return _rows(
+            join(a.element, b.element),
+            capacity,
+            a.length if a.length == b.length else None,
+            a.is_queue or b.is_queue,
+        )
     return None
 
 
@@ -438,10 +452,10 @@ def _arrays(a: Number | Array, b: Number | Array) -> Form | None:
     return Array(shape, a.dtype, a.in_c_order and b.in_c_order, a.tags)
 
 
-def _rows(element: Form, capacity: int | None, length: int | None) -> Form:
+def _rows(element: Form, capacity: int | None, length: int | None, is_queue: bool) -> Form:
     if any(ANY_LENGTH in shape for shape, _ in element.slots):
         return Broken("a list of arrays whose lengths differ")
-    return element if isinstance(element, Broken) else Rows(element, capacity, length)
+    return element if isinstance(element, Broken) else Rows(element, capacity, length, is_queue)
 
 
 def as_rows(form: Form) -> Rows | None:
@@ -458,6 +472,7 @@ def gathered(children: Sequence[Form]) -> Form:
         functools.reduce(join, [Nothing(), *[x.element for x in rows]]),
         None if None in capacities else sum(capacities),
         None if None in lengths else sum(lengths),
+        bool(rows) and rows[0].is_queue,
     )
 
 

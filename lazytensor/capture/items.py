@@ -134,7 +134,7 @@ def of_dict(owner: dict[Any, Any], key: Any) -> Any:
     if type(owner) is dict and searches.is_searched(owner, key := definite(key)):
         return searches.look_up(owner, key, functools.partial(of_dict, owner), lambda: _no_key(key))
     session, key = active(), members.hashable(key)
-    if (found := members.bound(members.entry(owner, key).get())) is not UNBOUND:
+    if (found := members.decided(members.entry(owner, key))) is not UNBOUND:
         return found
     if (found := classes.call_special(owner, "__missing__", key)) is not NotImplemented:
         return found

@@ -6,7 +6,7 @@ import collections
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from lazytensor.capture.flattening import Flat
 from lazytensor.capture.journal import Contents
 from lazytensor.capture.listings import held
 from lazytensor.capture.session import active
-from lazytensor.capture.values import Block, Choice, Restart, integer_node, is_number
+from lazytensor.capture.values import Block, Choice, Restart, integer_node, is_number, weak
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.graph import topological_order
@@ -26,6 +26,7 @@ from lazytensor.tensor import unknown
 from lazytensor.tensor.tensor import Tensor, is_known, node_of
 
 MAX_CHOICES = 64
+_MAX_SHIFTED = 64  # items of a queue, which are quicker to move than to keep count of
 
 
 def items(value: Sequence[Any]) -> Sequence[Any]:
@@ -236,15 +237,18 @@ def _replace(value: list[Any], make: Callable[[], Block]) -> None:
 def _with_item(value: list[Any], both: Block, key: Any, item: Any) -> Block:
     size, flattener = length(value), blocks.flattener()
     capacity = None if both.capacity is None else both.capacity - 1
-    flattener.rows(forms.Rows(both.element, capacity, None), value, flat := Flat())
+    flattener.rows(
+        forms.Rows(both.element, capacity, None, is_queue := both.head is not None), value, flat := Flat()
+    )
     flattener.flatten(both.element, item, own := Flat())
-    place = integer_node(key + size * (key < 0))
+    head, key = weak(cast(Node, flat.nodes[-2])) if is_queue else None, key + size * (key < 0)
+    place = integer_node(key + head if is_queue else key)
     columns = [
         build.scatter(column, node, [place]) if node else column  # which only items of another type use
         for column, node in zip(flat.nodes, own.nodes, strict=False)
         if column
     ]
-    return forms.new_block(both.element, columns, capacity, size, both)
+    return forms.new_block(both.element, columns, capacity, size, both, head=head)
 
 
 def _one_block(found: Sequence[Any]) -> Block:
@@ -267,6 +271,24 @@ def rearranged(
     positions = np.clip(source(Tensor(build.iota(rows))), 0, np.maximum(block.length - 1, 0))
     columns = [node_of(Tensor(column)[positions]) for column in block.columns]
     return [forms.new_block(block.element, columns, capacity, count, block)]
+
+
+def without_first(found: Sequence[Any], count: Any, limit: int | None = None) -> list[Any]:
+    """The items after so many, which are at most `limit`. Many stay where they are, until most have gone."""
+    block = _one_block(found)
+    size = block.length - count
+    if not block.stored or any(x is not None and x <= _MAX_SHIFTED for x in (block.capacity, limit)):
+        return rearranged([block], lambda to: to + count, size, limit)
+    head = count if block.head is None else block.head + count
+    rest = forms.new_block(block.element, block.stored, None, size, block, head=head)
+    is_sparse = head > size + _MAX_SHIFTED
+    return list(
+        branch(
+            is_sparse,
+            lambda: [forms.new_block(rest.element, rest.columns, None, size, rest, head=0)],
+            lambda: [rest],
+        )
+    )
 
 
 def shuffle(value: list[Any], shuffle_array: Callable[[Tensor], Any]) -> None:
@@ -301,8 +323,13 @@ def pop(value: list[Any], position: Any = -1) -> Any:
     found, size = get([block], position), block.length
     if type(position) is int and position == -1:
         _replace(
-            value, lambda: forms.new_block(block.element, block.columns, block.capacity, size - 1, block)
+            value,
+            lambda: forms.new_block(
+                block.element, block.stored, block.capacity, size - 1, block, head=block.head
+            ),
         )
+    elif type(position) is int and position == 0:
+        _replace(value, lambda: without_first([block], 1)[0])
     else:
         at = position + size * (position < 0)
         _replace(value, lambda: rearranged([block], lambda to: to + (to >= at), size - 1)[0])

@@ -49,6 +49,14 @@ def bound(value: Any) -> Any:
     return value
 
 
+def decided(place: Place) -> Any:
+    """As `bound`. A list that is there on this path stays in the place, so that a merge keeps the two one."""
+    found = bound(held := place.get())
+    if type(held) is Choice and type(found) is list and any(x is UNBOUND for x in held.options):
+        active().journal.write(place, found)
+    return found
+
+
 def keys(owner: dict[Any, Any]) -> list[Any]:
     found, arrivals = unordered_keys(owner), active().orders.open(owner)
     return list(definite(arrivals.order(found))) if arrivals else found

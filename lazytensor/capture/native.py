@@ -22,6 +22,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import blocks, bytecode, contents, journal, lists, members, records
 from lazytensor.capture.arrays import object_parts
+from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import (
     Kind,
     is_foreign,
@@ -36,7 +37,7 @@ from lazytensor.capture.plain import Symbolic
 from lazytensor.capture.session import active
 from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.sharing import GeneratorStates, fresh_seeds, is_installed
-from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict, Restart
+from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict, Restart, is_frozen
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.statics import StaticFunction
 from lazytensor.tensor.effects import Text
@@ -118,9 +119,11 @@ class Reach:
                     f"{user_line()}: this call is not compiled, so it cannot look into an object that gains "
                     "keys or attributes in a compiled loop or branch. Make it outside the compiled function"
                 )
+            if type(value) is Choice and not self._peeks:
+                return [x for x in [definite(value)] if x is not UNBOUND]
         elif type(value) is np.ndarray:
-            if (present := session.present(value)) is not value:
-                return [present]
+            if (now := session.present(value)) is not value:
+                return [now]
             self.arrays[id(session.owner(value))] = session.owner(value)
             return [item for part in object_parts(value) for item in part.flat]
         elif isinstance(value, tuple | frozenset):
@@ -348,8 +351,8 @@ class Installed:
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
         sequences = [journal.Contents(x) for x in reach.containers if not isinstance(x, dict)]
-        self._given = [(_real(place), _present(place.get())) for place in reach.places.values()]
-        self._given += [(x, tuple(map(_present, blocks.expanded(lists.items(x.owner))))) for x in sequences]
+        self._given = [(_real(place), present(place.get())) for place in reach.places.values()]
+        self._given += [(x, tuple(map(present, blocks.expanded(lists.items(x.owner))))) for x in sequences]
         self._originals = [(place, place.get()) for place, _ in self._given]
         self._arrays = [(array, array.copy()) for array in reach.arrays.values() if array.flags.writeable]
         _install(self._given)
@@ -394,7 +397,13 @@ def run(reach: Reach, action: Callable[[], Any], *, all_or_nothing: bool = False
     return session.made(result)
 
 
-def _present(value: Any) -> Any:
+def present(value: Any) -> Any:
+    """What code that is not walked must find in its place. A Reach has decided the Choices."""
+    if isinstance(value, tuple) and not is_frozen(value) and (opened := records.opened(value)):
+        parts = list(map(present, opened[1]))
+        return value if all(map(operator.is_, parts, opened[1])) else opened[0].build(parts)
+    if type(value) is Choice:
+        return present(definite(value))
     return active().present(value) if type(value) is np.ndarray else value
 
 

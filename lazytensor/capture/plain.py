@@ -23,6 +23,7 @@ from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table, refuse_table
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Block, Choice, RunTimeObject
 from lazytensor.statics import StaticFunction
+from lazytensor.tensor.deferred import exception_like
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
@@ -133,6 +134,12 @@ def is_users_dataclass(value: Any) -> bool:
 
 def _is_users_partial(value: Any) -> bool:
     return type(value) is functools.partial and kind_of(value.func) is Kind.WALKED
+
+
+def _held(value: Any) -> Any:
+    if isinstance(value, collections.deque):
+        return list(value)
+    return value.args, vars(value) if isinstance(value, BaseException) else value.keywords
 
 
 def _selected(value: Any) -> Any:
@@ -257,6 +264,21 @@ class Plain:
         outer = self._session.outer
         outer.pin_inputs([x for x in outer.inputs if id(x.tensor) in static])
 
+    def _decided(self, value: Any) -> Any:
+        """An exception, a deque or a partial with no Choice among the items that only Python can reach."""
+        if not (isinstance(value, BaseException) or type(value) in (collections.deque, functools.partial)):
+            return value
+        old = tree.leaves(held := _held(value))
+        if not any(type(x) is Choice or self._decided(x) is not x for x in old):
+            return value
+        new = tree.map(lambda x: self._decided(definite(x)), held)
+        if isinstance(value, BaseException):
+            return self._session.made(exception_like(type(value), *new))
+        is_deque = type(value) is collections.deque
+        return self._session.made(
+            type(value)(new, value.maxlen) if is_deque else functools.partial(value.func, *new[0], **new[1])
+        )
+
     def _container(self, value: Any) -> Any:
         kind, is_outer = type(value), self._session.is_outer(value)
         if kind is collections.deque and (self._stacks or blocks.has_blocks(value)):
@@ -296,7 +318,7 @@ class Plain:
                 old = [members.attribute(value, name).get() for name in layout.keys]
                 self._pin_static_fields(value, dict(zip(layout.keys, old, strict=True)))
         else:
-            self.objects.append(value)
+            self.objects.append(value := value if is_outer else self._decided(value))
             return value
         new = [item if item is UNBOUND else self.of(item) for item in old]
         is_same = (

@@ -19,7 +19,7 @@ from lazytensor.capture.callables import is_users, module_of
 from lazytensor.capture.exposure import is_installed_class
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, Substitute
+from lazytensor.capture.values import ATOMS, Choice, Substitute
 from lazytensor.tensor import effects
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
@@ -97,8 +97,10 @@ def _is_object(callee: Any) -> bool:
 
 def shown(value: Any) -> Any:
     """As `definite`, but a Choice among numbers is made at run time, so that many cost no branches."""
-    if not widening.is_among_numbers(value := active().present(value)):
-        return definite(value)
+    return chosen(value) if widening.is_among_numbers(value := active().present(value)) else definite(value)
+
+
+def chosen(value: Choice) -> Text:
     found = Text(operator.getitem, value.options, value.index)
     vars(found)["key"] = active().site, active().steps
     return found

@@ -291,7 +291,7 @@ def _nodes_in(value: Any, seen: set[int], roots: bool = True) -> list[Node]:
         return [held_node(value), held_node(alias_of(value).root)] if roots else [node_of(value)]
     seen.add(id(value))
     if isinstance(value, Block):
-        return [*value.columns, *_nodes_in(value.length, seen)]
+        return [*value.stored, *_nodes_in(value.length, seen), *_nodes_in(value.head, seen)]
     if isinstance(value, Choice | Text):
         parts: Iterable[Any] = (value.index, *value.options) if isinstance(value, Choice) else value.tensors
     elif isinstance(value, list | tuple | collections.deque | dict):

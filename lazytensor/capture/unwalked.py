@@ -48,8 +48,11 @@ class _Running:
 
 def call(session: Session, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     plain = Plain()
-    args = [x if isinstance(x, list | dict) or attributes.has_own_state(x) else plain.of(x) for x in args]
-    kwargs = {key: session.present(x) for key, x in kwargs.items()}
+    args = [
+        native.present(x) if isinstance(x, list | dict) or attributes.has_own_state(x) else plain.of(x)
+        for x in args
+    ]
+    kwargs = {key: native.present(session.present(x)) for key, x in kwargs.items()}
     running = _Running(session, [function, *args, *kwargs.values()])
     reach, callee = running.reach, function
     if any(x is print for x in reach.impure) and not bytecode.assigns_globals(function.__code__):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build
 from lazytensor.graph.nodes import Constant, Node
 from lazytensor.tensor.arguments import python_kind
@@ -37,6 +38,12 @@ class Choice:
     def __init__(self, index: Tensor, options: tuple[Any, ...]) -> None:
         self.index, self.options = index, options
 
+    def __repr__(self) -> str:
+        raise LazyTensorError(
+            f"{user_line()}: this shows an object whose contents depend on the path taken at run time. Show "
+            "its parts one by one"
+        )
+
 
 class Conflict:
     """What a variable holds after paths that cannot be merged at `site`. Reading it raises."""
@@ -46,12 +53,26 @@ class Conflict:
 
 
 class Block:
-    """In a list, it stands for `length` items: the first rows of `columns`, each of form `element`."""
+    """In a list, it stands for `length` items: the first rows of `columns`, each of form `element`.
 
-    def __init__(self, element: Any, columns: Sequence[Node], capacity: int | None, length: Any) -> None:
-        self.element, self.columns, self.length = element, tuple(columns), length
+    A queue has a `head`, which counts the rows of `stored` that it has given up.
+    """
+
+    def __init__(
+        self, element: Any, stored: Sequence[Node], capacity: int | None, length: Any, head: Any
+    ) -> None:
+        self.element, self.stored, self.length, self.head = element, tuple(stored), length, head
         self.capacity = capacity  # the rows that the columns have, or None if they grow
         self.sites: frozenset[Hashable] = frozenset()  # of the loops that built it
+
+    @property
+    def columns(self) -> Sequence[Node]:
+        if self.head is None:
+            return self.stored
+        rows = build.apply(
+            "add", integer_node(self.head), build.iota(build.run_time_size(integer_node(self.length)))
+        )
+        return [build.gather(x, [rows], checked=False) for x in self.stored]
 
 
 class RunTimeObject:

@@ -216,7 +216,7 @@ class Update(Node):
 class Resize(Node):
     """The operand's elements at their own positions, with each axis cut short or extended.
 
-    New elements are zeros if it is `zeroed`. Otherwise its user overwrites them, as an append does.
+    New elements are zeros if it is `zeroed`. Otherwise there are none, or its user overwrites them.
     """
 
     zeroed: bool

@@ -32,7 +32,7 @@ class Capacities:
     def __init__(self, graph: Graph) -> None:
         self.most: dict[Node, int] = {}
         self.typical: dict[Node, int] = {}
-        self.views: set[Node] = set()  # the Resizes that only cut short
+        self.views: set[Node] = set()  # the Resizes that have nothing to fill
         self.growth: dict[Node, list[int]] = {}  # and for the others, the axes that may grow
         self._groups: nx.utils.UnionFind[Node] = nx.utils.UnionFind()
         self._starts: dict[Node, int] = {}  # for a length in a body, what to expect of its operand's
@@ -101,11 +101,11 @@ class Capacities:
             ranges.size(after) - ranges.size(before) for before, after in zip(old, node.shape, strict=True)
         ]
         growth = [axis for axis, gap in enumerate(gaps) if gap.high > 0]
-        writes = (nodes.Update, nodes.Scatter, nodes.Resize, Loop)
-        is_written = node in graph.outputs or any(isinstance(x, writes) for x in graph.users(node))
+        is_written = node in graph.outputs or any(_may_write(x, node) for x in graph.users(node))
         if growth or is_written:
-            self.growth[node] = growth
             self._join(old, node.shape)
+        if (growth and node.zeroed) or is_written:
+            self.growth[node] = growth
         else:
             self.views.add(node)
 
@@ -128,6 +128,12 @@ class Capacities:
         for a, b in zip(first, second, strict=True):
             if isinstance(a, RunTimeSize) and isinstance(b, RunTimeSize):
                 self._groups.union(a.length, b.length)
+
+
+def _may_write(user: Node, array: nodes.Resize) -> bool:
+    if isinstance(user, Loop):
+        return array.zeroed or array in user.split(user.operands)[1]
+    return isinstance(user, nodes.Update | nodes.Scatter | nodes.Resize)
 
 
 def _is_from_data(length: Node, loop: Loop) -> bool:

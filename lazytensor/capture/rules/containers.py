@@ -139,7 +139,7 @@ def _update(owner: dict[Any, Any], other: Any = (), /, **kwargs: Any) -> None:
 def _get(owner: dict[Any, Any], key: Any, default: Any = None) -> Any:
     if default is not UNBOUND and type(owner) is dict and searches.is_searched(owner, key := definite(key)):
         return searches.look_up(owner, key, functools.partial(_get, owner), lambda: default)
-    found = members.bound(members.entry(owner, members.hashable(key)).get())
+    found = members.decided(members.entry(owner, members.hashable(key)))
     return default if found is UNBOUND else found
 
 

@@ -19,7 +19,7 @@ from lazytensor.capture.ambient import SETTINGS
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.session import active
-from lazytensor.capture.values import UNBOUND, Substitute
+from lazytensor.capture.values import UNBOUND, Choice, Substitute
 from lazytensor.error_state import raised_errors
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor import effects
@@ -28,12 +28,15 @@ from lazytensor.tensor.deferred import exception_like
 
 @rule(print)
 def _print(*args: Any, **kwargs: Any) -> None:
-    host.call(
-        print,
-        [x if type(texts.shown(x)) in (list, np.ndarray) else texts.text(str, (x,), {}) for x in args],
-        kwargs,
-        discards=True,
-    )
+    host.call(print, list(map(_printed_as, args)), kwargs, discards=True)
+
+
+def _printed_as(value: Any) -> Any:
+    """The run chooses among each argument's texts, so that several cost no nest of branches."""
+    if type(active().present(value)) is not Choice and type(definite(value)) in (list, np.ndarray):
+        return value
+    found = texts.text(str, (value,), {})
+    return texts.chosen(found) if type(found) is Choice else found
 
 
 def _logged(function: Any, /, *args: Any, **kwargs: Any) -> None:

@@ -29,7 +29,10 @@ def _store(owner: deque[Any], found: list[Any], keeps_end: bool = True) -> None:
     if (limit := owner.maxlen) is not None and blocks.has_blocks(found):
         size = lists.length(found)
         extra = larger(size - limit, 0)
-        found = lists.rearranged(found, lambda to: to + extra * keeps_end, size - extra, limit)
+        if keeps_end:
+            found = lists.without_first(found, extra, limit)
+        else:
+            found = lists.rearranged(found, lambda to: to, size - extra, limit)
     store_contents(lists.writable(owner), None, found if keeps_end else found[:limit])
 
 
