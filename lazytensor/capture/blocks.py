@@ -160,8 +160,9 @@ def _first_rows(column: Node, size: Any) -> Node:
 
 def sliced(block: Block, key: slice) -> list[Any]:
     """A list with those of its items."""
-    size = build.run_time_size(integer_node(block.length))
-    columns = [node_of(Tensor(_first_rows(column, size))[key]) for column in block.columns]
+    positions = Tensor(build.iota(build.run_time_size(integer_node(block.length))))[key]
+    at = node_of(positions if block.head is None else positions + block.head)
+    columns = [build.gather(column, [at], checked=False) for column in block.stored]
     rows = columns[0].shape[0]
     count = rows if isinstance(rows, int) else Tensor(build.size_of(rows), weak=True)
     return (

@@ -143,9 +143,21 @@ def _sliced(found: Sequence[Any], key: slice) -> Any:
         is_traced and isinstance(found, list) and all(map(is_number, found))
     ):
         return found[key]
-    if (block := blocks.as_block(found)) is None or not block.columns:
+    pieces = _pieces(found) if key.step is None else [found]
+    parts = [blocks.as_block([x] if type(x) is Block else x) for x in pieces]
+    if not all(part and part.stored for part in parts):
+        parts = [blocks.as_block(found)]
+    if not (parts[0] and parts[0].stored):
         return blocks.expanded(found)[key]
-    return blocks.sliced(block, key)
+    if len(parts) == 1:
+        return blocks.sliced(parts[0], key)
+    # Each by itself, since joining them would copy a long list to give its last few items.
+    size, result = length(found), list[Any]()
+    bounds = [x if x is None else x + size * (x < 0) for x in (key.start, key.stop)]
+    for part in filter(None, parts):
+        result += blocks.sliced(part, slice(*[x if x is None else x * (x > 0) for x in bounds]))
+        bounds = [x if x is None else x - part.length for x in bounds]
+    return result
 
 
 def is_run_time_span(value: list[Any], key: Any) -> bool:

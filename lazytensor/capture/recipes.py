@@ -304,6 +304,13 @@ class Recipes:
         columns = [self._output(Tensor(x)) for x in block.columns]
         count = block.length if isinstance(block.length, int) else None
         at = 0 if count is not None else self._output(block.length)
+        if _is_numbers(block.element):
+
+            def at_once(run: Run) -> list[Any]:
+                size = int(run.values[at]) if count is None else count
+                return _numbers(block.element, (run.values[column][:size] for column in columns))
+
+            return at_once
         row = [body_parameter(shape, dtype) for shape, dtype in block.element.slots]
         inner = Recipes(self._session, row)
         inner.tensors = self.tensors
@@ -429,6 +436,19 @@ def _partial(function: Any, args: Any, keywords: Any, attributes: Any) -> Any:
     found = functools.partial(function, *args, **keywords)
     vars(found).update(attributes)
     return found
+
+
+def _is_numbers(form: forms.Form) -> bool:
+    if isinstance(form, forms.Record) and form.layout.kind is tuple and form.children:
+        return all(map(_is_numbers, form.children))
+    return isinstance(form, forms.Number)
+
+
+def _numbers(form: forms.Form, columns: Iterator[Any]) -> list[Any]:
+    """Items that are numbers, or tuples of those, made a column at a time."""
+    if isinstance(form, forms.Number):
+        return next(columns).tolist() if form.is_weak else list(next(columns))
+    return list(zip(*[_numbers(part, columns) for part in form.parts()], strict=True))
 
 
 def _single(recipe: Recipe) -> Recipe:

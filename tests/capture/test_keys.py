@@ -268,3 +268,27 @@ def test_a_loop_over_too_many_such_keys_is_refused():
 
     with pytest.raises(lt.LazyTensorError, match="Give it all its keys before that loop"):
         lt.jit(first)(*LABELS[0])
+
+
+@pytest.mark.parametrize("kind", [list, float])
+def test_a_defaultdict_gains_entries_in_the_branches_of_a_loop(same_story, kind):
+    def scenario(jit):
+        book = collections.defaultdict(kind)
+
+        def note(key, value):
+            book[key] += [value] if kind is list else value
+
+        @jit
+        def trade(x):
+            for value in x:
+                for key, sign in ("a", 1), ("b", -1):
+                    if sign * value < -0.5:
+                        note(key, 1.0)
+                    elif sign * value > 0.5 and book[key]:
+                        note(key, value)
+
+        trade(np.sin(np.arange(42.0)))
+        trade(np.cos(np.arange(42.0)))
+        return list(book.items())
+
+    same_story(scenario)

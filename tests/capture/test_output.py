@@ -6,6 +6,7 @@ import json
 import logging
 import sys
 import traceback
+import types
 import warnings
 
 import numpy as np
@@ -160,3 +161,43 @@ def test_a_host_call_gets_the_strings_that_a_loop_makes(same_story, tmp_path, wr
         return (tmp_path / "out.txt").read_text()
 
     same_story(scenario)
+
+
+WITHOUT_SOURCE = eval("lambda held: 1.0 + (held.label == 'up')")
+
+
+class Labelled:
+    def __init__(self, label):
+        self.label = label
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        lambda label: str(ValueError(label)),
+        lambda label: repr([KeyError(ValueError(label))]),
+        lambda label: f"{types.SimpleNamespace(label=label)} {collections.deque([label])}",
+        lambda label: "{held.label}".format(held=Labelled((label, 1))),  # noqa: UP032
+        lambda label: print(label, ValueError(label), (label,), collections.deque([label])),
+        lambda label: WITHOUT_SOURCE(Labelled(label)),
+    ],
+)
+def test_an_object_shows_the_value_of_the_path_taken(same_story, capsys, show):
+    def scenario(jit):
+        f = jit(lambda x: show("up" if x > 0 else "down"))
+        return f(1.0), f(-1.0), capsys.readouterr().out
+
+    same_story(scenario)
+
+
+def test_a_handler_shows_whichever_message_was_raised(agrees):
+    def report(x):
+        try:
+            if x > 1:
+                raise ValueError("large")
+            if x < 0:
+                raise ValueError("negative")
+        except ValueError as error:
+            return f"failed: {error}"
+
+    agrees(report, (2.0,), (-1.0,), (0.5,))
