@@ -18,6 +18,7 @@ from lazytensor.capture.callables import Kind, is_foreign, kind_of, module_of, p
 from lazytensor.capture.guards import Source
 from lazytensor.capture.plain import Handle, has_effects
 from lazytensor.capture.session import active
+from lazytensor.capture.values import Block, Choice
 from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
 from lazytensor.tensor import versions
 from lazytensor.tensor.arrays import (
@@ -27,12 +28,14 @@ from lazytensor.tensor.arrays import (
     is_array_like,
     to_array,
 )
+from lazytensor.tensor.effects import Text
 from lazytensor.tensor.host_calls import name_of
 from lazytensor.tensor.tensor import Tensor
 
 _SETTERS = ("setitem", "setattr", "delitem", "delattr")
 _FORMATS = ("csv", "json", "excel", "parquet", "feather", "pickle", "hdf", "sql", "netcdf", "zarr")
 _OUTPUTS = ("plot", "hist", "boxplot", "info", *[f"to_{name}" for name in _FORMATS])
+_TABLES = ("pandas", "xarray")  # whose objects a run can make of its own values
 _READERS = ("read_", "open_", "load")
 _ALL = "foreign objects"  # the site that stands for every call on them
 
@@ -66,7 +69,17 @@ def spelled(value: Any) -> tuple[str, Any]:
         return f"getattr({spelled(value.__self__)[0]}, {guards.constant(value.__name__)})", value
     if type(value) is np.ndarray:
         return f"{guards.constant(value.copy())}.copy()", value.copy()
+    if any(_is_traced(x) for x in sharing.reached(value)):
+        raise _MeetsTensor
     return guards.constant(value), value
+
+
+def _is_traced(part: Any) -> bool:
+    if type(part) is np.ndarray:
+        return active().present(part) is not part
+    return type(part) in (Block, Choice, Text) or (
+        type(part) is Tensor and versions.birth(part) >= active().start
+    )
 
 
 def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], label: str = "") -> Any:
@@ -79,7 +92,9 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
         )
     except _MeetsTensor:
         met = next((x for x in (*args, *kwargs.values(), function) if has_own_arithmetic(type(x))), function)
-        if met is function and inspect.isfunction(function) and session.is_discarded:  # as `torch.save` is
+        is_statement = inspect.isfunction(function) and session.is_discarded  # as `torch.save` is
+        is_table = isinstance(function, type) and package_of(function) in _TABLES
+        if met is function and (is_statement or is_table):
             return host.call(function, args, kwargs)
         raise refusal(met) from None
     if _needs_its_turn(function, real, keywords):

@@ -32,7 +32,7 @@ from lazytensor.capture import (
     widening,
 )
 from lazytensor.capture.branches import unless
-from lazytensor.capture.callables import Kind, is_namespace, kind_of, module_of, package_of
+from lazytensor.capture.callables import Kind, is_foreign, is_namespace, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
 from lazytensor.capture.influences import Influences, has_state
@@ -79,7 +79,7 @@ def call(
     is_array = args and type(args[0]) is Handle and isinstance(args[0].example, np.ndarray)
     if is_array and (discards or made.is_discarded) and function is not print:
         active().aliases.note_write(args[0])
-    if discards or made.is_unused():
+    if (discards and not made.sets_column) or made.is_unused():
         if not made.is_bystander:
             active().untried = made.name
             active().note_host_use(open)  # which stands for every file
@@ -113,6 +113,9 @@ class _Call:
             )
         buffers.renew(session, name, [self.owner, *leaves], [self.owner, *leaves * self.may_write])
         self.is_rehearsed = buffers.is_scratch(first := self.given.get(0)) or undoing.is_query(first, args)
+        is_table = type(first) is Handle and first.is_private and is_foreign(first.example)
+        self.sets_column = is_table and name.strip("_") in ("setitem", "delitem")
+        self.is_rehearsed |= self.sets_column
         types = tuple([(x.shape, x.dtype) for x in leaves if isinstance(x, Tensor)])
         self.is_discarded = session.is_discarded
         self.key = session.site, () if self.is_discarded else session.steps, name, types
@@ -156,7 +159,7 @@ class _Call:
             if not is_read:
                 loans.check_callbacks(session, handle)
             can_change = has_state(handle.example) or contents.is_librarys(handle.example)
-            can_change |= isinstance(handle.example, Iterator)
+            can_change |= isinstance(handle.example, Iterator) or self.is_rehearsed
             if not is_read and handle.is_private and can_change and not sharing.reads_on(handle.example):
                 session.replay.withdraw(handle.example)  # trials use it up, as they do an open file
         others = [x for x in objects if not isinstance(x, ModuleType | BaseException)]

@@ -62,7 +62,7 @@ class Merges:
             self.refuse(
                 found[1],
                 f"whether the write at {found[2]} shows here depends on the path through an earlier loop or "
-                "branch. Give each name an array of its own, with .copy()",
+                "branch. Give each name its own array or list, as with .copy(), and make it before that",
             )
 
     def _pass_writes(self) -> NoReturn:

@@ -14,6 +14,7 @@ import numpy as np
 from lazytensor import tree
 from lazytensor.capture import (
     blocks,
+    buffers,
     caught,
     classes,
     direct,
@@ -29,7 +30,7 @@ from lazytensor.capture import (
 )
 from lazytensor.capture.aliases import Shared
 from lazytensor.capture.branches import branch, decided, definite, distributed
-from lazytensor.capture.callables import is_users, package_of
+from lazytensor.capture.callables import is_foreign, is_users, package_of
 from lazytensor.capture.catching import attempt
 from lazytensor.capture.identity import identical
 from lazytensor.capture.plain import Handle, Plain, Symbolic, has_operands
@@ -191,6 +192,12 @@ def _of_sequences(function: Operator, a: Any, b: Any) -> Any:
     return compared(0)
 
 
+def _stays_itself(value: Any) -> bool:
+    """Whether `+=` and its kin surely change it, and give no new object."""
+    kinds = (np.ndarray, list, set, dict, collections.deque)
+    return isinstance(value, kinds) or is_foreign(value) or buffers.is_buffer(value)
+
+
 @distributed
 def in_place(function: Operator, a: Any, b: Any) -> Any:
     """The value that `a += b` assigns."""
@@ -210,7 +217,7 @@ def in_place(function: Operator, a: Any, b: Any) -> Any:
     if isinstance(a, Substitute) and not isinstance(a, Table) and hasattr(type(a), name):
         found = session.call(getattr(a, name), (b,), {})
         return binary(function, a, b) if found is NotImplemented else a
-    if type(a) is Handle and isinstance(a.example, np.ndarray):
+    if type(a) is Handle and hasattr(type(a.example), name) and _stays_itself(a.example):
         host.call(getattr(operator, name), (a, b), {}, discards=True)
     elif type(a) in (list, collections.deque) and function is operator.add:
         session.call(type(a).extend, (a, b), {})

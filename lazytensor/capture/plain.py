@@ -136,12 +136,6 @@ def _is_users_partial(value: Any) -> bool:
     return type(value) is functools.partial and kind_of(value.func) is Kind.WALKED
 
 
-def _held(value: Any) -> Any:
-    if isinstance(value, collections.deque):
-        return list(value)
-    return value.args, vars(value) if isinstance(value, BaseException) else value.keywords
-
-
 def _selected(value: Any) -> Any:
     """A Choice among arrays of one type as one array. Anything else stays."""
     options = value.options if type(value := active().present(value)) is Choice else ()
@@ -169,6 +163,7 @@ class Plain:
         self._packs, self.as_tree = packs, as_tree
         self._session, self._stacks, self._keeps, self._callbacks = active(), stacks, keeps, callbacks
         self.has_tensors = self.has_text = self.has_handles = self.has_packed = False
+        self.merged: list[Choice | Block] = []
         self.objects: list[Any] = []  # which that code may look into
         self.functions: list[Any] = []  # the user's, which it may call as they are
         self.foreign: list[Any] = []
@@ -180,6 +175,7 @@ class Plain:
             return value
         if type(value) is slice and {type(value.start), type(value.stop), type(value.step)} <= ATOMS:
             return value
+        self.merged += [value] * (type(value) in (Choice, Block))
         value = self._session.present(value) if self._keeps else definite(value)
         if (kind := type(value)) in (MethodType, BuiltinFunctionType, functools.partial):
             self._meet(value.func if kind is functools.partial else value)
@@ -264,19 +260,22 @@ class Plain:
         outer = self._session.outer
         outer.pin_inputs([x for x in outer.inputs if id(x.tensor) in static])
 
-    def _decided(self, value: Any) -> Any:
-        """An exception, a deque or a partial with no Choice among the items that only Python can reach."""
-        if not (isinstance(value, BaseException) or type(value) in (collections.deque, functools.partial)):
+    def _remade(self, value: Any) -> Any:
+        """An exception, a deque or a partial, without the Choices and Blocks that its methods would meet."""
+        if (kind := type(value)) is collections.deque:
+            parts: Any = tuple(value), {}
+        elif kind is functools.partial or isinstance(value, BaseException):
+            parts = value.args, value.keywords if kind is functools.partial else vars(value)
+        else:
             return value
-        old = tree.leaves(held := _held(value))
-        if not any(type(x) is Choice or self._decided(x) is not x for x in old):
+        self.merged += (merged := merged_in(parts))
+        if self._keeps or not merged:
             return value
-        new = tree.map(lambda x: self._decided(definite(x)), held)
+        args, kwargs = Plain().of(parts)
         if isinstance(value, BaseException):
-            return self._session.made(exception_like(type(value), *new))
-        is_deque = type(value) is collections.deque
+            return self._session.made(exception_like(kind, args, kwargs))
         return self._session.made(
-            type(value)(new, value.maxlen) if is_deque else functools.partial(value.func, *new[0], **new[1])
+            kind(value.func, *args, **kwargs) if kind is functools.partial else kind(args, value.maxlen)
         )
 
     def _container(self, value: Any) -> Any:
@@ -318,7 +317,7 @@ class Plain:
                 old = [members.attribute(value, name).get() for name in layout.keys]
                 self._pin_static_fields(value, dict(zip(layout.keys, old, strict=True)))
         else:
-            self.objects.append(value := value if is_outer else self._decided(value))
+            self.objects.append(value := value if is_outer else self._remade(value))
             return value
         new = [item if item is UNBOUND else self.of(item) for item in old]
         is_same = (
@@ -327,3 +326,8 @@ class Plain:
             and (kind not in records.DICTS or layout.keys == tuple(value))
         )
         return value if is_same else layout.build(new)
+
+
+def merged_in(value: Any) -> list[Choice | Block]:
+    (plain := Plain(keeps=True)).of(value)
+    return plain.merged

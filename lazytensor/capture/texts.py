@@ -17,9 +17,9 @@ from lazytensor.capture import classes, foreign, host, native, widening
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import is_users, module_of
 from lazytensor.capture.exposure import is_installed_class
-from lazytensor.capture.plain import Plain
+from lazytensor.capture.plain import Plain, merged_in
 from lazytensor.capture.session import active
-from lazytensor.capture.values import ATOMS, Choice, Substitute
+from lazytensor.capture.values import ATOMS, Block, Choice, Substitute
 from lazytensor.tensor import effects
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
@@ -55,6 +55,9 @@ def _text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
             args and isinstance(args[0], str) and re.search("[%!][ra]", args[0])
         )
         widening.reveal(*(fields or args), *kwargs.values(), by_kind=by_kind)
+    lists = [x for x in merged_in((args, kwargs)) if type(x) is Block] if session.has_blocks else []
+    if any(isinstance(x.length, Tensor) for x in lists):
+        return host.call(function, args, kwargs)
     plain = Plain()
     if function is operator.mod and type(args[1]) is tuple:
         args = args[0], tuple(map(shown, args[1]))

@@ -32,17 +32,19 @@ CONSTANTS = (*ATOMS, np.generic, np.dtype, enum.Enum, type, ModuleType, np.ufunc
 PLACEHOLDER = "Tensor(<no value yet"  # what code that is not walked gets when it formats a traced value
 
 
-class Choice:
+class _Unshown:
+    def __repr__(self) -> str:
+        raise LazyTensorError(
+            f"{user_line()}: this shows an object whose contents depend on a compiled loop or branch. Show "
+            "its parts one by one"
+        )
+
+
+class Choice(_Unshown):
     """One of several values that no single Tensor can stand for, such as None or a number."""
 
     def __init__(self, index: Tensor, options: tuple[Any, ...]) -> None:
         self.index, self.options = index, options
-
-    def __repr__(self) -> str:
-        raise LazyTensorError(
-            f"{user_line()}: this shows an object whose contents depend on the path taken at run time. Show "
-            "its parts one by one"
-        )
 
 
 class Conflict:
@@ -52,7 +54,7 @@ class Conflict:
         self.message, self.site = message, site
 
 
-class Block:
+class Block(_Unshown):
     """In a list, it stands for `length` items: the first rows of `columns`, each of form `element`.
 
     A queue has a `head`, which counts the rows of `stored` that it has given up.

@@ -1,0 +1,66 @@
+"""Tables and texts that a function makes of its own values have each run's numbers, and no stand-ins."""
+
+import collections
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lazytensor as lt
+
+X = np.cos(np.arange(12.0))
+Row = collections.namedtuple("Row", "step value")
+
+
+def history(x):
+    rows, total = [], 0.0
+    for step in range(30):
+        total += x[step % 12]
+        rows.append({"step": step, "total": total})
+    return pd.DataFrame(rows)
+
+
+def with_new_columns(x):
+    table = pd.DataFrame({"x": x})
+    table["y"] = 2 * x
+    table["x"] *= table.y
+    return table
+
+
+def under_two_names(x):
+    series = same = pd.Series(x)
+    series += 1
+    return same
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        history,
+        with_new_columns,
+        under_two_names,
+        lambda x: pd.DataFrame({"positive": [value for value in x if value > 0]}),
+        lambda x: pd.DataFrame([Row(1, x[1]), Row(2, x[2])]),
+        lambda x: pd.Series(x).rolling(2).mean().fillna(0) * x,
+    ],
+)
+def test_a_table(same_story, make):
+    def scenario(jit):
+        f = jit(make)
+        return [table.to_numpy() for table in (f(X), f(X + 0.5))]
+
+    same_story(scenario)
+
+
+def test_a_list_whose_length_depends_on_data_is_shown(agrees):
+    def shown(x):
+        peaks = [float(value) for value in x if value > 0]
+        return f"peaks: {peaks}", str({"peaks": peaks})
+
+    agrees(shown, (X,), (X + 0.5,))
+
+
+def test_an_exception_shows_a_list_that_a_loop_has_built(agrees):
+    agrees(lambda x: str(ValueError([float(value) for value in x])), (X,), (2 * X,))
+    with pytest.raises(lt.LazyTensorError, match="the length of this list"):
+        lt.jit(lambda x: str(ValueError([value for value in x if value > 0])))(X)
