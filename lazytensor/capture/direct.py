@@ -212,7 +212,9 @@ class _Call:
             contents.guard(session, value)
         session.ambient.guard_precision(session.outer.guards, map(package_of, met))
         given = plain.objects + plain.functions
-        if self.package.lstrip("_") in _SERIALISING and (plain.has_tensors or native.reaches_tensors(given)):
+        if self.package.lstrip("_") in _SERIALISING and (
+            plain.has_tensors or plain.has_text or native.Reach(given, everything=True).has_run_time_values
+        ):
             return self.on_host()
         if not plain.has_tensors:
             return _DECLINED

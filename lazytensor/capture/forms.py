@@ -16,7 +16,7 @@ import numpy as np
 from lazytensor.capture import records, widening
 from lazytensor.capture.arrivals import STAMPS
 from lazytensor.capture.session import active
-from lazytensor.capture.values import DEAD, UNBOUND, Block, Choice, Conflict, is_same, weak
+from lazytensor.capture.values import DEAD, UNBOUND, Block, Choice, Conflict, is_frozen, is_same, weak
 from lazytensor.capture.widening import Nature
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import INT64, DType
@@ -373,7 +373,8 @@ def described(form: Form) -> str:
     if isinstance(form, Same | Window) and form.loose:
         return described(form.loose)
     if isinstance(form, Same):
-        return "unbound" if form.value is UNBOUND else repr(form.value)[:40]
+        shown = repr(form.value)[:40] if is_frozen(form.value) else f"a {type(form.value).__name__}"
+        return "unbound" if form.value is UNBOUND else shown
     if isinstance(form, Number):
         return f"a Python {type(form.dtype.type().item()).__name__}" if form.is_weak else str(form.dtype)
     return f"{form.dtype}{list(form.shape)}" if isinstance(form, Array) else "a container"

@@ -37,7 +37,17 @@ from lazytensor.capture.plain import Symbolic
 from lazytensor.capture.session import active
 from lazytensor.capture.shadows import Shadow
 from lazytensor.capture.sharing import GeneratorStates, fresh_seeds, is_installed
-from lazytensor.capture.values import ATOMS, DEAD, UNBOUND, Block, Choice, Conflict, Restart, is_frozen
+from lazytensor.capture.values import (
+    ATOMS,
+    DEAD,
+    UNBOUND,
+    Block,
+    Choice,
+    Conflict,
+    Restart,
+    RunTimeObject,
+    is_frozen,
+)
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.statics import StaticFunction
 from lazytensor.tensor.effects import Text
@@ -74,6 +84,10 @@ class Reach:
                 pending += self._visit(pending.pop())
             count = len(self._names)
             pending += [value for owner in self.objects for value in self._attributes(owner)]
+
+    @property
+    def has_run_time_values(self) -> bool:
+        return any(isinstance(x, Tensor | Text | RunTimeObject) for x in self.seen.values())
 
     def may_write(self) -> bool:
         """Whether its code has a way to change state, and reaches some."""
@@ -128,6 +142,8 @@ class Reach:
             return [item for part in object_parts(value) for item in part.flat]
         elif isinstance(value, tuple | frozenset):
             return [*value, type(value), *self._own_attributes(value)]
+        elif isinstance(value, BaseException):
+            return [*[x for x in value.args if not isinstance(x, Tensor | Text)], *self._object(value)]
         elif isinstance(value, MethodType):
             return [value.__func__, value.__self__]
         elif isinstance(value, functools.partial):
@@ -329,10 +345,6 @@ def concrete_reach(*roots: Any) -> Reach | None:
         return Reach(roots, concrete=True)
     except NotConcrete:
         return None
-
-
-def reaches_tensors(roots: Iterable[Any]) -> bool:
-    return any(isinstance(x, Tensor) for x in Reach(roots, everything=True).seen.values())
 
 
 def _real(place: Place) -> Place:

@@ -23,12 +23,13 @@ from lazytensor.capture.session import active
 from lazytensor.capture.tables import Table, refuse_table
 from lazytensor.capture.values import ATOMS, CONSTANTS, UNBOUND, Block, Choice, RunTimeObject
 from lazytensor.statics import StaticFunction
-from lazytensor.tensor.deferred import exception_like
+from lazytensor.tensor.deferred import exception_like, taken_apart
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.scopes import current
 from lazytensor.tensor.tensor import Tensor
 
 _ARITHMETIC = frozenset(f"__{x}__" for x in ("add", "sub", "mul", "truediv", "neg", "lt", "float", "bool"))
+_HOLDERS = (list, tuple, dict, collections.deque, BaseException)
 _LENT = "a library has passed this function a copy, so the write would be lost. Close over the object instead"
 
 
@@ -58,15 +59,14 @@ def with_handles(function: Callable[..., Any], field: str) -> Callable[..., Any]
     """`function`, given that field of each Handle in its place."""
 
     def opened(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            parts = list(map(opened, value))
-            return value if all(map(operator.is_, parts, value)) else type(value)(parts)
+        if type(value) is Handle:
+            return getattr(value, field)
         if type(value) is slice:
             return slice(*opened((value.start, value.stop, value.step)))
-        if type(value) is dict:
-            items = opened(before := tuple(value.values()))
-            return value if items is before else dict(zip(value, items, strict=True))
-        return getattr(value, field) if type(value) is Handle else value
+        if not isinstance(value, _HOLDERS) or (taken := taken_apart(value)) is None:
+            return value
+        parts = list(map(opened, taken[0]))
+        return value if all(map(operator.is_, parts, taken[0])) else taken[1](parts)
 
     return lambda *args, **kwargs: function(*opened(args), **{key: opened(x) for key, x in kwargs.items()})
 
@@ -268,8 +268,10 @@ class Plain:
             parts = value.args, value.keywords if kind is functools.partial else vars(value)
         else:
             return value
-        self.merged += (merged := merged_in(parts))
-        if self._keeps or not merged:
+        (within := Plain(keeps=True)).of(parts)
+        self.merged += within.merged
+        self.has_handles |= within.has_handles
+        if self._keeps or not within.merged:
             return value
         args, kwargs = Plain().of(parts)
         if isinstance(value, BaseException):
@@ -326,8 +328,3 @@ class Plain:
             and (kind not in records.DICTS or layout.keys == tuple(value))
         )
         return value if is_same else layout.build(new)
-
-
-def merged_in(value: Any) -> list[Choice | Block]:
-    (plain := Plain(keeps=True)).of(value)
-    return plain.merged

@@ -17,10 +17,11 @@ from lazytensor.capture import classes, foreign, host, native, widening
 from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import is_users, module_of
 from lazytensor.capture.exposure import is_installed_class
-from lazytensor.capture.plain import Plain, merged_in
+from lazytensor.capture.plain import Plain
 from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS, Block, Choice, Substitute
 from lazytensor.tensor import effects
+from lazytensor.tensor.deferred import taken_apart
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.tensor import Tensor
 
@@ -55,8 +56,8 @@ def _text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
             args and isinstance(args[0], str) and re.search("[%!][ra]", args[0])
         )
         widening.reveal(*(fields or args), *kwargs.values(), by_kind=by_kind)
-    lists = [x for x in merged_in((args, kwargs)) if type(x) is Block] if session.has_blocks else []
-    if any(isinstance(x.length, Tensor) for x in lists):
+    (within := Plain(keeps=True)).of((args, kwargs) if session.has_blocks else ())
+    if any(type(x) is Block and isinstance(x.length, Tensor) for x in within.merged):
         return host.call(function, args, kwargs)
     plain = Plain()
     if function is operator.mod and type(args[1]) is tuple:
@@ -71,7 +72,7 @@ def _text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         function = functools.partial(_of_originals, function)
     reach = native.Reach(objects, everything=True)
     is_hidden = any(session.is_outer(x) and _is_object(x) and not isinstance(x, type) for x in reach.impure)
-    if is_hidden or any(isinstance(x, Tensor) for x in reach.seen.values()):  # only the run can show those
+    if is_hidden or reach.has_run_time_values:  # only the run can show those
         return host.call(function, args, kwargs)
     found = native.run(reach, lambda: effects.text(session.ambient.kept(function), *args, **kwargs))
     if isinstance(found, Text):
@@ -129,4 +130,6 @@ def _is_generated(method: Any) -> bool:
 def _wording(value: Any) -> Any:
     if isinstance(value, Text):
         return vars(value).get("key", id(value))
-    return tuple(map(_wording, value)) if isinstance(value, tuple | list) else repr(value)
+    if isinstance(value, Tensor) or (taken := taken_apart(value)) is None:
+        return repr(value)
+    return type(value), tuple(value) if isinstance(value, dict) else (), tuple(map(_wording, taken[0]))

@@ -19,7 +19,7 @@ from lazytensor.capture.exposure import Exposure
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.raising import is_awaited
 from lazytensor.capture.session import Session
-from lazytensor.capture.values import is_number
+from lazytensor.capture.values import PLACEHOLDER, is_number, refuse_showing
 from lazytensor.errors import LazyTensorError, Refusal, user_line
 from lazytensor.graph import build
 from lazytensor.graph.dtypes import Array
@@ -187,6 +187,8 @@ def _trial(
     with np.errstate(all="ignore"), scopes.outside():  # it may call a compiled function
         result = session.run(function, *real, **keywords)
     written = [at for at, x in copies.items() if at in OUTPUTS or x.tobytes() != given[at].tobytes()]
+    if type(result) is str and PLACEHOLDER in result:
+        refuse_showing()
     return [result], written, sharing.views_of(copies, result)
 
 

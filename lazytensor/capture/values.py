@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Hashable, Sequence
 from types import BuiltinFunctionType, EllipsisType, ModuleType, NoneType, NotImplementedType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -32,12 +32,15 @@ CONSTANTS = (*ATOMS, np.generic, np.dtype, enum.Enum, type, ModuleType, np.ufunc
 PLACEHOLDER = "Tensor(<no value yet"  # what code that is not walked gets when it formats a traced value
 
 
+def refuse_showing() -> NoReturn:
+    raise LazyTensorError(
+        f"{user_line()}: only the run knows what this object holds. Show its parts one by one"
+    )
+
+
 class _Unshown:
     def __repr__(self) -> str:
-        raise LazyTensorError(
-            f"{user_line()}: this shows an object whose contents depend on a compiled loop or branch. Show "
-            "its parts one by one"
-        )
+        refuse_showing()
 
 
 class Choice(_Unshown):
@@ -77,7 +80,7 @@ class Block(_Unshown):
         return [build.gather(x, [rows], checked=False) for x in self.stored]
 
 
-class RunTimeObject:
+class RunTimeObject(_Unshown):
     """A base for what stands for an object that only a run has."""
 
     example: Any

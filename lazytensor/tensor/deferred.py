@@ -69,11 +69,8 @@ class Text:
             "logged or raised. Return the value, and format it outside the compiled function"
         )
 
-    __str__ = __format__ = __len__ = __bool__ = __iter__ = __contains__ = _refuse
+    __repr__ = __str__ = __format__ = __len__ = __bool__ = __iter__ = __contains__ = _refuse
     __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = _refuse
-
-    def __repr__(self) -> str:
-        return "<text made at run time>"
 
 
 class Template:
@@ -90,7 +87,7 @@ class Template:
 
 def _snapshot(value: Any, depth: int = 0) -> Any:
     """With copies of its arrays and plain containers, which may change before the text is made."""
-    if type(value) in _PLAIN and depth < _MAX_DEPTH and (taken := _taken_apart(value)):
+    if type(value) in _PLAIN and depth < _MAX_DEPTH and (taken := taken_apart(value)):
         return taken[1]([_snapshot(part, depth + 1) for part in taken[0]])
     return value.copy() if isinstance(value, np.ndarray | set) else value
 
@@ -117,7 +114,7 @@ def _maker(value: Any, tensors: list[Tensor], within: set[int]) -> _Maker | None
             return function(*args, **kwargs)
 
         return text
-    if id(value) in within or (taken := _taken_apart(value)) is None:
+    if id(value) in within or (taken := taken_apart(value)) is None:
         return None
     parts, rebuild = taken
     makers = [_maker(part, tensors, within | {id(value)}) for part in parts]
@@ -127,7 +124,7 @@ def _maker(value: Any, tensors: list[Tensor], within: set[int]) -> _Maker | None
     return lambda arrays: rebuild([make(arrays) if make else part for make, part in rows])
 
 
-def _taken_apart(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | None:
+def taken_apart(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | None:
     kind = type(value)
     if kind in (tuple, list):
         return list(value), kind

@@ -1,6 +1,8 @@
 """Tables and texts that a function makes of its own values have each run's numbers, and no stand-ins."""
 
 import collections
+import os
+import types
 
 import numpy as np
 import pandas as pd
@@ -64,3 +66,17 @@ def test_an_exception_shows_a_list_that_a_loop_has_built(agrees):
     agrees(lambda x: str(ValueError([float(value) for value in x])), (X,), (2 * X,))
     with pytest.raises(lt.LazyTensorError, match="the length of this list"):
         lt.jit(lambda x: str(ValueError([value for value in x if value > 0])))(X)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [lambda text: Row(1, text), ValueError, lambda text: types.SimpleNamespace(a=[text]), collections.deque],
+)
+@pytest.mark.parametrize("make", [lambda x: [f"{x:.1f}"], lambda x: [os.path.join("out", f"{x:.1f}")]])
+def test_an_object_shows_the_texts_that_each_run_makes(agrees, hold, make):
+    agrees(lambda x: repr(hold(make(x))), (1.0,), (2.0,))
+
+
+def test_no_stand_in_is_ever_shown():
+    with pytest.raises(lt.LazyTensorError, match="one by one"):
+        lt.jit(lambda x: str(ValueError(types.SimpleNamespace(x=x))))(1.0)
