@@ -31,9 +31,9 @@ from lazytensor.capture import (
     handles,
     host,
     members,
-    native,
     numbers,
     prelude,
+    reaching,
     records,
     widening,
 )
@@ -119,7 +119,7 @@ def read(owner: Any, name: str) -> Any:
             if hook := classes.special(owner, "__getattr__"):
                 return session.call(hook, (name,), {})
         return session.run(getattr, owner, name) if found is UNBOUND else _bound(found, None, owner)
-    if has_own_state(owner) or name in native.added_to(owner):
+    if has_own_state(owner) or name in reaching.added_to(owner):
         return _of_object(owner, name)
     if _is_generators_state(owner, name):
         return host.call(getattr, (owner, name), {})
@@ -344,7 +344,7 @@ def assign(owner: Any, name: str, value: Any) -> None:
         _assign_to_array(owner, name, Plain().of(value))
     elif is_foreign(owner):
         foreign.call(setattr, (owner, name, value), {})
-    elif isinstance(owner, ModuleType | type) or name in native.added_to(owner):
+    elif isinstance(owner, ModuleType | type) or name in reaching.added_to(owner):
         session.write(members.attribute(owner, name), value)
     elif name == "__dict__" and session.is_outer(value):
         raise LazyTensorError(

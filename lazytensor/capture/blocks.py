@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import forms, records
+from lazytensor.capture import forms, joining, records
 from lazytensor.capture.flattening import Flat, Flattener
 from lazytensor.capture.session import active
 from lazytensor.capture.values import NUMBERS, Block, integer_node, is_number
@@ -38,7 +38,7 @@ def as_block(found: Sequence[Any]) -> Block | None:
     own = flattener()
     element = _uniform(found)
     form = (
-        forms.Rows(element, len(found), len(found)) if element else forms.gathered(list(map(own.of, found)))
+        forms.Rows(element, len(found), len(found)) if element else joining.gathered(list(map(own.of, found)))
     )
     if not isinstance(form, forms.Rows):
         return None
@@ -68,7 +68,7 @@ def _loosened(form: forms.Form) -> forms.Form:
     if isinstance(form, forms.Same | forms.Window) and form.loose:
         return _loosened(form.loose)
     if isinstance(form, forms.Options):
-        return functools.reduce(forms.join, map(_loosened, form.forms))
+        return functools.reduce(joining.join, map(_loosened, form.forms))
     if isinstance(form, forms.Record | forms.Listed):
         return replace(form, children=tuple(map(_loosened, form.children)))
     return form

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from lazytensor.capture import forms, raising, unread, widening
+from lazytensor.capture import forms, joining, raising, unread, widening
 from lazytensor.capture.flattening import Flat, Flattener, zeros
 from lazytensor.capture.forms import Broken, Form, Slot
 from lazytensor.capture.journal import Contents, Data, Place, Region, Variable
@@ -200,7 +200,7 @@ def _merge(session: Session, taken: Node, sides: Sequence[_Side], copied: Variab
     merged: dict[tuple[int, int], tuple[Form, list[Place], list[Any]]] = {}
     for place, (a, first), (b, second) in zip(others, *seen, strict=True):
         lines = [side.region.lines.get(place.key) for side in sides]
-        form = explained(forms.join(first, second, is_strict), place.label, site, lines)
+        form = explained(joining.join(first, second, is_strict), place.label, site, lines)
         key = (id(a), id(b)) if form.copies and not isinstance(place, Contents) else (id(place), 0)
         merged.setdefault(key, (form, [], [a, b]))[1].append(place)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import forms, paths, widening
+from lazytensor.capture import forms, joining, paths, widening
 from lazytensor.capture.aliases import REPEATED
 from lazytensor.capture.branches import assign, explained, form_of
 from lazytensor.capture.callables import is_foreign
@@ -97,7 +97,7 @@ class Carries:
                     self.arrays[place.key] = place
                     continue
                 carry = self._new(place, place.get())
-                if _choices(joined := forms.join(carry.form, form)) <= _choices(form):
+                if _choices(joined := joining.join(carry.form, form)) <= _choices(form):
                     carry.form, self.carried[place.key] = joined, carry
         return bool(self.arrays or self.carried)
 
@@ -227,7 +227,7 @@ class Carries:
 
     def _joined(self, carry: _Carry, end: Form, region: Region) -> Form:
         key, traits = carry.place.key, self.traits
-        form = forms.join(carry.form, end)
+        form = joining.join(carry.form, end)
         if _choices(form) > max(_choices(carry.form), _choices(end)):
             if traits.unread.get(key) and traits.surely_runs and carry.entry is not DEAD:
                 carry.entry, carry.entry_form, form = DEAD, Nothing(), end
@@ -254,7 +254,7 @@ class Carries:
         exact = None
         if type(items) in (list, tuple) and type(carry.given) in (list, tuple):
             appends = len(items) >= len(carry.given) and all(map(operator.is_, items, carry.given))
-            added = forms.gathered(end.parts()[len(carry.given) :])
+            added = joining.gathered(end.parts()[len(carry.given) :])
             exact = added.length if appends and isinstance(added, Rows) else None
         changed = bool(carry.growths) and exact != carry.exact_growth
         carry.exact_growth = None if changed or not self.traits.is_full else exact
@@ -286,7 +286,7 @@ class Carries:
         entry = carry.entry_form.loose if isinstance(carry.entry_form, Same) else carry.entry_form
         if carry.exact_growth is None or not isinstance(entry, Listed):
             return None
-        rest = forms.gathered(entry.children[len(carry.form.parts()) - 1 :])
+        rest = joining.gathered(entry.children[len(carry.form.parts()) - 1 :])
         return rest.length if isinstance(rest, Rows) else None
 
     def _period(self, region: Region, keys: Sequence[Hashable]) -> int:
@@ -430,7 +430,7 @@ def _is_portable(form: Form) -> bool:
 def _capacity(form: Form) -> float:
     """The most items that a list of this form has."""
     form = form.loose if isinstance(form, Same) and form.loose else form
-    rows = [forms.as_rows(child) for child in form.parts()]
+    rows = [joining.as_rows(child) for child in form.parts()]
     return sum(1 if x is None else math.inf if x.capacity is None else x.capacity for x in rows)
 
 

@@ -14,6 +14,7 @@ from lazytensor.capture.frames import Frame
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.liveness import bound_names, own_nodes, read_names
 from lazytensor.capture.parsing import parse
+from lazytensor.capture.reaching import Reach
 from lazytensor.capture.session import active
 
 _ARGUMENT = ".items"
@@ -35,7 +36,7 @@ def class_of(body: FunctionType, name: str, bases: Sequence[Any], keywords: dict
     """A class, whose body runs as it is."""
     hooks = [vars(kind).get("__init_subclass__") for base in bases for kind in getattr(base, "__mro__", ())]
     found = native.run(
-        native.Reach([body, *hooks]), lambda: builtins.__build_class__(body, name, *bases, **keywords)
+        Reach([body, *hooks]), lambda: builtins.__build_class__(body, name, *bases, **keywords)
     )
     active().journal.note_birth(found)
     return found

@@ -45,6 +45,7 @@ from lazytensor.capture.catching import attempt
 from lazytensor.capture.exposure import held_by
 from lazytensor.capture.outer import is_ours
 from lazytensor.capture.plain import Plain, Walked
+from lazytensor.capture.reaching import Reach
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import ATOMS, CONSTANTS, PLACEHOLDER, Restart, Substitute
 from lazytensor.errors import LazyTensorError, user_line
@@ -213,7 +214,7 @@ class _Call:
         session.ambient.guard_precision(session.outer.guards, map(package_of, met))
         given = plain.objects + plain.functions
         if self.package.lstrip("_") in _SERIALISING and (
-            plain.has_tensors or plain.has_text or native.Reach(given, everything=True).has_run_time_values
+            plain.has_tensors or plain.has_text or Reach(given, everything=True).has_run_time_values
         ):
             return self.on_host()
         if not plain.has_tensors:
@@ -244,9 +245,7 @@ class _Call:
             for value in filter(session.is_outer, objects) if package == "scipy" else ():
                 if contents.may_move_on(value):
                     run = functools.partial(_unless_it_changes, value, run)
-            found = (
-                native.run(native.Reach(objects, everything=True), run) if objects else session.made(run())
-            )
+            found = native.run(Reach(objects, everything=True), run) if objects else session.made(run())
         if not self.is_ours and type(found) is str and PLACEHOLDER in found:
             return self.on_host()
         if package == "numpy" and (type(found) is str or self.function is np.get_printoptions):

@@ -19,13 +19,14 @@ from typing import Any
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import buffers, journal, native, records, replay, sharing
+from lazytensor.capture import buffers, journal, records, replay, sharing
 from lazytensor.capture.callables import Kind, is_users, kind_of
 from lazytensor.capture.held_output import HeldOutput
 from lazytensor.capture.journal import Place
 from lazytensor.capture.outer import Outer
 from lazytensor.capture.plain import Walked, is_users_dataclass
 from lazytensor.capture.private import parts
+from lazytensor.capture.reaching import Reach
 from lazytensor.capture.recipes import Recipe, Run, Snapshot
 from lazytensor.capture.session import Session
 from lazytensor.capture.shadows import Shadow
@@ -103,7 +104,7 @@ class Exposure:
         self.result: Any = None  # as that was before the writes were taken back
         self._output: HeldOutput | None = None
         roots = [x.__wrapped__ if type(x) is Walked else x for x in given]
-        self._reach = reach = native.Reach([*roots, *held], peeks=True, everything=True)
+        self._reach = reach = Reach([*roots, *held], peeks=True, everything=True)
         outer, recipes = session.outer, Snapshot(session)
         # What the trace has made, such as a closure, is made again for each call, with that run's values.
         self._given = {id(x): (x, recipes.of(root)) for x, root in zip(given, roots, strict=True)}
@@ -294,7 +295,7 @@ def held_by(session: Session, objects: Sequence[Any], name: str) -> list[Any]:
 def own_places(session: Session, held: Sequence[Any]) -> list[Place]:
     """The trace's variables and attributes behind what a library holds, which tracing goes on to change."""
     roots = [x for x in held if type(x) is not np.ndarray and not session.is_outer(x)]
-    places = native.Reach(roots, peeks=True, everything=True).places.values() if roots else ()
+    places = Reach(roots, peeks=True, everything=True).places.values() if roots else ()
     return [
         x
         for x in places

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazytensor.capture import forms, records, widening
+from lazytensor.capture import forms, joining, records, widening
 from lazytensor.capture.aliases import REPEATED
 from lazytensor.capture.arrays import constant_node
 from lazytensor.capture.arrivals import STAMPS
@@ -253,7 +253,7 @@ class Flattener:
             )
 
     def _position(self, form: Options, value: Any) -> int:
-        found = forms.fitting(form.forms, self.of(value))
+        found = joining.fitting(form.forms, self.of(value))
         if found is None and is_number(value):
             raise LazyTensorError(
                 f"{user_line()}: a number has too many types here, by the path taken at run time. Give it "

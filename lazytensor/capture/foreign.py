@@ -17,6 +17,7 @@ from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import Kind, is_foreign, kind_of, module_of, package_of
 from lazytensor.capture.guards import Source
 from lazytensor.capture.plain import Handle, has_effects
+from lazytensor.capture.reaching import Reach
 from lazytensor.capture.session import active
 from lazytensor.capture.values import Block, Choice
 from lazytensor.errors import LazyTensorError, UnsupportedError, user_line
@@ -200,9 +201,9 @@ def _keeps_count(owner: Any) -> bool:
     )
 
 
-def _callbacks(args: Sequence[Any], kwargs: dict[str, Any]) -> native.Reach:
+def _callbacks(args: Sequence[Any], kwargs: dict[str, Any]) -> Reach:
     given = [x for x in (*args, *kwargs.values()) if callable(x) and kind_of(x) is Kind.WALKED]
-    return native.Reach(given, peeks=True)
+    return Reach(given, peeks=True)
 
 
 def _fails(kind: type[Exception], function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:

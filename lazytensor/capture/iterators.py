@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from lazytensor.capture import native
 from lazytensor.capture.callables import is_users
 from lazytensor.capture.plain import Plain
+from lazytensor.capture.reaching import Reach
 from lazytensor.capture.session import Session, active
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.tensor.arrays import HOW_TO_CONVERT
@@ -58,7 +59,7 @@ def advance(iterator: Iterator[Any]) -> Any:
                 "to since. Loop over positions, or give it a copy"
             )
     if sources.objects and (session.outer_writes or session.outer.inputs):
-        item = native.run(native.Reach(sources.objects, everything=True), iterator.__next__)
+        item = native.run(Reach(sources.objects, everything=True), iterator.__next__)
     else:
         item = session.made(next(iterator))
     return sources.plain.restored(item)

@@ -18,6 +18,7 @@ from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import is_users, module_of
 from lazytensor.capture.exposure import is_installed_class
 from lazytensor.capture.plain import Plain
+from lazytensor.capture.reaching import Reach
 from lazytensor.capture.session import active
 from lazytensor.capture.values import ATOMS, Block, Choice, Substitute
 from lazytensor.tensor import effects
@@ -70,7 +71,7 @@ def _text(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         return foreign.call(function, args, kwargs)
     if any(isinstance(x, Substitute) for x in args):
         function = functools.partial(_of_originals, function)
-    reach = native.Reach(objects, everything=True)
+    reach = Reach(objects, everything=True)
     is_hidden = any(session.is_outer(x) and _is_object(x) and not isinstance(x, type) for x in reach.impure)
     if is_hidden or reach.has_run_time_values:  # only the run can show those
         return host.call(function, args, kwargs)

@@ -16,6 +16,7 @@ from lazytensor.capture import attributes, bytecode, contents, native, sharing
 from lazytensor.capture.callables import Kind, is_users, kind_of, module_of, package_of
 from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.plain import Plain
+from lazytensor.capture.reaching import Reach
 from lazytensor.capture.session import Session
 from lazytensor.capture.values import CONSTANTS, PLACEHOLDER, Restart
 from lazytensor.errors import LazyTensorError, Origin, user_line
@@ -36,10 +37,10 @@ _CACHED = type(functools.lru_cache(len))
 class _Running:
     def __init__(self, session: Session, roots: list[Any]) -> None:
         self.name, self.depth, self._roots = roots[0].__name__, len(session.journal.regions), roots
-        self.reach, self._installed = native.Reach(roots), list[native.Installed]()
+        self.reach, self._installed = Reach(roots), list[native.Installed]()
 
     def resume(self, looks_again: bool = True) -> None:
-        self.reach = native.Reach(self._roots) if looks_again else self.reach
+        self.reach = Reach(self._roots) if looks_again else self.reach
         self._installed.append(native.Installed(self.reach))
 
     def pause(self, keeps: bool = True) -> bool:
@@ -117,7 +118,7 @@ def paused(session: Session) -> Iterator[None]:
         running.resume()
 
 
-def _check_repeat(name: str, line: Origin | None, lasting: list[Any], reach: native.Reach) -> None:
+def _check_repeat(name: str, line: Origin | None, lasting: list[Any], reach: Reach) -> None:
     """Of the functions with effects that it can reach, only those count that code with no source names."""
     own = [x for x in reach.seen.values() if type(x) is FunctionType and kind_of(x) is Kind.WALKED]
     names = {each for x in own if definition_of(x) is None for each in bytecode.names_in(x.__code__)[1]}

@@ -7,11 +7,12 @@ import functools
 from types import FunctionType
 from typing import Any, NoReturn
 
-from lazytensor.capture import foreign, native
+from lazytensor.capture import foreign
 from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.journal import Place
 from lazytensor.capture.plain import Plain
+from lazytensor.capture.reaching import Reach
 from lazytensor.capture.session import Session, active
 from lazytensor.capture.values import Restart, is_frozen
 from lazytensor.errors import LazyTensorError, user_line
@@ -64,7 +65,7 @@ def _cached(function: Any, *args: Any, **kwargs: Any) -> Any:
     )
 
 
-class _Uses(native.Reach):
+class _Uses(Reach):
     """What a cached function may use. Of its `self`, that is not all that `__init__` sets."""
 
     def __init__(self, function: Any, args: list[Any]) -> None:

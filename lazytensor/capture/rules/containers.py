@@ -27,7 +27,8 @@ from lazytensor.capture.branches import definite, distributed
 from lazytensor.capture.callables import is_users, rule
 from lazytensor.capture.journal import Variable
 from lazytensor.capture.loops import Body
-from lazytensor.capture.rules.iterables import sort, walk
+from lazytensor.capture.rules.folds import sort
+from lazytensor.capture.rules.iterables import walk
 from lazytensor.capture.session import active
 from lazytensor.capture.values import UNBOUND, View
 from lazytensor.errors import LazyTensorError, user_line

@@ -13,7 +13,8 @@ from lazytensor.capture.branches import definite
 from lazytensor.capture.callables import rule
 from lazytensor.capture.iteration import larger
 from lazytensor.capture.journal import store_contents
-from lazytensor.capture.rules.iterables import sort, walk
+from lazytensor.capture.rules.folds import sort
+from lazytensor.capture.rules.iterables import walk
 from lazytensor.capture.session import active
 
 
