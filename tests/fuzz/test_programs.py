@@ -6,12 +6,14 @@ import time
 import hypothesis
 import pytest
 
-from tests.fuzz import aliasing, element_programs, recurrences, shrink
+from tests.fuzz import aliasing, element_programs, queues, recurrences, shrink
 from tests.fuzz.generator import EVERY_FAMILY, programs
 from tests.fuzz.python import run as python
 
 MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
-SHARE_OF_TIME = 1 - sum(other.SHARE_OF_TIME for other in (python, aliasing, element_programs, recurrences))
+SHARE_OF_TIME = 1 - sum(
+    other.SHARE_OF_TIME for other in (python, aliasing, element_programs, queues, recurrences)
+)
 # How many the seeded run takes.
 COUNTS = {"small": 18, "large": 30, "named": 6, "gradient": 10, "nested": 8, "writes": 16, "nested_writes": 8}
 COUNTS |= {"whole": 6, "whole_gradient": 3, "exported": 3}

@@ -1,4 +1,4 @@
-"""Random recurrences and shared arrays against Python: a seeded few, and new ones within FUZZ_MINUTES."""
+"""Random recurrences, shared arrays and queues against Python: a seeded few, and more for FUZZ_MINUTES."""
 
 import os
 import random
@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from tests.fuzz import aliasing, recurrences
+from tests.fuzz import aliasing, queues, recurrences
 
 MINUTES = float(os.environ.get("FUZZ_MINUTES") or 0)
-FAMILIES = {"recurrences": recurrences, "aliasing": aliasing}
+FAMILIES = {"recurrences": recurrences, "aliasing": aliasing, "queues": queues}
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +21,9 @@ def seeds(family, quick, count):
     return [pytest.param(family, n, marks=[pytest.mark.slow] * (n >= quick)) for n in range(count)]
 
 
-@pytest.mark.parametrize(("family", "seed"), seeds("recurrences", 3, 30) + seeds("aliasing", 1, 8))
+@pytest.mark.parametrize(
+    ("family", "seed"), seeds("recurrences", 3, 30) + seeds("aliasing", 1, 8) + seeds("queues", 1, 8)
+)
 def test_seeded(family, seed, tmp_path):
     FAMILIES[family].check(seed, tmp_path)
 
