@@ -106,7 +106,7 @@ def with_columns(block: Block) -> Block:
     active().merges.check_fresh(block)
     if (element := _loosened(block.element)) == block.element:
         return block
-    flattener().rows(forms.Rows(element, block.capacity, None), [block], flat := Flat())
+    flattener().rows(forms.Rows(element, block.capacity, None, grows=block.grows), [block], flat := Flat())
     return Block(element, [node for node in flat.nodes[:-1] if node], block.capacity, block.length, None)
 
 

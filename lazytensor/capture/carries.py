@@ -268,18 +268,10 @@ class Carries:
         size = sum(
             math.prod(shape) * dtype.itemsize for shape, dtype in rows.element.slots if is_static(shape)
         )
-        fits = (
-            math.isfinite(capacity)
-            and not rows.is_queue
-            and (carry.exact_growth is not None or capacity * size <= _MAX_RESERVED_BYTES)
-        )
-        return replace(
-            form,
-            children=(
-                *prefix,
-                Rows(rows.element, max(int(capacity), 1) if fits else None, None, rows.is_queue),
-            ),
-        )
+        bound = max(int(capacity), 1) if math.isfinite(capacity) and not rows.is_queue else None
+        is_copied = carry.exact_growth is None and capacity * size > _MAX_RESERVED_BYTES
+        grows = bound is not None and (rows.grows or is_copied)
+        return replace(form, children=(*prefix, Rows(rows.element, bound, None, rows.is_queue, grows)))
 
     def _first_length(self, carry: _Carry) -> int | None:
         """The length that a list's Block starts with, if that and its growth are fixed."""

@@ -42,16 +42,18 @@ from lazytensor.capture.values import (
 from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph import build, extents, ranges
 from lazytensor.graph.dtypes import INT64, SUPPORTED
-from lazytensor.graph.nodes import Constant, Node
+from lazytensor.graph.nodes import Constant, Input, Node
 from lazytensor.graph.shapes import ANY_LENGTH, RunTimeSize, Shape
 from lazytensor.tensor.aliasing import alias_of
 from lazytensor.tensor.arguments import node_as
 from lazytensor.tensor.effects import Text
 from lazytensor.tensor.history import history_of
 from lazytensor.tensor.lenses import Cut, Run
-from lazytensor.tensor.subtrace import body_parameter
+from lazytensor.tensor.subtrace import body_parameter, dated, enclosed, reshaped_result
 from lazytensor.tensor.tensor import Tensor, is_weak, memory_of, node_of
+from lazytensor.transforms.accesses import overwritten
 from lazytensor.transforms.batch import Batch
+from lazytensor.transforms.loop_forms import results_of
 
 _MAX_LOOSE_DEPTH, _MAX_LOOSE_ITEMS, _MAX_DEPTH = 3, 64, 24
 
@@ -102,7 +104,7 @@ class Flattener:
             return Same(value, options) if self._is_old(value.index) else options
         if isinstance(value, Block):
             length = value.length if isinstance(value.length, int) else None
-            rows = Rows(value.element, value.capacity, length, value.head is not None)
+            rows = Rows(value.element, value.capacity, length, value.head is not None, value.grows)
             nodes = [
                 *value.stored,
                 *[node_of(x) for x in (value.length, value.head) if isinstance(x, Tensor)],
@@ -269,7 +271,7 @@ class Flattener:
             self.flatten(form, value, own := Flat())
             for at, (node, other) in enumerate(zip(own.nodes, found.nodes, strict=True)):
                 if node is not None and other is not None:
-                    node = build.apply("where", node_of(index == position), node, other)
+                    node = _either(node_of(index == position), node, other)
                 found.nodes[at] = other if node is None else node
             found.sources = [a + b for a, b in zip(found.sources, own.sources, strict=True)]
         flat.nodes += found.nodes
@@ -285,16 +287,18 @@ class Flattener:
         for is_block, group in itertools.groupby(items, lambda item: isinstance(item, Block)):
             for piece in group if is_block else [list(group)]:
                 more, count = self._columns(form.element, piece, sources)
+                end = head + length if stays else length
                 if columns is None:
                     columns = (
-                        list(first.stored)
-                        if first and stays
-                        else [_with_rows(x, form.capacity) for x in more]
+                        list(first.stored) if first and stays else [_with_rows(x, form.room) for x in more]
                     )
-                else:
-                    put = _put_within if is_block else _put
+                elif form.room is None:
                     columns = [
-                        put(a, b, head + length if stays else length, form.capacity)
+                        _appended(a, b, end, count, form.capacity) for a, b in zip(columns, more, strict=True)
+                    ]
+                else:
+                    columns = [
+                        _put_within(a, b, end, form.room) if is_block else _put(a, b, end)
                         for a, b in zip(columns, more, strict=True)
                     ]
                 length = length + count
@@ -337,6 +341,21 @@ class Flattener:
         )
 
 
+def _either(test: Node, a: Node, b: Node) -> Node:
+    """`a if test else b`. Where lengths may differ, the one that a loop carries stays in place."""
+    if a.shape == b.shape:
+        return build.apply("where", test, a, b)
+    first = a
+    while earlier := overwritten(first):
+        first = earlier
+    if isinstance(first, Input):
+        test, a, b = build.apply("logical_not", test), b, a
+    shape = tuple([x if x == y else ANY_LENGTH for x, y in zip(a.shape, b.shape, strict=True)])
+    body, outer = enclosed([dated(a)], [body_parameter((), INT64), body_parameter(shape, a.dtype)])
+    loop = build.loop("cond", body, build.cast(test, INT64), [b], (), outer, length=1)
+    return reshaped_result(dated(results_of(loop)[0]), shape)
+
+
 def _is_dense(x: Tensor) -> bool:
     return alias_of(x).root is x and memory_of(x).in_c_order
 
@@ -353,21 +372,27 @@ def _with_rows(column: Node, capacity: int | None) -> Node:
     )
 
 
-def _put_within(column: Node, more: Node, start: Any, capacity: int | None) -> Node:
+def _appended(column: Node, more: Node, start: Any, count: Any, bound: int | None) -> Node:
+    """`column` up to `start`, and then `count` rows of `more`."""
+    more = build.resize(more, (build.run_time_size(integer_node(count)), *more.shape[1:]))
+    size = integer_node(start + count)
+    if bound is not None:  # this changes no size, but gives integer ranges the bound, which exported C needs
+        size = build.apply("remainder", size, build.size_of(bound + 1))
+    return _put(build.resize(column, (build.run_time_size(size), *column.shape[1:])), more, start)
+
+
+def _put_within(column: Node, more: Node, start: Any, capacity: int) -> Node:
     """As `_put`, for a Block, whose unused rows may not fit."""
-    if capacity is None or not isinstance(rows := more.shape[0], int):
-        return _put(column, more, start, capacity)
+    if not isinstance(rows := more.shape[0], int):
+        return _put(column, more, start)
     room = max(capacity, rows + min(ranges.interval(integer_node(start))[1], capacity))
-    return _with_rows(_put(_with_rows(column, int(room)), more, start, int(room)), capacity)
+    return _with_rows(_put(_with_rows(column, int(room)), more, start), capacity)
 
 
-def _put(column: Node, more: Node, start: Any, capacity: int | None) -> Node:
+def _put(column: Node, more: Node, start: Any) -> Node:
     """`column` with the rows of `more` from `start` on."""
     rows, first = more.shape[0], integer_node(start)
-    if capacity is None:
-        size = build.run_time_size(build.apply("add", first, build.size_of(rows)))
-        column = build.resize(column, (size, *column.shape[1:]))
-    if isinstance(first, Constant) and isinstance(rows, int) and capacity is not None:
+    if isinstance(first, Constant) and isinstance(rows, int) and isinstance(column.shape[0], int):
         return build.update(column, more, [start, *[0] * (len(more.shape) - 1)], [1] * len(more.shape))
     if rows == 1:
         return build.scatter(column, build.reshape(more, more.shape[1:]), [first], checked=False)

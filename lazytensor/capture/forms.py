@@ -211,10 +211,16 @@ class Rows(Form):
     capacity: int | None
     length: int | None
     is_queue: bool = False  # then it has no capacity
+    grows: bool = False  # its capacity is only a bound
+
+    @property
+    def room(self) -> int | None:
+        """The rows of its columns, unless only the run knows them."""
+        return None if self.grows else self.capacity
 
     @property
     def slots(self) -> list[Slot]:
-        rows = ANY_LENGTH if self.capacity is None else self.capacity
+        rows = ANY_LENGTH if self.room is None else self.room
         return [
             *[((rows, *shape), dtype) for shape, dtype in self.element.slots],
             *[_COUNT] * (1 + self.is_queue),

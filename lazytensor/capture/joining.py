@@ -88,11 +88,9 @@ def united(a: Form, b: Form) -> Form | None:
         return _lists(a, b)
     if isinstance(a, Rows) and isinstance(b, Rows):
         capacity = None if a.capacity is None or b.capacity is None else max(a.capacity, b.capacity)
-        return _rows(
-            join(a.element, b.element),
-            capacity,
-            a.length if a.length == b.length else None,
-            a.is_queue or b.is_queue,
+        length = a.length if a.length == b.length else None
+        return _checked(
+            Rows(join(a.element, b.element), capacity, length, a.is_queue or b.is_queue, a.grows or b.grows)
         )
     return None
 
@@ -181,10 +179,10 @@ def _arrays(a: Number | Array, b: Number | Array) -> Form | None:
     return Array(shape, a.dtype, a.in_c_order and b.in_c_order, a.tags)
 
 
-def _rows(element: Form, capacity: int | None, length: int | None, is_queue: bool) -> Form:
-    if any(ANY_LENGTH in shape for shape, _ in element.slots):
+def _checked(rows: Rows) -> Form:
+    if any(ANY_LENGTH in shape for shape, _ in rows.element.slots):
         return Broken("a list of arrays whose lengths differ")
-    return element if isinstance(element, Broken) else Rows(element, capacity, length, is_queue)
+    return rows.element if isinstance(rows.element, Broken) else rows
 
 
 def as_rows(form: Form) -> Rows | None:
@@ -197,12 +195,14 @@ def gathered(children: Sequence[Form]) -> Form:
     rows = [as_rows(child) or Rows(child, 1, 1) for child in children]
     capacities: list[Any] = [x.capacity for x in rows]
     lengths: list[Any] = [x.length for x in rows]
-    return _rows(
+    found = Rows(
         functools.reduce(join, [Nothing(), *[x.element for x in rows]]),
         None if None in capacities else sum(capacities),
         None if None in lengths else sum(lengths),
         bool(rows) and rows[0].is_queue,
+        any(x.grows for x in rows),
     )
+    return _checked(found)
 
 
 def _lists(a: Listed, b: Listed) -> Form:

@@ -248,10 +248,8 @@ def _replace(value: list[Any], make: Callable[[], Block]) -> None:
 
 def _with_item(value: list[Any], both: Block, key: Any, item: Any) -> Block:
     size, flattener = length(value), blocks.flattener()
-    capacity = None if both.capacity is None else both.capacity - 1
-    flattener.rows(
-        forms.Rows(both.element, capacity, None, is_queue := both.head is not None), value, flat := Flat()
-    )
+    capacity, is_queue = None if both.capacity is None else both.capacity - 1, both.head is not None
+    flattener.rows(forms.Rows(both.element, capacity, None, is_queue, both.grows), value, flat := Flat())
     flattener.flatten(both.element, item, own := Flat())
     head, key = weak(cast(Node, flat.nodes[-2])) if is_queue else None, key + size * (key < 0)
     place = integer_node(key + head if is_queue else key)
@@ -279,7 +277,8 @@ def rearranged(
     """`count` of the items, and never more than `limit`. `source` maps new positions to old ones."""
     block = _one_block(found)
     capacity = min([x for x in (block.capacity, limit) if x is not None], default=None)
-    rows = build.run_time_size(integer_node(count)) if capacity is None else capacity
+    grows = capacity is None or (block.grows and capacity > _MAX_SHIFTED)
+    rows = build.run_time_size(integer_node(count)) if grows else cast(int, capacity)
     positions = np.clip(source(Tensor(build.iota(rows))), 0, np.maximum(block.length - 1, 0))
     columns = [node_of(Tensor(column)[positions]) for column in block.columns]
     return [forms.new_block(block.element, columns, capacity, count, block)]

@@ -67,8 +67,12 @@ class Block(_Unshown):
         self, element: Any, stored: Sequence[Node], capacity: int | None, length: Any, head: Any
     ) -> None:
         self.element, self.stored, self.length, self.head = element, tuple(stored), length, head
-        self.capacity = capacity  # the rows that the columns have, or None if they grow
+        self.capacity = capacity  # the most rows that the columns have, if anything bounds them
         self.sites: frozenset[Hashable] = frozenset()  # of the loops that built it
+
+    @property
+    def grows(self) -> bool:
+        return self.capacity is not None and not all(isinstance(x.shape[0], int) for x in self.stored)
 
     @property
     def columns(self) -> Sequence[Node]:

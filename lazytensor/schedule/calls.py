@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from lazytensor.graph import build
 from lazytensor.graph.array_ops import Call, Core, Failure, InC, Routine
 from lazytensor.graph.dtypes import INT64, Array
 from lazytensor.graph.nodes import Node
@@ -63,7 +64,7 @@ class CallStage(Stage):
 
 def call_stage(node: Call, result: Stored, staging: Staging) -> CallStage:
     function, options = node.function, dict(node.options)
-    places = [*map(staging.in_memory, node.operands), result]
+    places = [*[_addressed(x, staging) for x in node.operands], result]
     arrays = [*node.operands, node]
     lengths = list(dict.fromkeys([length for x in arrays for length in x.lengths]))
     if function.as_routine and not lengths and (stage := _routine_stage(node, places, staging)):
@@ -93,6 +94,16 @@ def call_stage(node: Call, result: Stored, staging: Staging) -> CallStage:
         by_core, count = [place._replace(strides=(0,)) for place in by_core], in_c.parts
         in_c = in_c._replace(nanoseconds=in_c.nanoseconds // count)
     return CallStage(node, in_c, by_core, count)
+
+
+def _addressed(operand: Node, staging: Staging) -> Stored:
+    """An empty array has no memory of its own, but a call needs an address for it."""
+    place = staging.in_memory(operand)
+    return (
+        place
+        if place.buffer.size
+        else place._replace(buffer=staging.copied(build.constant(0, operand.dtype)).buffer)
+    )
 
 
 def _routine_stage(node: Call, places: Sequence[Stored], staging: Staging) -> CallStage | None:

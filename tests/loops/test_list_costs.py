@@ -1,7 +1,7 @@
 """A step that changes a long list touches only a few of its items. Nothing here is timed."""
 
 import heapq
-from collections import deque
+from collections import defaultdict, deque
 
 import numpy as np
 import pytest
@@ -20,6 +20,14 @@ def filtered(x):
         if value > 0.2:
             kept.append(value + kept[-1] / 2)
     return np.sum(kept)
+
+
+def made_at_first_use(x):
+    found = defaultdict(list)
+    for value in x:
+        if value < 0.5:
+            found["low"].append(value)
+    return np.sum(np.array(found["low"]) ** 2)
 
 
 def rewritten(x):
@@ -94,7 +102,12 @@ def last_few(x):
 
 
 IN_PLACE = [filtered, rewritten, stack, written_or_read, pytest.param(heap, marks=pytest.mark.slow)]
-QUEUES = [window, bounded_window, pytest.param(list_as_queue, marks=pytest.mark.slow)]
+SELDOM_MOVED = [
+    made_at_first_use,
+    window,
+    bounded_window,
+    pytest.param(list_as_queue, marks=pytest.mark.slow),
+]
 
 
 @pytest.mark.parametrize("function", IN_PLACE)
@@ -104,8 +117,8 @@ def test_no_step_copies_it(function):
     assert max(map(step_work, loops(f, X))) < 32
 
 
-@pytest.mark.parametrize("function", QUEUES)
-def test_a_queue_moves_its_items_only_in_a_branch(function):
+@pytest.mark.parametrize("function", SELDOM_MOVED)
+def test_items_move_only_in_a_branch(function):
     f = lt.jit(function)
     assert_allclose(f(X), function(X), rtol=1e-12)
     loop = next(x for x in loops(f, X) if x.stage.loop.kind != "cond")
@@ -114,7 +127,7 @@ def test_a_queue_moves_its_items_only_in_a_branch(function):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("function", [*IN_PLACE, *QUEUES, last_few])
+@pytest.mark.parametrize("function", [*IN_PLACE, *SELDOM_MOVED, last_few])
 def test_gradients_and_lanes(function):
     along, h = np.cos(np.arange(len(X))), 1e-8
     slope = (function(X + h * along) - function(X - h * along)) / (2 * h)
@@ -131,3 +144,11 @@ def test_slices_of_a_list_that_has_just_grown():
     f = lt.jit(parts)
     for bounds in np.array([(-3, -1), (1, 2), (-1, 9), (-99, 99), (4, 2), (0, -2)]):
         assert f(X[:12], *bounds) == parts(X[:12], *bounds)
+
+
+def test_its_bound_is_known_for_exported_c(tmp_path):
+    def total(x):
+        return np.sum([value**2 for value in x if value > 0.2])
+
+    lt.jit(total).program(X).export_c(tmp_path, "f")
+    assert (tmp_path / "f.c").exists()

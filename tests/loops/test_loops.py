@@ -421,3 +421,14 @@ def test_ctrl_c_stops_an_endless_loop(function, size):
             assert child.communicate(timeout=30)[0] == "stopped\n3.0\n"
         finally:
             child.kill()
+
+
+def test_a_step_may_search_an_empty_array(monkeypatch):
+    def walk(x):
+        total = 0.0
+        for value in x:
+            total = total / 2 + value + np.searchsorted(np.empty(0), total)
+        return total
+
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    assert lt.jit(walk)(np.arange(20.0)) == walk(np.arange(20.0))
