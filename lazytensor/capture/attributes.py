@@ -98,7 +98,7 @@ def read(owner: Any, name: str) -> Any:
     if kind is Handle:
         if inspect.isroutine(getattr(owner.example, name, None)):
             return functools.partial(handles.bound_method, owner, name)
-        return host.call(getattr, (owner, name), {}, f"reading {type(owner.example).__name__}.{name}")
+        return _on_host(owner, name)
     if is_foreign(owner):
         if isinstance(
             method := inspect.getattr_static(kind, name, None), FunctionType | MethodDescriptorType
@@ -122,7 +122,7 @@ def read(owner: Any, name: str) -> Any:
     if has_own_state(owner) or name in reaching.added_to(owner):
         return _of_object(owner, name)
     if _is_generators_state(owner, name):
-        return host.call(getattr, (owner, name), {})
+        return _on_host(owner, name)
     if (shadow := session.outer.shadows.get(Attribute(owner, name).key)) is not None and shadow.is_written:
         return session.present(shadow.get())  # by one of its library's methods
     if _shows_items(owner, name) and members.bound(members.entry(owner, name).get()) is not UNBOUND:
@@ -134,7 +134,7 @@ def read(owner: Any, name: str) -> Any:
     is_method = type(found) is BuiltinFunctionType and found.__self__ is owner
     if session.is_outer(owner) and not is_method:
         if (is_number(found) or type(found) in (np.ndarray, *_CONTAINERS)) and session.is_on_host(owner):
-            return host.call(getattr, (owner, name), {})
+            return _on_host(owner, name)
         source, guards = session.outer.sources[id(owner)], session.outer.guards
         read = guards.read(source, f"getattr({{}}, {guards.constant(name)})", name, f"{source.label}.{name}")
         return session.outer.adopt(found, read)
@@ -142,6 +142,11 @@ def read(owner: Any, name: str) -> Any:
 
 
 get = distributed(read)
+
+
+def _on_host(owner: Any, name: str) -> Any:
+    kind = type(owner.example if type(owner) is Handle else owner)
+    return host.call(getattr, (owner, name), {}, f"reading {kind.__name__}.{name}")
 
 
 def _holder(owner: Any, name: str) -> Any:

@@ -211,4 +211,7 @@ def is_foreign(value: Any) -> bool:
     kind = type(value)
     if isinstance(value, np.ndarray) or (is_users(kind) and hasattr(kind, "__array_ufunc__")):
         return has_own_arithmetic(kind)
-    return not isinstance(value, type | ModuleType | FunctionType) and package_of(value) in _FOREIGN
+    is_row = isinstance(value, tuple) and hasattr(kind, "_fields")  # as `itertuples` gives
+    return (
+        not (is_row or isinstance(value, type | ModuleType | FunctionType)) and package_of(value) in _FOREIGN
+    )

@@ -271,7 +271,7 @@ class Carries:
         bound = max(int(capacity), 1) if math.isfinite(capacity) and not rows.is_queue else None
         is_copied = carry.exact_growth is None and capacity * size > _MAX_RESERVED_BYTES
         grows = bound is not None and (rows.grows or is_copied)
-        return replace(form, children=(*prefix, Rows(rows.element, bound, None, rows.is_queue, grows)))
+        return replace(form, children=(*prefix, replace(rows, capacity=bound, grows=grows)))
 
     def _first_length(self, carry: _Carry) -> int | None:
         """The length that a list's Block starts with, if that and its growth are fixed."""
@@ -431,7 +431,7 @@ def _unbounded(form: Form, before: Form) -> Form:
     if form == before:
         return form
     if isinstance(form, Rows):
-        return replace(form, capacity=None, length=None)
+        return replace(form, capacity=None)
     parts = tuple([_unbounded(part, Nothing()) for part in form.parts()])
     if isinstance(form, Options):
         return Options(parts)

@@ -148,6 +148,7 @@ class _Call:
         session, plain = self.session, self.plain
         is_hosts = wraps_python(self.function) or any(kind_of(x) is Kind.HOST for x in plain.objects)
         is_hosts |= plain.has_text and (self.is_numeric or self.package == "posixpath")
+        is_hosts |= plain.has_tensors and session.is_outer(self.owner) and buffers.is_buffer(self.owner)
         if plain.has_handles or (is_hosts and not self.is_ours):
             return self.on_host()
         if self.is_ours or plain.has_tensors:

@@ -87,6 +87,9 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     session = active()
     if any(type(x) is Handle for x in tree.leaves((args, kwargs), session.is_outer)):
         return host.call(function, args, kwargs)
+    is_table = isinstance(function, type) and package_of(function) in _TABLES
+    if is_table and sharing.first_written(session, (args, kwargs)):
+        return host.call(function, args, kwargs)
     try:
         (callee, function), (listed, real), (named, keywords) = map(
             spelled, (function, tuple(args), dict(kwargs))
@@ -94,7 +97,6 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     except _MeetsTensor:
         met = next((x for x in (*args, *kwargs.values(), function) if has_own_arithmetic(type(x))), function)
         is_statement = inspect.isfunction(function) and session.is_discarded  # as `torch.save` is
-        is_table = isinstance(function, type) and package_of(function) in _TABLES
         if met is function and (is_statement or is_table):
             return host.call(function, args, kwargs)
         raise refusal(met) from None

@@ -368,7 +368,10 @@ class _Call:
 
     def _is_numbers(self, result: Any) -> bool:
         """Whether Tensors can stand for it. The standard library's None may be an object next time."""
-        is_fixed = not isinstance(result, str) and Text not in map(type, self.given.values())
+        given = [
+            x.example if type(x) is Handle else x for x in self.given.values() if type(x) in (Handle, Text)
+        ]
+        is_fixed = not any(isinstance(x, str | Text) for x in (result, *given))
         fits = all(_is_numbers(x) or (is_fixed and isinstance(x, str)) for x in tree.leaves(result))
         return fits and (result is not None or self.package not in sys.stdlib_module_names)
 

@@ -59,10 +59,15 @@ class Merges:
             is_beyond = found[1] <= exact or len(found[1] | exact) > _MAX_EXACT
             if is_beyond and not isinstance(owner, list | Block) and not self._lessons.passes_writes:
                 self._pass_writes()
+            advice = (
+                "A list that a loop has built has only copies of its items: assign a new item in its place"
+                if type(owner) is Block
+                else "Give each name its own array or list, as with .copy(), and make it before that"
+            )
             self.refuse(
                 found[1],
                 f"whether the write at {found[2]} shows here depends on the path through an earlier loop or "
-                "branch. Give each name its own array or list, as with .copy(), and make it before that",
+                f"branch. {advice}",
             )
 
     def _pass_writes(self) -> NoReturn:

@@ -148,8 +148,17 @@ def check_parts(handle: Handle, attribute: str | None) -> None:
 
 def check_unwritten(session: Session, given: Any) -> None:
     """A library's call that is made before each run misses what that run writes."""
+    if label := first_written(session, given):
+        raise LazyTensorError(
+            f"{user_line()}: this reads through another library's object, which cannot see the earlier "
+            f"write to {label}. Read that directly"
+        )
+
+
+def first_written(session: Session, given: Any) -> str | None:
+    """The label of outer state within `given` that the trace has written to."""
     if not session.outer_writes:
-        return
+        return None
     outer = session.outer
     owners = {key: x.label for x in outer.shadows.writes() for key in (id(x.owner), identity(x.owner))}
     owners |= {key: outer.objects[key][1].label for key, tail in outer.listings.tails.items() if tail}
@@ -158,10 +167,8 @@ def check_unwritten(session: Session, given: Any) -> None:
     for part in reached(given):
         shown = [x for x, array in arrays if is_view_of(part, array)]
         if label := owners.get(id(part)) or next(iter(shown), None):
-            raise LazyTensorError(
-                f"{user_line()}: this reads through another library's object, which cannot see the earlier "
-                f"write to {label}. Read that directly"
-            )
+            return label
+    return None
 
 
 class GeneratorStates:

@@ -44,6 +44,7 @@ class Rig:
         self.frame, self.shown, self.mapped = map(np.frombuffer, (self.raw, self.held, self.map))
         self.total = ctypes.CFUNCTYPE(ctypes.c_double)(lambda: sum(self.held))
         self.bump = ctypes.CFUNCTYPE(None)(lambda: increment(self.held))
+        self.samples = array.array("d")
         self.database = sqlite3.connect(":memory:")
         self.database.execute("create table scores as select 0.75 as score")
 
@@ -104,6 +105,10 @@ def queried(s, k):
     return best
 
 
+def appended(s, k):
+    s.samples.append(2 * k)
+
+
 def written_for_c(s, k):
     s.shown[0] += k
     return s.total()
@@ -111,7 +116,7 @@ def written_for_c(s, k):
 
 def story(step, jit):
     rig, step = Rig(), jit(step)
-    return [step(rig, k) for k in (0.5, 1.5, 2.5)], rig.sink.getvalue(), rig.u
+    return [step(rig, k) for k in (0.5, 1.5, 2.5)], rig.sink.getvalue(), rig.u, list(rig.samples)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +132,7 @@ def story(step, jit):
         packed,
         saved_in_memory,
         queried,
+        appended,
         written_for_c,
     ],
 )

@@ -1,6 +1,7 @@
 """Lists, deques and heaps whose lengths and orders depend on data."""
 
 import bisect
+import dataclasses
 import heapq
 import itertools
 import statistics
@@ -192,3 +193,25 @@ def test_a_deque_may_be_replaced_by_ones_of_other_limits(same_story):
         return seen
 
     same_story(scenario)
+
+
+def test_a_list_that_keeps_its_length_needs_no_unrolling(agrees):
+    def swapped(x, places):
+        tour = list(range(12))
+        for i, j in places:
+            other = tour[:]
+            other[i], other[j] = other[j], other[i]
+            tour = other if x[other[i]] > 0 else tour
+        return np.reshape(tour, (len(tour) // 4, 4)) @ np.ones(4)
+
+    places = np.random.default_rng(0).integers(12, size=(30, 2))
+    assert "needs a Python value" not in agrees(swapped, (DATA[0], places)).program(DATA[0], places).explain()
+
+
+def test_ordered_dataclasses_are_sorted(agrees):
+    @dataclasses.dataclass(order=True)
+    class Job:
+        due: float
+        number: int = dataclasses.field(compare=False)
+
+    agrees(lambda x: [job.number for job in sorted([Job(x[i], i) for i in range(4)])], *[(x,) for x in DATA])

@@ -1,6 +1,7 @@
 """Tables and texts that a function makes of its own values have each run's numbers, and no stand-ins."""
 
 import collections
+import io
 import os
 import types
 
@@ -80,3 +81,26 @@ def test_an_object_shows_the_texts_that_each_run_makes(agrees, hold, make):
 def test_no_stand_in_is_ever_shown():
     with pytest.raises(lt.LazyTensorError, match="one by one"):
         lt.jit(lambda x: str(ValueError(types.SimpleNamespace(x=x))))(1.0)
+
+
+def test_a_table_of_a_history_that_the_call_has_extended(same_story):
+    def scenario(jit):
+        losses = []
+        f = jit(lambda x: (losses.append(x.sum()), pd.DataFrame({"loss": losses}))[1])
+        return [f(X * k).to_numpy() for k in (1, 2, 3)]
+
+    same_story(scenario)
+
+
+def test_a_row_of_a_table_is_a_named_tuple():
+    f = lt.jit(lambda row: row.rate * row.days)
+    assert [f(row) for row in pd.DataFrame({"rate": [0.5, 2.0], "days": [4, 3]}).itertuples()] == [2, 6]
+
+
+def test_each_line_that_is_read_is_split_afresh(same_story):
+    def scenario(jit):
+        file = io.StringIO("1,2\n3,4\n5,6\n")
+        f = jit(lambda gain: gain * sum(float(word) for word in file.readline().split(",")))
+        return [f(2.0) for _ in range(3)]
+
+    same_story(scenario)

@@ -22,7 +22,6 @@ from lazytensor.capture import (
 )
 from lazytensor.capture.branches import branch, definite
 from lazytensor.capture.callables import Kind, kind_of, rule
-from lazytensor.capture.definitions import definition_of
 from lazytensor.capture.plain import Plain
 from lazytensor.capture.prelude import NOTHING
 from lazytensor.capture.reaching import Reach
@@ -143,13 +142,13 @@ def sort(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
 
 
 def _are_compared_by_code(keys: list[Any]) -> bool:
-    """Whether they hold traced values, and the user has written their `__lt__`."""
+    """Whether they hold traced values, and their `__lt__` is the user's, or a dataclass's."""
     if not keys:
         return False
     form = keys[0].element if type(keys[0]) is Block else None
     method = getattr(form.layout.kind if isinstance(form, forms.Record) else type(keys[0]), "__lt__", None)
-    is_written = type(method) is FunctionType and kind_of(method) is Kind.WALKED and definition_of(method)
-    return bool(is_written) and native.concrete_reach(keys) is None
+    is_written = type(method) is FunctionType and kind_of(method) is Kind.WALKED
+    return is_written and native.concrete_reach(keys) is None
 
 
 def _distinct_firsts(keys: list[Any]) -> list[Any] | None:
