@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import array
-import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,6 @@ from lazytensor.capture.session import Session
 from lazytensor.errors import LazyTensorError, user_line
 
 C_CALLERS = ("ctypes", "cffi_backend", "f2py")
-_GROWING = (io.BytesIO, io.StringIO, bytearray, array.array)
 
 
 def is_buffer(value: Any) -> bool:
@@ -35,11 +33,6 @@ def is_borrowed(value: Any) -> bool:
     if not isinstance(value, np.ndarray):
         return False
     return not (whole := base_of(value)).flags.owndata and not isinstance(whole.base, bytes | np.ndarray)
-
-
-def is_scratch(value: Any) -> bool:
-    """Whether it lies in memory, and each run has its own. Later trials need to see it grow."""
-    return type(value) is Handle and value.is_private and isinstance(value.example, _GROWING)
 
 
 def behind(value: Any) -> list[Any]:

@@ -82,8 +82,9 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if isinstance(getattr(function, "__self__", None), Symbolic):
         return function(*args, **kwargs)
     kind = kind_of(target)
-    if isinstance(made := getattr(function, "__self__", function), type) and buffers.is_c_type(made):
-        kind = kind if type(function) is MethodType else Kind.HOST  # so that each run has its own
+    maker = function.__self__ if type(function) is BuiltinFunctionType else function  # as of `from_buffer`
+    if isinstance(maker, type) and buffers.is_c_type(maker):
+        kind = Kind.HOST  # so that each run has its own
     if kind is Kind.PURE and target is not function and kind_of(function.__self__) is Kind.HOST:
         kind = Kind.HOST  # a method that it inherits
     if (

@@ -32,7 +32,7 @@ from lazytensor.capture import (
     widening,
 )
 from lazytensor.capture.branches import unless
-from lazytensor.capture.callables import Kind, is_foreign, is_namespace, kind_of, module_of, package_of
+from lazytensor.capture.callables import Kind, is_namespace, kind_of, module_of, package_of
 from lazytensor.capture.catching import raise_where
 from lazytensor.capture.exposure import Exposure, held_by, keeping_arguments
 from lazytensor.capture.influences import Influences, has_state
@@ -79,7 +79,7 @@ def call(
     is_array = args and type(args[0]) is Handle and isinstance(args[0].example, np.ndarray)
     if is_array and (discards or made.is_discarded) and function is not print:
         active().aliases.note_write(args[0])
-    if (discards and not made.sets_column) or made.is_unused():
+    if not made.is_rehearsed and (discards or files.is_saver(made.package, made.name) or made.is_unused()):
         if not made.is_bystander:
             active().untried = made.name
             active().note_host_use(open)  # which stands for every file
@@ -112,10 +112,7 @@ class _Call:
                 "compiled code. Give it a list"
             )
         buffers.renew(session, name, [self.owner, *leaves], [self.owner, *leaves * self.may_write])
-        self.is_rehearsed = buffers.is_scratch(first := self.given.get(0)) or undoing.is_query(first, args)
-        is_table = type(first) is Handle and first.is_private and is_foreign(first.example)
-        self.sets_column = is_table and name.strip("_") in ("setitem", "delitem")
-        self.is_rehearsed |= self.sets_column
+        self.is_rehearsed = trials.is_rehearsed(self.package, name, self.args)
         types = tuple([(x.shape, x.dtype) for x in leaves if isinstance(x, Tensor)])
         self.is_discarded = session.is_discarded
         self.key = session.site, () if self.is_discarded else session.steps, name, types
@@ -223,10 +220,6 @@ class _Call:
     def is_unused(self) -> bool:
         """Whether it needs no trial."""
         session, name = self.session, self.name
-        if self.is_rehearsed:
-            return False
-        if files.is_saver(self.package, name):
-            return True
         if not self.is_discarded:
             return False
         has_arrays = any(isinstance(x, Tensor | np.ndarray) and x.ndim for x in self.given.values())
@@ -368,12 +361,13 @@ class _Call:
 
     def _is_numbers(self, result: Any) -> bool:
         """Whether Tensors can stand for it. The standard library's None may be an object next time."""
-        given = [
-            x.example if type(x) is Handle else x for x in self.given.values() if type(x) in (Handle, Text)
-        ]
-        is_fixed = not any(isinstance(x, str | Text) for x in (result, *given))
+        is_fixed = not isinstance(result, str) and not any(map(_is_run_time_text, self.given.values()))
         fits = all(_is_numbers(x) or (is_fixed and isinstance(x, str)) for x in tree.leaves(result))
         return fits and (result is not None or self.package not in sys.stdlib_module_names)
+
+
+def _is_run_time_text(value: Any) -> bool:
+    return type(value) is Text or (type(value) is Handle and isinstance(value.example, str))
 
 
 def _is_walked_iterator(value: Any) -> bool:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
 import functools
 import io
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pickle import Unpickler
 from typing import Any
 
 import numpy as np
 
 from lazytensor import tree
-from lazytensor.capture import replay, sharing, undoing
-from lazytensor.capture.callables import is_foreign
+from lazytensor.capture import files, replay, sharing, undoing
+from lazytensor.capture.callables import is_foreign, package_of
 from lazytensor.capture.exposure import Exposure
 from lazytensor.capture.plain import Handle
 from lazytensor.capture.raising import is_awaited
@@ -32,6 +33,7 @@ from lazytensor.tensor.lazy import compute
 from lazytensor.tensor.tensor import Tensor, node_of
 
 OUTPUTS = ("out", "output")
+_IN_MEMORY = (io.BytesIO, io.StringIO, bytearray, array.array)
 _C_NUMBERS = (ctypes.c_bool, ctypes.c_int, ctypes.c_uint, ctypes.c_int64, ctypes.c_float, ctypes.c_double)
 
 
@@ -103,6 +105,19 @@ def _keeps_its_place(session: Session, reader: Any) -> bool:
     if isinstance(reader, Iterator) and not isinstance(reader, io.IOBase):
         return is_foreign(reader) or session.is_outer(reader)
     return isinstance(reader, Unpickler)
+
+
+def is_rehearsed(package: str, name: str, args: Sequence[Any]) -> bool:
+    """Whether it changes only an object in memory that each run makes anew. Later trials need that change."""
+    own = [x.example if type(x) is Handle and x.is_private else None for x in args] or [None]
+    kind, _, method = name.rpartition(".")
+    if files.is_saver(package, name):
+        return any(isinstance(x, io.BytesIO | io.StringIO) for x in own)
+    if is_foreign(own[0]):
+        return method.strip("_") in ("setitem", "delitem")
+    is_harmless = isinstance(own[0], _IN_MEMORY) and method not in ("close", "__exit__", "tofile")
+    is_query = package_of(own[0]) == "sqlite3" and undoing.selects(args)
+    return kind == type(own[0]).__name__ and (is_harmless or is_query)
 
 
 def spare(session: Session, key: Hashable, function: Any, given: dict[Any, Any]) -> bool:

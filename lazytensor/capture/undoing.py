@@ -76,15 +76,10 @@ def is_lasting(name: str, function: Any, args: Sequence[Any]) -> bool:
     owner = args[0].example if args and type(args[0]) is Handle else getattr(function, "__self__", None)
     owner = owner if "." in name and not isinstance(owner, ModuleType | None) else function
     names = _LASTING.get({"nt": "posix"}.get(package := package_of(owner), package), "").split()
-    return name.rpartition(".")[2] in names and not _selects(args)
+    return name.rpartition(".")[2] in names and not selects(args)
 
 
-def is_query(first: Any, args: Sequence[Any]) -> bool:
-    """Whether it only asks a database, through a cursor that the function has made."""
-    return type(first) is Handle and package_of(first.example) == "sqlite3" and _selects(args)
-
-
-def _selects(args: Sequence[Any]) -> bool:
+def selects(args: Sequence[Any]) -> bool:
     return any(type(x) is str and x.lstrip().lower().startswith("select ") for x in args)
 
 

@@ -4,6 +4,7 @@ import array
 import ctypes
 import io
 import mmap
+import socket
 import sqlite3
 import struct
 
@@ -157,3 +158,19 @@ def test_each_run_has_its_own_contents(same_story, step):
 def test_a_write_that_an_array_would_miss_raises(step, message):
     with pytest.raises(lt.LazyTensorError, match=message):
         story(step, lt.jit)
+
+
+def test_a_packet_is_sent_once(same_story):
+    def scenario(jit):
+        near, far = socket.socketpair()
+
+        @jit
+        def send(k):
+            (packet := bytearray(b"HD")).extend((k * GRID).tobytes())
+            near.sendall(packet)
+
+        with near, far:
+            send(1.0), send(2.0)
+            return far.recv(1000)
+
+    same_story(scenario)

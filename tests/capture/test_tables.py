@@ -169,3 +169,17 @@ def test_a_dict_of_any_size_is_searched(agrees, table, keys):
         return table.get(key, -1.0), key in table
 
     agrees(read, *[(np.array(key),) for key in keys])
+
+
+def test_a_loop_searches_a_set_whose_members_share_a_part(agrees, monkeypatch):
+    walls = {(1, 1), (2, 1)}
+
+    def walk(steps):
+        here = 0, 0
+        for dx, dy in steps:
+            if (there := (here[0] + dx, here[1] + dy)) not in walls:
+                here = there
+        return here
+
+    monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
+    agrees(walk, (np.array([(0, 1), (1, 0)] * 15),))
