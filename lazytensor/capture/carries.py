@@ -30,7 +30,7 @@ from lazytensor.tensor.scopes import moments
 from lazytensor.tensor.subtrace import body_parameter, dated, reshaped_result
 from lazytensor.tensor.tensor import Tensor, held_node, node_of
 
-_MAX_ATTEMPTS, _MAX_PERIOD = 24, 4
+_MAX_ATTEMPTS, _MAX_PERIOD, _MAX_SHIFTS = 24, 4, 12
 _MAX_RESERVED_BYTES = 1 << 10  # a list with fixed room is copied wherever a step may lengthen it
 
 
@@ -95,6 +95,7 @@ class Carries:
             if path in self._reachable and (place := paths.place_of(self._session, self._reachable[path])):
                 if isinstance(place, Data):
                     self.arrays[place.key] = place
+                if isinstance(place, Data) or form is None:  # the path led to an array then
                     continue
                 carry = self._new(place, place.get())
                 if _choices(joined := joining.join(carry.form, form)) <= _choices(form):
@@ -239,6 +240,8 @@ class Carries:
             raise LazyTensorError(
                 f"{user_line()}: the size of {carry.place.label} changes in this loop. Use a list"
             )
+        if self._attempts > _MAX_SHIFTS:
+            form = _as_one_block(form)
         if isinstance(form, Listed) and form.children and isinstance(form.children[-1], Rows):
             return self._grown(carry, form, end, region.after[key])
         return explained(
@@ -388,6 +391,16 @@ def _is_unchanged(place: Place, now: Any, before: Any) -> bool:
     if isinstance(place, Contents):
         return len(now) == len(before) and all(map(operator.is_, now, before))
     return now is before
+
+
+def _as_one_block(form: Form) -> Form:
+    """In a delay line, each attempt would find only one more item that varies."""
+    if isinstance(form, Options):
+        return Options(tuple(map(_as_one_block, form.forms)))
+    if not isinstance(form, Listed) or len(form.children) <= _MAX_SHIFTS:
+        return form
+    rows = joining.gathered(form.children)
+    return replace(form, children=(rows,)) if _choices(rows) <= _choices(form) else form
 
 
 def _refuse_foreign(label: str, value: Any) -> None:

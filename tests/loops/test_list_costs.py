@@ -152,3 +152,19 @@ def test_its_bound_is_known_for_exported_c(tmp_path):
 
     lt.jit(total).program(X).export_c(tmp_path, "f")
     assert (tmp_path / "f.c").exists()
+
+
+@pytest.mark.parametrize("blank", [float, lambda: np.zeros(2)])
+@pytest.mark.parametrize("size", [40, 300])
+def test_a_delay_line_is_one_loop(blank, size):
+    def delayed(x):
+        line, copied, total = deque([blank() for _ in range(size)], size), [0.0] * size, 0.0
+        for value in x:
+            total = total / 2 + np.sum(line[0]) * copied[0]
+            line.append(blank() + value)
+            copied = [*copied[1:], value]
+        return total
+
+    f = lt.jit(delayed)
+    assert_allclose(f(X), delayed(X), rtol=1e-12)
+    assert "as a loop it failed" not in f.program(X).explain()
