@@ -7,6 +7,7 @@ import contextlib
 import functools
 import io
 import itertools
+import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
@@ -86,6 +87,8 @@ def call(
         found = None
         if not active().is_repeat:
             made.make_untried()
+    elif made.reads_part:
+        found = sharing.read_once(active(), made.args[0], made.args[1], made.result)
     else:
         found = made.result()
     loans.note(active(), made.objects, made.name)
@@ -113,6 +116,8 @@ class _Call:
             )
         buffers.renew(session, name, [self.owner, *leaves], [self.owner, *leaves * self.may_write])
         self.is_rehearsed = trials.is_rehearsed(self.package, name, self.args)
+        kinds = tuple(map(type, self.args)) if function in (getattr, operator.getitem) else ()
+        self.reads_part = kinds in ((Handle, str), (Handle, int))
         types = tuple([(x.shape, x.dtype) for x in leaves if isinstance(x, Tensor)])
         self.is_discarded = session.is_discarded
         self.key = session.site, () if self.is_discarded else session.steps, name, types
@@ -155,6 +160,8 @@ class _Call:
                 )
             if not is_read:
                 loans.check_callbacks(session, handle)
+            if not self.reads_part:
+                handle.held.clear()
             can_change = has_state(handle.example) or contents.is_librarys(handle.example)
             can_change |= isinstance(handle.example, Iterator) or self.is_rehearsed
             if not is_read and handle.is_private and can_change and not sharing.reads_on(handle.example):

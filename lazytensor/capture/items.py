@@ -211,7 +211,7 @@ def assign(owner: Any, key: Any, value: Any) -> None:
         and (session.is_outer(owner) or session.journal.is_older(owner))
     ):
         raise LazyTensorError(
-            f"{user_line()}: compiled code cannot change this {kind.__name__}. Use an array, a list or a dict"
+            f"{user_line()}: compiled code cannot change this {kind.__name__}. Use an ndarray, list or dict"
         )
     else:
         direct.simply(getattr(operator, name), owner, key, *given)

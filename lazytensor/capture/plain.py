@@ -47,6 +47,7 @@ class Handle(Symbolic, RunTimeObject, threading.local):
         self.example = self.value = example
         self.is_private = is_private  # nothing else refers to it
         self.parts: list[tuple[str, Tensor]] = []  # the copies of its attributes that may be written to
+        self.held: dict[Any, tuple[Tensor, int]] = {}  # its arrays as last read, and at what depth of loops
         self.counted: Any = None  # the items of a progress bar
         self.is_ahead = False  # a loop has taken all of this iterator's items, and not used them yet
         self.calls_back = False  # it keeps a function of the user's

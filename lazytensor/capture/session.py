@@ -145,6 +145,10 @@ class Session:
         return frame and frame.site, node, self.level
 
     @property
+    def loop_depth(self) -> int:
+        return len(self.journal.regions) - len(self.tests)
+
+    @property
     def is_discarded(self) -> bool:
         """Whether the running statement drops the result of the call being walked."""
         return self.discarded is self.position[1] is not None
@@ -247,7 +251,7 @@ class Session:
         """The objects with the ids `twins` get their own write."""
         self.changing(place, twins)
         if self.journal.regions or self.orders:
-            self.orders.note(place, value, repeats=len(self.journal.regions) > len(self.tests))
+            self.orders.note(place, value, repeats=self.loop_depth > 0)
         if type(place) is Shadow:
             self._note_order(place, value)
             self._note_assigned(place)

@@ -136,6 +136,19 @@ def link_parts(session: Session, part: Any, real: Any, given: Iterable[Any]) -> 
                     session.aliases.link(session.owner(part), other, sites)
 
 
+def read_once(session: Session, handle: Handle, key: Any, read: Callable[[], Any]) -> Any:
+    """Two reads of an array that a result holds give one array, unless a call between may replace that."""
+    found, depth = handle.held.get(key, (None, None))
+    if depth == session.loop_depth and not session.journal.is_undone(found):
+        return session.present(found)
+    found, owner = read(), handle.example
+    entries = owner if isinstance(owner, dict) else getattr(owner, "__dict__", ())
+    is_stored = key in entries or (type(key) is int and isinstance(owner, list | tuple))  # and not made anew
+    if handle.is_private and is_stored and isinstance(found, Tensor) and found.ndim:
+        handle.held[key] = found, session.loop_depth
+    return found
+
+
 def check_parts(handle: Handle, attribute: str | None) -> None:
     """A use of a host call's result, or of one attribute of it, must not miss a write to a copy of that."""
     for name, part in handle.parts:

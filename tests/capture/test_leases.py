@@ -2,10 +2,12 @@
 
 import logging
 import os
+import types
 
 import numpy as np
 import pytest
-from scipy.integrate import RK45
+from scipy.integrate import RK45, solve_ivp
+from scipy.optimize import least_squares
 from sklearn.linear_model import LinearRegression, SGDRegressor
 from sklearn.neural_network import MLPRegressor
 
@@ -162,3 +164,52 @@ def test_a_copy_from_a_list_of_weights_keeps_those_from_before_a_trial(same_stor
         return [moved(2.0), moved(3.0)]
 
     same_story(scenario)
+
+
+@pytest.mark.parametrize(
+    ("solve", "read"),
+    [
+        (lambda y: solve_ivp(lambda t, y: -y, (0, 1), y, t_eval=[0, 1]), lambda found: found.y),
+        (lambda y: solve_ivp(lambda t, y: -y, (0, 1), y, "LSODA", [0, 1]), lambda found: found.y),
+        (lambda y: least_squares(lambda p, y: p - y / 2, y, args=(y,)), lambda found: found.x),
+        (lambda y: least_squares(lambda p, y: p - y / 2, y, args=(y,)), lambda found: found["x"]),
+    ],
+)
+def test_two_reads_of_a_result_are_one_array(same_story, solve, read):
+    def scenario(jit):
+        state = types.SimpleNamespace(y=np.ones(2), history=[])
+
+        @jit
+        def dose(amount):
+            state.y[0] += amount
+            found = solve(state.y)
+            state.history.append(read(found))
+            state.y = read(found).T[-1] if read(found).ndim > 1 else read(found)
+
+        dose(10.0), dose(20.0)
+        return [np.round(x, 6) for x in state.history]
+
+    same_story(scenario)
+
+
+def test_a_loop_sees_an_estimator_gain_its_weights(same_story):
+    def scenario(jit):
+        def warm_steps(model, y):
+            count = 0
+            for _ in range(20):
+                count += hasattr(model, "coef_")
+                model.partial_fit(X, y)
+            return count
+
+        return jit(warm_steps)(SGDRegressor(random_state=0), Y)
+
+    same_story(scenario)
+
+
+def test_a_solution_can_be_written_to(agrees):
+    def clipped(y):
+        found = solve_ivp(lambda t, y: -y, (0, 1), y, t_eval=[0.5, 1.0])
+        found.y[0] = 0
+        return found.y
+
+    agrees(clipped, (Y,))

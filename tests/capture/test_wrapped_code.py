@@ -128,11 +128,6 @@ def logged(value, log):
 
 
 @refused
-def clips_a_solution(x):
-    integrate.solve_ivp(lambda t, u: -u, (0, 1), x, t_eval=[1.0]).y[0] = 0
-
-
-@refused
 def writes_to_a_compiled_callbacks_argument(x):
     return integrate.solve_ivp(lambda t, u, log: logged(-u, log), (0, 1), x, args=(STATE.log,)).y
 

@@ -22,6 +22,7 @@ from lazytensor.capture import (
     classes,
     direct,
     handles,
+    host,
     lists,
     members,
     prelude,
@@ -31,7 +32,8 @@ from lazytensor.capture import (
     widening,
 )
 from lazytensor.capture.branches import definite
-from lazytensor.capture.callables import is_users, rule
+from lazytensor.capture.callables import is_namespace, is_users, rule
+from lazytensor.capture.influences import has_state
 from lazytensor.capture.iteration import Range
 from lazytensor.capture.journal import store_attribute
 from lazytensor.capture.plain import Handle, Plain
@@ -147,6 +149,9 @@ def _hasattr(owner: Any, name: str) -> Any:
         return hasattr(type_of(owner), name) or _getattr(owner, name, UNBOUND) is not UNBOUND
     if caught.leaves_to_run(owner, name):
         return caught.asked(hasattr, owner, name)
+    is_librarys = active().is_outer(owner) and has_state(owner) and not hasattr(type(owner), name)
+    if is_librarys and not is_namespace(owner) and active().is_on_host(owner):  # as a fit adds `coef_`
+        return host.call(hasattr, (owner, name), {})
     return _getattr(owner, name, UNBOUND) is not UNBOUND
 
 

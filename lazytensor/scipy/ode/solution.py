@@ -12,9 +12,8 @@ from lazytensor import numpy as xp
 from lazytensor.numpy.checks import required
 from lazytensor.scipy.ode.stepping import Piece, value_of
 from lazytensor.scipy.stand_ins import StandIn, named, static
-from lazytensor.tensor.aliasing import read_only
 from lazytensor.tensor.arguments import tensor
-from lazytensor.tensor.effects import text
+from lazytensor.tensor.effects import performed, text
 from lazytensor.tensor.tensor import Tensor
 
 _KEYS = "message", "success", "status", "t", "y", "sol", "t_events", "y_events", "nfev", "njev", "nlu"
@@ -88,8 +87,9 @@ class Solution(StandIn):
         if not isinstance(values, Tensor):
             return values[..., : self.reached]
         message = f"solve_ivp stopped short of t_eval. {_FAILED} Test `success` before reading `t` or `y`"
-        found = required(values, tensor(self.reached) == values.shape[-1], RuntimeError, message)
-        return read_only(found, "each read of a solution with t_eval is a copy. Write y = solution.y.copy()")
+        is_full = tensor(self.reached) == values.shape[-1]
+        performed(required(is_full, is_full, RuntimeError, message))
+        return values
 
     @property
     def t(self) -> Any:
