@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinFunctionType, MethodType
 from typing import Any, NoReturn
@@ -103,7 +104,6 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     if _needs_its_turn(function, real, keywords):
         return host.call(function, args, kwargs)
     sharing.check_unwritten(session, (function, real, keywords))
-    _check_callbacks(function, real, keywords)
     label = label or f"the result of {getattr(function, '__name__', 'a call')} at {user_line()}"
     origin = Source("", (session.site[1], session.steps), label, varies=True)  # type: ignore[index]
     states = sharing.GeneratorStates((function, real, keywords))
@@ -162,7 +162,7 @@ def _needs_its_turn(function: Any, real: Sequence[Any], keywords: dict[str, Any]
     calls_back = reach.impure or reach.may_write() or any(map(has_effects, given))
     if is_statement or _keeps_count(owner) or calls_back or bytecode.may_change_its_owner(function):
         native.leave_to_host(_ALL)  # since other calls may read what this one changes
-    return False
+    return _misses_this_call(reach)
 
 
 def _check_outputs(function: Any, real: Sequence[Any], keywords: dict[str, Any]) -> None:
@@ -216,20 +216,13 @@ def _fails(kind: type[Exception], function: Any, args: Sequence[Any], kwargs: di
     return False
 
 
-def _check_callbacks(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-    """A function of the user's that it calls would not see this call's writes either."""
+def _misses_this_call(reach: Reach) -> bool:
+    """Whether callbacks that ran before the run would miss its values, or its writes so far."""
     outer = active().outer
-    if active().outer_writes:
-        reach = _callbacks(args, kwargs)
-        labels = [x.label for x in outer.shadows.writes() if x.key in reach.places]
-        labels += [
-            x.source.label for x in outer.inputs if versions.stamp(x.tensor) and id(x.tensor) in reach.seen
-        ]
-        for label in labels:
-            raise LazyTensorError(
-                f"{user_line()}: {name_of(function)} calls back before the run, and would miss the earlier "
-                f"write to {label}. Pass that value to the callback, or use plain arrays"
-            )
+    changed = [x.owner for x in outer.changes.values() if isinstance(x.owner, list | dict | set | deque)]
+    changed += [outer.objects[id(x)][-1] for x in changed if id(x) in outer.objects]
+    is_assigned = any(x.key in reach.places for x in outer.shadows.writes())
+    return reach.has_run_time_values or is_assigned or any(id(x) in reach.seen for x in changed)
 
 
 def _changes_its_owner(function: Any) -> bool:

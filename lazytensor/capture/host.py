@@ -129,7 +129,8 @@ class _Call:
         self.objects = objects + [x for x in leaves if callable(x) and not _is_users(x)]
         loans.check(session, self.objects)
         self._wrap(self._callee(plain.has_packed, from_line))
-        solvers = [x.example for x in leaves if type(x) is Handle and x.calls_back]
+        handles = [x for x in leaves if type(x) is Handle]  # a method may have given its own object back
+        solvers = [x.example for x in handles if x.calls_back or session.is_outer(x.example)]
         self._expose([x for x in leaves if _is_users(x)], objects + solvers)
         self.influences = Influences(session, function, self.args, self.kwargs, self.is_bystander)
         self.catches = [] if self.is_bystander and function is not getattr else _awaited(session)

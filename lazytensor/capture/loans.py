@@ -54,7 +54,7 @@ def check(session: Session, objects: Iterable[Any] | None = None) -> None:
 def note_callbacks(session: Session, handle: Handle, roots: Sequence[Any], given: Sequence[Any]) -> None:
     """A result that keeps the user's function, as a solver does, has a copy of the variables behind that."""
     kept = (x for x in sharing.reached(handle.example) if is_users_own(x) or _is_users_function(x))
-    if (roots or any(x.calls_back for x in given if type(x) is Handle)) and next(kept, None) is not None:
+    if next(kept, None) is not None:
         handle.calls_back = True
         places = own_places(session, [x.__wrapped__ if type(x) is Walked else x for x in roots])
         handle.copied = [(place, place.get(), next(moments)) for place in places]

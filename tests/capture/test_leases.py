@@ -6,7 +6,7 @@ import types
 
 import numpy as np
 import pytest
-from scipy.integrate import RK45, solve_ivp
+from scipy.integrate import RK45, ode, solve_ivp
 from scipy.optimize import least_squares
 from sklearn.linear_model import LinearRegression, SGDRegressor
 from sklearn.neural_network import MLPRegressor
@@ -213,3 +213,18 @@ def test_a_solution_can_be_written_to(agrees):
         return found.y
 
     agrees(clipped, (Y,))
+
+
+def test_a_chained_method_sees_the_setting_before_it(same_story):
+    def scenario(jit):
+        settings = {"rate": 1.0}
+        solver = ode(lambda t, y: -settings["rate"] * y).set_integrator("dopri5")
+
+        @jit
+        def decayed(rate):
+            settings["rate"] = rate
+            return solver.set_initial_value([1.0], 0.0).integrate(1.0)[0]
+
+        return [decayed(rate) for rate in (0.1, 0.5, 2.0)]
+
+    same_story(scenario)

@@ -104,3 +104,25 @@ def test_each_line_that_is_read_is_split_afresh(same_story):
         return [f(2.0) for _ in range(3)]
 
     same_story(scenario)
+
+
+@pytest.mark.parametrize("steps", [3, 12])
+def test_a_tables_callback_sees_the_settings_of_each_step(same_story, steps):
+    def scenario(jit):
+        prices, settings = pd.Series(X), {"strike": 0.0}
+
+        def sweep(strikes):
+            means = np.zeros(len(strikes))
+            for at, strike in enumerate(strikes):
+                settings["strike"] = strike
+                means[at] = prices.apply(lambda price: max(price - settings["strike"], 0.0)).mean()
+            return means
+
+        return jit(sweep)(np.linspace(0, 0.5, steps))
+
+    same_story(scenario)
+
+
+def test_a_tables_callback_may_use_an_argument(agrees):
+    prices = pd.Series(X)
+    agrees(lambda scale: prices.apply(lambda price: price * scale).to_numpy(), (2.0,), (3.0,))
