@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from numbers import Number
@@ -14,6 +15,7 @@ from lazytensor.capture import lists, members
 from lazytensor.capture.branches import branch
 from lazytensor.capture.session import active
 from lazytensor.capture.values import is_number
+from lazytensor.errors import LazyTensorError, user_line
 from lazytensor.graph.graph import topological_order
 from lazytensor.graph.nodes import Input
 from lazytensor.tensor.tensor import Tensor, is_known, node_of
@@ -59,6 +61,8 @@ def _like(keys: Sequence[Any], wanted: Any) -> list[Any]:
 def _search(known: Sequence[Any], key: Any) -> tuple[Any, Any]:
     """The position of the key, and whether it is there. Each part narrows the rank of those before it."""
     columns = [np.array(x) for x in zip(*map(_row, known), strict=True)]
+    for keys, part in zip(zip(*map(_row, known), strict=True), _row(key), strict=True):
+        _check_exact(keys, part)
     ranks: Any = np.zeros(len(known), np.int64)
     rank: Any = 0
     for column, part in zip(columns, _row(key), strict=True):
@@ -70,3 +74,12 @@ def _search(known: Sequence[Any], key: Any) -> tuple[Any, Any]:
     position = Tensor(node_of(np.argsort(ranks)))[rank]
     tests = [Tensor(node_of(x))[position] == part for x, part in zip(columns, _row(key), strict=True)]
     return position, functools.reduce(operator.and_, tests)
+
+
+def _check_exact(keys: Sequence[Any], wanted: Any) -> None:
+    """Python compares ints with floats exactly, where NumPy rounds them."""
+    kinds = {x.dtype.kind if isinstance(x, Tensor) else np.asarray(x).dtype.kind for x in (*keys, wanted)}
+    if "f" in kinds and not kinds.isdisjoint("iu") and any(2**53 <= abs(x) < math.inf for x in keys):
+        raise LazyTensorError(
+            f"{user_line()}: compiled code cannot search keys past 2**53 where ints meet floats. Use one type"
+        )

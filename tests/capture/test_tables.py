@@ -183,3 +183,8 @@ def test_a_loop_searches_a_set_whose_members_share_a_part(agrees, monkeypatch):
 
     monkeypatch.setenv("LAZYTENSOR_BACKEND", "c")
     agrees(walk, (np.array([(0, 1), (1, 0)] * 15),))
+
+
+def test_keys_that_floats_would_round_are_refused():
+    with pytest.raises(lt.LazyTensorError, match="where ints meet floats"):
+        lt.jit(lambda key: key in {2**60 + 1: 2.0, 0.5: 3.0})(np.int64(2**60))
